@@ -1,0 +1,194 @@
+//! What Slurm says about one run of a job. Any field may be unknown, and unknown is never zero.
+
+use minicbor::{Decode, Encode};
+
+use crate::{Bytes, JobId, Seconds, State, StepId, Text, Timestamp, Usage};
+
+/// One witness's account of one run.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct JobRecord {
+    #[n(0)]
+    pub witness: Witness,
+    #[n(1)]
+    pub id: JobId,
+    /// With the cluster and the id, this names the run: a requeue or a resize gives a new one.
+    #[n(2)]
+    pub submit: Option<Timestamp>,
+    #[n(3)]
+    pub association: Association,
+    #[n(4)]
+    pub request: Request,
+    #[n(5)]
+    pub outcome: Outcome,
+    /// What the witness gives for the job as a whole, apart from its steps.
+    #[n(6)]
+    pub usage: Usage,
+    #[n(7)]
+    pub steps: Vec<StepRecord>,
+}
+
+/// Where a job record came from. Where two disagree, the later one in this list is believed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+#[cbor(index_only)]
+pub enum Witness {
+    /// sacct's fixed-width table, which cuts values short.
+    #[n(0)]
+    SacctTable,
+    #[n(1)]
+    JobcompLog,
+    /// sacct without `--noconvert`, which rounds sizes.
+    #[n(2)]
+    SacctRounded,
+    #[default]
+    #[n(3)]
+    Sacct,
+    #[n(4)]
+    Plugin,
+}
+
+/// Whose job it was and where it was charged. Many jobs share one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+pub struct Association {
+    #[n(0)]
+    pub cluster: Option<Text>,
+    #[n(1)]
+    pub user: Option<Text>,
+    #[n(2)]
+    pub uid: Option<u32>,
+    #[n(3)]
+    pub group: Option<Text>,
+    #[n(4)]
+    pub gid: Option<u32>,
+    #[n(5)]
+    pub account: Option<Text>,
+    #[n(6)]
+    pub partition: Option<Text>,
+    #[n(7)]
+    pub qos: Option<Text>,
+}
+
+/// What is known of a run before it starts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct Request {
+    #[n(0)]
+    pub name: Option<Text>,
+    #[n(1)]
+    pub time_limit: Option<TimeLimit>,
+    #[n(2)]
+    pub resources: Resources,
+    /// How often the job had been requeued before this run.
+    #[n(3)]
+    pub restarts: Option<u32>,
+    #[n(4)]
+    pub comment: Option<Text>,
+    #[n(5)]
+    pub work_dir: Option<Text>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[cbor(flat)]
+pub enum TimeLimit {
+    #[n(0)]
+    Limited(#[n(0)] Seconds),
+    #[n(1)]
+    Unlimited,
+}
+
+/// What happened to a run, or has happened so far.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct Outcome {
+    #[n(0)]
+    pub state: Option<State>,
+    /// Absent for a run that never started.
+    #[n(1)]
+    pub start: Option<Timestamp>,
+    #[n(2)]
+    pub end: Option<Timestamp>,
+    /// Time spent running, without suspension.
+    #[n(3)]
+    pub elapsed: Option<Seconds>,
+    /// Empty for a run that never started.
+    #[n(4)]
+    pub allocated: Resources,
+    #[n(5)]
+    pub node_list: Option<Text>,
+    #[n(6)]
+    pub exit_code: Option<u32>,
+    #[n(7)]
+    pub signal: Option<u32>,
+    #[n(8)]
+    pub suspended: Option<Seconds>,
+    /// The uid that cancelled the run.
+    #[n(9)]
+    pub cancelled_by: Option<u32>,
+}
+
+impl Outcome {
+    /// A record without a state is taken at its end time's word.
+    pub fn is_finished(&self) -> bool {
+        self.state.map_or(self.end.is_some(), State::is_finished)
+    }
+}
+
+/// Totals over all of a job's nodes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct Resources {
+    #[n(0)]
+    pub cpus: Option<u32>,
+    #[n(1)]
+    pub nodes: Option<u32>,
+    #[n(2)]
+    pub memory: Option<Bytes>,
+    /// An empty list means that there were none.
+    #[n(3)]
+    pub gpus: Option<Vec<Gpus>>,
+    /// Shares of a GPU (`gres/shard`), which are never counted as GPUs.
+    #[n(4)]
+    pub shards: Option<u32>,
+}
+
+impl Resources {
+    pub fn gpu_count(&self) -> Option<u32> {
+        let gpus = self.gpus.as_ref()?;
+        Some(gpus.iter().fold(0, |sum, gpus| gpus.count.saturating_add(sum)))
+    }
+}
+
+/// GPUs of one type.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct Gpus {
+    #[n(0)]
+    pub count: u32,
+    #[n(1)]
+    pub kind: Option<Text>,
+}
+
+/// A step over all of its nodes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct StepRecord {
+    #[n(0)]
+    pub id: StepId,
+    /// Absent when it only repeats the id, as `batch` and `extern` do.
+    #[n(1)]
+    pub name: Option<Text>,
+    #[n(2)]
+    pub state: Option<State>,
+    #[n(3)]
+    pub start: Option<Timestamp>,
+    #[n(4)]
+    pub elapsed: Option<Seconds>,
+    #[n(5)]
+    pub exit_code: Option<u32>,
+    #[n(6)]
+    pub signal: Option<u32>,
+    #[n(7)]
+    pub tasks: Option<u32>,
+    #[n(8)]
+    pub cpus: Option<u32>,
+    #[n(9)]
+    pub nodes: Option<u32>,
+    #[n(10)]
+    pub node_list: Option<Text>,
+    #[n(11)]
+    pub usage: Usage,
+}

@@ -1,0 +1,41 @@
+//! What the plugins and the reporter share: the records, their encoding, and the files that hold them.
+//!
+//! Every type is encoded as CBOR with numbered fields. A field's number is never reused and a new
+//! field is always optional, so older and newer programs can read each other's records.
+
+#![forbid(unsafe_code)]
+
+pub mod frame;
+mod id;
+mod io_profile;
+mod job;
+mod node;
+pub mod spool;
+mod state;
+mod text;
+pub mod tres;
+mod units;
+mod usage;
+
+use minicbor::{Decode, Encode};
+
+pub use id::{JobId, Part, StepId, TaskRange};
+pub use io_profile::{IoInterface, IoProfile};
+pub use job::{Association, Gpus, JobRecord, Outcome, Request, Resources, StepRecord, TimeLimit, Witness};
+pub use node::NodeRecord;
+pub use state::State;
+pub use text::Text;
+pub use units::{Bytes, Millis, Seconds, Timestamp};
+pub use usage::{Method, Usage};
+
+/// One piece of evidence about one run of a job.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+#[allow(clippy::large_enum_variant, reason = "most records are the largest kind")]
+pub enum Record {
+    #[n(0)]
+    Job(#[n(0)] JobRecord),
+    #[n(1)]
+    Node(#[n(0)] NodeRecord),
+    #[n(2)]
+    Io(#[n(0)] IoProfile),
+}
