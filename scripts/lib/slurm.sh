@@ -1,0 +1,84 @@
+# shellcheck shell=bash
+# Where a Slurm and its source come from: this machine, or a Debian root in the cache.
+
+SLURM_PACKAGES=(munge slurmctld slurmd slurm-client slurmdbd slurm-wlm-mysql-plugin)
+
+# slurm_root host|SUITE: prints the root directory that holds that Slurm, after installing it. Needs root.
+slurm_root() {
+    local suite=$1
+    if [[ $suite == host ]]; then
+        # Adding packages to a Slurm that someone else set up could upgrade or replace it.
+        if [[ -z $(missing_packages "${SLURM_PACKAGES[@]}") ]] || ! host_has_slurm; then
+            need_packages "${SLURM_PACKAGES[@]}"
+            echo /
+            return
+        fi
+        suite=$(debian_suite)
+    fi
+    make_once "$CACHE/roots/$suite" make_root "$suite"
+    echo "$CACHE/roots/$suite"
+}
+
+host_has_slurm() { [[ -e /etc/slurm/slurm.conf || -n $(command -v sinfo slurmd slurmctld slurmdbd) ]]; }
+
+make_root() {
+    local suite=$1 root=$2
+    need_packages debootstrap
+    say "making a Debian $suite root with its Slurm in ${root%/*} (about two minutes, 300 MB, once)"
+    # In a mount namespace, an interrupted run leaves nothing mounted.
+    unshare --mount debootstrap --variant=minbase "$suite" "$root" >"$root.log" ||
+        die "debootstrap failed: see $root.log"
+    cp /etc/hosts /etc/resolv.conf "$root/etc/"
+    install_in_root "$root" "${SLURM_PACKAGES[@]}" procps iproute2
+    chroot "$root" apt-get clean
+    rm "$root.log"
+}
+
+# install_in_root ROOT PACKAGE...
+install_in_root() {
+    local root=$1
+    shift
+    unshare --mount --pid --fork --root="$root" --mount-proc \
+        bash -c "$(<"$CHECKOUT/scripts/lib/install-packages")" install-packages "$@"
+}
+
+# debian_slurm_version ROOT: prints the version of Debian's Slurm there, if it has one.
+debian_slurm_version() {
+    dpkg-query --admindir="$1/var/lib/dpkg" -Wf '${db:Status-Status} ${source:Version}\n' \
+        slurm-wlm-basic-plugins 2>/dev/null | sed -n 's/^installed //p' || true
+}
+
+# debian_slurm_source ROOT FOLDER: prints the source tree of Debian's Slurm in ROOT, kept in FOLDER.
+# Where there is no Slurm yet, it is that of the one that apt would install.
+debian_slurm_source() {
+    local root=$1 version tree
+    version=$(debian_slurm_version "$root")
+    tree=$2/slurm-${version:-$(debian_suite)}
+    make_once "$tree" download_slurm_source "$root" "$version"
+    echo "$tree"
+}
+
+# Asks the root's own mirrors for source, through private lists, so that apt's settings stay as they are.
+download_slurm_source() {
+    local root=$1 version=$2 tree=$3 work=$3.apt list
+    need_packages dpkg-dev
+    say "downloading the source of Debian's Slurm $version"
+    rm -rf "$work"
+    mkdir -p "$work"/{sources,lists/partial,cache}
+    for list in "$root"/etc/apt/sources.list "$root"/etc/apt/sources.list.d/*.{list,sources}; do
+        if grep -qs debian "$list"; then
+            sed -E '/^deb-src/d; s/^deb /deb-src /; s/^Types:.*/Types: deb-src/' "$list" >"$work/sources/${list##*/}"
+        fi
+    done
+    local apt=(apt-get -qq -o Dir::Etc::SourceList=/dev/null -o Dir::Etc::SourceParts="$work/sources"
+        -o Dir::State::Lists="$work/lists" -o Dir::Cache="$work/cache" -o APT::Sandbox::User="$(id -un)")
+    "${apt[@]}" update || true
+    # Debian's later revisions of one release keep its structures, and replace the earlier ones on the mirrors.
+    env -C "$work" "${apt[@]}" source "slurm-wlm${version:+=$version}" >/dev/null ||
+        env -C "$work" "${apt[@]}" source slurm-wlm >/dev/null ||
+        die "apt has no source for Slurm $version: unpack that release's tarball and set SLURM_SOURCE to it"
+    [[ -z $version || -d $work/slurm-wlm-${version%-*} ]] ||
+        die "apt's source is not Slurm $version: unpack that release's tarball and set SLURM_SOURCE to it"
+    mv "$work"/slurm-wlm-*/ "$tree"
+    rm -rf "$work"
+}
