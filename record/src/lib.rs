@@ -39,3 +39,15 @@ pub enum Record {
     #[n(2)]
     Io(#[n(0)] IoProfile),
 }
+
+impl From<JobRecord> for Record {
+    fn from(job: JobRecord) -> Self {
+        Self::Job(job)
+    }
+}
+
+impl From<NodeRecord> for Record {
+    fn from(node: NodeRecord) -> Self {
+        Self::Node(node)
+    }
+}

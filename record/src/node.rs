@@ -33,6 +33,9 @@ pub struct NodeRecord {
     /// The name of `uid`. The reporter fills it in, since a plugin looks up no names.
     #[n(10)]
     pub user: Option<Text>,
+    /// How many nodes the step ran on, and so how many records like this one are due.
+    #[n(11)]
+    pub step_nodes: Option<u32>,
 }
 
 impl NodeRecord {

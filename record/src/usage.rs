@@ -59,6 +59,16 @@ pub struct Usage {
     pub gpu_energy_joules: Option<u64>,
 }
 
+impl Usage {
+    pub fn user_cpu(&self) -> Option<Millis> {
+        Some(Millis(self.cpu?.0.saturating_sub(self.system_cpu?.0)))
+    }
+
+    pub fn gpu_utilization(&self) -> Option<f64> {
+        self.gpu_permille.map(|permille| f64::from(permille) / 1000.0)
+    }
+}
+
 /// How a figure was obtained, from the least exact to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 #[cbor(index_only)]

@@ -1,1 +1,15 @@
+//! The `sledger` command. Its interface is the command line: this library only exists to be tested.
 
+mod calendar;
+mod cli;
+mod diagnostics;
+pub mod merge;
+mod names;
+pub mod query;
+pub mod render;
+mod report;
+pub mod run;
+pub mod settings;
+pub mod store;
+
+pub use cli::main;

@@ -1,0 +1,87 @@
+//! The options that choose jobs.
+
+use anyhow::Result;
+use jiff::tz::TimeZone;
+use sledger_record::{State, Text, Timestamp};
+
+use crate::{
+    calendar,
+    diagnostics::WrongUsage,
+    names,
+    query::{Filter, JobSelector},
+};
+
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "Which jobs (lists take commas)")]
+pub struct FilterArgs {
+    /// Users, by name or uid
+    #[arg(short, long, value_name = "USERS", value_delimiter = ',', alias = "uid")]
+    user: Vec<String>,
+    /// Only your own jobs
+    #[arg(long)]
+    me: bool,
+    /// Everyone's jobs that you may see, which is the default
+    #[arg(short, long, alias = "all")]
+    allusers: bool,
+    /// Accounts
+    #[arg(short = 'A', long, value_name = "ACCOUNTS", value_delimiter = ',', alias = "accounts")]
+    account: Vec<String>,
+    /// States, by name or code: COMPLETED, F, TO, OOM
+    #[arg(short, long, value_name = "STATES", value_delimiter = ',')]
+    state: Vec<State>,
+    /// Job ids: 123, 400_1, 500+1. An array's id selects all its tasks
+    #[arg(short, long, value_name = "IDS", value_delimiter = ',')]
+    jobs: Vec<JobSelector>,
+    /// Job names; * and ? match any text and any character
+    #[arg(long, value_name = "NAMES")]
+    name: Vec<String>,
+    /// Partitions
+    #[arg(long, value_name = "PARTITIONS", value_delimiter = ',')]
+    partition: Vec<String>,
+    /// Qualities of service
+    #[arg(long, value_delimiter = ',')]
+    qos: Vec<String>,
+    /// Clusters. With --data, also the name for a dump that has no Cluster column
+    #[arg(long, value_name = "CLUSTERS", value_delimiter = ',', alias = "clusters")]
+    pub cluster: Vec<String>,
+    /// Jobs pending or running at this time or later: 2026-03-01, now-7days, 7d
+    #[arg(short = 'S', long, value_name = "TIME", visible_alias = "starttime")]
+    since: Option<String>,
+    /// Jobs pending or running before this time
+    #[arg(short = 'E', long, value_name = "TIME", visible_alias = "endtime")]
+    until: Option<String>,
+}
+
+impl FilterArgs {
+    pub fn filter(&self, zone: &TimeZone) -> Result<Filter> {
+        let time = |text: &Option<String>| text.as_deref().map(|text| time_argument(text, zone)).transpose();
+        let (since, until) = (time(&self.since)?, time(&self.until)?);
+        if since.zip(until).is_some_and(|(since, until)| since > until) {
+            return Err(WrongUsage("--since is later than --until".into()).into());
+        }
+        let texts = |list: &[String]| list.iter().map(|item| item.trim().into()).collect();
+        Ok(Filter {
+            users: texts(&self.user),
+            accounts: texts(&self.account),
+            partitions: texts(&self.partition),
+            qos: texts(&self.qos),
+            clusters: texts(&self.cluster),
+            states: self.state.clone(),
+            jobs: self.jobs.iter().copied().collect(),
+            // A name may have a comma of its own.
+            names: self
+                .name
+                .iter()
+                .flat_map(|list| list.split(',').chain([list.as_str()]))
+                .map(Text::from)
+                .collect(),
+            since,
+            until,
+            owner: self.me.then(names::me),
+        })
+    }
+}
+
+pub fn time_argument(text: &str, zone: &TimeZone) -> Result<Timestamp> {
+    calendar::parse_time(text, Timestamp::now(), zone).map_err(|error| WrongUsage(error.to_string()).into())
+}

@@ -1,0 +1,50 @@
+//! The command line. Each command wires a source to a report and the report to an output.
+
+mod filter;
+mod job;
+mod jobs;
+mod output;
+mod selection;
+mod source;
+mod usage;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::diagnostics;
+
+/// Exact job history, efficiency and usage reports for Slurm
+#[derive(Parser)]
+#[command(name = "sledger", version, max_term_width = 110, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "Examples:
+  sledger import               Copy your history from sacct, if no admin has set up the plugins
+  sledger jobs --me -S 7d      Your jobs of the last week
+  sledger usage --by user      Hours and efficiency per user";
+
+#[derive(Subcommand)]
+enum Command {
+    Jobs(jobs::Args),
+    Job(job::Args),
+    Usage(usage::Args),
+}
+
+impl Command {
+    fn run(self) -> Result<()> {
+        match self {
+            Self::Jobs(args) => args.run(),
+            Self::Job(args) => args.run(),
+            Self::Usage(args) => args.run(),
+        }
+    }
+}
+
+pub fn main() -> ExitCode {
+    diagnostics::exit_status(Cli::parse().command.run())
+}

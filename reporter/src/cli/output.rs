@@ -1,0 +1,36 @@
+//! The options that say how rows are written.
+
+use std::env;
+
+use jiff::tz::TimeZone;
+
+use crate::render::{Format, Style};
+
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = None)]
+pub struct FormatArgs {
+    /// A table for people, or every row in base units for programs
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub format: Format,
+}
+
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = None)]
+pub struct ZoneArgs {
+    /// Time zone for reading, printing and grouping times, such as Europe/Berlin [default: the system's]
+    #[arg(long, value_name = "ZONE", value_parser = TimeZone::get)]
+    tz: Option<TimeZone>,
+}
+
+impl ZoneArgs {
+    pub fn zone(&self) -> TimeZone {
+        self.tz.clone().unwrap_or_else(TimeZone::system)
+    }
+}
+
+pub fn style(format: Format, zone: &TimeZone) -> Style {
+    let named = env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    let measured =
+        || terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| usize::from(width.0));
+    Style { format, zone: zone.clone(), width: named.or_else(measured).filter(|width| *width > 0) }
+}

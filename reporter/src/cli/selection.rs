@@ -1,0 +1,70 @@
+//! The options that every report has, and the runs that they select.
+
+use anyhow::{Result, bail};
+use jiff::tz::TimeZone;
+
+use super::{filter::FilterArgs, output::ZoneArgs, source::SourceArgs};
+use crate::{
+    query::{Filter, Ledger, Query},
+    run::Run,
+};
+
+#[derive(clap::Args, Clone, Default)]
+pub struct SelectionArgs {
+    #[command(flatten)]
+    pub zone: ZoneArgs,
+    #[command(flatten)]
+    pub filter: FilterArgs,
+    #[command(flatten)]
+    pub source: SourceArgs,
+}
+
+pub struct Selection {
+    pub ledger: Box<dyn Ledger>,
+    pub filter: Filter,
+    pub zone: TimeZone,
+}
+
+impl SelectionArgs {
+    pub fn open(&self) -> Result<Selection> {
+        let zone = self.zone.zone();
+        let filter = self.filter.filter(&zone)?;
+        Ok(Selection { ledger: self.source.open()?, filter, zone })
+    }
+}
+
+impl Selection {
+    /// Visits the runs, oldest first, and says how many there were.
+    pub fn scan(&self, visit: impl FnMut(&Run) -> Result<()>) -> Result<u64> {
+        self.scan_query(&self.filter.clone().into(), visit)
+    }
+
+    /// Finding nothing is an error if the filter needs a column that the source lacks.
+    pub fn scan_query(&self, query: &Query, mut visit: impl FnMut(&Run) -> Result<()>) -> Result<u64> {
+        let mut found = 0;
+        self.ledger.scan(query, &mut |run| {
+            found += 1;
+            visit(run)
+        })?;
+        if found == 0 {
+            self.check_columns(&query.filter)?;
+        }
+        Ok(found)
+    }
+
+    fn check_columns(&self, filter: &Filter) -> Result<()> {
+        let mut lacking: Option<Vec<&str>> = None;
+        let sample = Query { newest_first: true, limit: Some(1000), ..Query::default() };
+        self.ledger.scan(&sample, &mut |run| {
+            if run.is_from_slurm() {
+                let here = filter.columns_lacking_in(run);
+                lacking.get_or_insert_with(|| here.clone()).retain(|column| here.contains(column));
+            }
+            Ok(())
+        })?;
+        match lacking.unwrap_or_default().as_slice() {
+            [] => Ok(()),
+            columns => bail!("the filter needs a column that these jobs lack: {}", columns.join("; ")),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! What goes to stderr, and which exit status goes with it.
+
+use std::{
+    fmt::Display,
+    io::{self, ErrorKind, Write},
+    process::ExitCode,
+};
+
+use crate::render::human::printable;
+
+/// A mistake on the command line that clap cannot see. It exits with 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct WrongUsage(pub String);
+
+pub fn warn(message: impl Display) {
+    note(format_args!("sledger: warning: {message}"));
+}
+
+/// Prints a message, which may quote what users typed, without its control characters.
+pub fn note(message: impl Display) {
+    let mut stderr = io::stderr().lock();
+    for line in message.to_string().split('\n') {
+        // There is nowhere left to say that stderr is closed.
+        let _ = writeln!(stderr, "{}", printable(line));
+    }
+}
+
+pub fn exit_status(result: anyhow::Result<()>) -> ExitCode {
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    if error.downcast_ref::<io::Error>().is_some_and(ReaderLeft::caused) {
+        return ExitCode::SUCCESS;
+    }
+    note(format_args!("sledger: {error:#}"));
+    ExitCode::from(if error.is::<WrongUsage>() { 2 } else { 1 })
+}
+
+/// Standard output was closed, as `head` does. A broken socket, in contrast, is a failure.
+#[derive(Debug, thiserror::Error)]
+#[error("standard output is closed")]
+struct ReaderLeft;
+
+impl ReaderLeft {
+    fn caused(error: &io::Error) -> bool {
+        error.get_ref().is_some_and(|inner| inner.is::<Self>())
+    }
+}
+
+/// Standard output, buffered. Flush it when done.
+pub fn stdout() -> impl Write {
+    io::BufWriter::with_capacity(1 << 16, Stdout(io::stdout()))
+}
+
+struct Stdout(io::Stdout);
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).map_err(mark_closed_pipe)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush().map_err(mark_closed_pipe)
+    }
+}
+
+fn mark_closed_pipe(error: io::Error) -> io::Error {
+    if error.kind() == ErrorKind::BrokenPipe {
+        io::Error::new(ErrorKind::BrokenPipe, ReaderLeft)
+    } else {
+        error
+    }
+}

@@ -1,0 +1,142 @@
+//! Decides which job records speak of the same run.
+//!
+//! A run is named by cluster, job id and submit time. A dump may lack any of the three in part, so
+//! a record joins the run that it does not contradict.
+
+use std::cmp::{Ordering, Reverse};
+
+use sledger_record::{Association, JobId, JobRecord, Part, State, Witness};
+
+use super::overlay;
+use crate::run::Run;
+
+/// Groups records by run, each group with its most believed record first.
+pub fn group(mut records: Vec<JobRecord>) -> Vec<Vec<JobRecord>> {
+    if records.len() == 1 {
+        return vec![records];
+    }
+    records.sort_by(most_believed_first);
+    records.dedup();
+    drop_stale_snapshots(&mut records);
+    // The records that name a run fully go first, so that vaguer ones find all runs to choose from.
+    records.sort_by_key(|record| {
+        let id = &record.id;
+        Reverse((
+            record.submit.is_some(),
+            record.association.cluster.is_some(),
+            id.raw.and(id.part.as_ref()).is_some(),
+        ))
+    });
+
+    let mut groups: Vec<(Run, Vec<JobRecord>)> = Vec::new();
+    for record in records {
+        let fitting = groups.iter_mut().filter(|(run, _)| fits(&record, run));
+        match fitting.max_by_key(|(run, _)| run.first_seen()) {
+            Some((run, members)) => {
+                members.push(record);
+                members.sort_by(most_believed_first);
+                *run = overlay::run(members);
+            }
+            None => groups.push((overlay::run(std::slice::from_ref(&record)), vec![record])),
+        }
+    }
+    groups.into_iter().map(|(_, members)| members).collect()
+}
+
+/// A finished run before its running form, then the better witness, then the later news.
+fn most_believed_first(a: &JobRecord, b: &JobRecord) -> Ordering {
+    let belief = |record: &JobRecord| {
+        let outcome = &record.outcome;
+        let progress = (outcome.end, outcome.start.is_some(), outcome.elapsed, Reverse(record.id.tasks()));
+        (outcome.is_finished(), outcome.state.is_some(), record.witness, progress)
+    };
+    belief(b).cmp(&belief(a)).then_with(|| b.cmp(a))
+}
+
+/// Each import sees a running job anew. Only the latest such look is worth keeping.
+fn drop_stale_snapshots(sorted: &mut Vec<JobRecord>) {
+    let mut seen = Vec::new();
+    sorted.retain(|record| {
+        if record.outcome.state.is_none_or(State::is_finished) {
+            return true;
+        }
+        let (id, owner) = (&record.id, &record.association);
+        let start = record.outcome.start.filter(|_| record.submit.is_none());
+        let key = (
+            record.witness,
+            id.raw,
+            id.lead(),
+            id.member(),
+            record.submit,
+            start,
+            owner.cluster.clone(),
+            owner.uid,
+            owner.user.clone(),
+        );
+        let is_latest = !seen.contains(&key);
+        seen.extend(is_latest.then_some(key));
+        is_latest
+    });
+}
+
+fn fits(record: &JobRecord, run: &Run) -> bool {
+    let mut association = record.association.clone();
+    if record.witness == Witness::SacctTable {
+        association.user.take_if(|user| user.ends_with('+'));
+    }
+    same_job(&record.id, &run.id, record.outcome.is_finished() && run.outcome.is_finished())
+        && !conflict(&association, &run.association)
+        && same_time(record, run)
+}
+
+fn same_job(a: &JobId, b: &JobId, both_finished: bool) -> bool {
+    // A pending range keeps the array's id, and hands it on to the last task that starts.
+    let raw = |id: &JobId| id.raw.or(matches!(id.part, Some(Part::Range { .. })).then(|| id.lead()));
+    let parts = a.part.as_ref().zip(b.part.as_ref());
+    let same_member = parts.map(|_| (a.lead(), a.member()) == (b.lead(), b.member()));
+    match agree(&raw(a), &raw(b)) {
+        Some(same_raw) => same_raw && !(both_finished && same_member == Some(false)),
+        None => same_member == Some(true) && a.part == b.part,
+    }
+}
+
+fn same_time(record: &JobRecord, run: &Run) -> bool {
+    let (a, b) = (&record.outcome, &run.outcome);
+    let same_story = || {
+        let both_finished = a.is_finished() && b.is_finished();
+        !both_finished
+            || (agree(&a.state, &b.state) != Some(false) && agree(&a.elapsed, &b.elapsed) != Some(false))
+    };
+    agree(&record.submit, &run.submit)
+        .or_else(|| agree(&a.start, &b.start))
+        .or_else(|| agree(&a.end, &b.end))
+        .unwrap_or_else(same_story)
+}
+
+/// Whether two records cannot be of one job, because the cluster or the owner differs.
+pub fn conflict(a: &Association, b: &Association) -> bool {
+    agree(&a.cluster, &b.cluster) == Some(false)
+        || agree(&a.uid, &b.uid).or_else(|| agree(&a.user, &b.user)) == Some(false)
+}
+
+/// Whether `later` is the same job going on after `earlier` was requeued or resized.
+pub fn continues(earlier: &Run, later: &Run) -> bool {
+    let handed_over = match (earlier.outcome.end, later.submit) {
+        // A requeued job is submitted anew once its epilog is through.
+        (Some(end), Some(submit)) => submit.0.abs_diff(end.0) <= 3600,
+        _ => true,
+    };
+    let may_go_on = matches!(
+        earlier.state(),
+        Some(State::Requeued | State::Resizing | State::Preempted | State::NodeFail | State::BootFail)
+    );
+    may_go_on
+        && handed_over
+        && same_job(&earlier.id, &later.id, true)
+        && !conflict(&earlier.association, &later.association)
+}
+
+/// `None` unless both are known.
+fn agree<T: PartialEq>(a: &Option<T>, b: &Option<T>) -> Option<bool> {
+    Some(a.as_ref()? == b.as_ref()?)
+}

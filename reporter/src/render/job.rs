@@ -1,0 +1,271 @@
+//! One run in full, for people.
+
+use std::io::{self, Write};
+
+use sledger_record::{Method, Seconds, State, TimeLimit};
+
+use super::{
+    Style,
+    human::{self, bytes, count, duration, percent},
+};
+use crate::{
+    merge,
+    report::{fields, job::unused},
+    run::{Run, RunDetail},
+};
+
+/// Longer lists of steps and nodes are cut here, unless they were asked for.
+const MOST_ROWS: usize = 30;
+
+/// What a table shows of a step or a node.
+pub const USAGE_FIELDS: &[&str] = &[
+    "elapsed_s",
+    "step_tasks",
+    "cpu_used_s",
+    "peak_mem_bytes",
+    "read_bytes",
+    "write_bytes",
+    "read_ops",
+    "write_ops",
+    "gpu_utilization",
+];
+
+pub fn write(out: &mut impl Write, detail: &RunDetail, style: &Style) -> io::Result<()> {
+    let run = &detail.run;
+    let attempt = (run.attempt > 0).then(|| format!("attempt {}", run.attempt));
+    let raw = run.id.raw.filter(|_| run.id.member().is_some()).map(|raw| format!("id {raw}"));
+    let tasks = run.id.tasks().filter(|tasks| *tasks > 1).map(|tasks| count(tasks, "task"));
+    let asides = join([raw, tasks, attempt]).map_or(String::new(), |asides| format!(" ({asides})"));
+    writeln!(out, "Job {}{asides}  {}", run.id, human::printable(run.name().unwrap_or_default()))?;
+
+    let time = |time| human::time(time, &style.zone);
+    let waited = |start| {
+        run.wait().map_or(time(start), |wait| format!("{}, after waiting {}", time(start), span(wait)))
+    };
+    let lines = [
+        ("User", owner(run)),
+        ("State", state(run)),
+        ("Submitted", run.submit.map(time)),
+        ("Started", run.outcome.start.map(waited).or(run.never_started().then(|| "never".into()))),
+        ("Ended", run.outcome.end.map(time)),
+        ("Resources", resources(run)),
+        ("Folder", run.request.work_dir.as_ref().map(ToString::to_string)),
+        ("Comment", run.request.comment.as_ref().map(ToString::to_string)),
+        ("Source", Some(run.source())),
+    ];
+    write_lines(out, lines)?;
+    if !run.never_started() {
+        writeln!(out)?;
+        write_lines(out, usage_lines(run))?;
+    }
+
+    let steps = merge::steps(detail);
+    let columns = fields::named(&fields::of_step(), &format!("step,name,state,{}", USAGE_FIELDS.join(",")));
+    write_list(out, style, columns, &steps, "--steps")?;
+    if detail.node_records.iter().any(|record| record.node != detail.node_records[0].node) {
+        let columns = fields::named(&fields::of_node(), &format!("step,node,{}", USAGE_FIELDS.join(",")));
+        write_list(out, style, columns, &detail.node_records, "--nodes")?;
+    }
+    Ok(())
+}
+
+fn write_lines(
+    out: &mut impl Write,
+    lines: impl IntoIterator<Item = (&'static str, Option<String>)>,
+) -> io::Result<()> {
+    let mut known = lines.into_iter().filter_map(|(label, text)| Some((label, text?)));
+    known.try_for_each(|(label, text)| writeln!(out, "  {label:<10} {}", human::printable(&text)))
+}
+
+fn write_list<R>(
+    out: &mut impl Write,
+    style: &Style,
+    columns: Vec<super::Column<R>>,
+    rows: &[R],
+    flag: &str,
+) -> io::Result<()> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    writeln!(out)?;
+    style.write(&mut *out, &fields::with_values(columns, rows), rows.iter().take(MOST_ROWS))?;
+    if rows.len() > MOST_ROWS {
+        writeln!(out, "The first {MOST_ROWS} of {}; {flag} lists all.", rows.len())?;
+    }
+    Ok(())
+}
+
+fn owner(run: &Run) -> Option<String> {
+    let association = &run.association;
+    let labelled = |label, value: &Option<_>| value.as_ref().map(|value| format!("{label} {value}"));
+    join([
+        fields::user_label(association),
+        labelled("group", &association.group),
+        labelled("account", &association.account),
+        labelled("partition", &association.partition),
+        labelled("QOS", &association.qos),
+        labelled("cluster", &association.cluster),
+    ])
+}
+
+fn state(run: &Run) -> Option<String> {
+    let outcome = &run.outcome;
+    let exited = matches!(outcome.state, Some(State::Completed | State::Failed));
+    // Slurm keeps its own out-of-memory code where the signal goes.
+    let signal = outcome.signal.filter(|signal| *signal > 0 && outcome.state != Some(State::OutOfMemory));
+    join([
+        Some(outcome.state.map_or("unknown", State::name).to_owned()),
+        outcome.cancelled_by.map(|uid| format!("by uid {uid}")),
+        outcome
+            .exit_code
+            .filter(|code| *code > 0 || (exited && signal.is_none()))
+            .map(|code| format!("exit code {code}")),
+        signal.map(|signal| format!("signal {signal}")),
+    ])
+}
+
+fn resources(run: &Run) -> Option<String> {
+    let gpus = run.gpus_by_type().unwrap_or_default().iter().map(|gpus| {
+        let noun = gpus.kind.as_ref().map_or("GPU".to_owned(), |kind| format!("{kind} GPU"));
+        Some(count(gpus.count.into(), &noun))
+    });
+    let held = join(
+        [
+            run.cpus().map(|cpus| count(cpus.into(), "CPU")),
+            run.memory().map(|memory| bytes(memory.0 as f64) + " of memory"),
+        ]
+        .into_iter()
+        .chain(gpus)
+        .chain([run.shards().map(|shards| count(shards.into(), "GPU shard"))]),
+    )?;
+    let nodes = run
+        .outcome
+        .node_list
+        .as_ref()
+        .map(ToString::to_string)
+        .or(run.nodes().map(|nodes| count(nodes.into(), "node")));
+    Some(nodes.map_or(held.clone(), |nodes| format!("{held} on {nodes}")))
+}
+
+fn usage_lines(run: &Run) -> [(&'static str, Option<String>); 10] {
+    let usage = &run.usage;
+    let size = |size: sledger_record::Bytes| bytes(size.0 as f64);
+    let cpu_time = |time: sledger_record::Millis| duration(time.seconds());
+    let not_measured = || Some("not measured".to_owned());
+
+    let limit = match run.request.time_limit {
+        Some(TimeLimit::Unlimited) => ", no limit".to_owned(),
+        _ => out_of(run.time_limit().map(span), run.time_efficiency()),
+    };
+    let time = join([
+        run.elapsed().map(|elapsed| span(elapsed) + &limit),
+        run.outcome
+            .suspended
+            .filter(|suspended| suspended.0 > 0)
+            .map(|suspended| format!("suspended for {}", span(suspended))),
+    ]);
+    let cpu_held =
+        run.cpus().zip(run.elapsed()).map(|(cpus, elapsed)| duration(f64::from(cpus) * elapsed.0 as f64));
+    let cpu = join([
+        usage.cpu.map(|used| cpu_time(used) + &out_of(cpu_held, run.cpu_efficiency())),
+        usage.user_cpu().map(|user| format!("user {}", cpu_time(user))),
+        usage.system_cpu.map(|system| format!("system {}", cpu_time(system))),
+    ]);
+    let memory = join([
+        usage.peak_memory.map(|peak| {
+            format!("peak {}{}", size(peak), out_of(run.memory().map(size), run.memory_efficiency()))
+        }),
+        usage
+            .peak_node_memory
+            .filter(|_| run.nodes() != Some(1))
+            .map(|peak| format!("{} on the fullest node", size(peak))),
+        usage.peak_memory_with_cache.map(|peak| format!("{} with file cache", size(peak))),
+        usage.oom_kills.filter(|kills| *kills > 0).map(|kills| count(kills, "OOM kill")),
+    ]);
+    let moved = |verb, moved: Option<_>, calls: Option<u64>| {
+        Some(format!(
+            "{verb} {}{}",
+            size(moved?),
+            calls.map_or(String::new(), |calls| format!(" in {}", count(calls, "call")))
+        ))
+    };
+    let io = join([
+        moved("read", usage.read_bytes, usage.read_ops),
+        moved("wrote", usage.write_bytes, usage.write_ops),
+    ]);
+    let gpu = join([
+        usage.gpu_utilization().map(|busy| format!("{} busy", percent(busy))),
+        usage.gpu_peak_memory.map(|peak| format!("peak {} of GPU memory", size(peak))),
+        usage.gpu_energy_joules.map(energy),
+    ]);
+    let stalls = [(usage.cpu_stall, "CPU"), (usage.memory_stall, "memory"), (usage.io_stall, "I/O")];
+    let stalled = join(stalls.map(|(stall, on)| {
+        stall.filter(|stall| stall.0 > 0).map(|stall| format!("{} on {on}", cpu_time(stall)))
+    }));
+
+    let idle = unused(run);
+    let hours = |hours: Option<f64>, unit| {
+        hours.filter(|hours| *hours > 0.0).map(|hours| format!("{} {unit} hours", human::number(hours)))
+    };
+    let unused = join([
+        hours(idle.cpu_hours, "CPU"),
+        idle.memory.filter(|memory| memory.0 > 0).map(|memory| size(memory) + " of memory"),
+        hours(idle.gpu_hours, "GPU"),
+    ]);
+    [
+        ("Time", time),
+        ("CPU", by_method(cpu, usage.cpu_method).or_else(not_measured)),
+        ("Memory", by_method(memory, usage.memory_method).or_else(not_measured)),
+        ("I/O", by_method(io, usage.io_method).or_else(not_measured)),
+        ("GPU", by_method(gpu, usage.gpu_method).or_else(|| not_measured().filter(|_| run.gpus() > Some(0)))),
+        ("Stalled", stalled),
+        ("Energy", usage.energy_joules.map(energy)),
+        ("Unused", unused),
+        ("Next time", next_time(run).map(String::from)),
+        ("Caveat", run.caveat().map(String::from)),
+    ]
+}
+
+/// Only what one run can show; `sledger advise` weighs many.
+fn next_time(run: &Run) -> Option<&'static str> {
+    let ran_long = run.elapsed() >= Some(Seconds(60));
+    let below = |share: Option<f64>, limit| ran_long && share.is_some_and(|share| share < limit);
+    let hints = [
+        (
+            run.state() == Some(State::OutOfMemory) || run.usage.oom_kills > Some(0),
+            "it ran out of memory: ask for more with --mem",
+        ),
+        (run.state() == Some(State::Timeout), "it ran out of time: ask for more with --time"),
+        (below(run.usage.gpu_utilization(), 0.01), "the GPUs were idle: check that the program uses them"),
+        (
+            below(run.cpu_efficiency(), 0.5) && run.cpus() > Some(1),
+            "more than half of the CPU time went unused: try fewer CPUs",
+        ),
+        (
+            below(run.memory_efficiency(), 0.5)
+                && unused(run).memory.is_some_and(|memory| memory.gib() > 1.0),
+            "more than half of the memory went unused: try a smaller --mem",
+        ),
+    ];
+    hints.iter().find(|(holds, _)| *holds).map(|(_, hint)| *hint)
+}
+
+fn out_of(held: Option<String>, share: Option<f64>) -> String {
+    held.zip(share).map_or(String::new(), |(held, share)| format!(" of {held} ({})", percent(share)))
+}
+
+fn by_method(figures: Option<String>, method: Option<Method>) -> Option<String> {
+    Some(figures? + &method.map_or(String::new(), |method| format!("  [{}]", method.describe())))
+}
+
+fn span(length: Seconds) -> String {
+    duration(length.0 as f64)
+}
+
+fn energy(joules: u64) -> String {
+    format!("{} Wh", human::number(joules as f64 / 3600.0))
+}
+
+fn join(parts: impl IntoIterator<Item = Option<String>>) -> Option<String> {
+    parts.into_iter().flatten().reduce(|joined, part| joined + ", " + &part)
+}

@@ -1,0 +1,94 @@
+//! A cell that knows its unit, and a column that knows how to get it from a row.
+
+use std::borrow::Cow;
+
+use sledger_record::{Bytes, Millis, Seconds, State, Text, Timestamp};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value<'a> {
+    Unknown,
+    Text(Cow<'a, str>),
+    Flag(bool),
+    Count(u64),
+    Number(f64),
+    /// 0 to 1, shown to people as a percentage.
+    Fraction(f64),
+    Bytes(u64),
+    Seconds(f64),
+    Time(Timestamp),
+}
+
+impl Value<'_> {
+    pub fn fraction(share: Option<f64>) -> Self {
+        share.map_or(Self::Unknown, Self::Fraction)
+    }
+
+    pub fn is_numeric(&self) -> bool {
+        matches!(
+            self,
+            Self::Count(_) | Self::Number(_) | Self::Fraction(_) | Self::Bytes(_) | Self::Seconds(_)
+        )
+    }
+}
+
+macro_rules! value_from {
+    ($($type:ty => |$it:ident| $value:expr,)*) => {
+        $(impl<'a> From<$type> for Value<'a> {
+            fn from($it: $type) -> Self {
+                $value
+            }
+        })*
+    };
+}
+
+value_from! {
+    &'a str => |text| Self::Text(text.into()),
+    &'a Text => |text| text.as_str().into(),
+    String => |text| Self::Text(text.into()),
+    State => |state| state.name().into(),
+    bool => |flag| Self::Flag(flag),
+    u32 => |count| Self::Count(count.into()),
+    u64 => |count| Self::Count(count),
+    f64 => |number| Self::Number(number),
+    Bytes => |bytes| Self::Bytes(bytes.0),
+    Seconds => |length| Self::Seconds(length.0 as f64),
+    Millis => |length| Self::Seconds(length.seconds()),
+    Timestamp => |time| Self::Time(time),
+}
+
+impl<'a, T: Into<Value<'a>>> From<Option<T>> for Value<'a> {
+    fn from(known: Option<T>) -> Self {
+        known.map_or(Self::Unknown, Into::into)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Heading {
+    /// For programs. Scripts depend on it, so it never changes.
+    pub name: &'static str,
+    /// For people.
+    pub title: &'static str,
+}
+
+pub struct Column<R> {
+    pub heading: Heading,
+    value: for<'a> fn(&'a R) -> Value<'a>,
+}
+
+impl<R> Column<R> {
+    pub const fn new(name: &'static str, title: &'static str, value: for<'a> fn(&'a R) -> Value<'a>) -> Self {
+        Self { heading: Heading { name, title }, value }
+    }
+
+    pub fn of<'a>(&self, row: &'a R) -> Value<'a> {
+        (self.value)(row)
+    }
+}
+
+impl<R> Clone for Column<R> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<R> Copy for Column<R> {}

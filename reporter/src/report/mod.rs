@@ -1,0 +1,7 @@
+//! The reports. They take runs and give rows, and know neither SQL nor output formats.
+
+pub mod fields;
+pub mod job;
+pub mod key;
+pub mod totals;
+pub mod usage;

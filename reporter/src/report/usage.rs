@@ -1,0 +1,161 @@
+//! Totals of what was allocated and used, by any keys and over any periods.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use jiff::{civil::Date, tz::TimeZone};
+use rustc_hash::FxHashMap;
+use sledger_record::{Association, Gpus, State, Text, Timestamp};
+
+use super::{key::Key, totals::Totals};
+use crate::run::Run;
+
+/// The runs that the totals could not take in whole.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Gaps {
+    pub without_elapsed: u64,
+    pub without_cpus: u64,
+    pub implausible_cpu: u64,
+    pub only_from_nodes: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+struct Group {
+    /// An index into `Usage::labels`.
+    association: usize,
+    name: Option<Text>,
+    state: Option<State>,
+    gpu_type: Option<Text>,
+    first_day: Option<Date>,
+}
+
+pub struct Usage {
+    keys: Vec<Key>,
+    window: (Timestamp, Timestamp),
+    zone: TimeZone,
+    /// Each combination of the keys that an association gives.
+    labels: FxHashMap<Vec<Option<Text>>, usize>,
+    /// By address, which is quicker than by content. Holding the `Arc` keeps the address taken.
+    label_of: FxHashMap<*const Association, (Arc<Association>, usize)>,
+    /// The last stretch of time looked up; runs come in order, so the next one is mostly in it too.
+    stretch: Option<(Date, Timestamp, Timestamp)>,
+    groups: FxHashMap<Group, Totals>,
+    pub total: Totals,
+    pub gaps: Gaps,
+}
+
+impl Usage {
+    pub fn new(keys: &[Key], since: Option<Timestamp>, until: Option<Timestamp>, zone: &TimeZone) -> Self {
+        Self {
+            keys: keys.to_vec(),
+            window: (since.unwrap_or(Timestamp(i64::MIN)), until.unwrap_or(Timestamp(i64::MAX))),
+            zone: zone.clone(),
+            labels: FxHashMap::default(),
+            label_of: FxHashMap::default(),
+            stretch: None,
+            groups: FxHashMap::default(),
+            total: Totals::default(),
+            gaps: Gaps::default(),
+        }
+    }
+
+    pub fn add(&mut self, run: &Run) -> Result<()> {
+        if !run.is_from_slurm() {
+            self.gaps.only_from_nodes += 1;
+            return Ok(());
+        }
+        self.gaps.without_elapsed += u64::from(run.elapsed().is_none());
+        self.gaps.without_cpus += u64::from(run.cpus().is_none() && !run.never_started());
+        self.gaps.implausible_cpu += u64::from(run.cpu_is_implausible());
+
+        let (since, until) = self.window;
+        let Some((start, end)) =
+            run.span().or_else(|| run.last_seen().filter(|_| run.never_started()).map(|at| (at, at)))
+        else {
+            self.credit(run, None, 1.0, true);
+            return Ok(());
+        };
+        let (mut from, to) = (start.max(since), end.min(until));
+        while from <= to && from < until {
+            let (first_day, stretch_end) = self.stretch_around(from)?;
+            let ends_here = end < stretch_end.min(until);
+            let held = to.min(stretch_end).0.abs_diff(from.0);
+            let part = if start == end { 1.0 } else { held as f64 / end.0.abs_diff(start.0) as f64 };
+            if ends_here || held > 0 {
+                self.credit(run, first_day, part, ends_here);
+            }
+            from = stretch_end;
+        }
+        Ok(())
+    }
+
+    /// The first day and the end of the longest stretch around `time` that no period key divides.
+    fn stretch_around(&mut self, time: Timestamp) -> Result<(Option<Date>, Timestamp)> {
+        if !self.stretch.is_some_and(|(_, from, to)| (from..to).contains(&time)) {
+            let periods = self.keys.iter().filter_map(|key| key.period());
+            let bounds = periods.map(|period| period.around(time, &self.zone)).collect::<Result<Vec<_>>>()?;
+            self.stretch = bounds.into_iter().reduce(|a, b| (a.0.max(b.0), a.1.max(b.1), a.2.min(b.2)));
+        }
+        Ok(self.stretch.map_or((None, Timestamp(i64::MAX)), |(day, _, to)| {
+            (Some(day), to.max(Timestamp(time.0.saturating_add(1))))
+        }))
+    }
+
+    fn credit(&mut self, run: &Run, first_day: Option<Date>, part: f64, ends_here: bool) {
+        let group = Group {
+            association: self.label(&run.association),
+            name: run.request.name.as_ref().filter(|_| self.keys.contains(&Key::Name)).cloned(),
+            state: run.state().filter(|_| self.keys.contains(&Key::State)),
+            gpu_type: None,
+            first_day,
+        };
+        self.total.jobs += u64::from(ends_here);
+        self.total.add_hours(run, part);
+
+        // A run with a mix of GPUs is shared out by their numbers, and counted under the first type.
+        let by_type = run.gpus_by_type().filter(|gpus| !gpus.is_empty() && self.keys.contains(&Key::GpuType));
+        let Some(by_type) = by_type else { return self.credit_group(group, run, part, ends_here) };
+        let all = f64::from(run.gpus().unwrap_or(1));
+        for (index, Gpus { count, kind }) in by_type.iter().enumerate() {
+            let group = Group { gpu_type: kind.clone(), ..group.clone() };
+            self.credit_group(group, run, part * f64::from(*count) / all, ends_here && index == 0);
+        }
+    }
+
+    fn credit_group(&mut self, group: Group, run: &Run, part: f64, counted: bool) {
+        let totals = self.groups.entry(group).or_default();
+        totals.jobs += u64::from(counted);
+        totals.add_hours(run, part);
+    }
+
+    fn label(&mut self, association: &Arc<Association>) -> usize {
+        let (_, label) = self.label_of.entry(Arc::as_ptr(association)).or_insert_with(|| {
+            let values = self.keys.iter().map(|key| key.of_association(association)).collect();
+            let next = self.labels.len();
+            (Arc::clone(association), *self.labels.entry(values).or_insert(next))
+        });
+        *label
+    }
+
+    /// One row a group, sorted by the keys' values.
+    pub fn into_rows(self) -> Vec<(Vec<Option<Text>>, Totals)> {
+        let labels: FxHashMap<usize, &Vec<Option<Text>>> =
+            self.labels.iter().map(|(values, label)| (*label, values)).collect();
+        let value = |group: &Group, index: usize, key: Key| match key {
+            Key::Name => group.name.clone(),
+            Key::State => group.state.map(|state| state.name().into()),
+            Key::GpuType => group.gpu_type.clone(),
+            _ => match key.period() {
+                Some(period) => group.first_day.map(|day| period.label(day).into()),
+                None => labels[&group.association][index].clone(),
+            },
+        };
+        let values = |group: &Group| {
+            self.keys.iter().enumerate().map(|(index, key)| value(group, index, *key)).collect()
+        };
+        let mut rows: Vec<(Vec<_>, Totals)> =
+            self.groups.into_iter().map(|(group, totals)| (values(&group), totals)).collect();
+        rows.sort_by(|a, b| a.0.cmp(&b.0));
+        rows
+    }
+}

@@ -1,0 +1,248 @@
+//! One run of a job, as the reports see it: all evidence merged, and the figures that follow from it.
+
+use std::sync::Arc;
+
+use minicbor::{Decode, Encode};
+use sledger_record::{
+    Association, Bytes, Gpus, IoProfile, JobId, JobRecord, Method, NodeRecord, Outcome, Record, Request,
+    Seconds, State, TimeLimit, Timestamp, Usage,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Run {
+    /// Stored and sent apart from the run, since many share it.
+    #[cbor(skip)]
+    pub association: Arc<Association>,
+    #[n(0)]
+    pub outcome: Outcome,
+    #[n(1)]
+    pub usage: Usage,
+    #[n(2)]
+    pub submit: Option<Timestamp>,
+    #[n(3)]
+    pub marks: Marks,
+    #[n(4)]
+    pub request: Request,
+    #[n(5)]
+    pub id: JobId,
+    /// How often the job had been requeued before. A resize opens a run but no new attempt.
+    #[n(6)]
+    pub attempt: u32,
+    #[n(7)]
+    pub io_profiles: Vec<IoProfile>,
+}
+
+/// Where a run's figures came from, and what limits them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[cbor(transparent)]
+pub struct Marks(#[n(0)] u32);
+
+#[derive(Clone, Copy, Debug)]
+pub enum Mark {
+    FromSacct = 1,
+    FromJobcompLog = 1 << 1,
+    FromController = 1 << 2,
+    FromNodes = 1 << 3,
+    /// Some step or node has not reported, so the usage is a lower bound.
+    Incomplete = 1 << 4,
+    /// Steps ran on across a resize, so the usage does not belong to this run alone.
+    Resized = 1 << 5,
+}
+
+impl Marks {
+    pub fn set(&mut self, mark: Mark, holds: bool) {
+        self.0 |= if holds { mark as u32 } else { 0 };
+    }
+
+    pub fn has(self, mark: Mark) -> bool {
+        self.0 & mark as u32 != 0
+    }
+}
+
+/// A run with the evidence that it was merged from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct RunDetail {
+    #[n(0)]
+    pub run: Run,
+    /// The most believed first.
+    #[n(1)]
+    pub job_records: Vec<JobRecord>,
+    #[n(2)]
+    pub node_records: Vec<NodeRecord>,
+}
+
+impl RunDetail {
+    pub fn into_records(self) -> impl Iterator<Item = Record> {
+        let jobs = self.job_records.into_iter().map(Record::Job);
+        let nodes = self.node_records.into_iter().map(Record::Node);
+        jobs.chain(nodes).chain(self.run.io_profiles.into_iter().map(Record::Io))
+    }
+}
+
+impl Run {
+    pub fn name(&self) -> Option<&str> {
+        self.request.name.as_deref()
+    }
+
+    pub fn state(&self) -> Option<State> {
+        self.outcome.state
+    }
+
+    /// Whether the run is known never to have had an allocation.
+    pub fn never_started(&self) -> bool {
+        self.outcome.start.is_none() && self.outcome.elapsed == Some(Seconds(0))
+    }
+
+    pub fn elapsed(&self) -> Option<Seconds> {
+        self.outcome.elapsed.or_else(|| {
+            let held = self.outcome.end?.since(self.outcome.start?)?;
+            held.0.checked_sub(self.outcome.suspended.unwrap_or_default().0).map(Seconds)
+        })
+    }
+
+    pub fn wait(&self) -> Option<Seconds> {
+        self.outcome.start?.since(self.submit?)
+    }
+
+    pub fn time_limit(&self) -> Option<Seconds> {
+        match self.request.time_limit? {
+            TimeLimit::Limited(limit) => Some(limit),
+            TimeLimit::Unlimited => None,
+        }
+    }
+
+    /// From when to when the run held its allocation, as far as is known.
+    pub fn span(&self) -> Option<(Timestamp, Timestamp)> {
+        let length = || Some(self.outcome.elapsed? + self.outcome.suspended.unwrap_or_default());
+        match (self.outcome.start, self.outcome.end) {
+            (Some(start), Some(end)) => Some((start, end.max(start))),
+            (Some(start), None) => Some((start, start + length()?)),
+            (None, Some(end)) => Some((Timestamp(end.0.saturating_sub_unsigned(length()?.0)), end)),
+            (None, None) => None,
+        }
+    }
+
+    /// The earliest moment at which the run is known to have existed.
+    pub fn first_seen(&self) -> Option<Timestamp> {
+        self.submit.or(self.outcome.start).or_else(|| Some(self.span()?.0)).or(self.outcome.end)
+    }
+
+    /// The run's end, or else the latest moment at which it is known to have existed.
+    pub fn last_seen(&self) -> Option<Timestamp> {
+        self.outcome.end.or_else(|| Some(self.span()?.1)).or(self.outcome.start).or(self.submit)
+    }
+
+    /// Like `last_seen`, but a pending or running job goes on for ever, as it does for sacct.
+    pub fn active_until(&self) -> Option<Timestamp> {
+        let goes_on = self.state().is_some_and(|state| !state.is_finished());
+        self.last_seen().map(|last| if goes_on { Timestamp(i64::MAX) } else { last })
+    }
+
+    /// Allocated, else requested; likewise `nodes`, `memory`, `gpus` and `shards`.
+    pub fn cpus(&self) -> Option<u32> {
+        self.outcome.allocated.cpus.or(self.request.resources.cpus)
+    }
+
+    pub fn nodes(&self) -> Option<u32> {
+        self.outcome.allocated.nodes.or(self.request.resources.nodes)
+    }
+
+    pub fn memory(&self) -> Option<Bytes> {
+        self.outcome.allocated.memory.or(self.request.resources.memory)
+    }
+
+    pub fn gpus_by_type(&self) -> Option<&[Gpus]> {
+        self.outcome.allocated.gpus.as_deref().or(self.request.resources.gpus.as_deref())
+    }
+
+    pub fn gpus(&self) -> Option<u32> {
+        self.outcome.allocated.gpu_count().or_else(|| self.request.resources.gpu_count())
+    }
+
+    pub fn shards(&self) -> Option<u32> {
+        self.outcome.allocated.shards.or(self.request.resources.shards)
+    }
+
+    /// `a100`, or `a100,v100` for a mix.
+    pub fn gpu_type(&self) -> Option<String> {
+        let kinds: Vec<&str> = self.gpus_by_type()?.iter().filter_map(|gpus| gpus.kind.as_deref()).collect();
+        (!kinds.is_empty()).then(|| kinds.join(","))
+    }
+
+    /// Whether the usage covers this run, all of it and nothing else.
+    pub fn usage_is_whole(&self) -> bool {
+        let goes_on = match self.state() {
+            Some(state) => !state.is_finished(),
+            None => !self.is_from_slurm(),
+        };
+        !(goes_on || self.marks.has(Mark::Incomplete) || self.marks.has(Mark::Resized))
+    }
+
+    /// False when only nodes or Darshan have spoken of this run so far.
+    pub fn is_from_slurm(&self) -> bool {
+        [Mark::FromSacct, Mark::FromJobcompLog, Mark::FromController]
+            .into_iter()
+            .any(|mark| self.marks.has(mark))
+    }
+
+    pub fn cpu_efficiency(&self) -> Option<f64> {
+        self.used_share(self.usage.cpu?.seconds(), f64::from(self.cpus()?) * self.elapsed()?.0 as f64)
+    }
+
+    pub fn memory_efficiency(&self) -> Option<f64> {
+        self.used_share(self.usage.peak_memory?.0 as f64, self.memory()?.0 as f64)
+    }
+
+    pub fn time_efficiency(&self) -> Option<f64> {
+        let (elapsed, limit) = (self.elapsed()?, self.time_limit()?);
+        (limit.0 > 0 && !self.never_started()).then(|| elapsed.0 as f64 / limit.0 as f64)
+    }
+
+    fn used_share(&self, used: f64, held: f64) -> Option<f64> {
+        (held > 0.0 && self.usage_is_whole()).then(|| used / held)
+    }
+
+    /// More CPU time than the allocation held, beyond what whole seconds and a slow kill explain.
+    pub fn cpu_exceeds_allocation(&self) -> bool {
+        let (Some(used), Some(cpus), Some(elapsed)) = (self.usage.cpu, self.cpus(), self.elapsed()) else {
+            return false;
+        };
+        self.usage_is_whole() && used.seconds() > 1.1 * f64::from(cpus) * (elapsed.0 as f64 + 2.0)
+    }
+
+    /// Such a figure from sacct is as likely a fault of its accounting, so averages leave it out.
+    pub fn cpu_is_implausible(&self) -> bool {
+        self.usage.cpu_method.is_none_or(Method::is_from_sacct) && self.cpu_exceeds_allocation()
+    }
+
+    /// sacct under cgroups counts file cache, which grows until it meets the job's limit.
+    pub fn memory_may_be_cache(&self) -> bool {
+        self.usage.memory_method.is_some_and(Method::is_from_sacct)
+            && self.state() != Some(State::OutOfMemory)
+            && self.memory_efficiency().is_some_and(|share| (0.95..=1.01).contains(&share))
+    }
+
+    /// `plugin`, `sacct`, `jobcomp` or `darshan`, or several of them joined by `+`.
+    pub fn source(&self) -> String {
+        let sources = [
+            ("plugin", self.marks.has(Mark::FromController) || self.marks.has(Mark::FromNodes)),
+            ("sacct", self.marks.has(Mark::FromSacct)),
+            ("jobcomp", self.marks.has(Mark::FromJobcompLog)),
+            ("darshan", !self.io_profiles.is_empty()),
+        ];
+        sources.iter().filter(|(_, holds)| *holds).map(|(name, _)| *name).collect::<Vec<_>>().join("+")
+    }
+
+    /// What a reader should know before trusting this run's figures.
+    pub fn caveat(&self) -> Option<&'static str> {
+        let caveats = [
+            (!self.is_from_slurm(), "Slurm has not reported this run yet"),
+            (self.marks.has(Mark::Incomplete), "some nodes or steps have not reported"),
+            (self.marks.has(Mark::Resized), "resized: its steps span several runs"),
+            (self.cpu_is_implausible(), "implausible: more CPU time than was allocated"),
+            (self.cpu_exceeds_allocation(), "used more CPUs than were allocated"),
+            (self.memory_may_be_cache(), "peak memory may be mostly file cache"),
+        ];
+        caveats.iter().find(|(holds, _)| *holds).map(|(_, caveat)| *caveat)
+    }
+}

@@ -1,0 +1,59 @@
+//! The table of associations, which holds each combination of user, account and so on once.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use rusqlite::{Connection, OptionalExtension};
+use rustc_hash::FxHashMap;
+use sledger_record::Association;
+
+use super::rows::{decode, encode};
+
+/// A cache that is valid for one transaction.
+#[derive(Default)]
+pub struct Associations {
+    by_id: FxHashMap<i64, Arc<Association>>,
+    ids: FxHashMap<Arc<Association>, i64>,
+}
+
+impl Associations {
+    pub fn get(&mut self, connection: &Connection, id: i64) -> Result<&Arc<Association>> {
+        use std::collections::hash_map::Entry;
+        Ok(match self.by_id.entry(id) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => {
+                let mut select =
+                    connection.prepare_cached("SELECT encoded FROM associations WHERE id = ?1")?;
+                unknown.insert(Arc::new(select.query_row([id], |row| Ok(decode(row, 0)))??))
+            }
+        })
+    }
+
+    pub fn id_of(&mut self, connection: &Connection, association: &Arc<Association>) -> Result<i64> {
+        if let Some(id) = self.ids.get(association) {
+            return Ok(*id);
+        }
+        let encoded = encode(&**association);
+        let mut select = connection.prepare_cached("SELECT id FROM associations WHERE encoded = ?1")?;
+        let id = match select.query_row([&encoded], |row| row.get(0)).optional()? {
+            Some(id) => id,
+            None => connection
+                .prepare_cached("INSERT INTO associations (encoded) VALUES (?1)")?
+                .insert([&encoded])?,
+        };
+        self.ids.insert(Arc::clone(association), id);
+        Ok(id)
+    }
+}
+
+/// The ids of the associations that pass `test`.
+pub fn ids_where(connection: &Connection, test: impl Fn(&Association) -> bool) -> Result<Vec<i64>> {
+    let mut select = connection.prepare_cached("SELECT id, encoded FROM associations")?;
+    let (mut rows, mut ids) = (select.query([])?, Vec::new());
+    while let Some(row) = rows.next()? {
+        if test(&decode(row, 1)?) {
+            ids.push(row.get(0)?);
+        }
+    }
+    Ok(ids)
+}

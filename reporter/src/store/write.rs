@@ -1,0 +1,206 @@
+//! Adds records: loads what is known of their job, merges it anew, and writes what changed.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use rusqlite::{Transaction, TransactionBehavior};
+use sledger_record::{JobId, NodeRecord, Record};
+
+use super::{
+    Store,
+    associations::Associations,
+    rows::{self, Key, WHOLE},
+};
+use crate::{
+    merge::{self, merge},
+    run::RunDetail,
+};
+
+/// What a record did to the runs that reports show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Added,
+    Updated,
+    Unchanged,
+}
+
+/// One transaction. It keeps other writers waiting, so commit it every second or so.
+pub struct Batch<'a> {
+    pub(super) transaction: Transaction<'a>,
+    associations: Associations,
+    next_id: i64,
+}
+
+/// Everything stored under a job's ids.
+#[derive(Default)]
+struct Family {
+    runs: Vec<(Key, RunDetail)>,
+    /// Each node record's row, and the run that the row points to.
+    node_rows: BTreeMap<NodeRecord, (i64, i64)>,
+}
+
+impl Store {
+    pub fn batch(&self) -> Result<Batch<'_>> {
+        let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
+        let next_id =
+            transaction.query_row("SELECT coalesce(max(run), 0) + 1 FROM evidence", [], |row| row.get(0))?;
+        Ok(Batch { transaction, associations: Associations::default(), next_id })
+    }
+}
+
+impl Batch<'_> {
+    pub fn add(&mut self, record: Record) -> Result<Change> {
+        self.add_to_job(&job_id(&record), [record])
+    }
+
+    /// Like `add` for each record, but merges each job once, however many steps it has.
+    pub fn add_all(&mut self, records: Vec<Record>) -> Result<()> {
+        let mut by_job = BTreeMap::<JobId, Vec<Record>>::new();
+        for record in records {
+            by_job.entry(job_id(&record)).or_default().push(record);
+        }
+        by_job.into_iter().try_for_each(|(id, records)| self.add_to_job(&id, records).map(drop))
+    }
+
+    pub fn commit(self) -> Result<()> {
+        Ok(self.transaction.commit()?)
+    }
+
+    fn add_to_job(&mut self, id: &JobId, records: impl IntoIterator<Item = Record>) -> Result<Change> {
+        let Family { runs: mut old_runs, mut node_rows } = self.family(id)?;
+        let known = old_runs.iter().flat_map(|(_, detail)| detail.clone().into_records());
+        let new_runs = merge(known.chain(records));
+
+        let shown_before = |new: &RunDetail| {
+            old_runs
+                .iter()
+                .any(|(_, old)| old == new || (old.run == new.run && merge::steps(old) == merge::steps(new)))
+        };
+        let change = if new_runs.len() > old_runs.len() {
+            Change::Added
+        } else if new_runs.len() == old_runs.len() && new_runs.iter().all(shown_before) {
+            Change::Unchanged
+        } else {
+            Change::Updated
+        };
+
+        let mut changed = Vec::new();
+        for new in new_runs {
+            match old_runs.iter().position(|(_, old)| *old == new) {
+                Some(index) => {
+                    for node in old_runs.remove(index).1.node_records {
+                        node_rows.remove(&node);
+                    }
+                }
+                None => changed.push(new),
+            }
+        }
+        for (key, _) in &old_runs {
+            self.delete_run(*key)?;
+        }
+        // Reusing an id leaves the run's node records where they are.
+        let mut free_ids = old_runs.iter().map(|(key, _)| key.id);
+        for detail in changed {
+            let id = free_ids.next().unwrap_or_else(|| self.new_id());
+            self.insert(id, detail, &mut node_rows)?;
+        }
+        for (row, _) in node_rows.into_values() {
+            self.transaction.prepare_cached("DELETE FROM node_records WHERE id = ?1")?.execute([row])?;
+        }
+        Ok(change)
+    }
+
+    fn new_id(&mut self) -> i64 {
+        self.next_id += 1;
+        self.next_id - 1
+    }
+
+    /// An array task is known by its own id and by its place, and a record may link the two.
+    fn family(&mut self, id: &JobId) -> Result<Family> {
+        let (mut family, mut keys) = (Family::default(), Vec::new());
+        self.keys_of(id, &mut keys)?;
+        while let Some(key) = keys.pop() {
+            if family.runs.iter().any(|(known, _)| *known == key) {
+                continue;
+            }
+            let run = rows::run(&self.transaction, key, &mut self.associations)?;
+            if run.id != *id {
+                self.keys_of(&run.id, &mut keys)?;
+            }
+            let job_records = rows::job_records(&self.transaction, key.id, &run)?;
+            let mut node_records = Vec::new();
+            for (node, row) in rows::node_records(&self.transaction, key.id, &run)? {
+                family.node_rows.insert(node.clone(), (row, key.id));
+                node_records.push(node);
+            }
+            family.runs.push((key, RunDetail { run, job_records, node_records }));
+        }
+        Ok(family)
+    }
+
+    fn keys_of(&self, id: &JobId, keys: &mut Vec<Key>) -> Result<()> {
+        let member = rows::member(id);
+        rows::keys_by_job(&self.transaction, id.lead(), (member, member), keys)?;
+        if let Some(raw) = id.raw.or((member == WHOLE).then(|| id.lead())) {
+            rows::keys_by_raw(&self.transaction, raw, keys)?;
+            if (raw, WHOLE) != (id.lead(), member) {
+                rows::keys_by_job(&self.transaction, raw, (WHOLE, WHOLE), keys)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves the run's node records.
+    pub(super) fn delete_run(&self, key: Key) -> Result<()> {
+        let sql = "DELETE FROM runs WHERE first_seen = ?1 AND lead = ?2 AND member = ?3 AND id = ?4";
+        self.transaction.prepare_cached(sql)?.execute(key.params())?;
+        self.transaction.prepare_cached("DELETE FROM evidence WHERE run = ?1")?.execute([key.id])?;
+        Ok(())
+    }
+
+    fn insert(
+        &mut self,
+        id: i64,
+        detail: RunDetail,
+        node_rows: &mut BTreeMap<NodeRecord, (i64, i64)>,
+    ) -> Result<()> {
+        let RunDetail { run, job_records, node_records } = detail;
+        let association = self.associations.id_of(&self.transaction, &run.association)?;
+        let key = Key::of(&run, id);
+        let active_until = run.active_until().map_or(0, |until| until.0);
+        let raw = run.id.raw.filter(|_| run.id.part.is_some());
+        let prepare = |sql| self.transaction.prepare_cached(sql);
+
+        prepare("INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)")?.execute((
+            key.first_seen,
+            key.lead,
+            key.member,
+            id,
+            association,
+            rows::encode(&run),
+            active_until,
+            raw,
+        ))?;
+        prepare("INSERT INTO evidence VALUES (?1, ?2)")?
+            .execute((id, rows::encode_job_records(job_records, &run)))?;
+        for node in node_records {
+            match node_rows.remove(&node) {
+                Some((_, run)) if run == id => 0,
+                Some((row, _)) => {
+                    prepare("UPDATE node_records SET run = ?1 WHERE id = ?2")?.execute((id, row))?
+                }
+                None => prepare("INSERT INTO node_records (run, record) VALUES (?1, ?2)")?
+                    .execute((id, rows::encode(&node)))?,
+            };
+        }
+        Ok(())
+    }
+}
+
+fn job_id(record: &Record) -> JobId {
+    match record {
+        Record::Job(job) => job.id.clone(),
+        Record::Node(node) => JobId::plain(node.job),
+        Record::Io(profile) => JobId::plain(profile.job),
+    }
+}

@@ -1,0 +1,75 @@
+use serde_json::json;
+use sledger_record::{NodeRecord, State, Timestamp};
+
+use crate::support::*;
+
+fn two_node_job() -> Sandbox {
+    let job = job("7", "wren", 0, HOUR, "cpu=8,mem=16G,node=2");
+    let on = |node, cpu, peak| NodeRecord { step_nodes: Some(2), ..measured(&job, "0", node, cpu, peak) };
+    let sandbox =
+        Sandbox::with([measured(&job, "batch", "n1", 0, 1024), on("n1", 3600, 1024), on("n2", 3600, 2048)]);
+    sandbox.record([job]);
+    sandbox
+}
+
+#[test]
+fn the_page_says_what_was_used_and_what_was_not() {
+    let page = two_node_job().stdout(&["job", "7"]);
+    for part in [
+        "COMPLETED, exit code 0",
+        "02:00:00 of 08:00:00 (25%)  [cgroup v2]",
+        "peak 4G of 16G (25%), 2G on the fullest node",
+        "6.00 CPU hours, 12G of memory",
+        "I/O        not measured",
+    ] {
+        assert_contains(&page, part);
+    }
+}
+
+#[test]
+fn steps_and_nodes_come_nested_or_as_lists() {
+    let sandbox = two_node_job();
+    let nested = &sandbox.rows(&["job", "7"])[0];
+    assert_eq!(nested["unused_cpu_hours"], 6);
+    let steps = json!([["batch", 0, 1_u64 << 30], ["0", 7200, 3_u64 << 30]]);
+    assert_eq!(pick(nested["steps"].as_array().unwrap(), "step,cpu_used_s,peak_mem_bytes"), steps);
+    assert_eq!(pick(&sandbox.rows(&["job", "7", "--steps"]), "step,cpu_used_s,peak_mem_bytes"), steps);
+    assert_eq!(
+        pick(&sandbox.rows(&["job", "7", "--nodes"]), "step,node"),
+        json!([["batch", "n1"], ["0", "n1"], ["0", "n2"]])
+    );
+    assert_eq!(sandbox.stdout(&["job", "7", "--format", "tsv"]).lines().count(), 2);
+}
+
+#[test]
+fn a_silent_node_makes_the_efficiency_unknown() {
+    let job = job("7", "wren", 0, HOUR, "cpu=8,mem=16G,node=2");
+    let sandbox =
+        Sandbox::with([NodeRecord { step_nodes: Some(2), ..measured(&job, "0", "n1", 3600, 1024) }]);
+    sandbox.record([job]);
+    assert_eq!(
+        pick(&sandbox.rows(&["job", "7"]), "cpu_used_s,cpu_efficiency,caveat"),
+        json!([[3600, null, "some nodes or steps have not reported"]])
+    );
+}
+
+#[test]
+fn each_attempt_has_its_own_measurements() {
+    let (mut first, mut second) = (job("7", "wren", 0, 10, "cpu=1"), job("7", "wren", 15, 20, "cpu=1"));
+    first.outcome.state = Some(State::Requeued);
+    second.submit = Some(Timestamp(NEW_YEAR + 10));
+    // The user has set SLURM_RESTART_COUNT, so both records claim to be of the first attempt.
+    let claimed = |job, cpu| NodeRecord { restarts: Some(0), ..measured(job, "batch", "n1", cpu, 1) };
+    let sandbox = Sandbox::with([claimed(&second, 7), claimed(&first, 3)]);
+    assert_eq!(pick(&sandbox.rows(&["job", "7"]), "state,cpu_used_s"), json!([[null, 3], [null, 7]]));
+    sandbox.record([second, first]);
+    assert_eq!(
+        pick(&sandbox.rows(&["job", "7"]), "attempt,state,cpu_used_s"),
+        json!([[0, "REQUEUED", 3], [1, "COMPLETED", 7]])
+    );
+}
+
+#[test]
+fn an_unknown_job_is_a_failure() {
+    two_node_job().run(&["job", "8"]).failed_with(1, "no job 8 is recorded");
+}

@@ -1,0 +1,8 @@
+//! Black-box tests of the `sledger` binary, one module a command.
+
+mod formats;
+mod job;
+mod jobs;
+mod store;
+mod support;
+mod usage;

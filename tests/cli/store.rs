@@ -1,0 +1,61 @@
+use std::{fs, os::unix::fs::PermissionsExt, process::Stdio};
+
+use serde_json::json;
+use sledger_record::frame;
+
+use crate::support::*;
+
+#[test]
+fn a_torn_record_costs_only_itself_and_is_reported_once() {
+    let frame_of = |id| frame::encode(&job(id, "wren", 0, 1, "cpu=1").into()).unwrap();
+    let sandbox = Sandbox::new();
+    sandbox.append_to_inbox(&[&frame_of("1")[..], &frame_of("2")[..30], &frame_of("3")].concat());
+    let list = || sandbox.run(&["jobs", "-o", "job_id", "--format", "csv"]).succeeded();
+    let (first, second) = (list(), list());
+    assert_contains(&first.stderr, "1 torn or damaged record");
+    assert_eq!(
+        (first.stdout.as_str(), second.stdout.as_str(), second.stderr.as_str()),
+        ("job_id\n1\n3\n", "job_id\n1\n3\n", "")
+    );
+    assert!(sandbox.inbox().files().unwrap().is_empty());
+}
+
+#[test]
+fn a_store_from_a_newer_version_is_refused_untouched() {
+    let sandbox = Sandbox::with([job("1", "wren", 0, 1, "cpu=1")]);
+    sandbox.stdout(&["jobs"]);
+    let database = sandbox.path("store/ledger.db");
+    rusqlite::Connection::open(&database).unwrap().pragma_update(None, "user_version", 999).unwrap();
+    sandbox.record([job("2", "wren", 0, 1, "cpu=1")]);
+    let state = || (fs::read(&database).unwrap(), sandbox.inbox().files().unwrap());
+    let before = state();
+    sandbox.run(&["jobs"]).failed_with(1, "written by a newer version");
+    assert!(state() == before);
+}
+
+#[test]
+fn many_first_readers_at_once_all_see_every_run() {
+    let sandbox = Sandbox::with((1..=300).map(|id| job(&id.to_string(), "wren", id, 1, "cpu=1")));
+    let spawn = |_| sandbox.command(&["usage", "--format", "json"]).stdout(Stdio::piped()).spawn().unwrap();
+    for reader in (0..6).map(spawn).collect::<Vec<_>>() {
+        let rows: Vec<_> =
+            serde_json::from_str(&Ran::from(reader.wait_with_output().unwrap()).succeeded().stdout).unwrap();
+        assert_eq!(pick(&rows, "jobs"), json!([[300]]));
+    }
+    assert_eq!(fs::metadata(sandbox.path("store/ledger.db")).unwrap().permissions().mode() & 0o077, 0);
+}
+
+#[test]
+fn the_store_is_found_through_the_settings_and_slurm_conf() {
+    let sandbox = Sandbox::with([job("1", "wren", 0, 1, "cpu=1")]);
+    let unnamed = || Ran::from(sandbox.command(&["jobs"]).env_remove("SLEDGER_STORE").output().unwrap());
+    let store = sandbox.path("store").display().to_string();
+    unnamed().failed_with(1, "Run `sledger import`");
+    sandbox.write("slurm.conf", "include more.conf\n");
+    sandbox.write("more.conf", format!("JobCompType=jobcomp/sledger\njobcomploc = {store} # here\n"));
+    assert_contains(&unnamed().succeeded().stdout, "COMPLETED");
+    sandbox.write("slurm.conf", "");
+    sandbox.write("sledger.toml", format!("store = {store:?}"));
+    assert_contains(&unnamed().succeeded().stdout, "COMPLETED");
+    sandbox.run(&["jobs", "--store", "elsewhere"]).failed_with(1, "cannot open the store elsewhere");
+}
