@@ -1,0 +1,67 @@
+/*
+ * What the job-completion plugin needs of a job, in a form that is the same for every Slurm release.
+ * The shim copies; what the values mean is decided in Rust.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Slurm's marks in a 32-bit field. */
+#define SLEDGER_NO_VALUE 0xfffffffeu
+#define SLEDGER_INFINITE 0xffffffffu
+
+#define SLEDGER_MAX_GRES 32
+
+/* GPUs or shards of one type. Any count may be 0 for "not given". */
+struct sledger_gres {
+	bool is_shard;
+	const char *kind;
+	uint64_t total, per_job, per_node, per_task;
+};
+
+struct sledger_gres_list {
+	/* Above SLEDGER_MAX_GRES when some did not fit. */
+	size_t length;
+	struct sledger_gres entries[SLEDGER_MAX_GRES];
+};
+
+/* Every pointer is null or points into Slurm's own memory, and is good until the hook returns. */
+struct sledger_job {
+	uint32_t job_id, array_job_id, array_task_id, het_job_id, het_job_offset;
+	/* Slurm's bitmap of the array tasks that have not started, for sledger_next_task(). */
+	void *pending_tasks;
+	uint32_t max_running_tasks;
+
+	uint32_t uid, gid;
+	const char *cluster, *user, *account, *partition, *qos;
+	const char *name, *comment, *work_dir;
+
+	uint32_t base_state;
+	bool requeued, resizing, revoked;
+	uint32_t wait_status, cancelled_by, restarts;
+
+	/* Seconds since 1970, or 0. */
+	int64_t submit, start, end, last_resize, last_suspend_or_resume;
+	int64_t seconds_run_before_suspend;
+	uint32_t time_limit_minutes;
+
+	const char *node_list;
+	uint32_t nodes_held, nodes_requested, tasks_requested;
+	/* Lists like "1=4,2=8000", by TRES id, and one like "cpu=4,mem=8000M". */
+	const char *requested_tres, *allocated_tres, *requested_tres_by_name;
+	struct sledger_gres_list requested_gres, allocated_gres;
+};
+
+/* `job` is a job_record_t, locked by the caller. `flat` must be zeroed. */
+void sledger_flatten_job(void *job, struct sledger_job *flat);
+
+/* The first task in the bitmap at or after `from`, or -1. */
+int64_t sledger_next_task(void *tasks, int64_t from);
+
+/* JobCompLoc, or null. */
+const char *sledger_location(void);
+
+/* False in sacct, which also loads the plugin. */
+bool sledger_in_controller(void);

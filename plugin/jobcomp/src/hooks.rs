@@ -1,0 +1,82 @@
+//! The symbols that Slurm looks up. One set serves every release: each ignores the names that it
+//! does not know, and arguments that only some releases pass are not read.
+//!
+//! Every hook reports success, since slurmctld exits when some of them fail.
+
+#![allow(unsafe_code, reason = "exports C symbols")]
+#![allow(non_upper_case_globals, reason = "Slurm chose the names")]
+
+use std::{
+    ffi::{c_int, c_void},
+    ptr,
+};
+
+use sledger_plugin_common::{catch, guard, log};
+
+use crate::{
+    plugin::{self, LOSSES},
+    slurm::{self, Job},
+};
+
+const SUCCESS: c_int = 0;
+
+#[unsafe(no_mangle)]
+static plugin_name: [u8; 28] = *b"slurm-ledger job completion\0";
+#[unsafe(no_mangle)]
+static plugin_type: [u8; 16] = *b"jobcomp/sledger\0";
+#[unsafe(no_mangle)]
+static plugin_version: u32 = slurm::BUILT_FOR_SLURM;
+
+#[unsafe(no_mangle)]
+extern "C" fn jobcomp_p_set_location() -> c_int {
+    guard("set_location", || {
+        if slurm::in_controller() {
+            plugin::start(slurm::location());
+        }
+    });
+    SUCCESS
+}
+
+/// Called when slurmctld stops, and when a backup controller hands back control.
+#[unsafe(no_mangle)]
+extern "C" fn fini() -> c_int {
+    guard("fini", plugin::stop);
+    SUCCESS
+}
+
+/// Up to Slurm 24.11.
+///
+/// # Safety
+/// `job` is null or a `job_record_t` that stays locked during the call.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn jobcomp_p_log_record(job: *mut c_void) -> c_int {
+    // SAFETY: the caller's promise is passed on.
+    if let Some(job) = unsafe { Job::new(job) }
+        && let Err(panicked) = catch("record_job", || plugin::record(&job))
+    {
+        guard("tell_loss", || LOSSES.add(format_args!("job {}", job.job_id), panicked));
+    }
+    SUCCESS
+}
+
+/// From Slurm 25.05.
+///
+/// # Safety
+/// As for [`jobcomp_p_log_record`].
+#[unsafe(no_mangle)]
+unsafe extern "C" fn jobcomp_p_record_job_end(job: *mut c_void, _event: u32) -> c_int {
+    // SAFETY: the caller's promise is passed on.
+    unsafe { jobcomp_p_log_record(job) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn jobcomp_p_record_job_start(_job: *mut c_void, _event: u32) -> c_int {
+    SUCCESS
+}
+
+/// What `sacct -c` calls.
+#[unsafe(no_mangle)]
+extern "C" fn jobcomp_p_get_jobs(_conditions: *mut c_void) -> *mut c_void {
+    guard("get_jobs", || log::error("sacct -c cannot read the ledger: run `sledger jobs` instead"));
+    ptr::null_mut()
+}

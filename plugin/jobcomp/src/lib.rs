@@ -1,0 +1,12 @@
+//! `jobcomp/sledger`: appends a record to the store's inbox whenever a run of a job ends.
+//!
+//! slurmctld calls the hook with its job and node locks held, so the hook only encodes and appends.
+
+mod convert;
+mod hooks;
+mod inbox;
+mod plugin;
+mod resizes;
+mod resources;
+mod slurm;
+mod task_range;

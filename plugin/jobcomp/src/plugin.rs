@@ -1,0 +1,78 @@
+//! The plugin's life in slurmctld: where the store is, the thread that tends it, and each job's way there.
+
+use std::{
+    path::PathBuf,
+    sync::{
+        Mutex, PoisonError,
+        mpsc::{self, RecvTimeoutError, Sender},
+    },
+    thread::{self, JoinHandle},
+    time::Duration,
+};
+
+use sledger_plugin_common::{Losses, catch, log};
+use sledger_record::{Record, frame};
+
+use crate::{convert, inbox::Inbox, resizes::Note, slurm::Job};
+
+/// The longest that a record waits to be synced, apart from the disk's own delay.
+const TENDING_PERIOD: Duration = Duration::from_millis(500);
+
+pub static LOSSES: Losses = Losses::new();
+static INBOX: Inbox = Inbox::new();
+
+/// The thread, and a sender whose end tells it to finish.
+static TENDER: Mutex<Option<(Sender<()>, JoinHandle<()>)>> = Mutex::new(None);
+
+/// Slurm may call this again with the same or another location.
+pub fn start(location: Option<PathBuf>) {
+    INBOX.move_to(location);
+    let mut tender = TENDER.lock().unwrap_or_else(PoisonError::into_inner);
+    if tender.is_some() {
+        return;
+    }
+    let (sender, receiver) = mpsc::channel();
+    let tend = move || {
+        while receiver.recv_timeout(TENDING_PERIOD) == Err(RecvTimeoutError::Timeout) {
+            if let Err(panicked) = catch("tend", || INBOX.tend()) {
+                INBOX.warn(panicked);
+            }
+            LOSSES.tell_due();
+        }
+    };
+    match thread::Builder::new().name("sledger".into()).spawn(tend) {
+        Ok(thread) => *tender = Some((sender, thread)),
+        Err(error) => log::error(format_args!("records will not be synced: cannot start a thread: {error}")),
+    }
+}
+
+pub fn stop() {
+    let tender = TENDER.lock().unwrap_or_else(PoisonError::into_inner).take();
+    if let Some((sender, thread)) = tender {
+        drop(sender);
+        let _ = thread.join();
+    }
+    INBOX.close();
+    LOSSES.tell_all();
+}
+
+pub fn record(job: &Job) {
+    if convert::is_repeat(job) {
+        return;
+    }
+    let note =
+        (job.last_resize > 0).then(|| INBOX.store()).flatten().map(|store| Note::of(job.job_id, &store));
+    let record = Record::Job(convert::record(job, note.as_ref().and_then(Note::read)));
+    let lost = |cause: &dyn std::fmt::Display| LOSSES.add(format_args!("job {}", job.job_id), cause);
+    match frame::encode(&record) {
+        Ok(frame) => INBOX.append(frame).unwrap_or_else(|full| lost(&full)),
+        Err(too_large) => lost(&too_large),
+    }
+    match note {
+        Some(note) if job.resizing => note.write(convert::resize(job)).unwrap_or_else(|error| {
+            LOSSES.add(format_args!("the time of job {}'s resize", job.job_id), error)
+        }),
+        Some(note) => note.remove(),
+        None => {}
+    }
+}

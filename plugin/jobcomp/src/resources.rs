@@ -1,0 +1,62 @@
+//! A job's requested and allocated resources.
+//!
+//! Slurm's resource lists have GPUs only where slurmdbd tracks them, so GPUs come from the job's GRES.
+
+use sledger_record::{Bytes, Gpus, Resources, Text, tres};
+
+use crate::slurm::{Gres, Job, NO_VALUE};
+
+pub fn allocated(job: &Job) -> Resources {
+    resources(job.allocated_tres(), job.allocated_gres(), |gres| gres.total)
+}
+
+pub fn requested(job: &Job) -> Resources {
+    // The scheduler overwrites `total` whenever it considers the job.
+    let times =
+        |count: u64, units: u32| if units < NO_VALUE { count.saturating_mul(units.into()) } else { 0 };
+    let asked = |gres: &Gres| {
+        let counts = [
+            gres.per_job,
+            times(gres.per_task, job.tasks_requested),
+            times(gres.per_node, job.nodes_requested),
+        ];
+        counts.into_iter().find(|count| *count > 0).unwrap_or(gres.total)
+    };
+    let mut requested = resources(job.requested_tres(), job.requested_gres(), asked);
+    // An exclusive job's GRES request grows to the whole node, but the tracked list keeps the user's.
+    if requested.gpu_count() != Some(0)
+        && let Some(tracked) = job.requested_tres_by_name().and_then(|list| tres::parse(&list).ok())
+        && tracked.gpu_count() > Some(0)
+        && tracked.gpu_count() != requested.gpu_count()
+    {
+        requested.gpus = tracked.gpus;
+    }
+    requested
+}
+
+fn resources(tres: Option<Text>, gres: Option<Vec<Gres>>, count: impl Fn(&Gres) -> u64) -> Resources {
+    let mut resources = Resources::default();
+    for (id, value) in tres.iter().flat_map(|list| list.split(',')).filter_map(|entry| entry.split_once('='))
+    {
+        match id {
+            "1" => resources.cpus = value.parse().ok(),
+            "2" => resources.memory = value.parse().ok().filter(|mib| *mib > 0).map(Bytes::from_mib),
+            "4" => resources.nodes = value.parse().ok(),
+            _ => {}
+        }
+    }
+    let Some(gres) = gres else { return resources };
+    let mut gpus: Vec<Gpus> = Vec::new();
+    for entry in gres {
+        let count = u32::try_from(count(&entry)).unwrap_or(u32::MAX);
+        if entry.is_shard {
+            resources.shards = Some(count.saturating_add(resources.shards.unwrap_or(0)));
+        } else if let Some(same) = gpus.iter_mut().find(|gpus| gpus.kind == entry.kind) {
+            same.count = same.count.saturating_add(count);
+        } else {
+            gpus.push(Gpus { count, kind: entry.kind });
+        }
+    }
+    resources.gpus = Some(tres::gpus_by_type(None, gpus));
+    resources
+}
