@@ -48,4 +48,6 @@ start_slurm() {
     wait_for "the nodes" nodes_are_idle
 }
 
-nodes_are_idle() { [[ $(inside sinfo --noheader --Node --format=%t | sort -u) == idle ]]; }
+nodes_are_idle() {
+    [[ $(inside sinfo --noheader --Node --nodes "$(IFS=, && echo "${NODES[*]}")" --format=%t | sort -u) == idle ]]
+}

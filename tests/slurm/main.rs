@@ -1,0 +1,9 @@
+//! Tests in real Slurm clusters, one module a topic. They need root or sudo, and build what they load.
+//!
+//! Clusters mostly sleep, so run many at once: `cargo test -p sledger-slurm-tests -- --test-threads 8`.
+
+#[macro_use]
+mod harness;
+
+mod controller_events;
+mod controller_faults;
