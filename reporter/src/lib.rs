@@ -3,6 +3,8 @@
 mod calendar;
 mod cli;
 mod diagnostics;
+pub mod import;
+pub mod input;
 pub mod merge;
 mod names;
 pub mod query;
@@ -10,6 +12,7 @@ pub mod render;
 mod report;
 pub mod run;
 pub mod settings;
+pub mod slurm_command;
 pub mod store;
 
 pub use cli::main;

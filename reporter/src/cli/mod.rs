@@ -1,6 +1,7 @@
 //! The command line. Each command wires a source to a report and the report to an output.
 
 mod filter;
+mod import;
 mod job;
 mod jobs;
 mod output;
@@ -30,6 +31,7 @@ const EXAMPLES: &str = "Examples:
 
 #[derive(Subcommand)]
 enum Command {
+    Import(import::Args),
     Jobs(jobs::Args),
     Job(job::Args),
     Usage(usage::Args),
@@ -38,6 +40,7 @@ enum Command {
 impl Command {
     fn run(self) -> Result<()> {
         match self {
+            Self::Import(args) => args.run(),
             Self::Jobs(args) => args.run(),
             Self::Job(args) => args.run(),
             Self::Usage(args) => args.run(),

@@ -29,7 +29,7 @@ impl SelectionArgs {
     pub fn open(&self) -> Result<Selection> {
         let zone = self.zone.zone();
         let filter = self.filter.filter(&zone)?;
-        Ok(Selection { ledger: self.source.open()?, filter, zone })
+        Ok(Selection { ledger: self.source.open(&self.filter.cluster, &zone)?, filter, zone })
     }
 }
 

@@ -7,8 +7,10 @@ use std::{
 };
 
 use anyhow::{Result, bail};
+use jiff::tz::TimeZone;
 use nix::unistd::{AccessFlags, eaccess};
 
+use super::import::DumpArgs;
 use crate::{
     diagnostics::warn,
     query::{Ledger, Viewer},
@@ -86,10 +88,20 @@ pub fn fold_inbox(store: &Store) {
 pub struct SourceArgs {
     #[command(flatten)]
     pub store: StoreArgs,
+    /// Read this dump as `sledger import` would, and keep nothing; - is standard input
+    #[arg(long, value_name = "FILE", conflicts_with = "store")]
+    pub data: Vec<PathBuf>,
+    #[command(flatten)]
+    pub dump: DumpArgs,
 }
 
 impl SourceArgs {
-    pub fn open(&self) -> Result<Box<dyn Ledger>> {
+    /// If `clusters` is a single name, a dump's jobs that name no cluster get it.
+    pub fn open(&self, clusters: &[String], zone: &TimeZone) -> Result<Box<dyn Ledger>> {
+        if !self.data.is_empty() {
+            let cluster = if let [only] = clusters { Some(only.trim()) } else { None };
+            return Ok(Box::new(self.dump.read(&self.data, cluster, zone)?.view(Viewer::Admin)));
+        }
         Ok(Box::new(self.store.open()?.view(Viewer::Admin)))
     }
 }

@@ -1,0 +1,313 @@
+//! Turns one row of sacct's columns into a job or a step.
+
+use std::{cell::Cell, ops::Range};
+
+use jiff::tz::TimeZone;
+use sledger_record::{
+    Association, JobId, JobRecord, Outcome, Request, Resources, Seconds, State, StepId, StepRecord, Text,
+    Witness, tres,
+};
+
+use super::{
+    Column::{self, *},
+    Columns,
+    time::{self, Moment},
+    usage,
+    value::{self, MemoryRequest},
+};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct BadValue(String);
+
+pub type Reading<T> = Result<T, BadValue>;
+
+#[allow(clippy::large_enum_variant, reason = "an entry is taken apart as soon as it is made")]
+pub enum Entry {
+    Job(JobRecord),
+    Step(Step),
+}
+
+pub struct Step {
+    pub job: JobId,
+    pub cluster: Option<Text>,
+    pub witness: Witness,
+    /// The record's own start is settled once its job's is known.
+    pub start: Option<Moment>,
+    pub record: StepRecord,
+}
+
+pub struct Row<'a> {
+    columns: &'a Columns,
+    text: &'a str,
+    fields: &'a [Range<usize>],
+    zone: &'a TimeZone,
+    witness: Cell<Witness>,
+}
+
+const COUNT: &str = "a count";
+pub const DURATION: &str = "a duration like 1-02:03:04";
+
+impl<'a> Row<'a> {
+    /// `fields` says where in `text` each column's value lies.
+    pub fn new(columns: &'a Columns, text: &'a str, fields: &'a [Range<usize>], zone: &'a TimeZone) -> Self {
+        Self { columns, text, fields, zone, witness: Cell::new(Witness::Sacct) }
+    }
+
+    pub fn entry(&self) -> Reading<Entry> {
+        let (id, step) = self.id()?;
+        Ok(match step {
+            None => Entry::Job(self.job(id)?),
+            Some(step) => Entry::Step(self.step(id, step)?),
+        })
+    }
+
+    /// The value as it stands; empty if there is no such column.
+    pub(super) fn raw(&self, column: Column) -> &'a str {
+        self.columns.place(column).map_or("", |place| &self.text[self.fields[place].clone()])
+    }
+
+    pub(super) fn has(&self, column: Column) -> bool {
+        self.columns.place(column).is_some()
+    }
+
+    /// `None` if the column is absent or blank, and an error if it holds something else than `expected`.
+    pub(super) fn get<T>(
+        &self,
+        column: Column,
+        expected: &str,
+        read: impl FnOnce(&'a str) -> Option<T>,
+    ) -> Reading<Option<T>> {
+        let text = self.raw(column).trim_ascii();
+        if value::is_blank(text) {
+            return Ok(None);
+        }
+        read(text).map(Some).ok_or_else(|| bad(column, text, expected))
+    }
+
+    /// A size with decimals has been through `--units`, so a dump with exact sizes is believed first.
+    pub(super) fn note_rounding(&self, sizes: &str) {
+        if sizes.contains('.') {
+            self.witness.set(Witness::SacctRounded);
+        }
+    }
+
+    fn word(&self, column: Column) -> Option<Text> {
+        Text::non_empty(self.raw(column).trim_ascii())
+    }
+
+    fn count(&self, column: Column) -> Reading<Option<u32>> {
+        Ok(self.get(column, COUNT, value::count)?.filter(|count| *count > 0))
+    }
+
+    fn number(&self, column: Column) -> Reading<Option<u32>> {
+        /// Slurm's `NO_VAL`, and above it `INFINITE`.
+        const UNSET: u32 = 0xffff_fffe;
+        let number = self.get(column, "a whole number", |text| u32::try_from(value::whole(text)?).ok())?;
+        Ok(number.filter(|number| *number < UNSET))
+    }
+
+    fn moment(&self, column: Column) -> Reading<Option<Moment>> {
+        if self.raw(column) == "0" {
+            return Ok(None);
+        }
+        self.get(column, time::EXPECTED, |text| Moment::read(text, self.zone))
+    }
+
+    fn id(&self) -> Reading<(JobId, Option<StepId>)> {
+        const EXPECTED: &str = "a job id like 123, 123_4 or 123.batch";
+        let shown = self.get(Column::JobId, EXPECTED, value::id)?;
+        let raw = self.get(JobIdRaw, EXPECTED, value::id)?;
+        let own_number = raw.as_ref().and_then(|(id, _)| id.raw);
+        let (mut id, step) = shown.or(raw).ok_or_else(|| bad(Column::JobId, "", EXPECTED))?;
+        id.raw = own_number.or(id.raw);
+        Ok((id, step))
+    }
+
+    fn state(&self) -> Reading<(Option<State>, Option<u32>)> {
+        if !self.has(Column::State) {
+            return Ok((None, None));
+        }
+        let text = self.raw(Column::State).trim_ascii();
+        let (state, by) = value::state(text).ok_or_else(|| bad(Column::State, text, "a job state"))?;
+        Ok((Some(state), by))
+    }
+
+    fn exit(&self) -> Reading<(Option<u32>, Option<u32>)> {
+        Ok(self.get(ExitCode, "an exit code like 1:0", value::exit_code)?.unzip())
+    }
+
+    fn elapsed(&self) -> Reading<Option<Seconds>> {
+        let seconds = |text| value::whole(text).map(Seconds);
+        if let Some(elapsed) = self.get(Elapsed, DURATION, value::seconds)? {
+            return Ok(Some(elapsed));
+        }
+        if self.has(Elapsed) || self.has(ElapsedRaw) {
+            // Where Elapsed says INVALID, this is a negative number that has wrapped around.
+            let raw = self.get(ElapsedRaw, "a number of seconds", seconds)?;
+            return Ok(raw.filter(|elapsed| i32::try_from(elapsed.0).is_ok()));
+        }
+        let held = self.get(CpuTimeRaw, "a number of seconds", seconds)?.or(self.get(
+            CpuTime,
+            DURATION,
+            value::seconds,
+        )?);
+        Ok(held.zip(self.count(Cpus)?).map(|(held, cpus)| Seconds(held.0 / u64::from(cpus))))
+    }
+
+    fn tres(&self, column: Column) -> Reading<Resources> {
+        let list = self.get(column, "a list like cpu=4,mem=8G", |list| {
+            list.split(',')
+                .filter(|entry| entry.starts_with("mem="))
+                .for_each(|memory| self.note_rounding(memory));
+            tres::parse(list).ok()
+        })?;
+        Ok(list.unwrap_or_default())
+    }
+
+    fn node_list(&self) -> Option<Text> {
+        self.word(NodeList).filter(|list| list.as_str() != value::NO_NODES && !value::is_blank(list))
+    }
+
+    fn job(&self, id: JobId) -> Reading<JobRecord> {
+        let (submit, outcome) = self.outcome()?;
+        let request = self.request(&outcome)?;
+        let association = Association {
+            cluster: self.word(Cluster),
+            user: self.word(User),
+            uid: self.number(Uid)?,
+            group: self.word(Group).filter(|group| group.as_str() != "4294967294"),
+            gid: self.number(Gid)?,
+            account: self.word(Account),
+            partition: self.word(Partition),
+            qos: self.word(Qos),
+        };
+        let usage = usage::of_job(self)?;
+        let witness = self.witness.get();
+        Ok(JobRecord { witness, id, submit, association, request, outcome, usage, steps: Vec::new() })
+    }
+
+    fn outcome(&self) -> Reading<(Option<sledger_record::Timestamp>, Outcome)> {
+        let ((state, cancelled_by), (exit_code, signal)) = (self.state()?, self.exit()?);
+        let (elapsed, suspended) = (self.elapsed()?, self.get(Suspended, DURATION, value::seconds)?);
+        let held = elapsed.map(|elapsed| elapsed + suspended.unwrap_or_default());
+        let [submit, start, end] =
+            time::settle([self.moment(Submit)?, self.moment(Start)?, self.moment(End)?], held);
+
+        let mut allocated = self.tres(AllocTres)?;
+        allocated.cpus = allocated.cpus.or(self.count(Cpus)?);
+        allocated.nodes = allocated.nodes.or(self.count(AllocNodes)?).or(self.count(Nodes)?);
+        if allocated.gpu_count().unwrap_or(0) == 0 {
+            let listed = self.get(AllocGres, "a list like gpu:2", |list| value::gres_gpus(list, 1))?;
+            allocated.gpus = listed.or(allocated.gpus);
+        }
+        let node_list = self.node_list();
+        let mut outcome = Outcome {
+            state,
+            start,
+            end,
+            elapsed,
+            allocated,
+            node_list,
+            exit_code,
+            signal,
+            suspended,
+            cancelled_by,
+        };
+        super::tidy(&mut outcome, submit, self.never_started(state, start.is_some(), elapsed));
+        Ok((submit, outcome))
+    }
+
+    /// sacct may give such a job a start equal to its end, and the CPUs that it asked for.
+    fn never_started(&self, state: Option<State>, has_start: bool, elapsed: Option<Seconds>) -> bool {
+        let is_empty = |column| self.has(column) && self.raw(column).trim_ascii().is_empty();
+        let lacks_allocation = || {
+            (self.has(Start) && !has_start)
+                || is_empty(AllocTres)
+                || [Cpus, AllocNodes].iter().any(|column| self.raw(*column).trim_ascii() == "0")
+        };
+        match self.raw(NodeList).trim_ascii() {
+            _ if state == Some(State::Pending) => true,
+            _ if elapsed > Some(Seconds(0)) => false,
+            value::NO_NODES => true,
+            "" => state != Some(State::Completed) && lacks_allocation() && (elapsed.is_some() || !has_start),
+            _ => false,
+        }
+    }
+
+    fn request(&self, outcome: &Outcome) -> Reading<Request> {
+        let mut resources = self.tres(ReqTres)?;
+        resources.cpus = resources.cpus.or(self.count(ReqCpus)?);
+        resources.nodes = resources.nodes.or(self.count(ReqNodes)?);
+        if outcome.allocated == Resources::default() {
+            resources.cpus = resources.cpus.or(self.count(Cpus)?);
+            resources.nodes = resources.nodes.or(self.count(Nodes)?);
+        }
+        let (cpus, nodes) =
+            (outcome.allocated.cpus.or(resources.cpus), outcome.allocated.nodes.or(resources.nodes));
+        if resources.memory.is_none() {
+            self.note_rounding(self.raw(ReqMem));
+            let memory = self.get(ReqMem, "a size like 4G or 500Mc", MemoryRequest::read)?;
+            resources.memory = memory.and_then(|memory| memory.total(cpus, nodes));
+        }
+        if resources.gpu_count().unwrap_or(0) == 0 {
+            // ReqGRES counts for each node.
+            let listed =
+                self.get(ReqGres, "a list like gpu:2", |list| value::gres_gpus(list, nodes.unwrap_or(1)))?;
+            resources.gpus = listed.or(resources.gpus);
+        }
+        let time_limit =
+            match self.get(Timelimit, DURATION, |text| value::time_limit(text, value::seconds))? {
+                None => self.get(TimelimitRaw, "a number of minutes", |text| {
+                    value::time_limit(text, value::minutes)
+                })?,
+                limit => limit,
+            };
+        Ok(Request {
+            name: Text::non_empty(self.raw(JobName)),
+            time_limit: time_limit.flatten(),
+            resources,
+            restarts: self.number(Restarts)?,
+            comment: Text::non_empty(self.raw(Comment)),
+            work_dir: Text::non_empty(self.raw(WorkDir)),
+        })
+    }
+
+    fn step(&self, job: JobId, id: StepId) -> Reading<Step> {
+        let (exit_code, signal) = self.exit()?;
+        let (mut cpus, mut nodes) = (self.count(Cpus)?, self.count(Nodes)?.or(self.count(AllocNodes)?));
+        if cpus.is_none() || nodes.is_none() {
+            let allocated = self.tres(AllocTres)?;
+            (cpus, nodes) = (cpus.or(allocated.cpus), nodes.or(allocated.nodes));
+        }
+        let (start, mut elapsed) = (self.moment(Start)?, self.elapsed()?);
+        if elapsed.is_none() {
+            let [_, start, end] = time::settle([None, start, self.moment(End)?], None);
+            elapsed = end.zip(start).and_then(|(end, start)| end.since(start));
+        }
+        let name = self.raw(JobName);
+        let mut record = StepRecord {
+            id,
+            name: Text::non_empty(name).filter(|_| !super::repeats_id(name, id)),
+            state: self.state()?.0,
+            elapsed,
+            exit_code,
+            signal,
+            tasks: self.count(Tasks)?,
+            cpus,
+            nodes,
+            node_list: self.node_list(),
+            ..StepRecord::default()
+        };
+        if record.state.is_some_and(|state| !state.is_finished()) {
+            (record.exit_code, record.signal) = (None, None);
+        }
+        record.usage = usage::of_step(self, &record)?;
+        Ok(Step { job, cluster: self.word(Cluster), witness: self.witness.get(), start, record })
+    }
+}
+
+fn bad(column: Column, text: &str, expected: &str) -> BadValue {
+    let shown: String = text.chars().take(60).collect();
+    BadValue(format!("{} is {shown:?}, but should be {expected}", column.name()))
+}

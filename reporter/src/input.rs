@@ -1,0 +1,62 @@
+//! Opens a file or standard input for every reader: decompressed, and decoded if text is wanted.
+
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Cursor, Read},
+    path::Path,
+};
+
+use anyhow::{Context, Result};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+const BUFFER_BYTES: usize = 1 << 16;
+
+/// The text of a file, or of standard input for `-`. Bytes that are not UTF-8 become U+FFFD.
+pub fn open_text(path: &Path) -> Result<impl BufRead + use<>> {
+    Ok(text(open_bytes(path)?))
+}
+
+/// The content of a file, or of standard input for `-`, without its gzip, zstd or bzip2 wrapping.
+pub fn open_bytes(path: &Path) -> Result<Box<dyn Read>> {
+    open_raw(path).and_then(decompress).with_context(|| format!("cannot read {}", name(path)))
+}
+
+/// What messages call the input.
+pub fn name(path: &Path) -> String {
+    if is_stdin(path) { "standard input".into() } else { path.display().to_string() }
+}
+
+pub fn is_stdin(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+pub fn open_raw(path: &Path) -> io::Result<Box<dyn Read>> {
+    Ok(if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
+}
+
+pub fn decompress(raw: Box<dyn Read>) -> io::Result<Box<dyn Read>> {
+    let (magic, raw) = peek(raw, 4)?;
+    Ok(match magic.as_slice() {
+        [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(raw)),
+        // pzstd begins with a skippable frame.
+        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Box::new(zstd::Decoder::new(raw)?),
+        [b'B', b'Z', b'h', b'1'..=b'9'] => Box::new(bzip2::read::MultiBzDecoder::new(raw)),
+        _ => Box::new(raw),
+    })
+}
+
+pub fn text<R: Read>(bytes: R) -> impl BufRead + use<R> {
+    let decoded = DecodeReaderBytesBuilder::new()
+        .encoding(Some(encoding_rs::UTF_8))
+        .bom_override(true)
+        .build_with_buffer(bytes, vec![0; BUFFER_BYTES])
+        .expect("the buffer holds a character");
+    BufReader::with_capacity(BUFFER_BYTES, decoded)
+}
+
+/// Up to `length` bytes from the start, and a reader that still gives everything.
+pub fn peek<R: Read>(mut reader: R, length: u64) -> io::Result<(Vec<u8>, impl Read + use<R>)> {
+    let mut head = Vec::new();
+    reader.by_ref().take(length).read_to_end(&mut head)?;
+    Ok((head.clone(), Cursor::new(head).chain(reader)))
+}

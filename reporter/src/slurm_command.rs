@@ -1,0 +1,173 @@
+//! The one way to run sacct, squeue and sacctmgr.
+
+use std::{
+    env,
+    ffi::OsStr,
+    io::{self, Cursor, ErrorKind, Read},
+    process::{Child, Command, Stdio},
+    sync::mpsc::{self, Receiver, RecvTimeoutError},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail};
+
+use crate::{diagnostics::warn, input};
+
+/// Seconds that a command may stay silent, in place of its own limit.
+const TIMEOUT_VARIABLE: &str = "SLEDGER_SLURM_TIMEOUT";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+const QUOTED_STDERR_BYTES: u64 = 2000;
+
+/// A Slurm command that prints epoch times and whole array ranges, whatever the user's environment says.
+pub struct SlurmCommand {
+    program: &'static str,
+    command: Command,
+    timeout: Duration,
+}
+
+impl SlurmCommand {
+    pub fn new(program: &'static str, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        let mut command = Command::new(program);
+        for (name, _) in env::vars_os() {
+            let prefixes = ["SACCT_", "SACCTMGR_", "SQUEUE_", "SLURM_CLUSTERS"];
+            if prefixes.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())) {
+                command.env_remove(name);
+            }
+        }
+        command.args(args).env("SLURM_TIME_FORMAT", "%s").env("SLURM_BITSTR_LEN", "0");
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        Self { program, command, timeout: DEFAULT_TIMEOUT }
+    }
+
+    /// How long the command may print nothing before it is killed.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// The command's output as it comes. If the command fails or hangs, reading ends in an error that says so.
+    pub fn stream(mut self) -> Result<impl io::BufRead> {
+        let program = self.program;
+        let timeout = match env::var(TIMEOUT_VARIABLE) {
+            Ok(seconds) => Duration::from_secs(
+                seconds
+                    .parse::<u32>()
+                    .with_context(|| format!("{TIMEOUT_VARIABLE} must be whole seconds"))?
+                    .into(),
+            ),
+            Err(_) => self.timeout,
+        };
+        let mut child = match self.command.spawn() {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                bail!("cannot run {program}: it is not on the PATH. Is this a machine with Slurm?")
+            }
+            child => child.with_context(|| format!("cannot run {program}"))?,
+        };
+        let stdout = chunks_of(child.stdout.take().context("no pipe to the command")?);
+        let stderr = beginning_of(child.stderr.take().context("no pipe to the command")?);
+        let chunk = Cursor::default();
+        Ok(input::text(Running { program, child, timeout, stdout, stderr, chunk }))
+    }
+}
+
+// The threads are not joined: a wrapper script's children may hold the pipes after it is killed.
+fn chunks_of(mut pipe: impl Read + Send + 'static) -> Receiver<io::Result<Vec<u8>>> {
+    let (sender, receiver) = mpsc::sync_channel(16);
+    thread::spawn(move || {
+        let mut buffer = vec![0; 1 << 16];
+        loop {
+            let chunk = match pipe.read(&mut buffer) {
+                Ok(0) => return,
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                read => read.map(|length| buffer[..length].to_vec()),
+            };
+            if sender.send(chunk).is_err() {
+                return;
+            }
+        }
+    });
+    receiver
+}
+
+fn beginning_of(mut pipe: impl Read + Send + 'static) -> Receiver<String> {
+    let (sender, receiver) = mpsc::channel();
+    thread::spawn(move || {
+        let mut beginning = Vec::new();
+        // What could be read is still worth quoting, and nobody may be waiting for it.
+        let _ = pipe.by_ref().take(QUOTED_STDERR_BYTES).read_to_end(&mut beginning);
+        let _ = io::copy(&mut pipe, &mut io::sink());
+        let _ = sender.send(String::from_utf8_lossy(&beginning).trim().to_owned());
+    });
+    receiver
+}
+
+struct Running {
+    program: &'static str,
+    child: Child,
+    timeout: Duration,
+    stdout: Receiver<io::Result<Vec<u8>>>,
+    stderr: Receiver<String>,
+    chunk: Cursor<Vec<u8>>,
+}
+
+impl Running {
+    fn finish(&mut self) -> io::Result<()> {
+        let began = Instant::now();
+        let status = loop {
+            match self.child.try_wait()? {
+                Some(status) => break status,
+                None if began.elapsed() > self.timeout => return Err(self.give_up()),
+                None => thread::sleep(Duration::from_millis(2)),
+            }
+        };
+        if !status.success() {
+            return Err(self.error(format!("failed ({status})")));
+        }
+        if let Some(said) = self.said() {
+            warn(format_args!("{} said: {said}", self.program));
+        }
+        Ok(())
+    }
+
+    fn give_up(&mut self) -> io::Error {
+        self.stop();
+        let seconds = self.timeout.as_secs();
+        self.error(format!(
+            "gave no answer for {seconds} s and was stopped ({TIMEOUT_VARIABLE} sets the limit)"
+        ))
+    }
+
+    fn error(&self, what: String) -> io::Error {
+        let said = self.said().map(|said| format!(": {said}")).unwrap_or_default();
+        io::Error::other(format!("{} {what}{said}", self.program))
+    }
+
+    fn said(&self) -> Option<String> {
+        self.stderr.recv_timeout(Duration::from_secs(2)).ok().filter(|said| !said.is_empty())
+    }
+
+    fn stop(&mut self) {
+        // Both fail only if the command is gone already.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+impl Read for Running {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.chunk.position() == self.chunk.get_ref().len() as u64 {
+            match self.stdout.recv_timeout(self.timeout) {
+                Ok(chunk) => self.chunk = Cursor::new(chunk?),
+                Err(RecvTimeoutError::Timeout) => return Err(self.give_up()),
+                Err(RecvTimeoutError::Disconnected) => self.finish()?,
+            }
+        }
+        self.chunk.read(buffer)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
