@@ -1,8 +1,10 @@
 //! What the SPANK plugin measured for one step on one node.
 
+use std::ops::Range;
+
 use minicbor::{Decode, Encode};
 
-use crate::{StepId, Text, Timestamp, Usage};
+use crate::{Bytes, Millis, Series, StepId, Text, Timeline, Timestamp, Usage};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
 pub struct NodeRecord {
@@ -36,9 +38,41 @@ pub struct NodeRecord {
     /// How many nodes the step ran on, and so how many records like this one are due.
     #[n(11)]
     pub step_nodes: Option<u32>,
+    /// Left out for a step of a second or less.
+    #[n(12)]
+    pub timeline: Option<Timeline>,
+    /// The GPUs that the step held. Steps may hold the same one, so `usage` has no GPU figures.
+    #[n(13)]
+    pub gpus: Option<Vec<GpuRecord>>,
+}
+
+/// One GPU while a step held it. The figures are the whole device's, and absent if it could not be watched.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct GpuRecord {
+    /// Slurm's number for it on this node.
+    #[n(0)]
+    pub index: u32,
+    /// How much of the step's life the readings of `busy` cover.
+    #[n(1)]
+    pub watched: Option<Millis>,
+    /// The part of `watched` in which a kernel ran.
+    #[n(2)]
+    pub busy: Option<Millis>,
+    #[n(3)]
+    pub peak_memory: Option<Bytes>,
+    #[n(4)]
+    pub energy_joules: Option<u64>,
+    /// Busy milliseconds a second.
+    #[n(5)]
+    pub timeline: Option<Series>,
 }
 
 impl NodeRecord {
+    /// In milliseconds, and never empty.
+    pub fn life(&self) -> Range<i64> {
+        self.start_ms..self.end_ms.max(self.start_ms.saturating_add(1))
+    }
+
     pub fn start(&self) -> Timestamp {
         Timestamp(self.start_ms.div_euclid(1000))
     }

@@ -1,0 +1,16 @@
+//! `spank_sledger.so`: measures each step on each node, and hands on one record when the step ends.
+//!
+//! [`probe`] reads the kernel's counters, [`tally`] turns readings into figures, and [`step`] says when.
+
+mod arguments;
+mod complaints;
+mod deliver;
+mod hooks;
+mod memory;
+mod os;
+mod pace;
+mod probe;
+mod slurm;
+mod step;
+mod tally;
+mod track;

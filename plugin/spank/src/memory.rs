@@ -1,0 +1,115 @@
+//! The step's peak memory without page cache, from samples and from the kernel's own peaks.
+//!
+//! Samples miss spikes, and the kernel's peaks include cache. So a peak counts only for what is left
+//! of it once all that could have been cache is taken off.
+
+use std::ops::Range;
+
+use sledger_record::{Bytes, Method, Series, Usage};
+
+use crate::{
+    probe::{CgroupMemory, Reading},
+    track::{Kind, Track},
+};
+
+#[derive(Debug)]
+pub struct Memory {
+    /// A process's peak resident size up to this says nothing: it may date from before `exec`.
+    inherited: u64,
+    peak: u64,
+    /// The latest sample, and the cgroup at that time.
+    level: Option<u64>,
+    cgroup: Option<CgroupMemory>,
+    /// Of any one process.
+    largest_resident: u64,
+    largest_mapped_files: u64,
+    track: Track,
+}
+
+impl Memory {
+    pub fn new() -> Self {
+        let track = Track::new(Kind::Level);
+        Self {
+            inherited: 0,
+            peak: 0,
+            level: None,
+            cgroup: None,
+            largest_resident: 0,
+            largest_mapped_files: 0,
+            track,
+        }
+    }
+
+    pub fn tasks_inherit(&mut self, bytes: u64) {
+        self.inherited = bytes;
+    }
+
+    /// `span` is the time since the previous reading, in which at most `cached` bytes entered the
+    /// cache. `level` is what is in use now; `None` keeps the previous one on the timeline.
+    pub fn add(&mut self, span: Range<u64>, reading: &Reading, level: Option<u64>, cached: Option<u64>) {
+        let (before, now) = (self.level.or(level).unwrap_or(0), level.or(self.level).unwrap_or(0));
+        self.raise(span.clone(), before.min(now));
+        self.raise(span.end..span.end, now);
+        self.level = level.or(self.level);
+
+        if let Some(cgroup) = reading.cgroup.memory {
+            let spike = self.cgroup_spike(cgroup, cached).unwrap_or(0);
+            // A peak that merely repeats a sample would stretch it over the whole span.
+            if spike > before.max(now) + before.max(now) / 20 {
+                self.raise(span.clone(), spike);
+            } else {
+                let moment = if before > now { span.start } else { span.end };
+                self.raise(moment..moment, spike);
+            }
+            self.cgroup = Some(cgroup);
+        }
+        let spike = self.process_spike(reading);
+        if spike > self.peak + self.peak / 20 {
+            self.raise(span, spike);
+        }
+    }
+
+    fn raise(&mut self, span: Range<u64>, bytes: u64) {
+        self.peak = self.peak.max(bytes);
+        self.track.add(span, bytes);
+    }
+
+    /// A file that was written and deleted between two samples shows in neither, but in `cached`.
+    fn cgroup_spike(&self, now: CgroupMemory, cached: Option<u64>) -> Option<u64> {
+        let before = self.cgroup.unwrap_or_default();
+        let peak = now.recent_peak.max(now.peak.filter(|_| now.peak > before.peak))?;
+        Some(peak.saturating_sub(now.cache.max(before.cache.saturating_add(cached?))))
+    }
+
+    /// This catches what the group's peak cannot: a spike that only pushed out cache.
+    fn process_spike(&mut self, reading: &Reading) -> u64 {
+        for process in reading.processes.values() {
+            self.largest_resident = self.largest_resident.max(process.peak_resident);
+            self.largest_mapped_files = self.largest_mapped_files.max(process.mapped_files);
+        }
+        self.largest_resident = self.largest_resident.max(reading.reaped.map_or(0, |reaped| reaped.largest));
+        if self.largest_resident <= self.inherited {
+            return 0;
+        }
+        let limits = self.cgroup.iter().flat_map(|cgroup| [cgroup.peak, cgroup.faulted]).flatten();
+        limits.fold(self.largest_resident.saturating_sub(self.largest_mapped_files), u64::min)
+    }
+
+    pub fn fill(&self, usage: &mut Usage, cgroup_method: Option<Method>) {
+        let (peak, method) = match (self.cgroup, self.level) {
+            (Some(CgroupMemory { peak: None, .. }), _) if cgroup_method == Some(Method::CgroupV2) => {
+                (self.peak, Some(Method::CgroupSamples))
+            }
+            (Some(_), _) => (self.peak, cgroup_method),
+            (None, Some(_)) => (self.peak, Some(Method::ProcessSamples)),
+            (None, None) => (self.largest_resident, Some(Method::Rusage)),
+        };
+        usage.peak_memory = (peak > 0).then_some(Bytes(peak));
+        usage.memory_method = usage.peak_memory.and(method);
+        usage.peak_memory_with_cache = self.cgroup.and_then(|cgroup| Some(Bytes(cgroup.peak?.max(peak))));
+    }
+
+    pub fn series(&self, length_ms: u64) -> Option<Series> {
+        self.level.and(self.track.series(length_ms))
+    }
+}

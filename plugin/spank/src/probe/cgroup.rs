@@ -1,0 +1,208 @@
+//! The cgroup that Slurm made for the step, in either version of the interface.
+
+use std::{
+    fs::{self, File},
+    os::unix::fs::FileExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use sledger_record::{Method, StepId};
+
+use super::{Cpu, Pid, file};
+use crate::os;
+
+const MOUNT: &str = "/sys/fs/cgroup";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cgroup {
+    /// The step's `user` group. The levels above it include slurmstepd.
+    V2(PathBuf),
+    V1 {
+        memory: Option<PathBuf>,
+        cpuacct: Option<PathBuf>,
+        freezer: Option<PathBuf>,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CgroupReading {
+    pub cpu: Option<Cpu>,
+    pub memory: Option<CgroupMemory>,
+    pub oom_kills: Option<u64>,
+    /// On CPU, memory and I/O.
+    pub stalls: [Option<Duration>; 3],
+}
+
+/// In bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CgroupMemory {
+    /// What the kernel cannot take back without swapping.
+    pub needed: u64,
+    /// The rest of what is charged to the group: file pages, and the kernel's own caches.
+    pub cache: u64,
+    /// The kernel's peak of both together.
+    pub peak: Option<u64>,
+    /// The same since the previous sample.
+    pub recent_peak: Option<u64>,
+    /// The most anonymous memory that the group's page faults so far can have made.
+    pub faulted: Option<u64>,
+}
+
+impl Cgroup {
+    pub fn of_task(task: Pid, stepd: Pid, job: u32, step: StepId) -> Option<Self> {
+        let groups = |pid: Pid| file::read(format!("/proc/{pid}/cgroup"));
+        let of_task = groups(task)?;
+        let found = Self::locate(Path::new(MOUNT), &of_task, job, step)?;
+        // A Slurm that makes no cgroups may itself be running in a step of another Slurm.
+        (matches!(found, Self::V1 { .. }) || groups(stepd)? != of_task).then_some(found)
+    }
+
+    fn locate(mount: &Path, groups: &str, job: u32, step: StepId) -> Option<Self> {
+        let folder = |controller: &str, ending: &str| {
+            groups.lines().find_map(|line| {
+                let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+                let group =
+                    Path::new(path.strip_prefix('/')?).ancestors().find(|group| group.ends_with(ending))?;
+                controllers
+                    .split(',')
+                    .any(|name| name == controller)
+                    .then(|| mount.join(controller).join(group))
+            })
+        };
+        let v1 = |controller| folder(controller, &format!("job_{job}/step_{step}"));
+        match (folder("", &format!("step_{step}/user")), v1("memory"), v1("cpuacct"), v1("freezer")) {
+            (Some(user), ..) => Some(Self::V2(user)),
+            (None, None, None, None) => None,
+            (None, memory, cpuacct, freezer) => Some(Self::V1 { memory, cpuacct, freezer }),
+        }
+    }
+
+    pub fn method(&self) -> Method {
+        match self {
+            Self::V2(_) => Method::CgroupV2,
+            Self::V1 { .. } => Method::CgroupV1,
+        }
+    }
+
+    pub fn members(&self) -> Vec<Pid> {
+        let top = match self {
+            Self::V2(user) => Some(user),
+            Self::V1 { memory, cpuacct, freezer } => {
+                freezer.as_ref().or(memory.as_ref()).or(cpuacct.as_ref())
+            }
+        };
+        let groups = top.into_iter().flat_map(|top| with_subgroups(top));
+        groups.flat_map(|group| file::pids(group.join("cgroup.procs"))).collect()
+    }
+
+    pub fn read(&self) -> CgroupReading {
+        match self {
+            Self::V2(user) => CgroupReading {
+                cpu: v2_cpu(user),
+                memory: v2_memory(user),
+                oom_kills: oom_kills(&user.join("memory.events")),
+                stalls: ["cpu", "memory", "io"].map(|resource| v2_stall(user, resource)),
+            },
+            Self::V1 { memory, cpuacct, .. } => CgroupReading {
+                cpu: cpuacct.as_deref().and_then(v1_cpu),
+                memory: memory.as_deref().and_then(v1_memory),
+                oom_kills: memory.as_deref().and_then(v1_oom_kills),
+                stalls: [None; 3],
+            },
+        }
+    }
+}
+
+fn with_subgroups(top: &Path) -> Vec<PathBuf> {
+    let mut groups = vec![top.to_owned()];
+    let mut next = 0;
+    while let Some(group) = groups.get(next) {
+        let entries = fs::read_dir(group).into_iter().flatten().flatten();
+        let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        groups.extend(folders.map(|entry| entry.path()));
+        next += 1;
+    }
+    groups
+}
+
+fn oom_kills(path: &Path) -> Option<u64> {
+    file::field(&file::read(path)?, "oom_kill")
+}
+
+fn v2_cpu(group: &Path) -> Option<Cpu> {
+    let stat = file::read(group.join("cpu.stat"))?;
+    let time = |name| file::field(&stat, name).map(Duration::from_micros);
+    Some(Cpu { total: time("usage_usec")?, system: time("system_usec")? })
+}
+
+fn v2_memory(group: &Path) -> Option<CgroupMemory> {
+    // Before the cache, so that a cache that grows meanwhile is not taken for a spike.
+    let peak = file::number(group.join("memory.peak"));
+    let stat = file::read(group.join("memory.stat"))?;
+    let field = |name| file::field(&stat, name);
+    let kernel =
+        ["kernel_stack", "pagetables", "slab_unreclaimable"].into_iter().filter_map(field).sum::<u64>();
+    let page = os::page_size();
+    // A huge page is as large as one page of eight-byte entries can map.
+    let huge_pages = field("thp_fault_alloc").unwrap_or(0).saturating_mul(page / 8);
+    Some(CgroupMemory {
+        needed: field("anon")? + field("shmem")? + kernel,
+        cache: field("file")?.saturating_sub(field("shmem")?) + field("slab_reclaimable").unwrap_or(0),
+        peak,
+        recent_peak: None,
+        faulted: field("pgfault").map(|faults| faults.saturating_add(huge_pages).saturating_mul(page)),
+    })
+}
+
+/// The first line, `some`, is the time in which at least one process waited.
+fn v2_stall(group: &Path, resource: &str) -> Option<Duration> {
+    let pressure = file::read(group.join(format!("{resource}.pressure")))?;
+    pressure.lines().next()?.rsplit_once("total=")?.1.parse().ok().map(Duration::from_micros)
+}
+
+fn v1_cpu(group: &Path) -> Option<Cpu> {
+    let total = Duration::from_nanos(file::number(group.join("cpuacct.usage"))?);
+    let ticks = file::read(group.join("cpuacct.stat"))?;
+    let (user, system) = (file::field(&ticks, "user")?, file::field(&ticks, "system")?);
+    Some(Cpu { total, system: total.mul_f64(system as f64 / (user + system).max(1) as f64) })
+}
+
+fn v1_memory(group: &Path) -> Option<CgroupMemory> {
+    let peak = file::number(group.join("memory.max_usage_in_bytes"));
+    let stat = file::read(group.join("memory.stat"))?;
+    let field = |name| file::field(&stat, name);
+    let shared = field("total_shmem").unwrap_or(0);
+    let kernel = file::number(group.join("memory.kmem.max_usage_in_bytes")).unwrap_or(0);
+    Some(CgroupMemory {
+        needed: field("total_rss")? + shared,
+        cache: field("total_cache")?.saturating_sub(shared) + kernel,
+        peak,
+        ..CgroupMemory::default()
+    })
+}
+
+/// Version 1 counts a kill only in the victim's own group.
+fn v1_oom_kills(top: &Path) -> Option<u64> {
+    let counts =
+        with_subgroups(top).into_iter().filter_map(|group| oom_kills(&group.join("memory.oom_control")));
+    counts.reduce(u64::saturating_add)
+}
+
+/// From Linux 6.12, a write to `memory.peak` restarts the peak for that open file, and for nobody else.
+pub struct PeakWatch(File);
+
+impl PeakWatch {
+    pub fn open(cgroup: &Cgroup) -> Option<Self> {
+        let Cgroup::V2(user) = cgroup else { return None };
+        File::options().read(true).write(true).open(user.join("memory.peak")).ok().map(Self)
+    }
+
+    /// The peak since the last call.
+    pub fn take(&self) -> Option<u64> {
+        let mut text = [0; 32];
+        let length = self.0.read_at(&mut text, 0).ok()?;
+        self.0.write_at(b"reset", 0).ok()?;
+        str::from_utf8(&text[..length]).ok()?.trim().parse().ok()
+    }
+}

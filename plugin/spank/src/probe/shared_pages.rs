@@ -1,0 +1,49 @@
+//! Adds up the memory of processes where no cgroup does, without counting a shared page twice.
+//!
+//! The kernel splits shared pages fairly in `smaps_rollup`, but walks every page to do so. So only
+//! the processes that may share much are asked.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Pid, Process, file};
+
+/// Sharing less than this is not worth the walk.
+const NOTABLE: u64 = 1 << 20;
+
+/// `None` if a process left meanwhile, since its share then passed to others that were read later.
+pub fn count_shared_pages_once(processes: &BTreeMap<Pid, Process>) -> Option<u64> {
+    let mut sharers = BTreeSet::new();
+    let mut counted = BTreeMap::new();
+    for (pid, process) in processes {
+        let forked_from = processes.get(&process.parent).filter(|_| process.is_fork);
+        // During `vfork` the child has no memory but its parent's.
+        if forked_from
+            .is_some_and(|parent| parent.is_blocked && parent.address_space == process.address_space)
+        {
+            continue;
+        }
+        if process.is_fork && process.memory > NOTABLE {
+            sharers.extend([*pid, process.parent]);
+        } else if process.shared_memory > NOTABLE.max(process.memory / 50) && processes.len() > 1 {
+            sharers.insert(*pid);
+        }
+        counted.insert(*pid, process.memory);
+    }
+    sharers.retain(|pid| counted.contains_key(pid));
+    for pid in &sharers {
+        counted.insert(*pid, fair_share(*pid, &processes[pid])?);
+    }
+    let is_unchanged = |pid: &Pid| {
+        Process::read_stat(*pid)
+            .is_some_and(|now| now.address_space > 0 && now.is_fork == processes[pid].is_fork)
+    };
+    sharers.iter().all(is_unchanged).then(|| counted.values().sum())
+}
+
+fn fair_share(pid: Pid, process: &Process) -> Option<u64> {
+    let rollup = file::read(format!("/proc/{pid}/smaps_rollup"))?;
+    let size = |name| file::kib_field(&rollup, name);
+    // Before Linux 5.3 there is only the total, mapped files included.
+    let share = size("Pss_Anon:").zip(size("Pss_Shmem:")).map(|(anonymous, shared)| anonymous + shared);
+    Some(share.or(size("Pss:"))?.min(process.memory))
+}

@@ -1,0 +1,106 @@
+//! What slurmstepd tells a plugin about its step.
+
+#![allow(unsafe_code, reason = "calls the SPANK interface")]
+
+use std::{
+    env,
+    ffi::{CStr, c_char, c_int},
+};
+
+use sledger_record::{NodeRecord, StepId, Text};
+
+pub use self::bindings::BUILT_FOR_SLURM;
+use self::bindings::*;
+use crate::probe::Pid;
+
+#[allow(dead_code, non_camel_case_types, non_upper_case_globals, clippy::undocumented_unsafe_blocks)]
+mod bindings {
+    include!(concat!(env!("OUT_DIR"), "/bindings.rs"));
+}
+
+/// The program that has loaded us.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Context {
+    Slurmstepd,
+    Slurmd,
+    /// srun, sbatch, salloc, or a prolog.
+    Other,
+}
+
+pub fn context() -> Context {
+    // SAFETY: it takes no arguments, and may be called from any hook.
+    match unsafe { spank_context() } {
+        bindings::spank_context_S_CTX_REMOTE => Context::Slurmstepd,
+        bindings::spank_context_S_CTX_SLURMD => Context::Slurmd,
+        _ => Context::Other,
+    }
+}
+
+/// # Safety
+/// `words` points to `count` C strings.
+pub unsafe fn words(count: c_int, words: *const *const c_char) -> Vec<String> {
+    // SAFETY: the caller promises it for every index below `count`.
+    let word = |index| unsafe { CStr::from_ptr(*words.add(index)) }.to_string_lossy().into_owned();
+    (0..usize::try_from(count).unwrap_or(0)).map(word).collect()
+}
+
+/// The handle that Slurm passes to a hook, valid until the hook returns.
+#[repr(transparent)]
+pub struct Spank(spank_t);
+
+impl Spank {
+    /// A record that says which step this is, and nothing more yet.
+    pub fn identity(&self) -> Result<NodeRecord, String> {
+        let required = |item, name| self.number(item).ok_or(format!("Slurm did not tell its {name}"));
+        let step = StepId::from_slurm(required(spank_item_S_JOB_STEPID, "step id")?);
+        let restarts = self.variable(c"SLURM_RESTART_COUNT").and_then(|count| count.parse().ok());
+        Ok(NodeRecord {
+            cluster: cluster_name(),
+            job: required(spank_item_S_JOB_ID, "job id")?,
+            // Only a batch script is sure to get the variable after a requeue.
+            restarts: restarts.or((step == StepId::BATCH).then_some(0)),
+            uid: required(spank_item_S_JOB_UID, "user id")?,
+            step,
+            // From slurmstepd's own environment, not the job's.
+            node: env::var("SLURMD_NODENAME").map_err(|_| "Slurm did not tell the node's name")?.into(),
+            tasks: self.number(spank_item_S_JOB_LOCAL_TASK_COUNT),
+            step_nodes: match step {
+                StepId::BATCH | StepId::INTERACTIVE => Some(1),
+                _ => self.number(spank_item_S_JOB_NNODES),
+            },
+            ..NodeRecord::default()
+        })
+    }
+
+    /// `None` in the extern step, which has no tasks.
+    pub fn task_pid(&self) -> Option<Pid> {
+        self.number(spank_item_S_TASK_PID)
+    }
+
+    /// A variable of the job's environment.
+    pub fn variable(&self, name: &CStr) -> Option<String> {
+        let mut value = [0_u8; 1024];
+        // SAFETY: the handle is valid, `name` is a C string, and the buffer is as long as we say.
+        let status =
+            unsafe { spank_getenv(self.0, name.as_ptr(), value.as_mut_ptr().cast(), value.len() as c_int) };
+        let value = CStr::from_bytes_until_nul(&value).ok().filter(|_| status == 0)?;
+        Some(value.to_string_lossy().into_owned())
+    }
+
+    fn number(&self, item: spank_item_t) -> Option<u32> {
+        let mut value = 0_u32;
+        // SAFETY: the handle is valid, and each item that this module asks for is one 32-bit integer.
+        (unsafe { spank_get_item(self.0, item, &raw mut value) } == 0).then_some(value)
+    }
+}
+
+/// From slurm.conf. The job's `SLURM_CLUSTER_NAME` is its user's to set.
+fn cluster_name() -> Option<Text> {
+    // SAFETY: Slurm's `slurm_conf` is a `slurm_conf_t`, filled before any plugin is loaded, and Slurm
+    // refuses a plugin from another major release. Its name is null or a C string.
+    unsafe {
+        let conf = libc::dlsym(libc::RTLD_DEFAULT, c"slurm_conf".as_ptr()).cast::<slurm_conf_t>();
+        let name = (!conf.is_null()).then(|| (*conf).cluster_name).filter(|name| !name.is_null())?;
+        Text::non_empty(&CStr::from_ptr(name).to_string_lossy())
+    }
+}

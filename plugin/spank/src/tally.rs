@@ -1,0 +1,188 @@
+//! Turns a step's readings into its figures. No I/O happens here.
+//!
+//! A process's counters pass to its parent when it is reaped, and so in the end to slurmstepd. Those
+//! of an orphan are lost, so its last reading stands in for them.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use sledger_record::{Bytes, Method, Millis, Timeline, Usage};
+
+use crate::{
+    memory::Memory,
+    os::ChildrenUsage,
+    probe::{Cgroup, Cpu, Io, Pid, Process, Reading, StepdIo, Target},
+    track::{Kind, Track},
+};
+
+#[derive(Debug)]
+pub struct Tally {
+    pub target: Target,
+    pub memory: Memory,
+    /// When the latest reading was taken, in milliseconds since the step's start.
+    latest_ms: u64,
+    processes: BTreeMap<Pid, Process>,
+    orphans: (Cpu, Io),
+    reaped: Cpu,
+    reaped_before_start: Cpu,
+    reaped_io: ReapedIo,
+    cpu: Option<(Cpu, Method)>,
+    io: Option<Io>,
+    oom_kills: Option<u64>,
+    stalls: [Option<Duration>; 3],
+    cpu_track: Track,
+    read_track: Track,
+    write_track: Track,
+}
+
+impl Tally {
+    /// `start` is a reading from before any task was forked.
+    pub fn new(stepd: Pid, start: &Reading) -> Self {
+        let reaped = start.reaped.map(cpu_of).unwrap_or_default();
+        Self {
+            target: Target { stepd, ..Target::default() },
+            memory: Memory::new(),
+            latest_ms: 0,
+            processes: BTreeMap::new(),
+            orphans: Default::default(),
+            reaped,
+            reaped_before_start: reaped,
+            reaped_io: ReapedIo::new(start.stepd_io.as_ref()),
+            cpu: None,
+            io: None,
+            oom_kills: None,
+            stalls: [None; 3],
+            cpu_track: Track::new(Kind::Amount),
+            read_track: Track::new(Kind::Amount),
+            write_track: Track::new(Kind::Amount),
+        }
+    }
+
+    /// `memory` is what the step holds now, if this reading is a sample of that.
+    pub fn add(&mut self, at_ms: u64, reading: Reading, memory: Option<u64>) {
+        let span = self.latest_ms..at_ms.max(self.latest_ms);
+        self.latest_ms = span.end;
+        self.keep_ended_orphans(&reading.processes);
+
+        let before = self.cpu.map_or(Duration::ZERO, |(cpu, _)| cpu.total);
+        self.add_cpu(&reading);
+        let used = self.cpu.map_or(Duration::ZERO, |(cpu, _)| cpu.total).saturating_sub(before);
+        self.cpu_track.add(span.clone(), used.as_micros() as u64);
+
+        let moved = self.add_io(&reading);
+        self.read_track.add(span.clone(), moved.unwrap_or_default().read_bytes);
+        self.write_track.add(span.clone(), moved.unwrap_or_default().write_bytes);
+        self.memory.add(span, &reading, memory, moved.map(|io| io.cached_bytes));
+
+        self.oom_kills = self.oom_kills.max(reading.cgroup.oom_kills);
+        self.stalls = [0, 1, 2].map(|index| self.stalls[index].max(reading.cgroup.stalls[index]));
+        self.target.known =
+            reading.processes.iter().map(|(pid, process)| (*pid, Some(process.started))).collect();
+        self.processes = reading.processes;
+    }
+
+    fn keep_ended_orphans(&mut self, now: &BTreeMap<Pid, Process>) {
+        let has_ended =
+            |pid: &Pid, process: &Process| now.get(pid).is_none_or(|now| now.started != process.started);
+        for (pid, process) in self.processes.iter().filter(|(pid, process)| has_ended(pid, process)) {
+            // Whatever ended together with it has reached its counters or is lost, so either way it is due.
+            let mut eldest = (pid, process);
+            for _ in 0..self.processes.len() {
+                match self.processes.get_key_value(&eldest.1.parent) {
+                    Some((pid, parent)) if has_ended(pid, parent) => eldest = (pid, parent),
+                    _ => break,
+                }
+            }
+            if eldest.1.parent != self.target.stepd && !self.processes.contains_key(&eldest.1.parent) {
+                self.orphans = (self.orphans.0 + process.cpu, self.orphans.1 + process.io);
+            }
+        }
+    }
+
+    /// No source counts too much, so the highest figure so far is the best.
+    fn add_cpu(&mut self, reading: &Reading) {
+        self.reaped = reading.reaped.map_or(self.reaped, cpu_of);
+        let reaped = Cpu {
+            total: self.reaped.total.saturating_sub(self.reaped_before_start.total),
+            system: self.reaped.system.saturating_sub(self.reaped_before_start.system),
+        };
+        let counted = match (reading.cgroup.cpu, self.target.cgroup.as_ref().map(Cgroup::method)) {
+            (Some(cpu), Some(method)) => (cpu, method),
+            (None, method @ Some(_)) if self.cpu.map(|(_, method)| method) == method => return,
+            _ => {
+                let seen = reading.processes.values().fold(self.orphans.0, |sum, process| sum + process.cpu);
+                (reaped + seen, if seen.total.is_zero() { Method::Rusage } else { Method::ProcessSamples })
+            }
+        };
+        if self.cpu.is_none_or(|(cpu, _)| counted.0.total >= cpu.total) {
+            self.cpu = Some(counted);
+        }
+    }
+
+    /// Gives what was added.
+    fn add_io(&mut self, reading: &Reading) -> Option<Io> {
+        let reaped = self.reaped_io.update(reading.stepd_io.as_ref()?)?;
+        let counted =
+            reading.processes.values().fold(reaped + self.orphans.1, |sum, process| sum + process.io);
+        let before = self.io.unwrap_or_default();
+        self.io = Some(counted.zip(before, u64::max));
+        Some(counted.zip(before, u64::saturating_sub))
+    }
+
+    pub fn usage(&self) -> Usage {
+        let millis = |time: Duration| Millis((time.as_micros() as u64 + 500) / 1000);
+        let [cpu_stall, memory_stall, io_stall] = self.stalls.map(|stall| stall.map(millis));
+        let mut usage = Usage {
+            cpu: self.cpu.map(|(cpu, _)| millis(cpu.total)),
+            system_cpu: self.cpu.map(|(cpu, _)| millis(cpu.system)),
+            cpu_method: self.cpu.map(|(_, method)| method),
+            read_bytes: self.io.map(|io| Bytes(io.read_bytes)),
+            write_bytes: self.io.map(|io| Bytes(io.write_bytes)),
+            read_ops: self.io.map(|io| io.read_ops),
+            write_ops: self.io.map(|io| io.write_ops),
+            io_method: self.io.and(Some(Method::ProcIo)),
+            oom_kills: self.oom_kills,
+            cpu_stall,
+            memory_stall,
+            io_stall,
+            ..Usage::default()
+        };
+        self.memory.fill(&mut usage, self.target.cgroup.as_ref().map(Cgroup::method));
+        usage
+    }
+
+    pub fn timeline(&self, length_ms: u64) -> Option<Timeline> {
+        Some(Timeline {
+            cpu: Some(self.cpu_track.series(length_ms)?),
+            memory: self.memory.series(length_ms),
+            read: self.io.and(self.read_track.series(length_ms)),
+            write: self.io.and(self.write_track.series(length_ms)),
+        })
+    }
+}
+
+fn cpu_of(usage: ChildrenUsage) -> Cpu {
+    Cpu { total: usage.user + usage.system, system: usage.system }
+}
+
+/// The I/O of the tasks that slurmstepd has reaped: its total, less that of its own threads.
+#[derive(Debug, Default)]
+struct ReapedIo {
+    threads: BTreeMap<Pid, Io>,
+    /// What it did before the step, and in threads that have ended since. `None` without I/O accounting.
+    own: Option<Io>,
+}
+
+impl ReapedIo {
+    fn new(start: Option<&StepdIo>) -> Self {
+        let mut reaped = Self { threads: BTreeMap::new(), own: Some(Io::default()) };
+        reaped.own = start.and_then(|start| reaped.update(start));
+        reaped
+    }
+
+    fn update(&mut self, now: &StepdIo) -> Option<Io> {
+        let ended = self.threads.iter().filter(|(thread, _)| !now.threads.contains_key(thread));
+        let own = ended.fold(self.own?, |sum, (_, io)| sum + *io);
+        (self.own, self.threads) = (Some(own), now.threads.clone());
+        Some(now.total.zip(now.threads.values().fold(own, |sum, io| sum + *io), u64::saturating_sub))
+    }
+}
