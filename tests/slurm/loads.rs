@@ -12,7 +12,9 @@ pub const MIB: f64 = 1024.0 * 1024.0;
 /// Compiles a C file from this folder.
 pub fn compile(source: &str, flags: &[&str], output: &Path) {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(source);
-    stdout_of(Command::new("cc").args(["-O1", "-Wall", "-Werror"]).args(flags).arg(source).arg("-o").arg(output));
+    stdout_of(
+        Command::new("cc").args(["-O1", "-Wall", "-Werror"]).args(flags).arg(source).arg("-o").arg(output),
+    );
 }
 
 /// Compiles a C file from this folder into the cluster's `/srv/bin`, which is on its `PATH`.

@@ -7,3 +7,6 @@ mod harness;
 
 mod controller_events;
 mod controller_faults;
+mod loads;
+mod node_faults;
+mod node_measurements;

@@ -5,7 +5,12 @@ use crate::{
     loads::{node_records, settle},
 };
 
-on_each_slurm!(an_unusable_store, a_wrong_argument, a_panic_in_each_hook, what_root_makes_belongs_to_the_store);
+on_each_slurm!(
+    an_unusable_store,
+    a_wrong_argument,
+    a_panic_in_each_hook,
+    what_root_makes_belongs_to_the_store
+);
 
 /// Runs jobs that must succeed with nothing of ours in their output, and gives what the log has gained.
 fn complaints_about_jobs(cluster: &Cluster, count: usize) -> Vec<String> {
@@ -13,7 +18,10 @@ fn complaints_about_jobs(cluster: &Cluster, count: usize) -> Vec<String> {
     cluster.run("rm -f /run/sledger-*.complaints");
     let jobs = format!("for n in $(seq {count}); do srun -w node1 sh -c 'sleep 0.2; echo done' 2>&1; done");
     let output = cluster.run_as("alice", &jobs);
-    assert_eq!(output.lines().filter(|line| !line.starts_with("srun: job")).collect::<Vec<_>>(), vec!["done"; count]);
+    assert_eq!(
+        output.lines().filter(|line| !line.starts_with("srun: job")).collect::<Vec<_>>(),
+        vec!["done"; count]
+    );
     settle(cluster);
     cluster.our_log_lines("slurmd-node1").split_off(before)
 }
@@ -21,7 +29,10 @@ fn complaints_about_jobs(cluster: &Cluster, count: usize) -> Vec<String> {
 /// A slow machine may reach a second minute, and so a second line.
 #[track_caller]
 fn assert_told_once(lines: &[String], words: &str) {
-    assert!(matches!(lines.len(), 1 | 2) && lines.iter().all(|line| line.contains(words)), "{words}: {lines:#?}");
+    assert!(
+        matches!(lines.len(), 1 | 2) && lines.iter().all(|line| line.contains(words)),
+        "{words}: {lines:#?}"
+    );
 }
 
 fn an_unusable_store(slurm: Slurm) {
@@ -45,9 +56,12 @@ fn a_wrong_argument(slurm: Slurm) {
 }
 
 fn a_panic_in_each_hook(slurm: Slurm) {
-    let cluster = Cluster::start(slurm, &["--plugstack", &format!("required spank_sledger.so store={STORE}")]);
+    let cluster =
+        Cluster::start(slurm, &["--plugstack", &format!("required spank_sledger.so store={STORE}")]);
     for hook in ["spank_init", "spank_task_post_fork", "spank_task_exit", "spank_exit", "sledger-sample"] {
-        cluster.run(&format!("rm -rf /run/sledger-panic; mkdir /run/sledger-panic; touch /run/sledger-panic/{hook}"));
+        cluster.run(&format!(
+            "rm -rf /run/sledger-panic; mkdir /run/sledger-panic; touch /run/sledger-panic/{hook}"
+        ));
         assert_told_once(&complaints_about_jobs(&cluster, 3), &format!("panic in {hook}"));
     }
     // Only the steps that lost no more than their sampler have a record.

@@ -11,7 +11,10 @@ on_each_slurm!(known_loads, a_record_says_whose_it_is);
 
 #[test]
 fn known_loads_with_contain_spank() {
-    measure_known_loads(&cluster_with_load(Slurm::Trixie, &["--conf", "SlurmdParameters=config_overrides,contain_spank"]));
+    measure_known_loads(&cluster_with_load(
+        Slurm::Trixie,
+        &["--conf", "SlurmdParameters=config_overrides,contain_spank"],
+    ));
 }
 
 fn known_loads(slurm: Slurm) {
@@ -76,13 +79,17 @@ fn a_record_says_whose_it_is(slurm: Slurm) {
     cluster.wait_until("test -e /home/bob/ran");
     cluster.run(&format!("scontrol requeue {job}"));
     cluster.wait_for_state(&job, "PENDING");
-    cluster.run(&format!("scontrol update job={job} StartTime=now"));
+    // slurmd refuses a launch in the very second in which it revoked the job.
+    cluster.run(&format!("sleep 2; scontrol update job={job} StartTime=now"));
     settle(&cluster);
 
     let mut found: Vec<String> = node_records(&cluster)
         .iter()
         .map(|record| {
-            assert_eq!((record.cluster.as_deref(), record.job.to_string(), record.uid), (Some("lab"), job.clone(), 5002));
+            assert_eq!(
+                (record.cluster.as_deref(), record.job.to_string(), record.uid),
+                (Some("lab"), job.clone(), 5002)
+            );
             let step = if record.step == StepId::BATCH { "batch" } else { "srun" };
             let (tasks, nodes) = (record.tasks.unwrap(), record.step_nodes.unwrap());
             format!("run {} {step} {}: {tasks} of {nodes}", record.restarts.unwrap_or(0), record.node)

@@ -52,21 +52,13 @@ impl Memory {
         self.raise(span.end..span.end, now);
         self.level = level.or(self.level);
 
-        if let Some(cgroup) = reading.cgroup.memory {
-            let spike = self.cgroup_spike(cgroup, cached).unwrap_or(0);
-            // A peak that merely repeats a sample would stretch it over the whole span.
-            if spike > before.max(now) + before.max(now) / 20 {
-                self.raise(span.clone(), spike);
-            } else {
-                let moment = if before > now { span.start } else { span.end };
-                self.raise(moment..moment, spike);
-            }
-            self.cgroup = Some(cgroup);
-        }
-        let spike = self.process_spike(reading);
-        if spike > self.peak + self.peak / 20 {
-            self.raise(span, spike);
-        }
+        let of_group = reading.cgroup.memory.and_then(|cgroup| self.cgroup_spike(cgroup, cached));
+        self.cgroup = reading.cgroup.memory.or(self.cgroup);
+        let of_process = Some(self.process_spike(reading)).filter(|spike| *spike > self.peak);
+        let spike = of_group.max(of_process).unwrap_or(0);
+        // A peak that merely repeats a sample belongs to that moment, not to the whole span.
+        let (sampled, moment) = if before > now { (before, span.start) } else { (now, span.end) };
+        self.raise(if spike > sampled + sampled / 20 { span } else { moment..moment }, spike);
     }
 
     fn raise(&mut self, span: Range<u64>, bytes: u64) {

@@ -53,12 +53,15 @@ impl Spank {
     pub fn identity(&self) -> Result<NodeRecord, String> {
         let required = |item, name| self.number(item).ok_or(format!("Slurm did not tell its {name}"));
         let step = StepId::from_slurm(required(spank_item_S_JOB_STEPID, "step id")?);
-        let restarts = self.variable(c"SLURM_RESTART_COUNT").and_then(|count| count.parse().ok());
+        // Slurm tells only the batch step. The others inherit the count from its script, if at all.
+        let restarts = match step {
+            StepId::BATCH => self.number(spank_item_S_SLURM_RESTART_COUNT),
+            _ => self.variable(c"SLURM_RESTART_COUNT").and_then(|count| count.parse().ok()),
+        };
         Ok(NodeRecord {
             cluster: cluster_name(),
             job: required(spank_item_S_JOB_ID, "job id")?,
-            // Only a batch script is sure to get the variable after a requeue.
-            restarts: restarts.or((step == StepId::BATCH).then_some(0)),
+            restarts,
             uid: required(spank_item_S_JOB_UID, "user id")?,
             step,
             // From slurmstepd's own environment, not the job's.
