@@ -9,6 +9,7 @@ use std::{
 };
 
 use sledger_plugin_common::{catch, log};
+use sledger_record::NodeRecord;
 
 use crate::{
     arguments::Arguments,
@@ -67,8 +68,13 @@ extern "C" fn slurm_spank_task_exit() -> c_int {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn slurm_spank_exit() -> c_int {
-    step_hook("spank_exit", |step| step.finish().map_or(Ok(()), |record| deliver(step.arguments(), record)))
+extern "C" fn slurm_spank_exit(spank: Spank) -> c_int {
+    step_hook("spank_exit", |step| match step.finish() {
+        Some(record) => {
+            deliver(step.arguments(), NodeRecord { restarts: spank.restarts(record.step), ..record })
+        }
+        None => Ok(()),
+    })
 }
 
 fn step_hook(name: &'static str, body: impl FnOnce(&Step) -> Result<(), String>) -> c_int {

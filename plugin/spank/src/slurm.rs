@@ -53,15 +53,9 @@ impl Spank {
     pub fn identity(&self) -> Result<NodeRecord, String> {
         let required = |item, name| self.number(item).ok_or(format!("Slurm did not tell its {name}"));
         let step = StepId::from_slurm(required(spank_item_S_JOB_STEPID, "step id")?);
-        // Slurm tells only the batch step. The others inherit the count from its script, if at all.
-        let restarts = match step {
-            StepId::BATCH => self.number(spank_item_S_SLURM_RESTART_COUNT),
-            _ => self.variable(c"SLURM_RESTART_COUNT").and_then(|count| count.parse().ok()),
-        };
         Ok(NodeRecord {
             cluster: cluster_name(),
             job: required(spank_item_S_JOB_ID, "job id")?,
-            restarts,
             uid: required(spank_item_S_JOB_UID, "user id")?,
             step,
             // From slurmstepd's own environment, not the job's.
@@ -73,6 +67,13 @@ impl Spank {
             },
             ..NodeRecord::default()
         })
+    }
+
+    /// A batch step's environment has the count only once its script has ended, and only after a
+    /// requeue. Other steps inherit it from that script, if at all. `S_SLURM_RESTART_COUNT` is always 0.
+    pub fn restarts(&self, step: StepId) -> Option<u32> {
+        let count = self.variable(c"SLURM_RESTART_COUNT").and_then(|count| count.parse().ok());
+        count.or((step == StepId::BATCH).then_some(0))
     }
 
     /// `None` in the extern step, which has no tasks.
