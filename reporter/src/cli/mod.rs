@@ -7,7 +7,9 @@ mod jobs;
 mod output;
 mod selection;
 mod source;
+mod stats;
 mod usage;
+mod workflow;
 
 use std::process::ExitCode;
 
@@ -35,6 +37,9 @@ enum Command {
     Jobs(jobs::Args),
     Job(job::Args),
     Usage(usage::Args),
+    Stats(stats::Args),
+    Snakemake(workflow::SnakemakeArgs),
+    Nextflow(workflow::NextflowArgs),
 }
 
 impl Command {
@@ -44,6 +49,9 @@ impl Command {
             Self::Jobs(args) => args.run(),
             Self::Job(args) => args.run(),
             Self::Usage(args) => args.run(),
+            Self::Stats(args) => args.run(),
+            Self::Snakemake(args) => args.run(),
+            Self::Nextflow(args) => args.run(),
         }
     }
 }

@@ -21,6 +21,14 @@ use crate::{
 /// How long a report waits for a writer before it answers without the newest records.
 const FOLD_PATIENCE: Duration = Duration::from_secs(5);
 
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "no jobs yet: there is no store at {}.\n\
+     Run `sledger import` to copy your history from sacct, or name a source with --store, --server or --data",
+    .0.display()
+)]
+pub struct NoStore(PathBuf);
+
 #[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Where jobs come from")]
 pub struct StoreArgs {
@@ -49,11 +57,7 @@ impl StoreArgs {
     pub fn open(&self) -> Result<Store> {
         let dir = self.dir()?;
         if self.named().is_none() && !dir.exists() {
-            bail!(
-                "no jobs yet: there is no store at {}.\n\
-                 Run `sledger import` to copy your history from sacct, or name a source with --store, --server or --data",
-                dir.display()
-            );
+            bail!(NoStore(dir));
         }
         let store = Store::open(&dir)?;
         fold_inbox(&store);

@@ -7,6 +7,7 @@ mod live;
 mod load;
 mod sacct;
 mod sink;
+pub mod workflow;
 
 use std::path::{Path, PathBuf};
 

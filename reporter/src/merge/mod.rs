@@ -14,7 +14,7 @@ use sledger_record::{
     Association, IoProfile, JobId, JobRecord, NodeRecord, Record, State, StepId, Text, Timestamp, Witness,
 };
 
-pub use self::steps::steps;
+pub use self::steps::{steps, sum};
 use crate::run::{Mark, Run, RunDetail};
 
 /// How far a node's clock may be from the controller's.

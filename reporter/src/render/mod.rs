@@ -1,11 +1,14 @@
 //! Turns a report's rows into text and pictures. One list of columns serves every format.
 
+pub(crate) mod ccbr;
 pub mod file;
 pub mod human;
 pub mod job;
 mod machine;
+pub(crate) mod stats;
 mod table;
 mod value;
+pub(crate) mod workflow;
 
 use std::io::{self, Write};
 

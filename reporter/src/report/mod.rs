@@ -3,5 +3,7 @@
 pub mod fields;
 pub mod job;
 pub mod key;
+pub mod stats;
 pub mod totals;
 pub mod usage;
+pub mod workflow;

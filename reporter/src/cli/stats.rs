@@ -1,0 +1,138 @@
+//! `sledger stats`
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use sledger_record::State;
+
+use super::{
+    output::{self, FormatArgs},
+    selection::{Selection, SelectionArgs},
+};
+use crate::{
+    diagnostics::{note, stdout, warn},
+    render::{self, file::write_whole, human::count},
+    report::{
+        key::Key,
+        stats::{self, Groups, Metric, Sample},
+    },
+};
+
+const TABLE_GROUPS: usize = 12;
+
+/// Leaves room for the rest of a file's name.
+const LONGEST_PREFIX_BYTES: usize = 100;
+
+/// Describe how CPUs, time, memory and I/O are distributed for each job name, and plot their relations
+#[derive(clap::Args)]
+#[command(mut_arg("data", |data| data.short('d')))]
+#[command(after_help = "Only completed jobs count, unless --state names others.
+
+Examples:
+  sledger stats --me -q 'align*'
+  sledger stats -d slurm_output.csv -r -p -o results
+  sledger stats --by user --state TIMEOUT,OOM --format csv")]
+pub struct Args {
+    /// Only jobs of this name, which also begins the files' names; * and ? match any text and any character
+    #[arg(short, long, value_name = "NAME", conflicts_with = "name")]
+    query: Option<String>,
+    /// Leave out the jobs that lack one of the five metrics
+    #[arg(short, long)]
+    clean: bool,
+    /// Write completed_job_statistics.csv, in the layout of pandas' describe
+    #[arg(short = 'r', long, alias = "make_report")]
+    make_report: bool,
+    /// Where the files go
+    #[arg(short, long, alias = "output_folder", value_name = "DIR", default_value = ".")]
+    output_folder: PathBuf,
+    /// What the jobs are grouped by
+    #[arg(long, value_name = "KEY", value_enum, default_value = "name", ignore_case = true)]
+    by: Key,
+    /// Groups in the table: those with the most jobs
+    #[arg(short = 'n', long, value_name = "N", default_value_t = TABLE_GROUPS)]
+    limit: usize,
+    #[command(flatten)]
+    format: FormatArgs,
+    #[command(flatten)]
+    selection: SelectionArgs,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let mut selection = self.selection.open()?;
+        selection.filter.names.extend(self.query.as_deref().map(Into::into));
+        if selection.filter.states.is_empty() {
+            selection.filter.states.push(State::Completed);
+        }
+        let mut groups = Groups::default();
+        self.each_sample(&selection, |run, sample| {
+            groups.add(stats::group_of(run, self.by, &selection.zone), sample)
+        })?;
+
+        if self.make_report {
+            let path = self.path(&selection, "job_statistics.csv");
+            write_whole(&path, |out| render::stats::write_describe(out, self.by, groups))?;
+            note(format_args!("Wrote {}", path.display()));
+            return Ok(());
+        }
+        let style = output::style(self.format.format, &selection.zone);
+        if style.is_table() {
+            return render::stats::write_table(stdout(), &style, self.by, groups, self.limit);
+        }
+        render::stats::write_tidy(stdout(), &style, self.by, groups)
+    }
+
+    /// Fails if there is none, and warns of the figures that are missing.
+    fn each_sample(
+        &self,
+        selection: &Selection,
+        mut visit: impl FnMut(&crate::run::Run, Sample) -> Result<()>,
+    ) -> Result<()> {
+        let (mut kept, mut lacking) = (0, [0; Metric::ALL.len()]);
+        let found = selection.scan(|run| {
+            let sample = stats::sample(run);
+            lacking.iter_mut().zip(sample).for_each(|(jobs, figure)| *jobs += u64::from(figure.is_none()));
+            if self.clean && sample.contains(&None) {
+                return Ok(());
+            }
+            kept += 1;
+            visit(run, sample)
+        })?;
+        if found == 0 {
+            let states: Vec<&str> = selection.filter.states.iter().map(|state| state.name()).collect();
+            let named = self.query.as_ref().map_or(String::new(), |name| format!(" named {name:?}"));
+            bail!("no {} job{named} matches; --state chooses other states", states.join(" or "));
+        }
+        let gaps = Metric::ALL.iter().zip(lacking).filter(|(_, jobs)| *jobs > 0);
+        let gaps = gaps.map(|(metric, jobs)| format!("{} is unknown for {jobs}", metric.sacct_name()));
+        let gaps = gaps.collect::<Vec<_>>().join(", ");
+        if kept == 0 {
+            bail!("--clean leaves nothing of {}: {gaps}", count(found, "job"));
+        } else if kept < found {
+            note(format_args!("--clean left out {} of {}: {gaps}", found - kept, count(found, "job")));
+        } else if !gaps.is_empty() {
+            warn(format_args!(
+                "of {}, {gaps}; each metric is over the jobs that have it",
+                count(found, "job")
+            ));
+        }
+        Ok(())
+    }
+
+    /// `[NAME_][cleaned_]completed_ENDING` in the output folder.
+    fn path(&self, selection: &Selection, ending: &str) -> PathBuf {
+        let states = selection.filter.states.iter().map(|state| state.name().to_ascii_lowercase());
+        let parts: Vec<String> = (self.query.as_deref().map(file_name_part).into_iter())
+            .chain(self.clean.then(|| "cleaned".to_owned()))
+            .chain(states)
+            .chain([ending.to_owned()])
+            .collect();
+        self.output_folder.join(parts.join("_"))
+    }
+}
+
+fn file_name_part(name: &str) -> String {
+    let kept = name.char_indices().take_while(|(at, _)| *at < LONGEST_PREFIX_BYTES);
+    kept.map(|(at, c)| if c.is_control() || "/\\*?".contains(c) || (at, c) == (0, '.') { '_' } else { c })
+        .collect()
+}

@@ -1,0 +1,145 @@
+//! `sledger snakemake` and `sledger nextflow`
+
+pub mod find;
+
+use std::{io::Write, path::PathBuf};
+
+use anyhow::Result;
+use clap::{ValueEnum, builder::PossibleValue};
+
+use self::find::Workflow;
+use super::{output, selection::SelectionArgs};
+use crate::{
+    diagnostics::{WrongUsage, stdout},
+    import::workflow::Engine,
+    render::{self, Format, human::printable},
+    report::workflow::{Summary, by_rule},
+};
+
+const TABLE_ROWS: usize = 60;
+
+/// Show what each job of a Snakemake run asked for and used
+#[derive(clap::Args)]
+#[command(after_help = "Jobs that the store lacks are fetched from sacct, so nothing has to be set up.
+
+Examples:
+  sledger snakemake                      The newest run in this folder
+  sledger snakemake run.log --by rule
+  sledger snakemake run.log --format ccbr")]
+pub struct SnakemakeArgs {
+    /// Logs, or a workflow's folder for its newest log; - is standard input
+    #[arg(value_name = "LOG", default_value = ".")]
+    logs: Vec<PathBuf>,
+    /// With no log: the "SLURM run ID", which the Slurm executor gives every job as its name
+    #[arg(long, value_name = "UUID", conflicts_with = "logs")]
+    run: Option<String>,
+    #[command(flatten)]
+    report: ReportArgs,
+}
+
+impl SnakemakeArgs {
+    pub fn run(self) -> Result<()> {
+        self.report.run(|selection| match &self.run {
+            Some(id) => find::from_run_id(id.trim(), selection),
+            None => find::from_logs(&self.logs, &[Engine::Snakemake], selection),
+        })
+    }
+}
+
+/// Show what each task of a Nextflow run asked for and used
+#[derive(clap::Args)]
+#[command(after_help = "Jobs that the store lacks are fetched from sacct, so nothing has to be set up.
+
+Examples:
+  sledger nextflow                       The newest run in this folder
+  sledger nextflow trace.txt --by rule   One row for each process")]
+pub struct NextflowArgs {
+    /// .nextflow.log files, traces with native_id, or the folder that Nextflow ran in; - is standard input
+    #[arg(value_name = "LOG", default_value = ".")]
+    logs: Vec<PathBuf>,
+    #[command(flatten)]
+    report: ReportArgs,
+}
+
+impl NextflowArgs {
+    pub fn run(self) -> Result<()> {
+        self.report.run(|selection| find::from_logs(&self.logs, &[Engine::Nextflow], selection))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Row {
+    Job,
+    #[value(alias = "process")]
+    Rule,
+    /// Only the closing summary
+    Run,
+}
+
+/// The common formats, and the old script's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Layout {
+    Rows(Format),
+    Ccbr,
+}
+
+impl ValueEnum for Layout {
+    fn value_variants<'a>() -> &'a [Self] {
+        use Format::*;
+        &[
+            Self::Rows(Table),
+            Self::Rows(Csv),
+            Self::Rows(Tsv),
+            Self::Rows(Json),
+            Self::Rows(Markdown),
+            Self::Ccbr,
+        ]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        match self {
+            Self::Rows(format) => format.to_possible_value(),
+            Self::Ccbr => Some(PossibleValue::new("ccbr")),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+struct ReportArgs {
+    /// What a row stands for
+    #[arg(long, value_name = "ROW", value_enum, default_value = "job", ignore_case = true)]
+    by: Row,
+    /// Jobs in the table: the last ones
+    #[arg(short = 'n', long, value_name = "N", default_value_t = TABLE_ROWS)]
+    limit: usize,
+    /// A table for people, every row in base units for programs, or gather_cluster_stats.sh's columns
+    #[arg(long, value_enum, default_value = "table", ignore_case = true)]
+    format: Layout,
+    #[command(flatten)]
+    selection: SelectionArgs,
+}
+
+impl ReportArgs {
+    fn run(&self, find: impl FnOnce(&SelectionArgs) -> Result<Workflow>) -> Result<()> {
+        if self.format == Layout::Ccbr && self.by != Row::Job {
+            return Err(WrongUsage("--format ccbr has one row a job, so it takes no --by".into()).into());
+        }
+        let workflow = find(&self.selection)?;
+        let (zone, jobs, mut out) = (self.selection.zone.zone(), &workflow.jobs, stdout());
+        let Layout::Rows(format) = self.format else { return Ok(render::ccbr::write(out, &zone, jobs)?) };
+        let style = output::style(format, &zone);
+        match (self.by, style.is_table()) {
+            (Row::Job, true) => render::workflow::write_job_table(&mut out, &style, jobs, self.limit)?,
+            (Row::Job, false) => render::workflow::write_jobs(&mut out, &style, jobs)?,
+            (Row::Rule, _) => render::workflow::write_rules(&mut out, &style, &by_rule(jobs))?,
+            (Row::Run, true) => {}
+            (Row::Run, false) => style.write(&mut out, &Summary::columns(), [&Summary::of(jobs)])?,
+        }
+        if style.is_table() {
+            let gap = if self.by == Row::Run { "" } else { "\n" };
+            writeln!(out, "{gap}{:11}{}", format!("{:?}", workflow.engine), printable(&workflow.title))?;
+            render::workflow::write_summary(&mut out, &style, jobs)?;
+        }
+        Ok(out.flush()?)
+    }
+}

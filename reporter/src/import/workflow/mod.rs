@@ -1,0 +1,127 @@
+//! Reads which Slurm jobs a workflow engine submitted, and what for.
+
+mod nextflow;
+mod snakemake;
+mod trace;
+
+use std::{
+    fs,
+    io::BufRead,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
+
+use anyhow::{Context, Result, bail};
+use jiff::tz::TimeZone;
+use regex::Regex;
+use sledger_record::{JobId, Text, Timestamp};
+
+pub use self::snakemake::from_comment;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Engine {
+    Snakemake,
+    Nextflow,
+}
+
+/// One job handed to Slurm. A retry is another submission.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Submission {
+    pub job: JobId,
+    pub cluster: Option<Text>,
+    /// The engine's own number for the job, or a group's UUID.
+    pub workflow_job_id: Option<Text>,
+    /// The rule's, the group's or the process's name.
+    pub rule: Option<Text>,
+    /// The rules that a group ran in this one job.
+    pub group_rules: Vec<Text>,
+    /// `sample=a, lane=1`, or Nextflow's tag.
+    pub wildcards: Option<Text>,
+    /// From 1.
+    pub try_number: Option<u32>,
+    /// When the log says that it was submitted. Its zone is a guess.
+    pub time: Option<Timestamp>,
+    /// An earlier run of the workflow submitted it, some time before `time`.
+    pub is_resumed: bool,
+    /// The engine reported an error, whatever Slurm says.
+    pub has_failed: bool,
+    pub logs: Vec<Text>,
+}
+
+pub struct Log {
+    pub engine: Engine,
+    pub submissions: Vec<Submission>,
+    /// What was submitted but names no Slurm job, each with its line.
+    pub unreadable: Vec<String>,
+}
+
+/// Reads a Snakemake log, a Nextflow log or a Nextflow trace, whichever it is.
+pub fn read(mut text: impl BufRead, zone: &TimeZone) -> Result<Log> {
+    static COLOUR: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b(\[[0-9;?]*[A-Za-z]|\(B)"));
+    let mut snakemake = snakemake::Reader::default();
+    let mut nextflow = nextflow::Reader::default();
+    let mut trace = trace::Reader::default();
+    let (mut line, mut number, mut unreadable) = (Vec::new(), 0, Vec::new());
+    while text.read_until(b'\n', &mut line)? > 0 {
+        number += 1;
+        let raw = String::from_utf8_lossy(&line);
+        let plain = COLOUR.replace_all(raw.trim_end_matches(['\n', '\r']), "");
+        let outcomes = [snakemake.read(&plain, zone), nextflow.read(&plain), trace.read(&plain, zone)];
+        for NoJobId(text) in outcomes.into_iter().filter_map(Result::err) {
+            unreadable.push(format!("line {number}: {text:?} is no Slurm job id"));
+        }
+        line.clear();
+    }
+    let found = [
+        (Engine::Snakemake, snakemake.finish()),
+        (Engine::Nextflow, nextflow.finish(zone)),
+        (Engine::Nextflow, trace.finish()),
+    ];
+    match found.into_iter().find(|(_, submissions)| !submissions.is_empty()) {
+        Some((engine, submissions)) => Ok(Log { engine, submissions, unreadable }),
+        None if unreadable.is_empty() => bail!(
+            "it shows no job submitted to Slurm. A dry run, a local run and one with nothing to do submit none; \
+             of Nextflow's output, only .nextflow.log and a trace with native_id name the jobs"
+        ),
+        None => bail!("{}. The submit command must print the job's id, as sbatch does", unreadable[0]),
+    }
+}
+
+/// The newest log in a workflow's folder, or in its folder of logs.
+pub fn newest_log(folder: &Path, engines: &[Engine]) -> Result<PathBuf> {
+    let is_log = |name: &str| {
+        engines.iter().any(|engine| match engine {
+            Engine::Snakemake => name.ends_with("snakemake.log"),
+            Engine::Nextflow => name.trim_start_matches('.') == "nextflow.log",
+        })
+    };
+    let mut logs = Vec::new();
+    for place in [folder.join(".snakemake/log"), folder.join("log"), folder.to_owned()] {
+        if logs.is_empty() && place.is_dir() {
+            for entry in fs::read_dir(&place).with_context(|| format!("cannot read {}", place.display()))? {
+                let entry = entry?;
+                let name = entry.file_name().to_string_lossy().into_owned();
+                if is_log(&name) {
+                    // Snakemake's names begin with the run's time, which outlives a copy.
+                    let stamp = name.starts_with(|first: char| first.is_ascii_digit()).then_some(name);
+                    logs.push((stamp, entry.metadata()?.modified()?, entry.path()));
+                }
+            }
+        }
+    }
+    let wanted = engines.iter().map(|engine| match engine {
+        Engine::Snakemake => ".snakemake/log/*.snakemake.log",
+        Engine::Nextflow => ".nextflow.log",
+    });
+    let wanted = wanted.collect::<Vec<_>>().join(" or ");
+    let (.., newest) =
+        logs.into_iter().max().with_context(|| format!("{} has no {wanted}", folder.display()))?;
+    Ok(newest)
+}
+
+/// What a log gave where a Slurm job id was due.
+struct NoJobId(String);
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("the pattern is valid")
+}

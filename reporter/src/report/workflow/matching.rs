@@ -1,0 +1,129 @@
+//! Tells which of the runs with a submitted id are the workflow's. Slurm hands ids out again.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+use sledger_record::{JobId, Part, State, Timestamp};
+
+use super::WorkflowJob;
+use crate::{import::workflow::Submission, query::JobSelector, run::Run};
+
+/// How far Slurm's submit time may lie from the log's, whose time zone is unknown.
+const SLACK_SECONDS: i64 = 2 * 86_400;
+
+/// Runs under each id that selects them, oldest first.
+#[derive(Default)]
+pub struct Candidates {
+    runs: Vec<Run>,
+    by_id: FxHashMap<JobSelector, Vec<usize>>,
+    /// Array tasks that had not started, by their array.
+    ranges: FxHashMap<u32, Vec<usize>>,
+}
+
+impl From<Vec<Run>> for Candidates {
+    fn from(runs: Vec<Run>) -> Self {
+        let mut candidates = Self::default();
+        runs.into_iter().for_each(|run| candidates.add(run));
+        candidates
+    }
+}
+
+impl Candidates {
+    fn add(&mut self, run: Run) {
+        let (index, lead) = (self.runs.len(), run.id.lead());
+        let whole = |lead| JobSelector { lead, member: None };
+        let mut ids = vec![whole(run.id.raw.unwrap_or(lead)), whole(lead), JobSelector::from(&run.id)];
+        ids.dedup();
+        ids.into_iter().for_each(|id| self.by_id.entry(id).or_default().push(index));
+        if matches!(run.id.part, Some(Part::Range { .. })) {
+            self.ranges.entry(lead).or_default().push(index);
+        }
+        self.runs.push(run);
+    }
+
+    /// Whether some job, of whatever time, has this id.
+    pub fn has_id_of(&self, submission: &Submission) -> bool {
+        !self.jobs_with_id_of(submission).is_empty()
+    }
+
+    /// For each submission of one log, its runs; none if it is unknown.
+    pub fn resolve(&self, submissions: &[Submission]) -> Vec<Vec<WorkflowJob>> {
+        let candidates: Vec<_> =
+            submissions.iter().map(|submission| self.jobs_with_id_of(submission)).collect();
+        let log_end = submissions.iter().filter_map(|submission| submission.time).max();
+        // Where a log has no times, the ids that were used once tell when it ran.
+        let mut certain: Vec<Timestamp> = candidates
+            .iter()
+            .filter(|jobs| jobs.len() == 1)
+            .filter_map(|jobs| jobs[0][0].first_seen())
+            .collect();
+        certain.sort_unstable();
+        let guess = certain.get(certain.len() / 2).copied().unwrap_or_else(Timestamp::now);
+
+        let resolve = |(submission, mut jobs): (&Submission, Vec<Vec<&Run>>)| {
+            jobs.retain(|job| is_of_its_time(job[0], submission, log_end));
+            let around = submission.time.unwrap_or(guess);
+            let distance =
+                |run: &&Run| run.first_seen().map_or(u64::MAX, |submit| submit.0.abs_diff(around.0));
+            let Some(nearest) = jobs.iter().map(|job| job[0]).min_by_key(distance) else { return Vec::new() };
+            // An array's tasks and a heterogeneous job's parts were submitted together.
+            let is_part = |run: &Run| {
+                run.association.cluster == nearest.association.cluster
+                    && run.first_seen() == nearest.first_seen()
+            };
+            let runs = jobs.iter().filter(|job| is_part(job[0])).flatten();
+            runs.map(|run| WorkflowJob::new(submission.clone(), Some(as_submitted(run, &submission.job))))
+                .collect()
+        };
+        submissions.iter().zip(candidates).map(resolve).collect()
+    }
+
+    /// The jobs that have had this id, each as its runs.
+    fn jobs_with_id_of(&self, submission: &Submission) -> Vec<Vec<&Run>> {
+        let id = JobSelector::from(&submission.job);
+        let ranges = self.ranges.get(&id.lead).filter(|_| id.member.is_some());
+        let is_candidate = |run: &&Run| {
+            let clusters = submission.cluster.as_ref().zip(run.association.cluster.as_ref());
+            id.selects(&run.id) && clusters.is_none_or(|(named, own)| named.eq_ignore_ascii_case(own))
+        };
+        let mut by_id = BTreeMap::<_, Vec<&Run>>::new();
+        let indices = self.by_id.get(&id).into_iter().chain(ranges).flatten();
+        for run in indices.map(|index| &self.runs[*index]).filter(is_candidate) {
+            let is_range = matches!(run.id.part, Some(Part::Range { .. }));
+            by_id
+                .entry((is_range, &run.association.cluster, JobSelector::from(&run.id)))
+                .or_default()
+                .push(run);
+        }
+        let mut jobs: Vec<Vec<&Run>> = by_id
+            .values()
+            .flat_map(|runs| runs.chunk_by(|a, b| goes_on_in(a, b)))
+            .map(<[_]>::to_vec)
+            .collect();
+        // A task's own record is newer than that of the range in which it waited.
+        if id.member.is_some() {
+            jobs.dedup_by(|range, task| range[0].id.member().is_none() && range[0].submit == task[0].submit);
+        }
+        jobs
+    }
+}
+
+fn goes_on_in(earlier: &Run, later: &Run) -> bool {
+    later.attempt > earlier.attempt || matches!(earlier.state(), Some(State::Requeued | State::Resizing))
+}
+
+/// A requeue gives a job a later submit time, and the source may hold only its last run.
+fn is_of_its_time(run: &Run, submission: &Submission, log_end: Option<Timestamp>) -> bool {
+    let (Some(submit), Some(logged), Some(log_end)) = (run.submit, submission.time, log_end) else {
+        return true;
+    };
+    let earliest = if submission.is_resumed { run.active_until().unwrap_or(submit) } else { submit };
+    let slack = if submission.is_resumed { 15 * SLACK_SECONDS } else { SLACK_SECONDS };
+    earliest.0 >= logged.0 - slack && submit.0 <= log_end.0 + SLACK_SECONDS
+}
+
+/// A task that waits in a range is shown under its own id.
+fn as_submitted(run: &Run, id: &JobId) -> Run {
+    let waits_in_range = id.member().is_some() && run.id.member().is_none();
+    Run { id: if waits_in_range { id } else { &run.id }.clone(), ..run.clone() }
+}
