@@ -48,7 +48,7 @@ struct sledger_job {
 	uint32_t time_limit_minutes;
 
 	const char *node_list;
-	uint32_t nodes_held, nodes_requested, tasks_requested;
+	uint32_t nodes_requested, tasks_requested;
 	/* Lists like "1=4,2=8000", by TRES id, and one like "cpu=4,mem=8000M". */
 	const char *requested_tres, *allocated_tres, *requested_tres_by_name;
 	struct sledger_gres_list requested_gres, allocated_gres;

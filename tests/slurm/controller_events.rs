@@ -1,4 +1,4 @@
-//! What the controller's plugin records of known jobs, with no slurmdbd to lean on.
+//! What the controller's plugin records of known jobs, mostly with no slurmdbd to lean on.
 
 use sledger_record::{Bytes, Gpus, JobRecord, Resources, Seconds, State, TimeLimit};
 
@@ -48,11 +48,9 @@ fn a_job_is_recorded_in_full(slurm: Slurm) {
     assert_eq!(outcome.allocated.gpus, request.resources.gpus);
     assert_eq!(outcome.signal, Some(11));
 
-    // sbatch limits a comment's length, but an update does not.
-    let wordy = cluster.sbatch("bob", "--hold --wrap true");
-    cluster.run_as("bob", &format!("scontrol update job={wordy} comment=$(printf 'é%.0s' {{1..50000}})"));
-    cluster.run_as("bob", &format!("scancel {wordy}"));
-    assert_eq!(runs_of(&cluster, &wordy)[0].request.comment.as_deref(), Some(&*("é".repeat(2048) + "...")));
+    let latin1 = cluster.sbatch("bob", "--hold --comment $'\\xe9' --wrap true");
+    cluster.run_as("bob", &format!("scancel {latin1}"));
+    assert_eq!(runs_of(&cluster, &latin1)[0].request.comment.as_deref(), Some("\u{fffd}"));
     assert_eq!(cluster.report(&format!("jobs -j {job}"))[0]["user"], "bob");
 }
 
@@ -79,16 +77,20 @@ fn pending_ranges(slurm: Slurm) {
 /// Slurm forgets the first resize at the second, and the restart makes the plugin forget too.
 fn each_resize_opens_a_run(slurm: Slurm) {
     let node3 = "NodeName=node3 NodeAddr=127.0.0.1 Port=17003 CPUs=16 RealMemory=32000 State=DOWN";
-    let cluster = Cluster::start(slurm, &["--conf", node3, "--conf", "PartitionName=all Nodes=ALL"]);
+    let cluster =
+        Cluster::start(slurm, &["--accounting", "--conf", node3, "--conf", "PartitionName=all Nodes=ALL"]);
     cluster.run(
         "mkdir /srv/spool/node3; slurmd -N node3 &>/dev/null; scontrol update node=node3 state=resume || :",
     );
-    let job = cluster.sbatch("carol", "-p all -N3 --mem 1G -G a100:1 --wrap 'sleep 600'");
+    let job = cluster.sbatch("carol", "-p all -N3 --mem 1G --wrap 'sleep 600'");
     cluster.wait_for_state(&job, "RUNNING");
-    cluster.run(&format!("sleep 2; scontrol update job={job} NumNodes=2"));
+    // 22.05 refuses a resize until slurmdbd has heard of the last one.
+    let shrink = |nodes| cluster.wait_until(&format!("sleep 2; scontrol update job={job} NumNodes={nodes}"));
+    shrink(2);
     cluster.stop_controller("TERM");
     cluster.start_controller();
-    cluster.run(&format!("sleep 2; scontrol update job={job} NumNodes=1; sleep 2; scancel {job}"));
+    shrink(1);
+    cluster.run(&format!("sleep 2; scancel {job}"));
 
     let runs = runs_of(&cluster, &job);
     let shapes: Vec<_> = runs.iter().map(|run| (run.outcome.state, run.outcome.allocated.nodes)).collect();
@@ -122,12 +124,12 @@ fn requeuing_a_finished_job_leaves_its_run_alone(slurm: Slurm) {
     let cluster = Cluster::start(slurm, &[]);
     let job = cluster.sbatch("alice", "--requeue --wrap 'exit 3'");
     cluster.wait_for_state(&job, "FAILED");
-    cluster.stop_controller("TERM");
-    cluster.start_controller();
-    cluster.run(&format!("sleep 2; scontrol requeuehold {job}; scancel {job}"));
+    let finished = cluster.report("jobs -o state,end,elapsed_s,exit_code").remove(0);
+    cluster.run(&format!("sleep 2; scontrol requeuehold {job}"));
+    cluster.wait_for_state(&job, "PENDING");
+    cluster.run(&format!("scancel {job}"));
 
-    let runs = runs_of(&cluster, &job);
-    let history: Vec<_> = runs.iter().map(|run| (run.outcome.state, run.request.restarts)).collect();
-    assert_eq!(history, [(Some(State::Failed), Some(0)), (Some(State::Cancelled), Some(1))]);
-    assert!(runs[1].submit > runs[0].submit && runs[1].outcome.start.is_none());
+    let runs = cluster.report("jobs -o state,end,elapsed_s,exit_code --sort submit");
+    assert_eq!((runs.len(), &runs[0]), (2, &finished));
+    assert_eq!((&runs[0]["state"], &runs[1]["state"]), (&"FAILED".into(), &"CANCELLED".into()));
 }

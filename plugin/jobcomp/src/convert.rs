@@ -13,11 +13,6 @@ use crate::{
     task_range,
 };
 
-/// Requeuing a job that has ended calls the hook for its last run again, with today's end time.
-pub fn is_repeat(job: &Job) -> bool {
-    job.requeued && base_state(job) == Some(State::Pending) && job.nodes_held == 0
-}
-
 /// The resize that is being reported.
 pub fn resize(job: &Job) -> Resize {
     Resize { time: job.last_resize, seconds_run: seconds_run(job, job.last_resize) }

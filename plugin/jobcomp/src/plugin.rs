@@ -57,9 +57,6 @@ pub fn stop() {
 }
 
 pub fn record(job: &Job) {
-    if convert::is_repeat(job) {
-        return;
-    }
     let note =
         (job.last_resize > 0).then(|| INBOX.store()).flatten().map(|store| Note::of(job.job_id, &store));
     let record = Record::Job(convert::record(job, note.as_ref().and_then(Note::read)));

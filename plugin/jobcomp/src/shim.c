@@ -91,7 +91,6 @@ static void flatten_outcome(const job_record_t *job, struct sledger_job *flat)
 static void flatten_resources(const job_record_t *job, struct sledger_job *flat)
 {
 	flat->node_list = job->nodes;
-	flat->nodes_held = job->node_cnt;
 	flat->requested_tres = job->tres_req_str;
 	flat->allocated_tres = job->tres_alloc_str;
 	flat->requested_tres_by_name = job->tres_fmt_req_str;

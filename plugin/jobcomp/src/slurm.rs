@@ -123,10 +123,25 @@ unsafe fn bytes<'a>(string: *const c_char) -> Option<&'a [u8]> {
 /// `string` is null or a C string.
 unsafe fn text(string: *const c_char, limit: usize) -> Option<Text> {
     // SAFETY: as promised; the bytes are copied before we return.
-    let bytes = unsafe { bytes(string) }?;
+    unsafe { bytes(string) }.and_then(|bytes| capped(bytes, limit))
+}
+
+fn capped(bytes: &[u8], limit: usize) -> Option<Text> {
     if bytes.len() <= limit {
         return Text::non_empty(&String::from_utf8_lossy(bytes));
     }
     let kept = String::from_utf8_lossy(&bytes[..limit]);
     Some(format!("{}...", kept.trim_end_matches(char::REPLACEMENT_CHARACTER)).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_text_is_cut_between_characters() {
+        assert_eq!(capped("ééé".as_bytes(), 6).as_deref(), Some("ééé"));
+        assert_eq!(capped("ééé".as_bytes(), 5).as_deref(), Some("éé..."));
+        assert_eq!(capped(b"", 5), None);
+    }
 }

@@ -5,7 +5,7 @@
 
 use std::cmp::{Ordering, Reverse};
 
-use sledger_record::{Association, JobId, JobRecord, Part, State, Witness};
+use sledger_record::{Association, JobId, JobRecord, Outcome, Part, State, Witness};
 
 use super::overlay;
 use crate::run::Run;
@@ -48,9 +48,17 @@ fn most_believed_first(a: &JobRecord, b: &JobRecord) -> Ordering {
     let belief = |record: &JobRecord| {
         let outcome = &record.outcome;
         let progress = (outcome.end, outcome.start.is_some(), outcome.elapsed, Reverse(record.id.tasks()));
-        (outcome.is_finished(), outcome.state.is_some(), record.witness, progress)
+        (outcome.is_finished(), outcome.state.is_some(), record.witness, first_ending(record), progress)
     };
     belief(b).cmp(&belief(a)).then_with(|| b.cmp(a))
+}
+
+/// The controller ends a run a second time when a finished job is requeued, or when a crash made it
+/// forget the first. The first ending is the true one, unless the job was also started anew.
+fn first_ending(record: &JobRecord) -> Option<impl Ord + use<>> {
+    let Outcome { start, state, end, .. } = record.outcome;
+    (record.witness == Witness::Plugin)
+        .then_some((start, (state != Some(State::Resizing)).then_some(Reverse(end))))
 }
 
 /// Each import sees a running job anew. Only the latest such look is worth keeping.
