@@ -7,6 +7,8 @@ mod harness;
 
 mod controller_events;
 mod controller_faults;
+mod controller_restarts;
 mod loads;
 mod node_faults;
 mod node_measurements;
+mod sacct_agreement;
