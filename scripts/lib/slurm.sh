@@ -29,17 +29,22 @@ make_root() {
     unshare --mount debootstrap --variant=minbase "$suite" "$root" >"$root.log" ||
         die "debootstrap failed: see $root.log"
     cp /etc/hosts /etc/resolv.conf "$root/etc/"
-    install_in_root "$root" "${SLURM_PACKAGES[@]}" procps iproute2
+    need_packages_in "$root" "${SLURM_PACKAGES[@]}" procps iproute2
     chroot "$root" apt-get clean
     rm "$root.log"
 }
 
-# install_in_root ROOT PACKAGE...
-install_in_root() {
+# need_packages_in ROOT PACKAGE...
+need_packages_in() {
     local root=$1
     shift
-    unshare --mount --pid --fork --root="$root" --mount-proc \
-        bash -c "$(<"$CHECKOUT/scripts/lib/install-packages")" install-packages "$@"
+    if [[ $root == / ]]; then
+        need_packages "$@"
+    elif [[ $(DPKG_ADMINDIR=$root/var/lib/dpkg missing_packages "$@") ]]; then
+        say "installing in $root: $*"
+        unshare --mount --pid --fork --root="$root" --mount-proc \
+            bash -c "$(<"$CHECKOUT/scripts/lib/install-packages")" install-packages "$@" >&2
+    fi
 }
 
 # debian_slurm_version ROOT: prints the version of Debian's Slurm there, if it has one.
