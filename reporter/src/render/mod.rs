@@ -5,6 +5,7 @@ pub mod file;
 pub mod human;
 pub mod job;
 mod machine;
+pub mod plot;
 pub(crate) mod stats;
 mod table;
 mod value;
