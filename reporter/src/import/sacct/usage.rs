@@ -117,7 +117,8 @@ impl Samples {
         let best = |[total, average, largest]: [Option<u64>; 3]| {
             let all = |each: u64| each.saturating_mul(step.tasks.unwrap_or(1).into());
             (total.map(|total| (total, Method::SacctTotal)))
-                .or(average.map(|average| (all(average), Method::SacctAverage)))
+                // Without NTasks, the largest task may exceed the estimate for all.
+                .or(average.map(|average| (all(average).max(largest.unwrap_or(0)), Method::SacctAverage)))
                 .or(largest.map(|largest| (all(largest), Method::SacctMax)))
         };
         let best_size = |sizes: [Option<Bytes>; 3]| {
