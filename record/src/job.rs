@@ -145,6 +145,9 @@ pub struct Resources {
     /// Shares of a GPU (`gres/shard`), which are never counted as GPUs.
     #[n(4)]
     pub shards: Option<u32>,
+    /// What the partition's TRESBillingWeights make of the rest. Only sacct's lists give it.
+    #[n(5)]
+    pub billing: Option<u32>,
 }
 
 impl Resources {

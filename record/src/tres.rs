@@ -37,6 +37,7 @@ pub fn parse(list: &str) -> Result<Resources, BadTres> {
         let count = || parse_size(value, 1).and_then(|n| u32::try_from(n).ok()).ok_or_else(bad);
         match name.split_once(':').map_or((name, None), |(name, kind)| (name, Some(kind))) {
             ("cpu", _) => resources.cpus = Some(count()?),
+            ("billing", _) => resources.billing = count().ok(),
             ("node", _) => resources.nodes = Some(count()?),
             // Slurm writes 0 where it does not track memory.
             ("mem", _) => {

@@ -54,7 +54,7 @@ fn fill_resources(top: &mut Resources, under: &Resources) {
     if lists_more || (top.gpu_count() == under.gpu_count() && !typed(&top.gpus)) {
         top.gpus = None;
     }
-    fill!(top, under; cpus, nodes, memory, gpus, shards);
+    fill!(top, under; cpus, nodes, memory, gpus, shards, billing);
 }
 
 pub fn fill_step(top: &mut StepRecord, under: &StepRecord) {

@@ -82,11 +82,12 @@ fn tres(request: &Resources) -> String {
     let entry = |name: &str, count: Option<u32>| count.map(|count| format!("{name}={count}"));
     let typed = request.gpus.iter().flatten();
     let typed = typed.map(|gpus| entry(&format!("gres/gpu:{}", gpus.kind.as_ref()?), Some(gpus.count)));
-    let entries = [entry("cpu", request.cpus)].into_iter().chain(typed).chain([
-        entry("gres/gpu", request.gpu_count().filter(|gpus| *gpus > 0)),
-        entry("gres/shard", request.shards),
-        request.memory.map(|memory| format!("mem={}", size(memory))),
-        entry("node", request.nodes),
-    ]);
+    let entries =
+        [entry("billing", request.billing), entry("cpu", request.cpus)].into_iter().chain(typed).chain([
+            entry("gres/gpu", request.gpu_count().filter(|gpus| *gpus > 0)),
+            entry("gres/shard", request.shards),
+            request.memory.map(|memory| format!("mem={}", size(memory))),
+            entry("node", request.nodes),
+        ]);
     entries.flatten().collect::<Vec<_>>().join(",")
 }
