@@ -15,6 +15,11 @@ pub trait Ledger {
 
     /// Like `scan`, with each run's steps and nodes; several times slower.
     fn scan_details(&self, query: &Query, visit: &mut dyn FnMut(RunDetail) -> Result<()>) -> Result<()>;
+
+    /// Whether the last scan is known to have covered everyone's runs, and not only the viewer's.
+    fn shows_everyone(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Debug, Default, Encode, Decode)]

@@ -9,12 +9,15 @@ use std::{
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
+use crate::report::lab::LabSettings;
+
 const FILE_NAME: &str = "sledger.toml";
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub store: Option<PathBuf>,
+    pub(crate) lab: LabSettings,
 }
 
 impl Settings {

@@ -4,6 +4,7 @@ mod filter;
 mod import;
 mod job;
 mod jobs;
+mod lab;
 mod output;
 mod selection;
 mod source;
@@ -40,6 +41,7 @@ enum Command {
     Stats(stats::Args),
     Snakemake(workflow::SnakemakeArgs),
     Nextflow(workflow::NextflowArgs),
+    Lab(lab::Args),
 }
 
 impl Command {
@@ -52,6 +54,7 @@ impl Command {
             Self::Stats(args) => args.run(),
             Self::Snakemake(args) => args.run(),
             Self::Nextflow(args) => args.run(),
+            Self::Lab(args) => args.run(),
         }
     }
 }

@@ -1,6 +1,10 @@
 //! `sledger stats`
 
-use std::path::PathBuf;
+use std::{
+    panic,
+    path::{Path, PathBuf},
+    thread,
+};
 
 use anyhow::{Result, bail};
 use sledger_record::State;
@@ -8,17 +12,26 @@ use sledger_record::State;
 use super::{
     output::{self, FormatArgs},
     selection::{Selection, SelectionArgs},
+    source::NoStore,
 };
 use crate::{
     diagnostics::{note, stdout, warn},
-    render::{self, file::write_whole, human::count},
+    render::{
+        self,
+        file::write_whole,
+        human::count,
+        plot::{ImageFormat, Scatter},
+        regression::{self, Scale},
+    },
     report::{
         key::Key,
-        stats::{self, Groups, Metric, Sample},
+        stats::{self, Groups, Metric, Relation, Sample},
     },
+    run::Run,
 };
 
 const TABLE_GROUPS: usize = 12;
+const OLD_DEFAULT_DUMP: &str = "slurm_output.csv";
 
 /// Leaves room for the rest of a file's name.
 const LONGEST_PREFIX_BYTES: usize = 100;
@@ -42,6 +55,22 @@ pub struct Args {
     /// Write completed_job_statistics.csv, in the layout of pandas' describe
     #[arg(short = 'r', long, alias = "make_report")]
     make_report: bool,
+    /// Write eight scatter plots with their least-squares lines, and print the lines
+    #[arg(short = 'p', long, alias = "make_plot")]
+    make_plot: bool,
+    /// The plots' file format
+    #[arg(
+        long,
+        value_name = "FORMAT",
+        value_enum,
+        default_value = "png",
+        ignore_case = true,
+        requires = "make_plot"
+    )]
+    image: ImageFormat,
+    /// The plots' axes. The line is always fitted to the figures themselves
+    #[arg(long, value_enum, default_value = "auto", ignore_case = true, requires = "make_plot")]
+    scale: Scale,
     /// Where the files go
     #[arg(short, long, alias = "output_folder", value_name = "DIR", default_value = ".")]
     output_folder: PathBuf,
@@ -59,49 +88,115 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let mut selection = self.selection.open()?;
+        let mut selection = self.open()?;
         selection.filter.names.extend(self.query.as_deref().map(Into::into));
         if selection.filter.states.is_empty() {
             selection.filter.states.push(State::Completed);
         }
-        let mut groups = Groups::default();
+        let (mut groups, mut relations) = (Groups::default(), stats::relations());
         self.each_sample(&selection, |run, sample| {
-            groups.add(stats::group_of(run, self.by, &selection.zone), sample)
+            if self.make_plot {
+                relations.iter_mut().for_each(|relation| relation.add(&sample));
+            }
+            if self.make_report || !self.make_plot {
+                groups.add(stats::group_of(run, self.by, &selection.zone), sample)?;
+            }
+            Ok(())
         })?;
 
+        let style = output::style(self.format.format, &selection.zone);
         if self.make_report {
             let path = self.path(&selection, "job_statistics.csv");
             write_whole(&path, |out| render::stats::write_describe(out, self.by, groups))?;
             note(format_args!("Wrote {}", path.display()));
-            return Ok(());
+        } else if !self.make_plot && style.is_table() {
+            render::stats::write_table(stdout(), &style, self.by, groups, self.limit)?;
+        } else if !self.make_plot {
+            render::stats::write_tidy(stdout(), &style, self.by, groups)?;
         }
-        let style = output::style(self.format.format, &selection.zone);
-        if style.is_table() {
-            return render::stats::write_table(stdout(), &style, self.by, groups, self.limit);
+        if self.make_plot {
+            self.write_plots(&selection, &relations)?;
+            style.write(stdout(), &regression::columns(), &relations)?;
         }
-        render::stats::write_tidy(stdout(), &style, self.by, groups)
+        Ok(())
+    }
+
+    /// compute_usage.py's default dump is read when there is no other source.
+    fn open(&self) -> Result<Selection> {
+        match self.selection.open() {
+            Err(error) if error.is::<NoStore>() && Path::new(OLD_DEFAULT_DUMP).exists() => {
+                note(format_args!("Reading {OLD_DEFAULT_DUMP}, since there is no store"));
+                let mut selection = self.selection.clone();
+                selection.source.data.push(OLD_DEFAULT_DUMP.into());
+                selection.open()
+            }
+            opened => opened,
+        }
+    }
+
+    /// The first pass gave the axes, so this second one need keep no points.
+    fn write_plots(&self, selection: &Selection, relations: &[Relation]) -> Result<()> {
+        let jobs = format!("{} jobs{}", states(selection).to_lowercase(), self.named());
+        let (mut figures, axes): (Vec<_>, Vec<_>) =
+            relations.iter().map(|relation| regression::frame(relation, &jobs, self.scale)).unzip();
+        let mut scatters: Vec<_> = axes.iter().map(|axes| Scatter::new(&axes.panel)).collect();
+        selection.scan(|run| {
+            let sample = stats::sample(run);
+            for ((relation, axes), scatter) in relations.iter().zip(&axes).zip(&mut scatters) {
+                if let Some(point) = relation.point(&sample).filter(|_| self.keeps(&sample)) {
+                    let [x, y] = axes.place(point);
+                    scatter.add(x, y);
+                }
+            }
+            Ok(())
+        })?;
+
+        let extension = if self.image == ImageFormat::Svg { "svg" } else { "png" };
+        let path = |name: &str| self.path(selection, &format!("{name}.{extension}"));
+        thread::scope(|scope| {
+            let plots = figures.iter_mut().zip(relations).zip(&axes).zip(scatters);
+            let saving = plots.map(|(((figure, relation), axes), scatter)| {
+                let path = path(&format!("{}_by_{}", relation.x.sacct_name(), relation.y.sacct_name()));
+                scope.spawn(move || {
+                    regression::draw(figure, relation, axes, scatter);
+                    figure.save(&path)
+                })
+            });
+            let saving: Vec<_> = saving.collect();
+            saving
+                .into_iter()
+                .try_for_each(|thread| thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic)))
+        })?;
+        note(format_args!("Wrote {} plots: {}", relations.len(), path("*_by_*").display()));
+        Ok(())
+    }
+
+    fn keeps(&self, sample: &Sample) -> bool {
+        !(self.clean && sample.contains(&None))
+    }
+
+    fn named(&self) -> String {
+        self.query.as_ref().map_or(String::new(), |name| format!(" named \"{name}\""))
     }
 
     /// Fails if there is none, and warns of the figures that are missing.
     fn each_sample(
         &self,
         selection: &Selection,
-        mut visit: impl FnMut(&crate::run::Run, Sample) -> Result<()>,
+        mut visit: impl FnMut(&Run, Sample) -> Result<()>,
     ) -> Result<()> {
         let (mut kept, mut lacking) = (0, [0; Metric::ALL.len()]);
         let found = selection.scan(|run| {
             let sample = stats::sample(run);
             lacking.iter_mut().zip(sample).for_each(|(jobs, figure)| *jobs += u64::from(figure.is_none()));
-            if self.clean && sample.contains(&None) {
+            if !self.keeps(&sample) {
                 return Ok(());
             }
             kept += 1;
             visit(run, sample)
         })?;
         if found == 0 {
-            let states: Vec<&str> = selection.filter.states.iter().map(|state| state.name()).collect();
-            let named = self.query.as_ref().map_or(String::new(), |name| format!(" named {name:?}"));
-            bail!("no {} job{named} matches; --state chooses other states", states.join(" or "));
+            bail!("no {} job{} matches; --state chooses other states", states(selection), self.named());
         }
         let gaps = Metric::ALL.iter().zip(lacking).filter(|(_, jobs)| *jobs > 0);
         let gaps = gaps.map(|(metric, jobs)| format!("{} is unknown for {jobs}", metric.sacct_name()));
@@ -129,6 +224,10 @@ impl Args {
             .collect();
         self.output_folder.join(parts.join("_"))
     }
+}
+
+fn states(selection: &Selection) -> String {
+    selection.filter.states.iter().map(|state| state.name()).collect::<Vec<_>>().join(" or ")
 }
 
 fn file_name_part(name: &str) -> String {

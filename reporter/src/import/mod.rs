@@ -1,10 +1,12 @@
 //! Reads the history that people already have, and turns it into records.
 
+mod cells;
 mod delimited;
 mod format;
 mod lines;
 mod live;
 mod load;
+pub mod queue;
 mod sacct;
 mod sink;
 pub mod workflow;

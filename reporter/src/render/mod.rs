@@ -4,10 +4,13 @@ pub(crate) mod ccbr;
 pub mod file;
 pub mod human;
 pub mod job;
+pub(crate) mod lab;
 mod machine;
 pub mod plot;
+pub(crate) mod regression;
 pub(crate) mod stats;
 mod table;
+pub(crate) mod timeline;
 mod value;
 pub(crate) mod workflow;
 

@@ -3,6 +3,7 @@
 pub mod fields;
 pub mod job;
 pub mod key;
+pub mod lab;
 pub mod stats;
 pub mod totals;
 pub mod usage;

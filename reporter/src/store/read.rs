@@ -32,6 +32,10 @@ impl Store {
 }
 
 impl Ledger for View {
+    fn shows_everyone(&self) -> bool {
+        self.viewer == Viewer::Admin
+    }
+
     fn scan(&self, query: &Query, visit: &mut dyn FnMut(&Run) -> Result<()>) -> Result<()> {
         self.each_run(query, |_, run| visit(&run))
     }

@@ -10,9 +10,9 @@ use clap::{ValueEnum, builder::PossibleValue};
 use self::find::Workflow;
 use super::{output, selection::SelectionArgs};
 use crate::{
-    diagnostics::{WrongUsage, stdout},
+    diagnostics::{WrongUsage, note, stdout},
     import::workflow::Engine,
-    render::{self, Format, human::printable},
+    render::{self, Format, human::printable, plot::ImageFormat},
     report::workflow::{Summary, by_rule},
 };
 
@@ -109,6 +109,9 @@ struct ReportArgs {
     /// What a row stands for
     #[arg(long, value_name = "ROW", value_enum, default_value = "job", ignore_case = true)]
     by: Row,
+    /// Also draw the run's timeline, as PNG or SVG [default: timeline.png]
+    #[arg(long, value_name = "IMAGE", num_args = 0..=1, default_missing_value = "timeline.png")]
+    plot: Option<PathBuf>,
     /// Jobs in the table: the last ones
     #[arg(short = 'n', long, value_name = "N", default_value_t = TABLE_ROWS)]
     limit: usize,
@@ -124,8 +127,14 @@ impl ReportArgs {
         if self.format == Layout::Ccbr && self.by != Row::Job {
             return Err(WrongUsage("--format ccbr has one row a job, so it takes no --by".into()).into());
         }
+        self.plot.as_deref().map(ImageFormat::of).transpose()?;
         let workflow = find(&self.selection)?;
         let (zone, jobs, mut out) = (self.selection.zone.zone(), &workflow.jobs, stdout());
+        if let Some(path) = &self.plot {
+            let name = workflow.title.rsplit('/').next().unwrap_or_default();
+            render::timeline::figure(&format!("{:?}: {name}", workflow.engine), jobs, &zone)?.save(path)?;
+            note(format_args!("Wrote {}", path.display()));
+        }
         let Layout::Rows(format) = self.format else { return Ok(render::ccbr::write(out, &zone, jobs)?) };
         let style = output::style(format, &zone);
         match (self.by, style.is_table()) {

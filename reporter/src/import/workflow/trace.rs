@@ -8,7 +8,7 @@ use super::{
     NoJobId, Submission,
     nextflow::{log_in, process_and_tag},
 };
-use crate::calendar;
+use crate::{calendar, import::cells::cells};
 
 const ID_COLUMN: &str = "native_id";
 
@@ -62,13 +62,6 @@ impl Reader {
     pub fn finish(self) -> Vec<Submission> {
         self.submissions
     }
-}
-
-fn cells(line: &str, separator: u8) -> Vec<String> {
-    let mut builder = csv::ReaderBuilder::new();
-    builder.delimiter(separator).has_headers(false).trim(csv::Trim::All);
-    let record = builder.from_reader(line.as_bytes()).into_deserialize().next();
-    record.and_then(Result::ok).unwrap_or_default()
 }
 
 /// A time on the wall clock, or milliseconds since 1970 under `trace.raw`.

@@ -1,11 +1,16 @@
 //! How the jobs' sizes are distributed in each group, and how they depend on each other.
 
 mod distribution;
+mod fit;
 mod groups;
 
 use sledger_record::{Text, Timestamp};
 
-pub use self::{distribution::Distribution, groups::Groups};
+pub use self::{
+    distribution::Distribution,
+    fit::{Line, Moments, Relation, relations},
+    groups::Groups,
+};
 use super::key::Key;
 use crate::{calendar, render::Value, run::Run};
 

@@ -1,0 +1,152 @@
+//! Asks squeue and sacctmgr, in forms that cannot be misread.
+
+use std::io::BufRead;
+
+use anyhow::{Context, Result};
+use sledger_record::{Gpus, Text, tres};
+
+use super::{Accounts, Cells, QueuedJob, known};
+use crate::slurm_command::SlurmCommand;
+
+/// None of the fields is free text, and Slurm's names cannot hold this.
+const SEPARATOR: char = '\x1f';
+
+const QUEUE_FIELDS: [&str; 14] = [
+    "UserName",
+    "StateCompact",
+    "QOS",
+    "tres-alloc",
+    "Account",
+    "Partition",
+    "JobArrayID",
+    "tres-per-job",
+    "tres-per-node",
+    "tres-per-socket",
+    "tres-per-task",
+    "NumNodes",
+    "Sockets",
+    "NumTasks",
+];
+
+pub fn ask_queue(cluster: Option<&str>) -> Result<Vec<QueuedJob>> {
+    // A width of 0 is as wide as the value.
+    let format = QUEUE_FIELDS.map(|field| format!("{field}:0{SEPARATOR}")).join(",");
+    let options = ["--noheader".into(), "--all".into(), "--noconvert".into(), format!("--Format={format}")];
+    let mut jobs = Vec::new();
+    each_row(
+        "squeue",
+        options.into_iter().chain(cluster.map(|name| format!("--clusters={name}"))),
+        |cells| {
+            jobs.extend(job(cells)?);
+            Ok(())
+        },
+    )?;
+    Ok(jobs)
+}
+
+fn job(cells: [&str; QUEUE_FIELDS.len()]) -> Result<Option<QueuedJob>> {
+    let [user, state, qos, tres, account, partition, id, requests @ .., nodes, sockets, tasks] = cells;
+    let Some(mut job) = Cells { user, state, qos, tres, account, partition, id: Some(id) }.job()? else {
+        return Ok(None);
+    };
+    // Slurm lists GPUs and their types among a job's TRES only where AccountingStorageTRES names them.
+    let least =
+        |count: &str| count.split('-').next().and_then(|count| count.parse::<u32>().ok()).unwrap_or(1);
+    let times = [1, least(nodes), least(nodes).saturating_mul(least(sockets)), least(tasks)];
+    let asked = requests
+        .into_iter()
+        .zip(times)
+        .map(|(list, times)| gpus_in(list, times))
+        .find(|gpus| !gpus.is_empty());
+    let listed = job.resources.gpus.as_deref().unwrap_or_default();
+    if let Some(asked) = asked.filter(|_| listed.iter().all(|gpus| gpus.kind.is_none())) {
+        let all = job.resources.gpu_count().filter(|count| *count > 0);
+        job.resources.gpus = Some(match all {
+            Some(_) => {
+                tres::gpus_by_type(all, asked.into_iter().filter(|gpus| gpus.kind.is_some()).collect())
+            }
+            None => asked,
+        });
+    }
+    Ok(Some(job))
+}
+
+/// Reads `gres:gpu:a100:2`, `gres/gpu=2`, `gpu` and the like, as Slurm's releases spell a request.
+fn gpus_in(list: &str, times: u32) -> Vec<Gpus> {
+    let gpus = |request: &str| {
+        let request = request.strip_prefix("gres:").or(request.strip_prefix("gres/")).unwrap_or(request);
+        let parts: Vec<&str> = request.split([':', '=']).collect();
+        let (kind, count) = match parts[..] {
+            ["gpu"] => (None, 1),
+            ["gpu", only] => only.parse().map_or((Some(only), 1), |count| (None, count)),
+            ["gpu", kind, count] => (Some(kind), count.parse::<u32>().ok()?),
+            _ => return None,
+        };
+        Some(Gpus { count: count.saturating_mul(times), kind: kind.map(Text::from) })
+    };
+    list.to_ascii_lowercase().split(',').filter_map(gpus).collect()
+}
+
+pub fn ask_accounts(cluster: Option<&str>) -> Result<Accounts> {
+    let mut accounts = Accounts::default();
+    let listing = ["assoc", "format=account,user,grptres,parentname"];
+    each_row("sacctmgr", show(&listing, cluster), |[name, user, limits, parent]| {
+        accounts.add(name, user, limits, parent)
+    })?;
+    Ok(accounts)
+}
+
+/// No listing of sacctmgr has both the accounts' limits and the users' defaults.
+pub fn ask_default_accounts(accounts: &mut Accounts, cluster: Option<&str>) -> Result<()> {
+    each_row("sacctmgr", show(&["assoc", "onlydefaults", "format=account,user"], cluster), |[name, user]| {
+        accounts.default_of_user.extend(known(user).map(|user| (user.into(), name.into())));
+        Ok(())
+    })
+}
+
+fn show(listing: &[&str], cluster: Option<&str>) -> Vec<String> {
+    let words = ["--noheader", "--parsable", "show"].iter().chain(listing).map(|word| (*word).to_owned());
+    words.chain(cluster.map(|name| format!("cluster={name}"))).collect()
+}
+
+fn each_row<const N: usize>(
+    program: &'static str,
+    options: impl IntoIterator<Item = String>,
+    mut visit: impl FnMut([&str; N]) -> Result<()>,
+) -> Result<()> {
+    // sacctmgr has no choice of separator.
+    let separator = if program == "squeue" { SEPARATOR } else { '|' };
+    for line in SlurmCommand::new(program, options).stream()?.lines() {
+        let line = line?;
+        if line.trim().is_empty() || line.starts_with("CLUSTER: ") {
+            continue;
+        }
+        let cells: Vec<&str> = line.split_terminator(separator).map(str::trim).collect();
+        let row = cells.try_into().ok().with_context(|| format!("expected {N} fields"));
+        row.and_then(&mut visit).with_context(|| format!("{program} printed {line:?}"))?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn requests_are_read_in_every_spelling() {
+        let cases = [
+            ("gpu:2", Some((6, None))),
+            ("gres:gpu", Some((3, None))),
+            ("gres:gpu:a100", Some((3, Some("a100")))),
+            ("gres:lscratch:50,gres:gpu:a100:2", Some((6, Some("a100")))),
+            ("gres/gpu:1g.10gb=4", Some((12, Some("1g.10gb")))),
+            ("cpu=2,gres/gpu=1", Some((3, None))),
+            ("gres/gpumem:2", None),
+            ("N/A", None),
+        ];
+        for (list, expected) in cases {
+            let expected = expected.map(|(count, kind)| Gpus { count, kind: kind.map(Text::from) });
+            assert_eq!(gpus_in(list, 3), Vec::from_iter(expected), "{list}");
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The queue and the accounts, from `squeue` and `sacctmgr` or from their saved output.
+
+mod accounts;
+mod live;
+mod saved;
+
+use anyhow::{Result, bail};
+use sledger_record::{Association, Resources, Text};
+
+pub use self::{
+    accounts::{Account, Accounts},
+    live::{ask_accounts, ask_default_accounts, ask_queue},
+    saved::{read_accounts, read_queue},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Running,
+    Pending,
+    Completing,
+}
+
+impl Phase {
+    /// From squeue's state, short or long. `None` for a job that is over and holds nothing.
+    fn parse(state: &str) -> Result<Option<Self>> {
+        // A job that is suspended or stopped keeps its GPUs.
+        const HOLDING: &str = "R RUNNING CF CONFIGURING S SUSPENDED ST STOPPED RS RESIZING SI SIGNALING";
+        const WAITING: &str =
+            "PD PENDING RQ REQUEUED RH REQUEUE_HOLD RF REQUEUE_FED RD RESV_DEL_HOLD SE SPECIAL_EXIT";
+        const ENDING: &str = "CG COMPLETING SO STAGE_OUT";
+        let phases = [(HOLDING, Self::Running), (WAITING, Self::Pending), (ENDING, Self::Completing)];
+        match phases.iter().find(|(names, _)| names.split(' ').any(|name| name.eq_ignore_ascii_case(state))) {
+            Some((_, phase)) => Ok(Some(*phase)),
+            None if state.parse::<sledger_record::State>().is_ok() => Ok(None),
+            None => bail!("{state:?} is no job state"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QueuedJob {
+    pub association: Association,
+    pub phase: Phase,
+    /// Of one task.
+    pub resources: Resources,
+    /// More than one for an array's waiting tasks.
+    pub tasks: u64,
+}
+
+/// What squeue says of a job, whichever way it was asked.
+struct Cells<'a> {
+    user: &'a str,
+    state: &'a str,
+    qos: &'a str,
+    tres: &'a str,
+    account: &'a str,
+    partition: &'a str,
+    id: Option<&'a str>,
+}
+
+impl Cells<'_> {
+    fn job(&self) -> Result<Option<QueuedJob>> {
+        let Some(phase) = Phase::parse(self.state)? else { return Ok(None) };
+        let association = Association {
+            user: known(self.user).map(Text::from),
+            account: known(self.account).map(Text::from),
+            partition: known(self.partition).map(Text::from),
+            qos: known(self.qos).map(Text::from),
+            ..Association::default()
+        };
+        let tasks = match self.id {
+            Some(id) => id.parse::<sledger_record::JobId>()?.tasks(),
+            None => Some(1),
+        };
+        let Some(tasks) = tasks else {
+            bail!("an array's list of tasks is cut short: save the queue with squeue -r")
+        };
+        Ok(Some(QueuedJob { association, phase, resources: resources(self.tres)?, tasks }))
+    }
+}
+
+fn known(cell: &str) -> Option<&str> {
+    Some(cell).filter(|cell| !["", "(null)", "N/A"].iter().any(|absent| absent.eq_ignore_ascii_case(cell)))
+}
+
+fn resources(list: &str) -> Result<Resources> {
+    Ok(sledger_record::tres::parse(&known(list).unwrap_or_default().to_ascii_lowercase())?)
+}

@@ -1,0 +1,126 @@
+//! One metric against another, with the least-squares line.
+
+use super::{
+    Column, Value, human,
+    plot::{Anchor, Axis, Colour, Figure, Marker, Panel, Pen, Point, Scatter, Unit},
+};
+use crate::report::stats::{Line, Metric, Moments, Relation};
+
+/// Linear axes would heap most jobs in a corner once the largest is this many times the mean.
+const LINEAR_SKEW: f64 = 25.0;
+const CURVE_POINTS: u32 = 400;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Scale {
+    /// Logarithmic where a few jobs dwarf the rest
+    Auto,
+    Linear,
+    Log,
+}
+
+pub struct Axes {
+    pub panel: Panel,
+    /// Where zero is drawn on each axis: a logarithmic one has no place for it.
+    floors: [f64; 2],
+}
+
+impl Axes {
+    pub fn place(&self, point: [f64; 2]) -> [f64; 2] {
+        [0, 1].map(|side| point[side].max(self.floors[side]))
+    }
+}
+
+/// The titles and the axes. `jobs` says which they are, such as `completed jobs named blast`.
+pub fn frame(relation: &Relation, jobs: &str, scale: Scale) -> (Figure, Axes) {
+    let title = format!("{} against {}", relation.y.title(), lowercase(relation.x));
+    let fit = match (relation.line(), relation.jobs) {
+        (Some(line), _) => equation(relation, line),
+        (None, 0) => "none has both figures".to_owned(),
+        (None, 1) => "no line through one point".to_owned(),
+        (None, _) => "no line, since x is the same for all".to_owned(),
+    };
+    let jobs = if relation.jobs == 1 { jobs.replacen("jobs", "job", 1) } else { jobs.to_owned() };
+    let count =
+        if relation.jobs < 1000 { relation.jobs.to_string() } else { human::number(relation.jobs as f64) };
+    let mut figure = Figure::new(&format!("{title}: {count} {jobs}"), &fit);
+    let [(x, x_floor), (y, y_floor)] =
+        [(relation.x, 0), (relation.y, 1)].map(|(metric, side)| axis(metric, &relation.moments[side], scale));
+    let axes = Axes { panel: figure.panel(x, y), floors: [x_floor, y_floor] };
+    (figure, axes)
+}
+
+/// Draws the points, and the line over them.
+pub fn draw(figure: &mut Figure, relation: &Relation, axes: &Axes, scatter: Scatter) {
+    if scatter.is_dense() {
+        let area = axes.panel.area;
+        let at = Point { x: area.right, y: area.top - 14.0 };
+        figure.text(at, "darker dots stand for more jobs", 16.0, Anchor::End, Colour::GREY);
+    }
+    figure.scatter(scatter, Marker::Circle, Colour::series(0));
+    let Some(line) = relation.line() else { return };
+    let x = &relation.moments[0];
+    // On a logarithmic axis the line is a curve.
+    let along = |part: f64| match axes.floors[0] > 0.0 {
+        true => x.least_positive * (x.most / x.least_positive).powf(part),
+        false => x.least + (x.most - x.least) * part,
+    };
+    let xs = (0..=CURVE_POINTS).map(|step| along(f64::from(step) / f64::from(CURVE_POINTS)));
+    figure.line(&axes.panel, xs.map(|x| (x, line.slope * x + line.intercept)), Pen::solid(Colour::series(3)));
+}
+
+fn axis(metric: Metric, values: &Moments, scale: Scale) -> (Axis, f64) {
+    let is_skewed = values.most > LINEAR_SKEW * values.mean;
+    if values.most == 0.0 || scale == Scale::Linear || (scale == Scale::Auto && !is_skewed) {
+        return (Axis::linear(metric.title(), unit(metric), 0.0, values.most), 0.0);
+    }
+    let (floor, zeros) = match values.least > 0.0 {
+        true => (values.least, ""),
+        false => (values.least_positive / 3.0, "; zero at the edge"),
+    };
+    let title = format!("{} (logarithmic{zeros})", metric.title());
+    (Axis::logarithmic(&title, unit(metric), floor, values.most), floor)
+}
+
+fn unit(metric: Metric) -> Unit {
+    match metric {
+        Metric::Cpus => Unit::Count,
+        Metric::Elapsed => Unit::Seconds,
+        Metric::PeakMemory | Metric::Read | Metric::Written => Unit::Bytes,
+    }
+}
+
+fn lowercase(metric: Metric) -> String {
+    if metric == Metric::Cpus { metric.title().to_owned() } else { metric.title().to_lowercase() }
+}
+
+/// `y = 256 MiB per CPU · x + 1.5 GiB, R = 0.87`
+fn equation(relation: &Relation, line: Line) -> String {
+    let (step, per) = match relation.x {
+        Metric::Cpus => (1.0, " CPU".to_owned()),
+        x => unit(x).multiple(relation.moments[0].most),
+    };
+    let signed = |figure: f64, plus| {
+        format!("{}{}", if figure < 0.0 { "− " } else { plus }, unit(relation.y).label(figure.abs()))
+    };
+    let correlation = line
+        .correlation
+        .map_or("R is undefined, since y is the same for all".into(), |r| format!("R = {r:.3}"));
+    format!(
+        "Least squares: y = ({} per{per}) x {},  {correlation}",
+        signed(line.slope * step, ""),
+        signed(line.intercept, "+ ")
+    )
+}
+
+/// The fitted lines, in base units.
+pub fn columns() -> Vec<Column<Relation>> {
+    let column = Column::<Relation>::new;
+    vec![
+        column("x", "X", |relation| relation.x.field().into()),
+        column("y", "Y", |relation| relation.y.field().into()),
+        column("jobs", "JOBS", |relation| Value::Count(relation.jobs)),
+        column("slope", "SLOPE", |relation| relation.line().map(|line| line.slope).into()),
+        column("intercept", "INTERCEPT", |relation| relation.line().map(|line| line.intercept).into()),
+        column("r", "R", |relation| relation.line().and_then(|line| line.correlation).into()),
+    ]
+}
