@@ -12,6 +12,7 @@ mod job;
 mod node;
 pub mod spool;
 mod state;
+mod task_range;
 mod text;
 mod timeline;
 pub mod tres;

@@ -3,14 +3,14 @@
 use std::{os::unix::process::ExitStatusExt, process::ExitStatus};
 
 use sledger_record::{
-    Association, JobId, JobRecord, Outcome, Part, Request, Seconds, State, TimeLimit, Timestamp, Witness,
+    Association, JobId, JobRecord, Outcome, Part, Request, Seconds, State, TaskRange, TimeLimit, Timestamp,
+    Witness,
 };
 
 use crate::{
     resizes::Resize,
     resources,
     slurm::{INFINITE, Job, NO_VALUE},
-    task_range,
 };
 
 /// The resize that is being reported.
@@ -55,7 +55,7 @@ fn id(job: &Job) -> JobId {
         (_, 0, _) => None,
         (_, array, NO_VALUE) => {
             let tasks: Vec<u32> = job.pending_tasks().collect();
-            Some(Part::Range { array, tasks: task_range::describe(&tasks, job.max_running_tasks) })
+            Some(Part::Range { array, tasks: TaskRange::describe(&tasks, job.max_running_tasks) })
         }
         (_, array, index) => Some(Part::Task { array, index: Some(index) }),
     };

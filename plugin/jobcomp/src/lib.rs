@@ -9,4 +9,3 @@ mod plugin;
 mod resizes;
 mod resources;
 mod slurm;
-mod task_range;
