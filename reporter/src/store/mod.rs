@@ -7,6 +7,7 @@ mod read;
 mod rows;
 mod schema;
 mod sorter;
+mod turns;
 mod write;
 
 use std::{

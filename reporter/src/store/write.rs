@@ -41,6 +41,7 @@ struct Family {
 
 impl Store {
     pub fn batch(&self) -> Result<Batch<'_>> {
+        let _waiting = self.queue_up();
         let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
         let next_id =
             transaction.query_row("SELECT coalesce(max(run), 0) + 1 FROM evidence", [], |row| row.get(0))?;
@@ -66,7 +67,8 @@ impl Batch<'_> {
         Ok(self.transaction.commit()?)
     }
 
-    fn add_to_job(&mut self, id: &JobId, records: impl IntoIterator<Item = Record>) -> Result<Change> {
+    /// Adds records that are all of this job.
+    pub fn add_to_job(&mut self, id: &JobId, records: impl IntoIterator<Item = Record>) -> Result<Change> {
         let Family { runs: mut old_runs, mut node_rows } = self.family(id)?;
         let known = old_runs.iter().flat_map(|(_, detail)| detail.clone().into_records());
         let new_runs = merge(known.chain(records));
