@@ -4,6 +4,7 @@ use std::{
     fmt::Display,
     io::{self, ErrorKind, Write},
     process::ExitCode,
+    sync::OnceLock,
 };
 
 use crate::render::human::printable;
@@ -26,11 +27,18 @@ pub fn note(message: impl Display) {
     }
 }
 
+static SHORTFALL: OnceLock<String> = OnceLock::new();
+
+/// Lets the command do what it can, and then end with this message and status 1.
+pub fn fail_afterwards(message: impl Display) {
+    SHORTFALL.get_or_init(|| message.to_string());
+}
+
 pub fn exit_status(result: anyhow::Result<()>) -> ExitCode {
-    let Err(error) = result else { return ExitCode::SUCCESS };
-    if error.downcast_ref::<io::Error>().is_some_and(ReaderLeft::caused) {
-        return ExitCode::SUCCESS;
-    }
+    let error =
+        result.err().filter(|error| !error.downcast_ref::<io::Error>().is_some_and(ReaderLeft::caused));
+    let shortfall = || SHORTFALL.get().map(|message| anyhow::anyhow!("{message}"));
+    let Some(error) = error.or_else(shortfall) else { return ExitCode::SUCCESS };
     note(format_args!("sledger: {error:#}"));
     ExitCode::from(if error.is::<WrongUsage>() { 2 } else { 1 })
 }

@@ -40,6 +40,12 @@ impl SlurmCommand {
         Self { program, command, timeout: DEFAULT_TIMEOUT }
     }
 
+    /// Makes the command read the times in its arguments as UTC, where none is ambiguous.
+    pub fn in_utc(mut self) -> Self {
+        self.command.env("TZ", "UTC0");
+        self
+    }
+
     /// How long the command may print nothing before it is killed.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }

@@ -1,17 +1,24 @@
 //! `sledger import`, and the options that say how to read a dump.
 
-use std::{io::Write, path::PathBuf};
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Result, bail};
 use jiff::tz::TimeZone;
+use nix::unistd::Uid;
+use sledger_record::Timestamp;
 
 use super::{
+    filter::time_argument,
     output::ZoneArgs,
     source::{StoreArgs, fold_inbox},
 };
 use crate::{
-    diagnostics::stdout,
-    import::{self, Options},
+    diagnostics::{WrongUsage, fail_afterwards, stdout},
+    import::{self, Live, Options},
+    settings::{self, Settings},
     store::Store,
 };
 
@@ -23,6 +30,9 @@ pub struct DumpArgs {
     /// What separates a dump's columns [default: what its header shows, else |]
     #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     delimiter: Option<String>,
+    /// Take nothing unless every row can be read
+    #[arg(long)]
+    strict: bool,
 }
 
 impl DumpArgs {
@@ -32,46 +42,94 @@ impl DumpArgs {
             delimiter: self.delimiter.as_ref().map(|delimiter| delimiter.replace("\\t", "\t")),
             cluster: cluster.map(Into::into),
             zone: zone.clone(),
+            strict: self.strict,
         }
     }
 
     /// A store that holds these files' jobs, and ends with the process.
     pub fn read(&self, files: &[PathBuf], cluster: Option<&str>, zone: &TimeZone) -> Result<Store> {
         let store = Store::temporary()?;
-        import::import_files(&store, files, &self.options(cluster, zone))?;
+        let tally = import::import_files(&store, files, &self.options(cluster, zone))?;
+        match tally.shortfall() {
+            Some(shortfall) if tally.lost.files > 0 || tally.added == 0 => bail!(shortfall),
+            Some(shortfall) => fail_afterwards(format_args!("{shortfall}; the report is of the rest")),
+            None => {}
+        }
         Ok(store)
     }
 }
 
-/// Load history from sacct or from saved files
+/// Load history from sacct, from saved files or from another store
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Output of sacct; - is standard input
-    #[arg(value_name = "FILE", required = true)]
+    /// Output of sacct, a jobcomp/filetxt log, a folder of them, or a store; - is standard input
+    /// [default: run sacct, from where the last import ended]
+    #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The cluster's name, for jobs that come without one
-    #[arg(long, value_name = "NAME")]
+    /// The cluster to ask sacct about, or the name for a file's jobs that come without one
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     cluster: Option<String>,
     #[command(flatten)]
     dump: DumpArgs,
     #[command(flatten)]
     zone: ZoneArgs,
     #[command(flatten)]
+    live: LiveArgs,
+    #[command(flatten)]
     store: StoreArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "When running sacct")]
+#[group(conflicts_with_all = ["files", "columns", "delimiter"])]
+struct LiveArgs {
+    /// Start here instead: 2026-03-01, now-7days, 7d
+    #[arg(short = 'S', long, value_name = "TIME", visible_alias = "starttime")]
+    since: Option<String>,
+    /// Stop here instead of now
+    #[arg(short = 'E', long, value_name = "TIME", visible_alias = "endtime")]
+    until: Option<String>,
+    /// Everyone's jobs that sacct shows you [default for root, and for the site's store]
+    #[arg(short, long)]
+    allusers: bool,
+}
+
+const EXAMPLES: &str = "Examples:
+  sledger import                          All history from sacct; later, what is new
+  sledger import --since 2025-01-01       Less of it
+  sledger import 2023.psv.gz 2024.json    Saved output of sacct
+  sledger import /backup/other-cluster    Another store";
+
+impl LiveArgs {
+    fn live(&self, store: &Path, zone: &TimeZone) -> Result<Live> {
+        let time = |text: &Option<String>| text.as_deref().map(|text| time_argument(text, zone)).transpose();
+        let (since, until) = (time(&self.since)?, time(&self.until)?);
+        if since.is_some_and(|since| since > until.unwrap_or_else(Timestamp::now)) {
+            return Err(WrongUsage("--since is later than --until, or than now".into()).into());
+        }
+        let site = Settings::load()?.store.or_else(settings::controller_store);
+        let is_the_sites = site.and_then(|dir| dir.canonicalize().ok()).as_deref() == Some(store);
+        Ok(Live { since, until, all_users: self.allusers || is_the_sites || Uid::effective().is_root() })
+    }
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
         let options = self.dump.options(self.cluster.as_deref(), &self.zone.zone());
-        let store = Store::create(&self.store.dir()?)?;
+        let dir = self.store.dir()?;
+        let store = Store::create(&dir)?;
         fold_inbox(&store);
-        let tally = import::import_files(&store, &self.files, &options)?;
+        let tally = if self.files.is_empty() {
+            self.live.live(store.dir().unwrap_or(&dir), &options.zone)?.import(&store, &options)?
+        } else {
+            import::import_files(&store, &self.files, &options)?
+        };
+        if let Some(shortfall) = tally.shortfall() {
+            fail_afterwards(shortfall);
+        }
         let mut out = stdout();
         writeln!(out, "{tally}")?;
-        out.flush()?;
-        if tally.skipped > 0 {
-            bail!("{} row(s) could not be read; the rest was imported", tally.skipped);
-        }
-        Ok(())
+        Ok(out.flush()?)
     }
 }

@@ -2,11 +2,104 @@
 
 use std::io::Read;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
-use super::{Options, delimited, lines::Lines, sink::Sink};
+use super::{
+    Options, delimited,
+    header::{self, Header},
+    jobcomp, json,
+    lines::{Line, Lines},
+    sacct::advice,
+    sink::Sink,
+    table,
+};
 use crate::input;
 
+/// Lines of something else after which a file is taken to be no dump.
+const MAX_PREAMBLE_LINES: usize = 100;
+
+/// Binary formats are told by their first bytes, here. Everything else is text.
 pub fn read(bytes: Box<dyn Read>, options: &Options, sink: &mut Sink) -> Result<()> {
-    delimited::read(&mut Lines::new(&mut input::text(bytes)), options, sink)
+    let (magic, bytes) = input::peek(bytes, 16)?;
+    match magic.as_slice() {
+        b"SQLite format 3\0" => bail!("it is a database: name the folder of a store, with its ledger.db"),
+        [b'P', b'K', 3, 4, ..] => bail!("it is a zip file or a workbook: unpack it, or save it as CSV"),
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => {
+            bail!("it is compressed with xz: use `xzcat FILE | sledger import -`")
+        }
+        _ => read_text(&mut Lines::new(&mut input::text(bytes)), options, sink),
+    }
+}
+
+/// Text may be several dumps, of any formats, end to end. Each reader stops where another dump starts.
+pub fn read_text(lines: &mut Lines, options: &Options, sink: &mut Sink) -> Result<()> {
+    let (mut line, mut found) = (Line::default(), false);
+    let mut passed_over: Vec<(u64, bool)> = Vec::new();
+    loop {
+        // JSON may be one line of any length.
+        if json::starts(lines.upcoming()?) {
+            json::read(lines, sink)?;
+        } else if !lines.next(&mut line)? {
+            break;
+        } else if jobcomp::starts(&line.text) {
+            lines.put_back(&line);
+            jobcomp::read(lines, options, sink)?;
+        } else if let Some(header) = Header::recognise(&line.text, options.delimiter.as_deref()) {
+            match table::rule_under(&header, lines)? {
+                Some(rule) => table::read(lines, &line.text, &rule, options, sink)?,
+                None => delimited::read(lines, header.layout()?, options, sink)?,
+            }
+        } else if header::is_filler(&line.text) {
+            continue;
+        } else if !options.columns.is_empty() {
+            let beginning = format!("{}\n{}", line.text, String::from_utf8_lossy(lines.upcoming()?));
+            let layout = header::given_layout(options, &beginning)?;
+            lines.put_back(&line);
+            delimited::read(lines, layout, options, sink)?;
+        } else {
+            passed_over.push((line.number, line.text.matches('|').count() > 1));
+            if passed_over.len() > MAX_PREAMBLE_LINES {
+                return Err(no_dump(&passed_over));
+            }
+            continue;
+        }
+        found = true;
+        report(&mut passed_over, sink);
+    }
+    if !found && options.columns.is_empty() {
+        return Err(no_dump(&passed_over));
+    }
+    report(&mut passed_over, sink);
+    Ok(())
+}
+
+/// Whether a line that is no row of the current dump begins another one.
+pub fn starts_another(line: &Line, lines: &mut Lines, options: &Options) -> Result<bool> {
+    let opens_json = match line.text.trim() {
+        "{" => json::is_first_key(lines.upcoming()?),
+        text => text.strip_prefix('{').is_some_and(|rest| json::is_first_key(rest.as_bytes())),
+    };
+    let header = Header::recognise(&line.text, options.delimiter.as_deref());
+    Ok(opens_json || jobcomp::starts(&line.text) || header.is_some_and(|header| header.is_whole()))
+}
+
+fn report(passed_over: &mut Vec<(u64, bool)>, sink: &mut Sink) {
+    for (number, is_row) in passed_over.drain(..) {
+        if is_row {
+            sink.skip(number, "the row has no header above it; name its columns with --columns");
+        } else {
+            sink.doubt(number, "passed over a line that is not part of a dump");
+        }
+    }
+}
+
+fn no_dump(passed_over: &[(u64, bool)]) -> anyhow::Error {
+    let what = match passed_over {
+        [] => "it is empty",
+        _ if passed_over.iter().any(|(_, is_row)| *is_row) => {
+            "it has no header with a JobID column. If it is from `sacct -n`, name its columns with --columns"
+        }
+        _ => "it is neither output of sacct nor a jobcomp/filetxt log",
+    };
+    anyhow::anyhow!("{what}. {}", advice())
 }

@@ -1,89 +1,186 @@
 //! Moves records into the store: one thread reads, the other writes in short transactions.
 
 use std::{
-    fmt, mem, panic,
+    env, fmt,
+    fs::File,
+    io::{BufRead, BufReader, Read, Seek, Write},
+    mem, panic,
     sync::mpsc::{self, Receiver},
     thread,
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, anyhow};
-use sledger_record::Record;
+use anyhow::{Context, Result, anyhow, bail};
+use sledger_record::{JobRecord, Record, Text};
 
-use super::{Options, sink::Sink};
-use crate::store::{Change, Store};
+use super::{
+    Options,
+    sink::{Item, Losses, Sink},
+};
+use crate::store::{Batch, Change, Store};
 
-/// Jobs and steps that cross between the threads at once.
-const CHUNK_ROWS: usize = 1000;
-const CHUNKS_IN_FLIGHT: usize = 8;
+/// About how much memory the items take that cross between the threads at once.
+const CHUNK_BYTES: usize = 1 << 20;
+const CHUNKS_IN_FLIGHT: usize = 2;
 /// How long other writers are kept waiting.
 const BATCH_TIME: Duration = Duration::from_secs(1);
+
+type Chunk = Vec<Item>;
+type Deliver<'a> = &'a mut dyn FnMut(Chunk) -> Result<()>;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
     pub added: u64,
     pub updated: u64,
     pub unchanged: u64,
-    /// Rows that could not be read.
-    pub skipped: u64,
+    pub lost: Losses,
+}
+
+impl Tally {
+    /// What to say if not everything could be read.
+    pub fn shortfall(&self) -> Option<String> {
+        shortfall(self.lost)
+    }
+}
+
+fn shortfall(Losses { rows, files }: Losses) -> Option<String> {
+    let counted = [(rows, "row"), (files, "file")].into_iter().filter(|(count, _)| *count > 0);
+    let parts: Vec<_> = counted.map(|(count, what)| crate::render::human::count(count, what)).collect();
+    (!parts.is_empty()).then(|| format!("{} could not be read", parts.join(" and ")))
 }
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { added, updated, unchanged, skipped } = self;
-        write!(f, "{added} added, {updated} updated, {unchanged} unchanged, {skipped} skipped")
+        let Self { added, updated, unchanged, lost } = self;
+        write!(f, "{added} added, {updated} updated, {unchanged} unchanged, {} skipped", lost.rows)
     }
 }
 
-/// Stores what `read` puts into its sink, including what came before an error.
+/// Stores what `read` puts into its sink. Unless the import is strict, that includes what came before an error.
 pub fn load(
     store: &Store,
     options: &Options,
     read: impl FnOnce(&mut Sink) -> Result<()> + Send,
 ) -> Result<Tally> {
+    if !options.strict {
+        return write_from(store, |send| read_in_chunks(options, read, send));
+    }
+    // One long transaction would keep every other writer out, so the records wait in a file.
+    let dir = store.dir().map_or_else(env::temp_dir, Into::into);
+    let mut staged =
+        tempfile::tempfile_in(&dir).with_context(|| format!("cannot write to {}", dir.display()))?;
+    let lost = read_in_chunks(options, read, &mut |chunk| stage(&chunk, &mut staged))?;
+    if let Some(shortfall) = shortfall(lost) {
+        bail!("{shortfall}, so with --strict nothing was taken");
+    }
+    write_from(store, |send| replay(staged, send).map(|()| lost))
+}
+
+fn read_in_chunks(
+    options: &Options,
+    read: impl FnOnce(&mut Sink) -> Result<()>,
+    send: Deliver,
+) -> Result<Losses> {
+    let (mut chunk, mut bytes) = (Vec::new(), 0);
+    let mut take = |item: Item| {
+        bytes += match &item {
+            Item::Record(record) => weight(record),
+            Item::Run(_, records) => records.iter().map(weight).sum(),
+            Item::Note(..) => CHUNK_BYTES,
+        };
+        chunk.push(item);
+        if bytes >= CHUNK_BYTES {
+            bytes = 0;
+            let next = Vec::with_capacity(chunk.len());
+            send(mem::replace(&mut chunk, next))?;
+        }
+        Ok(())
+    };
+    let mut sink = Sink::new(options.cluster.clone(), &mut take);
+    let result = read(&mut sink);
+    let lost = sink.finish();
+    result.and(send(chunk)).map(|()| lost)
+}
+
+fn weight(record: &Record) -> usize {
+    let Record::Job(JobRecord { id, association, request, outcome, steps, .. }) = record else {
+        return size_of::<Record>();
+    };
+    let texts: [&Option<Text>; 10] = [
+        &request.name,
+        &request.comment,
+        &request.work_dir,
+        &outcome.node_list,
+        &association.cluster,
+        &association.user,
+        &association.group,
+        &association.account,
+        &association.partition,
+        &association.qos,
+    ];
+    let range =
+        if let Some(sledger_record::Part::Range { tasks, .. }) = &id.part { tasks.0.len() } else { 0 };
+    size_of::<Record>()
+        + range
+        + texts.into_iter().flatten().map(|text| text.len()).sum::<usize>()
+        + steps.iter().map(super::sacct::step_weight).sum::<usize>()
+}
+
+fn stage(chunk: &Chunk, file: &mut File) -> Result<()> {
+    let encoded = minicbor::to_vec(chunk)?;
+    file.write_all(&(encoded.len() as u64).to_le_bytes())?;
+    Ok(file.write_all(&encoded)?)
+}
+
+fn replay(mut staged: File, send: Deliver) -> Result<()> {
+    staged.rewind()?;
+    let (mut staged, mut length) = (BufReader::new(staged), [0; 8]);
+    while !staged.fill_buf()?.is_empty() {
+        staged.read_exact(&mut length)?;
+        let mut encoded = Vec::new();
+        staged.by_ref().take(u64::from_le_bytes(length)).read_to_end(&mut encoded)?;
+        send(minicbor::decode(&encoded)?)?;
+    }
+    Ok(())
+}
+
+fn write_from(store: &Store, produce: impl FnOnce(Deliver) -> Result<Losses> + Send) -> Result<Tally> {
     let (sender, receiver) = mpsc::sync_channel(CHUNKS_IN_FLIGHT);
     thread::scope(|scope| {
-        let reader = scope.spawn(move || {
-            let send = |chunk| sender.send(chunk).map_err(|_| anyhow!("the store takes no more records"));
-            let (mut chunk, mut rows) = (Vec::new(), 0);
-            let mut take = |record: Record| {
-                rows += 1 + if let Record::Job(job) = &record { job.steps.len() } else { 0 };
-                chunk.push(record);
-                if rows >= CHUNK_ROWS {
-                    rows = 0;
-                    send(mem::take(&mut chunk))?;
-                }
-                Ok(())
-            };
-            let mut sink = Sink::new(options.cluster.clone(), &mut take);
-            let result = read(&mut sink);
-            let skipped = sink.finish();
-            send(chunk).and(result).map(|()| skipped)
-        });
-        let written = write(store, receiver);
-        let skipped = reader.join().unwrap_or_else(|panic| panic::resume_unwind(panic));
+        let reader = scope
+            .spawn(move || produce(&mut |chunk| sender.send(chunk).map_err(|_| anyhow!("writing failed"))));
+        let written = write(store, receiver).context("cannot write to the store");
+        let lost = reader.join().unwrap_or_else(|panic| panic::resume_unwind(panic));
         let tally = written?;
-        Ok(Tally { skipped: skipped?, ..tally })
+        Ok(Tally { lost: lost?, ..tally })
     })
 }
 
-fn write(store: &Store, chunks: Receiver<Vec<Record>>) -> Result<Tally> {
+fn write(store: &Store, chunks: Receiver<Chunk>) -> Result<Tally> {
     let mut tally = Tally::default();
     while let Ok(first) = chunks.recv() {
-        let mut batch = store.batch()?;
-        let began = Instant::now();
+        store.let_waiting_writers_in();
+        let (mut batch, began) = (store.batch()?, Instant::now());
         let mut next = Some(first);
         while let Some(chunk) = next {
-            for record in chunk {
-                *match batch.add(record)? {
-                    Change::Added => &mut tally.added,
-                    Change::Updated => &mut tally.updated,
-                    Change::Unchanged => &mut tally.unchanged,
-                } += 1;
-            }
+            chunk.into_iter().try_for_each(|item| add(item, &mut batch, &mut tally))?;
             next = BATCH_TIME.checked_sub(began.elapsed()).and_then(|left| chunks.recv_timeout(left).ok());
         }
         batch.commit()?;
     }
     Ok(tally)
+}
+
+fn add(item: Item, batch: &mut Batch, tally: &mut Tally) -> Result<()> {
+    let change = match item {
+        Item::Record(record) => batch.add(record)?,
+        Item::Run(id, records) => batch.add_to_job(&id, records)?,
+        Item::Note(name, value) => return batch.set_note(&name, value),
+    };
+    *match change {
+        Change::Added => &mut tally.added,
+        Change::Updated => &mut tally.updated,
+        Change::Unchanged => &mut tally.unchanged,
+    } += 1;
+    Ok(())
 }

@@ -1,57 +1,129 @@
 //! Where every reader puts its records, and says what it could not read.
 
-use std::{fmt::Display, mem};
+use std::{fmt::Display, io::Read, mem, time::Duration};
 
 use anyhow::Result;
-use sledger_record::{Record, Text};
+use indicatif::{ProgressBar, ProgressStyle};
+use minicbor::{Decode, Encode};
+use sledger_record::{JobId, Record, Text};
 
 use crate::diagnostics::{note, warn};
 
 /// Bad rows of one file that are named one by one. The rest are counted.
 const NAMED_BAD_ROWS: u64 = 100;
 
+#[derive(Encode, Decode)]
+#[allow(clippy::large_enum_variant, reason = "most items are the largest kind")]
+pub enum Item {
+    #[n(0)]
+    Record(#[n(0)] Record),
+    /// All that another store knows of one run.
+    #[n(1)]
+    Run(#[n(0)] JobId, #[n(1)] Vec<Record>),
+    /// A note to store once everything before it is stored.
+    #[n(2)]
+    Note(#[n(0)] String, #[n(1)] i64),
+}
+
+/// The records have nowhere to go, so reading on is pointless.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot store the records")]
+pub struct Stopped;
+
+/// What could not be read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Losses {
+    pub rows: u64,
+    /// Files that were refused, or that broke off.
+    pub files: u64,
+}
+
 pub struct Sink<'a> {
-    take: &'a mut dyn FnMut(Record) -> Result<()>,
+    take: &'a mut dyn FnMut(Item) -> Result<()>,
     cluster: Option<Text>,
     source: String,
-    skipped: u64,
+    losses: Losses,
     skipped_here: u64,
     /// Each kind of doubt about this source: its first line, and how often it arose.
     doubts: Vec<(String, u64, u64)>,
+    /// Drawn only on a terminal.
+    progress: ProgressBar,
 }
 
 impl<'a> Sink<'a> {
-    pub fn new(cluster: Option<Text>, take: &'a mut dyn FnMut(Record) -> Result<()>) -> Self {
-        Self { take, cluster, source: String::new(), skipped: 0, skipped_here: 0, doubts: Vec::new() }
+    pub fn new(cluster: Option<Text>, take: &'a mut dyn FnMut(Item) -> Result<()>) -> Self {
+        let (losses, progress) = (Losses::default(), ProgressBar::new_spinner());
+        Self { take, cluster, source: String::new(), losses, skipped_here: 0, doubts: Vec::new(), progress }
     }
 
     /// What follows is about this file or command.
     pub fn begin(&mut self, source: String) {
         self.sum_up_source();
+        self.show("{spinner} {wide_msg}");
+        self.progress.set_message(crate::render::human::printable(&source).to_string());
         self.source = source;
     }
 
-    pub fn put(&mut self, mut record: Record) -> Result<()> {
-        let cluster = match &mut record {
-            Record::Job(job) => &mut job.association.cluster,
-            Record::Node(node) => &mut node.cluster,
-            Record::Io(profile) => &mut profile.cluster,
-        };
-        if cluster.is_none() {
-            cluster.clone_from(&self.cluster);
+    /// Shows how much of the source has been read.
+    pub fn show_progress_of<R: Read>(&self, raw: R, length: Option<u64>) -> impl Read + use<R> {
+        self.progress.reset();
+        self.progress.set_length(length.unwrap_or(0));
+        self.show(match length {
+            Some(_) => "{bar:30} {percent:>3}%, {eta} left  {wide_msg}",
+            None => "{spinner} {bytes} of {wide_msg}",
+        });
+        self.progress.wrap_read(raw)
+    }
+
+    fn show(&self, template: &str) {
+        if !self.progress.is_hidden() {
+            self.progress.set_style(ProgressStyle::with_template(template).expect("a valid template"));
+            self.progress.enable_steady_tick(Duration::from_millis(200));
         }
-        (self.take)(record)
+    }
+
+    pub fn put(&mut self, record: Record) -> Result<()> {
+        self.put_item(Item::Record(record))
+    }
+
+    pub fn put_item(&mut self, mut item: Item) -> Result<()> {
+        let records = match &mut item {
+            Item::Record(record) => std::slice::from_mut(record),
+            Item::Run(_, records) => records,
+            Item::Note(..) => &mut [],
+        };
+        for record in records {
+            let cluster = match record {
+                Record::Job(job) => &mut job.association.cluster,
+                Record::Node(node) => &mut node.cluster,
+                Record::Io(profile) => &mut profile.cluster,
+            };
+            if cluster.is_none() {
+                cluster.clone_from(&self.cluster);
+            }
+        }
+        (self.take)(item).map_err(|error| error.context(Stopped))
     }
 
     pub fn skip(&mut self, line: u64, cause: impl Display) {
-        self.skipped += 1;
+        self.losses.rows += 1;
         self.skipped_here += 1;
         if self.skipped_here <= NAMED_BAD_ROWS {
-            note(format_args!("sledger: {}:{line}: skipped: {cause}", self.source));
+            self.progress.suspend(|| note(format_args!("sledger: {}:{line}: skipped: {cause}", self.source)));
         }
     }
 
-    /// For a row that was imported, though something about it is uncertain. Said once a source.
+    /// Says why the source, or the rest of it, cannot be read. Other sources may follow.
+    pub fn refuse(&mut self, error: anyhow::Error) -> Result<()> {
+        if error.is::<Stopped>() {
+            return Err(error);
+        }
+        self.losses.files += 1;
+        self.progress.suspend(|| note(format_args!("sledger: {}: {error:#}", self.source)));
+        Ok(())
+    }
+
+    /// For something that is uncertain or was passed over, but cost no row. Said once a source.
     pub fn doubt(&mut self, line: u64, what: &str) {
         match self.doubts.iter_mut().find(|(known, ..)| known == what) {
             Some((.., count)) => *count += 1,
@@ -59,20 +131,36 @@ impl<'a> Sink<'a> {
         }
     }
 
-    /// How many rows were skipped in all.
-    pub fn finish(mut self) -> u64 {
+    /// Runs a reader whose items pass through `wanted` on their way here.
+    pub fn filtered(
+        &mut self,
+        mut wanted: impl FnMut(&Item) -> bool,
+        read: impl FnOnce(&mut Sink) -> Result<()>,
+    ) -> Result<()> {
+        let mut take = |item| if wanted(&item) { (self.take)(item) } else { Ok(()) };
+        let mut inner = Sink::new(self.cluster.clone(), &mut take);
+        (inner.source, inner.progress) = (self.source.clone(), self.progress.clone());
+        let result = read(&mut inner);
+        inner.sum_up_source();
+        self.losses.rows += inner.losses.rows;
+        result
+    }
+
+    pub fn finish(mut self) -> Losses {
         self.sum_up_source();
-        self.skipped
+        self.progress.finish_and_clear();
+        self.losses
     }
 
     fn sum_up_source(&mut self) {
         for (what, line, count) in mem::take(&mut self.doubts) {
             let others = if count > 1 { format!(" (and {} more)", count - 1) } else { String::new() };
-            warn(format_args!("{}:{line}{others}: {what}", self.source));
+            self.progress.suspend(|| warn(format_args!("{}:{line}{others}: {what}", self.source)));
         }
         let unnamed = mem::take(&mut self.skipped_here).saturating_sub(NAMED_BAD_ROWS);
         if unnamed > 0 {
-            note(format_args!("sledger: {}: {unnamed} more rows were skipped", self.source));
+            self.progress
+                .suspend(|| note(format_args!("sledger: {}: {unnamed} more rows were skipped", self.source)));
         }
     }
 }

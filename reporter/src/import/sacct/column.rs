@@ -21,12 +21,16 @@ pub enum Shape {
     Text,
     /// Likewise, but it starts with a slash.
     Path,
+    /// Likewise, but it is a command line.
+    Command,
+    /// What follows the last delimiter of `sacct -p`.
+    Empty,
     Other,
 }
 
 impl Shape {
     pub fn is_free(self) -> bool {
-        matches!(self, Self::Text | Self::Path)
+        matches!(self, Self::Text | Self::Path | Self::Command)
     }
 
     /// Whether a value can start with, or be, this piece.
@@ -42,7 +46,9 @@ impl Shape {
             Self::Word => !piece.contains(char::is_whitespace),
             Self::List => !piece.contains(char::is_whitespace) || trimmed == value::NO_NODES,
             Self::Tres => piece.contains('='),
-            Self::Path => piece.starts_with('/'),
+            Self::Path => piece.trim_start_matches('"').starts_with('/'),
+            Self::Command => piece.contains([' ', '/']) || ["sbatch", "srun", "salloc"].contains(&piece),
+            Self::Empty => false,
         }
     }
 }
@@ -83,8 +89,11 @@ columns! {
 
 /// Columns that are passed over, but whose shape helps to divide a row.
 const UNUSED: &[(Shape, &str)] = &[
-    (Shape::Text, "AdminComment SystemComment Constraints Container Extra Licenses StdErr StdIn StdOut"),
-    (Shape::Text, "SubmitLine WCKey"),
+    (
+        Shape::Text,
+        "AdminComment SystemComment Constraints Container Extra Licenses StdErr StdIn StdOut WCKey",
+    ),
+    (Shape::Command, "SubmitLine"),
     (Shape::Time, "Eligible"),
     (Shape::List, "Flags"),
     (Shape::Word, "Layout MaxRSSNode MaxVMSizeNode MaxPagesNode MinCPUNode MaxDiskReadNode MaxDiskWriteNode"),
@@ -138,14 +147,26 @@ impl Columns {
             columns.names.push(name.to_owned());
             columns.shapes.push(shape);
         }
+        let unnamed_at_end = columns.names.iter().rev().take_while(|name| name.is_empty()).count();
+        columns.shapes[columns.names.len() - unnamed_at_end..].fill(Shape::Empty);
         if !columns.shapes.contains(&Shape::Id) {
-            bail!("it has no JobID or JobIDRaw column. {}", advice());
+            bail!("there is no JobID or JobIDRaw column. {}", advice());
         }
         Ok(columns)
     }
 
     pub fn place(&self, column: Column) -> Option<usize> {
         self.places[column as usize]
+    }
+
+    /// `None` for a name that we do not know.
+    pub fn shape_of(name: &str) -> Option<Shape> {
+        let (column, shape) = look_up(name);
+        (column.is_some() || shape != Shape::Other).then_some(shape)
+    }
+
+    pub fn is_used(&self, place: usize) -> bool {
+        self.places.contains(&Some(place))
     }
 
     pub fn name(&self, place: usize) -> &str {

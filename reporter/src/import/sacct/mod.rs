@@ -2,17 +2,19 @@
 
 mod assemble;
 mod column;
+mod entry;
 mod row;
-mod time;
-mod usage;
-mod value;
+pub mod time;
+pub mod usage;
+pub mod value;
 
 use sledger_record::{Outcome, Resources, Seconds, StepId, Timestamp};
 
 pub use self::{
-    assemble::Assembler,
+    assemble::{Assembler, Steps, step_weight},
     column::{Column, Columns, Shape},
-    row::{Entry, Row},
+    entry::Entry,
+    row::{BadValue, Row},
 };
 
 /// All that a record takes from sacct, in columns that every release has.

@@ -5,12 +5,13 @@ use std::{cell::Cell, ops::Range};
 use jiff::tz::TimeZone;
 use sledger_record::{
     Association, JobId, JobRecord, Outcome, Request, Resources, Seconds, State, StepId, StepRecord, Text,
-    Witness, tres,
+    Timestamp, Witness, tres,
 };
 
 use super::{
     Column::{self, *},
     Columns,
+    entry::{Entry, Step},
     time::{self, Moment},
     usage,
     value::{self, MemoryRequest},
@@ -22,27 +23,13 @@ pub struct BadValue(String);
 
 pub type Reading<T> = Result<T, BadValue>;
 
-#[allow(clippy::large_enum_variant, reason = "an entry is taken apart as soon as it is made")]
-pub enum Entry {
-    Job(JobRecord),
-    Step(Step),
-}
-
-pub struct Step {
-    pub job: JobId,
-    pub cluster: Option<Text>,
-    pub witness: Witness,
-    /// The record's own start is settled once its job's is known.
-    pub start: Option<Moment>,
-    pub record: StepRecord,
-}
-
 pub struct Row<'a> {
     columns: &'a Columns,
     text: &'a str,
     fields: &'a [Range<usize>],
     zone: &'a TimeZone,
     witness: Cell<Witness>,
+    job_above: Option<&'a JobId>,
 }
 
 const COUNT: &str = "a count";
@@ -51,14 +38,33 @@ pub const DURATION: &str = "a duration like 1-02:03:04";
 impl<'a> Row<'a> {
     /// `fields` says where in `text` each column's value lies.
     pub fn new(columns: &'a Columns, text: &'a str, fields: &'a [Range<usize>], zone: &'a TimeZone) -> Self {
-        Self { columns, text, fields, zone, witness: Cell::new(Witness::Sacct) }
+        Self { columns, text, fields, zone, witness: Cell::new(Witness::Sacct), job_above: None }
+    }
+
+    pub fn of(self, witness: Witness) -> Self {
+        Self { witness: Cell::new(witness), ..self }
+    }
+
+    /// Names the job above, if its row was plainly a job's.
+    pub fn below(self, job_above: Option<&'a JobId>) -> Self {
+        Self { job_above, ..self }
     }
 
     pub fn entry(&self) -> Reading<Entry> {
-        let (id, step) = self.id()?;
+        let (id, printed_step) = self.id()?;
+        // Programs that take ids for numbers save the step 7.0 as 7, or the job 7 as 7.0.
+        // Only a job's row has a user or a time limit.
+        let first_step = (StepId::from_slurm(0), None);
+        let is_owned = [User, Timelimit].iter().any(|column| !value::is_blank(self.raw(*column)));
+        let is_below_its_job = self.job_above == Some(&id);
+        let step = match printed_step {
+            None if is_below_its_job && !is_owned => Some(first_step),
+            Some(step) if step == first_step && is_owned && !is_below_its_job && id.part.is_none() => None,
+            step => step,
+        };
         Ok(match step {
-            None => Entry::Job(self.job(id)?),
-            Some(step) => Entry::Step(self.step(id, step)?),
+            None => Entry::Job(self.job(id)?, is_owned && printed_step.is_none()),
+            Some((step, component)) => Entry::Step(Step { component, ..self.step(id, step)? }),
         })
     }
 
@@ -88,7 +94,7 @@ impl<'a> Row<'a> {
     /// A size with decimals has been through `--units`, so a dump with exact sizes is believed first.
     pub(super) fn note_rounding(&self, sizes: &str) {
         if sizes.contains('.') {
-            self.witness.set(Witness::SacctRounded);
+            self.witness.set(self.witness.get().min(Witness::SacctRounded));
         }
     }
 
@@ -114,7 +120,7 @@ impl<'a> Row<'a> {
         self.get(column, time::EXPECTED, |text| Moment::read(text, self.zone))
     }
 
-    fn id(&self) -> Reading<(JobId, Option<StepId>)> {
+    fn id(&self) -> Reading<(JobId, Option<value::StepPart>)> {
         const EXPECTED: &str = "a job id like 123, 123_4 or 123.batch";
         let shown = self.get(Column::JobId, EXPECTED, value::id)?;
         let raw = self.get(JobIdRaw, EXPECTED, value::id)?;
@@ -187,7 +193,7 @@ impl<'a> Row<'a> {
         Ok(JobRecord { witness, id, submit, association, request, outcome, usage, steps: Vec::new() })
     }
 
-    fn outcome(&self) -> Reading<(Option<sledger_record::Timestamp>, Outcome)> {
+    fn outcome(&self) -> Reading<(Option<Timestamp>, Outcome)> {
         let ((state, cancelled_by), (exit_code, signal)) = (self.state()?, self.exit()?);
         let (elapsed, suspended) = (self.elapsed()?, self.get(Suspended, DURATION, value::seconds)?);
         let held = elapsed.map(|elapsed| elapsed + suspended.unwrap_or_default());
@@ -303,7 +309,14 @@ impl<'a> Row<'a> {
             (record.exit_code, record.signal) = (None, None);
         }
         record.usage = usage::of_step(self, &record)?;
-        Ok(Step { job, cluster: self.word(Cluster), witness: self.witness.get(), start, record })
+        Ok(Step {
+            job,
+            cluster: self.word(Cluster),
+            witness: self.witness.get(),
+            start,
+            component: None,
+            record,
+        })
     }
 }
 

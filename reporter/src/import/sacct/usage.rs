@@ -70,8 +70,12 @@ fn cpu_times(row: &Row) -> Reading<(Option<Millis>, Option<Millis>)> {
 fn energy(row: &Row) -> Reading<Option<u64>> {
     let column = if row.has(EnergyRaw) { EnergyRaw } else { Energy };
     let joules = row.get(column, "an energy like 1.50K", value::joules)?;
-    // Slurm's marks for no value are the largest numbers.
-    Ok(joules.filter(|joules| (1..1 << 60).contains(joules) && *joules != 0xffff_fffe))
+    Ok(joules.filter(is_energy))
+}
+
+/// Slurm gives zero where it gathers no energy, and its largest numbers where it has no value.
+pub fn is_energy(joules: &u64) -> bool {
+    (1..1 << 60).contains(joules) && *joules != 0xffff_fffe
 }
 
 /// What sacct knows of a step's tasks.

@@ -21,19 +21,28 @@ pub fn is_figure(text: &str) -> bool {
         || time_limit(text, |_| None).is_some()
 }
 
-/// `400_1.batch`. A component's step may carry an offset of its own, as in `12.0+1`.
-pub fn id(text: &str) -> Option<(JobId, Option<StepId>)> {
-    // Slurm ends a long list of tasks with dots, and older releases leave out its bracket.
-    if let Some((_, list)) = text.split_once('[') {
-        let closed = if list.ends_with(']') { text.parse() } else { format!("{text}...]").parse() };
-        return Some((closed.ok()?, None));
+/// A step, and its place if it is one component of a heterogeneous step.
+pub type StepPart = (StepId, Option<u32>);
+
+/// `batch`, `0` or `0+1`
+pub fn step(text: &str) -> Option<StepPart> {
+    match text.bytes().position(|byte| byte == b'+') {
+        Some(at) => Some((StepId::parse(&text[..at])?, Some(text[at + 1..].parse().ok()?))),
+        None => Some((StepId::parse(text)?, None)),
     }
-    let Some((job, step)) = text.split_once('.') else { return Some((text.parse().ok()?, None)) };
-    let step = match step.split_once('+') {
-        Some((step, _offset)) => StepId::parse(step)?,
-        None => StepId::parse(step)?,
+}
+
+/// `400_1.batch`
+pub fn id(text: &str) -> Option<(JobId, Option<StepPart>)> {
+    let Some(at) = text.bytes().position(|byte| byte == b'.' || byte == b'[') else {
+        return Some((text.parse().ok()?, None));
     };
-    Some((job.parse().ok()?, Some(step)))
+    if text.as_bytes()[at] == b'.' {
+        return Some((text[..at].parse().ok()?, Some(step(&text[at + 1..])?)));
+    }
+    // Slurm ends a long list of tasks with dots, and older releases leave out its bracket.
+    let closed = if text.ends_with(']') { text.parse() } else { format!("{text}...]").parse() };
+    Some((closed.ok()?, None))
 }
 
 /// A state, and the uid in `CANCELLED by 7001`.

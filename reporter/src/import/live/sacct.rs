@@ -2,15 +2,24 @@
 
 use std::{
     hash::{BuildHasher, RandomState},
+    io::BufRead,
     time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use jiff::tz::TimeZone;
 use sledger_record::{JobRecord, Record};
 
-use super::{Options, delimited, lines::Lines, sacct::BEST_COLUMNS, sink::Sink};
-use crate::{query::JobSelector, slurm_command::SlurmCommand};
+use crate::{
+    import::{
+        Options, format,
+        lines::Lines,
+        sacct::BEST_COLUMNS,
+        sink::{Item, Sink},
+    },
+    query::JobSelector,
+    slurm_command::SlurmCommand,
+};
 
 /// sacct prints nothing until slurmdbd has found every job.
 const SACCT_TIMEOUT: Duration = Duration::from_secs(600);
@@ -22,43 +31,52 @@ const MAX_ID_LIST_BYTES: usize = 130_000;
 ///
 /// One call takes about 14,000 ids; more are asked for in several.
 pub fn fetch_jobs(ids: &[JobSelector], cluster: Option<&str>) -> Result<Vec<JobRecord>> {
-    let mut lists: Vec<String> = Vec::new();
-    for id in ids {
-        match lists.last_mut().filter(|list| list.len() < MAX_ID_LIST_BYTES) {
-            Some(list) => list.push_str(&format!(",{id}")),
-            None => lists.push(format!("--jobs={id}")),
-        }
-    }
     let mut jobs = Vec::new();
-    for list in lists {
+    for list in id_options(ids) {
         let cluster = cluster.map(|name| format!("--clusters={name}"));
         jobs.extend(fetch([list].into_iter().chain(cluster))?);
     }
     Ok(jobs)
 }
 
-/// The runs that sacct selects with these options, such as `--name=X`.
+pub fn id_options(ids: &[JobSelector]) -> Vec<String> {
+    let mut options: Vec<String> = Vec::new();
+    for id in ids {
+        match options.last_mut().filter(|list| list.len() < MAX_ID_LIST_BYTES) {
+            Some(list) => list.push_str(&format!(",{id}")),
+            None => options.push(format!("--jobs={id}")),
+        }
+    }
+    options
+}
+
+/// Anyone's runs that sacct selects with these options, such as `--name=X`. Their times are in UTC.
 pub fn fetch(selection: impl IntoIterator<Item = String>) -> Result<Vec<JobRecord>> {
     let mut jobs = Vec::new();
-    let mut take = |record| {
-        if let Record::Job(job) = record {
+    let mut take = |item| {
+        if let Item::Record(Record::Job(job)) = item {
             jobs.push(job);
         }
         Ok(())
     };
     let mut sink = Sink::new(None, &mut take);
-    read_sacct(selection, &mut sink)?;
-    sink.finish();
-    Ok(jobs)
+    sink.begin("sacct".into());
+    let result = read(["--allusers".to_owned()].into_iter().chain(selection), &mut sink);
+    if sink.finish().rows > 0 && result.is_ok() {
+        bail!("sacct printed rows that could not be read");
+    }
+    result.map(|()| jobs)
 }
 
-fn read_sacct(selection: impl IntoIterator<Item = String>, sink: &mut Sink) -> Result<()> {
-    let form = ["--allusers", "--duplicates", "--noconvert", "--parsable"].map(String::from);
+pub fn read(selection: impl IntoIterator<Item = String>, sink: &mut Sink) -> Result<()> {
+    let form = ["--duplicates", "--noconvert", "--parsable"].map(String::from);
     let layout = [format!("--delimiter={}", unguessable_delimiter()), format!("--format={BEST_COLUMNS}")];
     let sacct = SlurmCommand::new("sacct", form.into_iter().chain(layout).chain(selection));
-    let mut output = sacct.timeout(SACCT_TIMEOUT).stream()?;
-    sink.begin("sacct".into());
-    delimited::read(&mut Lines::new(&mut output), &Options::in_zone(TimeZone::UTC), sink)
+    let mut output = sacct.in_utc().timeout(SACCT_TIMEOUT).stream()?;
+    if output.fill_buf()?.is_empty() {
+        return Ok(());
+    }
+    format::read_text(&mut Lines::new(&mut output), &Options::in_zone(TimeZone::UTC), sink)
 }
 
 /// sacct escapes nothing, so only a delimiter that no user could have put in a job's name is safe.

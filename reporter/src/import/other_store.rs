@@ -1,0 +1,42 @@
+//! Reads another sledger store, with all the evidence behind its runs.
+
+use std::{path::Path, time::Duration};
+
+use anyhow::{Result, bail};
+use sledger_record::spool::INBOX;
+
+use super::sink::{Item, Sink};
+use crate::{
+    diagnostics::warn,
+    query::{Ledger, Query, Viewer},
+    store::{DATABASE, Store},
+};
+
+const FOLD_PATIENCE: Duration = Duration::from_secs(60);
+
+/// The store's folder, if the path is a store or its database.
+pub fn folder_of(path: &Path) -> Option<&Path> {
+    if path.join(DATABASE).exists() || path.join(INBOX).is_dir() {
+        return Some(path);
+    }
+    let parent = path.parent().filter(|_| path.ends_with(DATABASE))?;
+    Some(if parent.as_os_str().is_empty() { Path::new(".") } else { parent })
+}
+
+pub fn read(dir: &Path, own_dir: Option<&Path>, sink: &mut Sink) -> Result<()> {
+    let store = Store::open(dir)?;
+    if store.dir() == own_dir {
+        bail!("it is the store that is being imported into");
+    }
+    if store.is_writable() {
+        store.fold_inbox(FOLD_PATIENCE)?.warnings().into_iter().for_each(warn);
+    } else if store.inbox().is_some_and(|inbox| inbox.files().is_ok_and(|files| !files.is_empty())) {
+        warn(format_args!(
+            "{}: the records in its inbox are left out, as you may not write to it",
+            dir.display()
+        ));
+    }
+    store.view(Viewer::Admin).scan_details(&Query::default(), &mut |detail| {
+        sink.put_item(Item::Run(detail.run.id.clone(), detail.into_records().collect()))
+    })
+}
