@@ -1,6 +1,7 @@
 //! The command line. Each command wires a source to a report and the report to an output.
 
 mod filter;
+mod generate;
 mod import;
 mod job;
 mod jobs;
@@ -42,6 +43,8 @@ enum Command {
     Snakemake(workflow::SnakemakeArgs),
     Nextflow(workflow::NextflowArgs),
     Lab(lab::Args),
+    Completions(generate::CompletionsArgs),
+    ManPages(generate::ManPagesArgs),
 }
 
 impl Command {
@@ -55,6 +58,8 @@ impl Command {
             Self::Snakemake(args) => args.run(),
             Self::Nextflow(args) => args.run(),
             Self::Lab(args) => args.run(),
+            Self::Completions(args) => args.run(),
+            Self::ManPages(args) => args.run(),
         }
     }
 }
