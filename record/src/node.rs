@@ -62,7 +62,7 @@ pub struct GpuRecord {
     pub peak_memory: Option<Bytes>,
     #[n(4)]
     pub energy_joules: Option<u64>,
-    /// Busy milliseconds a second.
+    /// Busy microseconds a second.
     #[n(5)]
     pub timeline: Option<Series>,
 }

@@ -14,7 +14,7 @@ use sledger_record::{Seconds, Timestamp, spool::private_file};
 const QUIET_PERIOD: Seconds = Seconds(60);
 
 pub fn tell(topic: &str, what: &str, cause: &str) {
-    let tally = format!("/run/sledger-{topic}.complaints");
+    let tally = format!("/run/{topic}.complaints");
     let repeats = match take_turn(Path::new(&tally), Timestamp::now()) {
         Ok(None) => return,
         Ok(Some(0)) | Err(_) => String::new(),

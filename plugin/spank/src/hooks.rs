@@ -15,6 +15,7 @@ use crate::{
     arguments::Arguments,
     complaints,
     deliver::deliver,
+    gpu::Allocation,
     slurm::{self, Context, Spank},
     step::Step,
 };
@@ -45,8 +46,9 @@ extern "C" fn slurm_spank_init(spank: Spank, count: c_int, words: *const *const 
             return Ok(());
         }
         let arguments = arguments.ok_or_else(|| mistakes.join("; "))?;
-        let step = Step::new(spank.identity()?, arguments);
-        STEP.get_or_init(|| step).start_threads();
+        let identity = spank.identity()?;
+        let gpus = Allocation::of(identity.step, |name| spank.variable(name));
+        STEP.get_or_init(|| Step::new(identity, arguments, gpus)).start_threads();
         Ok(())
     })
 }
@@ -88,7 +90,7 @@ fn hook(name: &'static str, body: impl FnOnce() -> Result<(), String>) -> c_int 
                 step.abandon();
             }
             let what = STEP.get().map_or("a step".to_owned(), Step::to_string);
-            complaints::tell("steps", &format!("{what} was not recorded"), &cause);
+            complaints::tell("sledger-steps", &format!("{what} was not recorded"), &cause);
         });
     }
     SUCCESS

@@ -5,6 +5,7 @@
 mod arguments;
 mod complaints;
 mod deliver;
+mod gpu;
 mod hooks;
 mod memory;
 mod os;

@@ -17,9 +17,11 @@ pub struct Memory {
     /// A process's peak resident size up to this says nothing: it may date from before `exec`.
     inherited: u64,
     peak: u64,
-    /// The latest sample, and the cgroup at that time.
+    /// The latest sample, and the latest reading of the cgroup.
     level: Option<u64>,
     cgroup: Option<CgroupMemory>,
+    /// [`CgroupMemory::faulted`] at the latest sample.
+    faulted: u64,
     /// Of any one process.
     largest_resident: u64,
     largest_mapped_files: u64,
@@ -34,6 +36,7 @@ impl Memory {
             peak: 0,
             level: None,
             cgroup: None,
+            faulted: 0,
             largest_resident: 0,
             largest_mapped_files: 0,
             track,
@@ -54,7 +57,10 @@ impl Memory {
 
         let of_group = reading.cgroup.memory.and_then(|cgroup| self.cgroup_spike(cgroup, cached));
         self.cgroup = reading.cgroup.memory.or(self.cgroup);
-        let of_process = Some(self.process_spike(reading)).filter(|spike| *spike > self.peak);
+        let of_process = self.process_spike(reading, before).filter(|spike| *spike > self.peak);
+        if level.is_some() {
+            self.faulted = self.cgroup.and_then(|cgroup| cgroup.faulted).unwrap_or(0);
+        }
         let spike = of_group.max(of_process).unwrap_or(0);
         // A peak that merely repeats a sample belongs to that moment, not to the whole span.
         let (sampled, moment) = if before > now { (before, span.start) } else { (now, span.end) };
@@ -70,21 +76,25 @@ impl Memory {
     fn cgroup_spike(&self, now: CgroupMemory, cached: Option<u64>) -> Option<u64> {
         let before = self.cgroup.unwrap_or_default();
         let peak = now.recent_peak.max(now.peak.filter(|_| now.peak > before.peak))?;
-        Some(peak.saturating_sub(now.cache.max(before.cache.saturating_add(cached?))))
+        // The kernel's own records of cached pages take a few percent more.
+        let cached = cached?.saturating_add(cached? / 20);
+        Some(peak.saturating_sub(now.cache.max(before.cache.saturating_add(cached))))
     }
 
     /// This catches what the group's peak cannot: a spike that only pushed out cache.
-    fn process_spike(&mut self, reading: &Reading) -> u64 {
+    fn process_spike(&mut self, reading: &Reading, before: u64) -> Option<u64> {
+        let known = self.largest_resident.max(self.inherited);
         for process in reading.processes.values() {
             self.largest_resident = self.largest_resident.max(process.peak_resident);
             self.largest_mapped_files = self.largest_mapped_files.max(process.mapped_files);
         }
         self.largest_resident = self.largest_resident.max(reading.reaped.map_or(0, |reaped| reaped.largest));
-        if self.largest_resident <= self.inherited {
-            return 0;
-        }
-        let limits = self.cgroup.iter().flat_map(|cgroup| [cgroup.peak, cgroup.faulted]).flatten();
-        limits.fold(self.largest_resident.saturating_sub(self.largest_mapped_files), u64::min)
+        // Files that were mapped and unmapped between two samples are in the peak too, but take few faults.
+        let grown =
+            |cgroup: CgroupMemory| Some(before.saturating_add(cgroup.faulted?.saturating_sub(self.faulted)));
+        let limits = self.cgroup.into_iter().flat_map(|cgroup| [cgroup.peak, grown(cgroup)]).flatten();
+        let spike = limits.fold(self.largest_resident.saturating_sub(self.largest_mapped_files), u64::min);
+        (self.largest_resident > known).then_some(spike)
     }
 
     pub fn fill(&self, usage: &mut Usage, cgroup_method: Option<Method>) {
@@ -103,5 +113,51 @@ impl Memory {
 
     pub fn series(&self, length_ms: u64) -> Option<Series> {
         self.level.and(self.track.series(length_ms))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{os::ChildrenUsage, probe::CgroupReading};
+
+    const MIB: u64 = 1 << 20;
+
+    /// One sample, in MiB: `[needed, cache, the kernel's peak, newly cached, faulted, the largest process]`.
+    fn peak_of(samples: &[[u64; 6]]) -> u64 {
+        let mut memory = Memory::new();
+        memory.tasks_inherit(6 * MIB);
+        for (sample, second) in samples.iter().zip(0..) {
+            let [needed, cache, peak, cached, faulted, largest] = sample.map(|mib| mib * MIB);
+            let cgroup =
+                CgroupMemory { needed, cache, peak: Some(peak), recent_peak: None, faulted: Some(faulted) };
+            let reading = Reading {
+                reaped: Some(ChildrenUsage { largest, ..ChildrenUsage::default() }),
+                cgroup: CgroupReading { memory: Some(cgroup), ..CgroupReading::default() },
+                ..Reading::default()
+            };
+            memory.add(second * 1000..(second + 1) * 1000, &reading, Some(needed), Some(cached));
+        }
+        memory.peak / MIB
+    }
+
+    #[test]
+    fn a_spike_of_several_processes_between_samples_is_caught() {
+        assert_eq!(peak_of(&[[1, 300, 301, 300, 1, 5], [1, 300, 501, 0, 201, 101]]), 201);
+    }
+
+    #[test]
+    fn a_file_that_came_and_went_between_samples_is_no_spike() {
+        assert_eq!(peak_of(&[[1, 0, 1, 0, 1, 5], [1, 0, 311, 300, 2, 5]]), 1);
+    }
+
+    #[test]
+    fn a_spike_that_only_pushed_out_cache_is_caught() {
+        assert_eq!(peak_of(&[[1, 499, 500, 900, 1, 5], [1, 300, 500, 0, 201, 200]]), 200);
+    }
+
+    #[test]
+    fn a_mapped_file_is_no_spike_however_much_was_faulted_in_earlier() {
+        assert_eq!(peak_of(&[[9, 900, 909, 900, 5000, 5], [9, 900, 909, 0, 5001, 900]]), 10);
     }
 }

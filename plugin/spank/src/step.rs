@@ -4,7 +4,9 @@
 //! the lock while reading, so a slow sample delays no hook; it is dropped if it comes too late.
 
 use std::{
-    fmt, process,
+    fmt,
+    ops::Range,
+    process,
     sync::{Condvar, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant, SystemTime, UNIX_EPOCH},
 };
@@ -14,14 +16,20 @@ use sledger_record::NodeRecord;
 
 use crate::{
     arguments::Arguments,
-    complaints, os, pace,
+    complaints,
+    gpu::{Allocation, Devices, GpuTally},
+    os, pace,
     probe::{self, Cgroup, PeakWatch, Pid, Target},
     tally::Tally,
 };
 
+/// Starting NVML takes the driver's time, which a step shorter than this would only lose.
+const GPU_DELAY: Duration = Duration::from_millis(500);
+
 pub struct Step {
     identity: NodeRecord,
     arguments: Arguments,
+    gpus: Allocation,
     state: Mutex<State>,
     phase_changed: Condvar,
 }
@@ -29,6 +37,7 @@ pub struct Step {
 struct State {
     phase: Phase,
     tally: Tally,
+    gpus: Vec<GpuTally>,
     forked: u32,
     ended: u32,
     start: Instant,
@@ -46,13 +55,19 @@ enum Phase {
 }
 
 impl Step {
-    pub fn new(identity: NodeRecord, arguments: Arguments) -> Self {
+    pub fn new(identity: NodeRecord, arguments: Arguments, gpus: Allocation) -> Self {
         let stepd = process::id();
-        let tally = Tally::new(stepd, &Target { stepd, ..Target::default() }.read());
-        let start = Instant::now();
-        let state =
-            State { phase: Phase::Forking, tally, forked: 0, ended: 0, start, start_ms: 0, length: None };
-        Self { identity, arguments, state: Mutex::new(state), phase_changed: Condvar::new() }
+        let state = State {
+            phase: Phase::Forking,
+            tally: Tally::new(stepd, &Target { stepd, ..Target::default() }.read()),
+            gpus: gpus.indices.iter().copied().map(GpuTally::new).collect(),
+            forked: 0,
+            ended: 0,
+            start: Instant::now(),
+            start_ms: 0,
+            length: None,
+        };
+        Self { identity, arguments, gpus, state: Mutex::new(state), phase_changed: Condvar::new() }
     }
 
     pub fn arguments(&self) -> &Arguments {
@@ -61,20 +76,29 @@ impl Step {
 
     /// Only `init` can do this: under `contain_spank` the later hooks run in short-lived clones.
     pub fn start_threads(&'static self) {
-        self.start_thread("sledger-sample", "samples", || self.sample_while_running());
+        self.start_thread("sledger-sample", "samples", Self::sample_processes);
+        if self.gpus.can_be_measured() {
+            self.start_thread("sledger-gpu", "GPU figures", Self::sample_gpus);
+        }
     }
 
     fn start_thread(
         &'static self,
         name: &'static str,
-        topic: &'static str,
-        body: impl FnOnce() + Send + 'static,
+        gives: &'static str,
+        body: fn(&Self) -> Result<(), String>,
     ) {
-        let complain = move |cause: &dyn fmt::Display| {
-            complaints::tell(topic, &format!("{self} lacks {topic}"), &cause.to_string());
+        let complain = move |cause: String| complaints::tell(name, &format!("{self} lacks {gives}"), &cause);
+        let run = move || {
+            self.wait_while(|phase| phase == Phase::Forking);
+            body(self)
         };
-        let guarded = move || catch(name, body).unwrap_or_else(|panicked| complain(&panicked));
-        os::spawn(name, guarded).unwrap_or_else(|error| complain(&format!("cannot start a thread: {error}")));
+        let guarded = move || {
+            catch(name, run).unwrap_or_else(|panicked| Err(panicked.to_string())).unwrap_or_else(complain);
+            // What a thread has read can be told from the tasks' I/O only while it lives.
+            self.wait_while(|phase| phase != Phase::Over);
+        };
+        os::spawn(name, guarded).unwrap_or_else(|error| complain(format!("cannot start a thread: {error}")));
     }
 
     /// Slurm lets no task run before it has told us of the last one.
@@ -82,14 +106,15 @@ impl Step {
         let mut state = self.state();
         let target = &mut state.tally.target;
         let stepd = target.stepd;
-        // The extern step has no task, but a child that sleeps in its cgroup.
+        // The extern step has no task, but may have a child that sleeps in its cgroup.
         let pids = task.map_or_else(|| probe::children(stepd, 1), |task| vec![task]);
         let pids: Vec<Pid> = pids.into_iter().filter(|pid| *pid != process::id()).collect();
         target.known.extend(pids.iter().map(|pid| (*pid, None)));
         state.forked += 1;
         if state.phase == Phase::Forking && state.forked >= self.identity.tasks.unwrap_or(1) {
-            let cgroup_of = |pid: &Pid| Cgroup::of_task(*pid, stepd, self.identity.job, self.identity.step);
-            state.tally.target.cgroup = pids.iter().find_map(cgroup_of);
+            let NodeRecord { job, step, .. } = self.identity;
+            let of_tasks = pids.iter().find_map(|pid| Cgroup::of_task(*pid, stepd, job, step));
+            state.tally.target.cgroup = of_tasks.or_else(|| Cgroup::of_empty_step(stepd, step));
             state.tally.memory.tasks_inherit(probe::stepd_peak_memory(stepd));
             let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
             (state.start, state.start_ms) = (Instant::now(), since_epoch.as_millis() as i64);
@@ -127,11 +152,13 @@ impl Step {
         let length_ms = length_ms?;
         let remains = state.tally.target.read_remains();
         state.tally.add(length_ms, remains, None);
+        let gpus: Vec<_> = state.gpus.iter().map(GpuTally::record).collect();
         Some(NodeRecord {
             start_ms: state.start_ms,
             end_ms: state.start_ms.saturating_add_unsigned(length_ms),
             usage: state.tally.usage(),
             timeline: state.tally.timeline(length_ms),
+            gpus: (!gpus.is_empty()).then_some(gpus),
             ..self.identity.clone()
         })
     }
@@ -141,9 +168,9 @@ impl Step {
         self.enter(&mut self.state(), Phase::Over);
     }
 
-    fn sample_while_running(&self) {
+    fn sample_processes(&self) -> Result<(), String> {
         let mut watch = None;
-        self.repeat_while_running(|age| {
+        self.repeat_while_running(|rested| {
             let target = self.state().tally.target.clone();
             let watch = watch.get_or_insert_with(|| target.cgroup.as_ref().and_then(PeakWatch::open));
             let recent_peak = watch.as_ref().and_then(PeakWatch::take);
@@ -157,19 +184,42 @@ impl Step {
             };
             let mut state = self.state();
             if state.phase == Phase::Running {
-                state.tally.add(age.as_millis() as u64, reading, memory);
+                state.tally.add(rested.end, reading, memory);
             }
         });
+        Ok(())
     }
 
-    /// Calls `sample` with the step's age, as often as its cost allows, until the last task ends.
-    fn repeat_while_running(&self, mut sample: impl FnMut(Duration)) {
-        let forked = self.phase_changed.wait_while(self.state(), |state| state.phase == Phase::Forking);
-        let start = forked.unwrap_or_else(PoisonError::into_inner).start;
-        let (mut spent, mut last) = (os::thread_cpu_time(), Duration::ZERO);
-        while self.rest(pace::rest(start.elapsed(), spent, last)) {
-            sample(start.elapsed());
-            let total = os::thread_cpu_time();
+    /// A thread of its own, so that a driver that hangs costs only the GPU figures.
+    fn sample_gpus(&self) -> Result<(), String> {
+        if self.rest(GPU_DELAY) {
+            let devices = Devices::open(&self.gpus.indices)?;
+            self.repeat_while_running(|rested| {
+                let readings = devices.read();
+                for (gpu, reading) in self.state().gpus.iter_mut().zip(readings) {
+                    gpu.add(rested.clone(), reading);
+                }
+            });
+        }
+        Ok(())
+    }
+
+    fn wait_while(&self, holds: fn(Phase) -> bool) {
+        drop(self.phase_changed.wait_while(self.state(), |state| holds(state.phase)));
+    }
+
+    /// Calls `sample` as often as its cost allows, until the last task ends. It is told from when
+    /// to when the thread has just rested, in milliseconds since the step's start.
+    fn repeat_while_running(&self, mut sample: impl FnMut(Range<u64>)) {
+        let (start, spent_before) = (self.state().start, os::thread_cpu_time());
+        let (mut spent, mut last) = (Duration::ZERO, Duration::ZERO);
+        loop {
+            let age = start.elapsed();
+            if !self.rest(pace::rest(age, spent, last)) {
+                return;
+            }
+            sample(age.as_millis() as u64..start.elapsed().as_millis() as u64);
+            let total = os::thread_cpu_time() - spent_before;
             (spent, last) = (total, total - spent);
         }
     }

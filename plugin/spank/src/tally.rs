@@ -186,3 +186,45 @@ impl ReapedIo {
         Some(now.total.zip(now.threads.values().fold(own, |sum, io| sum + *io), u64::saturating_sub))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const STEPD: Pid = 10;
+
+    /// A process, its parent, and its CPU seconds.
+    type Living = (Pid, Pid, u64);
+
+    /// Each reading is the CPU seconds that slurmstepd has reaped, and the living.
+    fn cpu_seconds(readings: &[(u64, &[Living])]) -> u64 {
+        let mut tally = Tally::new(STEPD, &Reading::default());
+        for ((reaped, living), second) in readings.iter().zip(1..) {
+            let process = |(pid, parent, seconds): &Living| {
+                let cpu = Cpu { total: Duration::from_secs(*seconds), ..Cpu::default() };
+                (*pid, Process { parent: *parent, cpu, ..Process::default() })
+            };
+            let reaped =
+                Some(ChildrenUsage { user: Duration::from_secs(*reaped), ..ChildrenUsage::default() });
+            let processes = living.iter().map(process).collect();
+            tally.add(second * 1000, Reading { reaped, processes, ..Reading::default() }, Some(0));
+        }
+        tally.usage().cpu.unwrap().0 / 1000
+    }
+
+    #[test]
+    fn a_child_that_was_waited_for_counts_once() {
+        assert_eq!(cpu_seconds(&[(0, &[(11, STEPD, 1), (12, 11, 5)]), (0, &[(11, STEPD, 7)]), (8, &[])]), 8);
+    }
+
+    #[test]
+    fn a_killed_grandchild_keeps_its_last_reading() {
+        assert_eq!(cpu_seconds(&[(0, &[(11, STEPD, 1), (12, 11, 0), (13, 12, 50)]), (1, &[])]), 51);
+    }
+
+    #[test]
+    fn orphans_add_to_what_comes_after_them() {
+        let living = [(11, STEPD, 1), (12, 1, 5), (13, 12, 3)];
+        assert_eq!(cpu_seconds(&[(0, &living), (0, &[(11, STEPD, 2)]), (20, &[])]), 28);
+    }
+}

@@ -51,11 +51,22 @@ pub struct CgroupMemory {
 
 impl Cgroup {
     pub fn of_task(task: Pid, stepd: Pid, job: u32, step: StepId) -> Option<Self> {
-        let groups = |pid: Pid| file::read(format!("/proc/{pid}/cgroup"));
-        let of_task = groups(task)?;
+        let of_task = groups_of(task)?;
         let found = Self::locate(Path::new(MOUNT), &of_task, job, step)?;
         // A Slurm that makes no cgroups may itself be running in a step of another Slurm.
-        (matches!(found, Self::V1 { .. }) || groups(stepd)? != of_task).then_some(found)
+        (matches!(found, Self::V1 { .. }) || groups_of(stepd)? != of_task).then_some(found)
+    }
+
+    /// For an extern step that has no process until one is adopted, as in Slurm 26.05.
+    pub fn of_empty_step(stepd: Pid, step: StepId) -> Option<Self> {
+        Self::beside(Path::new(MOUNT), &groups_of(stepd)?, step)
+    }
+
+    fn beside(mount: &Path, groups_of_stepd: &str, step: StepId) -> Option<Self> {
+        let group = Path::new(groups_of_stepd.lines().find_map(|line| line.strip_prefix("0::/"))?);
+        group
+            .ends_with(format!("step_{step}/slurm"))
+            .then(|| Self::V2(mount.join(group).with_file_name("user")))
     }
 
     fn locate(mount: &Path, groups: &str, job: u32, step: StepId) -> Option<Self> {
@@ -112,6 +123,10 @@ impl Cgroup {
             },
         }
     }
+}
+
+fn groups_of(pid: Pid) -> Option<String> {
+    file::read(format!("/proc/{pid}/cgroup"))
 }
 
 fn with_subgroups(top: &Path) -> Vec<PathBuf> {
@@ -206,3 +221,6 @@ impl PeakWatch {
         str::from_utf8(&text[..length]).ok()?.trim().parse().ok()
     }
 }
+
+#[cfg(test)]
+mod tests;
