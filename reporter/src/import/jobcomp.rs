@@ -1,9 +1,11 @@
 //! Reads the log of Slurm's own job-completion plugin, jobcomp/filetxt.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, anyhow, bail};
 use jiff::tz::TimeZone;
 use sledger_record::{
-    Association, JobId, JobRecord, Outcome, Part, Request, Resources, State, Text, Witness, tres,
+    Association, JobId, JobRecord, Outcome, Part, Request, Resources, State, Text, Timestamp, Witness, tres,
 };
 
 use super::{
@@ -34,6 +36,7 @@ pub fn starts(line: &str) -> bool {
 
 pub fn read(lines: &mut Lines, options: &Options, sink: &mut Sink) -> Result<()> {
     let (mut entry, mut line) = (Line::default(), Line::default());
+    let mut resizes = Resizes::default();
     while lines.next(&mut entry)? {
         if !starts(&entry.text) {
             if format::starts_another(&entry, lines, options)? {
@@ -59,7 +62,7 @@ pub fn read(lines: &mut Lines, options: &Options, sink: &mut Sink) -> Result<()>
             entry.text.extend(["\n", &line.text]);
         }
         match Fields::of(&entry.text).and_then(|fields| fields.record(&options.zone)) {
-            Ok(Some(job)) => sink.put(job.into())?,
+            Ok(Some(job)) => sink.put(resizes.settle(job).into())?,
             Ok(None) => {
                 sink.doubt(entry.number, "passed over the repeat of a run that was requeued after its end")
             }
@@ -67,6 +70,34 @@ pub fn read(lines: &mut Lines, options: &Options, sink: &mut Sink) -> Result<()>
         }
     }
     Ok(())
+}
+
+/// The log has all runs of a resized job under its first submit time. Slurm's accounting, and so
+/// the ledger, takes each later run to be submitted and started at the resize before it.
+#[derive(Default)]
+struct Resizes(BTreeMap<(Option<u32>, Option<Timestamp>), Timestamp>);
+
+impl Resizes {
+    /// More than can be running at once.
+    const MAX: usize = 100_000;
+
+    fn settle(&mut self, mut job: JobRecord) -> JobRecord {
+        let key = (job.id.raw, job.submit);
+        // A log that is given twice repeats a resize.
+        if let Some(resize) = self.0.remove(&key).filter(|resize| Some(*resize) <= job.outcome.end) {
+            let is_repeat = job.outcome.state == Some(State::Resizing) && job.outcome.end == Some(resize);
+            if !is_repeat {
+                (job.submit, job.outcome.start) = (Some(resize), Some(resize));
+            }
+        }
+        if let Some(end) = job.outcome.end.filter(|_| job.outcome.state == Some(State::Resizing)) {
+            if self.0.len() == Self::MAX {
+                self.0.pop_first();
+            }
+            self.0.insert(key, end);
+        }
+        job
+    }
 }
 
 fn ends_entry(line: &str) -> bool {

@@ -30,7 +30,8 @@ pub fn group(mut records: Vec<JobRecord>) -> Vec<Vec<JobRecord>> {
 
     let mut groups: Vec<(Run, Vec<JobRecord>)> = Vec::new();
     for record in records {
-        let fitting = groups.iter_mut().filter(|(run, _)| fits(&record, run));
+        let fitting = groups.iter_mut().filter(|(run, members)| {
+ fits(&record, run) && !members.iter().any(|member| are_other_tasks(member, &record)) });
         match fitting.max_by_key(|(run, _)| run.first_seen()) {
             Some((run, members)) => {
                 members.push(record);
@@ -95,6 +96,17 @@ fn fits(record: &JobRecord, run: &Run) -> bool {
     same_job(&record.id, &run.id, record.outcome.is_finished() && run.outcome.is_finished())
         && !conflict(&association, &run.association)
         && same_time(record, run)
+}
+
+/// Whether sacct lists both as ended, each with pending tasks of its own.
+fn are_other_tasks(a: &JobRecord, b: &JobRecord) -> bool {
+    // The same tasks may be spelled in several ways, but not with another count or first task.
+    let tasks = |record: &JobRecord| {
+        let Some(Part::Range { tasks, .. }) = &record.id.part else { return None };
+        let first = tasks.0.split(|letter: char| !letter.is_ascii_digit()).next()?.parse::<u32>().ok();
+        first.zip(tasks.count()).filter(|_| record.witness != Witness::Plugin && record.outcome.is_finished())
+    };
+    agree(&tasks(a), &tasks(b)) == Some(false)
 }
 
 fn same_job(a: &JobId, b: &JobId, both_finished: bool) -> bool {

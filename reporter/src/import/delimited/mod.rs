@@ -197,10 +197,15 @@ impl Reader<'_, '_, '_> {
         alignment
     }
 
+    /// Whether the line is a whole row, or has a row's id and state in their places.
     fn stands_alone(&self, text: &str) -> bool {
         let mut pieces = Fields::new();
         split(text, 0, self.layout, &mut pieces);
-        pieces.len() >= self.rules.shapes.len() && self.aligned(text, &pieces).is_complete(&self.rules)
+        let shapes = self.rules.shapes;
+        let fitting = shapes.iter().zip(&pieces).take_while(|(shape, piece)| shape.admits(&text[(*piece).clone()]));
+        let in_place = &shapes[..fitting.count()];
+        (in_place.contains(&Shape::Id) && in_place.contains(&Shape::State))
+            || (pieces.len() >= shapes.len() && self.aligned(text, &pieces).is_complete(&self.rules))
     }
 
     /// Takes a line that is no plain row: part of one, one with stray delimiters, a bad one, or none at all.
@@ -223,7 +228,7 @@ impl Reader<'_, '_, '_> {
         }
         let values = pieces.len();
         let first_line = pieces.clone();
-        let is_joined = self.join_lines(line, &mut alignment, pieces)?;
+        let joined = self.join_lines(line, &mut alignment, pieces)?;
         if alignment.is_complete(&self.rules) {
             let (fields, doubtful) = divide::choose(&alignment, &line.text, self.layout, &self.rules);
             if !doubtful.is_empty() {
@@ -233,7 +238,7 @@ impl Reader<'_, '_, '_> {
                     &format!("a value holds the delimiter, so these are ambiguous: {names}"),
                 );
             }
-            if is_joined && values == 1 {
+            if joined > 0 && values == 1 {
                 let name = self.layout.columns.name(0);
                 self.sink.doubt(
                     line.number,
@@ -241,6 +246,10 @@ impl Reader<'_, '_, '_> {
                 );
             }
             return self.take(line, &line.text, &fields);
+        }
+        if joined > 0 {
+            let cause = format!("neither the line alone nor with the {joined} after it fits the columns");
+            return self.skip(line.number, cause);
         }
         self.take_misfit(line, first_line)
     }
@@ -257,9 +266,9 @@ impl Reader<'_, '_, '_> {
                 || (!shapes[0].is_free() && alignment.may_go_on(&self.rules)))
     }
 
-    /// Adds the next lines to a row that breaks off in free text. Says whether there were any.
-    fn join_lines(&mut self, row: &mut Line, alignment: &mut Alignment, pieces: &mut Fields) -> Result<bool> {
-        let (mut next, mut is_joined) = (Line::default(), false);
+    /// Adds the next lines to a row that breaks off in free text. Says how many had something in them.
+    fn join_lines(&mut self, row: &mut Line, alignment: &mut Alignment, pieces: &mut Fields) -> Result<u64> {
+        let (mut next, mut joined) = (Line::default(), 0);
         while !alignment.is_complete(&self.rules)
             && alignment.may_go_on(&self.rules)
             && self.next_line(&mut next)?
@@ -277,9 +286,9 @@ impl Reader<'_, '_, '_> {
             row.text.extend(["\n", &next.text]);
             split(&row.text, from, self.layout, pieces);
             alignment.add_line(&row.text, pieces.iter().cloned(), &self.rules);
-            is_joined = true;
+            joined += u64::from(!header::is_filler(&next.text));
         }
-        Ok(is_joined)
+        Ok(joined)
     }
 
     /// Says why a row does not fit, unless all that it lacks is a last column that `--columns` named.
