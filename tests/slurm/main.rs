@@ -11,4 +11,5 @@ mod controller_restarts;
 mod loads;
 mod node_faults;
 mod node_measurements;
+mod packages;
 mod sacct_agreement;
