@@ -1,5 +1,7 @@
 //! The I/O totals that Darshan recorded for one program through one interface.
 
+use std::fmt;
+
 use minicbor::{Decode, Encode};
 
 use crate::{Bytes, Millis, Text, Timestamp};
@@ -45,4 +47,16 @@ pub enum IoInterface {
     /// The kernel's counts of read and write calls, as the SPANK plugin records them.
     #[n(3)]
     Syscall,
+}
+
+impl IoInterface {
+    pub fn name(self) -> &'static str {
+        ["posix", "mpiio", "stdio", "syscall"][self as usize]
+    }
+}
+
+impl fmt::Display for IoInterface {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
 }

@@ -79,6 +79,25 @@ impl Spool {
         Ok([self.list(SEALED)?, self.list(OPEN)?].concat())
     }
 
+    /// The bytes in all files of records.
+    pub fn size(&self) -> io::Result<u64> {
+        let size = |path| Ok(unless_gone(fs::symlink_metadata(path))?.map_or(0, |file| file.len()));
+        self.files()?.into_iter().map(size).sum()
+    }
+
+    /// Appends all the frames or none, and returns once they are on the disk. Nobody else may use `name`.
+    pub fn append_durably(&self, name: &str, frames: &[impl AsRef<[u8]>]) -> io::Result<()> {
+        let appender = self.appender(name)?;
+        let before = appender.size()?;
+        let append = || {
+            frames.iter().try_for_each(|frames| appender.append(frames.as_ref()))?;
+            appender.sync()?;
+            if before == 0 { File::open(&self.dir)?.sync_all() } else { Ok(()) }
+        };
+        // Half a record would be reported as lost, though its sender still has it.
+        append().inspect_err(|_| drop(appender.file.set_len(before)))
+    }
+
     fn list(&self, extension: &str) -> io::Result<Vec<PathBuf>> {
         let mut paths = Vec::new();
         for entry in fs::read_dir(&self.dir)? {
@@ -105,6 +124,10 @@ impl Appender {
             written if written == frame.len() => Ok(()),
             _ => Err(ErrorKind::StorageFull.into()),
         }
+    }
+
+    pub fn size(&self) -> io::Result<u64> {
+        Ok(self.file.metadata()?.len())
     }
 
     pub fn sync(&self) -> io::Result<()> {
@@ -135,8 +158,12 @@ impl Sealed {
         self.complete
     }
 
+    pub fn bytes(&self) -> BufReader<&File> {
+        BufReader::with_capacity(1 << 16, &self.file)
+    }
+
     pub fn records(&self) -> Frames<BufReader<&File>> {
-        Frames::new(BufReader::with_capacity(1 << 16, &self.file))
+        Frames::new(self.bytes())
     }
 
     /// Call this once the records are safe elsewhere. An incomplete file stays, to be read again.

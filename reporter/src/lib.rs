@@ -3,16 +3,24 @@
 mod calendar;
 mod cli;
 mod diagnostics;
-pub mod import;
-pub mod input;
-pub mod merge;
+mod import;
+mod input;
+mod merge;
 mod names;
-pub mod query;
-pub mod render;
+mod query;
+mod render;
 mod report;
-pub mod run;
-pub mod settings;
-pub mod slurm_command;
-pub mod store;
+mod run;
+mod serve;
+mod settings;
+mod slurm_command;
+mod store;
 
 pub use cli::main;
+
+/// Property tests try the same cases every time.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -40,7 +40,7 @@ impl From<Filter> for Query {
 }
 
 /// An empty list lets everything through.
-#[derive(Clone, Debug, Default, Encode, Decode)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Filter {
     /// Names or uids.
     #[n(0)]
@@ -212,10 +212,9 @@ impl Viewer {
             Self::Admin => true,
             Self::User { person, coordinated_accounts } => {
                 person.owns(association)
-                    || association
-                        .account
-                        .as_ref()
-                        .is_some_and(|account| coordinated_accounts.contains(account))
+                    || association.account.as_ref().is_some_and(|account| {
+                        coordinated_accounts.iter().any(|own| own.eq_ignore_ascii_case(account))
+                    })
             }
         }
     }

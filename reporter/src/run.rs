@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use minicbor::{Decode, Encode};
 use sledger_record::{
-    Association, Bytes, Gpus, IoProfile, JobId, JobRecord, Method, NodeRecord, Outcome, Record, Request,
-    Seconds, State, TimeLimit, Timestamp, Usage,
+    Association, Bytes, Gpus, IoProfile, JobId, JobRecord, Method, Millis, NodeRecord, Outcome, Record,
+    Request, Seconds, State, TimeLimit, Timestamp, Usage,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -30,6 +30,9 @@ pub struct Run {
     pub attempt: u32,
     #[n(7)]
     pub io_profiles: Vec<IoProfile>,
+    /// From the first step's start to the last one's end, by the nodes' clocks.
+    #[n(8)]
+    pub measured_time: Option<Millis>,
 }
 
 /// Where a run's figures came from, and what limits them.
@@ -98,6 +101,13 @@ impl Run {
             let held = self.outcome.end?.since(self.outcome.start?)?;
             held.0.checked_sub(self.outcome.suspended.unwrap_or_default().0).map(Seconds)
         })
+    }
+
+    /// Like `elapsed`, but finer for a run so short that Slurm's whole seconds would distort a rate.
+    pub fn exact_seconds(&self) -> Option<f64> {
+        let (whole, measured) =
+            (self.elapsed().map(|whole| whole.0 as f64), self.measured_time.map(Millis::seconds));
+        measured.filter(|measured| whole.is_none_or(|whole| (whole - measured).abs() < 2.0)).or(whole)
     }
 
     pub fn wait(&self) -> Option<Seconds> {

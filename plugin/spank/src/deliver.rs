@@ -1,31 +1,44 @@
-//! Hands on a finished record.
+//! Hands on a finished record: to a store on this host, or by way of the spool to the server.
 
 use std::{
     fs::DirBuilder,
     io::{self, ErrorKind},
     os::unix::fs::DirBuilderExt,
     path::Path,
+    sync::mpsc::{self, RecvTimeoutError},
+    time::{Duration, Instant},
 };
 
+use sledger_plugin_common::catch;
 use sledger_record::{
-    NodeRecord, frame,
+    NodeRecord, Timestamp, frame,
     spool::{INBOX, Spool, give_to_owner_of, private_file},
 };
+use sledger_wire::{Backlog, Destination, Outage, Remote, Sender};
 
-use crate::arguments::Arguments;
+use crate::{complaints, os, slurm};
 
 const WRITER: &str = "steps";
 
+/// How long a step's end waits for the server. It leaves room for a late wake-up within 200 ms.
+const PATIENCE: Duration = Duration::from_millis(180);
+
+/// After this, a step starts on no further file of the backlog.
+const BACKLOG_TIME: Duration = Duration::from_millis(80);
+
 /// An error is the cause and its cure, for Slurm's log.
-pub fn deliver(arguments: &Arguments, record: NodeRecord) -> Result<(), String> {
+pub fn deliver(destination: &Destination, record: NodeRecord) -> Result<(), String> {
     let frame = frame::encode(&record.into()).map_err(|error| error.to_string())?;
-    append_to_store(&arguments.store, &frame).map_err(|error| {
-        let cure = match error.kind() {
-            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "free some space there",
-            _ => "store= in plugstack.conf must name a writable folder that belongs to SlurmUser",
-        };
-        format!("cannot write to {}: {error}; {cure}", arguments.store.display())
-    })
+    match destination {
+        Destination::Server(remote) => spool_and_send(remote, frame),
+        Destination::Store(store) => append_to_store(store, &frame).map_err(|error| {
+            let cure = match error.kind() {
+                ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "free some space there",
+                _ => "store= in plugstack.conf must name a writable folder that belongs to SlurmUser",
+            };
+            format!("cannot write to {}: {error}; {cure}", store.display())
+        }),
+    }
 }
 
 /// The store itself is never made here: it would be root's, and closed to the controller.
@@ -37,4 +50,81 @@ fn append_to_store(store: &Path, frame: &[u8]) -> io::Result<()> {
         Err(error) => return Err(error),
     }
     inbox.appender(WRITER)?.append(frame)
+}
+
+fn spool_and_send(remote: &Remote, frame: Vec<u8>) -> Result<(), String> {
+    let (backlog, outage) = (Backlog::at(&remote.spool), Outage::of(&remote.spool));
+    let kept = backlog.keep(&frame, remote.spool_max);
+    let mut arrived = false;
+    if outage.take_turn(Timestamp::now()) {
+        let began = Instant::now();
+        let attempt = Attempt::make(remote, kept.is_err().then_some(frame));
+        arrived = attempt.has_delivered;
+        match attempt.failure {
+            None => outage.end(),
+            Some(cause) => {
+                outage.note_failure(Timestamp::now(), began.elapsed() > BACKLOG_TIME);
+                let (spool, address) = (remote.spool.display(), &remote.address);
+                let what = format!("records wait in {spool}, since the server at {address} took none");
+                complaints::tell("sledger-server", &what, &cause);
+            }
+        }
+    }
+    kept.or_else(|error| {
+        if arrived {
+            return Ok(());
+        }
+        let count = backlog.count_loss().map_or(String::new(), |count| format!("; {count} lost so far"));
+        Err(format!("cannot add to the spool {}: {error}{count}", remote.spool.display()))
+    })
+}
+
+/// What a step has learnt of the server by the time that it stops waiting.
+struct Attempt {
+    /// Whether the record that is not in the spool has arrived.
+    has_delivered: bool,
+    failure: Option<String>,
+}
+
+enum News {
+    Connected,
+    Delivered,
+    Ended(Result<(), String>),
+}
+
+impl Attempt {
+    /// Name lookup and munge know no deadline, so a thread does the work and is left behind if need be.
+    fn make(remote: &Remote, unspooled: Option<Vec<u8>>) -> Self {
+        let began = Instant::now();
+        let (server, backlog) = (remote.server(slurm::slurm_user()), Backlog::at(&remote.spool));
+        let (tell, news) = mpsc::channel();
+        let started = os::spawn("sledger-send", move || {
+            let send = || {
+                let mut sender = Sender::connect(&server, PATIENCE * 2)?;
+                let _ = tell.send(News::Connected);
+                if let Some(frame) = unspooled {
+                    sender.deliver(&frame)?;
+                    let _ = tell.send(News::Delivered);
+                }
+                backlog.forward(&mut sender, Some(began + BACKLOG_TIME)).map(drop)
+            };
+            let sent = catch("sledger-send", || send().map_err(|error| error.to_string()));
+            let _ = tell.send(News::Ended(sent.unwrap_or_else(|panicked| Err(panicked.to_string()))));
+        });
+        if let Err(error) = started {
+            return Self { has_delivered: false, failure: Some(format!("cannot start a thread: {error}")) };
+        }
+        let (mut has_delivered, mut waiting_for) = (false, "a connection");
+        let failure = loop {
+            match news.recv_timeout(PATIENCE.saturating_sub(began.elapsed())) {
+                Ok(News::Connected) => waiting_for = "its receipt",
+                Ok(News::Delivered) => has_delivered = true,
+                Ok(News::Ended(result)) => break result.err(),
+                Err(RecvTimeoutError::Timeout | RecvTimeoutError::Disconnected) => {
+                    break Some(format!("waited {} ms for {waiting_for}", PATIENCE.as_millis()));
+                }
+            }
+        };
+        Self { has_delivered, failure }
+    }
 }

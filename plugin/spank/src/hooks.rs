@@ -10,9 +10,9 @@ use std::{
 
 use sledger_plugin_common::{catch, log};
 use sledger_record::NodeRecord;
+use sledger_wire::Destination;
 
 use crate::{
-    arguments::Arguments,
     complaints,
     deliver::deliver,
     gpu::Allocation,
@@ -40,15 +40,15 @@ extern "C" fn slurm_spank_init(spank: Spank, count: c_int, words: *const *const 
     }
     hook("spank_init", || {
         // SAFETY: Slurm passes the words of our line in plugstack.conf, and their number.
-        let (arguments, mistakes) = Arguments::parse(&unsafe { slurm::words(count, words) });
+        let (destination, mistakes) = Destination::parse(&unsafe { slurm::words(count, words) });
         if context == Context::Slurmd {
             mistakes.iter().for_each(log::error);
             return Ok(());
         }
-        let arguments = arguments.ok_or_else(|| mistakes.join("; "))?;
+        let destination = destination.ok_or_else(|| mistakes.join("; "))?;
         let identity = spank.identity()?;
         let gpus = Allocation::of(identity.step, |name| spank.variable(name));
-        STEP.get_or_init(|| Step::new(identity, arguments, gpus)).start_threads();
+        STEP.get_or_init(|| Step::new(identity, destination, gpus)).start_threads();
         Ok(())
     })
 }
@@ -73,7 +73,7 @@ extern "C" fn slurm_spank_task_exit() -> c_int {
 extern "C" fn slurm_spank_exit(spank: Spank) -> c_int {
     step_hook("spank_exit", |step| match step.finish() {
         Some(record) => {
-            deliver(step.arguments(), NodeRecord { restarts: spank.restarts(record.step), ..record })
+            deliver(step.destination(), NodeRecord { restarts: spank.restarts(record.step), ..record })
         }
         None => Ok(()),
     })

@@ -2,7 +2,6 @@
 //!
 //! [`probe`] reads the kernel's counters, [`tally`] turns readings into figures, and [`step`] says when.
 
-mod arguments;
 mod complaints;
 mod deliver;
 mod gpu;

@@ -100,11 +100,21 @@ impl Spank {
 
 /// From slurm.conf. The job's `SLURM_CLUSTER_NAME` is its user's to set.
 fn cluster_name() -> Option<Text> {
-    // SAFETY: Slurm's `slurm_conf` is a `slurm_conf_t`, filled before any plugin is loaded, and Slurm
-    // refuses a plugin from another major release. Its name is null or a C string.
+    // SAFETY: the configuration stays as it is in slurmstepd. Its name is null or a C string.
     unsafe {
-        let conf = libc::dlsym(libc::RTLD_DEFAULT, c"slurm_conf".as_ptr()).cast::<slurm_conf_t>();
-        let name = (!conf.is_null()).then(|| (*conf).cluster_name).filter(|name| !name.is_null())?;
+        let name = Some((*configuration()?).cluster_name).filter(|name| !name.is_null())?;
         Text::non_empty(&CStr::from_ptr(name).to_string_lossy())
     }
+}
+
+pub fn slurm_user() -> Option<u32> {
+    // SAFETY: the configuration stays as it is in slurmstepd.
+    Some(unsafe { (*configuration()?).slurm_user_id })
+}
+
+/// Filled before any plugin is loaded. Slurm refuses a plugin from a release with another layout.
+fn configuration() -> Option<*const slurm_conf_t> {
+    // SAFETY: it only looks up a C string.
+    let conf = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"slurm_conf".as_ptr()) };
+    (!conf.is_null()).then(|| conf.cast_const().cast())
 }

@@ -13,9 +13,9 @@ use std::{
 
 use sledger_plugin_common::catch;
 use sledger_record::NodeRecord;
+use sledger_wire::Destination;
 
 use crate::{
-    arguments::Arguments,
     complaints,
     gpu::{Allocation, Devices, GpuTally},
     os, pace,
@@ -28,7 +28,7 @@ const GPU_DELAY: Duration = Duration::from_millis(500);
 
 pub struct Step {
     identity: NodeRecord,
-    arguments: Arguments,
+    destination: Destination,
     gpus: Allocation,
     state: Mutex<State>,
     phase_changed: Condvar,
@@ -55,7 +55,7 @@ enum Phase {
 }
 
 impl Step {
-    pub fn new(identity: NodeRecord, arguments: Arguments, gpus: Allocation) -> Self {
+    pub fn new(identity: NodeRecord, destination: Destination, gpus: Allocation) -> Self {
         let stepd = process::id();
         let state = State {
             phase: Phase::Forking,
@@ -67,11 +67,11 @@ impl Step {
             start_ms: 0,
             length: None,
         };
-        Self { identity, arguments, gpus, state: Mutex::new(state), phase_changed: Condvar::new() }
+        Self { identity, destination, gpus, state: Mutex::new(state), phase_changed: Condvar::new() }
     }
 
-    pub fn arguments(&self) -> &Arguments {
-        &self.arguments
+    pub fn destination(&self) -> &Destination {
+        &self.destination
     }
 
     /// Only `init` can do this: under `contain_spank` the later hooks run in short-lived clones.

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     diagnostics::{WrongUsage, fail_afterwards, stdout},
     import::{self, Live, Options},
-    settings::{self, Settings},
+    settings::Settings,
     store::Store,
 };
 
@@ -108,7 +108,7 @@ impl LiveArgs {
         if since.is_some_and(|since| since > until.unwrap_or_else(Timestamp::now)) {
             return Err(WrongUsage("--since is later than --until, or than now".into()).into());
         }
-        let site = Settings::load()?.store.or_else(settings::controller_store);
+        let site = Settings::load()?.site_store();
         let is_the_sites = site.and_then(|dir| dir.canonicalize().ok()).as_deref() == Some(store);
         Ok(Live { since, until, all_users: self.allusers || is_the_sites || Uid::effective().is_root() })
     }

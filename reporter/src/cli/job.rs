@@ -1,6 +1,9 @@
 //! `sledger job`
 
-use std::io::Write;
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Result, bail};
 
@@ -9,10 +12,10 @@ use super::{
     selection::SelectionArgs,
 };
 use crate::{
-    diagnostics::{stdout, warn},
+    diagnostics::{WrongUsage, note, stdout, warn},
     merge,
     query::{JobSelector, Query},
-    render::{self, Column, Format, Style, human, write_json_object},
+    render::{self, Column, Format, Style, human, plot::ImageFormat, write_json_object},
     report::{fields, job::unused, totals::Totals},
     run::{Run, RunDetail},
 };
@@ -24,6 +27,7 @@ const MOST_PAGES: u64 = 8;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   sledger job 1234
+  sledger job 1234 --plot use.png
   sledger job 400_1 --format json
   sledger job 1234 --steps --format csv")]
 pub struct Args {
@@ -36,6 +40,9 @@ pub struct Args {
     /// Only list what each node measured for each step
     #[arg(long, conflicts_with = "steps")]
     nodes: bool,
+    /// Also draw the use over time, as PNG or SVG; of a requeued job, the last run [default: job.png]
+    #[arg(long, value_name = "IMAGE", num_args = 0..=1, default_missing_value = "job.png")]
+    plot: Option<PathBuf>,
     #[command(flatten)]
     format: FormatArgs,
     #[command(flatten)]
@@ -46,6 +53,7 @@ type EachDetail<'a> = &'a dyn Fn(&mut dyn FnMut(RunDetail) -> Result<()>) -> Res
 
 impl Args {
     pub fn run(self) -> Result<()> {
+        self.plot.as_deref().map(ImageFormat::of).transpose()?;
         let mut selection = self.selection.open()?;
         selection.filter.jobs.extend(&self.ids);
         let mut runs = Vec::new();
@@ -64,9 +72,10 @@ impl Args {
         let query = Query::from(selection.filter.clone());
         let each: EachDetail = &|visit| selection.ledger.scan_details(&query, visit);
         let style = output::style(self.format.format, &selection.zone);
+        self.plot.as_ref().map_or(Ok(()), |path| plot(each, &runs, &style, path))?;
         match style.format {
             _ if self.steps => write_parts(each, &style, fields::of_step(), |detail| merge::steps(&detail)),
-            _ if self.nodes => write_parts(each, &style, fields::of_node(), |detail| detail.node_records),
+            _ if self.nodes => write_parts(each, &style, fields::of_node(), |detail| merge::nodes(&detail)),
             Format::Table => write_pages(each, &runs, &style),
             Format::Json => write_nested(each, &style),
             Format::Csv | Format::Tsv | Format::Markdown => {
@@ -74,6 +83,20 @@ impl Args {
             }
         }
     }
+}
+
+fn plot(each: EachDetail, runs: &[Run], style: &Style, path: &Path) -> Result<()> {
+    if runs.iter().any(|run| run.id != runs[0].id) {
+        bail!(WrongUsage(format!("--plot draws one job, task or component, such as {}", runs[0].id)));
+    }
+    let mut last = RunDetail::default();
+    each(&mut |detail| {
+        last = detail;
+        Ok(())
+    })?;
+    render::job_timeline::figure(&last, &style.zone)?.save(path)?;
+    note(format_args!("Wrote {}", path.display()));
+    Ok(())
 }
 
 fn run_columns() -> Vec<Column<Run>> {
@@ -161,7 +184,7 @@ fn write_nested(each: EachDetail, style: &Style) -> Result<()> {
         write!(out, ",\n\"steps\":")?;
         style.write(&mut out, &of_step, &merge::steps(&detail))?;
         write!(out, ",\"node_records\":")?;
-        style.write(&mut out, &of_node, &detail.node_records)?;
+        style.write(&mut out, &of_node, &merge::nodes(&detail))?;
         Ok(write!(out, "}}")?)
     })?;
     writeln!(out, "\n]")?;

@@ -117,7 +117,10 @@ fn sort_key(column: &Column<Run>, run: &Run) -> SortKey {
         Value::Flag(flag) => SortKey::Integer(flag.into()),
         Value::Time(time) => SortKey::Integer(time.0),
         Value::Count(count) | Value::Bytes(count) => SortKey::Real(count as f64),
-        Value::Number(figure) | Value::Fraction(figure) | Value::Seconds(figure) => SortKey::Real(figure),
+        Value::Number(figure)
+        | Value::Fraction(figure)
+        | Value::Seconds(figure)
+        | Value::ByteRate(figure) => SortKey::Real(figure),
     }
 }
 

@@ -1,19 +1,26 @@
 //! The command line. Each command wires a source to a report and the report to an output.
 
+mod backup;
+mod batsim;
+mod export;
 mod filter;
+mod forward;
 mod generate;
 mod import;
 mod job;
 mod jobs;
 mod lab;
 mod output;
+mod prune;
+mod roofline;
 mod selection;
+mod serve;
 mod source;
 mod stats;
 mod usage;
 mod workflow;
 
-use std::process::ExitCode;
+use std::{env, process::ExitCode};
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
@@ -43,6 +50,13 @@ enum Command {
     Snakemake(workflow::SnakemakeArgs),
     Nextflow(workflow::NextflowArgs),
     Lab(lab::Args),
+    Batsim(batsim::Args),
+    Roofline(roofline::Args),
+    Export(export::Args),
+    Serve(serve::Args),
+    Forward(forward::Args),
+    Backup(backup::Args),
+    Prune(prune::Args),
     Completions(generate::CompletionsArgs),
     ManPages(generate::ManPagesArgs),
 }
@@ -58,6 +72,13 @@ impl Command {
             Self::Snakemake(args) => args.run(),
             Self::Nextflow(args) => args.run(),
             Self::Lab(args) => args.run(),
+            Self::Batsim(args) => args.run(),
+            Self::Roofline(args) => args.run(),
+            Self::Export(args) => args.run(),
+            Self::Serve(args) => args.run(),
+            Self::Forward(args) => args.run(),
+            Self::Backup(args) => args.run(),
+            Self::Prune(args) => args.run(),
             Self::Completions(args) => args.run(),
             Self::ManPages(args) => args.run(),
         }
@@ -65,5 +86,7 @@ impl Command {
 }
 
 pub fn main() -> ExitCode {
-    diagnostics::exit_status(Cli::parse().command.run())
+    let is_batsim = env::args_os().nth(1).is_some_and(|command| command == "batsim");
+    let words = env::args_os().map(|word| if is_batsim { batsim::spell_out_old_flag(word) } else { word });
+    diagnostics::exit_status(Cli::parse_from(words).command.run())
 }

@@ -26,6 +26,11 @@ pub struct Selection {
 }
 
 impl SelectionArgs {
+    /// Whether the command line has a filter, or names a dump. A store may come from an alias.
+    pub fn is_given(&self) -> Result<bool> {
+        Ok(!self.source.data.is_empty() || self.filter.filter(&self.zone.zone())? != Filter::default())
+    }
+
     pub fn open(&self) -> Result<Selection> {
         let zone = self.zone.zone();
         let filter = self.filter.filter(&zone)?;

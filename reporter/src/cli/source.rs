@@ -1,19 +1,20 @@
 //! Finds where jobs come from.
 
 use std::{
-    env,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use jiff::tz::TimeZone;
 use nix::unistd::{AccessFlags, eaccess};
+use sledger_wire::Address;
 
 use super::import::DumpArgs;
 use crate::{
     diagnostics::warn,
     query::{Ledger, Viewer},
+    serve::Client,
     settings::{self, Settings},
     store::Store,
 };
@@ -43,14 +44,18 @@ impl StoreArgs {
         if let Some(named) = self.named() {
             return Ok(named);
         }
-        let site = Settings::load()?.store.or_else(settings::controller_store);
+        let site = Settings::load()?.site_store();
         site.filter(|dir| is_open_to_me(dir)).map_or_else(settings::personal_store, Ok)
     }
 
+    /// Like `dir`, but never a personal store.
+    pub fn site_dir(&self) -> Result<PathBuf> {
+        let site = Settings::load()?.site_store();
+        self.named().or(site).context("name the store with --store, or with `store` in sledger.toml")
+    }
+
     fn named(&self) -> Option<PathBuf> {
-        self.store
-            .clone()
-            .or_else(|| env::var_os("SLEDGER_STORE").filter(|dir| !dir.is_empty()).map(PathBuf::from))
+        self.store.clone().or_else(|| settings::variable("SLEDGER_STORE").map(PathBuf::from))
     }
 
     /// The store, with all that has been recorded so far.
@@ -92,6 +97,9 @@ pub fn fold_inbox(store: &Store) {
 pub struct SourceArgs {
     #[command(flatten)]
     pub store: StoreArgs,
+    /// Ask `sledger serve` at this address or Unix socket [default: $SLEDGER_SERVER, or the site's]
+    #[arg(long, value_name = "HOST:PORT", conflicts_with_all = ["store", "data"])]
+    server: Option<Address>,
     /// Read this dump as `sledger import` would, and keep nothing; - is standard input
     #[arg(long, value_name = "FILE", conflicts_with = "store")]
     pub data: Vec<PathBuf>,
@@ -106,6 +114,23 @@ impl SourceArgs {
             let cluster = if let [only] = clusters { Some(only.trim()) } else { None };
             return Ok(Box::new(self.dump.read(&self.data, cluster, zone)?.view(Viewer::Admin)));
         }
-        Ok(Box::new(self.store.open()?.view(Viewer::Admin)))
+        Ok(match self.server()? {
+            Some(address) => Box::new(Client::new(Settings::load()?.server_at(address))),
+            None => Box::new(self.store.open()?.view(Viewer::Admin)),
+        })
+    }
+
+    /// Options come before variables, and those before the site's settings. Among equals a store wins.
+    fn server(&self) -> Result<Option<Address>> {
+        if self.server.is_some() || self.store.named().is_some() {
+            return Ok(self.server.clone());
+        }
+        if let Some(named) = settings::variable("SLEDGER_SERVER") {
+            return Ok(Some(named.to_string_lossy().parse().context("SLEDGER_SERVER")?));
+        }
+        let settings = Settings::load()?;
+        // A login host may have an empty folder where the controller has the store.
+        let is_here = |dir: PathBuf| is_open_to_me(&dir) && Store::exists(&dir);
+        if settings.site_store().is_some_and(is_here) { Ok(None) } else { settings.site_server() }
     }
 }

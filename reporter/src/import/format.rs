@@ -2,10 +2,11 @@
 
 use std::io::Read;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
+use sledger_record::Record;
 
 use super::{
-    Options, delimited,
+    Options, darshan, delimited,
     header::{self, Header},
     jobcomp, json,
     lines::{Line, Lines},
@@ -20,15 +21,27 @@ const MAX_PREAMBLE_LINES: usize = 100;
 
 /// Binary formats are told by their first bytes, here. Everything else is text.
 pub fn read(bytes: Box<dyn Read>, options: &Options, sink: &mut Sink) -> Result<()> {
-    let (magic, bytes) = input::peek(bytes, 16)?;
+    let (magic, bytes) = input::peek(bytes, darshan::TELLING_BYTES)?;
     match magic.as_slice() {
-        b"SQLite format 3\0" => bail!("it is a database: name the folder of a store, with its ledger.db"),
+        _ if darshan::is_log(&magic) => read_darshan(bytes, sink),
+        _ if magic.starts_with(b"SQLite format 3\0") => {
+            bail!("it is a database: name the folder of a store, with its ledger.db")
+        }
         [b'P', b'K', 3, 4, ..] => bail!("it is a zip file or a workbook: unpack it, or save it as CSV"),
         [0xfd, b'7', b'z', b'X', b'Z', ..] => {
             bail!("it is compressed with xz: use `xzcat FILE | sledger import -`")
         }
         _ => read_text(&mut Lines::new(&mut input::text(bytes)), options, sink),
     }
+}
+
+fn read_darshan(bytes: impl Read, sink: &mut Sink) -> Result<()> {
+    let profiles =
+        darshan::read(bytes)?.profiles().context("the Darshan log names no Slurm job, user and start")?;
+    if profiles.is_empty() {
+        sink.doubt(1, "the Darshan log holds no POSIX, MPI-IO or STDIO data");
+    }
+    profiles.into_iter().try_for_each(|profile| sink.put(Record::Io(profile)))
 }
 
 /// Text may be several dumps, of any formats, end to end. Each reader stops where another dump starts.

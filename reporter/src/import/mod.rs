@@ -1,6 +1,7 @@
 //! Reads the history that people already have, and turns it into records.
 
 mod cells;
+pub mod darshan;
 mod delimited;
 mod format;
 mod header;
@@ -13,6 +14,7 @@ mod other_store;
 pub mod queue;
 mod sacct;
 mod sink;
+pub mod swf;
 mod table;
 pub mod workflow;
 

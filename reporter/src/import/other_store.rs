@@ -3,7 +3,6 @@
 use std::{path::Path, time::Duration};
 
 use anyhow::{Result, bail};
-use sledger_record::spool::INBOX;
 
 use super::sink::{Item, Sink};
 use crate::{
@@ -16,7 +15,7 @@ const FOLD_PATIENCE: Duration = Duration::from_secs(60);
 
 /// The store's folder, if the path is a store or its database.
 pub fn folder_of(path: &Path) -> Option<&Path> {
-    if path.join(DATABASE).exists() || path.join(INBOX).is_dir() {
+    if Store::exists(path) {
         return Some(path);
     }
     let parent = path.parent().filter(|_| path.ends_with(DATABASE))?;

@@ -31,7 +31,8 @@ pub fn group(mut records: Vec<JobRecord>) -> Vec<Vec<JobRecord>> {
     let mut groups: Vec<(Run, Vec<JobRecord>)> = Vec::new();
     for record in records {
         let fitting = groups.iter_mut().filter(|(run, members)| {
- fits(&record, run) && !members.iter().any(|member| are_other_tasks(member, &record)) });
+            fits(&record, run) && !members.iter().any(|member| are_other_tasks(member, &record))
+        });
         match fitting.max_by_key(|(run, _)| run.first_seen()) {
             Some((run, members)) => {
                 members.push(record);

@@ -3,18 +3,27 @@
 //! The result depends only on the set of records: not on their order, nor on how often each came.
 //! The store keeps the evidence and merges it anew whenever a record arrives.
 
+mod curve;
+mod gpus;
 mod identity;
 mod measured;
 mod overlay;
 mod steps;
+mod timeline;
 
 use std::sync::Arc;
 
 use sledger_record::{
-    Association, IoProfile, JobId, JobRecord, NodeRecord, Record, State, StepId, Text, Timestamp, Witness,
+    Association, IoProfile, JobId, JobRecord, Millis, NodeRecord, Record, State, StepId, Text, Timestamp,
+    Witness,
 };
 
-pub use self::steps::{steps, sum};
+pub use self::{
+    curve::Curve,
+    measured::{life, nodes},
+    steps::{by_step, steps, sum},
+    timeline::Quantity,
+};
 use crate::run::{Mark, Run, RunDetail};
 
 /// How far a node's clock may be from the controller's.
@@ -154,7 +163,9 @@ fn owner<'a>(runs: &'a mut Vec<RunDetail>, clue: &Clue) -> &'a mut RunDetail {
 
 fn add_up_usage(detail: &mut RunDetail) {
     let reported = steps::reported(&detail.job_records);
-    let mut usage = measured::total(&detail.node_records);
+    let gpus = detail.run.gpus().zip(detail.run.elapsed());
+    let gpu_time = gpus.map(|(gpus, elapsed)| Millis(elapsed.0.saturating_mul(1000 * u64::from(gpus))));
+    let mut usage = measured::total_of_allocation(&detail.node_records, gpu_time);
     overlay::fill_usage(&mut usage, &detail.run.usage);
     overlay::fill_usage(&mut usage, &steps::total(&reported, detail.run.elapsed()));
     if detail.run.nodes() == Some(1) {
@@ -163,6 +174,8 @@ fn add_up_usage(detail: &mut RunDetail) {
     detail.run.usage = usage;
 
     if !detail.node_records.is_empty() {
+        detail.run.measured_time =
+            measured::life(&detail.node_records).map(|life| Millis(life.end.abs_diff(life.start)));
         detail.run.marks.set(Mark::FromNodes, true);
         detail.run.marks.set(Mark::Incomplete, steps::lack_measurements(&reported, &detail.node_records));
     }

@@ -33,7 +33,7 @@ pub fn steps(detail: &RunDetail) -> Vec<StepRecord> {
     steps.into_values().collect()
 }
 
-fn by_step(node_records: &[NodeRecord]) -> BTreeMap<StepId, Vec<&NodeRecord>> {
+pub fn by_step(node_records: &[NodeRecord]) -> BTreeMap<StepId, Vec<&NodeRecord>> {
     let mut steps = BTreeMap::<_, Vec<_>>::new();
     for node in node_records {
         steps.entry(node.step).or_default().push(node);

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use tempfile::NamedTempFile;
 
 /// Writes beside `path` and renames when `write` has succeeded. Missing folders are made.
 pub fn write_whole(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) -> Result<()> {
@@ -17,20 +18,32 @@ pub fn write_whole(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> Res
         anyhow::Ok(out.flush()?)
     };
     let attempt = || {
-        let existing = fs::metadata(path).ok();
         // A rename would replace /dev/stdout or a named pipe.
-        if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
+        if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
             return write_to(&File::create(path)?);
         }
         let path = &path.canonicalize().or_else(|_| std::path::absolute(path))?;
-        let folder = path.parent().context("it names no file")?;
-        fs::create_dir_all(folder)?;
-        let permissions = existing.map_or(Permissions::from_mode(0o666), |existing| existing.permissions());
-        let draft =
-            tempfile::Builder::new().prefix(".sledger-").permissions(permissions).tempfile_in(folder)?;
+        let draft = draft_beside(path)?;
         write_to(draft.as_file())?;
         draft.persist(path)?;
         Ok(())
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// A hidden file that can take the place of `path`.
+pub fn draft_beside(path: &Path) -> Result<NamedTempFile> {
+    let folder = path.parent().context("it names no file")?;
+    fs::create_dir_all(folder)?;
+    let permissions =
+        fs::metadata(path).map_or(Permissions::from_mode(0o666), |existing| existing.permissions());
+    Ok(tempfile::Builder::new().prefix(".sledger-").permissions(permissions).tempfile_in(folder)?)
+}
+
+/// Anyone's text as part of a file's name. Different texts give different parts.
+pub fn name_part(text: &str) -> String {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.@".contains(&byte);
+    text.bytes()
+        .map(|byte| if is_plain(byte) { char::from(byte).into() } else { format!("%{byte:02X}") })
+        .collect()
 }

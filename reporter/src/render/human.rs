@@ -19,6 +19,7 @@ pub fn value(value: &Value, zone: &TimeZone) -> String {
         Value::Number(figure) => number(*figure),
         Value::Fraction(share) => percent(*share),
         Value::Bytes(size) => bytes(*size as f64),
+        Value::ByteRate(rate) => bytes(*rate),
         Value::Seconds(length) => duration(*length),
         Value::Time(moment) => time(*moment, zone),
     }

@@ -59,12 +59,14 @@ pub fn write(out: &mut impl Write, detail: &RunDetail, style: &Style) -> io::Res
         write_lines(out, usage_lines(run))?;
     }
 
+    super::job_timeline::write_sparklines(out, &detail.node_records)?;
+
     let steps = merge::steps(detail);
     let columns = fields::named(&fields::of_step(), &format!("step,name,state,{}", USAGE_FIELDS.join(",")));
     write_list(out, style, columns, &steps, "--steps")?;
     if detail.node_records.iter().any(|record| record.node != detail.node_records[0].node) {
         let columns = fields::named(&fields::of_node(), &format!("step,node,{}", USAGE_FIELDS.join(",")));
-        write_list(out, style, columns, &detail.node_records, "--nodes")?;
+        write_list(out, style, columns, &merge::nodes(detail), "--nodes")?;
     }
     Ok(())
 }

@@ -124,7 +124,12 @@ fn write_figure(out: &mut impl Write, value: &Value, zone: &TimeZone, unknown: &
         Value::Count(count) | Value::Bytes(count) => {
             out.write_all(itoa::Buffer::new().format(count).as_bytes())
         }
-        Value::Number(figure) | Value::Fraction(figure) | Value::Seconds(figure) if figure.is_finite() => {
+        Value::Number(figure)
+        | Value::Fraction(figure)
+        | Value::Seconds(figure)
+        | Value::ByteRate(figure)
+            if figure.is_finite() =>
+        {
             if figure.fract() == 0.0 && figure.abs() < 1e15 {
                 return out.write_all(itoa::Buffer::new().format(figure as i64).as_bytes());
             }

@@ -1,18 +1,24 @@
 //! Turns a report's rows into text and pictures. One list of columns serves every format.
 
-pub(crate) mod ccbr;
+pub mod batsim;
+pub mod ccbr;
 pub mod file;
 pub mod human;
 pub mod job;
-pub(crate) mod lab;
+pub mod job_timeline;
+pub mod lab;
 mod machine;
+pub mod parquet;
 pub mod plot;
-pub(crate) mod regression;
-pub(crate) mod stats;
+pub mod regression;
+pub mod roofline;
+pub mod sacct;
+pub mod stats;
+pub mod swf;
 mod table;
-pub(crate) mod timeline;
+pub mod timeline;
 mod value;
-pub(crate) mod workflow;
+pub mod workflow;
 
 use std::io::{self, Write};
 

@@ -14,6 +14,8 @@ pub enum Value<'a> {
     /// 0 to 1, shown to people as a percentage.
     Fraction(f64),
     Bytes(u64),
+    /// Bytes a second.
+    ByteRate(f64),
     Seconds(f64),
     Time(Timestamp),
 }
@@ -24,10 +26,7 @@ impl Value<'_> {
     }
 
     pub fn is_numeric(&self) -> bool {
-        matches!(
-            self,
-            Self::Count(_) | Self::Number(_) | Self::Fraction(_) | Self::Bytes(_) | Self::Seconds(_)
-        )
+        !matches!(self, Self::Unknown | Self::Text(_) | Self::Flag(_) | Self::Time(_))
     }
 }
 

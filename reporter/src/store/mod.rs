@@ -1,8 +1,10 @@
 //! The store: a folder with an inbox of appended records and a SQLite database. All SQL is here.
 
 mod associations;
+mod backup;
 mod inbox;
 mod notes;
+mod prune;
 mod read;
 mod rows;
 mod schema;
@@ -22,8 +24,8 @@ use rusqlite::{Connection, OpenFlags};
 use sledger_record::spool::{self, INBOX, Spool};
 
 pub use self::{
-    inbox::Folded,
-    read::View,
+    prune::Pruning,
+    read::OutOfTime,
     sorter::{SortKey, Sorter},
     write::{Batch, Change},
 };
@@ -62,6 +64,17 @@ impl Store {
     /// Opens a store that exists, for reading only if this user may not write it.
     pub fn open(dir: &Path) -> Result<Self> {
         Self::try_open(dir).with_context(|| format!("cannot open the store {}", dir.display()))
+    }
+
+    pub fn exists(dir: &Path) -> bool {
+        dir.join(DATABASE).exists() || dir.join(INBOX).is_dir()
+    }
+
+    /// With a small cache, for a server that answers many queries at once.
+    pub fn open_among_many(dir: &Path) -> Result<Self> {
+        let store = Self::open(dir)?;
+        store.connection.execute_batch("PRAGMA cache_size = -2000")?;
+        Ok(store)
     }
 
     fn try_open(dir: &Path) -> Result<Self> {

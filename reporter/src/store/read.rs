@@ -1,8 +1,8 @@
 //! Answers queries. SQL only narrows the candidates: the filter and the viewer decide, in `Scan::offer`.
 
-use std::{ops::ControlFlow, sync::Arc};
+use std::{ops::ControlFlow, sync::Arc, time::Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rusqlite::Connection;
 use sledger_record::Association;
 
@@ -19,15 +19,22 @@ use crate::{
 /// Going through an index costs about this many times more a run than reading the table in order.
 const INDEX_COST: i64 = 6;
 
+const MOST_KEYS: usize = 50_000;
+
 /// A store as one viewer may see it.
 pub struct View {
     store: Store,
     viewer: Viewer,
+    deadline: Option<Instant>,
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("the answer takes longer than the limit; ask for fewer jobs, or read it faster")]
+pub struct OutOfTime;
 
 impl Store {
     pub fn view(self, viewer: Viewer) -> View {
-        View { store: self, viewer }
+        View { store: self, viewer, deadline: None }
     }
 }
 
@@ -52,6 +59,11 @@ impl Ledger for View {
 }
 
 impl View {
+    /// A reader keeps the write-ahead log from being emptied, so a server bounds its time.
+    pub fn until(self, deadline: Instant) -> Self {
+        Self { deadline: Some(deadline), ..self }
+    }
+
     fn each_run(&self, query: &Query, visit: impl FnMut(i64, Run) -> Result<()>) -> Result<()> {
         // One snapshot for the whole answer, whatever is written meanwhile.
         let snapshot = self.store.connection.unchecked_transaction()?;
@@ -65,10 +77,11 @@ impl View {
             passes: filter.run_test(),
             visit,
             associations: Associations::default(),
+            deadline: self.deadline,
             left: query.limit.unwrap_or(u64::MAX),
         };
-        if !filter.jobs.is_empty() {
-            return scan.by_job();
+        if let Some(keys) = scan.keys_of_jobs()? {
+            return scan.offer_each(keys.into_iter().map(Ok));
         }
         if self.viewer != Viewer::Admin || filter.restricts_associations() || filter.since.is_some() {
             let ids = serde_json::to_string(&associations::ids_where(&snapshot, scan.admits)?)?;
@@ -87,6 +100,7 @@ struct Scan<'a, Admits, Passes, Visit> {
     passes: Passes,
     visit: Visit,
     associations: Associations,
+    deadline: Option<Instant>,
     left: u64,
 }
 
@@ -100,6 +114,7 @@ where
     Visit: FnMut(i64, Run) -> Result<()>,
 {
     fn offer(&mut self, id: i64, run: Run) -> Result<ControlFlow<()>> {
+        ensure!(self.deadline.is_none_or(|deadline| Instant::now() < deadline), OutOfTime);
         if self.left > 0 && (self.admits)(&run.association) && (self.passes)(&run) {
             self.left -= 1;
             (self.visit)(id, run)?;
@@ -118,7 +133,8 @@ where
         Ok(())
     }
 
-    fn by_job(&mut self) -> Result<()> {
+    /// `None` if the query names no jobs, or so many that their keys should not be held in memory.
+    fn keys_of_jobs(&self) -> Result<Option<Vec<Key>>> {
         let mut keys = Vec::new();
         for selector in &self.query.filter.jobs {
             let lead = selector.lead;
@@ -132,18 +148,22 @@ where
                     rows::keys_by_raw(self.connection, lead, &mut keys)?;
                 }
             }
+            if keys.len() > MOST_KEYS {
+                return Ok(None);
+            }
         }
         keys.sort_unstable();
         keys.dedup();
         if self.query.newest_first {
             keys.reverse();
         }
-        self.offer_each(keys.into_iter().map(Ok))
+        Ok((!self.query.filter.jobs.is_empty()).then_some(keys))
     }
 
     fn index_pays(&self, ids: &str) -> Result<bool> {
-        let runs: i64 =
-            self.connection.query_row("SELECT coalesce(max(run), 0) FROM evidence", [], |row| row.get(0))?;
+        // Pruning takes the oldest ids, so their range stays close to the number of runs.
+        let range = "SELECT coalesce((SELECT max(run) FROM evidence) - (SELECT min(run) FROM evidence), 0)";
+        let runs: i64 = self.connection.query_row(range, [], |row| row.get(0))?;
         let (most, (since, until)) = (runs / INDEX_COST, self.window());
         let sql = format!("SELECT count(*) FROM (SELECT 1 FROM {BY_ASSOCIATION} LIMIT ?4)");
         let candidates: i64 =

@@ -123,6 +123,11 @@ pub fn run(connection: &Connection, key: Key, associations: &mut Associations) -
     Ok(Run { association: Arc::clone(associations.get(connection, association)?), ..run? })
 }
 
+/// The highest id of any run.
+pub fn last_id(connection: &Connection) -> rusqlite::Result<i64> {
+    connection.query_row("SELECT coalesce(max(run), 0) FROM evidence", [], |row| row.get(0))
+}
+
 /// The runs with this lead, and a member in `members`.
 pub fn keys_by_job(
     connection: &Connection,

@@ -43,8 +43,7 @@ impl Store {
     pub fn batch(&self) -> Result<Batch<'_>> {
         let _waiting = self.queue_up();
         let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
-        let next_id =
-            transaction.query_row("SELECT coalesce(max(run), 0) + 1 FROM evidence", [], |row| row.get(0))?;
+        let next_id = rows::last_id(&transaction)? + 1;
         Ok(Batch { transaction, associations: Associations::default(), next_id })
     }
 }

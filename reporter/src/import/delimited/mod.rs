@@ -202,7 +202,8 @@ impl Reader<'_, '_, '_> {
         let mut pieces = Fields::new();
         split(text, 0, self.layout, &mut pieces);
         let shapes = self.rules.shapes;
-        let fitting = shapes.iter().zip(&pieces).take_while(|(shape, piece)| shape.admits(&text[(*piece).clone()]));
+        let fitting =
+            shapes.iter().zip(&pieces).take_while(|(shape, piece)| shape.admits(&text[(*piece).clone()]));
         let in_place = &shapes[..fitting.count()];
         (in_place.contains(&Shape::Id) && in_place.contains(&Shape::State))
             || (pieces.len() >= shapes.len() && self.aligned(text, &pieces).is_complete(&self.rules))

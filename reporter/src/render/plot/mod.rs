@@ -5,6 +5,7 @@
 
 mod axis;
 mod font;
+mod labels;
 mod panel;
 mod raster;
 mod scatter;
@@ -57,6 +58,8 @@ impl ImageFormat {
 pub enum Swatch {
     Marker(Marker, Colour),
     Line(Pen),
+    /// For a second line of the entry above.
+    Blank,
 }
 
 pub struct Figure {
@@ -101,7 +104,7 @@ impl Figure {
             match shown.get(row).map(|(swatch, _)| *swatch) {
                 Some(Swatch::Marker(marker, colour)) => self.marker(point(left - 26.0), marker, 8.0, colour),
                 Some(Swatch::Line(pen)) => self.stroke(vec![point(left - 44.0), point(left - 8.0)], pen),
-                None => {}
+                Some(Swatch::Blank) | None => {}
             }
             self.text(point(left), text, TEXT_SIZE, Anchor::Start, Colour::INK);
         }

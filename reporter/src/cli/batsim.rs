@@ -1,0 +1,274 @@
+//! `sledger batsim`
+
+use std::{
+    env,
+    ffi::OsString,
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+use sledger_record::Timestamp;
+
+use super::{export::TraceArgs, selection::SelectionArgs};
+use crate::{
+    diagnostics::{WrongUsage, note, stdout, warn},
+    import::swf::{self, Trace},
+    input,
+    render::{
+        batsim::{Layout, Version, write_platform},
+        file::{name_part, write_whole},
+        human::{self, count},
+    },
+    report::{
+        batsim::{Count, Expression, Rules, VARIABLES, Workload},
+        key::Key,
+        swf::Converter,
+    },
+};
+
+/// clap knows no options of one dash and several letters.
+const OLD_FLAGS: [(&str, &str); 5] = [
+    ("-sp", "--partitions_to_select"),
+    ("-jsf", "--job_size_function"),
+    ("-jwf", "--job_walltime_factor"),
+    ("-gwo", "--given_walltime_only"),
+    ("-jg", "--job_grain"),
+];
+
+pub fn spell_out_old_flag(argument: OsString) -> OsString {
+    let text = argument.to_string_lossy();
+    let (flag, value) = text.split_at(text.find('=').unwrap_or(text.len()));
+    let long = OLD_FLAGS.iter().find(|(short, _)| *short == flag).map(|(_, long)| format!("{long}{value}"));
+    long.map_or(argument, OsString::from)
+}
+
+/// Turn the history, or a trace in the Standard Workload Format, into workloads for the Batsim simulator
+#[derive(clap::Args)]
+#[command(override_usage = "sledger batsim [OPTIONS] [IN.swf] <OUT_DIR | -o FILE>")]
+#[command(
+    after_help = "Expressions are Python's, over job_id, nb_res, run_time, submit_time, walltime, user_id \
+(a string) and partition_id.
+
+Examples:
+  sledger batsim -S 30d -o workload.json --platform platform.xml
+  sledger batsim trace.swf.gz users -jsf 'nb_res / 32' --keep_only 'run_time > 60'"
+)]
+pub struct Args {
+    /// The trace, unless the jobs come from the store; then the folder for one file a user, unless -o is given
+    #[arg(value_name = "PATH", num_args = 0..=2)]
+    paths: Vec<PathBuf>,
+    /// Write one workload that Batsim can run
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Give the users' files profiles too
+    #[arg(long)]
+    profiles: bool,
+    /// The Batsim that will read the profiles
+    #[arg(long, value_name = "N", value_enum, default_value = "4")]
+    batsim_version: Version,
+    /// Also write a SimGrid platform with a host for each resource
+    #[arg(long, value_name = "FILE")]
+    platform: Option<PathBuf>,
+    /// The resources of the machine [default: the trace's MaxProcs, or the most CPUs that were held at once]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i32::MAX as i64))]
+    platform_size: Option<u32>,
+    #[command(flatten)]
+    rules: RuleArgs,
+    /// Count submit times from this second of the trace [default: the earliest job's]
+    #[arg(long = "start_time", alias = "start-time", value_name = "SECONDS", value_parser = finite)]
+    start_time: Option<f64>,
+    /// Indent the JSON by this many spaces
+    #[arg(short, long, value_name = "N")]
+    indent: Option<u8>,
+    /// Name each file that is written
+    #[arg(short, long)]
+    verbose: bool,
+    /// Print no counts
+    #[arg(short, long, conflicts_with = "verbose")]
+    quiet: bool,
+    #[command(flatten)]
+    trace: TraceArgs,
+    #[command(flatten)]
+    selection: SelectionArgs,
+}
+
+#[derive(clap::Args)]
+#[command(rename_all = "snake_case")]
+struct RuleArgs {
+    /// Only these partitions, by their numbers in the trace; also -sp
+    #[arg(long, alias = "partitions-to-select", value_name = "N", num_args = 1.., value_delimiter = ',')]
+    #[arg(allow_negative_numbers = true)]
+    partitions_to_select: Vec<i64>,
+    /// The resources that a job gets, rounded up; also -jsf [default: nb_res]
+    #[arg(long, alias = "job-size-function", value_name = "EXPRESSION", allow_hyphen_values = true)]
+    job_size_function: Option<String>,
+    /// Only the jobs for which this is true
+    #[arg(long, alias = "keep-only", value_name = "EXPRESSION", allow_hyphen_values = true)]
+    keep_only: Option<String>,
+    /// The walltime is at least this many times the run time; also -jwf
+    #[arg(long, alias = "job-walltime-factor", value_name = "FACTOR", default_value = "2", value_parser = finite)]
+    job_walltime_factor: f64,
+    /// The walltime is the requested time; also -gwo
+    #[arg(long, alias = "given-walltime-only")]
+    given_walltime_only: bool,
+    /// Run times become the next multiple of this, so that jobs share profiles; also -jg
+    #[arg(long, alias = "job-grain", value_name = "SECONDS", default_value_t = 1)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    job_grain: u32,
+}
+
+fn finite(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|number| (0.0..1e15).contains(number)).ok_or("expected a number from 0 to 1e15")
+}
+
+impl RuleArgs {
+    fn rules(&self) -> Result<Rules, WrongUsage> {
+        let parse = |flag: &str, source: &Option<String>| {
+            let parsed = source.as_ref().map(|source| Expression::parse(source, &VARIABLES)).transpose();
+            parsed.map_err(|error| WrongUsage(format!("{flag}: {error}")))
+        };
+        Ok(Rules {
+            partitions: self.partitions_to_select.clone(),
+            size: parse("--job_size_function", &self.job_size_function)?,
+            keep_only: parse("--keep_only", &self.keep_only)?,
+            walltime_factor: self.job_walltime_factor,
+            given_walltime_only: self.given_walltime_only,
+            grain: self.job_grain,
+        })
+    }
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let (input, folder) = self.input_and_folder()?;
+        let (rules, mut workload) = (self.rules.rules()?, Workload::default());
+        let trace = match input {
+            Some(path) => self.read_trace(path, &rules, &mut workload)?,
+            None => self.read_history(&rules, &mut workload)?,
+        };
+        let Workload { unselected, invalid, .. } = workload;
+        let Some(largest) = workload.jobs.iter().map(|job| job.resources).max() else {
+            bail!(
+                "no job is left to write: {} not selected, {} not valid. \
+                 A valid job has resources, and a walltime above a run time above 0",
+                unselected.jobs,
+                invalid.jobs
+            );
+        };
+        if let early @ 1.. = workload.start_at(self.start_time) {
+            let what =
+                format!("{} would be submitted before 0, which Batsim cannot run", count(early, "job"));
+            let what = format!("{what}: lower --start_time, or add --keep_only 'submit_time >= START'");
+            if self.output.is_some() { bail!(what) } else { warn(what) }
+        }
+        let of_trace = trace.processors.filter(|_| rules.size.is_none());
+        let machine = self.platform_size.unwrap_or(of_trace.unwrap_or(0).max(largest));
+        if machine < largest {
+            bail!("the largest job needs {largest} resources: raise --platform-size, or use --keep_only");
+        }
+
+        self.write(&workload, input, folder, machine)?;
+        if self.quiet { Ok(()) } else { print_counts(&workload, &trace) }
+    }
+
+    fn input_and_folder(&self) -> Result<(Option<&Path>, Option<&Path>), WrongUsage> {
+        let is_trace =
+            |path: &Path| path.is_file() || input::is_stdin(path) || path.extension() == Some("swf".as_ref());
+        match (self.paths.as_slice(), &self.output) {
+            ([], Some(_)) => Ok((None, None)),
+            ([input], Some(_)) => Ok((Some(input), None)),
+            ([input, folder], _) => Ok((Some(input), Some(folder))),
+            ([folder], None) if !is_trace(folder) => Ok((None, Some(folder))),
+            _ => Err(WrongUsage("name a folder for one file a user, or one workload with -o FILE".into())),
+        }
+    }
+
+    fn read_trace(&self, path: &Path, rules: &Rules, workload: &mut Workload) -> Result<Trace> {
+        if self.selection.is_given()? || self.trace.is_given() {
+            let mistake = "sources, filters, --resources and --anonymise are for the store; \
+                a trace takes --keep_only and --job_size_function";
+            bail!(WrongUsage(mistake.into()));
+        }
+        let read = swf::read(input::open_text(path)?, |job| workload.add(rules, job, None, None));
+        let trace = read.with_context(|| input::name(path))?;
+        for (line, fault) in &trace.examples {
+            warn(format_args!("{}:{line}: malformed: {fault}", input::name(path)));
+        }
+        if trace.malformed > trace.examples.len() as u64 {
+            warn(format_args!(
+                "{}: {} in all are malformed",
+                input::name(path),
+                count(trace.malformed, "line")
+            ));
+        }
+        Ok(trace)
+    }
+
+    fn read_history(&self, rules: &Rules, workload: &mut Workload) -> Result<Trace> {
+        let mut converter = self.trace.convert(&self.selection.open()?, |job, run| {
+            let named = Some(run).filter(|_| !self.trace.anonymise);
+            let user = named.and_then(|run| Key::User.of_association(&run.association));
+            workload.add(rules, job, user.as_deref(), named.map(|run| &run.id))
+        })?;
+        let processors = Some(Converter::machine_size(&mut converter));
+        Ok(Trace { lines: converter.jobs, processors, ..Trace::default() })
+    }
+
+    fn write(
+        &self,
+        workload: &Workload,
+        input: Option<&Path>,
+        folder: Option<&Path>,
+        machine: u32,
+    ) -> Result<()> {
+        // The filters may name the very users that are to stay anonymous.
+        let words = env::args_os().skip(1).take(if self.trace.anonymise { 1 } else { usize::MAX });
+        let mut layout = Layout {
+            command: words.fold("sledger".to_owned(), |line, word| line + " " + &word.to_string_lossy()),
+            date: human::time(Timestamp::now(), &self.selection.zone.zone()),
+            description: format!(
+                "Made by sledger from {}",
+                input.map_or("Slurm's history".into(), input::name)
+            ),
+            indent: self.indent,
+            profiles: self.profiles.then_some(self.batsim_version),
+        };
+        let wrote = |path: &Path| self.verbose.then(|| note(format_args!("Wrote {}", path.display())));
+        for (folder, (user, ids)) in folder.into_iter().cycle().zip(&workload.by_user) {
+            let path = folder.join(format!("user{}.json", name_part(user)));
+            let jobs = ids.iter().map(|id| (*id, workload.jobs[*id as usize]));
+            let largest = jobs.clone().map(|(_, job)| job.resources).max().unwrap_or(0);
+            write_whole(&path, |out| layout.write(out, jobs, largest))?;
+            wrote(&path);
+        }
+        if let Some(path) = &self.output {
+            layout.profiles = Some(self.batsim_version);
+            write_whole(path, |out| layout.write(out, (0..).zip(workload.jobs.iter().copied()), machine))?;
+            wrote(path);
+        }
+        if let Some(path) = &self.platform {
+            write_whole(path, |out| write_platform(out, machine))?;
+            wrote(path);
+        }
+        Ok(())
+    }
+}
+
+fn print_counts(workload: &Workload, trace: &Trace) -> Result<()> {
+    let Workload { selected, unselected, invalid, by_user, .. } = workload;
+    let percent = |of: fn(&Count) -> f64| 100.0 * of(unselected) / (of(selected) + of(unselected));
+    let (by_number, by_hours) = (percent(|count| count.jobs as f64), percent(|count| count.core_hours));
+    let mut out = stdout();
+    writeln!(out, "Total {} jobs and {} users have been created.", selected.jobs, by_user.len())?;
+    writeln!(out, "Total number of core-hours: {:.0}", selected.core_hours)?;
+    writeln!(
+        out,
+        "{} valid jobs were not selected, for {:.0} core-hours",
+        unselected.jobs, unselected.core_hours
+    )?;
+    writeln!(out, "Jobs not selected: {by_number:.1}% in number, {by_hours:.1}% in core-hours")?;
+    writeln!(out, "{} out of {} lines did not match the SWF format", trace.malformed, trace.lines)?;
+    writeln!(out, "{} jobs were not valid, for {:.0} core-hours", invalid.jobs, invalid.core_hours)?;
+    Ok(out.flush()?)
+}

@@ -1,0 +1,192 @@
+//! `sledger export`
+
+use std::{
+    io::{self, BufWriter, Seek, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+use sledger_record::Timestamp;
+
+use super::selection::{Selection, SelectionArgs};
+use crate::{
+    calendar::Period,
+    diagnostics::{WrongUsage, note, stdout, warn},
+    import::swf::SwfJob,
+    render::{self, file::write_whole, human::count, parquet::Dataset},
+    report::swf::{Converter, Processors},
+    run::{Run, RunDetail},
+};
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Target {
+    /// Typed jobs and steps, in a folder for each cluster and month. --since and --until choose whole months
+    Parquet,
+    /// The Standard Workload Format, for simulators
+    Swf,
+    /// What `sacct -P -D --noconvert` would print, for older scripts
+    Sacct,
+}
+
+/// Write the history for other programs
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  sledger export --to parquet -o ledger              Again later: only what changed is replaced
+  sledger export --to swf --anonymise -o trace.swf
+  sledger export --to sacct -S 2026-01-01 -o - | ./old-script")]
+pub struct Args {
+    /// The format
+    #[arg(long, value_name = "FORMAT", value_enum, ignore_case = true)]
+    to: Target,
+    /// The file, or - for standard output; for Parquet, a folder
+    #[arg(short, long, value_name = "PATH")]
+    output: PathBuf,
+    #[command(flatten)]
+    trace: TraceArgs,
+    #[command(flatten)]
+    selection: SelectionArgs,
+}
+
+/// How the history becomes a trace for a simulator.
+#[derive(clap::Args)]
+#[command(next_help_heading = None)]
+pub struct TraceArgs {
+    /// What a simulated processor stands for [default: cpus]
+    #[arg(long, value_name = "KIND", value_enum, ignore_case = true)]
+    resources: Option<Processors>,
+    /// Give only numbers for users, accounts, job names, queues and partitions, and no job ids
+    #[arg(long, alias = "anonymize")]
+    pub anonymise: bool,
+}
+
+impl TraceArgs {
+    pub fn is_given(&self) -> bool {
+        self.resources.is_some() || self.anonymise
+    }
+
+    pub fn convert(
+        &self,
+        selection: &Selection,
+        mut visit: impl FnMut(&SwfJob, &Run) -> Result<()>,
+    ) -> Result<Converter> {
+        let mut converter = Converter::new(self.resources.unwrap_or_default());
+        selection.scan(|run| converter.convert(run).map_or(Ok(()), |job| visit(&job, run)))?;
+        if converter.left_out > 0 {
+            warn(format_args!(
+                "{} left out: not over, or without Submit, Start and End",
+                count(converter.left_out, "run")
+            ));
+        }
+        if converter.jobs == 0 {
+            bail!("no finished job matches");
+        }
+        Ok(converter)
+    }
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        if self.to != Target::Swf && self.trace.is_given() {
+            bail!(WrongUsage("--resources and --anonymise are for --to swf".into()));
+        }
+        if self.to == Target::Parquet && self.output == Path::new("-") {
+            bail!(WrongUsage("Parquet goes into a folder, which -o must name".into()));
+        }
+        let selection = self.selection.open()?;
+        let what = match self.to {
+            Target::Parquet => self.parquet(selection)?,
+            Target::Swf => self.swf(&selection)?,
+            Target::Sacct => self.sacct(&selection)?,
+        };
+        note(format_args!("Exported {what}"));
+        Ok(())
+    }
+
+    fn write(&self, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+        if self.output != Path::new("-") {
+            return write_whole(&self.output, |out| write(out));
+        }
+        let mut out = stdout();
+        write(&mut out)?;
+        Ok(out.flush()?)
+    }
+
+    /// The header sums up the jobs, so they wait in a temporary file.
+    fn swf(&self, selection: &Selection) -> Result<String> {
+        let mut jobs =
+            BufWriter::new(tempfile::tempfile().context("cannot make a temporary file in TMPDIR")?);
+        let mut trace =
+            self.trace.convert(selection, |job, _| Ok(render::swf::write_job(&mut jobs, job)?))?;
+        let mut jobs = jobs.into_inner()?;
+        jobs.rewind()?;
+        self.write(|mut out| {
+            render::swf::write_header(&mut out, &mut trace, &selection.zone, self.trace.anonymise)?;
+            Ok(io::copy(&mut jobs, out).map(drop)?)
+        })?;
+        Ok(count(trace.jobs, "job"))
+    }
+
+    fn sacct(&self, selection: &Selection) -> Result<String> {
+        let mut runs = 0;
+        self.write(|out| {
+            let mut out = BufWriter::new(out);
+            writeln!(out, "{}", render::sacct::HEADER)?;
+            let has_state = |run: &Run| run.state().is_some();
+            runs = each_detail(selection, has_state, |detail| {
+                Ok(render::sacct::write(&mut out, detail, &selection.zone)?)
+            })?;
+            Ok(out.flush()?)
+        })?;
+        Ok(count(runs, "run"))
+    }
+
+    /// A partition is replaced whole, so a part of a month must not stand in for it.
+    fn parquet(&self, mut selection: Selection) -> Result<String> {
+        let (filter, zone) = (&mut selection.filter, &selection.zone);
+        let month = |time: Option<Timestamp>| time.map(|time| Period::Month.around(time, zone)).transpose();
+        let since = month(filter.since)?.map(|(_, first, _)| first);
+        filter.until = month(filter.until.map(|until| Timestamp(until.0 - 1)))?.map(|(.., next)| next);
+        filter.since = since;
+        let mut dataset = Dataset::new(&self.output, zone);
+        let mut runs = 0;
+        each_detail(
+            &selection,
+            |_| true,
+            |detail| {
+                let is_within = detail.run.first_seen() >= since;
+                runs += u64::from(is_within);
+                if is_within { dataset.add(detail) } else { Ok(()) }
+            },
+        )?;
+        let written = dataset.finish()?;
+        Ok(format!(
+            "{}: {} written, {} unchanged",
+            count(runs, "run"),
+            count(written.changed, "partition"),
+            written.unchanged
+        ))
+    }
+}
+
+/// Says how many runs it visited, and fails if that is none.
+fn each_detail(
+    selection: &Selection,
+    fits: impl Fn(&Run) -> bool,
+    mut visit: impl FnMut(&RunDetail) -> Result<()>,
+) -> Result<u64> {
+    let (mut visited, mut left_out) = (0, 0);
+    selection.ledger.scan_details(&selection.filter.clone().into(), &mut |detail| {
+        *if fits(&detail.run) { &mut visited } else { &mut left_out } += 1;
+        if fits(&detail.run) { visit(&detail) } else { Ok(()) }
+    })?;
+    if left_out > 0 {
+        warn(format_args!(
+            "{} left out: every row needs a State, and theirs is unknown",
+            count(left_out, "run")
+        ));
+    }
+    if visited == 0 {
+        bail!("no job matches");
+    }
+    Ok(visited)
+}

@@ -1,0 +1,86 @@
+//! `sledger prune`.
+
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::{Result, bail};
+use jiff::tz::TimeZone;
+use sledger_record::Timestamp;
+
+use super::{filter::time_argument, output::ZoneArgs, source::StoreArgs};
+use crate::{diagnostics::stdout, store::Pruning};
+
+const EXAMPLES: &str = "Examples:
+  sledger prune --before 2020-01-01              Say what would go, and ask
+  sledger prune --before now-260weeks --yes      From cron";
+
+/// Delete the runs that ended before a time, after saying which
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Runs that ended earlier go. Those that are pending or running, or have no time at all, stay
+    #[arg(long, value_name = "TIME")]
+    before: String,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+    /// Only say what would be deleted
+    #[arg(short = 'n', long, conflicts_with = "yes")]
+    dry_run: bool,
+    /// Then give the space back to the disk. This rewrites the database; new records wait in the inbox
+    #[arg(long)]
+    shrink: bool,
+    #[command(flatten)]
+    zone: ZoneArgs,
+    #[command(flatten)]
+    store: StoreArgs,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let zone = self.zone.zone();
+        let before = time_argument(&self.before, &zone)?;
+        let store = self.store.open()?;
+        let pruning = store.plan_pruning(before)?;
+        let mut out = stdout();
+        writeln!(out, "{}: {}", self.store.dir()?.display(), describe(&pruning, &zone)?)?;
+        out.flush()?;
+        if self.dry_run {
+            return Ok(());
+        }
+        if pruning.runs > 0 {
+            if !self.yes && !is_confirmed()? {
+                bail!("nothing was deleted; --yes deletes without asking");
+            }
+            writeln!(out, "deleted {} run(s)", store.prune(&pruning)?)?;
+            out.flush()?;
+        }
+        if self.shrink { store.shrink() } else { Ok(()) }
+    }
+}
+
+fn describe(pruning: &Pruning, zone: &TimeZone) -> Result<String> {
+    let shown = |time: Timestamp| {
+        let time = jiff::Timestamp::from_second(time.0)?.to_zoned_datetime(zone.clone());
+        anyhow::Ok(time.strftime("%F %T %Z").to_string())
+    };
+    let Pruning { runs, total, before, .. } = *pruning;
+    Ok(match pruning.oldest {
+        None => format!("none of its {total} run(s) ended before {}", shown(before)?),
+        Some(oldest) => format!(
+            "{runs} of its {total} run(s) ended before {}, and will be deleted with their steps. \
+             The oldest is from {}",
+            shown(before)?,
+            shown(oldest)?
+        ),
+    })
+}
+
+fn is_confirmed() -> Result<bool> {
+    if !io::stdin().is_terminal() {
+        return Ok(false);
+    }
+    write!(io::stderr(), "Delete them for good? [y/N] ")?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes"))
+}

@@ -1,0 +1,72 @@
+//! `sledger serve`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use nix::unistd::Uid;
+
+use super::source::StoreArgs;
+use crate::{
+    diagnostics::{WrongUsage, note, warn},
+    serve::{Access, Listener, serve},
+    settings::Settings,
+    store::Store,
+};
+
+const EXAMPLES: &str = "Examples:
+  sledger serve                           As SlurmUser on the controller, with the settings in sledger.toml
+  sledger serve --listen 0.0.0.0:6820     For nodes and login hosts; callers are known through munge
+  sledger serve --socket /run/sledger/socket     For this host's users; needs no munge";
+
+/// Receive the nodes' records, and answer users, each about their own jobs
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Listen on this TCP address [default: `listen` in sledger.toml]
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: Vec<String>,
+    /// Listen on this Unix socket [default: `socket` in sledger.toml]
+    #[arg(long, value_name = "PATH")]
+    socket: Option<PathBuf>,
+    #[command(flatten)]
+    store: StoreArgs,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let settings = Settings::load()?;
+        let (addresses, socket) = match (self.listen, self.socket) {
+            (listen, None) if listen.is_empty() => {
+                (Vec::from_iter(settings.listen.clone()), settings.socket.clone())
+            }
+            given => given,
+        };
+        if addresses.is_empty() && socket.is_none() {
+            let path = Settings::path();
+            bail!(WrongUsage(format!(
+                "give --listen or --socket, or set `listen` or `socket` in {}",
+                path.display()
+            )));
+        }
+        let dir = self.store.site_dir()?;
+        let store = Store::create(&dir)?;
+
+        let munge = settings.munge();
+        if !addresses.is_empty()
+            && let Err(error) = munge.round_trip()
+        {
+            warn(format_args!("nobody can connect over TCP until munge works: {error}"));
+        }
+        if Uid::effective().is_root() {
+            warn("the server needs no privileges: run it as the owner of the store");
+        }
+        let mut listeners =
+            addresses.iter().map(|address| Listener::tcp(address)).collect::<Result<Vec<_>>>()?;
+        if let Some(path) = socket {
+            listeners.push((Listener::unix(&path)?, path.display().to_string()));
+        }
+        let (listeners, bound): (_, Vec<_>) = listeners.into_iter().unzip();
+        note(format_args!("sledger: serving {} on {}", dir.display(), bound.join(" and ")));
+        serve(&store, dir, listeners, munge, Access::new(settings))
+    }
+}

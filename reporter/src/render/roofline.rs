@@ -1,0 +1,130 @@
+//! The roofline as a picture.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+
+use super::{
+    human::{self, count},
+    plot::{Anchor, Axis, Colour, Figure, Marker, Pen, Point as Spot, Scatter, Swatch, Unit},
+};
+use crate::report::roofline::{Basis, Largest, Point, Roof, Series, Survey};
+
+/// Up to this many points all are named; of more, only the largest few.
+const ALL_NAMED: u64 = 40;
+const FEW_NAMED: usize = 8;
+
+/// Passes each point to its argument.
+pub type EachPoint<'a> = &'a dyn Fn(&mut dyn FnMut(Point) -> Result<()>) -> Result<()>;
+
+pub fn figure(survey: &Survey, each: EachPoint) -> Result<Figure> {
+    let mut extent = survey.extent.context("there is nothing to draw: no point moved any bytes")?;
+    let roofs = distinct_roofs(survey);
+    for (_, roof) in &roofs {
+        for ([least, most], value) in extent.iter_mut().zip([roof.ridge(), roof.operation_rate]) {
+            (*least, *most) = (least.min(value / 2.0), most.max(value * 2.0));
+        }
+    }
+    let drawn = survey.points - survey.undrawable;
+    let mut figure = Figure::new(&format!("I/O roofline of {}", count(drawn, "point")), subtitle(&roofs));
+    figure.legend(&legend(survey, &roofs));
+    let [x, y] = extent;
+    let panel = figure.panel(
+        Axis::logarithmic("Intensity: operations a byte", Unit::Number, x[0] / 1.5, x[1] * 1.5),
+        Axis::logarithmic("Operations a second", Unit::Number, y[0] / 1.5, y[1]),
+    );
+
+    let mut scatters = BTreeMap::new();
+    let mut named = Largest::new(if drawn <= ALL_NAMED { ALL_NAMED as usize } else { FEW_NAMED });
+    each(&mut |point| {
+        if let Some(intensity) = point.intensity() {
+            let scatter = scatters.entry(point.series()).or_insert_with(|| Scatter::new(&panel));
+            scatter.add(intensity, point.operation_rate());
+            named.add(&point);
+        }
+        Ok(())
+    })?;
+    let mut remarks =
+        Vec::from_iter(scatters.values().any(Scatter::is_dense).then_some("darker dots stand for more"));
+    for (series, roof) in &roofs {
+        let [left, right] = panel.x.range();
+        let corners = [left, roof.ridge(), right].map(|intensity| (intensity, roof.height_at(intensity)));
+        figure.line(&panel, corners, pen(survey, series, roof));
+    }
+    for (series, scatter) in scatters {
+        figure.scatter(scatter, marker(&series), colour(survey, &series));
+    }
+
+    let name = |point: &Point| {
+        let job = point.job.as_ref().filter(|job| **job != point.name).map(|job| format!(" ({job})"));
+        let label = format!(
+            "{}{}{}",
+            point.name,
+            job.unwrap_or_default(),
+            if point.is_partial { ", partial" } else { "" }
+        );
+        Some((panel.at(point.intensity()?, point.operation_rate()), label))
+    };
+    let unnamed =
+        figure.name_points(&panel, &named.into_points().iter().filter_map(name).collect::<Vec<_>>());
+    remarks.extend((drawn > ALL_NAMED).then_some("those that moved the most bytes are named"));
+    remarks.extend((drawn <= ALL_NAMED && unnamed > 0).then_some("some names found no room"));
+    let corner = Spot { x: panel.area.right, y: panel.area.top - 14.0 };
+    figure.text(corner, &remarks.join("; "), 16.0, Anchor::End, Colour::GREY);
+    Ok(figure)
+}
+
+/// Each with the first series that lies under it.
+fn distinct_roofs(survey: &Survey) -> Vec<(&Series, Roof)> {
+    let mut roofs: Vec<(&Series, Roof)> = Vec::new();
+    for (series, roof) in survey.series().filter_map(|series| Some((series, survey.roof(series)?))) {
+        if roofs.iter().all(|(_, known)| *known != roof) {
+            roofs.push((series, roof));
+        }
+    }
+    roofs
+}
+
+fn subtitle(roofs: &[(&Series, Roof)]) -> &'static str {
+    match roofs.iter().any(|(_, roof)| roof.basis == Basis::BestObserved) {
+        true => "A dashed roof is only the best observed here, and the system may do more",
+        false => "Under the slope bandwidth is the bound; under the flat part, operations are",
+    }
+}
+
+fn legend(survey: &Survey, roofs: &[(&Series, Roof)]) -> Vec<(Swatch, String)> {
+    let mut entries = Vec::new();
+    for series in survey.series() {
+        let system = series.0.as_ref().map_or(String::new(), |system| format!(" on {system}"));
+        entries
+            .push((Swatch::Marker(marker(series), colour(survey, series)), format!("{}{system}", series.1)));
+        if let Some((_, roof)) = roofs.iter().find(|(first, _)| *first == series) {
+            let (rate, bandwidth) =
+                (human::number(roof.operation_rate), Unit::BytesPerSecond.label(roof.bandwidth));
+            entries
+                .push((Swatch::Line(pen(survey, series, roof)), format!("roof: {}", roof.basis.describe())));
+            entries.push((Swatch::Blank, format!("{rate} ops/s, {bandwidth}")));
+        }
+    }
+    entries
+}
+
+fn marker((_, interface): &Series) -> Marker {
+    [Marker::Circle, Marker::Square, Marker::Triangle, Marker::Diamond][*interface as usize]
+}
+
+/// It follows from the interface and the systems' names, and not from the order of the files.
+fn colour(survey: &Survey, (system, interface): &Series) -> Colour {
+    let mut earlier: Vec<_> =
+        survey.series().map(|(other, _)| other).take_while(|other| *other < system).collect();
+    earlier.dedup();
+    Colour::series(*interface as usize + 4 * earlier.len())
+}
+
+fn pen(survey: &Survey, series: &Series, roof: &Roof) -> Pen {
+    match roof.basis {
+        Basis::BestObserved => Pen::dashed(colour(survey, series)),
+        Basis::Benchmark => Pen::solid(colour(survey, series)),
+        Basis::Given => Pen::solid(Colour::INK),
+    }
+}

@@ -1,0 +1,57 @@
+//! Keeps folding the inbox into the database: every second, and before each answer.
+
+use std::{
+    sync::{Condvar, Mutex},
+    time::Duration,
+};
+
+use super::journal::Journal;
+use crate::store::Store;
+
+const PERIOD: Duration = Duration::from_secs(1);
+
+/// How long a query waits for the newest records, and a fold for another writer.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Folding {
+    rounds: Mutex<Rounds>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct Rounds {
+    wanted: u64,
+    begun: u64,
+    ended: u64,
+    last_failed: bool,
+}
+
+impl Folding {
+    pub fn run(&self, store: &Store) -> ! {
+        let journal = Journal::default();
+        loop {
+            self.rounds.lock().unwrap().begun += 1;
+            let folded = store.fold_inbox(PATIENCE);
+            match &folded {
+                Ok(folded) => folded.warnings().into_iter().for_each(|warning| journal.warn(warning)),
+                Err(error) => journal.warn(format_args!("records stay in the inbox for now: {error:#}")),
+            }
+            let mut rounds = self.rounds.lock().unwrap();
+            (rounds.ended, rounds.last_failed) = (rounds.begun, folded.is_err());
+            self.changed.notify_all();
+            drop(self.changed.wait_timeout_while(rounds, PERIOD, |rounds| rounds.wanted <= rounds.ended));
+        }
+    }
+
+    /// Waits until all that is in the inbox now is in the database, and says whether it came to that.
+    pub fn catch_up(&self) -> bool {
+        let mut rounds = self.rounds.lock().unwrap();
+        let round = rounds.begun + 1;
+        rounds.wanted = round;
+        self.changed.notify_all();
+        let (rounds, _) =
+            self.changed.wait_timeout_while(rounds, PATIENCE, |rounds| rounds.ended < round).unwrap();
+        rounds.ended >= round && !rounds.last_failed
+    }
+}

@@ -1,0 +1,119 @@
+//! The site's `sledger.toml`, and what we read of Slurm's own configuration.
+
+mod slurm;
+
+use std::{
+    collections::BTreeMap,
+    env, fs,
+    io::ErrorKind,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use nix::unistd::User;
+use serde::Deserialize;
+use sledger_wire::{Address, Munge, handshake::Server};
+
+pub use self::slurm::{
+    PlugstackLine, controller_store, plugstack_conf, plugstack_line, slurm_conf, slurm_setting, slurm_user,
+};
+use crate::{query::Person, report::lab::LabSettings};
+
+const FILE_NAME: &str = "sledger.toml";
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    store: Option<PathBuf>,
+    server: Option<String>,
+    server_user: Option<UserSetting>,
+    munge_socket: Option<PathBuf>,
+    pub listen: Option<String>,
+    pub socket: Option<PathBuf>,
+    pub admins: Vec<UserSetting>,
+    /// For each account, those who see all its jobs.
+    pub coordinators: BTreeMap<String, Vec<UserSetting>>,
+    pub lab: LabSettings,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged, expecting = "a user is a name or a uid")]
+pub enum UserSetting {
+    Uid(u32),
+    Name(String),
+}
+
+impl UserSetting {
+    pub fn is(&self, person: &Person) -> bool {
+        match self {
+            Self::Uid(uid) => *uid == person.uid,
+            Self::Name(name) => person.name.as_deref() == Some(name),
+        }
+    }
+
+    fn uid(&self) -> Option<u32> {
+        match self {
+            Self::Uid(uid) => Some(*uid),
+            Self::Name(name) => uid_of(name),
+        }
+    }
+}
+
+fn uid_of(name: &str) -> Option<u32> {
+    User::from_name(name).ok().flatten().map(|user| user.uid.as_raw()).or_else(|| name.parse().ok())
+}
+
+impl Settings {
+    /// The defaults if there is no file.
+    pub fn load() -> Result<Self> {
+        let path = Self::path();
+        let read = || match fs::read_to_string(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),
+            text => anyhow::Ok(toml::from_str(&text?)?),
+        };
+        read().with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    pub fn path() -> PathBuf {
+        slurm_conf().with_file_name(FILE_NAME)
+    }
+
+    /// The site's store, which may be on another host.
+    pub fn site_store(&self) -> Option<PathBuf> {
+        self.store.clone().or_else(controller_store)
+    }
+
+    /// A Unix socket that is there means that the server is on this host.
+    pub fn site_server(&self) -> Result<Option<Address>> {
+        let local = self.socket.clone().filter(|socket| self.server.is_none() || socket.exists());
+        let named = self.server.as_deref().map(str::parse).transpose();
+        Ok(local.map(Address::Unix).or(named.with_context(|| Self::path().display().to_string())?))
+    }
+
+    pub fn munge(&self) -> Munge {
+        let of_slurm = || {
+            let options = slurm_setting("AuthInfo")?;
+            let socket =
+                |option: &str| Some(Path::new(option.strip_prefix("socket=").unwrap_or(option)).into());
+            options.split(',').filter_map(socket).find(|path: &PathBuf| path.is_absolute())
+        };
+        let named = variable("SLEDGER_MUNGE_SOCKET").map(PathBuf::from);
+        Munge { socket: named.or_else(|| self.munge_socket.clone()).or_else(of_slurm) }
+    }
+
+    pub fn server_at(&self, address: Address) -> Server {
+        let trusted_uids = self.server_user.iter().filter_map(UserSetting::uid).chain(slurm_user()).collect();
+        Server { address, munge: self.munge(), trusted_uids }
+    }
+}
+
+/// An empty variable counts as unset.
+pub fn variable(name: &str) -> Option<std::ffi::OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}
+
+pub fn personal_store() -> Result<PathBuf> {
+    let named = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
+    let data = named.or_else(|| Some(env::home_dir()?.join(".local/share")));
+    Ok(data.context("there is no home folder for a personal store; name one with --store")?.join("sledger"))
+}

@@ -1,0 +1,38 @@
+//! What can go wrong on a connection.
+
+use std::io::{self, ErrorKind};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{}", describe(.0))]
+    Io(#[from] io::Error),
+    #[error("munge: {0}")]
+    Munge(String),
+    /// In the server's words.
+    #[error("the server refused: {0}")]
+    Refused(String),
+    #[error(
+        "it runs as uid {0}, which is not root, SlurmUser or the configured server user, so it is not trusted"
+    )]
+    Untrusted(u32),
+    #[error("the other side does not speak the sledger protocol")]
+    Foreign,
+    #[error(
+        "the other side speaks protocol versions {oldest} to {newest}, and this one none of those; upgrade the older"
+    )]
+    Version { oldest: u32, newest: u32 },
+    #[error("a message of {size} bytes is over the limit of {limit}")]
+    TooLarge { size: usize, limit: usize },
+    #[error("the credential was made for another connection")]
+    Replayed,
+    #[error("a message was altered on its way, or comes from someone else")]
+    Forged,
+}
+
+fn describe(error: &io::Error) -> String {
+    match error.kind() {
+        ErrorKind::WouldBlock | ErrorKind::TimedOut => "timed out".to_owned(),
+        ErrorKind::UnexpectedEof => "the connection was closed early".to_owned(),
+        _ => error.to_string(),
+    }
+}

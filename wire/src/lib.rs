@@ -1,0 +1,21 @@
+//! The protocol between nodes, users and `sledger serve`, and a node's side of it.
+//!
+//! A connection opens with a [`handshake`], in which each side learns who the other is and both get
+//! a key. All else travels in a [`Channel`], sealed with that key.
+
+mod backlog;
+mod channel;
+mod error;
+pub mod handshake;
+mod munge;
+mod outage;
+mod plugstack;
+mod socket;
+
+pub use backlog::{Backlog, Forwarded, MAX_DELIVERY, Receipt, Sender};
+pub use channel::Channel;
+pub use error::Error;
+pub use munge::Munge;
+pub use outage::Outage;
+pub use plugstack::{Destination, Remote};
+pub use socket::{Address, Socket};
