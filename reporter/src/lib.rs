@@ -3,6 +3,7 @@
 mod calendar;
 mod cli;
 mod diagnostics;
+mod doctor;
 mod import;
 mod input;
 mod merge;

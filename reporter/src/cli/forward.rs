@@ -74,9 +74,7 @@ fn forward(remote: &Remote) -> Result<String> {
     if waiting.is_empty() {
         return Ok(format!("no records are waiting in {spool}"));
     }
-    let mut server = settings::Settings::load()?.server_at(address.clone());
-    server.trusted_uids.extend(remote.server_uid);
-    server.munge.socket = remote.munge.socket.clone().or(server.munge.socket);
+    let server = settings::Settings::load()?.server_of(remote);
     let forwarded = Sender::connect(&server, CONNECT_TIME)
         .and_then(|mut sender| backlog.forward(&mut sender, None))
         .with_context(|| format!("cannot send to the server at {address}; the records stay in {spool}"))?;

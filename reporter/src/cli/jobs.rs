@@ -112,15 +112,10 @@ fn sort_key(column: &Column<Run>, run: &Run) -> SortKey {
         return SortKey::Blob([run.id.lead(), run.id.member().unwrap_or(0)].map(u32::to_be_bytes).concat());
     }
     match column.of(run) {
-        Value::Unknown => SortKey::Null,
         Value::Text(text) => SortKey::Text(text.into_owned()),
         Value::Flag(flag) => SortKey::Integer(flag.into()),
         Value::Time(time) => SortKey::Integer(time.0),
-        Value::Count(count) | Value::Bytes(count) => SortKey::Real(count as f64),
-        Value::Number(figure)
-        | Value::Fraction(figure)
-        | Value::Seconds(figure)
-        | Value::ByteRate(figure) => SortKey::Real(figure),
+        figure => figure.number().map_or(SortKey::Null, SortKey::Real),
     }
 }
 

@@ -1,7 +1,9 @@
 //! The command line. Each command wires a source to a report and the report to an output.
 
+mod advise;
 mod backup;
 mod batsim;
+mod doctor;
 mod export;
 mod filter;
 mod forward;
@@ -12,12 +14,14 @@ mod jobs;
 mod lab;
 mod output;
 mod prune;
+mod report;
 mod roofline;
 mod selection;
 mod serve;
 mod source;
 mod stats;
 mod usage;
+mod waste;
 mod workflow;
 
 use std::{env, process::ExitCode};
@@ -52,9 +56,13 @@ enum Command {
     Lab(lab::Args),
     Batsim(batsim::Args),
     Roofline(roofline::Args),
+    Advise(advise::Args),
+    Waste(waste::Args),
+    Report(report::Args),
     Export(export::Args),
     Serve(serve::Args),
     Forward(forward::Args),
+    Doctor(doctor::Args),
     Backup(backup::Args),
     Prune(prune::Args),
     Completions(generate::CompletionsArgs),
@@ -74,9 +82,13 @@ impl Command {
             Self::Lab(args) => args.run(),
             Self::Batsim(args) => args.run(),
             Self::Roofline(args) => args.run(),
+            Self::Advise(args) => args.run(),
+            Self::Waste(args) => args.run(),
+            Self::Report(args) => args.run(),
             Self::Export(args) => args.run(),
             Self::Serve(args) => args.run(),
             Self::Forward(args) => args.run(),
+            Self::Doctor(args) => args.run(),
             Self::Backup(args) => args.run(),
             Self::Prune(args) => args.run(),
             Self::Completions(args) => args.run(),

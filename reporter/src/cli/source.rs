@@ -54,7 +54,7 @@ impl StoreArgs {
         self.named().or(site).context("name the store with --store, or with `store` in sledger.toml")
     }
 
-    fn named(&self) -> Option<PathBuf> {
+    pub fn named(&self) -> Option<PathBuf> {
         self.store.clone().or_else(|| settings::variable("SLEDGER_STORE").map(PathBuf::from))
     }
 
@@ -71,7 +71,7 @@ impl StoreArgs {
 }
 
 /// Whether this user may enter the folder, or make it.
-fn is_open_to_me(dir: &Path) -> bool {
+pub fn is_open_to_me(dir: &Path) -> bool {
     let may = |path: &Path, access| eaccess(path, access).is_ok();
     may(dir, AccessFlags::R_OK | AccessFlags::X_OK)
         || (!dir.exists() && dir.parent().is_some_and(|parent| may(parent, AccessFlags::W_OK)))
@@ -125,12 +125,19 @@ impl SourceArgs {
         if self.server.is_some() || self.store.named().is_some() {
             return Ok(self.server.clone());
         }
-        if let Some(named) = settings::variable("SLEDGER_SERVER") {
-            return Ok(Some(named.to_string_lossy().parse().context("SLEDGER_SERVER")?));
+        if let Some(address) = server_in_environment()? {
+            return Ok(Some(address));
         }
         let settings = Settings::load()?;
         // A login host may have an empty folder where the controller has the store.
         let is_here = |dir: PathBuf| is_open_to_me(&dir) && Store::exists(&dir);
         if settings.site_store().is_some_and(is_here) { Ok(None) } else { settings.site_server() }
     }
+}
+
+pub fn server_in_environment() -> Result<Option<Address>> {
+    settings::variable("SLEDGER_SERVER")
+        .map(|named| named.to_string_lossy().parse())
+        .transpose()
+        .context("SLEDGER_SERVER")
 }

@@ -3,7 +3,6 @@
 use std::io::Write;
 
 use anyhow::Result;
-use sledger_record::Text;
 
 use super::{
     output::{self, FormatArgs},
@@ -11,11 +10,11 @@ use super::{
 };
 use crate::{
     diagnostics::{WrongUsage, stdout, warn},
-    render::{Style, Value, human::count},
+    render::{Column, Style, Value, human::count},
     report::{
         key::Key,
         totals::Totals,
-        usage::{Gaps, Usage},
+        usage::{Gaps, Row, Usage},
     },
 };
 
@@ -46,15 +45,11 @@ pub struct Args {
     selection: SelectionArgs,
 }
 
-type Row = (Vec<Option<Text>>, Totals);
-
 impl Args {
     pub fn run(self) -> Result<()> {
-        if let Some(twice) = self.by.iter().enumerate().find(|(at, key)| self.by[..*at].contains(key)) {
-            return Err(WrongUsage(format!("--by names {} twice", twice.1.heading().name)).into());
-        }
+        distinct(&self.by)?;
         let selection = self.selection.open()?;
-        let mut usage = Usage::new(&self.by, selection.filter.since, selection.filter.until, &selection.zone);
+        let mut usage = Usage::new(&self.by, &selection.filter, &selection.zone);
         selection.scan(|run| usage.add(run))?;
         let (total, gaps) = (usage.total, usage.gaps);
         let rows = usage.into_rows();
@@ -64,30 +59,10 @@ impl Args {
         if style.is_table() {
             return self.write_table(&style, rows, total);
         }
-        self.write_rows(stdout(), &style, &Totals::columns(), &rows)
+        write_rows(stdout(), &style, &self.by, &Totals::columns(), &rows)
     }
 
-    fn write_rows(
-        &self,
-        out: impl Write,
-        style: &Style,
-        columns: &[crate::render::Column<Totals>],
-        rows: &[Row],
-    ) -> Result<()> {
-        let headings =
-            self.by.iter().map(|key| key.heading()).chain(columns.iter().map(|column| column.heading));
-        let mut writer = style.rows(out, headings)?;
-        for (keys, totals) in rows {
-            writer.write(
-                keys.iter()
-                    .map(|key| key.as_ref().into())
-                    .chain(columns.iter().map(|column| column.of(totals))),
-            )?;
-        }
-        Ok(writer.finish()?)
-    }
-
-    fn write_table(&self, style: &Style, mut rows: Vec<Row>, total: Totals) -> Result<()> {
+    fn write_table(&self, style: &Style, mut rows: Vec<Row<Totals>>, total: Totals) -> Result<()> {
         let (mut out, all) = (stdout(), rows.len());
         if rows.is_empty() {
             writeln!(out, "No jobs match.")?;
@@ -113,7 +88,7 @@ impl Args {
             ![Value::Unknown, Value::Number(0.0)].contains(&column.of(&total))
                 || column.heading.name == "cpu_hours"
         });
-        self.write_rows(&mut out, style, &columns, &rows)?;
+        write_rows(&mut out, style, &self.by, &columns, &rows)?;
         if all > self.limit {
             let which = if period.is_some() { "newest" } else { "largest" };
             writeln!(
@@ -126,7 +101,30 @@ impl Args {
     }
 }
 
-fn warn_of_gaps(gaps: Gaps, keys: &[Key], rows: &[Row]) {
+pub fn distinct(keys: &[Key]) -> Result<&[Key], WrongUsage> {
+    match keys.iter().enumerate().find(|(at, key)| keys[..*at].contains(key)) {
+        Some((_, twice)) => Err(WrongUsage(format!("--by names {} twice", twice.heading().name))),
+        None => Ok(keys),
+    }
+}
+
+pub fn write_rows<T>(
+    out: impl Write,
+    style: &Style,
+    keys: &[Key],
+    columns: &[Column<T>],
+    rows: &[Row<T>],
+) -> Result<()> {
+    let headings = keys.iter().map(|key| key.heading()).chain(columns.iter().map(|column| column.heading));
+    let mut writer = style.rows(out, headings)?;
+    for (values, sums) in rows {
+        let values = values.iter().map(|value| value.as_ref().into());
+        writer.write(values.chain(columns.iter().map(|column| column.of(sums))))?;
+    }
+    Ok(writer.finish()?)
+}
+
+pub fn warn_of_gaps<T>(gaps: Gaps, keys: &[Key], rows: &[Row<T>]) {
     let left_out = [
         (gaps.without_elapsed, "the hours", "their Elapsed is unknown"),
         (gaps.without_cpus, "the CPU hours", "their AllocCPUS is unknown"),

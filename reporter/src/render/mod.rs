@@ -1,8 +1,10 @@
 //! Turns a report's rows into text and pictures. One list of columns serves every format.
 
+pub mod advice;
 pub mod batsim;
 pub mod ccbr;
 pub mod file;
+pub mod html;
 pub mod human;
 pub mod job;
 pub mod job_timeline;

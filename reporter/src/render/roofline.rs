@@ -6,13 +6,14 @@ use anyhow::{Context, Result};
 
 use super::{
     human::{self, count},
-    plot::{Anchor, Axis, Colour, Figure, Marker, Pen, Point as Spot, Scatter, Swatch, Unit},
+    plot::{Anchor, Area, Axis, Colour, Figure, Marker, Pen, Point as Spot, Scatter, Swatch, Unit},
 };
 use crate::report::roofline::{Basis, Largest, Point, Roof, Series, Survey};
 
 /// Up to this many points all are named; of more, only the largest few.
 const ALL_NAMED: u64 = 40;
 const FEW_NAMED: usize = 8;
+const WITH_TIPS: usize = 500;
 
 /// Passes each point to its argument.
 pub type EachPoint<'a> = &'a dyn Fn(&mut dyn FnMut(Point) -> Result<()>) -> Result<()>;
@@ -35,12 +36,12 @@ pub fn figure(survey: &Survey, each: EachPoint) -> Result<Figure> {
     );
 
     let mut scatters = BTreeMap::new();
-    let mut named = Largest::new(if drawn <= ALL_NAMED { ALL_NAMED as usize } else { FEW_NAMED });
+    let mut largest = Largest::new(WITH_TIPS);
     each(&mut |point| {
         if let Some(intensity) = point.intensity() {
             let scatter = scatters.entry(point.series()).or_insert_with(|| Scatter::new(&panel));
             scatter.add(intensity, point.operation_rate());
-            named.add(&point);
+            largest.add(&point);
         }
         Ok(())
     })?;
@@ -65,8 +66,19 @@ pub fn figure(survey: &Survey, each: EachPoint) -> Result<Figure> {
         );
         Some((panel.at(point.intensity()?, point.operation_rate()), label))
     };
-    let unnamed =
-        figure.name_points(&panel, &named.into_points().iter().filter_map(name).collect::<Vec<_>>());
+    let mut largest = largest.into_points();
+    largest.sort_by_key(|point| std::cmp::Reverse((point.is_peak, point.bytes)));
+    let mut names: Vec<_> = largest.iter().filter_map(name).collect();
+    let tips: Vec<_> = names
+        .iter()
+        .zip(&largest)
+        .map(|((at, name), point)| {
+            (*at, format!("{name}: {}", rates(point.operation_rate(), point.bandwidth())))
+        })
+        .collect();
+    names.truncate(if drawn <= ALL_NAMED { ALL_NAMED as usize } else { FEW_NAMED });
+    let unnamed = figure.name_points(&panel, &names);
+    tips.iter().for_each(|(at, tip)| figure.tip(Area::around(*at, 10.0, 10.0), tip));
     remarks.extend((drawn > ALL_NAMED).then_some("those that moved the most bytes are named"));
     remarks.extend((drawn <= ALL_NAMED && unnamed > 0).then_some("some names found no room"));
     let corner = Spot { x: panel.area.right, y: panel.area.top - 14.0 };
@@ -99,14 +111,16 @@ fn legend(survey: &Survey, roofs: &[(&Series, Roof)]) -> Vec<(Swatch, String)> {
         entries
             .push((Swatch::Marker(marker(series), colour(survey, series)), format!("{}{system}", series.1)));
         if let Some((_, roof)) = roofs.iter().find(|(first, _)| *first == series) {
-            let (rate, bandwidth) =
-                (human::number(roof.operation_rate), Unit::BytesPerSecond.label(roof.bandwidth));
             entries
                 .push((Swatch::Line(pen(survey, series, roof)), format!("roof: {}", roof.basis.describe())));
-            entries.push((Swatch::Blank, format!("{rate} ops/s, {bandwidth}")));
+            entries.push((Swatch::Blank, rates(roof.operation_rate, roof.bandwidth)));
         }
     }
     entries
+}
+
+fn rates(operations: f64, bytes: f64) -> String {
+    format!("{} ops/s, {}", human::number(operations), Unit::BytesPerSecond.label(bytes))
 }
 
 fn marker((_, interface): &Series) -> Marker {

@@ -29,7 +29,9 @@ pub fn write_header(
     is_anonymous: bool,
 ) -> io::Result<()> {
     let (start, jobs) = (trace.first_submit.unwrap_or_default(), trace.jobs);
-    let date = |time: Timestamp| calendar::instant(time).to_zoned_datetime(zone.clone()).strftime("%a %b %d %T %Z %Y");
+    let date = |time: Timestamp| {
+        calendar::instant(time).to_zoned_datetime(zone.clone()).strftime("%a %b %d %T %Z %Y")
+    };
     writeln!(out, "; Version: 2.2\n; Computer: a Slurm cluster")?;
     writeln!(out, "; Conversion: sledger {}", env!("CARGO_PKG_VERSION"))?;
     writeln!(out, "; MaxJobs: {jobs}\n; MaxRecords: {jobs}\n; Preemption: No\n; UnixStartTime: {}", start.0)?;

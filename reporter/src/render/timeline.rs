@@ -6,7 +6,7 @@ use sledger_record::Timestamp;
 
 use super::{
     human::{self, count},
-    plot::{Axis, Colour, Figure, Marker, Swatch, Unit},
+    plot::{Area, Axis, Colour, Figure, Marker, Swatch, Unit},
 };
 use crate::report::workflow::{Summary, WorkflowJob, by_rule};
 
@@ -16,6 +16,10 @@ const OTHER_RULES: Colour = Colour::series(Colour::PALETTE.len() - 1);
 
 /// With more jobs than this, rows are too low for names.
 const MOST_NAMED: usize = 30;
+const MOST_WITH_TIPS: usize = 300;
+
+/// Of more jobs, an even sample is drawn: several would share each row of pixels anyway.
+const MOST_DRAWN: usize = 3000;
 
 pub fn figure(title: &str, jobs: &[WorkflowJob], zone: &TimeZone) -> Result<Figure> {
     let summary = Summary::of(jobs);
@@ -37,6 +41,10 @@ pub fn figure(title: &str, jobs: &[WorkflowJob], zone: &TimeZone) -> Result<Figu
     );
     if rows.len() < jobs.len() {
         subtitle += &format!("; {} with unknown times not drawn", jobs.len() - rows.len());
+    }
+    if let stride @ 2.. = rows.len().div_ceil(MOST_DRAWN) {
+        subtitle += &format!("; one in {stride} drawn");
+        rows = rows.into_iter().step_by(stride).collect();
     }
     let mut figure = Figure::new(title, &subtitle);
     let mut rules: Vec<_> = by_rule(jobs).into_iter().filter_map(|rule| rule.rule).collect();
@@ -85,6 +93,11 @@ pub fn figure(title: &str, jobs: &[WorkflowJob], zone: &TimeZone) -> Result<Figu
     for (row, (_, run, submit)) in rows.iter().enumerate().filter(|(_, (job, ..))| job.has_failed()) {
         let at = panel.at(offset(run.last_seen().unwrap_or(*submit)), row as f64);
         figure.marker(at, Marker::Diamond, if is_named { 9.0 } else { 4.0 }, FAILED);
+    }
+    for (row, (job, run, _)) in rows.iter().enumerate().filter(|_| rows.len() <= MOST_WITH_TIPS) {
+        let [top, bottom] = band(row).map(|edge| panel.at(0.0, edge).y);
+        let [waited, ran] = [run.wait(), run.elapsed()].map(|time| human::value(&time.into(), zone));
+        figure.tip(Area { top, bottom, ..panel.area }, &format!("{}: waited {waited}, ran {ran}", name(job)));
     }
     Ok(figure)
 }

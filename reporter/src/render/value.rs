@@ -25,8 +25,19 @@ impl Value<'_> {
         share.map_or(Self::Unknown, Self::Fraction)
     }
 
+    pub fn number(&self) -> Option<f64> {
+        match *self {
+            Self::Count(whole) | Self::Bytes(whole) => Some(whole as f64),
+            Self::Number(figure)
+            | Self::Fraction(figure)
+            | Self::Seconds(figure)
+            | Self::ByteRate(figure) => Some(figure),
+            Self::Unknown | Self::Text(_) | Self::Flag(_) | Self::Time(_) => None,
+        }
+    }
+
     pub fn is_numeric(&self) -> bool {
-        !matches!(self, Self::Unknown | Self::Text(_) | Self::Flag(_) | Self::Time(_))
+        self.number().is_some()
     }
 }
 

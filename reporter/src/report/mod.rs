@@ -1,13 +1,16 @@
 //! The reports. They take runs and give rows, and know neither SQL nor output formats.
 
+pub mod advice;
 pub mod batsim;
 pub mod fields;
 pub mod job;
 pub mod key;
 pub mod lab;
+pub mod overview;
 pub mod roofline;
 pub mod stats;
 pub mod swf;
 pub mod totals;
 pub mod usage;
+pub mod waste;
 pub mod workflow;

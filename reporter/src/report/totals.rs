@@ -1,5 +1,6 @@
 //! Hours and efficiencies over many runs. A sum of nothing known is unknown, not zero.
 
+use super::usage::Tally;
 use crate::{
     render::{Column, Value},
     run::Run,
@@ -7,10 +8,14 @@ use crate::{
 
 /// A sum that stays unknown until something is added to it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-struct Sum(Option<f64>);
+pub struct Sum(Option<f64>);
 
 impl Sum {
-    fn add(&mut self, term: Option<f64>) {
+    pub fn get(self) -> Option<f64> {
+        self.0
+    }
+
+    pub fn add(&mut self, term: Option<f64>) {
         if let Some(term) = term {
             *self.0.get_or_insert(0.0) += term;
         }
@@ -90,25 +95,7 @@ impl Totals {
 
     /// Adds a whole run.
     pub fn add(&mut self, run: &Run) {
-        self.jobs += 1;
-        self.add_hours(run, 1.0);
-    }
-
-    /// Adds the hours of a part of a run, from 0 to 1.
-    pub fn add_hours(&mut self, run: &Run, part: f64) {
-        let seconds = run.elapsed().map(|elapsed| elapsed.0 as f64 * part);
-        let held =
-            |amount: Option<f64>| seconds.filter(|seconds| *seconds == 0.0).or(Some(amount? * seconds?));
-        let (cpu, gpu) = (held(run.cpus().map(f64::from)), held(run.gpus().map(f64::from)));
-        let memory = held(run.memory().map(|memory| memory.gib()));
-        self.cpu.add(cpu);
-        self.gpu.add(gpu);
-        self.memory_gib.add(memory);
-        self.shard.add(held(run.shards().map(f64::from)));
-        self.cpu_used.add(run.usage.cpu.map(|used| used.seconds() * part));
-        self.cpu_share.add(run.cpu_efficiency().filter(|_| !run.cpu_is_implausible()), cpu);
-        self.memory_share.add(run.memory_efficiency(), memory);
-        self.gpu_share.add(run.usage.gpu_utilization().filter(|_| run.usage_is_whole()), gpu);
+        self.add_part(run, 1.0, true);
     }
 
     pub fn columns() -> Vec<Column<Self>> {
@@ -125,5 +112,24 @@ impl Totals {
             column("gpu_idle_hours", "GPU IDLE", |totals| totals.gpu_idle_hours().into()),
             column("shard_hours", "SHARD HOURS", |totals| totals.shard.hours().into()),
         ]
+    }
+}
+
+impl Tally for Totals {
+    fn add_part(&mut self, run: &Run, part: f64, is_counted: bool) {
+        self.jobs += u64::from(is_counted);
+        let seconds = run.elapsed().map(|elapsed| elapsed.0 as f64 * part);
+        let held =
+            |amount: Option<f64>| seconds.filter(|seconds| *seconds == 0.0).or(Some(amount? * seconds?));
+        let (cpu, gpu) = (held(run.cpus().map(f64::from)), held(run.gpus().map(f64::from)));
+        let memory = held(run.memory().map(|memory| memory.gib()));
+        self.cpu.add(cpu);
+        self.gpu.add(gpu);
+        self.memory_gib.add(memory);
+        self.shard.add(held(run.shards().map(f64::from)));
+        self.cpu_used.add(run.usage.cpu.map(|used| used.seconds() * part));
+        self.cpu_share.add(run.cpu_efficiency().filter(|_| !run.cpu_is_implausible()), cpu);
+        self.memory_share.add(run.memory_efficiency(), memory);
+        self.gpu_share.add(run.usage.gpu_utilization().filter(|_| run.usage_is_whole()), gpu);
     }
 }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use sledger_record::{Association, Gpus, State, Text, Timestamp};
 
 use super::{key::Key, totals::Totals};
-use crate::run::Run;
+use crate::{query::Filter, run::Run};
 
 /// The runs that the totals could not take in whole.
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,7 +29,16 @@ struct Group {
     first_day: Option<Date>,
 }
 
-pub struct Usage {
+/// What is summed up for each group.
+pub trait Tally: Copy + Default {
+    /// Adds a part of a run's hours, from 0 to 1. Of all its parts, one is counted as the run.
+    fn add_part(&mut self, run: &Run, part: f64, is_counted: bool);
+}
+
+/// A group's value for each key, and its sums.
+pub type Row<T> = (Vec<Option<Text>>, T);
+
+pub struct Usage<T = Totals> {
     keys: Vec<Key>,
     window: (Timestamp, Timestamp),
     zone: TimeZone,
@@ -39,22 +48,25 @@ pub struct Usage {
     label_of: FxHashMap<*const Association, (Arc<Association>, usize)>,
     /// The last stretch of time looked up; runs come in order, so the next one is mostly in it too.
     stretch: Option<(Date, Timestamp, Timestamp)>,
-    groups: FxHashMap<Group, Totals>,
-    pub total: Totals,
+    groups: FxHashMap<Group, T>,
+    pub total: T,
     pub gaps: Gaps,
 }
 
-impl Usage {
-    pub fn new(keys: &[Key], since: Option<Timestamp>, until: Option<Timestamp>, zone: &TimeZone) -> Self {
+impl<T: Tally> Usage<T> {
+    pub fn new(keys: &[Key], filter: &Filter, zone: &TimeZone) -> Self {
         Self {
             keys: keys.to_vec(),
-            window: (since.unwrap_or(Timestamp(i64::MIN)), until.unwrap_or(Timestamp(i64::MAX))),
+            window: (
+                filter.since.unwrap_or(Timestamp(i64::MIN)),
+                filter.until.unwrap_or(Timestamp(i64::MAX)),
+            ),
             zone: zone.clone(),
             labels: FxHashMap::default(),
             label_of: FxHashMap::default(),
             stretch: None,
             groups: FxHashMap::default(),
-            total: Totals::default(),
+            total: T::default(),
             gaps: Gaps::default(),
         }
     }
@@ -109,8 +121,7 @@ impl Usage {
             gpu_type: None,
             first_day,
         };
-        self.total.jobs += u64::from(ends_here);
-        self.total.add_hours(run, part);
+        self.total.add_part(run, part, ends_here);
 
         // A run with a mix of GPUs is shared out by their numbers, and counted under the first type.
         let by_type = run.gpus_by_type().filter(|gpus| !gpus.is_empty() && self.keys.contains(&Key::GpuType));
@@ -123,9 +134,7 @@ impl Usage {
     }
 
     fn credit_group(&mut self, group: Group, run: &Run, part: f64, counted: bool) {
-        let totals = self.groups.entry(group).or_default();
-        totals.jobs += u64::from(counted);
-        totals.add_hours(run, part);
+        self.groups.entry(group).or_default().add_part(run, part, counted);
     }
 
     fn label(&mut self, association: &Arc<Association>) -> usize {
@@ -138,7 +147,7 @@ impl Usage {
     }
 
     /// One row a group, sorted by the keys' values.
-    pub fn into_rows(self) -> Vec<(Vec<Option<Text>>, Totals)> {
+    pub fn into_rows(self) -> Vec<Row<T>> {
         let labels: FxHashMap<usize, &Vec<Option<Text>>> =
             self.labels.iter().map(|(values, label)| (*label, values)).collect();
         let value = |group: &Group, index: usize, key: Key| match key {
@@ -153,7 +162,7 @@ impl Usage {
         let values = |group: &Group| {
             self.keys.iter().enumerate().map(|(index, key)| value(group, index, *key)).collect()
         };
-        let mut rows: Vec<(Vec<_>, Totals)> =
+        let mut rows: Vec<Row<T>> =
             self.groups.into_iter().map(|(group, totals)| (values(&group), totals)).collect();
         rows.sort_by(|a, b| a.0.cmp(&b.0));
         rows

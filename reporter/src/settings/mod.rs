@@ -12,10 +12,10 @@ use std::{
 use anyhow::{Context, Result};
 use nix::unistd::User;
 use serde::Deserialize;
-use sledger_wire::{Address, Munge, handshake::Server};
+use sledger_wire::{Address, Munge, Remote, handshake::Server};
 
 pub use self::slurm::{
-    PlugstackLine, controller_store, plugstack_conf, plugstack_line, slurm_conf, slurm_setting, slurm_user,
+    controller_store, plugstack_conf, plugstack_line, slurm_conf, slurm_setting, slurm_settings, slurm_user,
 };
 use crate::{query::Person, report::lab::LabSettings};
 
@@ -99,6 +99,14 @@ impl Settings {
         };
         let named = variable("SLEDGER_MUNGE_SOCKET").map(PathBuf::from);
         Munge { socket: named.or_else(|| self.munge_socket.clone()).or_else(of_slurm) }
+    }
+
+    /// What plugstack.conf says comes first.
+    pub fn server_of(&self, remote: &Remote) -> Server {
+        let mut server = self.server_at(remote.address.clone());
+        server.trusted_uids.extend(remote.server_uid);
+        server.munge.socket = remote.munge.socket.clone().or(server.munge.socket);
+        server
     }
 
     pub fn server_at(&self, address: Address) -> Server {

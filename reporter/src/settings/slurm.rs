@@ -23,10 +23,13 @@ pub fn slurm_conf() -> PathBuf {
 
 /// The last value that slurm.conf gives a key that stands at the start of a line.
 pub fn slurm_setting(key: &str) -> Option<String> {
-    lines_of(&slurm_conf(), 0).iter().rev().find_map(|line| {
-        let (name, value) = key_and_value(line)?;
-        name.eq_ignore_ascii_case(key).then(|| value.to_owned())
-    })
+    slurm_settings(key).pop()
+}
+
+pub fn slurm_settings(key: &str) -> Vec<String> {
+    let lines = lines_of(&slurm_conf(), 0);
+    let pairs = lines.iter().filter_map(|line| key_and_value(line));
+    pairs.filter(|(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, value)| value.to_owned()).collect()
 }
 
 /// The store that the controller's plugin writes to, if slurm.conf names one.

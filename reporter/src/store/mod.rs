@@ -10,6 +10,7 @@ mod rows;
 mod schema;
 mod sorter;
 mod turns;
+mod verify;
 mod write;
 
 use std::{

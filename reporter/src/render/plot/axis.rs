@@ -7,8 +7,6 @@ pub enum Unit {
     Number,
     /// Ticks only at whole numbers.
     Count,
-    /// 0 to 1, shown as a percentage.
-    Fraction,
     Bytes,
     BytesPerSecond,
     Seconds,
@@ -158,7 +156,6 @@ impl Unit {
     pub fn multiple(self, value: f64) -> (f64, String) {
         match self {
             Self::Number | Self::Count => (1.0, String::new()),
-            Self::Fraction => (0.01, "%".to_owned()),
             Self::Bytes | Self::BytesPerSecond => {
                 let power = ((value.abs().log2() / 10.0) as usize).min(6);
                 let prefix = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"][power];

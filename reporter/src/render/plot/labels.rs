@@ -15,7 +15,8 @@ const DIRECTIONS: [u8; 16] = [0, 8, 4, 12, 2, 14, 6, 10, 1, 15, 7, 9, 3, 13, 5, 
 impl Figure {
     /// A name that finds no room is left out. Says how many that were.
     pub fn name_points(&mut self, panel: &Panel, points: &[(Point, String)]) -> usize {
-        let mut taken: Vec<Area> = points.iter().map(|(at, _)| around(*at, POINT_ROOM, POINT_ROOM)).collect();
+        let mut taken: Vec<Area> =
+            points.iter().map(|(at, _)| Area::around(*at, POINT_ROOM, POINT_ROOM)).collect();
         for (at, name) in points {
             let name = shorten(name, SIZE, WIDEST);
             let (half_width, half_height) = (text_width(&name, SIZE) / 2.0 + 2.0, SIZE * 0.6);
@@ -27,7 +28,7 @@ impl Figure {
                 let side = |share: f32| (share * 3.0).clamp(-1.0, 1.0);
                 let centre =
                     Point { x: foot.x + side(cosine) * half_width, y: foot.y + side(sine) * half_height };
-                let area = around(centre, half_width, half_height);
+                let area = Area::around(centre, half_width, half_height);
                 let is_inside = area.corners().into_iter().all(|corner| panel.area.contains(corner));
                 (is_inside && !taken.iter().any(|other| other.overlaps(&area)))
                     .then_some((foot, centre, area))
@@ -48,11 +49,6 @@ impl Figure {
     }
 }
 
-fn around(centre: Point, half_width: f32, half_height: f32) -> Area {
-    let Point { x, y } = centre;
-    Area { left: x - half_width, top: y - half_height, right: x + half_width, bottom: y + half_height }
-}
-
 #[cfg(test)]
 mod tests {
     use super::{
@@ -70,7 +66,9 @@ mod tests {
             (0..20).map(|number| (panel.at(1.0, 1.0), format!("program {number}"))).collect();
         assert_eq!(figure.name_points(&panel, &points), 0);
         let areas = figure.shapes[before..].iter().filter_map(|shape| match shape {
-            Shape::Text(label) => Some(around(label.at, text_width(&label.text, SIZE) / 2.0, SIZE / 2.0)),
+            Shape::Text(label) => {
+                Some(Area::around(label.at, text_width(&label.text, SIZE) / 2.0, SIZE / 2.0))
+            }
             _ => None,
         });
         let areas: Vec<Area> = areas.collect();

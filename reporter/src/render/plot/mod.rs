@@ -126,6 +126,11 @@ impl Figure {
         self.shapes.push(Shape::Line(points, pen));
     }
 
+    /// A tooltip for this part of the figure, once it stands in a page.
+    pub fn tip(&mut self, area: Area, text: &str) {
+        self.shapes.push(Shape::Tip(area, shorten(text, TEXT_SIZE, WIDTH)));
+    }
+
     /// One `<svg>` element, which can also stand inside an HTML page.
     pub fn to_svg(&self) -> String {
         svg::Svg(self).to_string()

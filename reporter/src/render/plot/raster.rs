@@ -43,6 +43,7 @@ fn draw(pixels: &mut Pixmap, shape: &Shape) -> Option<()> {
                 pixels.fill_path(&dot, &paint, FillRule::Winding, unmoved, None);
             }
         }
+        Shape::Tip(..) => {}
         Shape::Text(label) => draw_text(pixels, label)?,
     }
     Some(())

@@ -15,6 +15,10 @@ pub struct Area {
 }
 
 impl Area {
+    pub fn around(Point { x, y }: Point, half_width: f32, half_height: f32) -> Self {
+        Self { left: x - half_width, top: y - half_height, right: x + half_width, bottom: y + half_height }
+    }
+
     pub fn width(&self) -> f32 {
         self.right - self.left
     }
@@ -153,4 +157,6 @@ pub(super) enum Shape {
     /// Centres and their radius.
     Dots(Vec<Point>, f32, Colour),
     Text(Label),
+    /// Unseen: what a page says while the pointer is there.
+    Tip(Area, String),
 }

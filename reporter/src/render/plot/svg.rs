@@ -41,6 +41,10 @@ fn write_shape(out: &mut Formatter, shape: &Shape) -> fmt::Result {
             writeln!(out, r#""/>"#)
         }
         Shape::Text(label) => write_text(out, label),
+        Shape::Tip(area, text) => {
+            write!(out, r#"<polygon fill-opacity="0" data-tip="{}""#, Escaped(text))?;
+            write_points(out, &area.corners())
+        }
     }
 }
 
@@ -78,7 +82,7 @@ impl Display for Paint {
     }
 }
 
-/// An element's content. Control characters were spelt out when the text was added.
+/// An element's content or an attribute's value. Control characters were spelt out when the text was added.
 struct Escaped<'a>(&'a str);
 
 impl Display for Escaped<'_> {
@@ -86,6 +90,7 @@ impl Display for Escaped<'_> {
         self.0.chars().try_for_each(|character| match character {
             '<' => out.write_str("&lt;"),
             '>' => out.write_str("&gt;"),
+            '"' => out.write_str("&quot;"),
             '&' => out.write_str("&amp;"),
             // XML has no way to write these two.
             '\u{fffe}' | '\u{ffff}' => out.write_char(char::REPLACEMENT_CHARACTER),

@@ -1,0 +1,157 @@
+//! `sledger advise`
+
+use std::{io::Write, path::PathBuf};
+
+use anyhow::{Result, bail};
+
+use super::{
+    output::{self, FormatArgs},
+    selection::SelectionArgs,
+    workflow::find,
+};
+use crate::{
+    diagnostics::{note, stdout, warn},
+    import::workflow::Engine,
+    render::{self, Style, file::write_whole, human::count},
+    report::advice::{Advisor, Backtest, Row, Score, most_pressing},
+};
+
+pub const MIN_RUNS: u32 = 3;
+const SHOWN_JOBS: usize = 10;
+
+/// Say what each recurring job or workflow rule should request next time
+#[derive(clap::Args)]
+#[command(
+    after_help = "Memory is for each node. CPUs are the job's total: with several tasks, share them out.
+
+Examples:
+  sledger advise --me                     #SBATCH lines for your recurring jobs
+  sledger advise . -o profile/            A Snakemake profile from the newest run in this folder
+  sledger advise --backtest               How the advice would have done"
+)]
+pub struct Args {
+    /// Logs of Snakemake or Nextflow, or a workflow's folder for its newest log
+    #[arg(value_name = "LOG")]
+    logs: Vec<PathBuf>,
+    /// Write the workflow's profile or configuration to this file or folder [default: print it]
+    #[arg(short, long, value_name = "PATH", requires = "logs")]
+    output: Option<PathBuf>,
+    /// Replay the history, advising each job only from the runs that had ended before it was submitted
+    #[arg(long, conflicts_with = "logs")]
+    backtest: bool,
+    /// Give no advice from fewer runs
+    #[arg(long, value_name = "N", default_value_t = MIN_RUNS, value_parser = clap::value_parser!(u32).range(1..))]
+    min_runs: u32,
+    /// Jobs to show: those that ran out of something, and then those that would save most
+    #[arg(short = 'n', long, value_name = "N", default_value_t = SHOWN_JOBS)]
+    limit: usize,
+    #[command(flatten)]
+    format: FormatArgs,
+    #[command(flatten)]
+    selection: SelectionArgs,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let style = output::style(self.format.format, &self.selection.zone.zone());
+        match (self.backtest, self.logs.is_empty()) {
+            (true, _) => self.run_backtest(&style),
+            (false, true) => self.advise_jobs(&style),
+            (false, false) => self.advise_workflow(&style),
+        }
+    }
+
+    fn run_backtest(&self, style: &Style) -> Result<()> {
+        let mut backtest = Backtest::new(self.min_runs);
+        self.selection.open()?.scan(|run| {
+            backtest.add(run);
+            Ok(())
+        })?;
+        if backtest.runs == 0 {
+            bail!(
+                "no finished job that matches has all of JobName, Submit, and Start or End, which a replay needs"
+            );
+        } else if backtest.untimed > 0 {
+            warn(format_args!(
+                "{} left out, for lack of Submit, or of Start and End",
+                count(backtest.untimed, "run")
+            ));
+        }
+        Ok(style.write(stdout(), &Score::columns(), &backtest.scores)?)
+    }
+
+    fn advise_jobs(&self, style: &Style) -> Result<()> {
+        let mut advisor = Advisor::default();
+        self.selection.open()?.scan(|run| {
+            advisor.add(run);
+            Ok(())
+        })?;
+        if advisor.unnamed > 0 {
+            warn(format_args!("{} left out, for lack of the column JobName", count(advisor.unnamed, "run")));
+        }
+        let rows = advisor.into_rows(self.min_runs);
+        if !style.is_table() {
+            return write_rows(style, rows);
+        }
+        let (mut out, (shown, advised, unadvised)) = (stdout(), most_pressing(rows, self.limit));
+        for (index, row) in shown.iter().enumerate() {
+            write!(out, "{}", if index == 0 { "" } else { "\n" })?;
+            render::advice::write_sbatch(&mut out, row)?;
+        }
+        match advised + unadvised {
+            0 => writeln!(out, "No finished job matches.")?,
+            all if all > shown.len() as u64 => writeln!(
+                out,
+                "\n# These are {} of {all} jobs, {advised} of which have advice. --limit N shows more, --format csv all.",
+                shown.len()
+            )?,
+            _ => {}
+        }
+        Ok(out.flush()?)
+    }
+
+    fn advise_workflow(&self, style: &Style) -> Result<()> {
+        let workflow = find::from_logs(&self.logs, &[Engine::Snakemake, Engine::Nextflow], &self.selection)?;
+        let advisor = Advisor::of_workflow(&workflow.jobs);
+        if advisor.unnamed > 0 {
+            warn(format_args!("{} left out: a group's, or of no known rule", count(advisor.unnamed, "job")));
+        }
+        let rows: Vec<Row> = advisor.into_rows(self.min_runs).collect();
+        if rows.is_empty() {
+            bail!("no job of any rule is known to have run to its end");
+        } else if !rows.iter().any(|row| row.advice.has_any()) {
+            warn(format_args!(
+                "no rule has {} finished jobs: add earlier logs, or lower --min-runs",
+                self.min_runs
+            ));
+        }
+        let write = |mut out: &mut dyn Write| {
+            match workflow.engine {
+                Engine::Snakemake => render::advice::write_snakemake_profile(&mut out, &rows)?,
+                Engine::Nextflow => render::advice::write_nextflow_config(&mut out, &rows)?,
+            }
+            anyhow::Ok(out.flush()?)
+        };
+        if let Some(path) = &self.output {
+            let name = if workflow.engine == Engine::Snakemake { "config.yaml" } else { "sledger.config" };
+            let is_folder = path.is_dir() || (path.extension().is_none() && !path.exists());
+            let path = if is_folder { path.join(name) } else { path.clone() };
+            write_whole(&path, |out| write(out))?;
+            note(format_args!("Wrote {}", path.display()));
+        }
+        match (style.is_table(), &self.output) {
+            (false, _) => write_rows(style, rows.into_iter()),
+            (true, None) => write(&mut stdout()),
+            (true, Some(_)) => Ok(()),
+        }
+    }
+}
+
+fn write_rows(style: &Style, rows: impl Iterator<Item = Row>) -> Result<()> {
+    let columns = Row::columns();
+    let mut out = style.rows(stdout(), columns.iter().map(|column| column.heading))?;
+    for row in rows {
+        out.write(columns.iter().map(|column| column.of(&row)))?;
+    }
+    Ok(out.finish()?)
+}

@@ -1,0 +1,121 @@
+//! `sledger report`
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use sledger_record::Text;
+
+use super::{advise::MIN_RUNS, selection::SelectionArgs, workflow::find};
+use crate::{
+    diagnostics::note,
+    import::workflow::Engine,
+    query::Filter,
+    render::{
+        self,
+        file::write_whole,
+        html::{self, Extras},
+        plot::Figure,
+    },
+    report::{advice::Advisor, overview::Overview, roofline::points_of, workflow::WorkflowJob},
+    run::Run,
+};
+
+/// Write one page with charts and tables, which needs no server and can be mailed
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  sledger report --me -S 90d -o mine.html
+  sledger report -A vision -S 2026-01-01 -o vision.html
+  sledger report run.log -o workflow.html")]
+pub struct Args {
+    /// For a workflow run: logs of Snakemake or Nextflow, or a workflow's folder for its newest log
+    #[arg(value_name = "LOG")]
+    logs: Vec<PathBuf>,
+    /// The page
+    #[arg(short, long, value_name = "FILE", default_value = "report.html")]
+    output: PathBuf,
+    /// The page's heading [default: from the filters]
+    #[arg(long, value_name = "TEXT")]
+    title: Option<String>,
+    #[command(flatten)]
+    selection: SelectionArgs,
+}
+
+type EachRun<'a> = &'a dyn Fn(&mut dyn FnMut(&Run) -> Result<()>) -> Result<()>;
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let zone = self.selection.zone.zone();
+        let filter = self.selection.filter.filter(&zone)?;
+        let (mut overview, mut advisor) = (Overview::new(&filter, &zone), Advisor::default());
+        let (title, names, timeline, roofline);
+        if self.logs.is_empty() {
+            let selection = self.selection.open()?;
+            let found = selection.scan(|run| {
+                advisor.add(run);
+                overview.add(run)
+            })?;
+            if found == 0 {
+                bail!("no job matches, so there is nothing to report");
+            }
+            (title, names, timeline) = (describe(&filter), "Job names", None);
+            roofline = draw_roofline(&overview, &|visit| selection.scan(visit).map(drop))?;
+        } else {
+            let workflow =
+                find::from_logs(&self.logs, &[Engine::Snakemake, Engine::Nextflow], &self.selection)?;
+            let runs: Vec<Run> = workflow.jobs.iter().filter_map(named_after_rule).collect();
+            if runs.is_empty() {
+                bail!("none of the workflow's jobs is known, so there is nothing to report");
+            }
+            runs.iter().try_for_each(|run| overview.add(run))?;
+            advisor = Advisor::of_workflow(&workflow.jobs);
+            title =
+                format!("{:?}: {}", workflow.engine, workflow.title.rsplit('/').next().unwrap_or_default());
+            (names, timeline) = ("Rules", render::timeline::figure(&title, &workflow.jobs, &zone).ok());
+            roofline = draw_roofline(&overview, &|visit| runs.iter().try_for_each(visit))?;
+        }
+        let title = self.title.unwrap_or(title);
+        let page = html::page(
+            overview,
+            Extras { title, names, timeline, roofline, advice: advisor.into_rows(MIN_RUNS) },
+            &zone,
+        );
+        write_whole(&self.output, |out| page.write(out))?;
+        note(format_args!("Wrote {}", self.output.display()));
+        Ok(())
+    }
+}
+
+fn draw_roofline(overview: &Overview, each: EachRun) -> Result<Option<Figure>> {
+    let survey = &overview.roofline;
+    let draw = |_| {
+        render::roofline::figure(survey, &|visit| {
+            each(&mut |run| points_of(run).into_iter().try_for_each(&mut *visit))
+        })
+    };
+    survey.extent.map(draw).transpose()
+}
+
+fn named_after_rule(job: &WorkflowJob) -> Option<Run> {
+    let mut run = job.run.clone()?;
+    run.request.name = job.submission.rule.clone().or(run.request.name);
+    Some(run)
+}
+
+fn describe(filter: &Filter) -> String {
+    let users = filter
+        .users
+        .iter()
+        .cloned()
+        .chain(filter.owner.as_ref().and_then(|owner| owner.name.clone()))
+        .collect();
+    let states = filter.states.iter().map(|state| Text::from(state.name())).collect();
+    let lists: [(&str, &Vec<Text>); 5] = [
+        ("of", &users),
+        ("in", &filter.accounts),
+        ("on", &filter.clusters),
+        ("in partition", &filter.partitions),
+        ("that ended", &states),
+    ];
+    let phrases = lists.into_iter().filter(|(_, list)| !list.is_empty());
+    phrases.fold("Slurm jobs".to_owned(), |title, (word, list)| format!("{title} {word} {}", list.join(", ")))
+}

@@ -1,0 +1,103 @@
+//! Whether the store is in a safe place, closed to users, and sound.
+
+use std::{fs, os::unix::fs::MetadataExt, path::Path, time::Duration};
+
+use anyhow::Result;
+
+use super::{Check, Finding};
+use crate::{render::human::count, settings, store::Store};
+
+const PLACE: Check = Check("store's disk");
+const ACCESS: Check = Check("store's access");
+const CONTENT: Check = Check("store's content");
+
+const NETWORK_FILE_SYSTEMS: &str = "nfs nfs4 cifs smb3 lustre gpfs beegfs ceph afs 9p panfs wekafs pvfs2 gfs2 ocfs2 \
+    fuse.sshfs fuse.glusterfs fuse.ceph-fuse fuse.daos fuse.s3fs";
+
+pub fn check(dir: &Path) -> Vec<Finding> {
+    let content = content(dir).unwrap_or_else(|error| {
+        let cure = "if it is damaged, stop the server, move ledger.db* aside, and copy in a backup's; \
+            `sledger import` then fills the gap from sacct. The inbox keeps new records meanwhile";
+        CONTENT.problem(format_args!("{error:#}"), cure)
+    });
+    vec![place(dir), access(dir), content]
+}
+
+fn place(dir: &Path) -> Finding {
+    match file_system_of(dir) {
+        None => PLACE.skipped("/proc does not say which file system holds it"),
+        Some(kind) if NETWORK_FILE_SYSTEMS.split(' ').any(|network| network == kind) => PLACE.problem(
+            format_args!(
+                "{} is on a network file system ({kind}), where its database can be damaged",
+                dir.display()
+            ),
+            "copy it to a local disk with `sledger backup`, and let other hosts ask `sledger serve`",
+        ),
+        Some(kind) => PLACE.ok(format_args!("{} is on a local file system ({kind})", dir.display())),
+    }
+}
+
+fn file_system_of(dir: &Path) -> Option<String> {
+    let (dir, mounts) = (dir.canonicalize().ok()?, fs::read("/proc/self/mounts").ok()?);
+    let holders = String::from_utf8_lossy(&mounts).into_owned();
+    let holders = holders.lines().filter_map(|line| {
+        let mut words = line.split(' ').skip(1);
+        let (point, kind) = (words.next()?.replace("\\040", " "), words.next()?);
+        dir.starts_with(&point).then_some((point.len(), kind))
+    });
+    holders.max_by_key(|(depth, _)| *depth).map(|(_, kind)| kind.to_owned())
+}
+
+fn access(dir: &Path) -> Finding {
+    let (shown, Ok(folder)) = (dir.display(), fs::metadata(dir)) else {
+        return ACCESS.skipped("it cannot be read");
+    };
+    let is_the_controllers =
+        settings::controller_store().and_then(|store| store.canonicalize().ok()) == dir.canonicalize().ok();
+    let owner =
+        settings::slurm_user().filter(|owner| is_the_controllers && ![0, folder.uid()].contains(owner));
+    match (owner, folder.mode()) {
+        (_, mode) if mode & 0o007 != 0 => ACCESS.problem(
+            format_args!(
+                "{shown} is open to all users (mode {:o}), and whoever can read it sees every job",
+                mode & 0o777
+            ),
+            format_args!("chmod 700 {shown}"),
+        ),
+        (Some(owner), _) => ACCESS.problem(
+            format_args!("{shown} does not belong to SlurmUser, so the controller cannot write to it"),
+            format_args!("chown -R {owner} {shown}"),
+        ),
+        (None, mode) if mode & 0o070 != 0 => ACCESS.warning(
+            format_args!("{shown} is open to group {}, and whoever can read it sees every job", folder.gid()),
+            format_args!("unless that group holds only admins: chmod 700 {shown}"),
+        ),
+        _ => ACCESS.ok("only its owner can read it"),
+    }
+}
+
+fn content(dir: &Path) -> Result<Finding> {
+    if !Store::exists(dir) {
+        return Ok(CONTENT.skipped("it is empty"));
+    }
+    let store = Store::open(dir)?;
+    let runs = store.verify()?;
+    let folded = store.is_writable().then(|| store.fold_inbox(Duration::from_secs(30))).transpose()?;
+    Ok(
+        match (
+            folded.and_then(|folded| folded.from_newer_version.into_iter().next()),
+            store.damaged_records()?,
+        ) {
+            (Some(file), _) => CONTENT
+                .problem(format_args!("{} is from a newer slurm-ledger", file.display()), "upgrade sledger"),
+            (None, 0) => CONTENT.ok(format_args!("its database is sound, with {}", count(runs, "run"))),
+            (None, lost) => CONTENT.warning(
+                format_args!(
+                    "its database is sound, but {} in the inbox had been torn or damaged",
+                    count(lost, "record")
+                ),
+                "`sledger import` fills in what sacct knows; a crash or a full disk is the usual cause",
+            ),
+        },
+    )
+}

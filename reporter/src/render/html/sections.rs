@@ -1,0 +1,239 @@
+//! What the page says, section by section.
+
+use jiff::tz::TimeZone;
+use sledger_record::Timestamp;
+
+use super::{Chart, Page, Section, Table, activity, figure, shortened};
+use crate::{
+    render::{Column, Value, human, plot::Figure},
+    report::{
+        advice::{self, most_pressing},
+        overview::{Overview, Tenths},
+        totals::Totals,
+        usage::Row,
+        waste::Waste,
+    },
+};
+
+const TABLE_ROWS: usize = 15;
+
+/// What the overview's one pass does not give.
+pub struct Extras<Advice> {
+    pub title: String,
+    /// What jobs' names are called: a workflow's are its rules.
+    pub names: &'static str,
+    pub timeline: Option<Figure>,
+    pub roofline: Option<Figure>,
+    pub advice: Advice,
+}
+
+type Group = Row<Waste>;
+
+pub fn page(overview: Overview, extras: Extras<impl Iterator<Item = advice::Row>>, zone: &TimeZone) -> Page {
+    let total = overview.by_user.total;
+    let [users, accounts, names] =
+        [overview.by_user, overview.by_account, overview.by_name].map(|it| it.into_rows());
+    let (waits, median_wait) = activity::waits(overview.waits, zone);
+    let timeline = extras.timeline.map(|timeline| {
+        let section = Section { picture: Some(timeline.to_svg()), ..Section::new("timeline", "Timeline") };
+        section.saying("Each job, from its submission to its end.")
+    });
+    let sections = timeline.into_iter().chain([
+        activity::over_time(overview.by_day.into_rows()),
+        consumers([("Users", &users), ("Accounts", &accounts), (extras.names, &names)], zone),
+        efficiency(overview.efficiencies),
+        waits,
+        failures(overview.by_state.into_rows(), (extras.names, &names), zone),
+        gpus(&accounts, zone),
+        roofline(extras.roofline),
+        advice(extras.advice, zone),
+    ]);
+
+    let day = |time: Timestamp| crate::calendar::local(time, zone).date();
+    let period =
+        overview.span.map_or(String::new(), |(from, to)| format!("Jobs from {} to {}. ", day(from), day(to)));
+    let totals = &total.totals;
+    let failed = total.failed_cpu.get().map(|_| total.failed_jobs as f64 / totals.jobs.max(1) as f64);
+    let headlines = [
+        ("Jobs", Some(figure(totals.jobs as f64))),
+        ("CPU hours", totals.cpu_hours().map(figure)),
+        ("CPU efficiency", totals.cpu_efficiency().map(human::percent)),
+        ("Memory efficiency", totals.memory_efficiency().map(human::percent)),
+        ("GPU hours", totals.gpu_hours().map(figure)),
+        ("Median wait", median_wait.map(|wait| human::duration(wait.0 as f64))),
+        ("Failed", failed.map(human::percent)),
+    ];
+    Page {
+        title: shortened(human::printable(&extras.title).into_owned()),
+        subtitle: format!("{period}Made by slurm-ledger on {}.", day(Timestamp::now())),
+        headlines: headlines.map(|(label, figure)| (label, figure.unwrap_or("unknown".into()))).into(),
+        sections: sections.collect(),
+    }
+}
+
+/// Keeps the first rows, and gives a caption that says so.
+pub fn largest<R>(kind: &str, room: usize, rows: &mut Vec<R>) -> String {
+    let all = rows.len();
+    rows.truncate(room);
+    if all > room { format!("{kind}: the first {room} of {}", figure(all as f64)) } else { kind.to_owned() }
+}
+
+/// The groups for which `size` is above 0, largest first.
+fn ranking(
+    kind: &str,
+    groups: &[Group],
+    size: fn(&Waste) -> Option<f64>,
+    figures: &[Column<Group>],
+    zone: &TimeZone,
+) -> Option<Table> {
+    let mut ranked: Vec<&Group> = groups.iter().filter(|(_, waste)| size(waste) > Some(0.0)).collect();
+    ranked.sort_by(|a, b| size(&b.1).unwrap_or(0.0).total_cmp(&size(&a.1).unwrap_or(0.0)));
+    let caption = largest(kind, TABLE_ROWS, &mut ranked);
+    let name = Column::<Group>::new("name", "Name", |(keys, _)| keys[0].as_ref().into());
+    let rows: Vec<Group> = ranked.into_iter().cloned().collect();
+    let has_names = rows.iter().any(|(keys, _)| keys[0].is_some());
+    has_names.then(|| Table::new(caption, &[&[name], figures].concat(), &rows, zone))
+}
+
+fn consumers(groupings: [(&str, &Vec<Group>); 3], zone: &TimeZone) -> Section {
+    let column = Column::<Group>::new;
+    let figures = [
+        column("jobs", "Jobs", |(_, waste)| waste.totals.jobs.into()),
+        column("cpu_hours", "CPU hours", |(_, waste)| waste.totals.cpu_hours().into()),
+        column("unused", "Unused", |(_, waste)| waste.unused_cpu.get().into()),
+        column("cpu", "CPU efficiency", |(_, waste)| Value::fraction(waste.totals.cpu_efficiency())),
+        column("memory", "Memory efficiency", |(_, waste)| Value::fraction(waste.totals.memory_efficiency())),
+        column("gpu_hours", "GPU hours", |(_, waste)| waste.totals.gpu_hours().into()),
+    ];
+    let table = |(kind, groups): (_, &Vec<_>)| {
+        ranking(kind, groups, |waste| waste.totals.cpu_hours(), &figures, zone)
+    };
+    let section = Section {
+        tables: groupings.into_iter().filter_map(table).collect(),
+        ..Section::new("consumers", "Top consumers")
+    };
+    match section.tables.is_empty() {
+        true => section.saying("No job has CPU hours and a user, an account or a name."),
+        false => section.saying("By CPU hours. A click on a heading sorts its table."),
+    }
+}
+
+fn efficiency(efficiencies: [Tenths; 3]) -> Section {
+    let titles = ["CPU time used", "Peak memory used", "Time limit used"];
+    let (known, unknown): (Vec<_>, Vec<_>) =
+        titles.into_iter().zip(efficiencies).partition(|(_, jobs)| *jobs != [0; 10]);
+    let chart = |(title, tenths): (&str, Tenths)| {
+        let class = |tenth: u32| {
+            if tenth == 9 {
+                "90% or more".to_owned()
+            } else {
+                format!("{}–{}%", tenth * 10, tenth * 10 + 10)
+            }
+        };
+        Chart::histogram(title, (0..).map(class).zip(tenths), ["0", "50%", "100%"].map(String::from).into())
+    };
+    let mut remark = if known.is_empty() {
+        String::new()
+    } else {
+        "Jobs by the share of their request that they used.".into()
+    };
+    if !unknown.is_empty() {
+        let lacking = unknown.iter().map(|(title, _)| *title).collect::<Vec<_>>().join("; ");
+        remark +=
+            &format!(" Unknown for every job: {lacking}. Use is measured by the SPANK plugin, or by sacct.");
+    }
+    Section { charts: known.into_iter().map(chart).collect(), ..Section::new("efficiency", "Efficiency") }
+        .saying(remark)
+}
+
+fn failures(mut states: Vec<Row<Totals>>, (kind, names): (&str, &[Group]), zone: &TimeZone) -> Section {
+    let section = Section::new("failures", "Failures");
+    if states.iter().all(|(keys, _)| keys[0].is_none()) {
+        return section.saying("No job has a state.");
+    }
+    states.sort_by_key(|(_, totals)| std::cmp::Reverse(totals.jobs));
+    let of_state = Column::<Row<Totals>>::new;
+    let of_states = [
+        of_state("state", "State", |(keys, _)| keys[0].as_ref().into()),
+        of_state("jobs", "Jobs", |(_, totals)| totals.jobs.into()),
+        of_state("cpu_hours", "CPU hours", |(_, totals)| totals.cpu_hours().into()),
+    ];
+    let column = Column::<Group>::new;
+    let figures = [
+        column("failed", "Failed", |(_, waste)| waste.failed_jobs.into()),
+        column("jobs", "Of jobs", |(_, waste)| waste.totals.jobs.into()),
+        column("lost", "CPU hours lost", |(_, waste)| waste.failed_cpu.get().into()),
+    ];
+    let failing = ranking(kind, names, |waste| Some(waste.failed_jobs as f64), &figures, zone);
+    let remark = match names.iter().any(|(_, waste)| waste.failed_jobs > 0) {
+        true => {
+            "A job failed if it ended with an error, ran out of time or memory, or lost its node. Cancelling is no failure."
+        }
+        false => "No job failed.",
+    };
+    let tables =
+        [Table::new("How jobs ended", &of_states, &states, zone)].into_iter().chain(failing).collect();
+    Section { tables, ..section }.saying(remark)
+}
+
+fn gpus(accounts: &[Group], zone: &TimeZone) -> Section {
+    let column = Column::<Group>::new;
+    let figures = [
+        column("gpu_hours", "GPU hours", |(_, waste)| waste.totals.gpu_hours().into()),
+        column("used", "Used", |(_, waste)| waste.totals.gpu_used_hours().into()),
+        column("idle", "Idle", |(_, waste)| waste.totals.gpu_idle_hours().into()),
+        column("lost", "In failed jobs", |(_, waste)| waste.failed_gpu.get().into()),
+    ];
+    let table = ranking("Accounts", accounts, |waste| waste.totals.gpu_hours(), &figures, zone);
+    let most = accounts.iter().filter_map(|(_, waste)| waste.totals.gpu_hours()).reduce(f64::max);
+    let remark = match (&table, most) {
+        (Some(_), _) => {
+            "A lab is a Slurm account. Used and idle hours are those of the jobs whose GPUs were measured."
+        }
+        (None, None) => "No job says whether it had GPUs. From sacct, that needs AllocTRES.",
+        (None, Some(0.0)) => "No job held a GPU.",
+        (None, Some(_)) => "The jobs that held GPUs have no account.",
+    };
+    Section { tables: Vec::from_iter(table), ..Section::new("gpus", "GPUs per lab") }.saying(remark)
+}
+
+fn roofline(picture: Option<Figure>) -> Section {
+    let remark = match picture {
+        Some(_) => "Jobs on the left move data in large blocks, and those on the right in many small calls.",
+        None => {
+            "No job has counts of I/O operations. sacct keeps none: they come from the SPANK plugin, or from Darshan."
+        }
+    };
+    Section { picture: picture.map(|picture| picture.to_svg()), ..Section::new("roofline", "I/O roofline") }
+        .saying(remark)
+}
+
+fn advice(rows: impl Iterator<Item = advice::Row>, zone: &TimeZone) -> Section {
+    let section = Section::new("advice", "What to request next time");
+    let (mut rows, advised, _) = most_pressing(rows, TABLE_ROWS);
+    rows.retain(|row| row.advice.has_any());
+    if rows.is_empty() {
+        return section.saying("No job has run to its end often enough under one name.");
+    }
+    let titles = [
+        "User",
+        "Name",
+        "Runs",
+        "Memory a node",
+        "Time limit",
+        "CPUs",
+        "GPU used",
+        "GiB hours saved",
+        "Limit hours saved",
+        "CPU hours saved",
+        "GPU hours saved",
+    ];
+    let mut columns = advice::Row::columns();
+    columns.truncate(titles.len());
+    columns.iter_mut().zip(titles).for_each(|(column, title)| column.heading.title = title);
+    let caption = format!("{} of {} recurring jobs", rows.len(), figure(advised as f64));
+    Section { tables: vec![Table::new(caption, &columns, &rows, zone)], ..section }.saying(
+        "Those that ran out of time or memory come first. Savings are over the recent runs, and below zero \
+         where the advice is to ask for more. The command sledger advise gives the evidence.",
+    )
+}

@@ -1,0 +1,140 @@
+//! What some runs show about a job's needs, in a form that adds up.
+
+use sledger_record::{Method, State};
+
+use crate::run::Run;
+
+/// sacct samples memory every 30 s unless a site says otherwise, so it may miss all of a shorter run.
+const SACCT_SAMPLING_S: f64 = 30.0;
+
+/// Slurm's whole seconds say too little about the cores that a shorter run kept busy.
+const SHORTEST_TIMED_S: f64 = 10.0;
+
+/// Of one resource, in seconds, bytes a node, or cores.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Need {
+    /// The runs that completed, and whose use is known.
+    pub runs: u32,
+    /// The most that any run used without running out.
+    pub most: f64,
+    pub shortages: u32,
+    /// The highest limit that a run ran into.
+    pub too_little: f64,
+    /// The highest request; 0 if none is known.
+    pub asked: f64,
+    /// Over the completed runs with a request: the hours that it cost, and the hours for one unit.
+    pub cost: f64,
+    pub unit_cost: f64,
+}
+
+impl Need {
+    fn completed(used: f64, asked: Option<f64>, unit_cost: f64) -> Self {
+        let (asked, unit_cost) = asked.map_or((0.0, 0.0), |asked| (asked, unit_cost));
+        Self { runs: 1, most: used, asked, cost: asked * unit_cost, unit_cost, ..Self::default() }
+    }
+
+    /// A run that failed for another cause needed at least what it had used by then.
+    fn at_least(used: f64) -> Self {
+        Self { most: used, ..Self::default() }
+    }
+
+    fn ran_out(limit: f64) -> Self {
+        Self { shortages: 1, too_little: limit, asked: limit, ..Self::default() }
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.runs += other.runs;
+        self.most = self.most.max(other.most);
+        self.shortages += other.shortages;
+        self.too_little = self.too_little.max(other.too_little);
+        self.asked = self.asked.max(other.asked);
+        self.cost += other.cost;
+        self.unit_cost += other.unit_cost;
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Evidence {
+    pub runs: u32,
+    pub time: Need,
+    pub memory: Need,
+    pub cores: Need,
+    /// The runs whose memory figure may be page cache.
+    pub cache_suspects: u32,
+    pub most_cpu_seconds: f64,
+    pub most_nodes: u32,
+    /// The completed runs whose GPUs were watched, their GPU hours, and the highest utilisation.
+    pub gpu_runs: u32,
+    pub gpu_hours: f64,
+    pub busiest_gpus: f64,
+}
+
+pub fn memory_per_node(run: &Run) -> Option<f64> {
+    Some(run.memory()?.0 as f64 / f64::from(run.nodes().unwrap_or(1).max(1)))
+}
+
+/// Only where it can be trusted.
+pub fn peak_per_node(run: &Run) -> Option<f64> {
+    let is_brief = run.exact_seconds().is_some_and(|seconds| seconds < SACCT_SAMPLING_S);
+    let is_missed = is_brief && run.usage.memory_method.is_some_and(Method::is_from_sacct);
+    let peak = run.usage.peak_node_memory.or(run.usage.peak_memory.filter(|_| run.nodes().is_none()))?;
+    (run.usage_is_whole() && !is_missed && !run.memory_may_be_cache()).then_some(peak.0 as f64)
+}
+
+impl Evidence {
+    pub fn of(run: &Run) -> Self {
+        let (state, nodes) = (run.state(), run.nodes().unwrap_or(1));
+        let is_complete = state == Some(State::Completed);
+        let elapsed = run.elapsed().map(|elapsed| elapsed.0 as f64);
+        let (limit, hours) = (run.time_limit().map(|limit| limit.0 as f64), elapsed.unwrap_or(0.0) / 3600.0);
+        let time = match state {
+            Some(State::Completed) => elapsed.map(|elapsed| Need::completed(elapsed, limit, 1.0 / 3600.0)),
+            Some(State::Timeout) => limit.or(elapsed).map(Need::ran_out),
+            Some(State::Failed | State::OutOfMemory) => elapsed.map(Need::at_least),
+            // A job that was cancelled may have been hanging.
+            _ => None,
+        };
+        let (peak, held) = (peak_per_node(run), memory_per_node(run));
+        let memory = if state == Some(State::OutOfMemory) || run.usage.oom_kills > Some(0) {
+            held.or(peak).map(Need::ran_out)
+        } else if is_complete {
+            peak.map(|peak| Need::completed(peak, held, f64::from(nodes) * hours / f64::from(1 << 30)))
+        } else {
+            peak.map(Need::at_least)
+        };
+
+        let is_measured = is_complete && run.usage_is_whole();
+        let cpu = run.usage.cpu.filter(|_| is_measured && !run.cpu_is_implausible()).map(|cpu| cpu.seconds());
+        let seconds =
+            run.exact_seconds().filter(|seconds| run.measured_time.is_some() || *seconds >= SHORTEST_TIMED_S);
+        let cores = cpu.zip(seconds).zip(run.cpus());
+        let cores =
+            cores.map(|((cpu, seconds), cpus)| Need::completed(cpu / seconds, Some(cpus.into()), hours));
+        let gpus = run.usage.gpu_utilization().zip(run.gpus()).filter(|(_, gpus)| is_measured && *gpus > 0);
+        Self {
+            runs: 1,
+            time: time.unwrap_or_default(),
+            memory: memory.unwrap_or_default(),
+            cores: cores.unwrap_or_default(),
+            cache_suspects: run.memory_may_be_cache().into(),
+            most_cpu_seconds: cpu.unwrap_or(0.0),
+            most_nodes: nodes,
+            gpu_runs: gpus.is_some().into(),
+            gpu_hours: gpus.map_or(0.0, |(_, gpus)| f64::from(gpus) * hours),
+            busiest_gpus: gpus.map_or(0.0, |(busy, _)| busy),
+        }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.runs += other.runs;
+        self.time.add(&other.time);
+        self.memory.add(&other.memory);
+        self.cores.add(&other.cores);
+        self.cache_suspects += other.cache_suspects;
+        self.most_cpu_seconds = self.most_cpu_seconds.max(other.most_cpu_seconds);
+        self.most_nodes = self.most_nodes.max(other.most_nodes);
+        self.gpu_runs += other.gpu_runs;
+        self.gpu_hours += other.gpu_hours;
+        self.busiest_gpus = self.busiest_gpus.max(other.busiest_gpus);
+    }
+}

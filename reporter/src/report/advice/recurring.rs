@@ -1,0 +1,56 @@
+//! Which runs are the same job again.
+
+use sledger_record::Text;
+
+use crate::{import::workflow::from_comment, run::Run};
+
+pub fn name(run: &Run) -> Option<Text> {
+    let name = run.name()?;
+    // Snakemake's Slurm executor names every job after the run, and has the rule in the comment.
+    let rule = || Some(from_comment(run.request.comment.as_ref().filter(|_| ends_in_uuid(name))?)?.0);
+    Some(rule().unwrap_or_else(|| without_numbers(name)))
+}
+
+fn ends_in_uuid(name: &str) -> bool {
+    let fits = |(at, byte): (usize, &u8)| {
+        if [8, 13, 18, 23].contains(&at) { *byte == b'-' } else { byte.is_ascii_hexdigit() }
+    };
+    name.as_bytes().last_chunk::<36>().is_some_and(|end| end.iter().enumerate().all(fits))
+}
+
+/// `sim_12`, `sim-3.4` and `sim[7]` are all `sim`, and `job_12.sh` is `job.sh`.
+fn without_numbers(name: &str) -> Text {
+    let is_suffix =
+        |suffix: &str| (2..=7).contains(&suffix.len()) && suffix[1..].chars().all(char::is_alphabetic);
+    let (stem, suffix) = name
+        .rfind('.')
+        .map(|at| name.split_at(at))
+        .filter(|(_, suffix)| is_suffix(suffix))
+        .unwrap_or((name, ""));
+    let bare = stem.trim_end_matches(|last: char| last.is_ascii_digit() || " _-.:#,+()[]".contains(last));
+    match (bare, suffix) {
+        _ if !stem[bare.len()..].contains(|digit: char| digit.is_ascii_digit()) => name.into(),
+        ("", _) => format!("#{suffix}").into(),
+        (_, "") => bare.into(),
+        _ => format!("{bare}{suffix}").into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn trailing_numbers_and_indices_are_folded() {
+        for (names, folded) in [
+            ("sim|sim7|sim_12|sim-3.4|sim[7]|sim_2024-01-05_3|sim (12)", "sim"),
+            ("job.sh|job_12.sh", "job.sh"),
+            ("snakejob.align.7.sh", "snakejob.align.sh"),
+            ("12|7_1", "#"),
+            ("h2o", "h2o"),
+            ("c++", "c++"),
+        ] {
+            names.split('|').for_each(|name| assert_eq!(without_numbers(name).as_str(), folded, "{name}"));
+        }
+    }
+}

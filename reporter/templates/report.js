@@ -1,0 +1,34 @@
+const tip = document.getElementById("tip");
+
+function showTip(event) {
+  const text = event.target.closest("[data-tip]")?.getAttribute("data-tip");
+  tip.hidden = !text;
+  if (!text) return;
+  tip.textContent = text;
+  tip.style.left = "0";
+  const room = document.documentElement.clientWidth - tip.offsetWidth - 4;
+  tip.style.left = Math.max(4, Math.min(event.clientX + 12, room)) + "px";
+  tip.style.top = Math.max(4, event.clientY - tip.offsetHeight - 8) + "px";
+}
+
+function sortBy(heading) {
+  const isNumeric = heading.classList.contains("number");
+  const before = heading.getAttribute("aria-sort");
+  const descends = before ? before === "ascending" : isNumeric;
+  for (const other of heading.parentNode.children) other.removeAttribute("aria-sort");
+  heading.setAttribute("aria-sort", descends ? "descending" : "ascending");
+
+  const body = heading.closest("table").tBodies[0];
+  const compare = (first, second) => {
+    const [a, b] = [first, second].map((row) => row.cells[heading.cellIndex]);
+    if (!isNumeric) return (descends ? -1 : 1) * a.textContent.localeCompare(b.textContent);
+    // Unknown figures stay at the bottom either way.
+    return !a.dataset.order - !b.dataset.order || (descends ? -1 : 1) * (a.dataset.order - b.dataset.order);
+  };
+  body.append(...Array.from(body.rows).sort(compare));
+}
+
+document.body.addEventListener("pointermove", showTip);
+document.body.addEventListener("pointerdown", showTip);
+document.addEventListener("scroll", () => (tip.hidden = true));
+for (const heading of document.querySelectorAll("th")) heading.addEventListener("click", () => sortBy(heading));
