@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod cut;
 pub mod frame;
 mod id;
 mod io_profile;

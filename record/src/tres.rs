@@ -1,6 +1,6 @@
 //! Slurm's lists of resources, such as `cpu=4,mem=8G,node=1,gres/gpu:a100=2`.
 
-use crate::{Bytes, Gpus, Resources};
+use crate::{Bytes, Gpus, Resources, cut};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0:?} is no resource count")]
@@ -31,11 +31,11 @@ pub fn parse(list: &str) -> Result<Resources, BadTres> {
     }
     let (mut all_gpus, mut typed_gpus) = (None, Vec::new());
     let mut typed_shards = None;
-    for entry in list.split(',') {
+    for entry in cut::pieces(list, b',') {
         let bad = || BadTres(entry.to_owned());
-        let (name, value) = entry.split_once('=').ok_or_else(bad)?;
+        let (name, value) = cut::once(entry, b'=').ok_or_else(bad)?;
         let count = || parse_size(value, 1).and_then(|n| u32::try_from(n).ok()).ok_or_else(bad);
-        match name.split_once(':').map_or((name, None), |(name, kind)| (name, Some(kind))) {
+        match cut::once(name, b':').map_or((name, None), |(name, kind)| (name, Some(kind))) {
             ("cpu", _) => resources.cpus = Some(count()?),
             ("billing", _) => resources.billing = count().ok(),
             ("node", _) => resources.nodes = Some(count()?),

@@ -16,6 +16,7 @@ mod serve;
 mod settings;
 mod slurm_command;
 mod store;
+mod sums;
 
 pub use cli::main;
 

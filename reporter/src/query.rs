@@ -1,13 +1,16 @@
 //! Which runs a report asks for, who is asking, and the trait through which every source answers.
 
-use std::{collections::BTreeSet, fmt, str::FromStr};
+use std::{collections::BTreeSet, fmt, str::FromStr, sync::Arc};
 
 use anyhow::Result;
 use minicbor::{Decode, Encode};
 use sledger_record::{Association, JobId, Part, State, Text, Timestamp};
 use wildmatch::WildMatch;
 
-use crate::run::{Run, RunDetail};
+use crate::{
+    run::{Run, RunDetail},
+    sums::Sums,
+};
 
 /// A store, a dump or a server.
 pub trait Ledger {
@@ -16,10 +19,33 @@ pub trait Ledger {
     /// Like `scan`, with each run's steps and nodes; several times slower.
     fn scan_details(&self, query: &Query, visit: &mut dyn FnMut(RunDetail) -> Result<()>) -> Result<()>;
 
+    /// Like `scan` in no order, with sums in place of as many runs as there are sums for.
+    fn scan_summed(
+        &self,
+        filter: &Filter,
+        summable: Summable,
+        visit: &mut dyn FnMut(Summand) -> Result<()>,
+    ) -> Result<()>;
+
     /// Whether the last scan is known to have covered everyone's runs, and not only the viewer's.
-    fn shows_everyone(&self) -> bool {
-        false
-    }
+    fn shows_everyone(&self) -> bool;
+}
+
+/// Which runs a report need not tell apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[cbor(index_only)]
+pub enum Summable {
+    /// Those of one association in one month.
+    #[n(0)]
+    ByMonth,
+    #[n(1)]
+    ByAssociation,
+}
+
+pub enum Summand<'a> {
+    Run(&'a Run),
+    /// With a moment in their month, unless months do not matter.
+    Sums(&'a Arc<Association>, Option<Timestamp>, &'a Sums),
 }
 
 #[derive(Clone, Debug, Default, Encode, Decode)]

@@ -132,6 +132,11 @@ impl Run {
         }
     }
 
+    /// Where totals place the run in time: its span, or the moment at which it was given up.
+    pub fn credited_span(&self) -> Option<(Timestamp, Timestamp)> {
+        self.span().or_else(|| self.last_seen().filter(|_| self.never_started()).map(|at| (at, at)))
+    }
+
     /// The earliest moment at which the run is known to have existed.
     pub fn first_seen(&self) -> Option<Timestamp> {
         self.submit.or(self.outcome.start).or_else(|| Some(self.span()?.0)).or(self.outcome.end)

@@ -2,8 +2,11 @@
 # Enters a test cluster's namespaces and starts its daemons. $STATE is the cluster's folder.
 
 # Runs one of the host's programs in the cluster's namespaces, with none of the caller's environment.
+# Where the cluster has several hosts, $HOST says which.
 in_namespaces() {
-    nsenter --target "$(<"$STATE/pid")" --net --mount --uts --pid --ipc \
+    local further=() host=$STATE/host-${HOST:-head}
+    [[ ! -s $host ]] || further=(nsenter --target "$(<"$host")" --net --mount --uts)
+    nsenter --target "$(<"$STATE/pid")" --net --mount --uts --pid --ipc "${further[@]}" \
         env -i PATH=/srv/bin:/usr/sbin:/usr/bin:/sbin:/bin LANG=C.UTF-8 TZ=UTC "$@"
 }
 
@@ -44,7 +47,7 @@ start_slurm() {
     local node
     inside slurmctld
     wait_for slurmctld is_listening 6817
-    for node in "${NODES[@]}"; do inside slurmd -N "$node"; done
+    for node in "${NODES[@]}"; do HOST=$node inside slurmd -N "$node"; done
     wait_for "the nodes" nodes_are_idle
 }
 

@@ -1,9 +1,21 @@
 //! Black-box tests of the `sledger` binary, one module a command.
 
+mod advise;
+mod batsim;
+mod export;
+mod fast_paths;
 mod formats;
 mod help;
+mod import;
 mod job;
 mod jobs;
+mod lab;
+mod report;
+mod roofline;
+mod sacct_cases;
+mod serve;
+mod stats;
 mod store;
 mod support;
 mod usage;
+mod workflows;

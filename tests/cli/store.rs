@@ -59,3 +59,22 @@ fn the_store_is_found_through_the_settings_and_slurm_conf() {
     assert_contains(&unnamed().succeeded().stdout, "COMPLETED");
     sandbox.run(&["jobs", "--store", "elsewhere"]).failed_with(1, "cannot open the store elsewhere");
 }
+
+#[test]
+fn prune_says_what_it_will_delete_and_deletes_only_that() {
+    let (old, mut running) = (job("1", "wren", 0, 100, "cpu=1"), job("3", "wren", 0, 100, "cpu=1"));
+    (running.outcome.state, running.outcome.end) = (Some(sledger_record::State::Running), None);
+    let sandbox = Sandbox::with([old.clone(), job("2", "pike", 0, 48 * HOUR, "cpu=1"), running]);
+    sandbox.record([measured(&old, "batch", "secret-node", 1, 1)]);
+    let refused = sandbox.typed("prune --before 2024-01-02").failed_with(1, "nothing was deleted");
+    assert_contains(&refused.stdout, "1 of its 3 run(s) ended before 2024-01-02 00:00:00 UTC");
+    assert_eq!(sandbox.rows(&["jobs"]).len(), 3);
+    assert_contains(
+        &sandbox.typed("prune --before 2024-01-02 --yes --shrink").succeeded().stdout,
+        "deleted 1 run(s)",
+    );
+    assert_eq!(pick(&sandbox.rows(&["jobs"]), "job_id"), json!([["2"], ["3"]]));
+    assert!(
+        !String::from_utf8_lossy(&fs::read(sandbox.path("store/ledger.db")).unwrap()).contains("secret-node")
+    );
+}

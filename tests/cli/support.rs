@@ -173,3 +173,64 @@ pub fn measured(job: &JobRecord, step: &str, node: &str, cpu_seconds: u64, peak_
         ..NodeRecord::default()
     }
 }
+
+/// A file in `tests/samples`.
+pub fn sample(name: &str) -> String {
+    format!("{}/../tests/samples/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// A file among other sites' data, which is not part of the project.
+pub fn corpus(name: &str) -> Option<String> {
+    let folder = std::env::var("SLEDGER_CORPUS").ok();
+    if folder.is_none() {
+        // Straight to the terminal, since what a passing test prints is hidden.
+        let said = format!("skipped, since SLEDGER_CORPUS is not set: the test of {name}\n");
+        std::io::Write::write_all(&mut std::io::stderr(), said.as_bytes()).unwrap();
+    }
+    Some(format!("{}/{name}", folder?))
+}
+
+/// The paths in a folder, sorted.
+pub fn files_in(folder: impl AsRef<Path>) -> Vec<String> {
+    let mut paths: Vec<_> =
+        fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path().display().to_string()).collect();
+    paths.sort();
+    paths
+}
+
+#[track_caller]
+pub fn assert_close(found: &Value, expected: f64, share: f64) {
+    let is_close = found.as_f64().is_some_and(|found| (found - expected).abs() <= expected.abs() * share);
+    assert!(is_close, "{found} is not {expected}");
+}
+
+/// Runs Debian's Python, which has the modules that `scripts/test` installs, and reads the JSON that it prints.
+pub fn python(program: &str, arguments: &[&str]) -> Value {
+    let ran: Ran =
+        Command::new("/usr/bin/python3").args(["-c", program]).args(arguments).output().unwrap().into();
+    serde_json::from_str(&ran.succeeded().stdout).unwrap()
+}
+
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}
+
+impl Sandbox {
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Puts a shell script on the sandbox's PATH, such as a stand-in for sacct.
+    pub fn program(&self, name: &str, script: &str) {
+        let draft = self.write(&format!("{name}.txt"), format!("#!/bin/sh\nPATH=/usr/bin:/bin\n{script}\n"));
+        // A file that this process had open for writing could be busy when another thread's child runs it.
+        let mut install = Command::new("install");
+        assert!(install.arg("-D").arg(draft).arg(self.path("bin").join(name)).status().unwrap().success());
+    }
+
+    /// Like `run`, for a command line that is split at its spaces.
+    pub fn typed(&self, line: &str) -> Ran {
+        self.run(&Vec::from_iter(line.split(' ')))
+    }
+}

@@ -88,11 +88,14 @@ impl Cluster {
     }
 
     /// Bash text to run as `user` in their home, or as root with `SLEDGER_STORE` set.
+    /// In a `--separate` cluster, `USER@HOST` says where, and nothing is set.
     pub fn shell(&self, user: &str, text: &str) -> Command {
         let mut command = script("cluster");
+        let (user, host) = user.split_at(user.find('@').unwrap_or(user.len()));
+        let place = format!("{}{host}", self.name);
         match user {
-            "root" => command.args(["exec", &self.name]),
-            _ => command.args(["as", &self.name, user]),
+            "root" => command.args(["exec", &place]),
+            _ => command.args(["as", &place, user]),
         };
         command.args(["bash", "-euo", "pipefail", "-c", text]);
         command
@@ -189,6 +192,11 @@ pub fn wait_for<T>(what: &str, mut answer: impl FnMut() -> Option<T>) -> T {
         assert!(Instant::now() < deadline, "gave up waiting for: {what}");
         thread::sleep(Duration::from_millis(400));
     }
+}
+
+/// Where Snakemake 9 is inside the clusters with Slurm 24.11.
+pub fn snakemake_9() -> String {
+    stdout_of(script("cluster").arg("snakemake"))
 }
 
 /// One of the programs in `scripts/`.

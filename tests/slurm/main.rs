@@ -5,11 +5,17 @@
 #[macro_use]
 mod harness;
 
+mod cgroups;
 mod controller_events;
 mod controller_faults;
 mod controller_restarts;
+mod doctor;
+mod gpus;
 mod loads;
 mod node_faults;
 mod node_measurements;
 mod packages;
+mod privacy;
+mod reports;
 mod sacct_agreement;
+mod whole_cluster;

@@ -47,9 +47,9 @@ impl Sender {
 
     pub fn deliver(&mut self, frames: &[u8]) -> Result<(), Error> {
         self.0.socket.allow(Duration::from_secs(30));
-        self.0.send(&<&ByteSlice>::from(frames))?;
-        self.0.flush()?;
-        match self.0.receive(4096)? {
+        let sent = self.0.send(&<&ByteSlice>::from(frames)).and_then(|()| self.0.flush());
+        // A server that hangs up early has said why.
+        match self.0.receive(4096).map_err(|unanswered| sent.err().unwrap_or(unanswered))? {
             Receipt::Stored => Ok(()),
             Receipt::NotStored(reason) => Err(Error::Refused(reason)),
         }

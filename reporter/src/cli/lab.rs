@@ -163,15 +163,22 @@ impl Args {
 }
 
 /// The queue at a past moment, of all users and accounts that the viewer may see.
-pub fn jobs_at(selection: &Selection, moment: Timestamp) -> Result<Vec<QueuedJob>> {
+fn jobs_at(selection: &Selection, moment: Timestamp) -> Result<Vec<QueuedJob>> {
     let clusters = selection.filter.clusters.clone();
     let filter =
         Filter { since: Some(moment), until: Some(moment + Seconds(1)), clusters, ..Filter::default() };
-    let mut jobs = Vec::new();
+    let (mut jobs, mut uncounted) = (Vec::new(), 0);
     selection.scan_query(&filter.into(), |run| {
+        uncounted += u64::from(run.id.tasks().is_none());
         jobs.extend(queued_at(run, moment));
         Ok(())
     })?;
+    if uncounted > 0 {
+        warn(format_args!(
+            "{} counted as one task: Slurm did not say how many waited",
+            count(uncounted, "array")
+        ));
+    }
     Ok(jobs)
 }
 

@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 
 use super::{filter::FilterArgs, output::ZoneArgs, source::SourceArgs};
 use crate::{
-    query::{Filter, Ledger, Query},
+    query::{Filter, Ledger, Query, Summable, Summand},
     run::Run,
 };
 
@@ -55,6 +55,20 @@ impl Selection {
             self.check_columns(&query.filter)?;
         }
         Ok(found)
+    }
+
+    pub fn scan_summed(
+        &self,
+        summable: Option<Summable>,
+        mut visit: impl FnMut(Summand) -> Result<()>,
+    ) -> Result<()> {
+        let Some(summable) = summable else { return self.scan(|run| visit(Summand::Run(run))).map(drop) };
+        let mut is_empty = true;
+        self.ledger.scan_summed(&self.filter, summable, &mut |summand| {
+            is_empty = false;
+            visit(summand)
+        })?;
+        if is_empty { self.check_columns(&self.filter) } else { Ok(()) }
     }
 
     fn check_columns(&self, filter: &Filter) -> Result<()> {

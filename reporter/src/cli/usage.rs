@@ -10,12 +10,14 @@ use super::{
 };
 use crate::{
     diagnostics::{WrongUsage, stdout, warn},
+    query::Summand,
     render::{Column, Style, Value, human::count},
     report::{
         key::Key,
         totals::Totals,
-        usage::{Gaps, Row, Usage},
+        usage::{Row, Usage},
     },
+    sums::Gaps,
 };
 
 const TABLE_ROWS: usize = 60;
@@ -50,7 +52,10 @@ impl Args {
         distinct(&self.by)?;
         let selection = self.selection.open()?;
         let mut usage = Usage::new(&self.by, &selection.filter, &selection.zone);
-        selection.scan(|run| usage.add(run))?;
+        selection.scan_summed(usage.summable(), |summand| match summand {
+            Summand::Run(run) => usage.add(run),
+            Summand::Sums(association, month, sums) => usage.add_sums(association, month, sums),
+        })?;
         let (total, gaps) = (usage.total, usage.gaps);
         let rows = usage.into_rows();
         warn_of_gaps(gaps, &self.by, &rows);
@@ -132,7 +137,7 @@ pub fn warn_of_gaps<T>(gaps: Gaps, keys: &[Key], rows: &[Row<T>]) {
         (gaps.only_from_nodes, "the totals", "measured on nodes, but not yet reported by Slurm"),
     ];
     for (runs, figures, cause) in left_out.into_iter().filter(|(runs, ..)| *runs > 0) {
-        warn(format_args!("{} left out of {figures}: {cause}", count(runs, "run")));
+        warn(format_args!("{} left out of {figures}: {cause}", count(runs.unsigned_abs(), "run")));
     }
     for (index, key) in keys.iter().enumerate() {
         if !rows.is_empty() && rows.iter().all(|(values, _)| values[index].is_none()) {

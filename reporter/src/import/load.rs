@@ -21,7 +21,8 @@ use crate::store::{Batch, Change, Store};
 
 /// About how much memory the items take that cross between the threads at once.
 const CHUNK_BYTES: usize = 1 << 20;
-const CHUNKS_IN_FLIGHT: usize = 2;
+/// Enough for the reader to go on while the writer waits for the disk.
+const CHUNKS_IN_FLIGHT: usize = 12;
 /// How long other writers are kept waiting.
 const BATCH_TIME: Duration = Duration::from_secs(1);
 
@@ -149,7 +150,7 @@ fn write_from(store: &Store, produce: impl FnOnce(Deliver) -> Result<Losses> + S
     thread::scope(|scope| {
         let reader = scope
             .spawn(move || produce(&mut |chunk| sender.send(chunk).map_err(|_| anyhow!("writing failed"))));
-        let written = write(store, receiver).context("cannot write to the store");
+        let written = store.in_bulk(|| write(store, receiver)).context("cannot write to the store");
         let lost = reader.join().unwrap_or_else(|panic| panic::resume_unwind(panic));
         let tally = written?;
         Ok(Tally { lost: lost?, ..tally })

@@ -11,11 +11,11 @@ use sledger_record::{Bytes, Millis, Resources, Seconds, StepRecord, TimeLimit, T
 use super::human::printable;
 use crate::{calendar, merge, run::RunDetail};
 
-/// Users' texts come last, so that a `|` in them moves no figure.
-pub const HEADER: &str = "JobID|JobIDRaw|Cluster|User|UID|Group|GID|Account|Partition|QOS|Restarts|Timelimit|\
+/// Users' texts come last, so that a `|` in them moves no figure. A number keeps the name apart.
+pub const HEADER: &str = "JobID|JobIDRaw|Cluster|User|UID|Group|GID|Account|Partition|QOS|Timelimit|\
     Suspended|ReqCPUS|ReqMem|ReqTRES|AllocTRES|State|ExitCode|Submit|Start|End|Elapsed|AllocCPUS|NNodes|NodeList|\
     TotalCPU|UserCPU|SystemCPU|ConsumedEnergyRaw|NTasks|MaxRSS|AveRSS|MaxDiskRead|MaxDiskWrite|TRESUsageInTot|\
-    TRESUsageOutTot|Comment|WorkDir|JobName";
+    TRESUsageOutTot|Comment|WorkDir|Restarts|JobName";
 
 pub fn write(out: &mut impl Write, detail: &RunDetail, zone: &TimeZone) -> io::Result<()> {
     let (run, mut row) = (&detail.run, Row { out, zone });
@@ -26,7 +26,7 @@ pub fn write(out: &mut impl Write, detail: &RunDetail, zone: &TimeZone) -> io::R
         .word(&whose.account)?
         .word(&whose.partition)?
         .word(&whose.qos)?;
-    row.cell(Some(run.attempt))?.cell(request.time_limit.map(|limit| match limit {
+    row.cell(request.time_limit.map(|limit| match limit {
         TimeLimit::Limited(limit) => Clock::from(limit).to_string(),
         TimeLimit::Unlimited => "UNLIMITED".to_owned(),
     }))?;
@@ -38,7 +38,9 @@ pub fn write(out: &mut impl Write, detail: &RunDetail, zone: &TimeZone) -> io::R
     let never_started = run.never_started();
     row.cell(outcome.allocated.cpus.or(never_started.then_some(0)))?.cell(run.nodes())?;
     row.word(&outcome.node_list.clone().or(never_started.then(|| "None assigned".into())))?;
-    row.totals(&run.usage)?.blanks(7)?.end([&request.comment, &request.work_dir, &request.name])?;
+    row.totals(&run.usage)?
+        .blanks(7)?
+        .end(run.attempt, [&request.comment, &request.work_dir, &request.name])?;
     merge::steps(detail).iter().try_for_each(|step| write_step(&mut row, detail, step))
 }
 
@@ -46,7 +48,7 @@ fn write_step(row: &mut Row<impl Write>, detail: &RunDetail, step: &StepRecord) 
     let (run, usage) = (&detail.run, &step.usage);
     row.cell(Some(format_args!("{}.{}", run.id, step.id)))?
         .cell(run.id.raw.map(|raw| format!("{raw}.{}", step.id)))?;
-    row.word(&run.association.cluster)?.blanks(4)?.word(&run.association.account)?.blanks(8)?;
+    row.word(&run.association.cluster)?.blanks(4)?.word(&run.association.account)?.blanks(7)?;
     let gpus = run.gpus().filter(|_| usage.gpu_permille.is_some());
     // The plugin does not learn how a step ended, and every row needs a state.
     row.cell(gpus.map(|gpus| format!("gres/gpu={gpus}")))?.cell(step.state.or(run.state()))?;
@@ -74,7 +76,7 @@ fn write_step(row: &mut Row<impl Write>, detail: &RunDetail, step: &StepRecord) 
         .name
         .clone()
         .or_else(|| Some(step.id.to_string().into()).filter(|_| step.id < Default::default()));
-    row.list([size("fs/disk", usage.write_bytes)])?.end([&None, &None, &name])
+    row.list([size("fs/disk", usage.write_bytes)])?.end(run.attempt, [&None, &None, &name])
 }
 
 type Field = Option<sledger_record::Text>;
@@ -134,9 +136,9 @@ impl<W: Write> Row<'_, W> {
     }
 
     /// A line feed in a name could pass for another row, so control characters are spelt out.
-    fn end(&mut self, texts: [&Field; 3]) -> io::Result<()> {
+    fn end(&mut self, restarts: u32, texts: [&Field; 3]) -> io::Result<()> {
         let [comment, folder, name] = texts.map(|text| printable(text.as_deref().unwrap_or_default()));
-        writeln!(self.out, "{comment}|{folder}|{name}")
+        writeln!(self.out, "{comment}|{folder}|{restarts}|{name}")
     }
 }
 

@@ -8,16 +8,12 @@ use rustc_hash::FxHashMap;
 use sledger_record::{Association, Gpus, State, Text, Timestamp};
 
 use super::{key::Key, totals::Totals};
-use crate::{query::Filter, run::Run};
-
-/// The runs that the totals could not take in whole.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Gaps {
-    pub without_elapsed: u64,
-    pub without_cpus: u64,
-    pub implausible_cpu: u64,
-    pub only_from_nodes: u64,
-}
+use crate::{
+    calendar::Period,
+    query::{Filter, Summable},
+    run::Run,
+    sums::{Gaps, Sums},
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 struct Group {
@@ -72,18 +68,12 @@ impl<T: Tally> Usage<T> {
     }
 
     pub fn add(&mut self, run: &Run) -> Result<()> {
+        self.gaps.add(Gaps::of(run), 1);
         if !run.is_from_slurm() {
-            self.gaps.only_from_nodes += 1;
             return Ok(());
         }
-        self.gaps.without_elapsed += u64::from(run.elapsed().is_none());
-        self.gaps.without_cpus += u64::from(run.cpus().is_none() && !run.never_started());
-        self.gaps.implausible_cpu += u64::from(run.cpu_is_implausible());
-
         let (since, until) = self.window;
-        let Some((start, end)) =
-            run.span().or_else(|| run.last_seen().filter(|_| run.never_started()).map(|at| (at, at)))
-        else {
+        let Some((start, end)) = run.credited_span() else {
             self.credit(run, None, 1.0, true);
             return Ok(());
         };
@@ -166,5 +156,35 @@ impl<T: Tally> Usage<T> {
             self.groups.into_iter().map(|(group, totals)| (values(&group), totals)).collect();
         rows.sort_by(|a, b| a.0.cmp(&b.0));
         rows
+    }
+}
+
+impl Usage {
+    /// How far runs may have been added up before they come here.
+    pub fn summable(&self) -> Option<Summable> {
+        let allows = |key: &Key| match key.period() {
+            Some(Period::Month | Period::Year) => Some(Summable::ByMonth),
+            Some(Period::Day | Period::Week) => None,
+            None => (![Key::Name, Key::State, Key::GpuType].contains(key)).then_some(Summable::ByAssociation),
+        };
+        self.keys.iter().map(allows).min().flatten()
+    }
+
+    /// `month` is a moment in the month in which all these runs lie.
+    pub fn add_sums(
+        &mut self,
+        association: &Arc<Association>,
+        month: Option<Timestamp>,
+        sums: &Sums,
+    ) -> Result<()> {
+        self.gaps.add(sums.gaps, 1);
+        if let Ok(jobs @ 1..) = u64::try_from(sums.jobs) {
+            let first_day = month.map(|time| self.stretch_around(time)).transpose()?.and_then(|(day, _)| day);
+            let group = Group { association: self.label(association), first_day, ..Group::default() };
+            for totals in [&mut self.total, self.groups.entry(group).or_default()] {
+                totals.add_terms(jobs, sums.terms());
+            }
+        }
+        Ok(())
     }
 }

@@ -18,7 +18,7 @@ use super::{
     turns::{Limits, Place, Turns},
 };
 use crate::{
-    query::{Ledger, Viewer},
+    query::{Ledger, Summand, Viewer},
     store::{OutOfTime, Store},
 };
 
@@ -70,7 +70,7 @@ impl Answers {
     fn run(&self, stream: &mut Stream, mut place: Place, viewer: Viewer, folding: &Folding) -> Result<()> {
         place.await_turn(LONGEST_WAIT).map_err(Refusal)?;
         stream.channel.socket.allow(REQUEST_TIME);
-        let Request { query, details } = stream
+        let Request { query, details, summable } = stream
             .channel
             .receive(MAX_REQUEST)
             .map_err(|error| Refusal(format!("the query cannot be read: {error}")))?;
@@ -85,16 +85,15 @@ impl Answers {
         }
 
         let view = Store::open_among_many(&self.store)?.view(viewer).until(Instant::now() + LONGEST_ANSWER);
-        if details {
-            view.scan_details(&query, &mut |detail| {
+        match (details, summable) {
+            (true, _) => view.scan_details(&query, &mut |detail| {
                 let number = stream.number(&detail.run.association)?;
                 Ok(stream.send(&Item::Detail(number, detail))?)
-            })
-        } else {
-            view.scan(&query, &mut |run| {
-                let number = stream.number(&run.association)?;
-                Ok(stream.send(&Item::Run(number, Cow::Borrowed(run)))?)
-            })
+            }),
+            (false, None) => view.scan(&query, &mut |run| Ok(stream.send_summand(Summand::Run(run))?)),
+            (false, Some(summable)) => {
+                view.scan_summed(&query.filter, summable, &mut |summand| Ok(stream.send_summand(summand)?))
+            }
         }
     }
 }
@@ -113,6 +112,16 @@ impl Stream<'_> {
     fn send(&mut self, item: &Item) -> Result<(), Error> {
         self.channel.socket.allow(STALL_TIME);
         self.channel.send(item)
+    }
+
+    fn send_summand(&mut self, summand: Summand) -> Result<(), Error> {
+        let item = match summand {
+            Summand::Run(run) => Item::Run(self.number(&run.association)?, Cow::Borrowed(run)),
+            Summand::Sums(association, month, sums) => {
+                Item::Sums(self.number(association)?, month, Cow::Borrowed(sums))
+            }
+        };
+        self.send(&item)
     }
 
     fn number(&mut self, association: &Arc<Association>) -> Result<u32, Error> {

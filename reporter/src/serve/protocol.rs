@@ -3,11 +3,12 @@
 use std::{borrow::Cow, time::Duration};
 
 use minicbor::{Decode, Encode};
-use sledger_record::Association;
+use sledger_record::{Association, Timestamp};
 
 use crate::{
-    query::Query,
+    query::{Query, Summable},
     run::{Run, RunDetail},
+    sums::Sums,
 };
 
 /// In bytes.
@@ -24,6 +25,9 @@ pub struct Request {
     pub query: Query,
     #[n(1)]
     pub details: bool,
+    /// Lets the server send sums in place of runs.
+    #[n(2)]
+    pub summable: Option<Summable>,
 }
 
 /// A run comes with the number of its association: they are counted from 0 as they are sent.
@@ -47,4 +51,6 @@ pub enum Item<'a> {
     },
     #[n(5)]
     Refused(#[n(0)] String),
+    #[n(6)]
+    Sums(#[n(0)] u32, #[n(1)] Option<Timestamp>, #[n(2)] Cow<'a, Sums>),
 }

@@ -3,6 +3,8 @@
 mod associations;
 mod backup;
 mod inbox;
+mod known_ids;
+mod monthly;
 mod notes;
 mod prune;
 mod read;
@@ -117,6 +119,14 @@ impl Store {
         connection.execute_batch("PRAGMA cache_size = -32000")?;
         connection.set_prepared_statement_cache_capacity(32);
         Ok(Self { connection, dir, writable })
+    }
+
+    /// For work that can be done again: a power cut may undo its last batches, each of them whole.
+    pub fn in_bulk<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 6000")?;
+        let result = work();
+        self.connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA wal_checkpoint(PASSIVE)")?;
+        result
     }
 
     pub fn dir(&self) -> Option<&Path> {

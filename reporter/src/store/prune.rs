@@ -51,12 +51,13 @@ impl Store {
         self.connection.execute_batch("PRAGMA secure_delete = ON")?;
         let (sql, mut deleted) = (format!("SELECT {KEY} FROM {OLD} LIMIT {RUNS_AT_ONCE}"), 0);
         loop {
-            let batch = self.batch()?;
+            let mut batch = self.batch()?;
             let keys: Vec<Key> = (batch.transaction.prepare(&sql)?)
                 .query_map((pruning.before.0, pruning.last_id), Key::read)?
                 .collect::<Result<_, _>>()?;
             for key in &keys {
-                batch.delete_run(*key)?;
+                let run = super::rows::run(&batch.transaction, *key, &mut batch.associations)?;
+                batch.delete_run(*key, &run)?;
                 batch
                     .transaction
                     .prepare_cached("DELETE FROM node_records WHERE run = ?1")?

@@ -4,16 +4,18 @@ use std::{ops::ControlFlow, sync::Arc, time::Instant};
 
 use anyhow::{Result, ensure};
 use rusqlite::Connection;
-use sledger_record::Association;
+use sledger_record::{Association, Timestamp};
 
 use super::{
     Store,
     associations::{self, Associations},
+    monthly::LOOSE,
     rows::{self, KEY, Key, WHOLE},
 };
 use crate::{
-    query::{Ledger, Query, Viewer},
+    query::{Filter, Ledger, Query, Summable, Summand, Viewer},
     run::{Run, RunDetail},
+    sums::heart_of_month,
 };
 
 /// Going through an index costs about this many times more a run than reading the table in order.
@@ -47,6 +49,43 @@ impl Ledger for View {
         self.each_run(query, |_, run| visit(&run))
     }
 
+    fn scan_summed(
+        &self,
+        filter: &Filter,
+        summable: Summable,
+        visit: &mut dyn FnMut(Summand) -> Result<()>,
+    ) -> Result<()> {
+        let query = Query::from(filter.clone());
+        let cuts_a_month =
+            |bound: Timestamp| heart_of_month(bound).is_none_or(|heart| heart.contains(&bound));
+        let chooses_runs = filter.states.len() + filter.jobs.len() + filter.names.len() > 0;
+        if chooses_runs || filter.since.into_iter().chain(filter.until).any(cuts_a_month) {
+            return self.scan(&query, &mut |run| visit(Summand::Run(run)));
+        }
+        let snapshot = self.store.connection.unchecked_transaction()?;
+        let takes_loose_sums = summable == Summable::ByAssociation && filter.since.or(filter.until).is_none();
+        let first = filter.since.map_or(LOOSE + i64::from(!takes_loose_sums), |since| since.0);
+        let mut select = snapshot
+            .prepare("SELECT month, association, sums FROM monthly_sums WHERE month >= ?1 AND month < ?2")?;
+        let mut found = select.query((first, filter.until.map_or(i64::MAX, |until| until.0)))?;
+        let mut associations = Associations::default();
+        while let Some(row) = found.next()? {
+            let (month, association): (i64, _) = (row.get(0)?, associations.get(&snapshot, row.get(1)?)?);
+            if self.admits(filter, association) {
+                visit(Summand::Sums(
+                    association,
+                    (month != LOOSE).then_some(Timestamp(month)),
+                    &rows::decode(row, 2)?,
+                ))?;
+            }
+        }
+        if takes_loose_sums {
+            return Ok(());
+        }
+        self.start_scan(&query, |_, run| visit(Summand::Run(&run)))
+            .in_order("INDEXED BY loose_runs WHERE is_loose AND")
+    }
+
     fn scan_details(&self, query: &Query, visit: &mut dyn FnMut(RunDetail) -> Result<()>) -> Result<()> {
         let connection = &self.store.connection;
         self.each_run(query, |id, run| {
@@ -64,58 +103,64 @@ impl View {
         Self { deadline: Some(deadline), ..self }
     }
 
+    /// The one gate through which every run and every sum passes.
+    fn admits(&self, filter: &Filter, association: &Association) -> bool {
+        self.viewer.may_see(association) && filter.admits(association)
+    }
+
+    fn start_scan<'a, Visit>(
+        &'a self,
+        query: &'a Query,
+        visit: Visit,
+    ) -> Scan<'a, impl Fn(&Run) -> bool, Visit>
+    where
+        Visit: FnMut(i64, Run) -> Result<()>,
+    {
+        let (passes, left) = (query.filter.run_test(), query.limit.unwrap_or(u64::MAX));
+        let connection = &self.store.connection;
+        Scan { view: self, connection, query, passes, visit, associations: Associations::default(), left }
+    }
+
     fn each_run(&self, query: &Query, visit: impl FnMut(i64, Run) -> Result<()>) -> Result<()> {
         // One snapshot for the whole answer, whatever is written meanwhile.
         let snapshot = self.store.connection.unchecked_transaction()?;
-        let filter = &query.filter;
-        let mut scan = Scan {
-            connection: &snapshot,
-            query,
-            admits: |association: &Association| {
-                self.viewer.may_see(association) && filter.admits(association)
-            },
-            passes: filter.run_test(),
-            visit,
-            associations: Associations::default(),
-            deadline: self.deadline,
-            left: query.limit.unwrap_or(u64::MAX),
-        };
+        let (filter, mut scan) = (&query.filter, self.start_scan(query, visit));
         if let Some(keys) = scan.keys_of_jobs()? {
             return scan.offer_each(keys.into_iter().map(Ok));
         }
         if self.viewer != Viewer::Admin || filter.restricts_associations() || filter.since.is_some() {
-            let ids = serde_json::to_string(&associations::ids_where(&snapshot, scan.admits)?)?;
+            let ids = serde_json::to_string(&associations::ids_where(&snapshot, |association| {
+                self.admits(filter, association)
+            })?)?;
             if scan.index_pays(&ids)? {
                 return scan.by_association(&ids);
             }
         }
-        scan.in_order()
+        scan.in_order("NOT INDEXED WHERE")
     }
 }
 
-struct Scan<'a, Admits, Passes, Visit> {
+struct Scan<'a, Passes, Visit> {
     connection: &'a Connection,
     query: &'a Query,
-    admits: Admits,
+    view: &'a View,
     passes: Passes,
     visit: Visit,
     associations: Associations,
-    deadline: Option<Instant>,
     left: u64,
 }
 
 const BY_ASSOCIATION: &str = "runs INDEXED BY runs_by_association
     WHERE association IN (SELECT value FROM json_each(?1)) AND active_until >= ?2 AND first_seen < ?3";
 
-impl<Admits, Passes, Visit> Scan<'_, Admits, Passes, Visit>
+impl<Passes, Visit> Scan<'_, Passes, Visit>
 where
-    Admits: Fn(&Association) -> bool,
     Passes: Fn(&Run) -> bool,
     Visit: FnMut(i64, Run) -> Result<()>,
 {
     fn offer(&mut self, id: i64, run: Run) -> Result<ControlFlow<()>> {
-        ensure!(self.deadline.is_none_or(|deadline| Instant::now() < deadline), OutOfTime);
-        if self.left > 0 && (self.admits)(&run.association) && (self.passes)(&run) {
+        ensure!(self.view.deadline.is_none_or(|deadline| Instant::now() < deadline), OutOfTime);
+        if self.left > 0 && self.view.admits(&self.query.filter, &run.association) && (self.passes)(&run) {
             self.left -= 1;
             (self.visit)(id, run)?;
         }
@@ -179,15 +224,15 @@ where
         self.offer_each(keys)
     }
 
-    fn in_order(&mut self) -> Result<()> {
+    fn in_order(&mut self, source: &str) -> Result<()> {
         let mut select = self.connection.prepare(&format!(
-            "SELECT id, association, summary FROM runs NOT INDEXED WHERE +active_until >= ?1 AND first_seen < ?2 {}",
+            "SELECT id, association, summary FROM runs {source} +active_until >= ?1 AND first_seen < ?2 {}",
             self.order()
         ))?;
         let mut found = select.query(self.window())?;
         while let Some(row) = found.next()? {
             let association = self.associations.get(self.connection, row.get(1)?)?;
-            if !(self.admits)(association) {
+            if !self.view.admits(&self.query.filter, association) {
                 continue;
             }
             let run = Run { association: Arc::clone(association), ..rows::decode(row, 2)? };

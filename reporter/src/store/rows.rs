@@ -70,13 +70,31 @@ enum Stored {
     Whole(#[n(0)] Box<JobRecord>),
 }
 
+/// Most steps start with their run, last as long, and have its nodes. In those fields the run's value and
+/// "unknown" trade places, which saves a tenth of the store. Doing it twice gives the steps back.
+fn relative_to(run: &Run, mut steps: Vec<StepRecord>) -> Vec<StepRecord> {
+    fn trade<T: Clone + PartialEq>(own: &mut Option<T>, of_run: &Option<T>) {
+        match own {
+            None => own.clone_from(of_run),
+            _ if own == of_run => *own = None,
+            Some(_) => {}
+        }
+    }
+    for step in &mut steps {
+        trade(&mut step.start, &run.outcome.start);
+        trade(&mut step.elapsed, &run.outcome.elapsed);
+        trade(&mut step.node_list, &run.outcome.node_list);
+    }
+    steps
+}
+
 pub fn encode_job_records(records: Vec<JobRecord>, run: &Run) -> Vec<u8> {
     let stored = records.into_iter().map(|record| {
         let JobRecord { id, submit, association, request, outcome, .. } = &record;
         if (id, submit, association, request, outcome)
             == (&run.id, &run.submit, &run.association, &run.request, &run.outcome)
         {
-            Stored::AsSummary(record.witness, record.usage, record.steps)
+            Stored::AsSummary(record.witness, record.usage, relative_to(run, record.steps))
         } else {
             Stored::Whole(Box::new(record))
         }
@@ -97,7 +115,7 @@ pub fn job_records(connection: &Connection, id: i64, run: &Run) -> Result<Vec<Jo
             request: run.request.clone(),
             outcome: run.outcome.clone(),
             usage,
-            steps,
+            steps: relative_to(run, steps),
         },
     });
     Ok(records.collect())

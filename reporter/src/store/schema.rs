@@ -51,7 +51,7 @@ fn checked_version(connection: &Connection) -> Result<usize> {
 
 /// SQLite does not wait for a lock here, and two first readers of a new store may meet.
 fn use_write_ahead_log(connection: &Connection) -> rusqlite::Result<()> {
-    let switch = || connection.execute_batch("PRAGMA journal_mode = WAL");
+    let switch = || connection.execute_batch("PRAGMA page_size = 8192; PRAGMA journal_mode = WAL");
     for _ in 0..500 {
         match switch() {
             Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {

@@ -9,11 +9,13 @@ use sledger_record::{JobId, NodeRecord, Record};
 use super::{
     Store,
     associations::Associations,
+    known_ids::KnownIds,
+    monthly::Changes,
     rows::{self, Key, WHOLE},
 };
 use crate::{
     merge::{self, merge},
-    run::RunDetail,
+    run::{Run, RunDetail},
 };
 
 /// What a record did to the runs that reports show.
@@ -27,7 +29,9 @@ pub enum Change {
 /// One transaction. It keeps other writers waiting, so commit it every second or so.
 pub struct Batch<'a> {
     pub(super) transaction: Transaction<'a>,
-    associations: Associations,
+    pub(super) associations: Associations,
+    known_ids: KnownIds,
+    sums: Changes,
     next_id: i64,
 }
 
@@ -44,7 +48,14 @@ impl Store {
         let _waiting = self.queue_up();
         let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
         let next_id = rows::last_id(&transaction)? + 1;
-        Ok(Batch { transaction, associations: Associations::default(), next_id })
+        let known_ids = KnownIds::read(&transaction)?;
+        Ok(Batch {
+            transaction,
+            associations: Associations::default(),
+            known_ids,
+            sums: Changes::default(),
+            next_id,
+        })
     }
 }
 
@@ -63,12 +74,20 @@ impl Batch<'_> {
     }
 
     pub fn commit(self) -> Result<()> {
+        self.sums.write(&self.transaction)?;
         Ok(self.transaction.commit()?)
     }
 
     /// Adds records that are all of this job.
     pub fn add_to_job(&mut self, id: &JobId, records: impl IntoIterator<Item = Record>) -> Result<Change> {
         let Family { runs: mut old_runs, mut node_rows } = self.family(id)?;
+        if old_runs.is_empty() {
+            for detail in merge(records) {
+                let id = self.new_id();
+                self.insert(id, detail, &mut node_rows)?;
+            }
+            return Ok(Change::Added);
+        }
         let known = old_runs.iter().flat_map(|(_, detail)| detail.clone().into_records());
         let new_runs = merge(known.chain(records));
 
@@ -96,8 +115,8 @@ impl Batch<'_> {
                 None => changed.push(new),
             }
         }
-        for (key, _) in &old_runs {
-            self.delete_run(*key)?;
+        for (key, old) in &old_runs {
+            self.delete_run(*key, &old.run)?;
         }
         // Reusing an id leaves the run's node records where they are.
         let mut free_ids = old_runs.iter().map(|(key, _)| key.id);
@@ -140,19 +159,24 @@ impl Batch<'_> {
     }
 
     fn keys_of(&self, id: &JobId, keys: &mut Vec<Key>) -> Result<()> {
-        let member = rows::member(id);
-        rows::keys_by_job(&self.transaction, id.lead(), (member, member), keys)?;
-        if let Some(raw) = id.raw.or((member == WHOLE).then(|| id.lead())) {
-            rows::keys_by_raw(&self.transaction, raw, keys)?;
-            if (raw, WHOLE) != (id.lead(), member) {
-                rows::keys_by_job(&self.transaction, raw, (WHOLE, WHOLE), keys)?;
+        let own = (id.lead(), rows::member(id));
+        let raw = id.raw.or((own.1 == WHOLE).then_some(own.0));
+        for (lead, member) in
+            [own].into_iter().chain(raw.map(|raw| (raw, WHOLE)).filter(|plain| *plain != own))
+        {
+            if self.known_ids.may_have_job(lead, member) {
+                rows::keys_by_job(&self.transaction, lead, (member, member), keys)?;
             }
+        }
+        if let Some(raw) = raw.filter(|raw| self.known_ids.may_have_raw(*raw)) {
+            rows::keys_by_raw(&self.transaction, raw, keys)?;
         }
         Ok(())
     }
 
     /// Leaves the run's node records.
-    pub(super) fn delete_run(&self, key: Key) -> Result<()> {
+    pub(super) fn delete_run(&mut self, key: Key, run: &Run) -> Result<()> {
+        self.sums.note(run, self.associations.id_of(&self.transaction, &run.association)?, -1);
         let sql = "DELETE FROM runs WHERE first_seen = ?1 AND lead = ?2 AND member = ?3 AND id = ?4";
         self.transaction.prepare_cached(sql)?.execute(key.params())?;
         self.transaction.prepare_cached("DELETE FROM evidence WHERE run = ?1")?.execute([key.id])?;
@@ -170,9 +194,11 @@ impl Batch<'_> {
         let key = Key::of(&run, id);
         let active_until = run.active_until().map_or(0, |until| until.0);
         let raw = run.id.raw.filter(|_| run.id.part.is_some());
+        let is_loose = self.sums.note(&run, association, 1);
+        self.known_ids.add(&run.id);
         let prepare = |sql| self.transaction.prepare_cached(sql);
 
-        prepare("INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)")?.execute((
+        prepare("INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)")?.execute((
             key.first_seen,
             key.lead,
             key.member,
@@ -181,6 +207,7 @@ impl Batch<'_> {
             rows::encode(&run),
             active_until,
             raw,
+            is_loose,
         ))?;
         prepare("INSERT INTO evidence VALUES (?1, ?2)")?
             .execute((id, rows::encode_job_records(job_records, &run)))?;

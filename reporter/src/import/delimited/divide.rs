@@ -32,21 +32,20 @@ pub fn split(text: &str, from: usize, layout: &Layout, pieces: &mut Fields) {
 
 /// Delimiters lie a few bytes apart, where starting `memchr` anew for each costs more than it saves.
 fn each_place_of(wanted: u8, bytes: &[u8], mut found: impl FnMut(usize)) {
-    const LOW_BITS: u64 = u64::from_le_bytes([0x7f; 8]);
-    let (words, rest) = bytes.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
-        let difference = u64::from_le_bytes(*word) ^ u64::from_le_bytes([wanted; 8]);
-        // The top bit of each byte that is zero.
-        let mut hits = !(((difference & LOW_BITS) + LOW_BITS) | difference | LOW_BITS);
+    let (blocks, rest) = bytes.as_chunks::<64>();
+    let mut last = [!wanted; 64];
+    last[..rest.len()].copy_from_slice(rest);
+    for (index, block) in blocks.iter().chain([&last]).enumerate() {
+        let are_wanted = block.map(|byte| u8::from(byte == wanted));
+        // The product gathers the lowest bits of eight bytes in its top byte.
+        let gathered = |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+        let mut hits =
+            are_wanted.as_chunks().0.iter().rev().fold(0, |hits, eight| hits << 8 | gathered(eight));
         while hits != 0 {
-            found(index * 8 + hits.trailing_zeros() as usize / 8);
+            found(index * 64 + hits.trailing_zeros() as usize);
             hits &= hits - 1;
         }
     }
-    rest.iter()
-        .enumerate()
-        .filter(|(_, byte)| **byte == wanted)
-        .for_each(|(at, _)| found(words.len() * 8 + at));
 }
 
 /// Each column's value in a complete row, and the columns of a record whose values are in doubt.

@@ -69,6 +69,7 @@ impl<'a> Row<'a> {
     }
 
     /// The value as it stands; empty if there is no such column.
+    #[inline]
     pub(super) fn raw(&self, column: Column) -> &'a str {
         self.columns.place(column).map_or("", |place| &self.text[self.fields[place].clone()])
     }
@@ -78,6 +79,7 @@ impl<'a> Row<'a> {
     }
 
     /// `None` if the column is absent or blank, and an error if it holds something else than `expected`.
+    #[inline]
     pub(super) fn get<T>(
         &self,
         column: Column,
@@ -93,7 +95,7 @@ impl<'a> Row<'a> {
 
     /// A size with decimals has been through `--units`, so a dump with exact sizes is believed first.
     pub(super) fn note_rounding(&self, sizes: &str) {
-        if sizes.contains('.') {
+        if sizes.bytes().any(|byte| byte == b'.') {
             self.witness.set(self.witness.get().min(Witness::SacctRounded));
         }
     }
@@ -163,9 +165,11 @@ impl<'a> Row<'a> {
 
     fn tres(&self, column: Column) -> Reading<Resources> {
         let list = self.get(column, "a list like cpu=4,mem=8G", |list| {
-            list.split(',')
-                .filter(|entry| entry.starts_with("mem="))
-                .for_each(|memory| self.note_rounding(memory));
+            if list.as_bytes().contains(&b'.') {
+                list.split(',')
+                    .filter(|entry| entry.starts_with("mem="))
+                    .for_each(|size| self.note_rounding(size));
+            }
             tres::parse(list).ok()
         })?;
         Ok(list.unwrap_or_default())
@@ -320,6 +324,7 @@ impl<'a> Row<'a> {
     }
 }
 
+#[cold]
 fn bad(column: Column, text: &str, expected: &str) -> BadValue {
     let shown: String = text.chars().take(60).collect();
     BadValue(format!("{} is {shown:?}, but should be {expected}", column.name()))

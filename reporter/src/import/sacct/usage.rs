@@ -1,6 +1,6 @@
 //! What a job or a step used, from the most exact of the columns that a dump has.
 
-use sledger_record::{Bytes, Method, Millis, StepId, StepRecord, Usage};
+use sledger_record::{Bytes, Method, Millis, StepId, StepRecord, Usage, cut};
 
 use super::{
     Column::{self, *},
@@ -25,8 +25,8 @@ pub struct Figures {
 fn figures(row: &Row, column: Column) -> Reading<Figures> {
     let read = |list: &str| {
         let mut figures = Figures::default();
-        for entry in list.split(',') {
-            match entry.split_once('=')? {
+        for entry in cut::pieces(list, b',') {
+            match cut::once(entry, b'=')? {
                 ("cpu", time) if !value::is_blank(time) => figures.cpu = Some(value::millis(time)?),
                 ("mem", size) => {
                     row.note_rounding(size);

@@ -1,6 +1,6 @@
 //! Reads single values as sacct prints them, or as a spreadsheet saved them again.
 
-use sledger_record::{Bytes, Gpus, JobId, Millis, Seconds, State, StepId, TimeLimit, tres};
+use sledger_record::{Bytes, Gpus, JobId, Millis, Seconds, State, StepId, TimeLimit, cut, tres};
 
 pub const NO_NODES: &str = "None assigned";
 
@@ -47,7 +47,7 @@ pub fn id(text: &str) -> Option<(JobId, Option<StepPart>)> {
 
 /// A state, and the uid in `CANCELLED by 7001`.
 pub fn state(text: &str) -> Option<(State, Option<u32>)> {
-    match text.split_once(' ') {
+    match cut::once(text, b' ') {
         None => Some((text.parse().ok()?, None)),
         Some((state, by)) => {
             let who = by.strip_prefix("by ").or_else(|| by.strip_prefix("BY "))?;
@@ -129,7 +129,7 @@ pub fn time_limit(text: &str, length: fn(&str) -> Option<Seconds>) -> Option<Opt
 
 /// The exit code and the signal. A spreadsheet takes `1:0` for a time, and saves `01:00:00`.
 pub fn exit_code(text: &str) -> Option<(u32, u32)> {
-    let (code, signal) = text.split_once(':')?;
+    let (code, signal) = cut::once(text, b':')?;
     Some((code.parse().ok()?, signal.strip_suffix(":00").unwrap_or(signal).parse().ok()?))
 }
 

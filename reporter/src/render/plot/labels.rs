@@ -1,4 +1,4 @@
-//! Names beside points, none on top of another or of a point.
+//! Names beside points, none on top of another, of a point or of a line.
 
 use std::f32::consts::TAU;
 
@@ -17,6 +17,8 @@ impl Figure {
     pub fn name_points(&mut self, panel: &Panel, points: &[(Point, String)]) -> usize {
         let mut taken: Vec<Area> =
             points.iter().map(|(at, _)| Area::around(*at, POINT_ROOM, POINT_ROOM)).collect();
+        taken.extend(self.spots_on_lines().map(|at| Area::around(at, 2.0, 2.0)));
+        let mut unnamed = points.len();
         for (at, name) in points {
             let name = shorten(name, SIZE, WIDEST);
             let (half_width, half_height) = (text_width(&name, SIZE) / 2.0 + 2.0, SIZE * 0.6);
@@ -38,9 +40,25 @@ impl Figure {
                 self.backdrop(area);
                 self.text(centre, &name, SIZE, Anchor::Middle, Colour::INK);
                 taken.push(area);
+                unnamed -= 1;
             }
         }
-        2 * points.len() - taken.len()
+        unnamed
+    }
+
+    /// The grid's hairlines are no obstacle.
+    fn spots_on_lines(&self) -> impl Iterator<Item = Point> {
+        let lines = self.shapes.iter().filter_map(|shape| match shape {
+            super::Shape::Line(points, pen) if pen.width > 1.0 => Some(points),
+            _ => None,
+        });
+        lines.flat_map(|points| points.windows(2)).flat_map(|ends| {
+            let (from, across, down) = (ends[0], ends[1].x - ends[0].x, ends[1].y - ends[0].y);
+            let spots = (across.hypot(down) / 12.0).ceil();
+            (0..spots as u16)
+                .map(move |spot| f32::from(spot) / spots)
+                .map(move |part| Point { x: from.x + across * part, y: from.y + down * part })
+        })
     }
 
     fn backdrop(&mut self, area: Area) {

@@ -1,6 +1,6 @@
 //! What some runs show about a job's needs, in a form that adds up.
 
-use sledger_record::{Method, State};
+use sledger_record::{Bytes, Method, State};
 
 use crate::run::Run;
 
@@ -17,6 +17,8 @@ pub struct Need {
     pub runs: u32,
     /// The most that any run used without running out.
     pub most: f64,
+    /// For some run over several nodes, only their total is known.
+    pub is_even_share: bool,
     pub shortages: u32,
     /// The highest limit that a run ran into.
     pub too_little: f64,
@@ -45,6 +47,7 @@ impl Need {
     fn add(&mut self, other: &Self) {
         self.runs += other.runs;
         self.most = self.most.max(other.most);
+        self.is_even_share |= other.is_even_share;
         self.shortages += other.shortages;
         self.too_little = self.too_little.max(other.too_little);
         self.asked = self.asked.max(other.asked);
@@ -61,6 +64,8 @@ pub struct Evidence {
     pub cores: Need,
     /// The runs whose memory figure may be page cache.
     pub cache_suspects: u32,
+    /// Over the completed runs: the sum of the logarithms of their times, and of the squares of those.
+    log_times: [f64; 2],
     pub most_cpu_seconds: f64,
     pub most_nodes: u32,
     /// The completed runs whose GPUs were watched, their GPU hours, and the highest utilisation.
@@ -75,9 +80,12 @@ pub fn memory_per_node(run: &Run) -> Option<f64> {
 
 /// Only where it can be trusted.
 pub fn peak_per_node(run: &Run) -> Option<f64> {
+    trusted(run, run.usage.peak_node_memory.or(run.usage.peak_memory.filter(|_| run.nodes().is_none()))?)
+}
+
+fn trusted(run: &Run, peak: Bytes) -> Option<f64> {
     let is_brief = run.exact_seconds().is_some_and(|seconds| seconds < SACCT_SAMPLING_S);
     let is_missed = is_brief && run.usage.memory_method.is_some_and(Method::is_from_sacct);
-    let peak = run.usage.peak_node_memory.or(run.usage.peak_memory.filter(|_| run.nodes().is_none()))?;
     (run.usage_is_whole() && !is_missed && !run.memory_may_be_cache()).then_some(peak.0 as f64)
 }
 
@@ -94,7 +102,10 @@ impl Evidence {
             // A job that was cancelled may have been hanging.
             _ => None,
         };
-        let (peak, held) = (peak_per_node(run), memory_per_node(run));
+        let log_time = elapsed.filter(|_| is_complete).map_or(0.0, |elapsed| elapsed.max(60.0).ln());
+        let even_share = || Some(trusted(run, run.usage.peak_memory?)? / f64::from(nodes.max(1)));
+        let (peak, held) = (peak_per_node(run).or_else(even_share), memory_per_node(run));
+        let is_even_share = peak.is_some() && peak_per_node(run).is_none();
         let memory = if state == Some(State::OutOfMemory) || run.usage.oom_kills > Some(0) {
             held.or(peak).map(Need::ran_out)
         } else if is_complete {
@@ -114,9 +125,10 @@ impl Evidence {
         Self {
             runs: 1,
             time: time.unwrap_or_default(),
-            memory: memory.unwrap_or_default(),
+            memory: Need { is_even_share, ..memory.unwrap_or_default() },
             cores: cores.unwrap_or_default(),
             cache_suspects: run.memory_may_be_cache().into(),
+            log_times: [log_time, log_time * log_time],
             most_cpu_seconds: cpu.unwrap_or(0.0),
             most_nodes: nodes,
             gpu_runs: gpus.is_some().into(),
@@ -125,12 +137,20 @@ impl Evidence {
         }
     }
 
+    /// Run times spread by factors, so this is three standard deviations above the mean of their logarithms.
+    pub fn time_for_the_spread(&self) -> f64 {
+        let (runs, [sum, squares]) = (f64::from(self.time.runs), self.log_times);
+        let variance = (squares - sum * sum / runs).max(0.0) / (runs - 1.0);
+        if runs < 2.0 { 0.0 } else { (sum / runs + 3.0 * variance.sqrt()).exp() }
+    }
+
     pub fn add(&mut self, other: &Self) {
         self.runs += other.runs;
         self.time.add(&other.time);
         self.memory.add(&other.memory);
         self.cores.add(&other.cores);
         self.cache_suspects += other.cache_suspects;
+        self.log_times = [0, 1].map(|power| self.log_times[power] + other.log_times[power]);
         self.most_cpu_seconds = self.most_cpu_seconds.max(other.most_cpu_seconds);
         self.most_nodes = self.most_nodes.max(other.most_nodes);
         self.gpu_runs += other.gpu_runs;

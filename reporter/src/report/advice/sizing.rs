@@ -70,9 +70,12 @@ impl Advice {
             finding.saved = finding.request().filter(|_| need.unit_cost > 0.0).map(saved);
             finding
         };
-        // A tenth of a core is start-up and bookkeeping, and no reason for another.
-        let cpus =
-            find(Resource::Cpus, evidence.cores, &|need| (need.most - 0.1).ceil().min(need.asked).max(1.0));
+        let cpus = find(Resource::Cpus, evidence.cores, &|need| {
+            // A tenth of a core is start-up and bookkeeping, and no reason for another.
+            let busy = (need.most - 0.1).ceil().max(1.0);
+            // A program that keeps most of its CPUs busy would mainly get slower.
+            if busy * 2.0 <= need.asked { busy } else { need.asked }
+        });
         // On fewer CPUs a run takes at worst its old time, and its CPU time shared out among them.
         let fewer = cpus.request().filter(|cpus| *cpus < evidence.cores.asked);
         let slowest =
@@ -80,11 +83,12 @@ impl Advice {
         let time = find(Resource::Time, evidence.time, &|need| {
             let wanted =
                 (need.most * if need.runs < SETTLED_RUNS { 3.0 } else { 2.0 }).max(need.most + 600.0);
+            let wanted = wanted.max(evidence.time_for_the_spread().min(10.0 * need.most));
             let request = bounded(need, wanted, round_time);
             if slowest > request { round_time(slowest) } else { request }
         });
         let memory = find(Resource::Memory, evidence.memory, &|need| {
-            let wanted = need.most * if need.runs < SETTLED_RUNS { 1.5 } else { 1.25 };
+            let wanted = need.most * if need.runs < SETTLED_RUNS || need.is_even_share { 1.5 } else { 1.25 };
             bounded(need, wanted.max(need.most + 100.0 * MIB), round_memory)
         });
         let is_busy = evidence.busiest_gpus >= IDLE_GPU;
@@ -175,6 +179,7 @@ impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (need, runs) = (&self.need, |runs: u32| count(runs.into(), "run"));
         let (most, unit) = match self.resource {
+            Resource::Memory if need.is_even_share => ("peak, averaged over the nodes,", "GiB hours"),
             Resource::Memory => ("peak", "GiB hours"),
             Resource::Time => ("longest", "hours of limit"),
             Resource::Cpus => ("busiest", "CPU hours"),

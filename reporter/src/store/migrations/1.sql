@@ -15,12 +15,24 @@ CREATE TABLE runs (
     summary      BLOB NOT NULL,
     active_until INTEGER NOT NULL,
     raw          INTEGER,          -- an array task's or a component's own job id
+    is_loose     INTEGER NOT NULL, -- see `monthly_sums`
     PRIMARY KEY (first_seen, lead, member, id)
 ) STRICT, WITHOUT ROWID;
 
 CREATE INDEX runs_by_job ON runs (lead, member);
 CREATE INDEX runs_by_raw ON runs (raw) WHERE raw IS NOT NULL;
 CREATE INDEX runs_by_association ON runs (association, active_until);
+
+-- The hours of each association's runs. `month` is the start of the part of a month that is that month
+-- in every time zone. A run that does not lie within one is loose, and is summed under the lowest integer.
+CREATE TABLE monthly_sums (
+    month       INTEGER NOT NULL,
+    association INTEGER NOT NULL,
+    sums        BLOB NOT NULL,
+    PRIMARY KEY (month, association)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX loose_runs ON runs (first_seen) WHERE is_loose;
 
 -- What each source said of a run, steps included. The run is merged anew from this.
 CREATE TABLE evidence (

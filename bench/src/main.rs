@@ -1,0 +1,29 @@
+//! Loads for `scripts/bench`.
+
+mod history;
+mod population;
+mod senders;
+
+use std::{
+    env,
+    io::{self, BufWriter},
+};
+
+use anyhow::{Result, bail};
+
+const USAGE: &str = "usage:
+  sledger-bench history JOBS               print an invented history as `sacct -aP --noconvert` would
+  sledger-bench send HOST:PORT UID EACH    200 senders deliver records, EACH on a connection; prints count and seconds
+  sledger-bench munge                      200 threads make and check credentials; prints count and seconds";
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
+        ["history", jobs] => {
+            Ok(history::write(BufWriter::with_capacity(1 << 20, io::stdout()), jobs.parse()?)?)
+        }
+        ["send", address, uid, each] => senders::send(address.parse()?, uid.parse()?, each.parse()?),
+        ["munge"] => senders::munge(),
+        _ => bail!(USAGE),
+    }
+}

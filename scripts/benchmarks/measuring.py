@@ -1,0 +1,72 @@
+"""What the benchmarks in Python share. scripts/bench runs them in their working folder."""
+
+import os
+import statistics
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+JOBS = int(os.environ["BENCH_JOBS"])
+
+
+@dataclass
+class Cost:
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.3g} s" if self.seconds >= 1 else f"{self.seconds * 1000:.3g} ms"
+
+
+def once(command: list[str], stdin: int | None = None) -> Cost:
+    """GNU time starts the command, since a child of Python would inherit its peak memory."""
+    began = time.perf_counter()
+    timed = ["/usr/bin/time", "--output", "cost", "--format", "%U %S %M", *command]
+    ran = subprocess.run(timed, stdin=stdin, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    seconds = time.perf_counter() - began
+    if ran.returncode != 0:
+        raise SystemExit(f"{command} failed: {ran.stderr}")
+    user, system, kibibytes = map(float, Path("cost").read_text().split())
+    return Cost(seconds, user + system, kibibytes * 1024 / 1e6)
+
+
+def measure(command: list[str]) -> Cost:
+    """The median of as many runs as fit into about two seconds."""
+    costs = [once(command)]
+    while sum(cost.seconds for cost in costs) < 2 and len(costs) < 51:
+        costs.append(once(command))
+    middle = statistics.median_low(cost.seconds for cost in costs)
+    return next(cost for cost in costs if cost.seconds == middle)
+
+
+def sledger(arguments: str) -> list[str]:
+    return ["sledger", *arguments.split()]
+
+
+def python(program: str, *arguments: str) -> list[str]:
+    return ["python", "-c", program, *arguments]
+
+
+def dump(jobs: int) -> str:
+    path = Path(f"{jobs}.psv")
+    if not path.exists():
+        with open("partial.psv", "wb") as out:
+            subprocess.run(["sledger-bench", "history", str(jobs)], stdout=out, check=True)
+        Path("partial.psv").rename(path)
+    return str(path)
+
+
+def store(jobs: int) -> str:
+    if not Path(f"store-{jobs}").exists():
+        once(sledger(f"import --store store-{jobs} {dump(jobs)}"))
+    return f"store-{jobs}"
+
+
+def row(*cells: object) -> None:
+    print(" | ".join(map(str, cells)), flush=True)
+
+
+def speed_row(work: str, ours: Cost, peer_name: str, peer: Cost, target: str) -> None:
+    row(work, f"{ours}, {ours.megabytes:.0f} MB", f"{peer_name} {peer}", f"{peer.seconds / ours.seconds:.3g}x", target)

@@ -1,0 +1,155 @@
+//! `sledger advise` and `sledger waste`
+
+use serde_json::json;
+use sledger_record::{Record, Seconds, State, TimeLimit};
+
+use crate::{import::XDMOD_COLUMNS, support::*};
+
+const MIB: u64 = 1 << 20;
+
+/// A run on the given day that held 8 CPUs, 16G and 10 hours, and kept one and a half CPUs busy.
+pub fn run(day: i64, name: &str, state: State, elapsed: i64, peak_mib: u64) -> [Record; 2] {
+    let mut job = job(&day.to_string(), "wren", day * 24 * HOUR, elapsed, "cpu=8,mem=16G,node=1");
+    (job.request.name, job.outcome.state) = (Some(name.into()), Some(state));
+    job.request.time_limit = Some(TimeLimit::Limited(Seconds(36_000)));
+    [measured(&job, "batch", "n1", elapsed.unsigned_abs() * 3 / 2, peak_mib).into(), job.into()]
+}
+
+fn completed(days: std::ops::RangeInclusive<i64>, name: &str, elapsed: i64, peak_mib: u64) -> Vec<Record> {
+    days.flat_map(|day| run(day, &format!("{name}_{day}"), State::Completed, elapsed, peak_mib)).collect()
+}
+
+#[test]
+fn advice_has_a_margin_its_evidence_and_its_saving() {
+    let sandbox =
+        Sandbox::with([completed(1..=6, "sim", HOUR, 2048), completed(7..=8, "new", HOUR, 100)].concat());
+    // 1.25 × 2G; two CPUs; 1.25 × (the hour, and 1.5 CPU hours on two CPUs), up to the half hour.
+    let fields = "name,runs,mem_bytes,time_limit_s,cpus,saved_mem_gib_hours,saved_cpu_hours";
+    assert_eq!(
+        pick(&sandbox.rows(&["advise"]), fields),
+        json!([["new", 2, null, null, null, null, null], ["sim", 6, 2560 * MIB, 9000, 2, 81, 36],])
+    );
+    let text = sandbox.stdout(&["advise"]);
+    assert_contains(&text, "#SBATCH --mem=2560M          # peak 2G of 16G in 6 runs; saves 81.0 GiB hours\n");
+    assert_contains(&text, "# Time: too few runs to say: 2 of 3\n");
+}
+
+#[test]
+fn advice_goes_up_after_a_shortage_and_follows_recent_runs() {
+    let mut records =
+        [completed(1..=5, "grows", HOUR, 2048), completed(11..=30, "shrank", 8 * HOUR, 9000)].concat();
+    records.extend(completed(31..=50, "shrank", 60, 400));
+    records.extend(run(6, "grows", State::OutOfMemory, 60, 3000).into_iter().chain(run(
+        7,
+        "grows",
+        State::Timeout,
+        36_000,
+        1,
+    )));
+    let rows = Sandbox::with(records).rows(&["advise"]);
+    assert_eq!(
+        pick(&rows, "name,mem_bytes,time_limit_s"),
+        json!([["grows", 32_768 * MIB, 72_000], ["shrank", 500 * MIB, 900]])
+    );
+}
+
+#[test]
+fn a_peak_that_may_be_page_cache_gives_no_memory_advice() {
+    let sandbox = Sandbox::new();
+    let rows = (1..=5).map(|id| {
+        format!("{id}|copy|COMPLETED|01:00:00|8G|1|\n{id}.batch|batch|COMPLETED|01:00:00||1|8386560K\n")
+    });
+    sandbox.write(
+        "dump",
+        format!("JobID|JobName|State|Elapsed|ReqMem|NNodes|MaxRSS\n{}", rows.collect::<String>()),
+    );
+    assert_eq!(
+        pick(&sandbox.rows(&["advise", "--data", "dump"]), "mem_bytes,time_limit_s"),
+        json!([[null, 7200]])
+    );
+    assert_contains(&sandbox.stdout(&["advise", "--data", "dump"]), "may be page cache");
+}
+
+#[test]
+fn a_backtest_knows_only_the_runs_that_had_ended() {
+    // The fourth run is advised 3 hours and takes 9; the fifth, advised from four, gets its whole request.
+    let mut records = completed(1..=3, "sim", HOUR, 2048);
+    records.extend([completed(4..=4, "sim", 9 * HOUR - 1, 2048), completed(5..=5, "sim", 60, 2048)].concat());
+    // Each of these is still running when the last is submitted.
+    records.extend(completed(11..=16, "long", 200 * HOUR, 100));
+    let scores = Sandbox::with(records).rows(&["advise", "--backtest"]);
+    assert_eq!(
+        pick(&scores, "resource,jobs_advised,would_fail_fraction"),
+        json!([["time", 2, 0.5], ["memory", 2, 0]])
+    );
+    assert_close(&scores[1]["saved_fraction"], 1.0 - 3.0 / 16.0, 1e-12);
+}
+
+#[test]
+fn time_advice_on_a_public_history_beats_the_plain_rule() {
+    let Some(dump) = corpus("sacct/xdmod-pozidriv.txt.gz") else { return };
+    let time =
+        &Sandbox::new().rows(&["advise", "--backtest", "--data", &dump, "--columns", XDMOD_COLUMNS])[0];
+    let figure = |field: &str| time[field].as_f64().unwrap();
+    assert!(
+        figure("jobs_advised") > 984.0
+            && figure("would_fail_fraction") <= 0.01
+            && figure("saved_fraction") >= 0.9,
+        "{time}"
+    );
+}
+
+#[test]
+fn names_stay_text_in_what_is_pasted_or_loaded() {
+    let name = "x\n#SBATCH --exclusive\x1b[2J\": [";
+    let sandbox = Sandbox::with((1..=6).flat_map(|day| run(day, name, State::Completed, HOUR, 2048)));
+    let text = sandbox.stdout(&["advise"]);
+    assert!(
+        text.lines().all(|line| line.starts_with('#'))
+            && !text.contains("\n#SBATCH --ex")
+            && !text.contains('\x1b')
+    );
+
+    let submitted = |id: u32, rule| {
+        format!("Job {id} has been submitted with SLURM jobid {id} (log: a/rule_{rule}/{id}.log).\n")
+    };
+    sandbox.write(
+        "run.log",
+        (1..=6).map(|id| submitted(id, if id > 3 { "a\"b:c" } else { "sort" })).collect::<String>(),
+    );
+    sandbox.typed("advise run.log -o profile").succeeded();
+    let load = "import json, sys, yaml; print(json.dumps(yaml.safe_load(open(sys.argv[1]))))";
+    let expected =
+        json!({"set-threads": ["sort=2"], "set-resources": ["sort:mem_mb=3072", "sort:runtime=180"]});
+    assert_eq!(python(load, &[sandbox.path("profile/config.yaml").to_str().unwrap()]), expected);
+
+    let submitted =
+        |id, process| format!("[SLURM] submitted process {process} (s{id}) > jobId: {id}; workDir: /w\n");
+    sandbox.write(
+        "nf.log",
+        (1..=6).map(|id| submitted(id, if id > 3 { "x'}" } else { "QC:TRIM" })).collect::<String>(),
+    );
+    let config = sandbox.stdout(&["advise", "nf.log"]);
+    assert_contains(
+        &config,
+        "withName: 'QC:TRIM' {\n        memory = '3072 MB'\n        time = '180m'\n        cpus = 2\n",
+    );
+    assert_eq!(config.matches("withName").count(), 1);
+}
+
+#[test]
+fn waste_counts_unused_and_lost_hours_and_knows_nothing_of_the_unmeasured() {
+    let sandbox = Sandbox::with(
+        [run(1, "a", State::Completed, HOUR, 4096), run(2, "b", State::Failed, 2 * HOUR, 8192)].concat(),
+    );
+    sandbox.record([job("3", "pike", 0, HOUR, "cpu=64")]);
+    let fields = "user,jobs,unused_cpu_hours,unused_mem_gib_hours,failed_jobs,failed_cpu_hours";
+    assert_eq!(
+        pick(&sandbox.rows(&["waste"]), fields),
+        json!([["wren", 2, 19.5, 28, 1, 16], ["pike", 1, null, null, 0, 0]])
+    );
+    assert_eq!(
+        pick(&sandbox.rows(&["waste", "--by", "name", "--sort", "memory"]), "name"),
+        json!([["b"], ["a"], ["work"]])
+    );
+}

@@ -1,0 +1,179 @@
+//! `sledger batsim` and `sledger export --to swf`
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// Job, submit, run, allocated, requested, requested time, user and partition.
+const JOBS: [[f64; 8]; 6] = [
+    [11.0, 100.0, 50.0, 4.0, 8.0, 60.0, 1.0, 1.0],
+    [12.0, 130.0, 0.5, 6.0, -1.0, -1.0, 2.0, 1.0],
+    [13.0, 140.0, 0.0, 2.0, 2.0, 60.0, 1.0, 1.0],
+    [14.0, 150.0, 3600.0, 3.0, 3.0, 90_000.0, 1.0, 2.0],
+    [15.0, 160.0, 10.0, -1.0, -1.0, 60.0, 3.0, 1.0],
+    [16.0, 170.0, 99.0, 1.0, 1.0, 100.0, 2.0, 3.0],
+];
+
+fn with_trace() -> Sandbox {
+    let line = |[id, submit, run, held, asked, limit, user, partition]: [f64; 8]| {
+        format!("{id} {submit} -1 {run} {held} -1 -1 {asked} {limit} -1 1 {user} 1 -1 -1 {partition} -1 -1\n")
+    };
+    let sandbox = Sandbox::new();
+    sandbox.write("in.swf", format!("; MaxProcs: 16\n\n{}not a job\n", JOBS.map(line).concat()));
+    sandbox
+}
+
+fn workload(sandbox: &Sandbox, name: &str) -> Value {
+    serde_json::from_str(&sandbox.read(name)).unwrap()
+}
+
+fn jobs(workload: &Value, fields: &str) -> Value {
+    pick(workload["jobs"].as_array().unwrap(), fields)
+}
+
+/// What Batsim refuses, or kills a job for.
+#[track_caller]
+fn assert_runnable(workload: &Value, profile_type: &str) -> usize {
+    let (machine, mut ids) = (workload["nb_res"].as_u64().unwrap(), BTreeSet::new());
+    for job in workload["jobs"].as_array().unwrap() {
+        let profile = &workload["profiles"][job["profile"].as_str().unwrap()];
+        let delay = profile["delay"].as_f64().unwrap();
+        assert!(
+            profile["type"] == profile_type && delay > 0.0 && job["walltime"].as_f64().unwrap() > delay,
+            "{job}"
+        );
+        assert!(
+            (1..=machine).contains(&job["res"].as_u64().unwrap()) && job["subtime"].as_f64().unwrap() >= 0.0,
+            "{job}"
+        );
+        assert!(ids.insert(job["id"].as_u64().unwrap()));
+    }
+    ids.len()
+}
+
+#[test]
+fn each_user_gets_a_file_of_the_valid_jobs() {
+    let sandbox = with_trace();
+    let ran = sandbox.typed("batsim in.swf out").succeeded();
+    assert_contains(&ran.stderr, "in.swf:9: malformed: it has 3 of the 18 fields");
+    for said in ["Total 4 jobs and 2 users", "core-hours: 3\n", "1 out of 9 lines", "2 jobs were not valid"] {
+        assert_contains(&ran.stdout, said);
+    }
+    let [first, second] = ["out/user1.json", "out/user2.json"].map(|name| workload(&sandbox, name));
+    assert_eq!(
+        Vec::from_iter(first.as_object().unwrap().keys()),
+        ["command", "date", "description", "jobs", "nb_res", "version"]
+    );
+    assert_eq!(pick(&[first.clone(), second.clone()], "nb_res,version"), json!([[8, 0], [6, 0]]));
+    let fields = "id,profile,res,subtime,walltime";
+    assert_eq!(jobs(&first, fields), json!([[0, "51", 8, 0.0, 100.0], [2, "3601", 3, 50.0, 90_000.0]]));
+    assert_eq!(jobs(&second, fields), json!([[1, "1", 6, 30.0, 2.0], [3, "100", 1, 70.0, 198.0]]));
+    assert_eq!(first["jobs"][1]["extra_data"]["job_id"], "14");
+}
+
+#[test]
+fn the_old_flags_work_as_typed() {
+    let sandbox = with_trace();
+    for (flags, fields, expected) in [
+        ("-sp 2 3", "id,subtime", json!([[0, 0.0], [1, 20.0]])),
+        ("-jsf nb_res/4", "res", json!([[2], [2], [1], [1]])),
+        ("-gwo", "walltime", json!([[60.0], [90_000.0], [101.0]])),
+        (
+            "-jwf=3 -jg 60 -i 2 -q",
+            "profile,walltime",
+            json!([["60", 150.0], ["60", 61.0], ["3660", 90_000.0], ["120", 297.0]]),
+        ),
+        ("--keep_only user_id=='2'and(1<run_time<=99) --start_time 20", "subtime", json!([[150.0]])),
+    ] {
+        sandbox.typed(&format!("batsim in.swf -o out.json {flags}")).succeeded();
+        assert_runnable(&workload(&sandbox, "out.json"), "delay");
+        assert_eq!(jobs(&workload(&sandbox, "out.json"), fields), expected, "{flags}");
+    }
+    sandbox.typed("batsim in.swf none --keep_only open('x')").failed_with(2, "open is unknown");
+    sandbox
+        .typed("batsim in.swf none --keep_only 1/(nb_res-3)")
+        .failed_with(1, "for job 14: division by zero");
+    sandbox.typed("batsim in.swf none -sp 9").failed_with(1, "4 not selected, 2 not valid");
+    assert!(!sandbox.path("none").exists());
+}
+
+#[test]
+fn the_platform_loads_in_simgrid_with_routes_to_the_master() {
+    let sandbox = with_trace();
+    sandbox.typed("batsim in.swf out --profiles --batsim-version 5 --platform platform.xml").succeeded();
+    assert_runnable(&workload(&sandbox, "out/user2.json"), "DelayProfile");
+    let load = r#"
+import json, sys, simgrid
+engine = simgrid.Engine(["test"])
+engine.load_platform(sys.argv[1])
+master = simgrid.Host.by_name("master_host")
+others = [host for host in engine.all_hosts if host.name != master.name]
+print(json.dumps([len(others), all(host.route_to(master)[0] and master.route_to(host)[0] for host in others)]))
+"#;
+    assert_eq!(python(load, &[sandbox.path("platform.xml").to_str().unwrap()]), json!([16, true]));
+    assert_contains(&sandbox.read("platform.xml"), r#"<prop id="role" value="master"/>"#);
+}
+
+#[test]
+fn the_history_gives_one_workload_directly_and_by_way_of_swf() {
+    let sandbox = Sandbox::new();
+    sandbox.stdout(&["import", &sample("manual/history.psv")]);
+    for resources in ["cpus", "nodes"] {
+        sandbox.typed(&format!("batsim -o direct.json --resources {resources}")).succeeded();
+        sandbox.typed(&format!("export --to swf -o trace.swf --resources {resources}")).succeeded();
+        sandbox.typed("batsim trace.swf -o indirect.json").succeeded();
+        let [direct, indirect] = ["direct.json", "indirect.json"].map(|name| workload(&sandbox, name));
+        assert!(assert_runnable(&direct, "delay") > 100);
+        let fields = "id,profile,res,subtime,walltime";
+        assert_eq!(
+            (jobs(&direct, fields), &direct["nb_res"]),
+            (jobs(&indirect, fields), &indirect["nb_res"])
+        );
+    }
+    sandbox.typed("batsim users --anonymise -u alice,bob").succeeded();
+    let texts = sandbox.read("users/user1.json")
+        + &sandbox.stdout(&["export", "--to", "swf", "--anonymise", "-o", "-"]);
+    assert!(["alice", "bob", "align", "genomics", "heron"].iter().all(|name| !texts.contains(name)));
+}
+
+#[test]
+fn an_exported_trace_has_the_standards_header_and_fields() {
+    let mut first = job("7", "wren", 0, 100, "cpu=4,mem=4G,node=1");
+    first.request.time_limit = Some(sledger_record::TimeLimit::Limited(sledger_record::Seconds(600)));
+    let sandbox =
+        Sandbox::with([first.clone(), job("8", "pike", 50, 10, "cpu=2"), job("9", "wren", 100, 10, "cpu=5")]);
+    sandbox.record([measured(&first, "batch", "n1", 200, 1024)]);
+    let trace = sandbox.stdout(&["export", "--to", "swf", "-o", "-"]);
+    for line in [
+        "; Version: 2.2\n",
+        "; MaxJobs: 3\n",
+        "; UnixStartTime: 1704067140\n",
+        "; MaxProcs: 6\n",
+        "; Note: user 2 pike\n",
+    ] {
+        assert_contains(&trace, line);
+    }
+    assert_contains(&trace, "\n1 0 60 100 4 50 262144 -1 600 1048576 1 1 -1 1 -1 -1 -1 -1\n2 50 60 10 2 -1 ");
+}
+
+#[test]
+fn every_public_trace_converts() {
+    let Some(folder) = corpus("swf") else { return };
+    let count_valid = r#"
+import gzip, sys
+lines = (gzip.open if sys.argv[1].endswith(".gz") else open)(sys.argv[1], "rt", errors="replace")
+jobs = ([float(word) for word in line.split()[:18]] for line in lines if line.strip() and line[0] != ";")
+print(sum((job[4] if job[7] == -1 else job[7]) > 0 and job[3] > 0 for job in jobs))
+"#;
+    for trace in files_in(folder) {
+        let sandbox = Sandbox::new();
+        assert_contains(&sandbox.stdout(&["batsim", &trace, "-o", "out.json"]), "\n0 out of ");
+        let jobs = assert_runnable(&workload(&sandbox, "out.json"), "delay");
+        assert!(
+            jobs == python(count_valid, &[&trace]) && (jobs == 18_066 || !trace.contains("NASA")),
+            "{trace}: {jobs}"
+        );
+    }
+}

@@ -1,0 +1,79 @@
+//! `sledger report`
+
+use serde_json::json;
+use sledger_record::{Bytes, Record, State};
+
+use crate::{advise::run, support::*};
+
+const MARKUP: &str = "</script></td><img src=x onerror=alert(1)>\"'<b>";
+
+#[test]
+fn the_page_works_in_chromium_at_desktop_and_phone_width() {
+    let name = |day| {
+        if day <= 10 {
+            MARKUP
+        } else if day == 11 {
+            "once"
+        } else {
+            "twice"
+        }
+    };
+    let mut records: Vec<Record> =
+        (1..=13).flat_map(|day| run(day, name(day), State::Completed, HOUR, 2048)).collect();
+    for record in &mut records {
+        if let Record::Node(node) = record {
+            let usage = &mut node.usage;
+            (usage.read_ops, usage.write_ops, usage.read_bytes) =
+                (Some(node.job.into()), Some(0), Some(Bytes(4096)));
+        }
+    }
+    let sandbox = Sandbox::with(records);
+    sandbox.stdout(&["report", "-o", "page.html", "--title", MARKUP]);
+    let seen = json!({
+        "tip": "0–10%: 0 jobs",
+        "orders": [[MARKUP, "twice", "once"], ["once", "twice", MARKUP]],
+        "overflow": 0, "requests": 0, "foreign_elements": 0, "console": [],
+    });
+    assert_eq!(
+        python(include_str!("page.py"), &[sandbox.path("page.html").to_str().unwrap()]),
+        json!([seen, seen])
+    );
+    let page = sandbox.read("page.html");
+    // Thirteen hours on eight CPUs, of which one and a half were busy.
+    for part in [
+        "<dt>CPU hours</dt><dd>104</dd>",
+        "<dt>CPU efficiency</dt><dd>19%</dd>",
+        "I/O roofline of 13 points",
+        "No job held a GPU.",
+    ] {
+        assert_contains(&page, part);
+    }
+}
+
+#[test]
+fn a_section_without_data_says_why() {
+    let sandbox = Sandbox::new();
+    sandbox.stdout(&["report", "--data", &sample("sacct-cases/trailing_delimiter.txt")]);
+    let page = sandbox.read("report.html");
+    for why in [
+        "needs AllocCPUS",
+        "Unknown for every job",
+        "both a submit time and a start",
+        "needs AllocTRES",
+        "sacct keeps none",
+        "often enough",
+    ] {
+        assert_contains(&page, why);
+    }
+    sandbox
+        .run(&["report", "-u", "nobody", "-o", "none.html", "--data", &sample("manual/history.psv")])
+        .failed_with(1, "no job matches");
+}
+
+#[test]
+fn a_workflows_page_has_its_timeline() {
+    let sandbox = Sandbox::new();
+    sandbox.stdout(&["report", &sample("workflow/edge.log"), "--data", &sample("workflow/edge.sacct.psv")]);
+    assert_contains(&sandbox.read("report.html"), "<h1>Snakemake: edge.log</h1>");
+    assert_contains(&sandbox.read("report.html"), "data-tip=\"101: waited 00:03:10, ran 00:25:27\"");
+}

@@ -1,0 +1,63 @@
+# shellcheck shell=bash
+# Loads whose true use is known, for scripts/vm. It leaves jobs.json, and sacct.psv if there is accounting.
+# With PASSES="plain contain_spank" it runs them twice; a job's name is LOAD.PASS.
+
+as_alice() { setpriv --reuid alice --regid alice --init-groups env --chdir /home/alice HOME=/home/alice "$@"; }
+submit() { as_alice sbatch --parsable --output /dev/null --job-name "$1.$pass" "${@:3}" --wrap "$2"; }
+queue_is_empty() { [[ -z $(squeue --noheader) ]] && ! pgrep slurmstepd; }
+has_spun() { (($(<"/home/alice/spun.$pass") > 8000)); }
+
+memory_loads() {
+    local stuck
+    stuck=$(submit cancelled "(load spin 600 spun.$pass &); sleep 600" --mem 50M)
+    submit brief 'load hold 200 0'
+    submit file 'dd if=/dev/zero of=file bs=4M count=75; dd if=file of=/dev/null bs=4M; rm file'
+    submit shared 'load share 200 3 5'
+    submit child-oom 'load hold 300 0; true' --mem 100M
+    as_alice srun --quiet --job-name "tasks.$pass" --ntasks 2 load together 100 2 2 "tasks.$pass"
+    wait_until has_spun
+    scancel "$stuck"
+    wait_until queue_is_empty
+    cp "/home/alice/spun.$pass" .
+}
+
+step_loads() {
+    local host step='srun --overlap load'
+    submit in-turn "$step hold 200 0; $step hold 100 0"
+    submit at-once "$step together 200 3 2 once.$pass & $step together 100 3 2 once.$pass; wait"
+    host=$(submit adopted "touch host.$pass; until [ -e done.$pass ]; do sleep 1; done")
+    wait_until test -e "/home/alice/host.$pass"
+    # As pam_slurm_adopt does with a login.
+    (echo $BASHPID >"$(echo /sys/fs/cgroup/system.slice/*/"job_$host"/step_extern/user/task_*)/cgroup.procs" &&
+        exec load hold 150 3)
+    touch "/home/alice/done.$pass"
+    wait_until queue_is_empty
+}
+
+gpu_loads() {
+    local switches=/run/nvml-stand-in
+    install -D libnvidia-ml.so.1 /usr/lib/x86_64-linux-gnu/
+    mkdir -p $switches
+    # The first holds device 0, so that NVML's numbers in the second are not Slurm's.
+    submit one-gpu "until [ -e gpus.$pass ]; do sleep 1; done; sleep 2" --gres gpu:1 --mem 50M
+    submit two-gpus "touch gpus.$pass; sleep 5" --gres gpu:2 --mem 50M
+    wait_until queue_is_empty
+    touch $switches/hang-in-init
+    submit hung-driver 'sleep 3' --gres gpu:1
+    wait_until queue_is_empty
+    rm $switches/hang-in-init
+}
+
+for pass in ${PASSES:-plain}; do
+    if [[ $pass == contain_spank ]]; then
+        sed -i 's/^SlurmdParameters=.*/&,contain_spank/' /etc/slurm/slurm.conf
+        scontrol reconfigure
+        wait_until sh -c 'scontrol show config | grep contain_spank'
+        wait_until srun true
+    fi
+    memory_loads
+    step_loads
+    [[ ! -e libnvidia-ml.so.1 ]] || gpu_loads
+done
+sledger jobs -o all --format json >jobs.json
+[[ ! $ACCOUNTING ]] || sacct --allusers -P --noconvert -o JobID,JobName,MaxRSS,TotalCPU >sacct.psv
