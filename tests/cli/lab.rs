@@ -50,3 +50,18 @@ fn a_squeue_that_fails_or_hangs_is_named() {
     let ran = sandbox.command(&["lab"]).env("SLEDGER_SLURM_TIMEOUT", "1").output().unwrap();
     Ran::from(ran).failed_with(1, "squeue gave no answer for 1 s");
 }
+
+#[test]
+fn saved_accounts_with_remarks_or_other_line_ends_give_the_same_quotas() {
+    let (sandbox, queue) = (Sandbox::new(), sample("lab/squeue.txt"));
+    let plain = fs::read_to_string(sample("lab/assoc.txt")).unwrap();
+    for ending in ["\r", "\r\n", "|checked\n"] {
+        sandbox.write("assoc", plain.replace('\n', ending));
+        let rows = sandbox.rows(&["lab", "--queue", &queue, "--assoc", "assoc", "-u", "alice"]);
+        assert_eq!(
+            pick(&rows, "lab,quota_gpus,overcap_running"),
+            json!([["vision-lab", 16, 8]]),
+            "{ending:?}"
+        );
+    }
+}

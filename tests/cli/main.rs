@@ -2,6 +2,7 @@
 
 mod advise;
 mod batsim;
+mod compatibility;
 mod export;
 mod fast_paths;
 mod formats;
@@ -10,6 +11,7 @@ mod import;
 mod job;
 mod jobs;
 mod lab;
+mod manual;
 mod report;
 mod roofline;
 mod sacct_cases;

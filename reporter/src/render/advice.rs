@@ -44,12 +44,16 @@ pub fn write_sbatch(out: &mut impl Write, row: &Row) -> io::Result<()> {
             minutes(&advice.time).map(|all| format!("--time={}", human::duration(all as f64 * 60.0))),
             &advice.time,
         ),
-        ("CPUs", cpus(advice).map(|cpus| format!("--cpus-per-task={cpus}")), &advice.cpus),
+        (
+            "CPUs",
+            cpus(advice).filter(|_| advice.cpus.is_a_change()).map(|cpus| format!("--cpus-per-task={cpus}")),
+            &advice.cpus,
+        ),
     ];
     for (label, option, finding) in lines {
         match (option, finding.request()) {
             (Some(option), _) => writeln!(out, "#SBATCH {option:<20} # {finding}")?,
-            (None, Some(all)) => writeln!(out, "# {label}: {all} in all, over several nodes; {finding}")?,
+            (None, Some(all)) => writeln!(out, "# {label}: {all} in all; {finding}")?,
             (None, None) => writeln!(out, "# {label}: {finding}")?,
         }
     }

@@ -1,16 +1,21 @@
 //! The output of squeue and sacctmgr as someone saved it, with or without its header.
 
-use std::io::BufRead;
+use std::io::{self, BufRead};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{Accounts, Cells, QueuedJob};
+
+/// About two million jobs.
+const MAX_BYTES: u64 = 256 << 20;
 
 /// A table's columns in their usual order, each with the titles that a header may give it.
 struct Layout<const N: usize> {
     columns: [&'static [&'static str]; N],
     /// The first so many columns must be there.
     needed: usize,
+    /// Without a header, any further ones could be anything.
+    unnamed: usize,
     command: &'static str,
 }
 
@@ -25,6 +30,7 @@ const QUEUE: Layout<7> = Layout {
         &["jobid", "jobarrayid"],
     ],
     needed: 6,
+    unnamed: 7,
     command: "squeue -h -r -O UserName:50,StateCompact,QOS:50,tres-alloc:1000,Account:50,Partition:200",
 };
 
@@ -37,6 +43,7 @@ const ACCOUNTS: Layout<5> = Layout {
         &["defacct", "defaultaccount"],
     ],
     needed: 3,
+    unnamed: 3,
     command: "sacctmgr -nop show assoc format=account,user,grptres",
 };
 
@@ -63,11 +70,14 @@ pub fn read_accounts(text: impl BufRead) -> Result<Accounts> {
 
 impl<const N: usize> Layout<N> {
     fn each_row(&self, text: impl BufRead, mut visit: impl FnMut([&str; N]) -> Result<()>) -> Result<()> {
-        let mut places: [Option<usize>; N] = std::array::from_fn(Some);
+        let mut places: [Option<usize>; N] =
+            std::array::from_fn(|place| (place < self.unnamed).then_some(place));
         // What came before the first row was a title if a header follows, and otherwise a fault.
         let (mut has_begun, mut early_fault) = (false, None);
-        for (index, line) in text.lines().enumerate() {
-            let cells = split(&line?);
+        let text = io::read_to_string(text.take(MAX_BYTES + 1))?;
+        ensure!(text.len() as u64 <= MAX_BYTES, "it is longer than the limit of 256 MiB");
+        for (index, line) in text.lines().flat_map(|line| line.split('\r')).enumerate() {
+            let cells = split(line);
             if cells.iter().all(|cell| cell.chars().all(|c| c == '-')) {
                 continue;
             }

@@ -165,6 +165,10 @@ impl Finding {
         if let Verdict::Request(request) = self.verdict { Some(request) } else { None }
     }
 
+    pub fn is_a_change(&self) -> bool {
+        self.request().is_some_and(|request| request != self.need.asked)
+    }
+
     fn show(&self, figure: f64) -> String {
         match self.resource {
             Resource::Memory => human::bytes(figure),

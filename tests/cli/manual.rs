@@ -1,0 +1,72 @@
+//! The manual's examples run, and print what it shows.
+
+use std::{fs, process::Command};
+
+use crate::{help::commands, support::*};
+
+/// `console` blocks run in a copy of `tests/samples`, on a store of `manual/history.psv`. A line of
+/// `...` stands for any lines, and a command shown without output need only succeed.
+#[test]
+fn every_console_example_works() {
+    let sandbox = Sandbox::new();
+    assert!(Command::new("cp").arg("-r").arg(sample(".")).arg(sandbox.path("")).status().unwrap().success());
+    sandbox.stdout(&["import", "manual/history.psv"]);
+    let mut pages = files_in(sample("../../docs"));
+    pages.retain(|page| page.ends_with(".md"));
+    let mut examples = 0;
+    for page in pages.into_iter().chain([sample("../../README.md")]) {
+        let text = fs::read_to_string(&page).unwrap();
+        let blocks = text.split("```console").skip(1).filter_map(|block| block.split("```").next());
+        for (typed, shown) in blocks
+            .flat_map(|block| block.split("\n$ ").skip(1))
+            .map(|it| it.split_once('\n').unwrap_or((it, "")))
+        {
+            let sledger = sandbox.command(&[]);
+            let mut shell = Command::new("bash");
+            shell
+                .env_clear()
+                .envs(sledger.get_envs().filter_map(|(name, value)| Some((name, value?))))
+                .env("PATH", "/usr/bin:/bin");
+            shell.current_dir(sandbox.path("")).args([
+                "-eo",
+                "pipefail",
+                "-c",
+                &format!("sledger() {{ \"$0\" \"$@\"; }}; {typed}"),
+            ]);
+            let ran = Ran::from(shell.arg(sledger.get_program()).output().unwrap());
+            assert_eq!(ran.code, Some(0), "{page}: {typed}: {}", ran.stderr);
+            shown
+                .split("...\n")
+                .for_each(|part| assert_contains(&ran.stdout, part.trim_end_matches("...").trim_end()));
+            examples += 1;
+        }
+    }
+    assert!(examples > 30, "{examples}");
+}
+
+#[test]
+fn the_reference_has_every_command_and_field() {
+    let (sandbox, reference) =
+        (Sandbox::new(), fs::read_to_string(sample("../../docs/reference.md")).unwrap());
+    for command in commands(&sandbox) {
+        assert_contains(&reference, &format!("| `{command}"));
+    }
+    sandbox.stdout(&["import", &sample("manual/history.psv")]);
+    for report in [
+        "jobs -o all",
+        "job 1001",
+        "job 1001 --steps",
+        "job 1001 --nodes",
+        "usage",
+        "waste",
+        "advise",
+        "advise --backtest",
+    ] {
+        let rows = sandbox.typed(&format!("{report} --format csv")).succeeded().stdout;
+        rows.lines()
+            .next()
+            .unwrap()
+            .split(',')
+            .for_each(|field| assert_contains(&reference, &format!("`{field}`")));
+    }
+}
