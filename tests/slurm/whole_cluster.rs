@@ -118,7 +118,8 @@ fn every_step_is_recorded_once_through_outages() {
     }
     // The server's packets vanish, so node1 is left waiting.
     let cut = "to 10.9.0.2 ipproto tcp sport 6820 blackhole";
-    let outages: [(&dyn Fn(), &dyn Fn()); 3] = [
+    type Action<'a> = &'a dyn Fn();
+    let outages: [(Action, Action); 3] = [
         (&|| drop(cluster.run(&format!("ip rule add {cut}"))), &|| {
             drop(cluster.run(&format!("ip rule delete {cut}")))
         }),

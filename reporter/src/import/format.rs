@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use anyhow::{Context, Result, bail};
-use sledger_record::Record;
+use sledger_record::{JobId, Record};
 
 use super::{
     Options, darshan, delimited,
@@ -11,7 +11,7 @@ use super::{
     jobcomp, json,
     lines::{Line, Lines},
     sacct::advice,
-    sink::Sink,
+    sink::{Item, Sink},
     table,
 };
 use crate::input;
@@ -38,10 +38,11 @@ pub fn read(bytes: Box<dyn Read>, options: &Options, sink: &mut Sink) -> Result<
 fn read_darshan(bytes: impl Read, sink: &mut Sink) -> Result<()> {
     let profiles =
         darshan::read(bytes)?.profiles().context("the Darshan log names no Slurm job, user and start")?;
-    if profiles.is_empty() {
-        sink.doubt(1, "the Darshan log holds no POSIX, MPI-IO or STDIO data");
+    match profiles.first().map(|profile| JobId::plain(profile.job)) {
+        Some(job) => sink.put_item(Item::Run(job, profiles.into_iter().map(Record::Io).collect()))?,
+        None => sink.doubt(1, "the Darshan log holds no POSIX, MPI-IO or STDIO data"),
     }
-    profiles.into_iter().try_for_each(|profile| sink.put(Record::Io(profile)))
+    Ok(())
 }
 
 /// Text may be several dumps, of any formats, end to end. Each reader stops where another dump starts.

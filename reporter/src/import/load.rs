@@ -1,4 +1,4 @@
-//! Moves records into the store: one thread reads, the other writes in short transactions.
+//! Moves records into the store: one thread reads, one encodes, and one writes in short transactions.
 
 use std::{
     env, fmt,
@@ -17,16 +17,32 @@ use super::{
     Options,
     sink::{Item, Losses, Sink},
 };
-use crate::store::{Batch, Change, Store};
+use crate::store::{Batch, Change, EncodedRun, Store};
 
 /// About how much memory the items take that cross between the threads at once.
 const CHUNK_BYTES: usize = 1 << 20;
 /// Enough for the reader to go on while the writer waits for the disk.
-const CHUNKS_IN_FLIGHT: usize = 12;
+const CHUNKS_IN_FLIGHT: usize = 8;
 /// How long other writers are kept waiting.
 const BATCH_TIME: Duration = Duration::from_secs(1);
 
 type Chunk = Vec<Item>;
+
+#[allow(clippy::large_enum_variant, reason = "nearly all are runs")]
+enum Ready {
+    Run(EncodedRun),
+    Other(Box<Item>),
+}
+
+impl From<Item> for Ready {
+    fn from(item: Item) -> Self {
+        match item {
+            Item::Record(Record::Job(job)) => Self::Run(EncodedRun::alone(job)),
+            other => Self::Other(other.into()),
+        }
+    }
+}
+
 type Deliver<'a> = &'a mut dyn FnMut(Chunk) -> Result<()>;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -147,17 +163,20 @@ fn replay(mut staged: File, send: Deliver) -> Result<()> {
 
 fn write_from(store: &Store, produce: impl FnOnce(Deliver) -> Result<Losses> + Send) -> Result<Tally> {
     let (sender, receiver) = mpsc::sync_channel(CHUNKS_IN_FLIGHT);
+    let (ready_sender, ready) = mpsc::sync_channel(CHUNKS_IN_FLIGHT);
     thread::scope(|scope| {
+        let encode = |chunk: Chunk| chunk.into_iter().map(Ready::from).collect();
+        scope.spawn(move || receiver.into_iter().map(encode).all(|chunk| ready_sender.send(chunk).is_ok()));
         let reader = scope
             .spawn(move || produce(&mut |chunk| sender.send(chunk).map_err(|_| anyhow!("writing failed"))));
-        let written = store.in_bulk(|| write(store, receiver)).context("cannot write to the store");
+        let written = store.in_bulk(|| write(store, ready)).context("cannot write to the store");
         let lost = reader.join().unwrap_or_else(|panic| panic::resume_unwind(panic));
         let tally = written?;
         Ok(Tally { lost: lost?, ..tally })
     })
 }
 
-fn write(store: &Store, chunks: Receiver<Chunk>) -> Result<Tally> {
+fn write(store: &Store, chunks: Receiver<Vec<Ready>>) -> Result<Tally> {
     let mut tally = Tally::default();
     while let Ok(first) = chunks.recv() {
         store.let_waiting_writers_in();
@@ -172,11 +191,14 @@ fn write(store: &Store, chunks: Receiver<Chunk>) -> Result<Tally> {
     Ok(tally)
 }
 
-fn add(item: Item, batch: &mut Batch, tally: &mut Tally) -> Result<()> {
-    let change = match item {
-        Item::Record(record) => batch.add(record)?,
-        Item::Run(id, records) => batch.add_to_job(&id, records)?,
-        Item::Note(name, value) => return batch.set_note(&name, value),
+fn add(ready: Ready, batch: &mut Batch, tally: &mut Tally) -> Result<()> {
+    let change = match ready {
+        Ready::Run(run) => batch.add_encoded(&run)?,
+        Ready::Other(item) => match *item {
+            Item::Record(record) => batch.add(record)?,
+            Item::Run(id, records) => batch.add_to_job(&id, records)?,
+            Item::Note(name, value) => return batch.set_note(&name, value),
+        },
     };
     *match change {
         Change::Added => &mut tally.added,

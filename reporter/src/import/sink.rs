@@ -17,7 +17,7 @@ const NAMED_BAD_ROWS: u64 = 100;
 pub enum Item {
     #[n(0)]
     Record(#[n(0)] Record),
-    /// All that another store knows of one run.
+    /// Records of one run, which count as one.
     #[n(1)]
     Run(#[n(0)] JobId, #[n(1)] Vec<Record>),
     /// A note to store once everything before it is stored.

@@ -58,17 +58,13 @@ pub fn figure(survey: &Survey, each: EachPoint) -> Result<Figure> {
 
     let name = |point: &Point| {
         let job = point.job.as_ref().filter(|job| **job != point.name).map(|job| format!(" ({job})"));
-        let label = format!(
-            "{}{}{}",
-            point.name,
-            job.unwrap_or_default(),
-            if point.is_partial { ", partial" } else { "" }
-        );
+        let mark = if point.is_partial { "partial: " } else { "" };
+        let label = format!("{mark}{}{}", point.name, job.unwrap_or_default());
         Some((panel.at(point.intensity()?, point.operation_rate()), label))
     };
     let mut largest = largest.into_points();
     largest.sort_by_key(|point| std::cmp::Reverse((point.is_peak, point.bytes)));
-    let mut names: Vec<_> = largest.iter().filter_map(name).collect();
+    let names: Vec<_> = largest.iter().filter_map(name).collect();
     let tips: Vec<_> = names
         .iter()
         .zip(&largest)
@@ -76,8 +72,8 @@ pub fn figure(survey: &Survey, each: EachPoint) -> Result<Figure> {
             (*at, format!("{name}: {}", rates(point.operation_rate(), point.bandwidth())))
         })
         .collect();
-    names.truncate(if drawn <= ALL_NAMED { ALL_NAMED as usize } else { FEW_NAMED });
-    let unnamed = figure.name_points(&panel, &names);
+    let unnamed =
+        figure.name_points(&panel, &names, if drawn <= ALL_NAMED { names.len() } else { FEW_NAMED });
     tips.iter().for_each(|(at, tip)| figure.tip(Area::around(*at, 10.0, 10.0), tip));
     remarks.extend((drawn > ALL_NAMED).then_some("those that moved the most bytes are named"));
     remarks.extend((drawn <= ALL_NAMED && unnamed > 0).then_some("some names found no room"));

@@ -2,6 +2,7 @@
 
 mod associations;
 mod backup;
+mod encoded;
 mod inbox;
 mod known_ids;
 mod monthly;
@@ -27,6 +28,7 @@ use rusqlite::{Connection, OpenFlags};
 use sledger_record::spool::{self, INBOX, Spool};
 
 pub use self::{
+    encoded::EncodedRun,
     prune::Pruning,
     read::OutOfTime,
     sorter::{SortKey, Sorter},

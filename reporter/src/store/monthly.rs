@@ -26,15 +26,15 @@ pub struct Changes {
 
 impl Changes {
     /// `times` is 1 for a new run, and -1 for one that goes. Says whether the run is loose.
-    pub fn note(&mut self, run: &Run, association: i64, times: i64) -> bool {
+    pub fn note(&mut self, run: &Run, sums: &Sums, association: i64, times: i64) -> bool {
         let month = run.credited_span().and_then(|(start, end)| {
             if !self.last_heart.contains(&start) {
                 self.last_heart = heart_of_month(start)?;
             }
             [start, end].iter().all(|time| self.last_heart.contains(time)).then_some(self.last_heart.start.0)
         });
-        let sums = self.by_month_and_association.entry((month.unwrap_or(LOOSE), association));
-        sums.or_default().add(&Sums::of(run), times);
+        let changes = self.by_month_and_association.entry((month.unwrap_or(LOOSE), association));
+        changes.or_default().add(sums, times);
         month.is_none()
     }
 

@@ -19,6 +19,8 @@ pub struct Key {
     pub id: i64,
 }
 
+const DAMAGED: &str = "the store is damaged; run `sledger doctor`";
+
 pub const KEY: &str = "first_seen, lead, member, id";
 
 /// The `member` of a job that is no single task or component.
@@ -55,7 +57,7 @@ pub fn encode(value: &impl Encode<()>) -> Vec<u8> {
 }
 
 pub fn decode<T: for<'a> Decode<'a, ()>>(row: &Row, column: usize) -> Result<T> {
-    minicbor::decode(row.get_ref(column)?.as_blob()?).context("the store is damaged; run `sledger doctor`")
+    minicbor::decode(row.get_ref(column)?.as_blob()?).context(DAMAGED)
 }
 
 /// A job record in the `evidence` table.
@@ -104,7 +106,11 @@ pub fn encode_job_records(records: Vec<JobRecord>, run: &Run) -> Vec<u8> {
 
 pub fn job_records(connection: &Connection, id: i64, run: &Run) -> Result<Vec<JobRecord>> {
     let mut select = connection.prepare_cached("SELECT job_records FROM evidence WHERE run = ?1")?;
-    let stored: Vec<Stored> = select.query_row([id], |row| Ok(decode(row, 0)))??;
+    select.query_row([id], |row| Ok(decode_job_records(row.get_ref(0)?.as_blob()?, run)))?
+}
+
+pub fn decode_job_records(encoded: &[u8], run: &Run) -> Result<Vec<JobRecord>> {
+    let stored: Vec<Stored> = minicbor::decode(encoded).context(DAMAGED)?;
     let records = stored.into_iter().map(|stored| match stored {
         Stored::Whole(record) => *record,
         Stored::AsSummary(witness, usage, steps) => JobRecord {

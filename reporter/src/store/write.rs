@@ -7,7 +7,7 @@ use rusqlite::{Transaction, TransactionBehavior};
 use sledger_record::{JobId, NodeRecord, Record};
 
 use super::{
-    Store,
+    EncodedRun, Store,
     associations::Associations,
     known_ids::KnownIds,
     monthly::Changes,
@@ -16,6 +16,7 @@ use super::{
 use crate::{
     merge::{self, merge},
     run::{Run, RunDetail},
+    sums::Sums,
 };
 
 /// What a record did to the runs that reports show.
@@ -64,6 +65,17 @@ impl Batch<'_> {
         self.add_to_job(&job_id(&record), [record])
     }
 
+    /// Like `add` for the record that the run was made from.
+    pub fn add_encoded(&mut self, encoded: &EncodedRun) -> Result<Change> {
+        let mut known = Vec::new();
+        self.keys_of(&encoded.run.id, &mut known)?;
+        if !known.is_empty() {
+            return self.add_to_job(&encoded.run.id, encoded.records()?);
+        }
+        let id = self.new_id();
+        self.insert_run(id, encoded).map(|()| Change::Added)
+    }
+
     /// Like `add` for each record, but merges each job once, however many steps it has.
     pub fn add_all(&mut self, records: Vec<Record>) -> Result<()> {
         let mut by_job = BTreeMap::<JobId, Vec<Record>>::new();
@@ -81,13 +93,6 @@ impl Batch<'_> {
     /// Adds records that are all of this job.
     pub fn add_to_job(&mut self, id: &JobId, records: impl IntoIterator<Item = Record>) -> Result<Change> {
         let Family { runs: mut old_runs, mut node_rows } = self.family(id)?;
-        if old_runs.is_empty() {
-            for detail in merge(records) {
-                let id = self.new_id();
-                self.insert(id, detail, &mut node_rows)?;
-            }
-            return Ok(Change::Added);
-        }
         let known = old_runs.iter().flat_map(|(_, detail)| detail.clone().into_records());
         let new_runs = merge(known.chain(records));
 
@@ -176,10 +181,34 @@ impl Batch<'_> {
 
     /// Leaves the run's node records.
     pub(super) fn delete_run(&mut self, key: Key, run: &Run) -> Result<()> {
-        self.sums.note(run, self.associations.id_of(&self.transaction, &run.association)?, -1);
+        self.sums.note(
+            run,
+            &Sums::of(run),
+            self.associations.id_of(&self.transaction, &run.association)?,
+            -1,
+        );
         let sql = "DELETE FROM runs WHERE first_seen = ?1 AND lead = ?2 AND member = ?3 AND id = ?4";
         self.transaction.prepare_cached(sql)?.execute(key.params())?;
         self.transaction.prepare_cached("DELETE FROM evidence WHERE run = ?1")?.execute([key.id])?;
+        Ok(())
+    }
+
+    fn insert_run(&mut self, id: i64, encoded: &EncodedRun) -> Result<()> {
+        let EncodedRun { run, summary, job_records, sums } = encoded;
+        let association = self.associations.id_of(&self.transaction, &run.association)?;
+        let Key { first_seen, lead, member, .. } = Key::of(run, id);
+        let active_until = run.active_until().map_or(0, |until| until.0);
+        let raw = run.id.raw.filter(|_| run.id.part.is_some());
+        let is_loose = self.sums.note(run, sums, association, 1);
+        self.known_ids.add(&run.id);
+        let row = (first_seen, lead, member, id, association, summary, active_until, raw, is_loose);
+        // OR FAIL spares SQLite a journal for each statement; after an error the whole batch is dropped anyway.
+        self.transaction
+            .prepare_cached("INSERT OR FAIL INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?
+            .execute(row)?;
+        self.transaction
+            .prepare_cached("INSERT OR FAIL INTO evidence VALUES (?, ?)")?
+            .execute((id, job_records))?;
         Ok(())
     }
 
@@ -190,27 +219,8 @@ impl Batch<'_> {
         node_rows: &mut BTreeMap<NodeRecord, (i64, i64)>,
     ) -> Result<()> {
         let RunDetail { run, job_records, node_records } = detail;
-        let association = self.associations.id_of(&self.transaction, &run.association)?;
-        let key = Key::of(&run, id);
-        let active_until = run.active_until().map_or(0, |until| until.0);
-        let raw = run.id.raw.filter(|_| run.id.part.is_some());
-        let is_loose = self.sums.note(&run, association, 1);
-        self.known_ids.add(&run.id);
+        self.insert_run(id, &EncodedRun::new(run, job_records))?;
         let prepare = |sql| self.transaction.prepare_cached(sql);
-
-        prepare("INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)")?.execute((
-            key.first_seen,
-            key.lead,
-            key.member,
-            id,
-            association,
-            rows::encode(&run),
-            active_until,
-            raw,
-            is_loose,
-        ))?;
-        prepare("INSERT INTO evidence VALUES (?1, ?2)")?
-            .execute((id, rows::encode_job_records(job_records, &run)))?;
         for node in node_records {
             match node_rows.remove(&node) {
                 Some((_, run)) if run == id => 0,

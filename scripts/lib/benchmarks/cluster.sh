@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # For the benchmarks that need a private Slurm. scripts/bench runs them in their working folder.
 
+# shellcheck source=scripts/lib/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../common.sh"
 
 NAME=bench-$$

@@ -13,13 +13,13 @@ const DISTANCES: [f32; 7] = [14.0, 34.0, 56.0, 80.0, 110.0, 145.0, 185.0];
 const DIRECTIONS: [u8; 16] = [0, 8, 4, 12, 2, 14, 6, 10, 1, 15, 7, 9, 3, 13, 5, 11];
 
 impl Figure {
-    /// A name that finds no room is left out. Says how many that were.
-    pub fn name_points(&mut self, panel: &Panel, points: &[(Point, String)]) -> usize {
+    /// Names the first `most`. One that finds no room is left out. Says how many that were.
+    pub fn name_points(&mut self, panel: &Panel, points: &[(Point, String)], most: usize) -> usize {
         let mut taken: Vec<Area> =
             points.iter().map(|(at, _)| Area::around(*at, POINT_ROOM, POINT_ROOM)).collect();
         taken.extend(self.spots_on_lines().map(|at| Area::around(at, 2.0, 2.0)));
-        let mut unnamed = points.len();
-        for (at, name) in points {
+        let mut unnamed = points.len().min(most);
+        for (at, name) in points.iter().take(most) {
             let name = shorten(name, SIZE, WIDEST);
             let (half_width, half_height) = (text_width(&name, SIZE) / 2.0 + 2.0, SIZE * 0.6);
             let mut candidates =
@@ -82,7 +82,7 @@ mod tests {
         let before = figure.shapes.len();
         let points: Vec<_> =
             (0..20).map(|number| (panel.at(1.0, 1.0), format!("program {number}"))).collect();
-        assert_eq!(figure.name_points(&panel, &points), 0);
+        assert_eq!(figure.name_points(&panel, &points, 20), 0);
         let areas = figure.shapes[before..].iter().filter_map(|shape| match shape {
             Shape::Text(label) => {
                 Some(Area::around(label.at, text_width(&label.text, SIZE) / 2.0, SIZE / 2.0))
