@@ -4,18 +4,22 @@ use std::{fs, process::Command};
 
 use crate::{help::commands, support::*};
 
-/// `console` blocks run in a copy of `tests/samples`, on a store of `manual/history.psv`. A line of
-/// `...` stands for any lines, and a command shown without output need only succeed.
-#[test]
-fn every_console_example_works() {
+fn with_samples() -> Sandbox {
     let sandbox = Sandbox::new();
     assert!(Command::new("cp").arg("-r").arg(sample(".")).arg(sandbox.path("")).status().unwrap().success());
     sandbox.stdout(&["import", "manual/history.psv"]);
+    sandbox
+}
+
+/// Each page's `console` blocks run in a copy of `tests/samples`, on a store of `manual/history.psv`. A line of
+/// `...` stands for any lines, and a command shown without output need only succeed.
+#[test]
+fn every_console_example_works() {
     let mut pages = files_in(sample("../../docs"));
     pages.retain(|page| page.ends_with(".md"));
     let mut examples = 0;
     for page in pages.into_iter().chain([sample("../../README.md")]) {
-        let text = fs::read_to_string(&page).unwrap();
+        let (text, sandbox) = (fs::read_to_string(&page).unwrap(), with_samples());
         let blocks = text.split("```console").skip(1).filter_map(|block| block.split("```").next());
         for (typed, shown) in blocks
             .flat_map(|block| block.split("\n$ ").skip(1))

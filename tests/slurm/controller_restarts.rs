@@ -13,22 +13,28 @@ fn five_hundred_jobs(slurm: Slurm) {
     cluster.run_as("alice", &format!("touch ran; for job in $(seq {JOBS}); do sbatch --hold {job}; done"));
     cluster.stop_controller("TERM");
     cluster.start_controller();
-    cluster.run(&format!("scontrol release $(seq -s, {JOBS})"));
+    cluster.run(&format!("scontrol release $(seq -s, {})", JOBS - 100));
 
     // The reports in between take the inbox away under the plugin's feet.
-    let when_run = |count: u64| {
-        cluster.wait_until(&format!("sledger jobs; (($(wc -l </home/alice/ran) >= {count}))"));
-    };
-    when_run(100);
-    cluster.run("scontrol reconfigure");
-    when_run(250);
-    cluster.stop_controller("KILL");
-    assert!(cluster.report("jobs").len() < JOBS as usize, "the crash came too late to test anything");
+    cluster.run(
+        "when_run() { timeout 240 sh -c \"until [ \\$(wc -l </home/alice/ran) -ge $1 ]; do $2; done\"; }
+        when_run 100 'sledger jobs >/dev/null'; scontrol reconfigure
+        when_run 250 'sleep 0.02'; kill -KILL $(</srv/log/slurmctld.pid)",
+    );
+    cluster.wait_until("! pgrep slurmctld");
+    let ended_before = cluster.report("jobs --state COMPLETED");
+    assert!((100..JOBS as usize).contains(&ended_before.len()), "{}", ended_before.len());
     cluster.start_controller();
-    cluster.run("squeue -h -t pending -o %i | xargs -r scontrol release");
 
-    // The new controller believes in jobs whose end it had not saved, until a reconfigure has it ask the nodes.
-    cluster.wait_until("queue=$(squeue -h); [[ -z $queue ]] || { sleep 8; scontrol reconfigure; false; }");
+    // The new controller believes in jobs whose end it had not saved, until the nodes register anew.
+    // It starts again those whose start it had not saved, for which slurmd may have its node drained.
+    cluster.wait_until(
+        "queue=$(squeue -h); [[ $queue ]] || exit 0
+        set +e
+        squeue -h -t pending -o %i | paste -sd, | xargs -r scontrol release
+        scontrol update NodeName=node[1-2] State=RESUME
+        sleep 6; kill -HUP $(cat /srv/log/slurmd-*.pid); false",
+    );
 
     let runs = cluster.report("jobs --sort job_id");
     let ids: Vec<u64> = runs.iter().map(|run| run["job_id_raw"].as_u64().unwrap()).collect();
@@ -36,6 +42,11 @@ fn five_hundred_jobs(slurm: Slurm) {
     let ran = cluster.run("cat /home/alice/ran");
     for run in &runs {
         let has_run = ran.lines().any(|id| run["job_id"] == id);
-        assert!(!run["end"].is_null() && (run["state"] == "COMPLETED") == has_run, "{run}");
+        let had_ended =
+            ended_before.iter().any(|before| ["job_id", "start"].iter().all(|key| before[key] == run[key]));
+        assert!(
+            !run["end"].is_null() && if run["state"] == "COMPLETED" { has_run } else { !had_ended },
+            "{run}"
+        );
     }
 }

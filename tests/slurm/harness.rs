@@ -34,6 +34,9 @@ macro_rules! on_each_slurm {
 /// Where the plugins record, inside a cluster.
 pub const STORE: &str = "/srv/lib/sledger";
 
+const WHAT_HAPPENED: &str = "tail -n 30 /srv/log/slurm*.log; ps -eo pid,stat,wchan,args; timeout 5 sinfo -R; \
+    timeout 5 squeue -o '%i %T %M %N %r' | head -n 20";
+
 const PATIENCE: Duration = Duration::from_secs(240);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -172,7 +175,7 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         if thread::panicking()
-            && let Ok(logs) = self.shell("root", "tail -n 30 /srv/log/slurm*.log").output()
+            && let Ok(logs) = self.shell("root", WHAT_HAPPENED).output()
         {
             eprintln!("{}", String::from_utf8_lossy(&logs.stdout));
         }
