@@ -8,6 +8,7 @@ mod import;
 mod input;
 mod merge;
 mod names;
+mod parallel;
 mod query;
 mod render;
 mod report;

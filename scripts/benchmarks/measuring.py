@@ -32,13 +32,19 @@ def once(command: list[str], stdin: int | None = None) -> Cost:
     return Cost(seconds, user + system, kibibytes * 1024 / 1e6)
 
 
-def measure(command: list[str]) -> Cost:
-    """The median of as many runs as fit into about two seconds."""
-    costs = [once(command)]
+def measure(command: list[str], least: int = 1) -> Cost:
+    """The median of as many runs as fit into about two seconds, or of `least`."""
+    costs = [once(command) for _ in range(least)]
     while sum(cost.seconds for cost in costs) < 2 and len(costs) < 51:
         costs.append(once(command))
     middle = statistics.median_low(cost.seconds for cost in costs)
     return next(cost for cost in costs if cost.seconds == middle)
+
+
+def cached(path: str) -> str:
+    """Reads the file, so that neither side of a comparison waits for the disk."""
+    subprocess.run(["cat", path], stdout=subprocess.DEVNULL, check=True)
+    return path
 
 
 def sledger(arguments: str) -> list[str]:

@@ -14,7 +14,7 @@ use super::{export::TraceArgs, selection::SelectionArgs};
 use crate::{
     diagnostics::{WrongUsage, note, stdout, warn},
     import::swf::{self, Trace},
-    input,
+    input, parallel,
     render::{
         batsim::{Layout, Version, write_platform},
         file::{name_part, write_whole},
@@ -234,14 +234,16 @@ impl Args {
             indent: self.indent,
             profiles: self.profiles.then_some(self.batsim_version),
         };
-        let wrote = |path: &Path| self.verbose.then(|| note(format_args!("Wrote {}", path.display())));
-        for (folder, (user, ids)) in folder.into_iter().cycle().zip(&workload.by_user) {
+        let verbose = self.verbose;
+        let wrote = |path: &Path| verbose.then(|| note(format_args!("Wrote {}", path.display())));
+        parallel::try_each(folder.into_iter().cycle().zip(&workload.by_user), |(folder, (user, ids))| {
             let path = folder.join(format!("user{}.json", name_part(user)));
             let jobs = ids.iter().map(|id| (*id, workload.jobs[*id as usize]));
             let largest = jobs.clone().map(|(_, job)| job.resources).max().unwrap_or(0);
             write_whole(&path, |out| layout.write(out, jobs, largest))?;
             wrote(&path);
-        }
+            Ok(())
+        })?;
         if let Some(path) = &self.output {
             layout.profiles = Some(self.batsim_version);
             write_whole(path, |out| layout.write(out, (0..).zip(workload.jobs.iter().copied()), machine))?;

@@ -1,10 +1,6 @@
 //! `sledger stats`
 
-use std::{
-    panic,
-    path::{Path, PathBuf},
-    thread,
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use sledger_record::State;
@@ -16,6 +12,7 @@ use super::{
 };
 use crate::{
     diagnostics::{note, stdout, warn},
+    parallel,
     render::{
         self,
         file::write_whole,
@@ -25,7 +22,7 @@ use crate::{
     },
     report::{
         key::Key,
-        stats::{self, Groups, Metric, Relation, Sample},
+        stats::{self, Groups, Metric, Relation, Replay, Sample},
     },
     run::Run,
 };
@@ -93,10 +90,11 @@ impl Args {
         if selection.filter.states.is_empty() {
             selection.filter.states.push(State::Completed);
         }
-        let (mut groups, mut relations) = (Groups::default(), stats::relations());
+        let (mut groups, mut relations, mut points) = (Groups::default(), stats::relations(), Replay::new());
         self.each_sample(&selection, |run, sample| {
             if self.make_plot {
                 relations.iter_mut().for_each(|relation| relation.add(&sample));
+                points.push(&sample)?;
             }
             if self.make_report || !self.make_plot {
                 groups.add(stats::group_of(run, self.by, &selection.zone), sample)?;
@@ -115,7 +113,7 @@ impl Args {
             render::stats::write_tidy(stdout(), &style, self.by, groups)?;
         }
         if self.make_plot {
-            self.write_plots(&selection, &relations)?;
+            self.write_plots(&selection, &relations, points)?;
             style.write(stdout(), &regression::columns(), &relations)?;
         }
         Ok(())
@@ -134,45 +132,32 @@ impl Args {
         }
     }
 
-    /// The first pass gave the axes, so this second one need keep no points.
-    fn write_plots(&self, selection: &Selection, relations: &[Relation]) -> Result<()> {
+    /// The points can be placed only now that the axes are known.
+    fn write_plots(&self, selection: &Selection, relations: &[Relation], points: Replay) -> Result<()> {
         let jobs = format!("{} jobs{}", states(selection).to_lowercase(), self.named());
         let (mut figures, axes): (Vec<_>, Vec<_>) =
             relations.iter().map(|relation| regression::frame(relation, &jobs, self.scale)).unzip();
         let mut scatters: Vec<_> = axes.iter().map(|axes| Scatter::new(&axes.panel)).collect();
-        selection.scan(|run| {
-            let sample = stats::sample(run);
+        points.for_each(|sample| {
             for ((relation, axes), scatter) in relations.iter().zip(&axes).zip(&mut scatters) {
-                if let Some(point) = relation.point(&sample).filter(|_| self.keeps(&sample)) {
+                if let Some(point) = relation.point(&sample) {
                     let [x, y] = axes.place(point);
                     scatter.add(x, y);
                 }
             }
-            Ok(())
         })?;
 
         let extension = if self.image == ImageFormat::Svg { "svg" } else { "png" };
-        let path = |name: &str| self.path(selection, &format!("{name}.{extension}"));
-        thread::scope(|scope| {
-            let plots = figures.iter_mut().zip(relations).zip(&axes).zip(scatters);
-            let saving = plots.map(|(((figure, relation), axes), scatter)| {
-                let path = path(&format!("{}_by_{}", relation.x.sacct_name(), relation.y.sacct_name()));
-                scope.spawn(move || {
-                    regression::draw(figure, relation, axes, scatter);
-                    figure.save(&path)
-                })
-            });
-            let saving: Vec<_> = saving.collect();
-            saving
-                .into_iter()
-                .try_for_each(|thread| thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic)))
+        let between = |x: &str, y: &str| self.path(selection, &format!("{x}_by_{y}.{extension}"));
+        let path = |relation: &Relation| between(relation.x.sacct_name(), relation.y.sacct_name());
+        let plots = figures.iter_mut().zip(relations).zip(&axes).zip(scatters);
+        let plots = plots.zip(relations.iter().map(path).collect::<Vec<_>>());
+        parallel::try_each(plots, |((((figure, relation), axes), scatter), path)| {
+            regression::draw(figure, relation, axes, scatter);
+            figure.save(&path)
         })?;
-        note(format_args!("Wrote {} plots: {}", relations.len(), path("*_by_*").display()));
+        note(format_args!("Wrote {} plots: {}", relations.len(), between("*", "*").display()));
         Ok(())
-    }
-
-    fn keeps(&self, sample: &Sample) -> bool {
-        !(self.clean && sample.contains(&None))
     }
 
     fn named(&self) -> String {
@@ -189,7 +174,7 @@ impl Args {
         let found = selection.scan(|run| {
             let sample = stats::sample(run);
             lacking.iter_mut().zip(sample).for_each(|(jobs, figure)| *jobs += u64::from(figure.is_none()));
-            if !self.keeps(&sample) {
+            if self.clean && sample.contains(&None) {
                 return Ok(());
             }
             kept += 1;

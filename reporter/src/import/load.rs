@@ -21,8 +21,9 @@ use crate::store::{Batch, Change, EncodedRun, Store};
 
 /// About how much memory the items take that cross between the threads at once.
 const CHUNK_BYTES: usize = 1 << 20;
-/// Enough for the reader to go on while the writer waits for the disk.
-const CHUNKS_IN_FLIGHT: usize = 8;
+const CHUNKS_TO_ENCODE: usize = 4;
+/// Enough for the others to go on while the writer waits for the disk.
+const CHUNKS_TO_WRITE: usize = 48;
 /// How long other writers are kept waiting.
 const BATCH_TIME: Duration = Duration::from_secs(1);
 
@@ -107,9 +108,10 @@ fn read_in_chunks(
         };
         chunk.push(item);
         if bytes >= CHUNK_BYTES {
-            bytes = 0;
-            let next = Vec::with_capacity(chunk.len());
+            let next = Vec::with_capacity(chunk.len() * 9 / 8);
             send(mem::replace(&mut chunk, next))?;
+            // The queues count chunks, so a huge record takes as many places as it weighs.
+            (1..mem::take(&mut bytes) / CHUNK_BYTES).try_for_each(|_| send(Vec::new()))?;
         }
         Ok(())
     };
@@ -162,10 +164,10 @@ fn replay(mut staged: File, send: Deliver) -> Result<()> {
 }
 
 fn write_from(store: &Store, produce: impl FnOnce(Deliver) -> Result<Losses> + Send) -> Result<Tally> {
-    let (sender, receiver) = mpsc::sync_channel(CHUNKS_IN_FLIGHT);
-    let (ready_sender, ready) = mpsc::sync_channel(CHUNKS_IN_FLIGHT);
+    let (sender, receiver) = mpsc::sync_channel(CHUNKS_TO_ENCODE);
+    let (ready_sender, ready) = mpsc::sync_channel(CHUNKS_TO_WRITE);
     thread::scope(|scope| {
-        let encode = |chunk: Chunk| chunk.into_iter().map(Ready::from).collect();
+        let encode = |mut chunk: Chunk| chunk.drain(..).map(Ready::from).collect();
         scope.spawn(move || receiver.into_iter().map(encode).all(|chunk| ready_sender.send(chunk).is_ok()));
         let reader = scope
             .spawn(move || produce(&mut |chunk| sender.send(chunk).map_err(|_| anyhow!("writing failed"))));

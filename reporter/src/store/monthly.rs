@@ -8,10 +8,7 @@ use rustc_hash::FxHashMap;
 use sledger_record::Timestamp;
 
 use super::rows::{decode, encode};
-use crate::{
-    run::Run,
-    sums::{Sums, heart_of_month},
-};
+use crate::sums::{Sums, heart_of_month};
 
 /// The `month` of the runs that lie in no month's heart.
 pub const LOOSE: i64 = i64::MIN;
@@ -26,8 +23,14 @@ pub struct Changes {
 
 impl Changes {
     /// `times` is 1 for a new run, and -1 for one that goes. Says whether the run is loose.
-    pub fn note(&mut self, run: &Run, sums: &Sums, association: i64, times: i64) -> bool {
-        let month = run.credited_span().and_then(|(start, end)| {
+    pub fn note(
+        &mut self,
+        credited_span: Option<(Timestamp, Timestamp)>,
+        sums: &Sums,
+        association: i64,
+        times: i64,
+    ) -> bool {
+        let month = credited_span.and_then(|(start, end)| {
             if !self.last_heart.contains(&start) {
                 self.last_heart = heart_of_month(start)?;
             }

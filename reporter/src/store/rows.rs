@@ -31,15 +31,6 @@ pub fn member(id: &JobId) -> i64 {
 }
 
 impl Key {
-    pub fn of(run: &Run, id: i64) -> Self {
-        Self {
-            first_seen: run.first_seen().map_or(0, |first| first.0),
-            lead: run.id.lead(),
-            member: member(&run.id),
-            id,
-        }
-    }
-
     /// From a row that starts with the columns of `KEY`.
     pub fn read(row: &Row) -> rusqlite::Result<Self> {
         Ok(Self { first_seen: row.get(0)?, lead: row.get(1)?, member: row.get(2)?, id: row.get(3)? })

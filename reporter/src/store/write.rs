@@ -68,9 +68,9 @@ impl Batch<'_> {
     /// Like `add` for the record that the run was made from.
     pub fn add_encoded(&mut self, encoded: &EncodedRun) -> Result<Change> {
         let mut known = Vec::new();
-        self.keys_of(&encoded.run.id, &mut known)?;
+        self.keys_of(&encoded.id, &mut known)?;
         if !known.is_empty() {
-            return self.add_to_job(&encoded.run.id, encoded.records()?);
+            return self.add_to_job(&encoded.id, encoded.records()?);
         }
         let id = self.new_id();
         self.insert_run(id, encoded).map(|()| Change::Added)
@@ -181,12 +181,8 @@ impl Batch<'_> {
 
     /// Leaves the run's node records.
     pub(super) fn delete_run(&mut self, key: Key, run: &Run) -> Result<()> {
-        self.sums.note(
-            run,
-            &Sums::of(run),
-            self.associations.id_of(&self.transaction, &run.association)?,
-            -1,
-        );
+        let association = self.associations.id_of(&self.transaction, &run.association)?;
+        self.sums.note(run.credited_span(), &Sums::of(run), association, -1);
         let sql = "DELETE FROM runs WHERE first_seen = ?1 AND lead = ?2 AND member = ?3 AND id = ?4";
         self.transaction.prepare_cached(sql)?.execute(key.params())?;
         self.transaction.prepare_cached("DELETE FROM evidence WHERE run = ?1")?.execute([key.id])?;
@@ -194,14 +190,22 @@ impl Batch<'_> {
     }
 
     fn insert_run(&mut self, id: i64, encoded: &EncodedRun) -> Result<()> {
-        let EncodedRun { run, summary, job_records, sums } = encoded;
-        let association = self.associations.id_of(&self.transaction, &run.association)?;
-        let Key { first_seen, lead, member, .. } = Key::of(run, id);
-        let active_until = run.active_until().map_or(0, |until| until.0);
-        let raw = run.id.raw.filter(|_| run.id.part.is_some());
-        let is_loose = self.sums.note(run, sums, association, 1);
-        self.known_ids.add(&run.id);
-        let row = (first_seen, lead, member, id, association, summary, active_until, raw, is_loose);
+        let EncodedRun { id: job, first_seen, active_until, summary, job_records, .. } = encoded;
+        let association = self.associations.id_of(&self.transaction, &encoded.association)?;
+        let raw = job.raw.filter(|_| job.part.is_some());
+        let is_loose = self.sums.note(encoded.credited_span, &encoded.sums, association, 1);
+        self.known_ids.add(job);
+        let row = (
+            first_seen,
+            job.lead(),
+            rows::member(job),
+            id,
+            association,
+            summary,
+            active_until,
+            raw,
+            is_loose,
+        );
         // OR FAIL spares SQLite a journal for each statement; after an error the whole batch is dropped anyway.
         self.transaction
             .prepare_cached("INSERT OR FAIL INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?
@@ -219,7 +223,7 @@ impl Batch<'_> {
         node_rows: &mut BTreeMap<NodeRecord, (i64, i64)>,
     ) -> Result<()> {
         let RunDetail { run, job_records, node_records } = detail;
-        self.insert_run(id, &EncodedRun::new(run, job_records))?;
+        self.insert_run(id, &EncodedRun::new(&run, job_records))?;
         let prepare = |sql| self.transaction.prepare_cached(sql);
         for node in node_records {
             match node_rows.remove(&node) {

@@ -118,7 +118,15 @@ fn linear_ticks(unit: Unit, [low, high]: [f64; 2], wanted: f64) -> Vec<(f64, Str
 
 fn logarithmic_ticks(unit: Unit, [low, high]: [f64; 2], wanted: f64) -> Vec<(f64, String)> {
     let decades = (high / low).log10();
-    let factors: &[f64] = if decades * 3.0 <= wanted { &[1.0, 2.0, 5.0] } else { &[1.0] };
+    let is_roomy = decades * 3.0 <= wanted;
+    if unit == Unit::Seconds {
+        let coarse = [1.0, 10.0, 60.0, 600.0, 3600.0, 21_600.0, DAY];
+        let days = [3.0, 10.0, 30.0, 100.0, 1000.0].map(|days| days * DAY);
+        let within_a_day = if is_roomy { TIME_STEPS.as_slice() } else { &coarse };
+        let values = within_a_day.iter().chain(&days[usize::from(!is_roomy)..]);
+        return values.map(|value| (*value, unit.label(*value))).collect();
+    }
+    let factors: &[f64] = if is_roomy { &[1.0, 2.0, 5.0] } else { &[1.0] };
     let stride = (decades / wanted / 1.4).ceil() as i32;
     let powers =
         (low.log10().floor() as i32 - 1..=high.log10().ceil() as i32).filter(|power| power % stride == 0);
@@ -196,5 +204,9 @@ mod tests {
         assert_eq!(texts(Axis::linear("", Unit::Count, 4.0, 4.0)), "2|3|4|5|6");
         assert_eq!(texts(Axis::logarithmic("", Unit::Number, 1e-5, 0.01)), "1e-5|1e-4|0.001|0.01");
         assert_eq!(texts(Axis::logarithmic("", Unit::Bytes, 100.0, 20_000.0)), "100 B|1 KiB|10 KiB");
+        assert_eq!(
+            texts(Axis::logarithmic("", Unit::Seconds, 9.0, 9e5)),
+            "10 s|1 min|10 min|1 h|6 h|1 d|10 d"
+        );
     }
 }

@@ -3,6 +3,7 @@
 mod distribution;
 mod fit;
 mod groups;
+mod replay;
 
 use sledger_record::{Text, Timestamp};
 
@@ -10,6 +11,7 @@ pub use self::{
     distribution::Distribution,
     fit::{Line, Moments, Relation, relations},
     groups::Groups,
+    replay::Replay,
 };
 use super::key::Key;
 use crate::{calendar, render::Value, run::Run};
