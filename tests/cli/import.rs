@@ -129,6 +129,8 @@ fn a_dump_reads_the_same_however_it_was_saved() {
         ("gzip, joined", gzip.repeat(2)),
         ("zstd", zstd::encode_all(DUMP.as_bytes(), 1).unwrap()),
         ("under a prompt", format!("wren@login:~$ sacct -P\n\n{DUMP}wren@login:~$ \n").into_bytes()),
+        ("under a title", format!("March 2024|||||||\n|||||||\n{DUMP}").into()),
+        ("names in words", DUMP.replace("JobID", "Job ID").replace("MaxRSS", "Max RSS").into()),
         ("spreadsheet", DUMP.replace("a, b", "\"a, b\"").replace('|', ",").replace('\n', "\r\n").into()),
         (
             "semicolons",
@@ -164,6 +166,8 @@ fn bad_input_is_named_and_the_rest_is_kept_unless_strict() {
 
     sandbox.write("no-id.psv", "User|State\nwren|FAILED\n");
     sandbox.typed("import no-id.psv").failed_with(1, "sacct -a -D -P");
+    sandbox.write("old-mac.psv", DUMP.replace('\n', "\r"));
+    sandbox.typed("import old-mac.psv").failed_with(1, "bare carriage return");
     sandbox.write("huge.psv", format!("JobID|JobName\n1|{}\n", "x".repeat(5 << 20)));
     sandbox.typed("import huge.psv").failed_with(1, "limit of 4 MiB");
     sandbox.typed("jobs -A moss").failed_with(1, "lack: Account");

@@ -1,4 +1,4 @@
-use std::{fs, os::unix::fs::PermissionsExt, process::Stdio};
+use std::{fs, io::Read, os::unix::fs::PermissionsExt, process::Stdio};
 
 use serde_json::json;
 use sledger_record::frame;
@@ -77,4 +77,22 @@ fn prune_says_what_it_will_delete_and_deletes_only_that() {
     assert!(
         !String::from_utf8_lossy(&fs::read(sandbox.path("store/ledger.db")).unwrap()).contains("secret-node")
     );
+}
+
+#[test]
+fn a_stalled_reader_keeps_nothing_from_being_recorded() {
+    let sandbox = Sandbox::with((1..=2000).map(|id| job(&id.to_string(), "wren", id, 1, "cpu=1")));
+    let mut reader = sandbox.command(&["jobs", "--format", "json"]).stdout(Stdio::piped()).spawn().unwrap();
+    let (mut out, mut listed) = (reader.stdout.take().unwrap(), vec![0]);
+    out.read_exact(&mut listed).unwrap();
+
+    sandbox.record([job("2001", "wren", 2001, 1, "cpu=1")]);
+    sandbox.write("dump", "JobID|State|Elapsed\n2002|FAILED|00:00:01\n");
+    sandbox.stdout(&["import", "dump"]);
+    assert_eq!(sandbox.rows(&["jobs", "-o", "job_id"]).len(), 2002);
+
+    assert!(reader.try_wait().unwrap().is_none(), "the pipe took the whole list");
+    out.read_to_end(&mut listed).unwrap();
+    assert!(reader.wait().unwrap().success());
+    assert_eq!(serde_json::from_slice::<Vec<serde_json::Value>>(&listed).unwrap().len(), 2000);
 }

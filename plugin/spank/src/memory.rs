@@ -103,8 +103,8 @@ impl Memory {
                 (self.peak, Some(Method::CgroupSamples))
             }
             (Some(_), _) => (self.peak, cgroup_method),
-            (None, Some(_)) => (self.peak, Some(Method::ProcessSamples)),
-            (None, None) => (self.largest_resident, Some(Method::Rusage)),
+            (None, Some(_)) if self.peak > 0 => (self.peak, Some(Method::ProcessSamples)),
+            (None, _) => (self.largest_resident, Some(Method::Rusage)),
         };
         usage.peak_memory = (peak > 0).then_some(Bytes(peak));
         usage.memory_method = usage.peak_memory.and(method);
@@ -139,6 +139,16 @@ mod tests {
             memory.add(second * 1000..(second + 1) * 1000, &reading, Some(needed), Some(cached));
         }
         memory.peak / MIB
+    }
+
+    #[test]
+    fn a_step_whose_only_sample_found_it_gone_has_the_kernels_peak() {
+        let (mut memory, mut usage) = (Memory::new(), Usage::default());
+        memory.tasks_inherit(6 * MIB);
+        let reaped = Some(ChildrenUsage { largest: 4 * MIB, ..ChildrenUsage::default() });
+        memory.add(0..100, &Reading { reaped, ..Reading::default() }, Some(0), None);
+        memory.fill(&mut usage, None);
+        assert_eq!((usage.peak_memory, usage.memory_method), (Some(Bytes(4 * MIB)), Some(Method::Rusage)));
     }
 
     #[test]

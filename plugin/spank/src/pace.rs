@@ -6,15 +6,22 @@ const SHORTEST: Duration = Duration::from_millis(100);
 const LONGEST: Duration = Duration::from_secs(5);
 
 /// What a thread may spend beyond its share, so that short steps are watched closely.
-const ALLOWANCE: Duration = Duration::from_millis(40);
+const ALLOWANCE: Duration = Duration::from_millis(100);
 
-/// A thread takes one part in this many of a core: 0.04%, so two of them stay under 0.1%.
+/// A thread takes one part in this many of a core: 0.04%, which with the allowance stays under 0.1% of ten minutes.
 const SHARE: u32 = 2500;
+
+/// Tests run a debug build, also under emulation, where a sample costs up to a hundred times as much.
+const SHARE_IN_TESTS: u32 = 50;
 
 /// `spent` is the CPU time of all samples so far, and `last` that of the latest.
 pub fn rest(age: Duration, spent: Duration, last: Duration) -> Duration {
+    rest_within(if cfg!(debug_assertions) { SHARE_IN_TESTS } else { SHARE }, age, spent, last)
+}
+
+fn rest_within(share: u32, age: Duration, spent: Duration, last: Duration) -> Duration {
     let wanted = (age / 50).clamp(SHORTEST, LONGEST);
-    if spent <= ALLOWANCE + age / SHARE { wanted } else { wanted.max(last * SHARE) }
+    if spent <= ALLOWANCE + age / share { wanted } else { wanted.max(last * share) }
 }
 
 #[cfg(test)]
@@ -26,7 +33,7 @@ mod tests {
         let (mut age, mut samples) = (Duration::ZERO, 0);
         while age < Duration::from_secs(600) {
             samples += 1;
-            age += rest(age, cost * samples, cost);
+            age += rest_within(SHARE, age, cost * samples, cost);
         }
         (samples, cost * samples)
     }
@@ -36,7 +43,7 @@ mod tests {
         assert!(ten_minutes(Duration::from_micros(200)).0 > 300);
         for milliseconds in [1, 5, 20, 100] {
             let (_, spent) = ten_minutes(Duration::from_millis(milliseconds));
-            assert!(spent < Duration::from_millis(450), "{spent:?}");
+            assert!(spent < Duration::from_millis(600), "{spent:?}");
         }
     }
 }

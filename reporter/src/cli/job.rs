@@ -64,7 +64,9 @@ impl Args {
         let missing = self.ids.iter().filter(|id| !runs.iter().any(|run| id.selects(&run.id)));
         let missing = missing.map(ToString::to_string).collect::<Vec<_>>().join(", ");
         if runs.is_empty() {
-            bail!("no job {missing} is recorded that you may see. A job is recorded when it ends");
+            bail!(
+                "no job {missing} is recorded that you may see. The plugins record a job when it ends; without them, run `sledger import`"
+            );
         } else if !missing.is_empty() {
             warn(format_args!("no job {missing} is recorded that you may see"));
         }

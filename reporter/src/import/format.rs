@@ -70,8 +70,14 @@ pub fn read_text(lines: &mut Lines, options: &Options, sink: &mut Sink) -> Resul
             let layout = header::given_layout(options, &beginning)?;
             lines.put_back(&line);
             delimited::read(lines, layout, options, sink)?;
+        } else if line
+            .text
+            .split_once('\r')
+            .is_some_and(|(first, _)| Header::recognise(first, None).is_some())
+        {
+            bail!("its lines end with a bare carriage return: use `tr '\\r' '\\n' <FILE | sledger import -`");
         } else {
-            passed_over.push((line.number, line.text.matches('|').count() > 1));
+            passed_over.push((line.number, resembles_row(&line.text)));
             if passed_over.len() > MAX_PREAMBLE_LINES {
                 return Err(no_dump(&passed_over));
             }
@@ -95,6 +101,13 @@ pub fn starts_another(line: &Line, lines: &mut Lines, options: &Options) -> Resu
     };
     let header = Header::recognise(&line.text, options.delimiter.as_deref());
     Ok(opens_json || jobcomp::starts(&line.text) || header.is_some_and(|header| header.is_whole()))
+}
+
+/// A spreadsheet fills up a title's row with empty cells.
+fn resembles_row(line: &str) -> bool {
+    let only_cell = line.trim_end_matches(['|', '\r']);
+    let is_title = !only_cell.contains('|') && !only_cell.starts_with(|first: char| first.is_ascii_digit());
+    line.matches('|').count() > 1 && !is_title
 }
 
 fn report(passed_over: &mut Vec<(u64, bool)>, sink: &mut Sink) {

@@ -111,7 +111,8 @@ impl Column {
 }
 
 fn look_up(name: &str) -> (Option<Column>, Shape) {
-    let is_named = |known: &str| known.eq_ignore_ascii_case(name);
+    let name = name.replace(' ', "");
+    let is_named = |known: &str| known.eq_ignore_ascii_case(&name);
     if let Some((column, shape, _)) = USED.iter().find(|(.., names)| names.iter().copied().any(is_named)) {
         return (Some(*column), *shape);
     }
