@@ -19,6 +19,8 @@ fn known_loads_with_and_without_contain_spank() {
         .unwrap();
     stdout_of(script("vm").arg("--dist").arg(Slurm::Trixie.dist()).arg(work.path()));
 
+    let log = fs::read_to_string(path("log/slurmd.log")).unwrap();
+    assert_eq!(Vec::from_iter(log.lines().filter(|line| line.contains("was not recorded"))), [""; 0]);
     let jobs: Vec<Value> = serde_json::from_slice(&fs::read(path("jobs.json")).unwrap()).unwrap();
     for pass in ["plain", "contain_spank"] {
         let job = |load: &str| named(&jobs, &format!("{load}.{pass}"));

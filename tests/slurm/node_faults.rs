@@ -2,7 +2,7 @@
 
 use crate::{
     harness::{Cluster, STORE, Slurm},
-    loads::{node_records, settle},
+    loads::{install, node_records, settle},
 };
 
 on_each_slurm!(
@@ -74,4 +74,14 @@ fn what_root_makes_belongs_to_the_store(slurm: Slurm) {
     assert_eq!(complaints_about_jobs(&cluster, 1), [""; 0]);
     let made = cluster.run(&format!("find {STORE} -mindepth 1 -printf '%P %u %m\\n'"));
     assert_eq!(made, "inbox slurm 700\ninbox/steps.open slurm 600");
+}
+
+#[test]
+fn a_record_outlasts_slurms_change_of_identity() {
+    let cluster = Cluster::start(Slurm::Trixie, &[]);
+    install(&cluster, "borrow_identity.c", &["-shared", "-fPIC", "-DSLURM_VERSION=0x180b00"], "borrow.so");
+    cluster.run("sed -i '1i required /srv/bin/borrow.so' /etc/slurm/plugstack.conf; scontrol reconfigure");
+    cluster.wait_until("[[ $(grep -c 'slurmd started' /srv/log/slurmd-node1.log) == 2 ]]");
+    assert_eq!(complaints_about_jobs(&cluster, 3), [""; 0]);
+    assert_eq!(node_records(&cluster).len(), 3);
 }

@@ -6,6 +6,7 @@ use std::{
     os::unix::fs::DirBuilderExt,
     path::Path,
     sync::mpsc::{self, RecvTimeoutError},
+    thread,
     time::{Duration, Instant},
 };
 
@@ -26,18 +27,35 @@ const PATIENCE: Duration = Duration::from_millis(180);
 /// After this, a step starts on no further file of the backlog.
 const BACKLOG_TIME: Duration = Duration::from_millis(80);
 
+/// Slurm takes a moment, unless the node is very busy.
+const IDENTITY_PATIENCE: Duration = Duration::from_secs(1);
+
 /// An error is the cause and its cure, for Slurm's log.
 pub fn deliver(destination: &Destination, record: NodeRecord) -> Result<(), String> {
     let frame = frame::encode(&record.into()).map_err(|error| error.to_string())?;
     match destination {
         Destination::Server(remote) => spool_and_send(remote, frame),
-        Destination::Store(store) => append_to_store(store, &frame).map_err(|error| {
+        Destination::Store(store) => as_root(|| append_to_store(store, &frame)).map_err(|error| {
             let cure = match error.kind() {
                 ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "free some space there",
                 _ => "store= in plugstack.conf must name a writable folder that belongs to SlurmUser",
             };
             format!("cannot write to {}: {error}; {cure}", store.display())
         }),
+    }
+}
+
+/// While an extern step ends, one of Slurm's threads makes the whole process the job's user, to clean up after X11.
+fn as_root(write: impl Fn() -> io::Result<()>) -> io::Result<()> {
+    match write() {
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            let began = Instant::now();
+            while os::acts_as_another_user() && began.elapsed() < IDENTITY_PATIENCE {
+                thread::sleep(Duration::from_millis(1));
+            }
+            write()
+        }
+        written => written,
     }
 }
 
@@ -54,7 +72,7 @@ fn append_to_store(store: &Path, frame: &[u8]) -> io::Result<()> {
 
 fn spool_and_send(remote: &Remote, frame: Vec<u8>) -> Result<(), String> {
     let (backlog, outage) = (Backlog::at(&remote.spool), Outage::of(&remote.spool));
-    let kept = backlog.keep(&frame, remote.spool_max);
+    let kept = as_root(|| backlog.keep(&frame, remote.spool_max));
     let mut arrived = false;
     if outage.take_turn(Timestamp::now()) {
         let began = Instant::now();

@@ -35,6 +35,12 @@ pub fn thread_cpu_time() -> Duration {
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
+/// Whether the process has taken another user's identity for now.
+pub fn acts_as_another_user() -> bool {
+    // SAFETY: both only return a number.
+    unsafe { libc::geteuid() != libc::getuid() }
+}
+
 pub fn page_size() -> u64 {
     // SAFETY: it only returns a number.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }
