@@ -7,8 +7,14 @@ submit() { as_alice sbatch --parsable --output /dev/null --job-name "$1.$pass" "
 queue_is_empty() { [[ -z $(squeue --noheader) ]] && ! pgrep slurmstepd; }
 has_spun() { (($(<"/home/alice/spun.$pass") > 8000)); }
 
+# cpu_beside_load JOB: the milliseconds used by the job's shell and sleeps, which under emulation can be seconds.
+cpu_beside_load() {
+    cat /sys/fs/cgroup/system.slice/*/"job_$1"/step_*/user/task_*/cgroup.procs | sed 's|.*|/proc/&/stat|' | xargs cat |
+        awk '$2 != "(load)" { ticks += $14 + $15 + $16 + $17 } END { print ticks * 10 }'
+}
+
 memory_loads() {
-    local stuck
+    local stuck beside
     stuck=$(submit cancelled "(load spin 600 spun.$pass &); sleep 600" --mem 50M)
     submit brief 'load hold 200 0'
     submit file 'dd if=/dev/zero of=file bs=4M count=75; dd if=file of=/dev/null bs=4M; rm file'
@@ -16,9 +22,10 @@ memory_loads() {
     submit child-oom 'load hold 300 0; true' --mem 100M
     as_alice srun --quiet --job-name "tasks.$pass" --ntasks 2 load together 100 2 2 "tasks.$pass"
     wait_until has_spun
+    beside=$(cpu_beside_load "$stuck")
     scancel "$stuck"
     wait_until queue_is_empty
-    cp "/home/alice/spun.$pass" .
+    echo $(($(<"/home/alice/spun.$pass") + beside)) >"cpu-ms.$pass"
 }
 
 step_loads() {

@@ -35,8 +35,8 @@ fn known_loads_with_and_without_contain_spank() {
         assert_near(job("in-turn"), "peak_mem_bytes", 205.0 * MIB, 8.0 * MIB);
         assert_near(job("at-once"), "peak_mem_bytes", 308.0 * MIB, 12.0 * MIB);
 
-        let spun: f64 = fs::read_to_string(path(&format!("spun.{pass}"))).unwrap().trim().parse().unwrap();
-        assert_near(job("cancelled"), "cpu_used_s", spun / 1000.0, spun / 1000.0 * 0.05);
+        let ms: f64 = fs::read_to_string(path(&format!("cpu-ms.{pass}"))).unwrap().trim().parse().unwrap();
+        assert_near(job("cancelled"), "cpu_used_s", ms / 1000.0, ms / 1000.0 * 0.05);
         assert!(job("cancelled")["cpu_stall_s"].is_number());
         assert_eq!(job("child-oom")["oom_kills"], 1);
 
