@@ -64,7 +64,7 @@ pub fn check(ledger: &dyn Ledger, since: Timestamp) -> Result<Finding> {
         Vec::from_iter(named).join(", ")
     );
     Ok(match silent.first() {
-        None if all == 0 => COVERAGE.skipped("no job has ended lately"),
+        None if all == 0 => COVERAGE.skipped(format_args!("no recent job ended over {} s ago", GRACE.0)),
         None => COVERAGE.ok(format_args!("recent jobs were measured, on {}", count(all, "node"))),
         Some(_) if silent.iter().any(|(_, node)| node.silent_in_a_row >= TELLING_STREAK.min(node.runs)) => {
             COVERAGE.problem(
