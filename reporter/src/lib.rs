@@ -1,23 +1,16 @@
 //! The `sledger` command. Its interface is the command line: this library only exists to be tested.
 
-mod calendar;
 mod cli;
-mod diagnostics;
 mod doctor;
 mod import;
-mod input;
 mod merge;
-mod names;
-mod parallel;
-mod query;
+mod model;
 mod render;
 mod report;
-mod run;
 mod serve;
-mod settings;
-mod slurm_command;
 mod store;
-mod sums;
+mod system;
+mod table;
 
 pub use cli::main;
 

@@ -10,10 +10,11 @@ use super::{
     workflow::find,
 };
 use crate::{
-    diagnostics::{note, stdout, warn},
     import::workflow::Engine,
-    render::{self, Style, file::write_whole, human::count},
+    render::{self, Style, file::write_whole},
     report::advice::{Advisor, Backtest, Row, Score, most_pressing},
+    system::diagnostics::{note, stdout, warn},
+    table::human::count,
 };
 
 pub const MIN_RUNS: u32 = 3;

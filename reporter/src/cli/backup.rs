@@ -5,7 +5,7 @@ use std::{io::Write, path::PathBuf};
 use anyhow::{Context, Result};
 
 use super::source::StoreArgs;
-use crate::{diagnostics::stdout, store::Store};
+use crate::{store::Store, system::diagnostics::stdout};
 
 const EXAMPLES: &str = "Examples:
   sledger backup /backup/sledger-$(date +%F)        Safe while jobs are being recorded

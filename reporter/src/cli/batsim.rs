@@ -12,19 +12,21 @@ use sledger_record::Timestamp;
 
 use super::{export::TraceArgs, selection::SelectionArgs};
 use crate::{
-    diagnostics::{WrongUsage, note, stdout, warn},
     import::swf::{self, Trace},
-    input, parallel,
+    model::key::Key,
     render::{
         batsim::{Layout, Version, write_platform},
         file::{name_part, write_whole},
-        human::{self, count},
     },
     report::{
         batsim::{Count, Expression, Rules, VARIABLES, Workload},
-        key::Key,
         swf::Converter,
     },
+    system::{
+        diagnostics::{WrongUsage, note, stdout, warn},
+        input, parallel,
+    },
+    table::human::{self, count},
 };
 
 /// clap knows no options of one dash and several letters.

@@ -13,13 +13,15 @@ use super::{
     source::{StoreArgs, is_open_to_me},
 };
 use crate::{
-    diagnostics::stdout,
     doctor::{Check, Finding, Status, coverage, plugins, store, transport},
-    query::{Ledger, Viewer},
-    render::human::{count, printable},
+    model::query::{Ledger, Viewer},
     serve::Client,
-    settings::{self, Settings},
     store::Store,
+    system::{
+        diagnostics::stdout,
+        settings::{self, Settings},
+    },
+    table::human::{count, printable},
 };
 
 /// Check this host's set-up, and give the cure for what is wrong

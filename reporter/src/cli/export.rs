@@ -10,12 +10,15 @@ use sledger_record::Timestamp;
 
 use super::selection::{Selection, SelectionArgs};
 use crate::{
-    calendar::Period,
-    diagnostics::{WrongUsage, note, stdout, warn},
-    import::swf::SwfJob,
-    render::{self, file::write_whole, human::count, parquet::Dataset},
+    model::{
+        calendar::Period,
+        run::{Run, RunDetail},
+        swf::SwfJob,
+    },
+    render::{self, file::write_whole, parquet::Dataset},
     report::swf::{Converter, Processors},
-    run::{Run, RunDetail},
+    system::diagnostics::{WrongUsage, note, stdout, warn},
+    table::human::count,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]

@@ -5,10 +5,11 @@ use jiff::tz::TimeZone;
 use sledger_record::{State, Text, Timestamp};
 
 use crate::{
-    calendar,
-    diagnostics::WrongUsage,
-    names,
-    query::{Filter, JobSelector},
+    model::{
+        calendar,
+        query::{Filter, JobSelector},
+    },
+    system::{diagnostics::WrongUsage, names},
 };
 
 #[derive(clap::Args, Clone, Default)]

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use sledger_wire::{Backlog, Destination, Outage, Remote, Sender};
 
-use crate::{
+use crate::system::{
     diagnostics::{stdout, warn},
     settings,
 };

@@ -14,7 +14,7 @@ use clap_mangen::{
 };
 
 use super::Cli;
-use crate::{diagnostics::stdout, render::file::write_whole};
+use crate::{render::file::write_whole, system::diagnostics::stdout};
 
 /// Print the script with which a shell completes commands and options
 #[derive(clap::Args)]

@@ -16,10 +16,12 @@ use super::{
     source::{StoreArgs, fold_inbox},
 };
 use crate::{
-    diagnostics::{WrongUsage, fail_afterwards, stdout},
     import::{self, Live, Options},
-    settings::Settings,
     store::Store,
+    system::{
+        diagnostics::{WrongUsage, fail_afterwards, stdout},
+        settings::Settings,
+    },
 };
 
 #[derive(clap::Args, Clone, Default)]

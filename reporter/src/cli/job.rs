@@ -12,12 +12,16 @@ use super::{
     selection::SelectionArgs,
 };
 use crate::{
-    diagnostics::{WrongUsage, note, stdout, warn},
     merge,
-    query::{JobSelector, Query},
-    render::{self, Column, Format, Style, human, plot::ImageFormat, write_json_object},
-    report::{fields, job::unused, totals::Totals},
-    run::{Run, RunDetail},
+    model::{
+        fields,
+        query::{JobSelector, Query},
+        run::{Run, RunDetail},
+    },
+    render::{self, Format, Style, plot::ImageFormat, write_json_object},
+    report::{job::unused, totals::Totals},
+    system::diagnostics::{WrongUsage, note, stdout, warn},
+    table::{Column, human},
 };
 
 /// Beyond this many runs, as in a large array, people get a line for each instead of a page.

@@ -9,12 +9,11 @@ use super::{
     selection::{Selection, SelectionArgs},
 };
 use crate::{
-    diagnostics::{WrongUsage, stdout, warn},
-    query::Query,
-    render::{Column, Style, Value},
-    report::fields,
-    run::Run,
+    model::{fields, query::Query, run::Run},
+    render::Style,
     store::{SortKey, Sorter},
+    system::diagnostics::{WrongUsage, stdout, warn},
+    table::{Column, Value},
 };
 
 const TABLE_ROWS: u64 = 40;

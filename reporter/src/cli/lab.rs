@@ -15,13 +15,19 @@ use super::{
     selection::{Selection, SelectionArgs},
 };
 use crate::{
-    diagnostics::{WrongUsage, note, stdout, warn},
-    import::queue::{self, Accounts, QueuedJob},
-    input,
-    query::Filter,
-    render::{self, human::count},
-    report::lab::{Census, Counted, Lab, LabSettings, queued_at},
-    settings::{Settings, slurm_setting},
+    import::queue,
+    model::{
+        query::Filter,
+        queue::{Accounts, QueuedJob},
+    },
+    render,
+    report::lab::{Census, Counted, Lab, queued_at},
+    system::{
+        diagnostics::{WrongUsage, note, stdout, warn},
+        input,
+        settings::{LabSettings, Settings, slurm_setting},
+    },
+    table::human::count,
 };
 
 /// Show the GPUs that each lab and user holds and waits for, against the lab's quota

@@ -29,7 +29,7 @@ use std::{env, process::ExitCode};
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use crate::diagnostics;
+use crate::system::diagnostics;
 
 /// Exact job history, efficiency and usage reports for Slurm
 #[derive(Parser)]

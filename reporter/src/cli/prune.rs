@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use sledger_record::Timestamp;
 
 use super::{filter::time_argument, output::ZoneArgs, source::StoreArgs};
-use crate::{diagnostics::stdout, store::Pruning};
+use crate::{store::Pruning, system::diagnostics::stdout};
 
 const EXAMPLES: &str = "Examples:
   sledger prune --before 2020-01-01              Say what would go, and ask

@@ -7,9 +7,8 @@ use sledger_record::Text;
 
 use super::{advise::MIN_RUNS, selection::SelectionArgs, workflow::find};
 use crate::{
-    diagnostics::note,
     import::workflow::Engine,
-    query::Filter,
+    model::{query::Filter, run::Run},
     render::{
         self,
         file::write_whole,
@@ -17,7 +16,7 @@ use crate::{
         plot::Figure,
     },
     report::{advice::Advisor, overview::Overview, roofline::points_of, workflow::WorkflowJob},
-    run::Run,
+    system::diagnostics::note,
 };
 
 /// Write one page with charts and tables, which needs no server and can be mailed

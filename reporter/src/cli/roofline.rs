@@ -14,15 +14,18 @@ use super::{
     selection::{Selection, SelectionArgs},
 };
 use crate::{
-    diagnostics::{WrongUsage, fail_afterwards, note, stdout, warn},
     import::darshan,
-    input,
-    query::{Filter, JobSelector},
-    render::{self, Style, human::count, plot::ImageFormat, roofline::EachPoint},
-    report::{
+    model::{
         fields,
-        roofline::{Basis, Largest, Placed, Point, Roof, Survey, points_of},
+        query::{Filter, JobSelector},
     },
+    render::{self, Style, plot::ImageFormat, roofline::EachPoint},
+    report::roofline::{Basis, Largest, Placed, Point, Roof, Survey, points_of},
+    system::{
+        diagnostics::{WrongUsage, fail_afterwards, note, stdout, warn},
+        input,
+    },
+    table::human::count,
 };
 
 const TABLE_ROWS: usize = 40;
@@ -105,7 +108,7 @@ impl Args {
         let each: EachPoint = &|visit| {
             listed.iter().cloned().try_for_each(&mut *visit)?;
             let Some(selection) = selection.as_ref().filter(|_| paths.is_empty()) else { return Ok(()) };
-            let is_peak = |run: &crate::run::Run| peak_jobs.iter().any(|job| job.selects(&run.id));
+            let is_peak = |run: &crate::model::run::Run| peak_jobs.iter().any(|job| job.selects(&run.id));
             selection.scan(|run| {
                 if is_peak(run) { Ok(()) } else { points_of(run).into_iter().try_for_each(&mut *visit) }
             })?;

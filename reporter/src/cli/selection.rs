@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use jiff::tz::TimeZone;
 
 use super::{filter::FilterArgs, output::ZoneArgs, source::SourceArgs};
-use crate::{
+use crate::model::{
     query::{Filter, Ledger, Query, Summable, Summand},
     run::Run,
 };

@@ -7,10 +7,12 @@ use nix::unistd::Uid;
 
 use super::source::StoreArgs;
 use crate::{
-    diagnostics::{WrongUsage, note, warn},
     serve::{Access, Listener, serve},
-    settings::Settings,
     store::Store,
+    system::{
+        diagnostics::{WrongUsage, note, warn},
+        settings::Settings,
+    },
 };
 
 const EXAMPLES: &str = "Examples:

@@ -12,11 +12,13 @@ use sledger_wire::Address;
 
 use super::import::DumpArgs;
 use crate::{
-    diagnostics::warn,
-    query::{Ledger, Viewer},
+    model::query::{Ledger, Viewer},
     serve::Client,
-    settings::{self, Settings},
     store::Store,
+    system::{
+        diagnostics::warn,
+        settings::{self, Settings},
+    },
 };
 
 /// How long a report waits for a writer before it answers without the newest records.

@@ -11,20 +11,19 @@ use super::{
     source::NoStore,
 };
 use crate::{
-    diagnostics::{note, stdout, warn},
-    parallel,
+    model::{key::Key, run::Run},
     render::{
         self,
         file::write_whole,
-        human::count,
         plot::{ImageFormat, Scatter},
         regression::{self, Scale},
     },
-    report::{
-        key::Key,
-        stats::{self, Groups, Metric, Relation, Replay, Sample},
+    report::stats::{self, Groups, Metric, Relation, Replay, Sample},
+    system::{
+        diagnostics::{note, stdout, warn},
+        parallel,
     },
-    run::Run,
+    table::human::count,
 };
 
 const TABLE_GROUPS: usize = 12;

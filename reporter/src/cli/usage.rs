@@ -9,15 +9,14 @@ use super::{
     selection::SelectionArgs,
 };
 use crate::{
-    diagnostics::{WrongUsage, stdout, warn},
-    query::Summand,
-    render::{Column, Style, Value, human::count},
+    model::{key::Key, query::Summand, sums::Gaps},
+    render::Style,
     report::{
-        key::Key,
         totals::Totals,
         usage::{Row, Usage},
     },
-    sums::Gaps,
+    system::diagnostics::{WrongUsage, stdout, warn},
+    table::{Column, Value, human::count},
 };
 
 const TABLE_ROWS: usize = 60;

@@ -10,9 +10,10 @@ use super::{
     usage::{distinct, warn_of_gaps, write_rows},
 };
 use crate::{
-    diagnostics::{stdout, warn},
-    render::Value,
-    report::{key::Key, usage::Usage, waste::Waste},
+    model::key::Key,
+    report::{usage::Usage, waste::Waste},
+    system::diagnostics::{stdout, warn},
+    table::Value,
 };
 
 const TABLE_ROWS: usize = 10;

@@ -7,9 +7,11 @@ use sledger_record::{Seconds, Timestamp};
 
 use super::{Check, Finding};
 use crate::{
-    query::{Filter, Ledger, Query},
-    render::human::count,
-    run::{Mark, RunDetail},
+    model::{
+        query::{Filter, Ledger, Query},
+        run::{Mark, RunDetail},
+    },
+    table::human::count,
 };
 
 pub const COVERAGE: Check = Check("node records");

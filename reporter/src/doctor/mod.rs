@@ -7,7 +7,7 @@ pub mod transport;
 
 use std::fmt::Display;
 
-use crate::render::Column;
+use crate::table::Column;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {

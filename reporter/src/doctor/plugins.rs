@@ -11,7 +11,7 @@ use object::{Object, ObjectSection, ObjectSymbol};
 use sledger_wire::Destination;
 
 use super::{Check, Finding};
-use crate::{
+use crate::system::{
     settings::{self, slurm_setting, slurm_settings},
     slurm_command::SlurmCommand,
 };

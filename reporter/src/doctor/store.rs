@@ -5,7 +5,7 @@ use std::{fs, os::unix::fs::MetadataExt, path::Path, time::Duration};
 use anyhow::Result;
 
 use super::{Check, Finding};
-use crate::{render::human::count, settings, store::Store};
+use crate::{store::Store, system::settings, table::human::count};
 
 const PLACE: Check = Check("store's disk");
 const ACCESS: Check = Check("store's access");

@@ -7,9 +7,9 @@ use sledger_wire::{Address, Backlog, Remote, handshake::Server};
 
 use super::{Check, Finding};
 use crate::{
-    query::{Ledger, Query},
-    render::human::{self, count},
+    model::query::{Ledger, Query},
     serve::Client,
+    table::human::{self, count},
 };
 
 const MUNGE: Check = Check("munge");

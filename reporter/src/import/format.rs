@@ -14,7 +14,7 @@ use super::{
     sink::{Item, Sink},
     table,
 };
-use crate::input;
+use crate::system::input;
 
 /// Lines of something else after which a file is taken to be no dump.
 const MAX_PREAMBLE_LINES: usize = 100;

@@ -63,7 +63,7 @@ impl Tally {
 
 fn shortfall(Losses { rows, files }: Losses) -> Option<String> {
     let counted = [(rows, "row"), (files, "file")].into_iter().filter(|(count, _)| *count > 0);
-    let parts: Vec<_> = counted.map(|(count, what)| crate::render::human::count(count, what)).collect();
+    let parts: Vec<_> = counted.map(|(count, what)| crate::table::human::count(count, what)).collect();
     (!parts.is_empty()).then(|| format!("{} could not be read", parts.join(" and ")))
 }
 

@@ -32,7 +32,7 @@ pub use self::{
     live::{Live, fetch, fetch_jobs},
     load::Tally,
 };
-use crate::{input, store::Store};
+use crate::{store::Store, system::input};
 
 /// What a dump may not say about itself, and what to do if part of it is bad.
 #[derive(Clone, Debug)]

@@ -6,9 +6,9 @@ use anyhow::{Result, bail};
 
 use super::sink::{Item, Sink};
 use crate::{
-    diagnostics::warn,
-    query::{Ledger, Query, Viewer},
+    model::query::{Ledger, Query, Viewer},
     store::{DATABASE, Store},
+    system::diagnostics::warn,
 };
 
 const FOLD_PATIENCE: Duration = Duration::from_secs(60);

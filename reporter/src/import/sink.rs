@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use minicbor::{Decode, Encode};
 use sledger_record::{JobId, Record, Text};
 
-use crate::diagnostics::{note, warn};
+use crate::system::diagnostics::{note, warn};
 
 /// Bad rows of one file that are named one by one. The rest are counted.
 const NAMED_BAD_ROWS: u64 = 100;
@@ -60,7 +60,7 @@ impl<'a> Sink<'a> {
     pub fn begin(&mut self, source: String) {
         self.sum_up_source();
         self.show("{spinner} {wide_msg}");
-        self.progress.set_message(crate::render::human::printable(&source).to_string());
+        self.progress.set_message(crate::table::human::printable(&source).to_string());
         self.source = source;
     }
 

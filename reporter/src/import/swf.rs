@@ -1,63 +1,14 @@
 //! Reads the Standard Workload Format: a job a line, 18 numbers a job, and comments after `;`.
 
-use std::{
-    io::BufRead,
-    ops::{Index, IndexMut},
-};
+use std::io::BufRead;
 
 use anyhow::{Result, bail};
 
 use super::lines::{Line, Lines};
-
-const FIELDS: usize = 18;
-pub const UNKNOWN: f64 = -1.0;
+use crate::model::swf::{FIELDS, Field, SwfJob};
 
 /// Malformed lines that are shown. The rest are counted.
 const SHOWN_LINES: usize = 5;
-
-/// Numbered from 0.
-#[derive(Clone, Copy, Debug)]
-pub enum Field {
-    Job,
-    Submit,
-    Wait,
-    Run,
-    Allocated,
-    AverageCpuTime,
-    UsedMemory,
-    Requested,
-    RequestedTime,
-    RequestedMemory,
-    Status,
-    User,
-    Group,
-    Executable,
-    Queue,
-    Partition,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct SwfJob(pub [f64; FIELDS]);
-
-impl Default for SwfJob {
-    fn default() -> Self {
-        Self([UNKNOWN; FIELDS])
-    }
-}
-
-impl Index<Field> for SwfJob {
-    type Output = f64;
-
-    fn index(&self, field: Field) -> &f64 {
-        &self.0[field as usize]
-    }
-}
-
-impl IndexMut<Field> for SwfJob {
-    fn index_mut(&mut self, field: Field) -> &mut f64 {
-        &mut self.0[field as usize]
-    }
-}
 
 /// What a trace holds besides its jobs.
 #[derive(Debug, Default)]

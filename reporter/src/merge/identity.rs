@@ -8,7 +8,7 @@ use std::cmp::{Ordering, Reverse};
 use sledger_record::{Association, JobId, JobRecord, Outcome, Part, State, Witness};
 
 use super::overlay;
-use crate::run::Run;
+use crate::model::run::Run;
 
 /// Groups records by run, each group with its most believed record first.
 pub fn group(mut records: Vec<JobRecord>) -> Vec<Vec<JobRecord>> {

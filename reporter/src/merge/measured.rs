@@ -10,7 +10,7 @@ use super::{
     steps::{least_exact, sum},
     timeline::Quantity,
 };
-use crate::run::RunDetail;
+use crate::model::run::RunDetail;
 
 pub fn total<'a>(records: impl IntoIterator<Item = &'a NodeRecord>) -> Usage {
     total_of_allocation(records, None)

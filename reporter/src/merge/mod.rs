@@ -24,7 +24,7 @@ pub use self::{
     steps::{by_step, steps, sum},
     timeline::Quantity,
 };
-use crate::run::{Mark, Run, RunDetail};
+use crate::model::run::{Mark, Run, RunDetail};
 
 /// How far a node's clock may be from the controller's.
 const CLOCK_SKEW_S: i64 = 300;

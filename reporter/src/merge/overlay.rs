@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sledger_record::{Gpus, JobRecord, Outcome, Resources, StepRecord, Usage};
 
-use crate::run::Run;
+use crate::model::run::Run;
 
 macro_rules! fill {
     ($top:expr, $under:expr; $($field:ident),+) => {

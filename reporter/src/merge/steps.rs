@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::BTreeMap, ops::Add};
 use sledger_record::{JobRecord, Method, NodeRecord, Seconds, State, StepId, StepRecord, Usage};
 
 use super::{measured, overlay};
-use crate::run::RunDetail;
+use crate::model::run::RunDetail;
 
 /// Each step once, in the order of their ids. Where the plugin measured a figure, it is the plugin's.
 pub fn steps(detail: &RunDetail) -> Vec<StepRecord> {

@@ -4,8 +4,10 @@
 
 use std::io::{self, Write};
 
-use super::human::{self, count, printable};
-use crate::report::advice::{Advice, Finding, Row};
+use crate::{
+    report::advice::{Advice, Finding, Row},
+    table::human::{self, count, printable},
+};
 
 fn mib(finding: &Finding) -> Option<u64> {
     finding.request().map(|bytes| (bytes / f64::from(1 << 20)).ceil() as u64)

@@ -8,8 +8,12 @@ use std::{
 use jiff::tz::TimeZone;
 use sledger_record::{Bytes, Resources, Seconds, TimeLimit};
 
-use super::{Format, human, write_separated_text};
-use crate::{calendar, report::workflow::WorkflowJob, run::Run};
+use super::{Format, write_separated_text};
+use crate::{
+    model::{calendar, run::Run},
+    report::workflow::WorkflowJob,
+    table::human,
+};
 
 const HEADER: &str = "##SubmitTime\tHumanSubmitTime\tJobID:JobState:JobName\tNode;Partition:QOS\t\
     QueueTime;RunTime;Q+R;TimeLimit\tReqCPU;AllocCPU\tReqMEM:MaxMem\tUsername:UID:Group:GID:Account\tReqTRES\tWorkdir";

@@ -4,14 +4,15 @@ use std::io::{self, Write};
 
 use sledger_record::{Method, Seconds, State, TimeLimit};
 
-use super::{
-    Style,
-    human::{self, bytes, count, duration, percent},
-};
+use super::Style;
 use crate::{
     merge,
-    report::{fields, job::unused},
-    run::{Run, RunDetail},
+    model::{
+        fields,
+        run::{Run, RunDetail},
+    },
+    report::job::unused,
+    table::human::{self, bytes, count, duration, percent},
 };
 
 /// Longer lists of steps and nodes are cut here, unless they were asked for.

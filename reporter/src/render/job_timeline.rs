@@ -9,13 +9,11 @@ use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
 use sledger_record::{NodeRecord, StepId, Timestamp};
 
-use super::{
-    human,
-    plot::{Axis, Colour, Figure, Pen, Swatch, Unit},
-};
+use super::plot::{Axis, Colour, Figure, Pen, Swatch, Unit};
 use crate::{
     merge::{self, Curve, Quantity},
-    run::RunDetail,
+    model::run::RunDetail,
+    table::human,
 };
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];

@@ -5,7 +5,6 @@ pub mod batsim;
 pub mod ccbr;
 pub mod file;
 pub mod html;
-pub mod human;
 pub mod job;
 pub mod job_timeline;
 pub mod lab;
@@ -19,17 +18,14 @@ pub mod stats;
 pub mod swf;
 mod table;
 pub mod timeline;
-mod value;
 pub mod workflow;
 
 use std::io::{self, Write};
 
 use jiff::tz::TimeZone;
 
-pub use self::{
-    machine::{write_json_object, write_separated_text},
-    value::{Column, Heading, Value},
-};
+pub use self::machine::{write_json_object, write_separated_text};
+use crate::table::{Column, Heading, Value};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {

@@ -1,10 +1,10 @@
 //! One metric against another, with the least-squares line.
 
-use super::{
-    Column, Value, human,
-    plot::{Anchor, Axis, Colour, Figure, Marker, Panel, Pen, Point, Scatter, Unit},
+use super::plot::{Anchor, Axis, Colour, Figure, Marker, Panel, Pen, Point, Scatter, Unit};
+use crate::{
+    report::stats::{Line, Metric, Moments, Relation},
+    table::{Column, Value, human},
 };
-use crate::report::stats::{Line, Metric, Moments, Relation};
 
 /// Linear axes would heap most jobs in a corner once the largest is this many times the mean.
 const LINEAR_SKEW: f64 = 25.0;

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
-use super::{
-    human::{self, count},
-    plot::{Anchor, Area, Axis, Colour, Figure, Marker, Pen, Point as Spot, Scatter, Swatch, Unit},
+use super::plot::{Anchor, Area, Axis, Colour, Figure, Marker, Pen, Point as Spot, Scatter, Swatch, Unit};
+use crate::{
+    report::roofline::{Basis, Largest, Point, Roof, Series, Survey},
+    table::human::{self, count},
 };
-use crate::report::roofline::{Basis, Largest, Point, Roof, Series, Survey};
 
 /// Up to this many points all are named; of more, only the largest few.
 const ALL_NAMED: u64 = 40;

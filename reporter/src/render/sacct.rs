@@ -8,8 +8,11 @@ use std::{
 use jiff::tz::TimeZone;
 use sledger_record::{Bytes, Millis, Resources, Seconds, StepRecord, TimeLimit, Timestamp, Usage};
 
-use super::human::printable;
-use crate::{calendar, merge, run::RunDetail};
+use crate::{
+    merge,
+    model::{calendar, run::RunDetail},
+    table::human::printable,
+};
 
 /// Users' texts come last, so that a `|` in them moves no figure. A number keeps the name apart.
 pub const HEADER: &str = "JobID|JobIDRaw|Cluster|User|UID|Group|GID|Account|Partition|QOS|Timelimit|\

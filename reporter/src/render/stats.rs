@@ -7,10 +7,11 @@ use std::{
 
 use anyhow::Result;
 
-use super::{Format, Heading, Style, Value, human, write_separated_text};
-use crate::report::{
-    key::Key,
-    stats::{Distribution, Group, Groups, Metric},
+use super::{Format, Style, write_separated_text};
+use crate::{
+    model::key::Key,
+    report::stats::{Distribution, Group, Groups, Metric},
+    table::{Heading, Value, human},
 };
 
 const DESCRIBED: [&str; 8] = ["count", "mean", "std", "min", "25%", "50%", "75%", "max"];

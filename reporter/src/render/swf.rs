@@ -5,11 +5,10 @@ use std::io::{self, Write};
 use jiff::tz::TimeZone;
 use sledger_record::Timestamp;
 
-use super::human::printable;
 use crate::{
-    calendar,
-    import::swf::SwfJob,
+    model::{calendar, swf::SwfJob},
     report::swf::{Converter, Processors},
+    table::human::printable,
 };
 
 /// Every figure that comes from a run is whole.

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use jiff::tz::TimeZone;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::{Heading, Value, human};
+use crate::table::{Heading, Value, human};
 
 const GAP: usize = 2;
 

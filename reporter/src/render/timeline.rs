@@ -4,11 +4,11 @@ use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
 use sledger_record::Timestamp;
 
-use super::{
-    human::{self, count},
-    plot::{Area, Axis, Colour, Figure, Marker, Swatch, Unit},
+use super::plot::{Area, Axis, Colour, Figure, Marker, Swatch, Unit};
+use crate::{
+    report::workflow::{Summary, WorkflowJob, by_rule},
+    table::human::{self, count},
 };
-use crate::report::workflow::{Summary, WorkflowJob, by_rule};
 
 const QUEUED: Colour = Colour::hex(0xd0d5db);
 const FAILED: Colour = Colour::hex(0xc00000);

@@ -2,14 +2,17 @@
 
 use std::io::{self, Write};
 
-use super::{
-    Column, Heading, Style, Value,
-    human::{self, count, printable},
-};
-use crate::report::{
-    fields,
-    totals::Totals,
-    workflow::{RuleSummary, Summary, WorkflowJob},
+use super::Style;
+use crate::{
+    model::fields,
+    report::{
+        totals::Totals,
+        workflow::{RuleSummary, Summary, WorkflowJob},
+    },
+    table::{
+        Column, Heading, Value,
+        human::{self, count, printable},
+    },
 };
 
 const RUN_FIELDS_IN_TABLE: &str =

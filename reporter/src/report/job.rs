@@ -2,7 +2,7 @@
 
 use sledger_record::{Bytes, State};
 
-use crate::run::Run;
+use crate::model::run::Run;
 
 /// Hours of allocation that went unused; each is unknown unless the run's whole usage is known.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -2,9 +2,7 @@
 
 pub mod advice;
 pub mod batsim;
-pub mod fields;
 pub mod job;
-pub mod key;
 pub mod lab;
 pub mod overview;
 pub mod roofline;

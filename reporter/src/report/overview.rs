@@ -7,12 +7,11 @@ use jiff::tz::TimeZone;
 use sledger_record::{Text, Timestamp};
 
 use super::{
-    key::Key,
     roofline::{Survey, points_of},
     usage::Usage,
     waste::Waste,
 };
-use crate::{query::Filter, run::Run};
+use crate::model::{key::Key, query::Filter, run::Run};
 
 /// The upper ends of the classes of waiting times, but for the last.
 pub const WAIT_CLASSES_S: [u64; 6] = [60, 600, 3600, 4 * 3600, 12 * 3600, 86_400];

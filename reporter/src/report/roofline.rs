@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use sledger_record::{IoInterface, Text};
 
 use crate::{
-    render::{Column, Value},
-    run::Run,
+    model::run::Run,
+    table::{Column, Value},
 };
 
 /// One program's I/O through one interface.

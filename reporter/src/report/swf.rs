@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use sledger_record::{Bytes, State, Text, Timestamp};
 
-use super::key::Key;
-use crate::{
-    import::swf::{Field, SwfJob, UNKNOWN},
+use crate::model::{
+    key::Key,
     run::Run,
+    swf::{Field, SwfJob, UNKNOWN},
 };
 
 /// What a simulated processor stands for.

@@ -2,9 +2,11 @@
 
 use super::usage::Tally;
 use crate::{
-    render::{Column, Value},
-    run::Run,
-    sums::{TERMS, Term, Terms, terms},
+    model::{
+        run::Run,
+        sums::{TERMS, Term, Terms, terms},
+    },
+    table::{Column, Value},
 };
 
 /// A sum that stays unknown until something is added to it.

@@ -7,9 +7,10 @@ use jiff::{civil::Date, tz::TimeZone};
 use rustc_hash::FxHashMap;
 use sledger_record::{Association, Gpus, State, Text, Timestamp};
 
-use super::{key::Key, totals::Totals};
-use crate::{
+use super::totals::Totals;
+use crate::model::{
     calendar::Period,
+    key::Key,
     query::{Filter, Summable},
     run::Run,
     sums::{Gaps, Sums},

@@ -8,8 +8,8 @@ use super::{
     usage::Tally,
 };
 use crate::{
-    render::{Column, Value},
-    run::Run,
+    model::run::Run,
+    table::{Column, Value},
 };
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use nix::unistd::Uid;
 
 use crate::{
-    names,
-    query::{Person, Viewer},
-    settings::{self, Settings, UserSetting},
+    model::query::{Person, Viewer},
+    system::{
+        names,
+        settings::{self, Settings, UserSetting},
+    },
 };
 
 pub struct Access {

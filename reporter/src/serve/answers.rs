@@ -18,7 +18,7 @@ use super::{
     turns::{Limits, Place, Turns},
 };
 use crate::{
-    query::{Ledger, Summand, Viewer},
+    model::query::{Ledger, Summand, Viewer},
     store::{OutOfTime, Store},
 };
 

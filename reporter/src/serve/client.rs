@@ -15,10 +15,12 @@ use sledger_wire::{
 
 use super::protocol::{Item, LONGEST_ANSWER, LONGEST_WAIT, MAX_ITEM, Request};
 use crate::{
-    diagnostics::warn,
-    query::{Filter, Ledger, Query, Summable, Summand},
-    run::{Run, RunDetail},
-    sums::Sums,
+    model::{
+        query::{Filter, Ledger, Query, Summable, Summand},
+        run::{Run, RunDetail},
+        sums::Sums,
+    },
+    system::diagnostics::warn,
 };
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);

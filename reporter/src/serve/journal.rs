@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::diagnostics;
+use crate::system::diagnostics;
 
 const PERIOD: Duration = Duration::from_secs(60);
 const MOST_IN_A_PERIOD: usize = 10;

@@ -5,7 +5,7 @@ use std::{borrow::Cow, time::Duration};
 use minicbor::{Decode, Encode};
 use sledger_record::{Association, Timestamp};
 
-use crate::{
+use crate::model::{
     query::{Query, Summable},
     run::{Run, RunDetail},
     sums::Sums,

@@ -6,7 +6,10 @@ use anyhow::Result;
 use sledger_record::{Association, JobId, JobRecord, Record, Timestamp};
 
 use super::rows;
-use crate::{merge::merge, run::Run, sums::Sums};
+use crate::{
+    merge::merge,
+    model::{run::Run, sums::Sums},
+};
 
 pub struct EncodedRun {
     pub(super) id: JobId,

@@ -15,7 +15,7 @@ use sledger_record::{
 };
 
 use super::{PATIENCE, Store};
-use crate::names::Names;
+use crate::system::names::Names;
 
 /// Records in one transaction, which bounds memory and how long other writers wait.
 const RECORDS_AT_ONCE: usize = 20_000;

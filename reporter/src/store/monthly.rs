@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use sledger_record::Timestamp;
 
 use super::rows::{decode, encode};
-use crate::sums::{Sums, heart_of_month};
+use crate::model::sums::{Sums, heart_of_month};
 
 /// The `month` of the runs that lie in no month's heart.
 pub const LOOSE: i64 = i64::MIN;

@@ -12,7 +12,7 @@ use super::{
     monthly::LOOSE,
     rows::{self, KEY, Key, WHOLE},
 };
-use crate::{
+use crate::model::{
     query::{Filter, Ledger, Query, Summable, Summand, Viewer},
     run::{Run, RunDetail},
     sums::heart_of_month,

@@ -8,7 +8,7 @@ use rusqlite::{Connection, Row};
 use sledger_record::{JobId, JobRecord, NodeRecord, StepRecord, Usage, Witness};
 
 use super::associations::Associations;
-use crate::run::{Mark, Run};
+use crate::model::run::{Mark, Run};
 
 /// The primary key of `runs`, which is also the order of every report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

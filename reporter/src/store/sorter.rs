@@ -7,7 +7,7 @@ use rusqlite::Connection;
 pub use rusqlite::types::Value as SortKey;
 
 use super::rows;
-use crate::run::Run;
+use crate::model::run::Run;
 
 pub struct Sorter {
     connection: Connection,

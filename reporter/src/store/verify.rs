@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::{Store, rows};
-use crate::{run::Run, sums::Sums};
+use crate::model::{run::Run, sums::Sums};
 
 impl Store {
     /// Reads every page and every run's summary. Says how many runs there are.

@@ -15,8 +15,10 @@ use super::{
 };
 use crate::{
     merge::{self, merge},
-    run::{Run, RunDetail},
-    sums::Sums,
+    model::{
+        run::{Run, RunDetail},
+        sums::Sums,
+    },
 };
 
 /// What a record did to the runs that reports show.

@@ -11,17 +11,19 @@ use sledger_record::{JobRecord, Text, Timestamp};
 
 use crate::{
     cli::{selection::SelectionArgs, source::NoStore},
-    diagnostics::warn,
     import::{
         self,
-        workflow::{self, Engine, Log, Submission},
+        workflow::{self, Engine, Log},
     },
-    input,
-    query::{Filter, JobSelector, Ledger, Viewer},
-    render::human::count,
+    model::{
+        query::{Filter, JobSelector, Ledger, Viewer},
+        run::Run,
+        workflow::Submission,
+    },
     report::workflow::{Candidates, WorkflowJob, without_log},
-    run::Run,
     store::Store,
+    system::{diagnostics::warn, input},
+    table::human::count,
 };
 
 /// How far back sacct is searched for a run's name, unless --since says.

@@ -10,10 +10,11 @@ use clap::{ValueEnum, builder::PossibleValue};
 use self::find::Workflow;
 use super::{output, selection::SelectionArgs};
 use crate::{
-    diagnostics::{WrongUsage, note, stdout},
     import::workflow::Engine,
-    render::{self, Format, human::printable, plot::ImageFormat},
+    render::{self, Format, plot::ImageFormat},
     report::workflow::{Summary, by_rule},
+    system::diagnostics::{WrongUsage, note, stdout},
+    table::human::printable,
 };
 
 const TABLE_ROWS: usize = 60;

@@ -8,7 +8,7 @@ use std::io::Read;
 use anyhow::Result;
 use sledger_record::{Bytes, IoInterface, IoProfile, Millis, Text, Timestamp};
 
-use crate::input;
+use crate::system::input;
 
 /// How much of a file's beginning `is_log` needs.
 pub const TELLING_BYTES: u64 = 32;

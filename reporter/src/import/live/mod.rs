@@ -21,11 +21,12 @@ use super::{
     sink::{Item, Sink},
 };
 use crate::{
-    calendar,
-    diagnostics::note,
-    query::{Filter, JobSelector, Ledger, Viewer},
-    settings,
+    model::{
+        calendar,
+        query::{Filter, JobSelector, Ledger, Viewer},
+    },
     store::Store,
+    system::{diagnostics::note, settings},
 };
 
 const HOUR: i64 = 3600;

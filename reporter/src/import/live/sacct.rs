@@ -17,8 +17,8 @@ use crate::{
         sacct::BEST_COLUMNS,
         sink::{Item, Sink},
     },
-    query::JobSelector,
-    slurm_command::SlurmCommand,
+    model::query::JobSelector,
+    system::slurm_command::SlurmCommand,
 };
 
 /// sacct prints nothing until slurmdbd has found every job.

@@ -1,26 +1,10 @@
-//! Slurm's accounts: their limits, their members and their parents.
-
-use std::collections::{BTreeMap, BTreeSet};
+//! Reads the accounts' limits, members and parents from sacctmgr's rows.
 
 use anyhow::{Result, bail};
 use sledger_record::{Text, tres};
 
 use super::known;
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Account {
-    pub cpus: Option<u64>,
-    /// GrpTRES's GPUs by type, and under `None` its limit on all together.
-    pub gpus: BTreeMap<Option<Text>, u64>,
-    pub parent: Option<Text>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Accounts {
-    pub by_name: BTreeMap<Text, Account>,
-    pub of_user: BTreeMap<Text, BTreeSet<Text>>,
-    pub default_of_user: BTreeMap<Text, Text>,
-}
+use crate::model::queue::{Account, Accounts};
 
 impl Accounts {
     /// One row of `sacctmgr show assoc`: an account's own, or a member's.
@@ -46,12 +30,5 @@ impl Accounts {
             bail!("the account {name} comes twice with different limits: ask sacctmgr for one cluster only");
         }
         Ok(())
-    }
-
-    /// The account, then its parent, and so on up to the root.
-    pub fn lineage<'a>(&'a self, name: &'a Text) -> impl Iterator<Item = (&'a Text, &'a Account)> {
-        const DEEPEST: usize = 100;
-        let entry = |name: &Text| self.by_name.get_key_value(name);
-        std::iter::successors(entry(name), move |(_, account)| entry(account.parent.as_ref()?)).take(DEEPEST)
     }
 }

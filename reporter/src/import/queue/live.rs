@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use sledger_record::{Gpus, Text, tres};
 
 use super::{Accounts, Cells, QueuedJob, known};
-use crate::slurm_command::SlurmCommand;
+use crate::system::slurm_command::SlurmCommand;
 
 /// None of the fields is free text, and Slurm's names cannot hold this.
 const SEPARATOR: char = '\x1f';

@@ -8,17 +8,10 @@ use anyhow::{Result, bail};
 use sledger_record::{Association, Resources, Text};
 
 pub use self::{
-    accounts::{Account, Accounts},
     live::{ask_accounts, ask_default_accounts, ask_queue},
     saved::{read_accounts, read_queue},
 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Phase {
-    Running,
-    Pending,
-    Completing,
-}
+use crate::model::queue::{Accounts, Phase, QueuedJob};
 
 impl Phase {
     /// From squeue's state, short or long. `None` for a job that is over and holds nothing.
@@ -35,16 +28,6 @@ impl Phase {
             None => bail!("{state:?} is no job state"),
         }
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct QueuedJob {
-    pub association: Association,
-    pub phase: Phase,
-    /// Of one task.
-    pub resources: Resources,
-    /// More than one for an array's waiting tasks.
-    pub tasks: u64,
 }
 
 /// What squeue says of a job, whichever way it was asked.

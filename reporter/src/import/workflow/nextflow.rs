@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use sledger_record::{JobId, Text, Timestamp};
 
 use super::{NoJobId, Submission, pattern};
-use crate::calendar;
+use crate::model::calendar;
 
 static STAMP: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\w{3}-\d\d \d\d:\d\d:\d\d"));
 static SUBMITTED: LazyLock<Regex> =

@@ -8,7 +8,7 @@ use super::{
     NoJobId, Submission,
     nextflow::{log_in, process_and_tag},
 };
-use crate::{calendar, import::cells::cells};
+use crate::{import::cells::cells, model::calendar};
 
 const ID_COLUMN: &str = "native_id";
 

@@ -7,9 +7,10 @@ use sledger_record::{Seconds, Text};
 
 use super::{Chart, Section, Table, figure};
 use crate::{
-    calendar::Period,
-    render::{Column, plot::Unit},
+    model::calendar::Period,
+    render::plot::Unit,
     report::{overview::WAIT_CLASSES_S, totals::Totals, usage::Row},
+    table::Column,
 };
 
 const MOST_BARS: i32 = 130;

@@ -10,7 +10,7 @@ use askama::Template;
 use jiff::tz::TimeZone;
 
 pub use self::sections::{Extras, page};
-use super::{Column, Value, human};
+use crate::table::{Column, Value, human};
 
 /// A longer name is cut, which bounds the page's size.
 const LONGEST_CELL: usize = 120;
@@ -120,7 +120,7 @@ struct Cell {
 impl Table {
     /// Leaves out the columns in which no row has a value.
     fn new<R>(caption: impl Into<String>, columns: &[Column<R>], rows: &[R], zone: &TimeZone) -> Self {
-        let columns = crate::report::fields::with_values(columns.to_vec(), rows);
+        let columns = crate::model::fields::with_values(columns.to_vec(), rows);
         let is_numeric = |column: &Column<R>| rows.iter().any(|row| column.of(row).is_numeric());
         let headings: Vec<_> =
             columns.iter().map(|column| (column.heading.title, is_numeric(column))).collect();

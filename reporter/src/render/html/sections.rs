@@ -5,7 +5,7 @@ use sledger_record::Timestamp;
 
 use super::{Chart, Page, Section, Table, activity, figure, shortened};
 use crate::{
-    render::{Column, Value, human, plot::Figure},
+    render::plot::Figure,
     report::{
         advice::{self, most_pressing},
         overview::{Overview, Tenths},
@@ -13,6 +13,7 @@ use crate::{
         usage::Row,
         waste::Waste,
     },
+    table::{Column, Value, human},
 };
 
 const TABLE_ROWS: usize = 15;
@@ -49,7 +50,7 @@ pub fn page(overview: Overview, extras: Extras<impl Iterator<Item = advice::Row>
         advice(extras.advice, zone),
     ]);
 
-    let day = |time: Timestamp| crate::calendar::local(time, zone).date();
+    let day = |time: Timestamp| crate::model::calendar::local(time, zone).date();
     let period =
         overview.span.map_or(String::new(), |(from, to)| format!("Jobs from {} to {}. ", day(from), day(to)));
     let totals = &total.totals;

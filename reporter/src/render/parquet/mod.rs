@@ -12,12 +12,15 @@ use jiff::tz::TimeZone;
 use sledger_record::{StepRecord, Text};
 
 use self::table::Table;
-use super::{Column, file::name_part};
+use super::file::name_part;
 use crate::{
-    calendar::{self, Period},
     merge,
-    report::fields,
-    run::{Run, RunDetail},
+    model::{
+        calendar::{self, Period},
+        fields,
+        run::{Run, RunDetail},
+    },
+    table::Column,
 };
 
 /// Hive's name for an unknown value.

@@ -16,7 +16,7 @@ use parquet::{
 };
 use tempfile::NamedTempFile;
 
-use crate::render::{Value, file::draft_beside};
+use crate::{render::file::draft_beside, table::Value};
 
 /// Rows wait in memory until they make a group of about this size.
 const GROUP_BYTES: usize = 16 << 20;

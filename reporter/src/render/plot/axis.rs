@@ -1,6 +1,6 @@
 //! Scales, and ticks at values that are round in the unit that people read.
 
-use crate::render::human;
+use crate::table::human;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {

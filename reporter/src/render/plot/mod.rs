@@ -24,8 +24,8 @@ pub use self::{
     scatter::Scatter,
     shape::{Anchor, Area, Colour, Marker, Pen, Point},
 };
-use super::{file, human};
-use crate::diagnostics::WrongUsage;
+use super::file;
+use crate::{system::diagnostics::WrongUsage, table::human};
 
 /// A 16:9 slide, in pixels.
 const WIDTH: f32 = 1600.0;

@@ -11,8 +11,8 @@ use super::{
     owner,
 };
 use crate::{
-    render::{Column, Value},
-    run::Run,
+    model::run::Run,
+    table::{Column, Value},
 };
 
 /// Takes runs in the order of their submission.

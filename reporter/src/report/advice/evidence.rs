@@ -2,7 +2,7 @@
 
 use sledger_record::{Bytes, Method, State};
 
-use crate::run::Run;
+use crate::model::run::Run;
 
 /// sacct samples memory every 30 s unless a site says otherwise, so it may miss all of a shorter run.
 const SACCT_SAMPLING_S: f64 = 30.0;

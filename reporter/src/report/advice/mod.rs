@@ -13,10 +13,10 @@ pub use self::{
     backtest::{Backtest, Score},
     sizing::{Advice, Finding},
 };
-use super::{key::Key, workflow::WorkflowJob};
+use super::workflow::WorkflowJob;
 use crate::{
-    render::{Column, Value},
-    run::Run,
+    model::{key::Key, run::Run},
+    table::{Column, Value},
 };
 
 /// Runs that were submitted this close together are one sitting, so that a single large array

@@ -2,7 +2,7 @@
 
 use sledger_record::Text;
 
-use crate::{import::workflow::from_comment, run::Run};
+use crate::model::{run::Run, workflow::from_comment};
 
 pub fn name(run: &Run) -> Option<Text> {
     let name = run.name()?;

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::evidence::{Evidence, Need};
-use crate::render::human::{self, count};
+use crate::table::human::{self, count};
 
 /// With fewer runs than this the margins are wider.
 const SETTLED_RUNS: u32 = 5;

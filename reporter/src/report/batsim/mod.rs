@@ -10,7 +10,7 @@ use sledger_record::{JobId, Part, Text};
 
 pub use self::expression::Expression;
 use self::expression::Value;
-use crate::import::swf::{Field, SwfJob};
+use crate::model::swf::{Field, SwfJob};
 
 /// In the order of the values in `Workload::add`.
 pub const VARIABLES: [&str; 7] =

@@ -13,8 +13,10 @@ pub use self::{
     groups::Groups,
     replay::Replay,
 };
-use super::key::Key;
-use crate::{calendar, render::Value, run::Run};
+use crate::{
+    model::{calendar, key::Key, run::Run},
+    table::Value,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Metric {

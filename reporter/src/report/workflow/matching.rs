@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use sledger_record::{JobId, Part, State, Timestamp};
 
 use super::WorkflowJob;
-use crate::{import::workflow::Submission, query::JobSelector, run::Run};
+use crate::model::{query::JobSelector, run::Run, workflow::Submission};
 
 /// How far Slurm's submit time may lie from the log's, whose time zone is unknown.
 const SLACK_SECONDS: i64 = 2 * 86_400;

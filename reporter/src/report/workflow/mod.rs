@@ -8,9 +8,11 @@ pub use self::{
     summary::{RuleSummary, Summary, by_rule},
 };
 use crate::{
-    import::workflow::{Submission, from_comment},
-    render::{Column, Value},
-    run::Run,
+    model::{
+        run::Run,
+        workflow::{Submission, from_comment},
+    },
+    table::{Column, Value},
 };
 
 /// One run of a submitted job. A job that Slurm requeued has several.

@@ -7,9 +7,9 @@ use sledger_record::{Bytes, Seconds, Text, Timestamp};
 use super::WorkflowJob;
 use crate::{
     merge::sum,
-    render::{Column, Value},
+    model::run::Run,
     report::{job::unused, stats::Distribution, totals::Totals},
-    run::Run,
+    table::{Column, Value},
 };
 
 pub struct RuleSummary {

@@ -8,15 +8,7 @@ use jiff::{
 };
 use sledger_record::Timestamp;
 
-/// The wall clock's reading; the nearest one that exists for a time outside the calendar.
-pub fn local(time: Timestamp, zone: &TimeZone) -> DateTime {
-    zone.to_datetime(instant(time))
-}
-
-pub fn instant(time: Timestamp) -> jiff::Timestamp {
-    let nearest = if time.0 < 0 { jiff::Timestamp::MIN } else { jiff::Timestamp::MAX };
-    jiff::Timestamp::from_second(time.0).unwrap_or(nearest)
-}
+pub use crate::table::time::{instant, local};
 
 /// Reads Slurm's time forms, an age such as `7d`, or RFC 3339.
 pub fn parse_time(text: &str, now: Timestamp, zone: &TimeZone) -> Result<Timestamp> {

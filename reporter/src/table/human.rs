@@ -5,8 +5,7 @@ use std::borrow::Cow;
 use jiff::tz::TimeZone;
 use sledger_record::Timestamp;
 
-use super::Value;
-use crate::calendar;
+use super::{Value, time::local};
 
 pub const UNKNOWN: &str = "-";
 
@@ -86,7 +85,7 @@ pub fn percent(share: f64) -> String {
 }
 
 pub fn time(time: Timestamp, zone: &TimeZone) -> String {
-    calendar::local(time, zone).strftime("%Y-%m-%d %H:%M:%S").to_string()
+    local(time, zone).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
 /// `1 job`, `2 jobs`.

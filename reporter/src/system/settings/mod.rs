@@ -1,5 +1,6 @@
 //! The site's `sledger.toml`, and what we read of Slurm's own configuration.
 
+mod lab;
 mod slurm;
 
 use std::{
@@ -14,10 +15,11 @@ use nix::unistd::User;
 use serde::Deserialize;
 use sledger_wire::{Address, Munge, Remote, handshake::Server};
 
+pub use self::lab::LabSettings;
 pub use self::slurm::{
     controller_store, plugstack_conf, plugstack_line, slurm_conf, slurm_setting, slurm_settings, slurm_user,
 };
-use crate::{query::Person, report::lab::LabSettings};
+use crate::model::query::Person;
 
 const FILE_NAME: &str = "sledger.toml";
 

@@ -3,7 +3,7 @@
 use sledger_record::{Association, Text};
 
 use super::fields::user_label;
-use crate::{calendar::Period, render::Heading};
+use crate::{model::calendar::Period, table::Heading};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 #[value(rename_all = "snake_case")]

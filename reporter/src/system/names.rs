@@ -4,7 +4,7 @@ use nix::unistd::{Gid, Group, Uid, User};
 use rustc_hash::FxHashMap;
 use sledger_record::{JobRecord, Record, Text};
 
-use crate::query::Person;
+use crate::model::query::Person;
 
 /// Asks the system once for each id.
 #[derive(Default)]

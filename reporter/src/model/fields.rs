@@ -3,8 +3,8 @@
 use sledger_record::{Method, NodeRecord, StepRecord, Usage};
 
 use crate::{
-    render::{Column, Value},
-    run::Run,
+    model::run::Run,
+    table::{Column, Value},
 };
 
 /// What `jobs` gives a program when no fields are named.

@@ -7,7 +7,7 @@ use minicbor::{Decode, Encode};
 use sledger_record::{Association, JobId, Part, State, Text, Timestamp};
 use wildmatch::WildMatch;
 
-use crate::{
+use crate::model::{
     run::{Run, RunDetail},
     sums::Sums,
 };

@@ -7,7 +7,7 @@ use std::{
     sync::OnceLock,
 };
 
-use crate::render::human::printable;
+use crate::table::human::printable;
 
 /// A mistake on the command line that clap cannot see. It exits with 2.
 #[derive(Debug, thiserror::Error)]

@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use minicbor::{Decode, Encode};
 use sledger_record::Timestamp;
 
-use crate::{calendar::Period, run::Run};
+use crate::model::{calendar::Period, run::Run};
 
 /// In seconds times CPUs, GPUs or GiB. The last six are pairs over the runs for which both are known.
 #[derive(Clone, Copy)]

@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 
-use crate::{diagnostics::warn, input};
+use crate::system::{diagnostics::warn, input};
 
 /// Seconds that a command may stay silent, in place of its own limit.
 const TIMEOUT_VARIABLE: &str = "SLEDGER_SLURM_TIMEOUT";

@@ -1,0 +1,11 @@
+//! Runs, the questions that can be asked of them, and their fields. Nothing here reads or writes anything.
+
+pub mod calendar;
+pub mod fields;
+pub mod key;
+pub mod query;
+pub mod queue;
+pub mod run;
+pub mod sums;
+pub mod swf;
+pub mod workflow;

@@ -1,0 +1,8 @@
+//! What surrounds the program: files, settings, user names, threads, standard error and Slurm's commands.
+
+pub mod diagnostics;
+pub mod input;
+pub mod names;
+pub mod parallel;
+pub mod settings;
+pub mod slurm_command;
