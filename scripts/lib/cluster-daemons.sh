@@ -2,11 +2,11 @@
 # Enters a test cluster's namespaces and starts its daemons. $STATE is the cluster's folder.
 
 # Runs one of the host's programs in the cluster's namespaces, with none of the caller's environment.
-# Where the cluster has several hosts, $HOST says which.
+# Where the cluster has several hosts, $HOST says which. Without --root, nsenter would leave a chroot.
 in_namespaces() {
     local further=() host=$STATE/host-${HOST:-head}
-    [[ ! -s $host ]] || further=(nsenter --target "$(<"$host")" --net --mount --uts)
-    nsenter --target "$(<"$STATE/pid")" --net --mount --uts --pid --ipc "${further[@]}" \
+    [[ ! -s $host ]] || further=(nsenter --target "$(<"$host")" --net --mount --uts --root --wd)
+    nsenter --target "$(<"$STATE/pid")" --net --mount --uts --pid --ipc --root --wd "${further[@]}" \
         env -i PATH=/srv/bin:/usr/sbin:/usr/bin:/sbin:/bin LANG=C.UTF-8 TZ=UTC "$@"
 }
 

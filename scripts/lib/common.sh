@@ -73,3 +73,14 @@ need_packages() {
     say "installing Debian packages: ${missing[*]}"
     as_root "$CHECKOUT/scripts/lib/install-packages" "${missing[@]}" >&2
 }
+
+# need WHAT 'PACKAGE...' PROBE...: unless the probe succeeds, installs Debian's packages, and tries it again.
+need() {
+    local what=$1 packages told
+    read -ra packages <<<"$2"
+    shift 2
+    ! "$@" >/dev/null 2>&1 || return 0
+    ! command -v apt-get >/dev/null || need_packages "${packages[@]}"
+    told=$("$@" 2>&1) ||
+        die "this needs $what${packages:+ (on Debian: ${packages[*]})}, which does not work here:"$'\n'"$(tail <<<"$told")"
+}

@@ -21,9 +21,49 @@ slurm_root() {
 
 host_has_slurm() { [[ -e /etc/slurm/slurm.conf || -n $(command -v sinfo slurmd slurmctld slurmdbd) ]]; }
 
+# Does in new namespaces what clusters and Debian roots do, in the folder where they do it.
+namespaces_work() {
+    local folder status=0
+    mkdir -p "$CACHE" && folder=$(mktemp -d -p "$CACHE") || return
+    # shellcheck disable=SC2016 # The inner shell expands it.
+    unshare --net --mount --uts --ipc --pid --fork --mount-proc bash -ec '
+        ip link set lo up
+        mknod "$0/null" c 1 3
+        : >"$0/null"
+        cp /bin/true "$0"
+        "$0/true"
+        mount -t tmpfs none "$0"
+        chroot / true' "$folder" || status=$?
+    rm -rf --one-file-system "$folder"
+    return $status
+}
+
+# Needs root.
+need_namespaces() {
+    local told
+    need "the ip command" iproute2 ip -V
+    told=$(namespaces_work 2>&1) || die "cannot make a private cluster here: $told
+A container must be privileged. A chroot must be a mount point, with /proc, /sys and /dev mounted.
+SLEDGER_CACHE ($CACHE) must be on a file system without nodev and noexec."
+}
+
+# need_cluster TEXT [OPTION]...: a cluster without our plugins must start, and run this shell text as a job.
+need_cluster() {
+    local name=trial-$$ text=$1 cluster=$CHECKOUT/scripts/cluster empty status=0
+    shift
+    say "trying a private Slurm"
+    empty=$(mktemp -d)
+    "$cluster" start "$name" --dist "$empty" "$@" &&
+        "$cluster" as "$name" alice timeout 120 srun sh -ec "$text" >/dev/null || status=$?
+    "$cluster" stop "$name"
+    rmdir "$empty"
+    ((status == 0)) || die "a private Slurm cannot run this job here: $text"
+}
+
 make_root() {
     local suite=$1 root=$2
-    need_packages debootstrap
+    need_namespaces
+    need debootstrap debootstrap debootstrap --version
     say "making a Debian $suite root with its Slurm in ${root%/*} (about two minutes, 300 MB, once)"
     # In a mount namespace, an interrupted run leaves nothing mounted.
     unshare --mount debootstrap --variant=minbase "$suite" "$root" >"$root.log" ||
@@ -66,7 +106,7 @@ debian_slurm_source() {
 # Asks the root's own mirrors for source, through private lists, so that apt's settings stay as they are.
 download_slurm_source() {
     local root=$1 version=$2 tree=$3 work=$3.apt list
-    need_packages dpkg-dev
+    need dpkg-source dpkg-dev dpkg-source --version
     say "downloading the source of Debian's Slurm $version"
     rm -rf "$work"
     mkdir -p "$work"/{sources,lists/partial,cache}

@@ -15,6 +15,7 @@ mod loads;
 mod node_faults;
 mod node_measurements;
 mod packages;
+mod prerequisites;
 mod privacy;
 mod reports;
 mod sacct_agreement;

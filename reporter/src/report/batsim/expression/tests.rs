@@ -54,7 +54,7 @@ fn expressions_agree_with_cpython() {
     let sources: Vec<String> = (0..5000).map(|_| strategy.new_tree(&mut runner).unwrap().current()).collect();
     let mut lines = tempfile::tempfile().unwrap();
     lines.write_all(sources.join("\n").as_bytes()).and_then(|()| lines.rewind()).unwrap();
-    let answers = Command::new("python3").args(["-c", PYTHON]).stdin(lines).output().unwrap().stdout;
+    let answers = Command::new("/usr/bin/python3").args(["-c", PYTHON]).stdin(lines).output().unwrap().stdout;
     let answers = String::from_utf8(answers).unwrap();
     assert_eq!(answers.lines().count(), sources.len());
 
