@@ -31,6 +31,9 @@ pub struct JobRecord {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 #[cbor(index_only)]
 pub enum Witness {
+    /// A trace in the Standard Workload Format.
+    #[n(5)]
+    Swf,
     /// sacct's fixed-width table, which cuts values short.
     #[n(0)]
     SacctTable,

@@ -100,20 +100,31 @@ fn the_old_flags_work_as_typed() {
 }
 
 #[test]
-fn the_platform_loads_in_simgrid_with_routes_to_the_master() {
+fn the_platform_loads_in_simgrid_and_meets_batsims_rules_for_roles() {
     let sandbox = with_trace();
     sandbox.typed("batsim in.swf out --profiles --batsim-version 5 --platform platform.xml").succeeded();
     assert_runnable(&workload(&sandbox, "out/user2.json"), "DelayProfile");
     let load = r#"
-import json, sys, simgrid
+import json, sys, simgrid, xml.etree.ElementTree as xml
+# SimGrid's Python module does not show properties. A cluster hands its own to its hosts.
+parts = [part for part in xml.parse(sys.argv[1]).iter() if part.tag in ("host", "cluster")]
+stated = {part.get("id"): next((p.get("value") for p in part.findall("prop[@id='role']")), None) for part in parts}
 engine = simgrid.Engine(["test"])
 engine.load_platform(sys.argv[1])
-master = simgrid.Host.by_name("master_host")
-others = [host for host in engine.all_hosts if host.name != master.name]
-print(json.dumps([len(others), all(host.route_to(master)[0] and master.route_to(host)[0] for host in others)]))
+roles = {}
+for host in engine.all_hosts:
+    # Batsim 4 and 5 add "master" to the role of master_host, and take no role for a compute node.
+    given = [stated.get(host.name if host.name in stated else "compute")]
+    role = ",".join(filter(None, given + ["master"] * (host.name == "master_host")))
+    roles.setdefault(role or "compute_node", []).append(host)
+master = roles["master"][0]
+routed = all(host.route_to(master)[0] and master.route_to(host)[0] for host in roles["compute_node"])
+print(json.dumps([{role: len(hosts) for role, hosts in roles.items()}, routed]))
 "#;
-    assert_eq!(python(load, &[sandbox.path("platform.xml").to_str().unwrap()]), json!([16, true]));
-    assert_contains(&sandbox.read("platform.xml"), r#"<prop id="role" value="master"/>"#);
+    assert_eq!(
+        python(load, &[sandbox.path("platform.xml").to_str().unwrap()]),
+        json!([{"master": 1, "compute_node": 16}, true])
+    );
 }
 
 #[test]

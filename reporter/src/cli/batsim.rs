@@ -3,28 +3,27 @@
 use std::{
     env,
     ffi::OsString,
-    io::Write,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use sledger_record::Timestamp;
 
 use super::{export::TraceArgs, selection::SelectionArgs};
 use crate::{
     import::swf::{self, Trace},
-    model::key::Key,
+    model::swf::Machine,
     render::{
-        batsim::{Layout, Version, write_platform},
-        file::{name_part, write_whole},
+        batsim::{Layout, Version, write_counts, write_platform},
+        file::write_whole,
     },
     report::{
-        batsim::{Count, Expression, Rules, VARIABLES, Workload},
-        swf::Converter,
+        batsim::{Expression, Rules, VARIABLES, Workload},
+        swf::Processors,
     },
     system::{
         diagnostics::{WrongUsage, note, stdout, warn},
-        input, parallel,
+        input,
     },
     table::human::{self, count},
 };
@@ -72,7 +71,7 @@ pub struct Args {
     /// Also write a SimGrid platform with a host for each resource
     #[arg(long, value_name = "FILE")]
     platform: Option<PathBuf>,
-    /// The resources of the machine [default: the trace's MaxProcs, or the most CPUs that were held at once]
+    /// The resources of the machine [default: the trace's MaxProcs, the nodes seen, or the most CPUs held at once]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i32::MAX as i64))]
     platform_size: Option<u32>,
     #[command(flatten)]
@@ -149,29 +148,15 @@ impl Args {
             Some(path) => self.read_trace(path, &rules, &mut workload)?,
             None => self.read_history(&rules, &mut workload)?,
         };
-        let Workload { unselected, invalid, .. } = workload;
-        let Some(largest) = workload.jobs.iter().map(|job| job.resources).max() else {
-            bail!(
-                "no job is left to write: {} not selected, {} not valid. \
-                 A valid job has resources, and a walltime above a run time above 0",
-                unselected.jobs,
-                invalid.jobs
-            );
-        };
+        let resources = workload.resources(trace.machine, self.platform_size)?;
         if let early @ 1.. = workload.start_at(self.start_time) {
             let what =
                 format!("{} would be submitted before 0, which Batsim cannot run", count(early, "job"));
             let what = format!("{what}: lower --start_time, or add --keep_only 'submit_time >= START'");
             if self.output.is_some() { bail!(what) } else { warn(what) }
         }
-        let of_trace = trace.processors.filter(|_| rules.size.is_none());
-        let machine = self.platform_size.unwrap_or(of_trace.unwrap_or(0).max(largest));
-        if machine < largest {
-            bail!("the largest job needs {largest} resources: raise --platform-size, or use --keep_only");
-        }
-
-        self.write(&workload, input, folder, machine)?;
-        if self.quiet { Ok(()) } else { print_counts(&workload, &trace) }
+        self.write(&workload, input, folder, resources)?;
+        if self.quiet { Ok(()) } else { write_counts(stdout(), &workload, trace.malformed, trace.lines) }
     }
 
     fn input_and_folder(&self) -> Result<(Option<&Path>, Option<&Path>), WrongUsage> {
@@ -192,29 +177,18 @@ impl Args {
                 a trace takes --keep_only and --job_size_function";
             bail!(WrongUsage(mistake.into()));
         }
-        let read = swf::read(input::open_text(path)?, |job| workload.add(rules, job, None, None));
-        let trace = read.with_context(|| input::name(path))?;
-        for (line, fault) in &trace.examples {
-            warn(format_args!("{}:{line}: malformed: {fault}", input::name(path)));
-        }
-        if trace.malformed > trace.examples.len() as u64 {
-            warn(format_args!(
-                "{}: {} in all are malformed",
-                input::name(path),
-                count(trace.malformed, "line")
-            ));
-        }
-        Ok(trace)
+        swf::read_file(path, |job, machine| workload.add_from_trace(rules, job, machine))
     }
 
     fn read_history(&self, rules: &Rules, workload: &mut Workload) -> Result<Trace> {
         let mut converter = self.trace.convert(&self.selection.open()?, |job, run| {
-            let named = Some(run).filter(|_| !self.trace.anonymise);
-            let user = named.and_then(|run| Key::User.of_association(&run.association));
-            workload.add(rules, job, user.as_deref(), named.map(|run| &run.id))
+            workload.add(rules, job, Some(run).filter(|_| !self.trace.anonymise))
         })?;
-        let processors = Some(Converter::machine_size(&mut converter));
-        Ok(Trace { lines: converter.jobs, processors, ..Trace::default() })
+        let headers = self.selection.source.data.iter().filter_map(|path| swf::header_of(path));
+        let stated = headers.filter_map(|header| header.machine.processors).max();
+        let stated = stated.filter(|_| converter.processors == Processors::Cpus);
+        let machine = Machine { processors: stated.or(Some(converter.machine_size())), nodes: None };
+        Ok(Trace { lines: converter.jobs, machine, ..Trace::default() })
     }
 
     fn write(
@@ -222,11 +196,11 @@ impl Args {
         workload: &Workload,
         input: Option<&Path>,
         folder: Option<&Path>,
-        machine: u32,
+        resources: u32,
     ) -> Result<()> {
         // The filters may name the very users that are to stay anonymous.
         let words = env::args_os().skip(1).take(if self.trace.anonymise { 1 } else { usize::MAX });
-        let mut layout = Layout {
+        let layout = Layout {
             command: words.fold("sledger".to_owned(), |line, word| line + " " + &word.to_string_lossy()),
             date: human::time(Timestamp::now(), &self.selection.zone.zone()),
             description: format!(
@@ -234,45 +208,24 @@ impl Args {
                 input.map_or("Slurm's history".into(), input::name)
             ),
             indent: self.indent,
-            profiles: self.profiles.then_some(self.batsim_version),
+            version: self.batsim_version,
+            profiles: self.profiles,
         };
         let verbose = self.verbose;
-        let wrote = |path: &Path| verbose.then(|| note(format_args!("Wrote {}", path.display())));
-        parallel::try_each(folder.into_iter().cycle().zip(&workload.by_user), |(folder, (user, ids))| {
-            let path = folder.join(format!("user{}.json", name_part(user)));
-            let jobs = ids.iter().map(|id| (*id, workload.jobs[*id as usize]));
-            let largest = jobs.clone().map(|(_, job)| job.resources).max().unwrap_or(0);
-            write_whole(&path, |out| layout.write(out, jobs, largest))?;
-            wrote(&path);
-            Ok(())
-        })?;
+        let wrote = |path: &Path| {
+            if verbose {
+                note(format_args!("Wrote {}", path.display()));
+            }
+        };
+        folder.map_or(Ok(()), |folder| layout.write_users(folder, workload, wrote))?;
         if let Some(path) = &self.output {
-            layout.profiles = Some(self.batsim_version);
-            write_whole(path, |out| layout.write(out, (0..).zip(workload.jobs.iter().copied()), machine))?;
+            layout.write_workload(path, workload, resources)?;
             wrote(path);
         }
         if let Some(path) = &self.platform {
-            write_whole(path, |out| write_platform(out, machine))?;
+            write_whole(path, |out| write_platform(out, resources))?;
             wrote(path);
         }
         Ok(())
     }
-}
-
-fn print_counts(workload: &Workload, trace: &Trace) -> Result<()> {
-    let Workload { selected, unselected, invalid, by_user, .. } = workload;
-    let percent = |of: fn(&Count) -> f64| 100.0 * of(unselected) / (of(selected) + of(unselected));
-    let (by_number, by_hours) = (percent(|count| count.jobs as f64), percent(|count| count.core_hours));
-    let mut out = stdout();
-    writeln!(out, "Total {} jobs and {} users have been created.", selected.jobs, by_user.len())?;
-    writeln!(out, "Total number of core-hours: {:.0}", selected.core_hours)?;
-    writeln!(
-        out,
-        "{} valid jobs were not selected, for {:.0} core-hours",
-        unselected.jobs, unselected.core_hours
-    )?;
-    writeln!(out, "Jobs not selected: {by_number:.1}% in number, {by_hours:.1}% in core-hours")?;
-    writeln!(out, "{} out of {} lines did not match the SWF format", trace.malformed, trace.lines)?;
-    writeln!(out, "{} jobs were not valid, for {:.0} core-hours", invalid.jobs, invalid.core_hours)?;
-    Ok(out.flush()?)
 }

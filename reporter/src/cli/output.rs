@@ -24,7 +24,12 @@ pub struct ZoneArgs {
 
 impl ZoneArgs {
     pub fn zone(&self) -> TimeZone {
-        self.tz.clone().unwrap_or_else(TimeZone::system)
+        self.zone_or(|| None)
+    }
+
+    /// `of_data` comes before the system's zone.
+    pub fn zone_or(&self, of_data: impl FnOnce() -> Option<TimeZone>) -> TimeZone {
+        self.tz.clone().or_else(of_data).unwrap_or_else(TimeZone::system)
     }
 }
 

@@ -43,7 +43,7 @@ type EachRun<'a> = &'a dyn Fn(&mut dyn FnMut(&Run) -> Result<()>) -> Result<()>;
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let zone = self.selection.zone.zone();
+        let zone = self.selection.zone();
         let filter = self.selection.filter.filter(&zone)?;
         let (mut overview, mut advisor) = (Overview::new(&filter, &zone), Advisor::default());
         let (title, names, timeline, roofline);

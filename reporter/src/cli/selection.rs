@@ -31,8 +31,14 @@ impl SelectionArgs {
         Ok(!self.source.data.is_empty() || self.filter.filter(&self.zone.zone())? != Filter::default())
     }
 
+    /// An SWF trace brings its own.
+    pub fn zone(&self) -> TimeZone {
+        self.zone
+            .zone_or(|| self.source.data.iter().find_map(|path| crate::import::swf::header_of(path)?.zone))
+    }
+
     pub fn open(&self) -> Result<Selection> {
-        let zone = self.zone.zone();
+        let zone = self.zone();
         let filter = self.filter.filter(&zone)?;
         Ok(Selection { ledger: self.source.open(&self.filter.cluster, &zone)?, filter, zone })
     }

@@ -54,7 +54,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let style = output::style(self.format.format, &self.selection.zone.zone());
+        let style = output::style(self.format.format, &self.selection.zone());
         let groupings: &[&[Key]] = match (distinct(&self.by)?, style.is_table()) {
             ([], true) => &[&[Key::User], &[Key::User, Key::Name]],
             ([], false) => &[&[Key::User]],

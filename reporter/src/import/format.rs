@@ -12,7 +12,7 @@ use super::{
     lines::{Line, Lines},
     sacct::advice,
     sink::{Item, Sink},
-    table,
+    swf, table,
 };
 use crate::system::input;
 
@@ -58,6 +58,9 @@ pub fn read_text(lines: &mut Lines, options: &Options, sink: &mut Sink) -> Resul
         } else if jobcomp::starts(&line.text) {
             lines.put_back(&line);
             jobcomp::read(lines, options, sink)?;
+        } else if options.columns.is_empty() && swf::starts(&line.text) {
+            lines.put_back(&line);
+            swf::read_records(lines, &options.zone, sink)?;
         } else if let Some(header) = Header::recognise(&line.text, options.delimiter.as_deref()) {
             match table::rule_under(&header, lines)? {
                 Some(rule) => table::read(lines, &line.text, &rule, options, sink)?,

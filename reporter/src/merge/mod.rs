@@ -63,6 +63,7 @@ fn from_job_records(job_records: Vec<JobRecord>) -> RunDetail {
         let mark = match record.witness {
             Witness::Plugin => Mark::FromController,
             Witness::JobcompLog => Mark::FromJobcompLog,
+            Witness::Swf => Mark::FromSwf,
             Witness::Sacct | Witness::SacctRounded | Witness::SacctTable => Mark::FromSacct,
         };
         run.marks.set(mark, true);

@@ -50,6 +50,7 @@ pub enum Mark {
     Incomplete = 1 << 4,
     /// Steps ran on across a resize, so the usage does not belong to this run alone.
     Resized = 1 << 5,
+    FromSwf = 1 << 6,
 }
 
 impl Marks {
@@ -195,7 +196,7 @@ impl Run {
 
     /// False when only nodes or Darshan have spoken of this run so far.
     pub fn is_from_slurm(&self) -> bool {
-        [Mark::FromSacct, Mark::FromJobcompLog, Mark::FromController]
+        [Mark::FromSacct, Mark::FromJobcompLog, Mark::FromController, Mark::FromSwf]
             .into_iter()
             .any(|mark| self.marks.has(mark))
     }
@@ -237,12 +238,13 @@ impl Run {
             && self.memory_efficiency().is_some_and(|share| (0.95..=1.01).contains(&share))
     }
 
-    /// `plugin`, `sacct`, `jobcomp` or `darshan`, or several of them joined by `+`.
+    /// `plugin`, `sacct`, `jobcomp`, `swf` or `darshan`, or several of them joined by `+`.
     pub fn source(&self) -> String {
         let sources = [
             ("plugin", self.marks.has(Mark::FromController) || self.marks.has(Mark::FromNodes)),
             ("sacct", self.marks.has(Mark::FromSacct)),
             ("jobcomp", self.marks.has(Mark::FromJobcompLog)),
+            ("swf", self.marks.has(Mark::FromSwf)),
             ("darshan", !self.io_profiles.is_empty()),
         ];
         sources.iter().filter(|(_, holds)| *holds).map(|(name, _)| *name).collect::<Vec<_>>().join("+")

@@ -35,6 +35,56 @@ impl Default for SwfJob {
     }
 }
 
+impl SwfJob {
+    /// The format writes -1 for what is unknown, and no field has another use for a negative number.
+    pub fn known(&self, field: Field) -> Option<f64> {
+        Some(self[field]).filter(|number| *number >= 0.0)
+    }
+
+    pub fn status(&self) -> Option<Status> {
+        Status::ALL.into_iter().find(|status| f64::from(*status) == self[Field::Status])
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Failed,
+    Completed,
+    /// A part of a preempted job, which others follow.
+    Part,
+    LastPartCompleted,
+    LastPartFailed,
+    Cancelled,
+}
+
+impl Status {
+    const ALL: [Self; 6] = [
+        Self::Failed,
+        Self::Completed,
+        Self::Part,
+        Self::LastPartCompleted,
+        Self::LastPartFailed,
+        Self::Cancelled,
+    ];
+
+    pub fn is_part(self) -> bool {
+        matches!(self, Self::Part | Self::LastPartCompleted | Self::LastPartFailed)
+    }
+}
+
+impl From<Status> for f64 {
+    fn from(status: Status) -> Self {
+        (status as u8).into()
+    }
+}
+
+/// What a trace's header says of the machine.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Machine {
+    pub processors: Option<u32>,
+    pub nodes: Option<u32>,
+}
+
 impl Index<Field> for SwfJob {
     type Output = f64;
 

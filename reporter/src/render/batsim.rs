@@ -1,12 +1,16 @@
 //! Batsim's JSON workloads, and a SimGrid platform for them.
 
-use std::{collections::BTreeSet, io::Write};
+use std::{collections::BTreeSet, io::Write, path::Path};
 
 use anyhow::Result;
 use serde::{Serialize, Serializer, ser::SerializeMap};
 use serde_json::ser::PrettyFormatter;
 
-use crate::report::batsim::{Job, Origin};
+use super::file::{name_part, write_whole};
+use crate::{
+    report::batsim::{Count, Job, Origin, Owner, Workload},
+    system::parallel,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Version {
@@ -22,8 +26,9 @@ pub struct Layout {
     pub date: String,
     pub description: String,
     pub indent: Option<u8>,
-    /// `None` for files without profiles.
-    pub profiles: Option<Version>,
+    pub version: Version,
+    /// Whether the users' files have profiles. A whole workload always has.
+    pub profiles: bool,
 }
 
 /// Keys are in alphabetical order, here and below.
@@ -40,8 +45,8 @@ struct File<'a, Jobs> {
 }
 
 #[derive(Serialize)]
-struct JobEntry {
-    extra_data: ExtraData,
+struct JobEntry<'a> {
+    extra_data: ExtraData<'a>,
     id: u32,
     #[serde(serialize_with = "as_text")]
     profile: u32,
@@ -52,21 +57,40 @@ struct JobEntry {
 
 /// Batsim 5 hands schedulers this key and no other.
 #[derive(Serialize)]
-struct ExtraData {
+struct ExtraData<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    account: Option<&'a str>,
     #[serde(serialize_with = "as_text")]
     job_id: Origin,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    original_wait: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    user: Option<&'a str>,
+}
+
+impl<'a> ExtraData<'a> {
+    fn of(job: &Job, owners: Option<&'a [Owner]>) -> Self {
+        let owner = owners.map(|owners| &owners[job.owner as usize]);
+        Self {
+            account: owner.and_then(|owner| owner.account.as_deref()),
+            job_id: job.origin,
+            original_wait: owner.and(job.wait()),
+            user: owner.and_then(|owner| owner.user.as_deref()),
+        }
+    }
 }
 
 fn as_text<S: Serializer>(value: &impl std::fmt::Display, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(value)
 }
 
-struct Entries<Jobs>(Jobs);
+/// Without owners, `extra_data` has only the job's id.
+struct Entries<'a, Jobs>(Jobs, Option<&'a [Owner]>);
 
-impl<Jobs: Iterator<Item = (u32, Job)> + Clone> Serialize for Entries<Jobs> {
+impl<Jobs: Iterator<Item = (u32, Job)> + Clone> Serialize for Entries<'_, Jobs> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.0.clone().map(|(id, job)| JobEntry {
-            extra_data: ExtraData { job_id: job.origin },
+            extra_data: ExtraData::of(&job, self.1),
             id,
             profile: job.delay,
             res: job.resources,
@@ -93,22 +117,46 @@ impl Serialize for Profiles {
 }
 
 impl Layout {
+    /// One workload that Batsim can run.
+    pub fn write_workload(&self, path: &Path, workload: &Workload, resources: u32) -> Result<()> {
+        let jobs = Entries((0..).zip(workload.jobs.iter().copied()), Some(&workload.owners));
+        write_whole(path, |out| self.write(out, jobs, resources, true))
+    }
+
+    /// `user<ID>.json` for each user, as swf_to_batsim_split_by_user.py lays them out.
+    pub fn write_users(
+        &self,
+        folder: &Path,
+        workload: &Workload,
+        wrote: impl Fn(&Path) + Sync,
+    ) -> Result<()> {
+        parallel::try_each(workload.by_user.iter(), |(user, ids)| {
+            let path = folder.join(format!("user{}.json", name_part(user)));
+            let jobs = ids.iter().map(|id| (*id, workload.jobs[*id as usize]));
+            let largest = jobs.clone().map(|(_, job)| job.resources).max().unwrap_or(0);
+            write_whole(&path, |out| self.write(out, Entries(jobs, None), largest, self.profiles))?;
+            wrote(&path);
+            Ok(())
+        })
+    }
+
     /// Each job comes with its id.
-    pub fn write(
+    fn write(
         &self,
         mut out: impl Write,
-        jobs: impl Iterator<Item = (u32, Job)> + Clone,
+        jobs: Entries<impl Iterator<Item = (u32, Job)> + Clone>,
         resources: u32,
+        has_profiles: bool,
     ) -> Result<()> {
         let mut delays = BTreeSet::new();
-        delays.extend(jobs.clone().filter(|_| self.profiles.is_some()).map(|(_, job)| job.delay));
+        delays.extend(jobs.0.clone().filter(|_| has_profiles).map(|(_, job)| job.delay));
         let file = File {
             command: &self.command,
             date: &self.date,
             description: &self.description,
-            jobs: Entries(jobs),
+            jobs,
             nb_res: resources,
-            profiles: self.profiles.map(|version| Profiles(delays, version)),
+            profiles: has_profiles.then_some(Profiles(delays, self.version)),
             version: 0,
         };
         match self.indent.map(|width| " ".repeat(width.into())) {
@@ -123,6 +171,7 @@ impl Layout {
 }
 
 /// Delay profiles use neither the hosts' speed nor the network, so those figures are arbitrary.
+/// Batsim gives `master_host` its role by that name, and aborts if the platform gives it one too.
 pub fn write_platform(out: &mut impl Write, hosts: u32) -> Result<()> {
     let last = hosts.saturating_sub(1);
     Ok(write!(
@@ -134,9 +183,7 @@ pub fn write_platform(out: &mut impl Write, hosts: u32) -> Result<()> {
     <cluster id="compute" prefix="host" suffix="" radical="0-{last}" speed="1Gf"
              bw="10GBps" lat="1us" router_id="switch"/>
     <zone id="control" routing="Full">
-      <host id="master_host" speed="1Gf">
-        <prop id="role" value="master"/>
-      </host>
+      <host id="master_host" speed="1Gf"/>
     </zone>
     <link id="uplink" bandwidth="10GBps" latency="1us"/>
     <zoneRoute src="compute" dst="control" gw_src="switch" gw_dst="master_host">
@@ -146,4 +193,22 @@ pub fn write_platform(out: &mut impl Write, hosts: u32) -> Result<()> {
 </platform>
 "#
     )?)
+}
+
+/// `malformed` of the input's `lines` were no jobs.
+pub fn write_counts(mut out: impl Write, workload: &Workload, malformed: u64, lines: u64) -> Result<()> {
+    let Workload { selected, unselected, invalid, by_user, .. } = workload;
+    let percent = |of: fn(&Count) -> f64| 100.0 * of(unselected) / (of(selected) + of(unselected));
+    let (by_number, by_hours) = (percent(|count| count.jobs as f64), percent(|count| count.core_hours));
+    writeln!(out, "Total {} jobs and {} users have been created.", selected.jobs, by_user.len())?;
+    writeln!(out, "Total number of core-hours: {:.0}", selected.core_hours)?;
+    writeln!(
+        out,
+        "{} valid jobs were not selected, for {:.0} core-hours",
+        unselected.jobs, unselected.core_hours
+    )?;
+    writeln!(out, "Jobs not selected: {by_number:.1}% in number, {by_hours:.1}% in core-hours")?;
+    writeln!(out, "{malformed} out of {lines} lines did not match the SWF format")?;
+    writeln!(out, "{} jobs were not valid, for {:.0} core-hours", invalid.jobs, invalid.core_hours)?;
+    Ok(out.flush()?)
 }

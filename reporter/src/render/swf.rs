@@ -43,7 +43,7 @@ pub fn write_header(
         "; Note: {}",
         match trace.processors {
             Processors::Cpus => "a processor is a CPU, and MaxProcs the most that these jobs held at once",
-            Processors::Nodes => "a processor is a node, and MaxProcs the size of the largest job",
+            Processors::Nodes => "a processor is a node, and MaxProcs the nodes that these jobs ran on",
         }
     )?;
     writeln!(out, "; Note: a group is an account, an executable a job name, and a queue a QOS")?;

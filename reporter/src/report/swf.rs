@@ -2,14 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sledger_record::{Bytes, State, Text, Timestamp};
 
 use crate::model::{
     key::Key,
-    run::Run,
-    swf::{Field, SwfJob, UNKNOWN},
+    run::{Mark, Run},
+    swf::{Field, Status, SwfJob, UNKNOWN},
 };
+
+/// More than Slurm allows a cluster.
+const MAX_NODES: u64 = 1 << 20;
+/// Most runs repeat the node list of an earlier one.
+const REMEMBERED_NODE_LISTS: usize = 100_000;
 
 /// What a simulated processor stands for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -53,7 +58,10 @@ pub struct Converter {
     pub names: Numbering,
     pub qos: Numbering,
     pub partitions: Numbering,
+    /// Of nodes, only those of the runs that do not say which they held.
     load: Load,
+    node_lists: FxHashSet<Text>,
+    nodes: FxHashSet<String>,
 }
 
 impl Converter {
@@ -62,8 +70,9 @@ impl Converter {
     }
 
     pub fn convert(&mut self, run: &Run) -> Option<SwfJob> {
-        let Some(submit) = run.first_seen().filter(|_| run.is_from_slurm() && run.outcome.is_finished())
-        else {
+        // A trace holds only jobs that are over, but may give neither their state nor their end.
+        let is_over = run.outcome.is_finished() || run.marks.has(Mark::FromSwf);
+        let Some(submit) = run.first_seen().filter(|_| run.is_from_slurm() && is_over) else {
             self.left_out += 1;
             return None;
         };
@@ -74,18 +83,17 @@ impl Converter {
             Processors::Cpus => (held.cpus, asked.cpus),
             Processors::Nodes => (held.nodes, asked.nodes),
         };
-        self.load.add(
-            submit,
-            run.span().filter(|_| run.outcome.suspended.is_none_or(|s| s.0 == 0)),
-            allocated,
-        );
+        let has_named_nodes = self.processors == Processors::Nodes && self.note_nodes(run);
+        let is_suspended = run.outcome.suspended.is_some_and(|length| length.0 > 0);
+        self.load.advance(submit);
+        self.load.add(run.span().filter(|_| !(is_suspended || has_named_nodes)), allocated);
 
         let each = |total: Option<f64>| Some(total? / f64::from(allocated.or(requested).filter(|n| *n > 0)?));
         let kib_each = |size: Option<Bytes>| each(size.map(|size| size.0 as f64 / 1024.0)).map(f64::round);
         let status = run.state().map(|state| match state {
-            State::Completed => 1.0,
-            State::Cancelled => 5.0,
-            _ => 0.0,
+            State::Completed => Status::Completed,
+            State::Cancelled => Status::Cancelled,
+            _ => Status::Failed,
         });
         let mut job = SwfJob::default();
         for (field, value) in [
@@ -99,7 +107,7 @@ impl Converter {
             (Field::Requested, requested.map(f64::from)),
             (Field::RequestedTime, run.time_limit().map(|limit| limit.0 as f64)),
             (Field::RequestedMemory, kib_each(run.memory())),
-            (Field::Status, status),
+            (Field::Status, status.map(f64::from)),
         ] {
             job[field] = value.unwrap_or(UNKNOWN);
         }
@@ -111,38 +119,95 @@ impl Converter {
         Some(job)
     }
 
-    /// The most processors that were held at once, which is the least that the machine can have had.
-    /// Jobs that share a node would count it twice, so for nodes it is the largest job.
+    /// Whether the run says which nodes it held.
+    fn note_nodes(&mut self, run: &Run) -> bool {
+        let Some(list) = &run.outcome.node_list else { return false };
+        if self.node_lists.contains(list) {
+            return true;
+        }
+        // A list that sacct cut short, or a wild range, does not agree with the count.
+        let expected = run.outcome.allocated.nodes.map(u64::from);
+        let fits = |length: u64| length <= MAX_NODES && expected.is_none_or(|expected| expected == length);
+        let names =
+            (!list.ends_with('+') && length_of(list).is_some_and(fits)).then(|| hostlist_parser::parse(list));
+        let Some(Ok(names)) = names else { return false };
+        self.nodes.extend(names);
+        if self.node_lists.len() < REMEMBERED_NODE_LISTS {
+            self.node_lists.insert(list.clone());
+        }
+        true
+    }
+
+    /// The least that the machine can have had: the nodes that were seen, or what was held at once.
     pub fn machine_size(&mut self) -> u32 {
-        self.load.advance(Timestamp(i64::MAX));
-        let size = if self.processors == Processors::Cpus { self.load.peak } else { 0 };
-        u32::try_from(size).unwrap_or(u32::MAX).max(self.load.largest_job)
+        self.load.peak().max(self.nodes.len() as u32)
     }
 }
 
+/// How many names `a[1-3,7],b` stands for, without making them.
+fn length_of(list: &str) -> Option<u64> {
+    let (mut total, mut of_name) = (0_u64, 1_u64);
+    for (index, piece) in list.split(['[', ']']).enumerate() {
+        if index % 2 == 1 {
+            let lengths = piece.split(',').map(|range| {
+                let (first, last) = range.split_once('-').unwrap_or((range, range));
+                Some(u64::from(last.parse::<u32>().ok()?.checked_sub(first.parse().ok()?)?) + 1)
+            });
+            of_name = of_name.checked_mul(lengths.sum::<Option<u64>>()?)?;
+        } else if let commas @ 1.. = piece.matches(',').count() as u64 {
+            (total, of_name) = (total.checked_add(of_name)?.checked_add(commas - 1)?, 1);
+        }
+    }
+    total.checked_add(of_name)
+}
+
+/// What jobs hold over time.
 #[derive(Default)]
-struct Load {
-    /// No later run can start before the latest submission, so only changes after it are kept.
+pub struct Load {
     changes: BTreeMap<Timestamp, i64>,
     level: i64,
     peak: i64,
-    largest_job: u32,
 }
 
 impl Load {
-    fn add(&mut self, submit: Timestamp, span: Option<(Timestamp, Timestamp)>, held: Option<u32>) {
-        self.advance(submit);
-        self.largest_job = self.largest_job.max(held.unwrap_or(0));
-        if let Some(((start, end), held)) = span.zip(held) {
-            *self.changes.entry(start).or_default() += i64::from(held);
-            *self.changes.entry(end).or_default() -= i64::from(held);
+    pub fn add(&mut self, span: Option<(Timestamp, Timestamp)>, held: Option<u32>) {
+        let held = i64::from(held.unwrap_or(0));
+        self.peak = self.peak.max(held);
+        if let Some((start, end)) = span {
+            *self.changes.entry(start).or_default() += held;
+            *self.changes.entry(end).or_default() -= held;
         }
     }
 
+    /// Frees memory, when no job that is still to be added starts before `until`.
     fn advance(&mut self, until: Timestamp) {
         while let Some(change) = self.changes.first_entry().filter(|change| *change.key() < until) {
             self.level += change.remove();
             self.peak = self.peak.max(self.level);
+        }
+    }
+
+    /// The most that was held at once, after the last job has been added.
+    pub fn peak(&mut self) -> u32 {
+        self.advance(Timestamp(i64::MAX));
+        u32::try_from(self.peak).unwrap_or(u32::MAX)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_list_is_as_long_as_its_expansion(
+            list in r"a(\[1-[2-4](,7)?\])?(,b(\[0[1-2]-0[3-5]\](x\[1,3\])?)?)?(,c)?(,d)?(,e\[8-11\])?",
+        ) {
+            prop_assert_eq!(length_of(&list), Some(hostlist_parser::parse(&list).unwrap().len() as u64));
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Turns the jobs of a trace into those of a Batsim workload.
 
 mod expression;
+mod machine;
 
 use std::fmt;
 
@@ -9,8 +10,12 @@ use rustc_hash::FxHashMap;
 use sledger_record::{JobId, Part, Text};
 
 pub use self::expression::Expression;
-use self::expression::Value;
-use crate::model::swf::{Field, SwfJob};
+use self::{expression::Value, machine::Sizing};
+use crate::model::{
+    key::Key,
+    run::Run,
+    swf::{Field, Machine, SwfJob},
+};
 
 /// In the order of the values in `Workload::add`.
 pub const VARIABLES: [&str; 7] =
@@ -34,6 +39,34 @@ pub struct Job {
     pub delay: u32,
     pub resources: u32,
     pub origin: Origin,
+    /// Its place in `Workload::owners`.
+    pub owner: u32,
+    /// `u32::MAX` if unknown.
+    wait: u32,
+}
+
+impl Job {
+    /// Seconds from its submission to its start, when it really ran.
+    pub fn wait(&self) -> Option<u32> {
+        Some(self.wait).filter(|wait| *wait != u32::MAX)
+    }
+}
+
+/// Names from the history, or a trace's numbers.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Owner {
+    pub user: Option<Text>,
+    pub account: Option<Text>,
+}
+
+impl Owner {
+    fn of(job: &SwfJob, run: Option<&Run>) -> Self {
+        let number = |field| Some(itoa::Buffer::new().format(job.known(field)? as u64).into());
+        match run.map(|run| &run.association) {
+            Some(of) => Self { user: Key::User.of_association(of), account: of.account.clone() },
+            None => Self { user: number(Field::User), account: number(Field::Group) },
+        }
+    }
 }
 
 /// The job's id in the trace or in Slurm.
@@ -77,14 +110,25 @@ pub struct Workload {
     pub selected: Count,
     pub unselected: Count,
     pub invalid: Count,
+    pub owners: Vec<Owner>,
+    owner_places: FxHashMap<Owner, u32>,
+    sizing: Sizing,
 }
 
 impl Workload {
-    /// `user` and `id` stand in for the trace's numbers.
-    pub fn add(&mut self, rules: &Rules, job: &SwfJob, user: Option<&str>, id: Option<&JobId>) -> Result<()> {
-        let mut number = itoa::Buffer::new();
-        let user = user.unwrap_or_else(|| number.format(job[Field::User] as i64));
-        let origin = id.map_or(Origin { lead: job[Field::Job] as u32, member: 0 }, Origin::from);
+    /// For a trace's job. `machine` is what its header says.
+    pub fn add_from_trace(&mut self, rules: &Rules, job: &SwfJob, machine: Machine) -> Result<()> {
+        if machine.processors.is_none() {
+            self.sizing.add_held(job);
+        }
+        self.add(rules, job, None)
+    }
+
+    /// The id and names of `named` stand in for the trace's numbers.
+    pub fn add(&mut self, rules: &Rules, job: &SwfJob, named: Option<&Run>) -> Result<()> {
+        let owner = Owner::of(job, named);
+        let user = owner.user.as_deref().unwrap_or("-1");
+        let origin = named.map_or(Origin { lead: job[Field::Job] as u32, member: 0 }, |run| (&run.id).into());
         let (run, submit) = (job[Field::Run], job[Field::Submit].max(0.0));
         let partition = job[Field::Partition] as i64;
         let walltime = match rules.given_walltime_only {
@@ -108,7 +152,12 @@ impl Workload {
             job[if job[Field::Requested] < 0.0 { Field::Allocated } else { Field::Requested }].ceil();
         let has_times = walltime > run && run > 0.0;
         if let Some(function) = rules.size.as_ref().filter(|_| has_times && size > 0.0) {
-            size = evaluate(function, size)?.number().context("the size function gives no number")?.ceil();
+            let resized =
+                evaluate(function, size)?.number().context("the size function gives no number")?.ceil();
+            if resized > 0.0 {
+                self.sizing.add_resized(job, size, resized);
+            }
+            size = resized;
         }
         let count = if !has_times || size <= 0.0 {
             &mut self.invalid
@@ -130,12 +179,37 @@ impl Workload {
             // Batsim kills a job whose walltime is up at the very moment at which it ends.
             let walltime = if walltime > delay { walltime } else { delay + 1.0 };
             self.by_user.entry(user.into()).or_default().push(self.jobs.len().try_into()?);
-            self.jobs.push(Job { submit, walltime, delay: delay as u32, resources: size as u32, origin });
+            let owner = *self.owner_places.entry(owner).or_insert_with_key(|owner| {
+                self.owners.push(owner.clone());
+                self.owners.len() as u32 - 1
+            });
+            let wait = job.known(Field::Wait).map_or(u32::MAX, |wait| wait.round() as u32);
+            let (delay, resources) = (delay as u32, size as u32);
+            self.jobs.push(Job { submit, walltime, delay, resources, origin, owner, wait });
             &mut self.selected
         };
         count.jobs += 1;
         count.core_hours += size.max(0.0) * run.max(0.0) / 3600.0;
         Ok(())
+    }
+
+    /// The workload's `nb_res`: `given`, or else enough for the history as it ran on `machine`.
+    pub fn resources(&mut self, machine: Machine, given: Option<u32>) -> Result<u32> {
+        let Some(largest) = self.jobs.iter().map(|job| job.resources).max() else {
+            bail!(
+                "no job is left to write: {} not selected, {} not valid. \
+                 A valid job has resources, and a walltime above a run time above 0",
+                self.unselected.jobs,
+                self.invalid.jobs
+            );
+        };
+        match given {
+            Some(given) if given < largest => {
+                bail!("the largest job needs {largest} resources: raise --platform-size, or use --keep_only")
+            }
+            Some(given) => Ok(given),
+            None => Ok((self.sizing.resources(machine).min(i32::MAX as u64) as u32).max(largest)),
+        }
     }
 
     /// Counts submit times from `start`, or from the earliest. Says how many then lie before 0.

@@ -1,60 +1,8 @@
-//! Reads the Standard Workload Format: a job a line, 18 numbers a job, and comments after `;`.
+//! A job's line: 18 numbers, as converters write them or as a spreadsheet saves them.
 
-use std::io::BufRead;
-
-use anyhow::{Result, bail};
-
-use super::lines::{Line, Lines};
 use crate::model::swf::{FIELDS, Field, SwfJob};
 
-/// Malformed lines that are shown. The rest are counted.
-const SHOWN_LINES: usize = 5;
-
-/// What a trace holds besides its jobs.
-#[derive(Debug, Default)]
-pub struct Trace {
-    pub lines: u64,
-    pub malformed: u64,
-    /// The first few, each with its number and its fault.
-    pub examples: Vec<(u64, String)>,
-    /// The header's `MaxProcs`.
-    pub processors: Option<u32>,
-}
-
-pub fn read(mut text: impl BufRead, mut visit: impl FnMut(&SwfJob) -> Result<()>) -> Result<Trace> {
-    let (mut lines, mut line) = (Lines::new(&mut text), Line::default());
-    let (mut trace, mut has_jobs) = (Trace::default(), false);
-    while lines.next(&mut line)? {
-        trace.lines = line.number;
-        let content = line.text.trim_ascii();
-        if let Some(comment) = content.trim_start_matches('"').strip_prefix(';') {
-            let size = comment.trim().strip_prefix("MaxProcs:").and_then(|size| size.trim().parse().ok());
-            trace.processors = trace.processors.max(size);
-        } else if !content.bytes().all(|byte| byte == b',') {
-            match job(content) {
-                Ok(job) => {
-                    has_jobs = true;
-                    visit(&job)?;
-                }
-                Err(fault) => {
-                    trace.malformed += 1;
-                    trace
-                        .examples
-                        .extend((trace.examples.len() < SHOWN_LINES).then_some((line.number, fault)));
-                }
-            }
-        }
-    }
-    match trace.examples.first() {
-        _ if has_jobs => Ok(trace),
-        Some((number, fault)) => {
-            bail!("no line is a job in the Standard Workload Format; line {number}: {fault}")
-        }
-        None => bail!("it holds no jobs"),
-    }
-}
-
-fn job(line: &str) -> Result<SwfJob, String> {
+pub fn job(line: &str) -> Result<SwfJob, String> {
     let job = whole_numbers(line.as_bytes()).map_or_else(|| any_numbers(line), Ok)?;
     let is_number = job[Field::Job].fract() == 0.0 && (0.0..=u32::MAX.into()).contains(&job[Field::Job]);
     if is_number { Ok(job) } else { Err(format!("{} is no job number", job[Field::Job])) }
