@@ -1,5 +1,5 @@
 use serde_json::json;
-use sledger_record::{NodeRecord, State, Timestamp};
+use sledger_record::{GpuRecord, Millis, NodeRecord, Series, State, Timeline, Timestamp};
 
 use crate::support::*;
 
@@ -72,4 +72,59 @@ fn each_attempt_has_its_own_measurements() {
 #[test]
 fn an_unknown_job_is_a_failure() {
     two_node_job().run(&["job", "8"]).failed_with(1, "no job 8 is recorded");
+}
+
+/// A minute in samples of a second. In the 31st, five cores are busy in place of one.
+pub fn job_with_a_burst() -> Sandbox {
+    let job = job("7", "wren", 0, 60, "cpu=8,mem=16G,gres/gpu=1");
+    let series = |usual, burst| Some(Series::new(1000, &[&[usual; 30][..], &[burst], &[usual; 29]].concat()));
+    let timeline =
+        Timeline { cpu: series(1_000_000, 5_000_000), read: series(0, 4096), ..Timeline::default() };
+    let gpu = GpuRecord {
+        watched: Some(Millis(60_000)),
+        busy: Some(Millis(500)),
+        timeline: series(0, 500),
+        ..GpuRecord::default()
+    };
+    let batch = NodeRecord {
+        timeline: Some(timeline),
+        gpus: Some(vec![gpu]),
+        ..measured(&job, "batch", "n1", 64, 1)
+    };
+    let short = measured(&job, "0", "n1", 1, 2);
+    let short = NodeRecord { start_ms: short.start_ms + 250, end_ms: short.start_ms + 750, ..short };
+    let sandbox = Sandbox::with([batch, short]);
+    sandbox.record([job]);
+    sandbox
+}
+
+#[test]
+fn the_sparkline_keeps_a_short_peak() {
+    let page = job_with_a_burst().stdout(&["job", "7"]);
+    let cpus = page.lines().find(|line| line.contains("CPUs busy")).unwrap();
+    assert!(cpus.contains('█') && cpus.ends_with("up to 5"), "{cpus}");
+}
+
+#[test]
+fn the_timeline_has_a_row_for_each_sample() {
+    let sandbox = job_with_a_burst();
+    let rows = sandbox.rows(&["job", "7", "--timeline"]);
+    assert_eq!(rows.len(), 61);
+    let fields = "attempt,step,node,offset_s,length_s,cpus_busy,mem_used_bytes,read_bytes_per_s,gpus_busy";
+    assert_eq!(
+        pick(&[29, 30, 60].map(|row| rows[row].clone()), fields),
+        json!([
+            [0, "batch", "n1", 29, 1, 1, null, 0, 0],
+            [0, "batch", "n1", 30, 1, 5, null, 4096, 0.5],
+            [0, "0", "n1", 0.25, 0.5, 2, 2 << 20, null, null],
+        ])
+    );
+    assert_contains(rows[30]["time"].as_str().unwrap(), "2024-01-01T00:00:30");
+    for (format, headings) in [("table", 1), ("csv", 1), ("tsv", 1), ("markdown", 2)] {
+        let text = sandbox.stdout(&["job", "7", "--timeline", "--format", format]);
+        assert_eq!(text.lines().count(), headings + 61);
+    }
+    sandbox.record([job("8", "wren", 0, 60, "cpu=1")]);
+    sandbox.typed("job 8 --timeline").failed_with(1, "only the SPANK plugin records one");
+    assert_contains(&sandbox.typed("job 7,8 --timeline").succeeded().stderr, "1 of 2 runs have no samples");
 }

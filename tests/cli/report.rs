@@ -77,3 +77,33 @@ fn a_workflows_page_has_its_timeline() {
     assert_contains(&sandbox.read("report.html"), "<h1>Snakemake: edge.log</h1>");
     assert_contains(&sandbox.read("report.html"), "data-tip=\"101: waited 00:03:10, ran 00:25:27\"");
 }
+
+#[test]
+fn the_subtitle_has_the_period_and_the_filters_that_were_asked_for() {
+    // It runs from 1 January to 20 March.
+    let sandbox = Sandbox::with([job("7", "wren", HOUR, 79 * 24 * HOUR, "cpu=1")]);
+    for (options, subtitle) in [
+        ("--title T", "Jobs from 2024-01-01 to 2024-03-20."),
+        ("-S 2024-02-01 -E 2024-03-01", "Jobs from 2024-02-01 to 2024-02-29."),
+        ("-S 2024-02-01T14:30", "Jobs from 2024-02-01 14:30 to 2024-03-20."),
+        (
+            "--title T -u wren --name work,w* -j 7 -s CD --cluster lab",
+            "Jobs of wren on lab named work or w* with id 7 in state COMPLETED from 2024-01-01 to 2024-03-20.",
+        ),
+    ] {
+        sandbox.typed(&format!("report {options}")).succeeded();
+        assert_contains(&sandbox.read("report.html"), &format!("<p>{subtitle} Made"));
+    }
+}
+
+#[test]
+fn the_page_advises_what_the_sbatch_lines_do() {
+    let sandbox = Sandbox::with((1..=6).flat_map(|day| run(day, "align", State::Completed, HOUR, 6200)));
+    sandbox.stdout(&["report"]);
+    let (page, script) = (sandbox.read("report.html"), sandbox.stdout(&["advise"]));
+    // A quarter more than 6200 MiB, rounded up to 256, is 7.75 GiB.
+    assert_contains(&script, "--mem=7936M");
+    for line in script.lines().filter(|line| line.starts_with("#SBATCH")) {
+        assert_contains(&page, &format!(">{}<", line.split(['=', ' ']).nth(2).unwrap()));
+    }
+}

@@ -59,6 +59,22 @@ fn a_point_is_measured_against_its_systems_roof() {
 }
 
 #[test]
+fn a_point_above_its_roof_is_warned_of() {
+    let sandbox = Sandbox::new();
+    sandbox.write("heron_cached_n4.posix", text(140_781, 1000));
+    sandbox.write("heron_slow_n4.posix", text(50, 1000));
+    let line = "roofline . --peak-ops 10 --peak-bandwidth 1M -o plot.svg";
+    let warning = "140,781% of its roof, so the roof is too low or the I/O was cached: heron_cached_n4";
+    for format in ["table", "csv", "json"] {
+        assert_contains(&sandbox.typed(&format!("{line} --format {format}")).succeeded().stderr, warning);
+    }
+    assert_contains(&sandbox.typed(line).stdout, "140,781%  yes");
+    assert_contains(&sandbox.read("plot.svg"), warning);
+    assert_eq!(pick(&sandbox.rows(&Vec::from_iter(line.split(' '))), "above_roof"), json!([[true], [false]]));
+    assert!(!sandbox.typed("roofline . --no-plot").succeeded().stderr.contains("its roof"));
+}
+
+#[test]
 fn logs_in_either_byte_order_are_read_and_attached_to_their_job() {
     let sandbox = Sandbox::with([job("7", "wren", 0, 20, "cpu=4")]);
     sandbox.typed("roofline").failed_with(1, "no job that matches has counts of operations");

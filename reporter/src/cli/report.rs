@@ -3,19 +3,18 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use sledger_record::Text;
 
 use super::{advise::MIN_RUNS, selection::SelectionArgs, workflow::find};
 use crate::{
     import::workflow::Engine,
-    model::{query::Filter, run::Run},
+    model::run::Run,
     render::{
         self,
         file::write_whole,
+        filter_words,
         html::{self, Extras},
-        plot::Figure,
     },
-    report::{advice::Advisor, overview::Overview, roofline::points_of, workflow::WorkflowJob},
+    report::{advice::Advisor, overview::Overview, workflow::WorkflowJob},
     system::diagnostics::note,
 };
 
@@ -39,8 +38,6 @@ pub struct Args {
     selection: SelectionArgs,
 }
 
-type EachRun<'a> = &'a dyn Fn(&mut dyn FnMut(&Run) -> Result<()>) -> Result<()>;
-
 impl Args {
     pub fn run(self) -> Result<()> {
         let zone = self.selection.zone();
@@ -56,12 +53,13 @@ impl Args {
             if found == 0 {
                 bail!("no job matches, so there is nothing to report");
             }
-            (title, names, timeline) = (describe(&filter), "Job names", None);
-            roofline = draw_roofline(&overview, &|visit| selection.scan(visit).map(drop))?;
+            (title, names, timeline) = (filter_words::describe("Slurm jobs", &filter), "Job names", None);
+            roofline =
+                render::roofline::of_runs(&overview.roofline, &|visit| selection.scan(visit).map(drop))?;
         } else {
             let workflow =
                 find::from_logs(&self.logs, &[Engine::Snakemake, Engine::Nextflow], &self.selection)?;
-            let runs: Vec<Run> = workflow.jobs.iter().filter_map(named_after_rule).collect();
+            let runs: Vec<Run> = workflow.jobs.iter().filter_map(WorkflowJob::named_after_rule).collect();
             if runs.is_empty() {
                 bail!("none of the workflow's jobs is known, so there is nothing to report");
             }
@@ -70,51 +68,17 @@ impl Args {
             title =
                 format!("{:?}: {}", workflow.engine, workflow.title.rsplit('/').next().unwrap_or_default());
             (names, timeline) = ("Rules", render::timeline::figure(&title, &workflow.jobs, &zone).ok());
-            roofline = draw_roofline(&overview, &|visit| runs.iter().try_for_each(visit))?;
+            roofline =
+                render::roofline::of_runs(&overview.roofline, &|visit| runs.iter().try_for_each(visit))?;
         }
         let title = self.title.unwrap_or(title);
         let page = html::page(
             overview,
-            Extras { title, names, timeline, roofline, advice: advisor.into_rows(MIN_RUNS) },
+            Extras { title, filter, names, timeline, roofline, advice: advisor.into_rows(MIN_RUNS) },
             &zone,
         );
         write_whole(&self.output, |out| page.write(out))?;
         note(format_args!("Wrote {}", self.output.display()));
         Ok(())
     }
-}
-
-fn draw_roofline(overview: &Overview, each: EachRun) -> Result<Option<Figure>> {
-    let survey = &overview.roofline;
-    let draw = |_| {
-        render::roofline::figure(survey, &|visit| {
-            each(&mut |run| points_of(run).into_iter().try_for_each(&mut *visit))
-        })
-    };
-    survey.extent.map(draw).transpose()
-}
-
-fn named_after_rule(job: &WorkflowJob) -> Option<Run> {
-    let mut run = job.run.clone()?;
-    run.request.name = job.submission.rule.clone().or(run.request.name);
-    Some(run)
-}
-
-fn describe(filter: &Filter) -> String {
-    let users = filter
-        .users
-        .iter()
-        .cloned()
-        .chain(filter.owner.as_ref().and_then(|owner| owner.name.clone()))
-        .collect();
-    let states = filter.states.iter().map(|state| Text::from(state.name())).collect();
-    let lists: [(&str, &Vec<Text>); 5] = [
-        ("of", &users),
-        ("in", &filter.accounts),
-        ("on", &filter.clusters),
-        ("in partition", &filter.partitions),
-        ("that ended", &states),
-    ];
-    let phrases = lists.into_iter().filter(|(_, list)| !list.is_empty());
-    phrases.fold("Slurm jobs".to_owned(), |title, (word, list)| format!("{title} {word} {}", list.join(", ")))
 }

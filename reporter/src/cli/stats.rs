@@ -37,6 +37,9 @@ const LONGEST_PREFIX_BYTES: usize = 100;
 #[command(mut_arg("data", |data| data.short('d')))]
 #[command(after_help = "Only completed jobs count, unless --state names others.
 
+The files keep sacct's names, but MaxRSS, MaxDiskRead and MaxDiskWrite hold a job's total over all its tasks,
+as peak_mem_bytes, read_bytes and write_bytes do, and not its largest task's figure.
+
 Examples:
   sledger stats --me -q 'align*'
   sledger stats -d slurm_output.csv -r -p -o results
@@ -113,7 +116,7 @@ impl Args {
         }
         if self.make_plot {
             self.write_plots(&selection, &relations, points)?;
-            style.write(stdout(), &regression::columns(), &relations)?;
+            regression::write_lines(stdout(), &style, &relations)?;
         }
         Ok(())
     }

@@ -48,7 +48,7 @@ impl Quantity {
         }
     }
 
-    fn series(self, record: &NodeRecord) -> Option<&Series> {
+    pub fn series(self, record: &NodeRecord) -> Option<&Series> {
         let timeline = record.timeline.as_ref()?;
         match self {
             Self::Cpu => timeline.cpu.as_ref(),

@@ -2,6 +2,7 @@
 
 pub mod calendar;
 pub mod fields;
+pub mod io_point;
 pub mod key;
 pub mod query;
 pub mod queue;

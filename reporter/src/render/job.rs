@@ -11,7 +11,7 @@ use crate::{
         fields,
         run::{Run, RunDetail},
     },
-    report::job::unused,
+    report::job::{exit_code_and_signal, held_cpu_seconds, next_time, unused},
     table::human::{self, bytes, count, duration, percent},
 };
 
@@ -113,16 +113,11 @@ fn owner(run: &Run) -> Option<String> {
 
 fn state(run: &Run) -> Option<String> {
     let outcome = &run.outcome;
-    let exited = matches!(outcome.state, Some(State::Completed | State::Failed));
-    // Slurm keeps its own out-of-memory code where the signal goes.
-    let signal = outcome.signal.filter(|signal| *signal > 0 && outcome.state != Some(State::OutOfMemory));
+    let (exit_code, signal) = exit_code_and_signal(run);
     join([
         Some(outcome.state.map_or("unknown", State::name).to_owned()),
         outcome.cancelled_by.map(|uid| format!("by uid {uid}")),
-        outcome
-            .exit_code
-            .filter(|code| *code > 0 || (exited && signal.is_none()))
-            .map(|code| format!("exit code {code}")),
+        exit_code.map(|code| format!("exit code {code}")),
         signal.map(|signal| format!("signal {signal}")),
     ])
 }
@@ -167,8 +162,7 @@ fn usage_lines(run: &Run) -> [(&'static str, Option<String>); 10] {
             .filter(|suspended| suspended.0 > 0)
             .map(|suspended| format!("suspended for {}", span(suspended))),
     ]);
-    let cpu_held =
-        run.cpus().zip(run.elapsed()).map(|(cpus, elapsed)| duration(f64::from(cpus) * elapsed.0 as f64));
+    let cpu_held = held_cpu_seconds(run).map(duration);
     let cpu = join([
         usage.cpu.map(|used| cpu_time(used) + &out_of(cpu_held, run.cpu_efficiency())),
         usage.user_cpu().map(|user| format!("user {}", cpu_time(user))),
@@ -227,30 +221,6 @@ fn usage_lines(run: &Run) -> [(&'static str, Option<String>); 10] {
         ("Next time", next_time(run).map(String::from)),
         ("Caveat", run.caveat().map(String::from)),
     ]
-}
-
-/// Only what one run can show; `sledger advise` weighs many.
-fn next_time(run: &Run) -> Option<&'static str> {
-    let ran_long = run.elapsed() >= Some(Seconds(60));
-    let below = |share: Option<f64>, limit| ran_long && share.is_some_and(|share| share < limit);
-    let hints = [
-        (
-            run.state() == Some(State::OutOfMemory) || run.usage.oom_kills > Some(0),
-            "it ran out of memory: ask for more with --mem",
-        ),
-        (run.state() == Some(State::Timeout), "it ran out of time: ask for more with --time"),
-        (below(run.usage.gpu_utilization(), 0.01), "the GPUs were idle: check that the program uses them"),
-        (
-            below(run.cpu_efficiency(), 0.5) && run.cpus() > Some(1),
-            "more than half of the CPU time went unused: try fewer CPUs",
-        ),
-        (
-            below(run.memory_efficiency(), 0.5)
-                && unused(run).memory.is_some_and(|memory| memory.gib() > 1.0),
-            "more than half of the memory went unused: try a smaller --mem",
-        ),
-    ];
-    hints.iter().find(|(holds, _)| *holds).map(|(_, hint)| *hint)
 }
 
 fn out_of(held: Option<String>, share: Option<f64>) -> String {

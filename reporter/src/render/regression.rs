@@ -1,5 +1,8 @@
 //! One metric against another, with the least-squares line.
 
+use std::io::{self, Write};
+
+use super::Style;
 use super::plot::{Anchor, Axis, Colour, Figure, Marker, Panel, Pen, Point, Scatter, Unit};
 use crate::{
     report::stats::{Line, Metric, Moments, Relation},
@@ -8,6 +11,8 @@ use crate::{
 
 /// Linear axes would heap most jobs in a corner once the largest is this many times the mean.
 const LINEAR_SKEW: f64 = 25.0;
+/// A term that moves y by less than this share of its largest value is left by rounding.
+const RESIDUE: f64 = 1e-9;
 const CURVE_POINTS: u32 = 400;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -93,27 +98,52 @@ fn lowercase(metric: Metric) -> String {
     if metric == Metric::Cpus { metric.title().to_owned() } else { metric.title().to_lowercase() }
 }
 
-/// `y = 256 MiB per CPU · x + 1.5 GiB, R = 0.87`
-fn equation(relation: &Relation, line: Line) -> String {
+/// The slope, the intercept and R as people read them: `256 MiB per CPU`, `-1.5 GiB`, `0.870`.
+fn terms(relation: &Relation, line: Line) -> (String, String, Option<String>) {
+    let [x, y] = &relation.moments;
     let (step, per) = match relation.x {
         Metric::Cpus => (1.0, " CPU".to_owned()),
-        x => unit(x).multiple(relation.moments[0].most),
+        metric => unit(metric).multiple(x.most),
     };
-    let signed = |figure: f64, plus| {
-        format!("{}{}", if figure < 0.0 { "− " } else { plus }, unit(relation.y).label(figure.abs()))
+    let label = |figure: f64, effect_on_y: f64| {
+        unit(relation.y).label(if effect_on_y.abs() > y.most * RESIDUE { figure } else { 0.0 })
     };
-    let correlation = line
-        .correlation
-        .map_or("R is undefined, since y is the same for all".into(), |r| format!("R = {r:.3}"));
-    format!(
-        "Least squares: y = ({} per{per}) x {},  {correlation}",
-        signed(line.slope * step, ""),
-        signed(line.intercept, "+ ")
+    (
+        format!("{} per{per}", label(line.slope * step, line.slope * x.most)),
+        label(line.intercept, line.intercept),
+        line.correlation.map(|r| human::fixed(r, 3)),
     )
 }
 
+fn equation(relation: &Relation, line: Line) -> String {
+    let (slope, intercept, r) = terms(relation, line);
+    let intercept = intercept.strip_prefix('-').map_or(format!("+ {intercept}"), |size| format!("− {size}"));
+    let r = r.map_or("R is undefined, since y is the same for all".into(), |r| format!("R = {r}"));
+    format!("Least squares: y = ({}) x {intercept},  {r}", slope.replace('-', "− "))
+}
+
+/// A slope in base units, such as seconds a byte, is too small to read, so a table has people's units.
+pub fn write_lines(out: impl Write, style: &Style, relations: &[Relation]) -> io::Result<()> {
+    let mut columns = columns();
+    if style.is_table() {
+        let column = Column::<Relation>::new;
+        columns.splice(
+            3..5,
+            [
+                column("slope", "SLOPE", |relation| {
+                    relation.line().map(|line| terms(relation, line).0).into()
+                }),
+                column("intercept", "INTERCEPT", |relation| {
+                    relation.line().map(|line| terms(relation, line).1).into()
+                }),
+            ],
+        );
+    }
+    style.write(out, &columns, relations)
+}
+
 /// The fitted lines, in base units.
-pub fn columns() -> Vec<Column<Relation>> {
+fn columns() -> Vec<Column<Relation>> {
     let column = Column::<Relation>::new;
     vec![
         column("x", "X", |relation| relation.x.field().into()),

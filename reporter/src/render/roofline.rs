@@ -1,12 +1,18 @@
-//! The roofline as a picture.
+//! The roofline as rows, and as a picture.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, io::Write};
 
 use anyhow::{Context, Result};
 
+use super::Style;
 use super::plot::{Anchor, Area, Axis, Colour, Figure, Marker, Pen, Point as Spot, Scatter, Swatch, Unit};
 use crate::{
-    report::roofline::{Basis, Largest, Point, Roof, Series, Survey},
+    model::{
+        fields,
+        io_point::{Point, Series},
+        run::Run,
+    },
+    report::roofline::{Basis, EachPoint, Largest, Placed, Roof, Survey, points_of},
     table::human::{self, count},
 };
 
@@ -15,8 +21,57 @@ const ALL_NAMED: u64 = 40;
 const FEW_NAMED: usize = 8;
 const WITH_TIPS: usize = 500;
 
-/// Passes each point to its argument.
-pub type EachPoint<'a> = &'a dyn Fn(&mut dyn FnMut(Point) -> Result<()>) -> Result<()>;
+const TABLE_FIELDS: &str = "name,job_id,interface,ops_per_s,bytes_per_s,roof_fraction,above_roof,bound,roof,partial,\
+                            intensity,runtime_s,bytes,system";
+
+type EachRun<'a> = &'a dyn Fn(&mut dyn FnMut(&Run) -> Result<()>) -> Result<()>;
+
+/// A table has the `limit` points that moved the most bytes, and the other formats all.
+pub fn write_rows(
+    mut out: impl Write,
+    style: &Style,
+    survey: &Survey,
+    each: EachPoint,
+    limit: usize,
+) -> Result<()> {
+    let columns = Placed::columns();
+    if !style.is_table() {
+        let mut rows = style.rows(out, columns.iter().map(|column| column.heading))?;
+        each(&mut |point| {
+            let placed = survey.place(point);
+            Ok(rows.write(columns.iter().map(|column| column.of(&placed)))?)
+        })?;
+        return Ok(rows.finish()?);
+    }
+    let mut largest = Largest::new(limit);
+    each(&mut |point| {
+        largest.add(&point);
+        Ok(())
+    })?;
+    let rows: Vec<_> = largest.into_points().into_iter().map(|point| survey.place(point)).collect();
+    let mut columns = fields::with_values(fields::named(&columns, TABLE_FIELDS), &rows);
+    columns.retain(|column| match column.heading.name {
+        "partial" => rows.iter().any(|row| row.point.is_partial),
+        "above_roof" => rows.iter().any(Placed::is_above_roof),
+        _ => true,
+    });
+    style.write(&mut out, &columns, &rows)?;
+    if survey.points > rows.len() as u64 {
+        let (shown, all) = (rows.len(), survey.points);
+        writeln!(
+            out,
+            "These {shown} of {all} moved the most bytes. --limit N shows more, --format csv all."
+        )?;
+    }
+    Ok(out.flush()?)
+}
+
+/// `None` if no run has a point to draw.
+pub fn of_runs(survey: &Survey, each: EachRun) -> Result<Option<Figure>> {
+    let each_point: EachPoint =
+        &|visit| each(&mut |run| points_of(run).into_iter().try_for_each(&mut *visit));
+    survey.extent.map(|_| figure(survey, each_point)).transpose()
+}
 
 pub fn figure(survey: &Survey, each: EachPoint) -> Result<Figure> {
     let mut extent = survey.extent.context("there is nothing to draw: no point moved any bytes")?;
@@ -27,7 +82,9 @@ pub fn figure(survey: &Survey, each: EachPoint) -> Result<Figure> {
         }
     }
     let drawn = survey.points - survey.undrawable;
-    let mut figure = Figure::new(&format!("I/O roofline of {}", count(drawn, "point")), subtitle(&roofs));
+    let subtitle =
+        survey.warning().map_or(subtitle(&roofs).to_owned(), |warning| format!("Warning: {warning}"));
+    let mut figure = Figure::new(&format!("I/O roofline of {}", count(drawn, "point")), &subtitle);
     figure.legend(&legend(survey, &roofs));
     let [x, y] = extent;
     let panel = figure.panel(
@@ -56,12 +113,7 @@ pub fn figure(survey: &Survey, each: EachPoint) -> Result<Figure> {
         figure.scatter(scatter, marker(&series), colour(survey, &series));
     }
 
-    let name = |point: &Point| {
-        let job = point.job.as_ref().filter(|job| **job != point.name).map(|job| format!(" ({job})"));
-        let mark = if point.is_partial { "partial: " } else { "" };
-        let label = format!("{mark}{}{}", point.name, job.unwrap_or_default());
-        Some((panel.at(point.intensity()?, point.operation_rate()), label))
-    };
+    let name = |point: &Point| Some((panel.at(point.intensity()?, point.operation_rate()), point.label()));
     let mut largest = largest.into_points();
     largest.sort_by_key(|point| std::cmp::Reverse((point.is_peak, point.bytes)));
     let names: Vec<_> = largest.iter().filter_map(name).collect();

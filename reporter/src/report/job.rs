@@ -1,8 +1,11 @@
-//! What one run held and did not use.
+//! One run: how it ended, what it held and did not use, and what to change.
 
-use sledger_record::{Bytes, State};
+use sledger_record::{Bytes, Seconds, State};
 
-use crate::model::run::Run;
+use crate::{
+    model::{fields, run::Run},
+    table::Column,
+};
 
 /// Hours of allocation that went unused; each is unknown unless the run's whole usage is known.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -29,4 +32,54 @@ pub fn unused(run: &Run) -> Unused {
         memory_gib_hours: memory.map(|memory| memory.gib() * hours),
         gpu_hours: idle(run.gpus(), run.usage.gpu_utilization()),
     }
+}
+
+/// Only what one run can show; `sledger advise` weighs many.
+pub fn next_time(run: &Run) -> Option<&'static str> {
+    let ran_long = run.elapsed() >= Some(Seconds(60));
+    let below = |share: Option<f64>, limit| ran_long && share.is_some_and(|share| share < limit);
+    let hints = [
+        (
+            run.state() == Some(State::OutOfMemory) || run.usage.oom_kills > Some(0),
+            "it ran out of memory: ask for more with --mem",
+        ),
+        (run.state() == Some(State::Timeout), "it ran out of time: ask for more with --time"),
+        (below(run.usage.gpu_utilization(), 0.01), "the GPUs were idle: check that the program uses them"),
+        (
+            below(run.cpu_efficiency(), 0.5) && run.cpus() > Some(1),
+            "more than half of the CPU time went unused: try fewer CPUs",
+        ),
+        (
+            below(run.memory_efficiency(), 0.5)
+                && unused(run).memory.is_some_and(|memory| memory.gib() > 1.0),
+            "more than half of the memory went unused: try a smaller --mem",
+        ),
+    ];
+    hints.iter().find(|(holds, _)| *holds).map(|(_, hint)| *hint)
+}
+
+/// The CPU time that the allocation held, in seconds.
+pub fn held_cpu_seconds(run: &Run) -> Option<f64> {
+    Some(f64::from(run.cpus()?) * run.elapsed()?.0 as f64)
+}
+
+/// The exit code and the signal, each only where it tells how the run ended.
+pub fn exit_code_and_signal(run: &Run) -> (Option<u32>, Option<u32>) {
+    let outcome = &run.outcome;
+    let exited = matches!(outcome.state, Some(State::Completed | State::Failed));
+    // Slurm keeps its own out-of-memory code where the signal goes.
+    let signal = outcome.signal.filter(|signal| *signal > 0 && outcome.state != Some(State::OutOfMemory));
+    (outcome.exit_code.filter(|code| *code > 0 || (exited && signal.is_none())), signal)
+}
+
+/// A run's fields, and what it left unused.
+pub fn columns() -> Vec<Column<Run>> {
+    let column = Column::<Run>::new;
+    let mut columns = fields::of_run();
+    columns.extend([
+        column("unused_cpu_hours", "UNUSED CPU HOURS", |run| unused(run).cpu_hours.into()),
+        column("unused_mem_gib_hours", "UNUSED GiB HOURS", |run| unused(run).memory_gib_hours.into()),
+        column("unused_gpu_hours", "UNUSED GPU HOURS", |run| unused(run).gpu_hours.into()),
+    ]);
+    columns
 }

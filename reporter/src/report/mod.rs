@@ -3,6 +3,7 @@
 pub mod advice;
 pub mod batsim;
 pub mod job;
+pub mod job_timeline;
 pub mod lab;
 pub mod overview;
 pub mod roofline;

@@ -2,47 +2,23 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::{Result, bail};
 use sledger_record::{IoInterface, Text};
 
 use crate::{
-    model::run::Run,
-    table::{Column, Value},
+    model::{
+        io_point::{Point, Series},
+        query::{Filter, JobSelector, Ledger},
+        run::Run,
+    },
+    table::{Column, Value, human},
 };
 
-/// One program's I/O through one interface.
-#[derive(Clone, Debug)]
-pub struct Point {
-    pub name: Text,
-    pub system: Option<Text>,
-    pub interface: IoInterface,
-    pub job: Option<Text>,
-    /// It is a benchmark, which shows what the system can do.
-    pub is_peak: bool,
-    pub is_partial: bool,
-    pub processes: Option<u32>,
-    pub seconds: f64,
-    pub operations: u64,
-    pub bytes: u64,
-}
+/// Passes each point to its argument.
+pub type EachPoint<'a> = &'a dyn Fn(&mut dyn FnMut(Point) -> Result<()>) -> Result<()>;
 
-impl Point {
-    pub fn operation_rate(&self) -> f64 {
-        self.operations as f64 / self.seconds
-    }
-
-    pub fn bandwidth(&self) -> f64 {
-        self.bytes as f64 / self.seconds
-    }
-
-    /// Operations a byte. Without both, the point has no place on logarithmic axes.
-    pub fn intensity(&self) -> Option<f64> {
-        (self.bytes > 0 && self.operations > 0).then(|| self.operations as f64 / self.bytes as f64)
-    }
-
-    pub fn series(&self) -> Series {
-        (self.system.clone(), self.interface)
-    }
-}
+/// A fraction of the roof that no longer rounds to 100%.
+const ABOVE_ROOF: f64 = 1.005;
 
 /// The plugin's counters, and the Darshan logs that were attached.
 pub fn points_of(run: &Run) -> Vec<Point> {
@@ -76,8 +52,22 @@ pub fn points_of(run: &Run) -> Vec<Point> {
     has_calls.then(|| own.clone()).into_iter().chain(logged).filter(|point| point.seconds > 0.0).collect()
 }
 
-/// A system and an interface. Its points share a roof.
-pub type Series = (Option<Text>, IoInterface);
+/// A benchmark job's points. Filters choose what is compared with it, so only their clusters apply.
+pub fn benchmark(ledger: &dyn Ledger, filter: &Filter, job: JobSelector) -> Result<Vec<Point>> {
+    let filter = Filter { jobs: [job].into(), clusters: filter.clusters.clone(), ..Filter::default() };
+    let (mut points, mut is_recorded) = (Vec::new(), false);
+    ledger.scan(&filter.into(), &mut |run| {
+        is_recorded = true;
+        let measured = points_of(run).into_iter().filter(|point| point.intensity().is_some());
+        points.extend(measured.map(|point| Point { is_peak: true, ..point }));
+        Ok(())
+    })?;
+    match (is_recorded, points.is_empty()) {
+        (false, _) => bail!("no job {job} is recorded that you may see"),
+        (_, true) => bail!("job {job} has no I/O with counts of operations, so it makes no roof"),
+        _ => Ok(points),
+    }
+}
 
 /// From the weakest claim to the strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -114,8 +104,10 @@ impl Roof {
 /// What a first pass over the points finds: the roofs, and how far the axes must reach.
 #[derive(Default)]
 pub struct Survey {
-    pub given: Option<Roof>,
+    given: Option<Roof>,
     roofs: BTreeMap<Series, Roof>,
+    /// The point with the most operations a second, and the one with the most bytes.
+    fastest: BTreeMap<Series, [Point; 2]>,
     pub points: u64,
     pub undrawable: u64,
     /// The least and the most intensity, and likewise the operations a second.
@@ -123,6 +115,15 @@ pub struct Survey {
 }
 
 impl Survey {
+    pub fn of(each: EachPoint, given: Option<Roof>) -> Result<Self> {
+        let mut survey = Self { given, ..Self::default() };
+        each(&mut |point| {
+            survey.add(&point);
+            Ok(())
+        })?;
+        Ok(survey)
+    }
+
     pub fn add(&mut self, point: &Point) {
         self.points += 1;
         let Some(intensity) = point.intensity() else { return self.undrawable += 1 };
@@ -130,6 +131,12 @@ impl Survey {
         let extent = self.extent.get_or_insert([[f64::MAX, 0.0]; 2]);
         for ([least, most], value) in extent.iter_mut().zip([intensity, operation_rate]) {
             (*least, *most) = (least.min(value), most.max(value));
+        }
+        let fastest = self.fastest.entry(point.series()).or_insert_with(|| [point.clone(), point.clone()]);
+        for (holder, rate) in fastest.iter_mut().zip([Point::operation_rate, Point::bandwidth]) {
+            if rate(point) > rate(holder) {
+                holder.clone_from(point);
+            }
         }
         let basis = if point.is_peak { Basis::Benchmark } else { Basis::BestObserved };
         let own = Roof { operation_rate, bandwidth, basis };
@@ -159,6 +166,19 @@ impl Survey {
         self.roofs.keys()
     }
 
+    /// Names the point that lies furthest above its roof, if any does.
+    pub fn warning(&self) -> Option<String> {
+        let fastest = self.fastest.values().flatten().map(|point| self.place(point.clone()));
+        let above =
+            fastest.filter_map(|row| Some((row.roof_fraction().filter(|_| row.is_above_roof())?, row)));
+        let (fraction, row) = above.max_by(|a, b| a.0.total_cmp(&b.0))?;
+        Some(format!(
+            "a point reaches {} of its roof, so the roof is too low or the I/O was cached: {}",
+            human::percent(fraction),
+            row.point.label()
+        ))
+    }
+
     pub fn place(&self, point: Point) -> Placed {
         Placed { roof: self.roof(&point.series()), point }
     }
@@ -172,6 +192,10 @@ pub struct Placed {
 impl Placed {
     fn roof_fraction(&self) -> Option<f64> {
         Some(self.point.operation_rate() / self.roof?.height_at(self.point.intensity()?))
+    }
+
+    pub fn is_above_roof(&self) -> bool {
+        self.roof_fraction() >= Some(ABOVE_ROOF)
     }
 
     fn bound(&self) -> Option<&'static str> {
@@ -199,6 +223,7 @@ impl Placed {
             column("roof", "ROOF", |row| row.roof.map(|roof| roof.basis.describe()).into()),
             column("partial", "PARTIAL", |row| row.point.is_partial.into()),
             column("job_id", "JOB", |row| row.point.job.as_ref().into()),
+            column("above_roof", "ABOVE ROOF", |row| row.roof_fraction().map(|_| row.is_above_roof()).into()),
         ]
     }
 }

@@ -9,6 +9,10 @@ use super::{Value, time::local};
 
 pub const UNKNOWN: &str = "-";
 
+/// Less than this is what a subtraction of binary fractions leaves. The least real figure, a roofline's
+/// intensity at Linux's largest write, is above it.
+const RESIDUE: f64 = 1e-10;
+
 pub fn value(value: &Value, zone: &TimeZone) -> String {
     match value {
         Value::Unknown => UNKNOWN.to_owned(),
@@ -43,12 +47,25 @@ pub fn bytes(size: f64) -> String {
         }
     }
     let decimals = usize::from(scaled.abs() < 99.95);
-    format!("{}{unit}", format!("{scaled:.decimals$}").trim_end_matches(".0"))
+    format!("{}{unit}", fixed(scaled, decimals).replace(',', "").trim_end_matches(".0"))
+}
+
+/// Memory as `--mem` takes it: sbatch rejects fractions, so `8G` or `8000M`, rounded up.
+pub fn memory_request(bytes: f64) -> String {
+    match (bytes / f64::from(1 << 20)).ceil() as u64 {
+        mib if mib.is_multiple_of(1024) => format!("{}G", mib / 1024),
+        mib => format!("{mib}M"),
+    }
+}
+
+/// A time limit as `--time` takes it, rounded up to minutes.
+pub fn time_request(seconds: f64) -> String {
+    duration((seconds / 60.0).ceil() * 60.0)
 }
 
 /// `2-03:00:00` as in Slurm; `0.05s` where whole seconds would hide the figure.
 pub fn duration(seconds: f64) -> String {
-    if seconds < 10.0 && seconds.fract() != 0.0 {
+    if seconds < 10.0 && (seconds - seconds.round()).abs() >= RESIDUE {
         return format!("{}s", number(seconds));
     }
     let whole = seconds.round() as u64;
@@ -61,26 +78,30 @@ pub fn duration(seconds: f64) -> String {
 
 /// Three significant digits or more, with thousands set apart: `0.0123`, `12.3`, `12,345`.
 pub fn number(figure: f64) -> String {
-    if figure == 0.0 || !figure.is_finite() {
-        return figure.to_string();
+    if figure.abs() < RESIDUE {
+        return "0".to_owned();
     }
-    if figure.abs() < 1e-4 || figure.abs() >= 1e15 {
-        return format!("{figure:.2e}");
+    fixed(figure, (2.0 - figure.abs().log10().floor()).max(0.0) as usize)
+}
+
+/// With this many decimals, or with thousands set apart if there are none. What rounds to zero has no sign.
+pub fn fixed(figure: f64, decimals: usize) -> String {
+    if !figure.is_finite() {
+        return UNKNOWN.to_owned();
     }
-    let decimals = (2 - figure.abs().log10().floor() as i32).max(0) as usize;
-    let mut text = format!("{figure:.decimals$}");
+    let mut digits = format!("{:.decimals$}", figure.abs());
     if decimals == 0 {
-        for at in (usize::from(figure < 0.0) + 1..text.len().saturating_sub(2)).rev().step_by(3) {
-            text.insert(at, ',');
-        }
+        (1..digits.len().saturating_sub(2)).rev().step_by(3).for_each(|at| digits.insert(at, ','));
     }
-    text
+    let is_negative = figure < 0.0 && digits.contains(|digit| matches!(digit, '1'..='9'));
+    if is_negative { format!("-{digits}") } else { digits }
 }
 
 pub fn percent(share: f64) -> String {
     match share * 100.0 {
-        small if small > 0.0 && small < 0.5 => "<1%".to_owned(),
-        percent => format!("{percent:.0}%"),
+        small if (RESIDUE..=0.5).contains(&small) => "<1%".to_owned(),
+        percent if percent.is_finite() => fixed(percent, 0) + "%",
+        _ => UNKNOWN.to_owned(),
     }
 }
 
@@ -109,6 +130,25 @@ mod tests {
             [0.01234, 12.34, 123.4, -123_456.7, 1_234_567.0].map(number),
             ["0.0123", "12.3", "123", "-123,457", "1,234,567"]
         );
+    }
+
+    #[test]
+    fn there_is_no_residue_no_negative_zero_and_no_exponent() {
+        for nothing in [0.0, -0.0, -7.11e-15, 0.1 + 0.2 - 0.3] {
+            let texts = [number, percent, bytes, duration].map(|format| format(nothing));
+            assert_eq!(texts, ["0", "0%", "0", "00:00:00"]);
+        }
+        assert_eq!([fixed(-0.0004, 3), percent(-0.001), bytes(-0.01)], ["0.000", "0%", "0"]);
+        assert_eq!([1.0 / 1_048_576.0, 2e15].map(number), ["0.000000954", "2,000,000,000,000,000"]);
+        assert_eq!([f64::NAN, f64::INFINITY].map(number), [UNKNOWN; 2]);
+        assert_eq!([1407.81, 0.004, -0.25].map(percent), ["140,781%", "<1%", "-25%"]);
+    }
+
+    #[test]
+    fn requests_have_no_fractions() {
+        let mib = 1_048_576.0;
+        assert_eq!([8000.0 * mib, 8192.0 * mib, 1.5 * mib].map(memory_request), ["8000M", "8G", "2M"]);
+        assert_eq!([0.5, 90_001.0].map(time_request), ["00:01:00", "1-01:01:00"]);
     }
 
     #[test]

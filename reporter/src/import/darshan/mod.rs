@@ -1,6 +1,7 @@
 //! Reads a program's I/O totals from a Darshan log, or from the text that `darshan-parser` makes of one.
 
 mod binary;
+pub mod points;
 mod text;
 
 use std::io::Read;

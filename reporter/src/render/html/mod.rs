@@ -101,7 +101,7 @@ impl Chart {
 }
 
 fn figure(number: f64) -> String {
-    if number.fract() == 0.0 && number < 100.0 { number.to_string() } else { human::number(number) }
+    if number.fract() == 0.0 { human::fixed(number, 0) } else { human::number(number) }
 }
 
 struct Table {
@@ -120,21 +120,39 @@ struct Cell {
 impl Table {
     /// Leaves out the columns in which no row has a value.
     fn new<R>(caption: impl Into<String>, columns: &[Column<R>], rows: &[R], zone: &TimeZone) -> Self {
+        Self::spelt(caption, columns, rows, |_, value| text(value, zone))
+    }
+
+    /// `spell` gives a cell's text from its column's name and its value.
+    fn spelt<R>(
+        caption: impl Into<String>,
+        columns: &[Column<R>],
+        rows: &[R],
+        spell: impl Fn(&str, &Value) -> String,
+    ) -> Self {
         let columns = crate::model::fields::with_values(columns.to_vec(), rows);
         let is_numeric = |column: &Column<R>| rows.iter().any(|row| column.of(row).is_numeric());
         let headings: Vec<_> =
             columns.iter().map(|column| (column.heading.title, is_numeric(column))).collect();
-        let cell = |value: Value, is_numeric: bool| Cell {
+        let cell = |name: &str, value: Value, is_numeric: bool| Cell {
             order: is_numeric.then(|| value.number().map(|number| number.to_string()).unwrap_or_default()),
-            text: match value {
-                Value::Count(count) => figure(count as f64),
-                _ => shortened(human::value(&value, zone)),
-            },
+            text: spell(name, &value),
         };
         let row = |row| {
-            columns.iter().zip(&headings).map(|(column, heading)| cell(column.of(row), heading.1)).collect()
+            columns
+                .iter()
+                .zip(&headings)
+                .map(|(column, heading)| cell(column.heading.name, column.of(row), heading.1))
+                .collect()
         };
         Self { caption: caption.into(), rows: rows.iter().map(row).collect(), headings }
+    }
+}
+
+fn text(value: &Value, zone: &TimeZone) -> String {
+    match value {
+        Value::Count(count) => figure(*count as f64),
+        _ => shortened(human::value(value, zone)),
     }
 }
 

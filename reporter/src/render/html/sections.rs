@@ -3,9 +3,10 @@
 use jiff::tz::TimeZone;
 use sledger_record::Timestamp;
 
-use super::{Chart, Page, Section, Table, activity, figure, shortened};
+use super::{Chart, Page, Section, Table, activity, figure, shortened, text};
 use crate::{
-    render::plot::Figure,
+    model::{calendar, fields, query::Filter},
+    render::{filter_words, plot::Figure},
     report::{
         advice::{self, most_pressing},
         overview::{Overview, Tenths},
@@ -21,6 +22,7 @@ const TABLE_ROWS: usize = 15;
 /// What the overview's one pass does not give.
 pub struct Extras<Advice> {
     pub title: String,
+    pub filter: Filter,
     /// What jobs' names are called: a workflow's are its rules.
     pub names: &'static str,
     pub timeline: Option<Figure>,
@@ -50,9 +52,8 @@ pub fn page(overview: Overview, extras: Extras<impl Iterator<Item = advice::Row>
         advice(extras.advice, zone),
     ]);
 
-    let day = |time: Timestamp| crate::model::calendar::local(time, zone).date();
-    let period =
-        overview.span.map_or(String::new(), |(from, to)| format!("Jobs from {} to {}. ", day(from), day(to)));
+    let jobs = filter_words::with_period("Jobs", &extras.filter, overview.span, zone);
+    let today = calendar::local(Timestamp::now(), zone).date();
     let totals = &total.totals;
     let failed = total.failed_cpu.get().map(|_| total.failed_jobs as f64 / totals.jobs.max(1) as f64);
     let headlines = [
@@ -66,7 +67,7 @@ pub fn page(overview: Overview, extras: Extras<impl Iterator<Item = advice::Row>
     ];
     Page {
         title: shortened(human::printable(&extras.title).into_owned()),
-        subtitle: format!("{period}Made by slurm-ledger on {}.", day(Timestamp::now())),
+        subtitle: format!("{}. Made by slurm-ledger on {today}.", human::printable(&jobs)),
         headlines: headlines.map(|(label, figure)| (label, figure.unwrap_or("unknown".into()))).into(),
         sections: sections.collect(),
     }
@@ -217,23 +218,29 @@ fn advice(rows: impl Iterator<Item = advice::Row>, zone: &TimeZone) -> Section {
         return section.saying("No job has run to its end often enough under one name.");
     }
     let titles = [
-        "User",
-        "Name",
-        "Runs",
-        "Memory a node",
-        "Time limit",
-        "CPUs",
-        "GPU used",
-        "GiB hours saved",
-        "Limit hours saved",
-        "CPU hours saved",
-        "GPU hours saved",
+        ("user", "User"),
+        ("name", "Name"),
+        ("runs", "Runs"),
+        ("mem_bytes", "Memory a node"),
+        ("time_limit_s", "Time limit"),
+        ("cpus", "CPUs"),
+        ("gpu_used", "GPU used"),
+        ("saved_mem_gib_hours", "GiB hours saved"),
+        ("saved_limit_hours", "Limit hours saved"),
+        ("saved_cpu_hours", "CPU hours saved"),
+        ("saved_gpu_hours", "GPU hours saved"),
     ];
-    let mut columns = advice::Row::columns();
-    columns.truncate(titles.len());
-    columns.iter_mut().zip(titles).for_each(|(column, title)| column.heading.title = title);
+    let mut columns = fields::named(&advice::Row::columns(), &titles.map(|(name, _)| name).join(","));
+    columns.iter_mut().zip(titles).for_each(|(column, (_, title))| column.heading.title = title);
+    // People copy these into their scripts.
+    let for_sbatch = |name: &str, value: &Value| match (name, value.number()) {
+        ("mem_bytes", Some(bytes)) => human::memory_request(bytes),
+        ("time_limit_s", Some(seconds)) => human::time_request(seconds),
+        ("cpus", Some(cpus)) => cpus.to_string(),
+        _ => text(value, zone),
+    };
     let caption = format!("{} of {} recurring jobs", rows.len(), figure(advised as f64));
-    Section { tables: vec![Table::new(caption, &columns, &rows, zone)], ..section }.saying(
+    Section { tables: vec![Table::spelt(caption, &columns, &rows, for_sbatch)], ..section }.saying(
         "Those that ran out of time or memory come first. Savings are over the recent runs, and below zero \
          where the advice is to ask for more. The command sledger advise gives the evidence.",
     )

@@ -136,7 +136,20 @@ fn logarithmic_ticks(unit: Unit, [low, high]: [f64; 2], wanted: f64) -> Vec<(f64
         _ => 10_f64.powi(power),
     };
     let values = powers.flat_map(|power| factors.iter().map(move |factor| factor * value_of(power)));
-    values.map(|value| (value, unit.label(value))).collect()
+    values
+        .map(|value| (value, if unit == Unit::Number { power_of_ten(value) } else { unit.label(value) }))
+        .collect()
+}
+
+/// `0.01`, and `10⁻⁶` or `2×10⁹` where zeros would have to be counted.
+fn power_of_ten(value: f64) -> String {
+    let scientific = format!("{value:.0e}");
+    let Some((factor, power)) = scientific.split_once('e').filter(|_| !(9e-4..9e9).contains(&value)) else {
+        return plain(value);
+    };
+    let raised = |digit: char| digit.to_digit(10).and_then(|digit| "⁰¹²³⁴⁵⁶⁷⁸⁹".chars().nth(digit as usize));
+    let power: String = power.chars().map(|digit| raised(digit).unwrap_or('⁻')).collect();
+    if factor == "1" { format!("10{power}") } else { format!("{factor}×10{power}") }
 }
 
 /// The next of 1, 2 and 5 times a power of ten.
@@ -149,11 +162,10 @@ fn round_up(value: f64) -> f64 {
         .unwrap_or(10.0 * power)
 }
 
-/// A round number without the noise of binary fractions: `0.3`, `20,000`, `1e-6`.
+/// A round number without the noise of binary fractions: `0.3`, `20,000`.
 fn plain(value: f64) -> String {
     let value: f64 = format!("{value:.9e}").parse().unwrap_or(value);
     match value.abs() {
-        size if !(1e-3..1e10).contains(&size) => format!("{value:e}"),
         size if size >= 1e3 && value.fract() == 0.0 => human::number(value),
         _ => value.to_string(),
     }
@@ -202,7 +214,7 @@ mod tests {
         assert_eq!(texts(Axis::linear("", Unit::Count, 1.0, 2.0)), "1|2");
         assert_eq!(texts(Axis::linear("", Unit::Number, 0.0, 0.4)), "0|0.1|0.2|0.3|0.4");
         assert_eq!(texts(Axis::linear("", Unit::Count, 4.0, 4.0)), "2|3|4|5|6");
-        assert_eq!(texts(Axis::logarithmic("", Unit::Number, 1e-5, 0.01)), "1e-5|1e-4|0.001|0.01");
+        assert_eq!(texts(Axis::logarithmic("", Unit::Number, 1e-5, 0.01)), "10⁻⁵|10⁻⁴|0.001|0.01");
         assert_eq!(texts(Axis::logarithmic("", Unit::Bytes, 100.0, 20_000.0)), "100 B|1 KiB|10 KiB");
         assert_eq!(
             texts(Axis::logarithmic("", Unit::Seconds, 9.0, 9e5)),

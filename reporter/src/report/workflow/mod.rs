@@ -24,6 +24,13 @@ pub struct WorkflowJob {
 }
 
 impl WorkflowJob {
+    /// Its run, with the rule for a name: Slurm's name is often the same for all of a workflow's jobs.
+    pub fn named_after_rule(&self) -> Option<Run> {
+        let mut run = self.run.clone()?;
+        run.request.name = self.submission.rule.clone().or(run.request.name);
+        Some(run)
+    }
+
     /// Fills what the log does not say from the comment that Snakemake's Slurm executor gives a job.
     pub fn new(mut submission: Submission, run: Option<Run>) -> Self {
         let comment = run.as_ref().and_then(|run| from_comment(run.request.comment.as_ref()?));
