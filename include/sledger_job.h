@@ -43,7 +43,7 @@ struct sledger_job {
 	uint32_t wait_status, cancelled_by, restarts;
 
 	/* Seconds since 1970, or 0. */
-	int64_t submit, start, end, last_resize, last_suspend_or_resume;
+	int64_t submit, eligible, start, end, last_resize, last_suspend_or_resume;
 	int64_t seconds_run_before_suspend;
 	uint32_t time_limit_minutes;
 

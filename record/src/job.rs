@@ -86,6 +86,9 @@ pub struct Request {
     pub comment: Option<Text>,
     #[n(5)]
     pub work_dir: Option<Text>,
+    /// From when no hold, dependency or `--begin` kept the run back: sacct's `Eligible`.
+    #[n(6)]
+    pub eligible: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]

@@ -10,8 +10,8 @@ use crate::harness::{Cluster, Slurm, wait_for};
 
 on_each_slurm!(every_run_agrees);
 
-const COLUMNS: &str = "JobID,JobIDRaw,JobName,User,Account,Partition,QOS,State,ExitCode,Submit,Start,End,\
-                       ElapsedRaw,TimelimitRaw,NodeList,ReqTRES,AllocTRES";
+const COLUMNS: &str = "JobID,JobIDRaw,JobName,User,Account,Partition,QOS,State,ExitCode,Submit,Eligible,Start,\
+                       End,ElapsedRaw,TimelimitRaw,NodeList,ReqTRES,AllocTRES";
 
 type SacctRow = BTreeMap<&'static str, String>;
 
@@ -81,6 +81,7 @@ fn expected_from(row: &SacctRow, all: &[SacctRow]) -> Option<Value> {
         "cpus": resource("cpu"), "nodes": resource("node"), "mem_bytes": resource("mem") << 20,
         "gpus": resource("gres/gpu"),
     });
+    expected["eligible"] = if row["Eligible"] == "Unknown" { Value::Null } else { time("Eligible") };
     if let Ok(minutes) = row["TimelimitRaw"].parse::<u64>() {
         expected["time_limit_s"] = json!(minutes * 60);
     }

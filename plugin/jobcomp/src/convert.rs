@@ -3,8 +3,8 @@
 use std::{os::unix::process::ExitStatusExt, process::ExitStatus};
 
 use sledger_record::{
-    Association, JobId, JobRecord, Outcome, Part, Request, Seconds, State, TaskRange, TimeLimit, Timestamp,
-    Witness,
+    Association, JobId, JobRecord, Outcome, Part, Request, Resources, Seconds, State, TaskRange, TimeLimit,
+    Timestamp, Usage, Witness,
 };
 
 use crate::{
@@ -22,13 +22,15 @@ pub fn resize(job: &Job) -> Resize {
 pub fn record(job: &Job, noted: Option<Resize>) -> JobRecord {
     let node_list = job.node_list().filter(|_| job.start > 0);
     let mut outcome = ending(job);
-    let mut submit = job.submit;
+    let (mut submit, mut eligible) = (job.submit, time(job.eligible));
     if node_list.is_some() {
         let resize = opening_resize(job, noted);
         let (start, end) = (resize.map_or(job.start, |resize| resize.time), end(job));
         let span = (end - start).max(0);
         let elapsed = (seconds_run(job, end) - resize.map_or(0, |resize| resize.seconds_run)).clamp(0, span);
         submit = resize.map_or(submit, |resize| resize.time);
+        // When a launch fails, Slurm has already put the next run's time there.
+        eligible = resize.map_or(eligible.filter(|eligible| eligible.0 <= start), |resize| time(resize.time));
         outcome = Outcome {
             start: time(start),
             elapsed: Some(Seconds(elapsed.unsigned_abs())),
@@ -43,9 +45,10 @@ pub fn record(job: &Job, noted: Option<Resize>) -> JobRecord {
         id: id(job),
         submit: time(submit),
         association: association(job),
-        request: request(job),
+        request: request(job, eligible),
         outcome,
-        ..JobRecord::default()
+        usage: Usage::default(),
+        steps: Vec::new(),
     }
 }
 
@@ -75,7 +78,7 @@ fn association(job: &Job) -> Association {
     }
 }
 
-fn request(job: &Job) -> Request {
+fn request(job: &Job, eligible: Option<Timestamp>) -> Request {
     Request {
         name: job.name(),
         time_limit: match job.time_limit_minutes {
@@ -87,6 +90,7 @@ fn request(job: &Job) -> Request {
         restarts: Some(job.restarts),
         comment: job.comment(),
         work_dir: job.work_dir(),
+        eligible,
     }
 }
 
@@ -102,7 +106,10 @@ fn ending(job: &Job) -> Outcome {
         signal,
         cancelled_by: (state == Some(State::Cancelled) && job.cancelled_by < NO_VALUE)
             .then_some(job.cancelled_by),
-        ..Outcome::default()
+        start: None,
+        suspended: None,
+        allocated: Resources::default(),
+        node_list: None,
     }
 }
 

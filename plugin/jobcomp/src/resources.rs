@@ -35,16 +35,15 @@ pub fn requested(job: &Job) -> Resources {
 }
 
 fn resources(tres: Option<Text>, gres: Option<Vec<Gres>>, count: impl Fn(&Gres) -> u64) -> Resources {
-    let mut resources = Resources::default();
-    for (id, value) in tres.iter().flat_map(|list| list.split(',')).filter_map(|entry| entry.split_once('='))
-    {
-        match id {
-            "1" => resources.cpus = value.parse().ok(),
-            "2" => resources.memory = value.parse().ok().filter(|mib| *mib > 0).map(Bytes::from_mib),
-            "4" => resources.nodes = value.parse().ok(),
-            _ => {}
-        }
-    }
+    let listed = |id: &str| tres.as_ref()?.split(',').find_map(|entry| entry.strip_prefix(id));
+    let mut resources = Resources {
+        cpus: listed("1=").and_then(|cpus| cpus.parse().ok()),
+        memory: listed("2=").and_then(|mib| mib.parse().ok()).filter(|mib| *mib > 0).map(Bytes::from_mib),
+        nodes: listed("4=").and_then(|nodes| nodes.parse().ok()),
+        gpus: None,
+        shards: None,
+        billing: None,
+    };
     let Some(gres) = gres else { return resources };
     let mut gpus: Vec<Gpus> = Vec::new();
     for entry in gres {

@@ -109,6 +109,7 @@ void sledger_flatten_job(void *record, struct sledger_job *flat)
 	flatten_resources(job, flat);
 	if (job->details) {
 		flat->submit = job->details->submit_time;
+		flat->eligible = job->details->begin_time;
 		flat->work_dir = job->details->work_dir;
 		flat->nodes_requested = job->details->min_nodes;
 		flat->tasks_requested = job->details->num_tasks;

@@ -217,6 +217,10 @@ impl<'a> Fields<'a> {
             time_limit: self.get("TimeLimit", |text| value::time_limit(text, value::minutes))?.flatten(),
             resources: self.get("Tres", |list| tres::parse(list).ok())?.unwrap_or_default(),
             work_dir: self.word("WorkDir"),
+            eligible: match self.raw("EligibleTime") {
+                "unknown" => None,
+                _ => moment("EligibleTime")?.map(|moment| moment.not_before(submit)),
+            },
             ..Request::default()
         };
         Ok(Some(JobRecord {

@@ -33,6 +33,8 @@ pub fn run(records: &[JobRecord]) -> Run {
         fill!(run.request, under.request; name, time_limit, restarts, comment, work_dir);
         fill_resources(&mut run.request.resources, &under.request.resources);
         if is_current(&under.outcome, &top.outcome) {
+            // It moves while the run is pending.
+            fill!(run.request, under.request; eligible);
             fill!(run.outcome, under.outcome; start, end, elapsed, node_list, exit_code, signal, suspended, cancelled_by);
             fill_resources(&mut run.outcome.allocated, &under.outcome.allocated);
             fill_usage(&mut run.usage, &under.usage);

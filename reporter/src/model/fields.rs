@@ -11,7 +11,14 @@ use crate::{
 pub const STANDARD: &str = "cluster,job_id,job_id_raw,attempt,tasks,name,user,account,partition,qos,state,\
     exit_code,signal,submit,start,end,wait_s,elapsed_s,time_limit_s,nodes,node_list,cpus,gpus,gpu_type,mem_bytes,\
     cpu_used_s,peak_mem_bytes,peak_node_mem_bytes,read_bytes,write_bytes,read_ops,write_ops,cpu_efficiency,\
-    mem_efficiency,gpu_utilization,gpu_peak_mem_bytes,source,caveat";
+    mem_efficiency,gpu_utilization,gpu_peak_mem_bytes,source,caveat,eligible";
+
+/// Splits off the fields from `eligible` on. Where a command adds columns of its own to a run's, those were
+/// released first and keep their places.
+pub fn split_off_later(columns: &mut Vec<Column<Run>>) -> Vec<Column<Run>> {
+    let first = columns.iter().position(|column| column.heading.name == "eligible");
+    columns.split_off(first.unwrap_or(columns.len()))
+}
 
 pub fn of_run() -> Vec<Column<Run>> {
     let column = Column::<Run>::new;
@@ -61,6 +68,7 @@ pub fn of_run() -> Vec<Column<Run>> {
         column("work_dir", "FOLDER", |run| run.request.work_dir.as_ref().into()),
         column("source", "SOURCE", |run| run.source().into()),
         column("caveat", "CAVEAT", |run| run.caveat().into()),
+        column("eligible", "ELIGIBLE", |run| run.request.eligible.into()),
     ]);
     columns
 }

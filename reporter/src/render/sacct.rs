@@ -14,11 +14,12 @@ use crate::{
     table::human::printable,
 };
 
-/// Users' texts come last, so that a `|` in them moves no figure. A number keeps the name apart.
+/// Users' texts follow the figures, so that a `|` in them moves none. A number keeps the name apart.
+/// New columns go last, for scripts that count columns.
 pub const HEADER: &str = "JobID|JobIDRaw|Cluster|User|UID|Group|GID|Account|Partition|QOS|Timelimit|\
     Suspended|ReqCPUS|ReqMem|ReqTRES|AllocTRES|State|ExitCode|Submit|Start|End|Elapsed|AllocCPUS|NNodes|NodeList|\
     TotalCPU|UserCPU|SystemCPU|ConsumedEnergyRaw|NTasks|MaxRSS|AveRSS|MaxDiskRead|MaxDiskWrite|TRESUsageInTot|\
-    TRESUsageOutTot|Comment|WorkDir|Restarts|JobName";
+    TRESUsageOutTot|Comment|WorkDir|Restarts|JobName|Eligible";
 
 pub fn write(out: &mut impl Write, detail: &RunDetail, zone: &TimeZone) -> io::Result<()> {
     let (run, mut row) = (&detail.run, Row { out, zone });
@@ -41,9 +42,11 @@ pub fn write(out: &mut impl Write, detail: &RunDetail, zone: &TimeZone) -> io::R
     let never_started = run.never_started();
     row.cell(outcome.allocated.cpus.or(never_started.then_some(0)))?.cell(run.nodes())?;
     row.word(&outcome.node_list.clone().or(never_started.then(|| "None assigned".into())))?;
-    row.totals(&run.usage)?
-        .blanks(7)?
-        .end(run.attempt, [&request.comment, &request.work_dir, &request.name])?;
+    row.totals(&run.usage)?.blanks(7)?.end(
+        run.attempt,
+        [&request.comment, &request.work_dir, &request.name],
+        request.eligible,
+    )?;
     merge::steps(detail).iter().try_for_each(|step| write_step(&mut row, detail, step))
 }
 
@@ -79,7 +82,7 @@ fn write_step(row: &mut Row<impl Write>, detail: &RunDetail, step: &StepRecord) 
         .name
         .clone()
         .or_else(|| Some(step.id.to_string().into()).filter(|_| step.id < Default::default()));
-    row.list([size("fs/disk", usage.write_bytes)])?.end(run.attempt, [&None, &None, &name])
+    row.list([size("fs/disk", usage.write_bytes)])?.end(run.attempt, [&None, &None, &name], step.start)
 }
 
 type Field = Option<sledger_record::Text>;
@@ -139,9 +142,13 @@ impl<W: Write> Row<'_, W> {
     }
 
     /// A line feed in a name could pass for another row, so control characters are spelt out.
-    fn end(&mut self, restarts: u32, texts: [&Field; 3]) -> io::Result<()> {
+    fn end(&mut self, restarts: u32, texts: [&Field; 3], eligible: Option<Timestamp>) -> io::Result<()> {
         let [comment, folder, name] = texts.map(|text| printable(text.as_deref().unwrap_or_default()));
-        writeln!(self.out, "{comment}|{folder}|{restarts}|{name}")
+        write!(self.out, "{comment}|{folder}|{restarts}|{name}|")?;
+        match eligible {
+            Some(time) => writeln!(self.out, "{}", calendar::local(time, self.zone)),
+            None => writeln!(self.out, "Unknown"),
+        }
     }
 }
 

@@ -22,10 +22,12 @@ const RULE_FIELDS_IN_TABLE: &str = "jobs,failed,unknown,cpu_hours,gpu_hours,cpu_
 const FAILURES_LISTED: usize = 20;
 
 pub fn write_jobs(out: impl Write, style: &Style, jobs: &[WorkflowJob]) -> io::Result<()> {
-    let (of_run, own) = (fields::named(&fields::of_run(), fields::STANDARD), WorkflowJob::columns());
-    let mut rows = style.rows(out, headings(&of_run).chain(headings(&own)))?;
+    let (mut of_run, own) = (fields::named(&fields::of_run(), fields::STANDARD), WorkflowJob::columns());
+    let later = fields::split_off_later(&mut of_run);
+    let mut rows = style.rows(out, headings(&of_run).chain(headings(&own)).chain(headings(&later)))?;
     for job in jobs {
-        rows.write(of_run.iter().map(|column| job.run_field(column)).chain(values(&own, job)))?;
+        let field = |column| job.run_field(column);
+        rows.write(of_run.iter().map(field).chain(values(&own, job)).chain(later.iter().map(field)))?;
     }
     rows.finish()
 }

@@ -76,10 +76,12 @@ pub fn exit_code_and_signal(run: &Run) -> (Option<u32>, Option<u32>) {
 pub fn columns() -> Vec<Column<Run>> {
     let column = Column::<Run>::new;
     let mut columns = fields::of_run();
+    let later = fields::split_off_later(&mut columns);
     columns.extend([
         column("unused_cpu_hours", "UNUSED CPU HOURS", |run| unused(run).cpu_hours.into()),
         column("unused_mem_gib_hours", "UNUSED GiB HOURS", |run| unused(run).memory_gib_hours.into()),
         column("unused_gpu_hours", "UNUSED GPU HOURS", |run| unused(run).gpu_hours.into()),
     ]);
+    columns.extend(later);
     columns
 }

@@ -170,6 +170,7 @@ pub fn job(job: &Value) -> Result<JobRecord> {
         restarts: small(&job["restart_cnt"]),
         comment: text(&job["comment"]["job"]),
         work_dir: text(&job["working_directory"]),
+        eligible: time(&times["eligible"]),
     };
     let association = Association {
         cluster: text(&job["cluster"]),

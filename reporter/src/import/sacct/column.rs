@@ -68,7 +68,7 @@ macro_rules! columns {
 columns! {
     Id: JobId "JobID", JobIdRaw "JobIDRaw";
     State: State "State";
-    Time: Submit "Submit", Start "Start", End "End";
+    Time: Submit "Submit", Eligible "Eligible", Start "Start", End "End";
     Word: Cluster "Cluster", User "User", Account "Account", Qos "QOS";
     List: Partition "Partition", NodeList "NodeList", AllocGres "AllocGRES", ReqGres "ReqGRES";
     Tres: AllocTres "AllocTRES", ReqTres "ReqTRES", UsageIn "TRESUsageInTot", UsageOut "TRESUsageOutTot",
@@ -94,7 +94,6 @@ const UNUSED: &[(Shape, &str)] = &[
         "AdminComment SystemComment Constraints Container Extra Licenses StdErr StdIn StdOut WCKey",
     ),
     (Shape::Command, "SubmitLine"),
-    (Shape::Time, "Eligible"),
     (Shape::List, "Flags"),
     (Shape::Word, "Layout MaxRSSNode MaxVMSizeNode MaxPagesNode MinCPUNode MaxDiskReadNode MaxDiskWriteNode"),
     (

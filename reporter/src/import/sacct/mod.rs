@@ -19,8 +19,8 @@ pub use self::{
 
 /// All that a record takes from sacct, in columns that every release has.
 pub const BEST_COLUMNS: &str = "JobID,JobIDRaw,Cluster,User,UID,Group,GID,Account,Partition,QOS,JobName,State,\
-ExitCode,Submit,Start,End,ElapsedRaw,Suspended,Comment,TimelimitRaw,ReqCPUS,ReqMem,ReqTRES,AllocTRES,NNodes,\
-NodeList,NTasks,TotalCPU,SystemCPU,TRESUsageInTot,TRESUsageOutTot,ConsumedEnergyRaw,WorkDir";
+ExitCode,Submit,Eligible,Start,End,ElapsedRaw,Suspended,Comment,TimelimitRaw,ReqCPUS,ReqMem,ReqTRES,AllocTRES,\
+NNodes,NodeList,NTasks,TotalCPU,SystemCPU,TRESUsageInTot,TRESUsageOutTot,ConsumedEnergyRaw,WorkDir";
 
 /// How to make a dump that can be read.
 pub fn advice() -> String {

@@ -181,7 +181,7 @@ impl<'a> Row<'a> {
 
     fn job(&self, id: JobId) -> Reading<JobRecord> {
         let (submit, outcome) = self.outcome()?;
-        let request = self.request(&outcome)?;
+        let request = self.request(submit, &outcome)?;
         let association = Association {
             cluster: self.word(Cluster),
             user: self.word(User),
@@ -245,7 +245,7 @@ impl<'a> Row<'a> {
         }
     }
 
-    fn request(&self, outcome: &Outcome) -> Reading<Request> {
+    fn request(&self, submit: Option<Timestamp>, outcome: &Outcome) -> Reading<Request> {
         let mut resources = self.tres(ReqTres)?;
         resources.cpus = resources.cpus.or(self.count(ReqCpus)?);
         resources.nodes = resources.nodes.or(self.count(ReqNodes)?);
@@ -280,6 +280,7 @@ impl<'a> Row<'a> {
             restarts: self.number(Restarts)?,
             comment: Text::non_empty(self.raw(Comment)),
             work_dir: Text::non_empty(self.raw(WorkDir)),
+            eligible: self.moment(Eligible)?.map(|moment| moment.not_before(submit)),
         })
     }
 

@@ -23,7 +23,7 @@ const GROUP_BYTES: usize = 16 << 20;
 
 const TEXTS: &str = "job_id step name user group account partition qos state node_list gpu_type comment work_dir \
     source caveat cpu_method mem_method io_method gpu_method";
-const TIMES: &str = "submit start end";
+const TIMES: &str = "submit start end eligible";
 const FRACTIONAL: &str = "cpu_efficiency mem_efficiency time_efficiency gpu_utilization cpu_used_s cpu_user_s \
     cpu_system_s cpu_stall_s mem_stall_s io_stall_s";
 
