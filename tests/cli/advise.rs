@@ -54,6 +54,33 @@ fn advice_goes_up_after_a_shortage_and_follows_recent_runs() {
 }
 
 #[test]
+fn advice_is_never_zero_which_slurm_takes_for_no_limit() {
+    let sandbox = Sandbox::new();
+    let rows = (1..=5).map(|id| format!("{id}|blink|COMPLETED|2024-01-01T00:00:00|00:00:00\n"));
+    sandbox.write("dump", format!("JobID|JobName|State|Start|Elapsed\n{}", rows.collect::<String>()));
+    assert_eq!(pick(&sandbox.rows(&["advise", "--data", "dump"]), "time_limit_s"), json!([[600]]));
+}
+
+#[test]
+fn fewer_cpus_cost_a_job_neither_its_memory_nor_its_time() {
+    let sandbox = Sandbox::new();
+    let rows = (1..=6).map(|id| {
+        let (name, time) = if id > 3 { ("long", "1-06:00:00") } else { ("short", "01:00:00") };
+        format!("{id}|{name}|COMPLETED|{time}|{time}|2-00:00:00|8|1|1000Mc\n")
+    });
+    let header = "JobID|JobName|State|Elapsed|TotalCPU|Timelimit|AllocCPUS|NNodes|ReqMem";
+    sandbox.write("dump", format!("{header}\n{}", rows.collect::<String>()));
+    // On one CPU, 30 hours may become 75, which is more than the partition is known to allow.
+    assert_eq!(
+        pick(&sandbox.rows(&["advise", "--data", "dump"]), "name,cpus,time_limit_s"),
+        json!([["long", 8, 48 * HOUR], ["short", 1, 3 * HOUR]])
+    );
+    let text = sandbox.stdout(&["advise", "--data", "dump", "--name", "short"]);
+    assert_contains(&text, "#SBATCH --cpus-per-task=1 ");
+    assert_contains(&text, "#SBATCH --mem=8000M          # as before; ");
+}
+
+#[test]
 fn a_peak_that_may_be_page_cache_gives_no_memory_advice() {
     let sandbox = Sandbox::new();
     let rows = (1..=5).map(|id| {

@@ -12,6 +12,7 @@ mod job;
 mod jobs;
 mod lab;
 mod manual;
+mod overwriting;
 mod report;
 mod roofline;
 mod sacct_cases;

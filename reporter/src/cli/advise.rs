@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     import::workflow::Engine,
-    render::{self, Style, file::write_whole},
-    report::advice::{Advisor, Backtest, Row, Score, most_pressing},
+    render::{self, Style, file::write_config},
+    report::advice::{Advisor, Backtest, Row, Score},
     system::diagnostics::{note, stdout, warn},
     table::human::count,
 };
@@ -37,6 +37,9 @@ pub struct Args {
     /// Write the workflow's profile or configuration to this file or folder [default: print it]
     #[arg(short, long, value_name = "PATH", requires = "logs")]
     output: Option<PathBuf>,
+    /// Replace a profile or configuration that sledger did not write, or that has been edited since
+    #[arg(long, requires = "output")]
+    force: bool,
     /// Replay the history, advising each job only from the runs that had ended before it was submitted
     #[arg(long, conflicts_with = "logs")]
     backtest: bool,
@@ -91,24 +94,10 @@ impl Args {
             warn(format_args!("{} left out, for lack of the column JobName", count(advisor.unnamed, "run")));
         }
         let rows = advisor.into_rows(self.min_runs);
-        if !style.is_table() {
-            return write_rows(style, rows);
+        match style.is_table() {
+            true => Ok(render::advice::write_most_pressing(stdout(), rows, self.limit)?),
+            false => Ok(render::advice::write_rows(stdout(), style, rows)?),
         }
-        let (mut out, (shown, advised, unadvised)) = (stdout(), most_pressing(rows, self.limit));
-        for (index, row) in shown.iter().enumerate() {
-            write!(out, "{}", if index == 0 { "" } else { "\n" })?;
-            render::advice::write_sbatch(&mut out, row)?;
-        }
-        match advised + unadvised {
-            0 => writeln!(out, "No finished job matches.")?,
-            all if all > shown.len() as u64 => writeln!(
-                out,
-                "\n# These are {} of {all} jobs, {advised} of which have advice. --limit N shows more, --format csv all.",
-                shown.len()
-            )?,
-            _ => {}
-        }
-        Ok(out.flush()?)
     }
 
     fn advise_workflow(&self, style: &Style) -> Result<()> {
@@ -137,22 +126,16 @@ impl Args {
             let name = if workflow.engine == Engine::Snakemake { "config.yaml" } else { "sledger.config" };
             let is_folder = path.is_dir() || (path.extension().is_none() && !path.exists());
             let path = if is_folder { path.join(name) } else { path.clone() };
-            write_whole(&path, |out| write(out))?;
+            let mut text = Vec::new();
+            write(&mut text)?;
+            let comment = if workflow.engine == Engine::Snakemake { "#" } else { "//" };
+            write_config(&path, &render::file::signed(&String::from_utf8(text)?, comment), self.force)?;
             note(format_args!("Wrote {}", path.display()));
         }
         match (style.is_table(), &self.output) {
-            (false, _) => write_rows(style, rows.into_iter()),
+            (false, _) => Ok(render::advice::write_rows(stdout(), style, rows.into_iter())?),
             (true, None) => write(&mut stdout()),
             (true, Some(_)) => Ok(()),
         }
     }
-}
-
-fn write_rows(style: &Style, rows: impl Iterator<Item = Row>) -> Result<()> {
-    let columns = Row::columns();
-    let mut out = style.rows(stdout(), columns.iter().map(|column| column.heading))?;
-    for row in rows {
-        out.write(columns.iter().map(|column| column.of(&row)))?;
-    }
-    Ok(out.finish()?)
 }

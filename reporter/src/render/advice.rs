@@ -4,10 +4,60 @@
 
 use std::io::{self, Write};
 
+use super::{Format, Style};
 use crate::{
-    report::advice::{Advice, Finding, Row},
-    table::human::{self, count, printable},
+    report::advice::{Advice, Finding, Row, most_pressing},
+    table::{
+        Column,
+        human::{self, count, memory_request, printable, time_request},
+    },
 };
+
+/// `Row::columns` for people, who copy the requests into sbatch's options.
+fn columns_to_copy() -> Vec<Column<Row>> {
+    let to_copy = |column: Column<Row>| match (column.heading.name, column.heading.title) {
+        (name @ "mem_bytes", title) => {
+            Column::new(name, title, |row: &Row| row.advice.memory.request().map(memory_request).into())
+        }
+        (name @ "time_limit_s", title) => {
+            Column::new(name, title, |row: &Row| row.advice.time.request().map(time_request).into())
+        }
+        _ => column,
+    };
+    Row::columns().into_iter().map(to_copy).collect()
+}
+
+pub fn write_rows(out: impl Write, style: &Style, rows: impl Iterator<Item = Row>) -> io::Result<()> {
+    let columns = if style.format == Format::Markdown { columns_to_copy() } else { Row::columns() };
+    let mut out = style.rows(out, columns.iter().map(|column| column.heading))?;
+    for row in rows {
+        out.write(columns.iter().map(|column| column.of(&row)))?;
+    }
+    out.finish()
+}
+
+/// `#SBATCH` lines for the `limit` jobs that matter most.
+pub fn write_most_pressing(
+    mut out: impl Write,
+    rows: impl Iterator<Item = Row>,
+    limit: usize,
+) -> io::Result<()> {
+    let (shown, advised, unadvised) = most_pressing(rows, limit);
+    for (index, row) in shown.iter().enumerate() {
+        write!(out, "{}", if index == 0 { "" } else { "\n" })?;
+        write_sbatch(&mut out, row)?;
+    }
+    match advised + unadvised {
+        0 => writeln!(out, "No finished job matches.")?,
+        all if all > shown.len() as u64 => writeln!(
+            out,
+            "\n# These are {} of {all} jobs, {advised} of which have advice. --limit N shows more, --format csv all.",
+            shown.len()
+        )?,
+        _ => {}
+    }
+    out.flush()
+}
 
 fn mib(finding: &Finding) -> Option<u64> {
     finding.request().map(|bytes| (bytes / f64::from(1 << 20)).ceil() as u64)
@@ -37,24 +87,20 @@ pub fn write_sbatch(out: &mut impl Write, row: &Row) -> io::Result<()> {
     let advice = &row.advice;
     let owner = row.user.as_ref().map_or(String::new(), |user| format!(" of {}", printable(user)));
     writeln!(out, "# Job {}{owner}: {}", printable(&row.name), count(advice.runs.into(), "recent run"))?;
-    let size =
-        |mib: u64| if mib.is_multiple_of(1024) { format!("{}G", mib / 1024) } else { format!("{mib}M") };
-    let lines = [
-        ("Memory", mib(&advice.memory).map(|mib| format!("--mem={}", size(mib))), &advice.memory),
-        (
-            "Time",
-            minutes(&advice.time).map(|all| format!("--time={}", human::duration(all as f64 * 60.0))),
-            &advice.time,
-        ),
-        (
-            "CPUs",
-            cpus(advice).filter(|_| advice.cpus.is_a_change()).map(|cpus| format!("--cpus-per-task={cpus}")),
-            &advice.cpus,
-        ),
-    ];
+    let fewer_cpus = cpus(advice).filter(|_| advice.cpus.is_a_change());
+    // Memory that goes by the CPU would shrink with them.
+    let held = advice.memory_held.filter(|_| fewer_cpus.is_some());
+    let memory = match advice.memory.request() {
+        Some(bytes) => Some((format!("--mem={}", memory_request(bytes)), "")),
+        None => held.map(|bytes| (format!("--mem={}", memory_request(bytes)), "as before; ")),
+    };
+    let time = advice.time.request().map(|seconds| (format!("--time={}", time_request(seconds)), ""));
+    let cpus = fewer_cpus.map(|cpus| (format!("--cpus-per-task={cpus}"), "if the job has one task; "));
+    let lines =
+        [("Memory", memory, &advice.memory), ("Time", time, &advice.time), ("CPUs", cpus, &advice.cpus)];
     for (label, option, finding) in lines {
         match (option, finding.request()) {
-            (Some(option), _) => writeln!(out, "#SBATCH {option:<20} # {finding}")?,
+            (Some((option, proviso)), _) => writeln!(out, "#SBATCH {option:<20} # {proviso}{finding}")?,
             (None, Some(all)) => writeln!(out, "# {label}: {all} in all; {finding}")?,
             (None, None) => writeln!(out, "# {label}: {finding}")?,
         }

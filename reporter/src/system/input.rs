@@ -1,15 +1,21 @@
 //! Opens a file or standard input for every reader: decompressed, and decoded if text is wanted.
 
 use std::{
-    fs::File,
+    collections::BTreeSet,
+    fs::{File, Metadata},
     io::{self, BufRead, BufReader, Cursor, Read},
+    os::{fd::AsFd, unix::fs::MetadataExt},
     path::Path,
+    sync::{Mutex, PoisonError},
 };
 
 use anyhow::{Context, Result};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 const BUFFER_BYTES: usize = 1 << 16;
+
+/// The device and inode of each input, which are the same by whatever link or path it is named.
+static OPENED: Mutex<BTreeSet<(u64, u64)>> = Mutex::new(BTreeSet::new());
 
 /// The text of a file, or of standard input for `-`. Bytes that are not UTF-8 become U+FFFD.
 pub fn open_text(path: &Path) -> Result<impl BufRead + use<>> {
@@ -31,7 +37,16 @@ pub fn is_stdin(path: &Path) -> bool {
 }
 
 pub fn open_raw(path: &Path) -> io::Result<Box<dyn Read>> {
-    Ok(if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
+    let file =
+        if is_stdin(path) { io::stdin().as_fd().try_clone_to_owned()?.into() } else { File::open(path)? };
+    let metadata = file.metadata()?;
+    OPENED.lock().unwrap_or_else(PoisonError::into_inner).insert((metadata.dev(), metadata.ino()));
+    Ok(Box::new(file))
+}
+
+/// Whether this command has read the file.
+pub fn was_opened(file: &Metadata) -> bool {
+    OPENED.lock().unwrap_or_else(PoisonError::into_inner).contains(&(file.dev(), file.ino()))
 }
 
 pub fn decompress(raw: Box<dyn Read>) -> io::Result<Box<dyn Read>> {

@@ -68,6 +68,8 @@ pub struct Evidence {
     log_times: [f64; 2],
     pub most_cpu_seconds: f64,
     pub most_nodes: u32,
+    /// In bytes a node, whether or not the run's use is known.
+    pub most_memory_held: f64,
     /// The completed runs whose GPUs were watched, their GPU hours, and the highest utilisation.
     pub gpu_runs: u32,
     pub gpu_hours: f64,
@@ -131,6 +133,7 @@ impl Evidence {
             log_times: [log_time, log_time * log_time],
             most_cpu_seconds: cpu.unwrap_or(0.0),
             most_nodes: nodes,
+            most_memory_held: held.unwrap_or(0.0),
             gpu_runs: gpus.is_some().into(),
             gpu_hours: gpus.map_or(0.0, |(_, gpus)| f64::from(gpus) * hours),
             busiest_gpus: gpus.map_or(0.0, |(busy, _)| busy),
@@ -153,6 +156,7 @@ impl Evidence {
         self.log_times = [0, 1].map(|power| self.log_times[power] + other.log_times[power]);
         self.most_cpu_seconds = self.most_cpu_seconds.max(other.most_cpu_seconds);
         self.most_nodes = self.most_nodes.max(other.most_nodes);
+        self.most_memory_held = self.most_memory_held.max(other.most_memory_held);
         self.gpu_runs += other.gpu_runs;
         self.gpu_hours += other.gpu_hours;
         self.busiest_gpus = self.busiest_gpus.max(other.busiest_gpus);

@@ -19,10 +19,10 @@ use crate::{
     table::{Column, Value},
 };
 
-/// Runs that were submitted this close together are one sitting, so that a single large array
+/// Runs that were submitted this close together are one batch, so that a single large array
 /// does not push all else out of the recent past.
-const SITTING: Seconds = Seconds(600);
-const RECENT_SITTINGS: usize = 20;
+const BATCH: Seconds = Seconds(600);
+const RECENT_BATCHES: usize = 20;
 
 /// A user, and a job's name without its numbers or a rule's.
 type Owner = (Option<Text>, Text);
@@ -32,26 +32,26 @@ fn owner(run: &Run) -> Option<Owner> {
     Some((Key::User.of_association(&run.association), recurring::name(run).filter(|_| is_over)?))
 }
 
-/// The recent sittings of one recurring job, oldest first.
+/// The recent batches of one recurring job, oldest first.
 #[derive(Default)]
 struct History(Vec<(Timestamp, Evidence)>);
 
 impl History {
     fn add(&mut self, submit: Timestamp, evidence: &Evidence) {
         let later = self.0.partition_point(|(began, _)| *began <= submit);
-        match self.0[..later].last_mut().filter(|(began, _)| submit < *began + SITTING) {
-            Some((_, sitting)) => sitting.add(evidence),
+        match self.0[..later].last_mut().filter(|(began, _)| submit < *began + BATCH) {
+            Some((_, batch)) => batch.add(evidence),
             None => {
                 self.0.reserve_exact(1);
                 self.0.insert(later, (submit, *evidence));
             }
         }
-        self.0.drain(..self.0.len().saturating_sub(RECENT_SITTINGS));
+        self.0.drain(..self.0.len().saturating_sub(RECENT_BATCHES));
     }
 
     fn advice(&self, min_runs: u32) -> Advice {
         let mut all = Evidence::default();
-        self.0.iter().for_each(|(_, sitting)| all.add(sitting));
+        self.0.iter().for_each(|(_, batch)| all.add(batch));
         Advice::from(&all, min_runs)
     }
 }

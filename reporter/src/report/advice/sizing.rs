@@ -48,6 +48,8 @@ pub struct Advice {
     pub memory: Finding,
     pub time: Finding,
     pub cpus: Finding,
+    /// The most memory that a run held on a node, in bytes.
+    pub memory_held: Option<f64>,
     pub uses_gpus: Option<bool>,
     pub spans_nodes: bool,
     pub gpu_runs: u32,
@@ -70,26 +72,33 @@ impl Advice {
             finding.saved = finding.request().filter(|_| need.unit_cost > 0.0).map(saved);
             finding
         };
+        let time_on_same_cpus = find(Resource::Time, evidence.time, &|need| {
+            let wanted =
+                (need.most * if need.runs < SETTLED_RUNS { 3.0 } else { 2.0 }).max(need.most + 600.0);
+            let wanted = wanted.max(evidence.time_for_the_spread().min(10.0 * need.most));
+            round_up(bounded(need, wanted, round_time), 60.0)
+        });
+        // On fewer CPUs a run takes at worst its old time, and its CPU time shared out among them.
+        let slowest = |cpus: f64| 1.25 * (evidence.time.most + evidence.most_cpu_seconds / cpus);
+        // The partition may allow no longer a limit than the job has had.
+        let longest_limit = match evidence.time.asked {
+            0.0 => f64::INFINITY,
+            asked => asked.max(time_on_same_cpus.request().unwrap_or(0.0)),
+        };
         let cpus = find(Resource::Cpus, evidence.cores, &|need| {
             // A tenth of a core is start-up and bookkeeping, and no reason for another.
             let busy = (need.most - 0.1).ceil().max(1.0);
             // A program that keeps most of its CPUs busy would mainly get slower.
-            if busy * 2.0 <= need.asked { busy } else { need.asked }
+            if busy * 2.0 <= need.asked && slowest(busy) <= longest_limit { busy } else { need.asked }
         });
-        // On fewer CPUs a run takes at worst its old time, and its CPU time shared out among them.
-        let fewer = cpus.request().filter(|cpus| *cpus < evidence.cores.asked);
-        let slowest =
-            fewer.map_or(0.0, |cpus| 1.25 * (evidence.time.most + evidence.most_cpu_seconds / cpus));
-        let time = find(Resource::Time, evidence.time, &|need| {
-            let wanted =
-                (need.most * if need.runs < SETTLED_RUNS { 3.0 } else { 2.0 }).max(need.most + 600.0);
-            let wanted = wanted.max(evidence.time_for_the_spread().min(10.0 * need.most));
-            let request = bounded(need, wanted, round_time);
-            if slowest > request { round_time(slowest) } else { request }
+        let slowest = cpus.request().filter(|cpus| *cpus < evidence.cores.asked).map_or(0.0, slowest);
+        let time = find(Resource::Time, evidence.time, &|_| {
+            let request = time_on_same_cpus.request().unwrap_or(0.0);
+            if slowest > request { round_up(round_time(slowest).min(longest_limit), 60.0) } else { request }
         });
         let memory = find(Resource::Memory, evidence.memory, &|need| {
             let wanted = need.most * if need.runs < SETTLED_RUNS || need.is_even_share { 1.5 } else { 1.25 };
-            bounded(need, wanted.max(need.most + 100.0 * MIB), round_memory)
+            round_up(bounded(need, wanted.max(need.most + 100.0 * MIB), round_memory), MIB)
         });
         let is_busy = evidence.busiest_gpus >= IDLE_GPU;
         Self {
@@ -97,6 +106,7 @@ impl Advice {
             memory,
             time,
             cpus,
+            memory_held: Some(evidence.most_memory_held).filter(|held| *held > 0.0),
             uses_gpus: (is_busy || evidence.gpu_runs >= min_runs).then_some(is_busy),
             spans_nodes: evidence.most_nodes > 1,
             gpu_runs: evidence.gpu_runs,
@@ -133,7 +143,7 @@ impl Advice {
 /// A limit that was too low is doubled, unless a later run shows how much is needed.
 fn bounded(need: &Need, wanted: f64, round: fn(f64) -> f64) -> f64 {
     match need.shortages {
-        0 if need.most <= TIGHT * need.asked => round(wanted).min(need.asked),
+        0 if need.asked > 0.0 && need.most <= TIGHT * need.asked => round(wanted).min(need.asked),
         _ if need.too_little >= need.most => round(wanted.max(2.0 * need.too_little)),
         _ => round(wanted),
     }
