@@ -70,7 +70,7 @@ fn each_user_gets_a_file_of_the_valid_jobs() {
     let fields = "id,profile,res,subtime,walltime";
     assert_eq!(jobs(&first, fields), json!([[0, "51", 8, 0.0, 100.0], [2, "3601", 3, 50.0, 90_000.0]]));
     assert_eq!(jobs(&second, fields), json!([[1, "1", 6, 30.0, 2.0], [3, "100", 1, 70.0, 198.0]]));
-    assert_eq!(first["jobs"][1]["extra_data"]["job_id"], "14");
+    assert_eq!(first["jobs"][1]["extra_data"], json!({"job_id": "14"}));
 }
 
 #[test]
@@ -147,6 +147,90 @@ fn the_history_gives_one_workload_directly_and_by_way_of_swf() {
     let texts = sandbox.read("users/user1.json")
         + &sandbox.stdout(&["export", "--to", "swf", "--anonymise", "-o", "-"]);
     assert!(["alice", "bob", "align", "genomics", "heron"].iter().all(|name| !texts.contains(name)));
+}
+
+#[test]
+fn a_workload_says_whose_each_job_was_and_how_long_it_waited() {
+    let mut charged = job("7", "wren", 0, 100, "cpu=4");
+    charged.association.account = Some("birds".into());
+    let sandbox = Sandbox::with([charged, job("8", "pike", 50, 10, "cpu=2")]);
+    sandbox.write("in.swf", "5 0 -1 10 1 -1 -1 1 -1 -1 1 -1 3 -1 -1 -1 -1 -1\n");
+    for (source, expected) in [
+        (
+            "-q",
+            json!([
+                [{"account": "birds", "job_id": "7", "original_wait": 60, "user": "wren"}],
+                [{"job_id": "8", "original_wait": 60, "user": "pike"}]
+            ]),
+        ),
+        (
+            "--anonymise",
+            json!([
+                [{"account": "1", "job_id": "1", "original_wait": 60, "user": "1"}],
+                [{"job_id": "2", "original_wait": 60, "user": "2"}]
+            ]),
+        ),
+        ("in.swf", json!([[{"account": "3", "job_id": "5"}]])),
+    ] {
+        sandbox.typed(&format!("batsim {source} -o out.json")).succeeded();
+        assert_eq!(jobs(&workload(&sandbox, "out.json"), "extra_data"), expected);
+    }
+}
+
+fn machine(sandbox: &Sandbox, arguments: &str) -> Value {
+    sandbox.typed(&format!("batsim {arguments} -o out.json")).succeeded();
+    workload(sandbox, "out.json")["nb_res"].clone()
+}
+
+#[test]
+fn the_machine_has_room_for_the_history_as_it_ran() {
+    let on = |id, start, nodes, list: Option<&str>| {
+        let mut job = job(id, "wren", start, 100, &format!("cpu=8,node={nodes}"));
+        job.outcome.node_list = list.map(Into::into);
+        job
+    };
+    // Two jobs share n4, and the third runs later.
+    let named =
+        [on("1", 0, 4, Some("n[1-4]")), on("2", 0, 2, Some("n[4-5]")), on("3", 500, 2, Some("g1,n1"))];
+    let sandbox = Sandbox::with(named);
+    assert_eq!(machine(&sandbox, "--resources nodes"), 6);
+    assert_eq!(machine(&sandbox, "--resources cpus"), 16);
+    assert_eq!(machine(&sandbox, "-jsf nb_res/4"), 4);
+    let unnamed = [on("1", 0, 4, None), on("2", 50, 3, Some("n[1-4000000000]")), on("3", 100, 2, None)];
+    assert_eq!(machine(&Sandbox::with(unnamed), "--resources nodes"), 7);
+}
+
+#[test]
+fn the_machine_is_the_traces_in_the_unit_of_the_size_function() {
+    // 40 and 20 processors at once, though not in the order of the lines; later 48 alone.
+    let lines = [(1, 0, 40), (3, 900, 48), (2, 50, 20)]
+        .map(|(id, submit, size)| {
+            format!("{id} {submit} 5 100 {size} -1 -1 {size} -1 -1 1 1 1 -1 -1 -1 -1 -1\n")
+        })
+        .concat();
+    let sandbox = Sandbox::new();
+    for (header, arguments, expected) in [
+        ("; MaxProcs: 100", "in.swf", 100),
+        ("; MaxProcs: 100 (60 40)", "--data in.swf", 100),
+        ("; MaxProcs: 100", "in.swf -jsf nb_res", 100),
+        ("; MaxProcs: 100", "in.swf -jsf min(nb_res,42)", 100),
+        ("; MaxProcs: 100", "in.swf -jsf nb_res/4 --keep_only job_id==2", 25),
+        ("; MaxProcs: 100", "in.swf -jsf 2*nb_res", 200),
+        ("; MaxNodes: 80", "in.swf", 80),
+        ("; MaxNodes: 8", "in.swf", 60),
+        ("", "in.swf -jsf nb_res/16", 5),
+    ] {
+        sandbox.write("in.swf", format!("{header}\n{lines}"));
+        assert_eq!(machine(&sandbox, arguments), expected, "{header}: {arguments}");
+    }
+}
+
+#[test]
+fn a_preempted_job_counts_once() {
+    let sandbox = Sandbox::new();
+    let said = sandbox.stdout(&["batsim", &sample("field-cases/preempted.swf"), "-o", "out.json"]);
+    assert_contains(&said, "Total 2 jobs and 2 users have been created.\nTotal number of core-hours: 10\n");
+    assert_eq!(jobs(&workload(&sandbox, "out.json"), "profile,res"), json!([["7201", 4], ["3601", 2]]));
 }
 
 #[test]

@@ -20,5 +20,6 @@ mod serve;
 mod stats;
 mod store;
 mod support;
+mod swf;
 mod usage;
 mod workflows;

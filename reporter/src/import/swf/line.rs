@@ -3,7 +3,10 @@
 use crate::model::swf::{FIELDS, Field, SwfJob};
 
 pub fn job(line: &str) -> Result<SwfJob, String> {
-    let job = whole_numbers(line.as_bytes()).map_or_else(|| any_numbers(line), Ok)?;
+    // Between tabs, a space may be part of a cell.
+    let is_plain = !(line.contains('\t') && line.contains(' '));
+    let job =
+        is_plain.then(|| whole_numbers(line.as_bytes())).flatten().map_or_else(|| any_numbers(line), Ok)?;
     let is_number = job[Field::Job].fract() == 0.0 && (0.0..=u32::MAX.into()).contains(&job[Field::Job]);
     if is_number { Ok(job) } else { Err(format!("{} is no job number", job[Field::Job])) }
 }
@@ -27,23 +30,47 @@ fn whole_numbers(mut rest: &[u8]) -> Option<SwfJob> {
     Some(job)
 }
 
-fn any_numbers(line: &str) -> Result<SwfJob, String> {
-    // A spreadsheet puts its own separator in place of the spaces.
+/// Whether the line is a job, or would be but for a cell or two.
+pub fn resembles_job(line: &str) -> bool {
+    cells(line).into_iter().filter_map(number).count() + 2 >= FIELDS
+}
+
+/// A spreadsheet puts its own separator in place of the spaces.
+fn cells(line: &str) -> Vec<&str> {
+    let between_tabs = Vec::from_iter(line.split('\t').filter(|cell| !cell.trim().is_empty()).take(FIELDS));
+    if between_tabs.len() == FIELDS {
+        // Some traces have columns of their own after the last field, and set them off with spaces.
+        let last = between_tabs[FIELDS - 1].split_whitespace().take(1);
+        return between_tabs[..FIELDS - 1].iter().copied().chain(last).collect();
+    }
     let saved_with = [';', ','].into_iter().find(|separator| line.split(*separator).count() >= FIELDS);
-    let words: Vec<&str> = match (line.split_whitespace().take(FIELDS).collect::<Vec<_>>(), saved_with) {
+    match (line.split_whitespace().take(FIELDS).collect::<Vec<_>>(), saved_with) {
         (words, Some(separator)) if words.len() < FIELDS || words[0].ends_with(separator) => {
             line.split(separator).take(FIELDS).collect()
         }
         (words, _) => words,
+    }
+}
+
+/// A comma before three digits may set off thousands or decimals, so such a cell is refused.
+fn number(cell: &str) -> Option<f64> {
+    let cell = cell.trim_matches([' ', '"']);
+    let number: f64 = match cell.split_once(',') {
+        Some((whole, decimals)) if decimals.len() != 3 => format!("{whole}.{decimals}").parse().ok()?,
+        _ => cell.parse().ok()?,
     };
+    (number.abs() < 1e15).then_some(number)
+}
+
+fn any_numbers(line: &str) -> Result<SwfJob, String> {
+    let words = cells(line);
     if words.len() < FIELDS {
         return Err(format!("it has {} of the {FIELDS} fields", words.len()));
     }
     let mut job = SwfJob::default();
     for (index, (field, word)) in job.0.iter_mut().zip(words).enumerate() {
-        let number = word.trim_matches([' ', '"']).parse::<f64>().ok().filter(|number| number.abs() < 1e15);
-        *field =
-            number.ok_or_else(|| format!("field {}, \"{word:.40}\", is no number below 1e15", index + 1))?;
+        let fault = || format!("field {}, \"{word:.40}\", is not a plain number below 1e15", index + 1);
+        *field = number(word).ok_or_else(fault)?;
     }
     Ok(job)
 }
@@ -54,6 +81,19 @@ mod tests {
 
     use super::*;
     use crate::seeded;
+
+    #[test]
+    fn a_spreadsheets_cell_is_read_whole_or_refused() {
+        let run_time = |cell: &str, separator: &str| {
+            let mut cells = ["1"; FIELDS];
+            cells[Field::Run as usize] = cell;
+            job(&cells.join(separator)).ok().map(|job| job[Field::Run])
+        };
+        for separator in ["\t", ";"] {
+            let read = ["7200,25", "7,200", "7 200", "", "#N/A"].map(|cell| run_time(cell, separator));
+            assert_eq!(read, [Some(7200.25), None, None, None, None], "{separator:?}");
+        }
+    }
 
     proptest! {
         #![proptest_config(seeded())]

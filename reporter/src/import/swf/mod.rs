@@ -79,7 +79,7 @@ pub(super) fn starts(line: &str) -> bool {
     match header::comment(line) {
         // A spreadsheet's row with an empty first cell begins with a semicolon too.
         Some(comment) => Header::default().take(comment) || comment.starts_with(' '),
-        None => line::job(line.trim_ascii()).is_ok(),
+        None => line::resembles_job(line.trim_ascii()),
     }
 }
 
@@ -113,7 +113,7 @@ pub fn header_of(path: &Path) -> Option<Header> {
         match header::comment(&line.text) {
             Some(comment) => drop(header.take(comment)),
             // A title may stand above the header.
-            None if line.number > 100 || line::job(line.text.trim_ascii()).is_ok() => break,
+            None if line.number > 100 || line::resembles_job(&line.text) => break,
             None => {}
         }
     }
