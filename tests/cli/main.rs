@@ -22,4 +22,5 @@ mod store;
 mod support;
 mod swf;
 mod usage;
+mod workflow_comparison;
 mod workflows;

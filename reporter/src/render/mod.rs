@@ -21,6 +21,7 @@ pub mod swf;
 mod table;
 pub mod timeline;
 pub mod workflow;
+pub mod workflow_comparison;
 
 use std::io::{self, Write};
 

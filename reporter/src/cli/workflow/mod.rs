@@ -1,5 +1,6 @@
 //! `sledger snakemake` and `sledger nextflow`
 
+mod compare;
 pub mod find;
 
 use std::{io::Write, path::PathBuf};
@@ -113,6 +114,9 @@ struct ReportArgs {
     /// Also draw the run's timeline, as PNG or SVG [default: timeline.png]
     #[arg(long, value_name = "IMAGE", num_args = 0..=1, default_missing_value = "timeline.png")]
     plot: Option<PathBuf>,
+    /// Show each rule beside another run: its log or folder, or for Snakemake its "SLURM run ID"
+    #[arg(long, value_name = "OTHER", conflicts_with_all = ["plot", "limit"])]
+    compare: Option<PathBuf>,
     /// Jobs in the table: the last ones
     #[arg(short = 'n', long, value_name = "N", default_value_t = TABLE_ROWS)]
     limit: usize,
@@ -130,6 +134,11 @@ impl ReportArgs {
         }
         self.plot.as_deref().map(ImageFormat::of).transpose()?;
         let workflow = find(&self.selection)?;
+        if let Some(other) = &self.compare {
+            let by_rule = self.by != Row::Run;
+            let format = if let Layout::Rows(format) = self.format { Some(format) } else { None };
+            return compare::run(&workflow, other, by_rule, format, &self.selection);
+        }
         let (zone, jobs, mut out) = (self.selection.zone.zone(), &workflow.jobs, stdout());
         if let Some(path) = &self.plot {
             let name = workflow.title.rsplit('/').next().unwrap_or_default();

@@ -1,9 +1,11 @@
 //! A workflow's jobs with their runs, and what they add up to.
 
+mod compare;
 mod matching;
 mod summary;
 
 pub use self::{
+    compare::{Comparison, Figure},
     matching::Candidates,
     summary::{RuleSummary, Summary, by_rule},
 };
