@@ -9,8 +9,11 @@ const OLD: &str = "0a6f2c1e-5b7d-4e0a-9c3b-1d2e3f4a5b6c";
 const NEW: &str = "9b8c7d6e-1a2b-4c3d-8e9f-0a1b2c3d4e5f";
 const GIB: i64 = 1 << 30;
 
-/// Run, Slurm's id, rule, CPUs, GiB asked, hours, CPU hours used and peak GiB. Job 2 fails.
-const JOBS: [(&str, u32, &str, u32, u32, i64, u64, u64); 5] = [
+/// Run, Slurm's id, rule, CPUs, GiB asked, hours, CPU hours used and peak GiB.
+type Load = (&'static str, u32, &'static str, u32, u32, i64, u64, u64);
+
+/// Job 2 fails.
+const JOBS: [Load; 5] = [
     (OLD, 1, "align", 8, 16, 2, 4, 3),
     (OLD, 2, "align", 8, 16, 1, 2, 2),
     (OLD, 3, "index", 1, 1, 1, 1, 1),
