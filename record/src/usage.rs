@@ -98,6 +98,12 @@ pub enum Method {
     Nvml,
 }
 
+impl From<Method> for &'static str {
+    fn from(method: Method) -> Self {
+        method.describe()
+    }
+}
+
 impl Method {
     pub fn is_from_sacct(self) -> bool {
         self <= Self::SacctTotal

@@ -55,6 +55,11 @@ fn the_reference_has_every_command_and_field() {
     for command in commands(&sandbox) {
         assert_contains(&reference, &format!("| `{command}"));
     }
+    let table = sandbox.stdout(&["fields", "--format", "markdown"]);
+    assert!(
+        reference.contains(&table),
+        "replace the reference's table with `sledger fields --format markdown`"
+    );
     sandbox.stdout(&["import", &sample("manual/history.psv")]);
     for report in [
         "jobs -o all",
@@ -71,6 +76,7 @@ fn the_reference_has_every_command_and_field() {
             .next()
             .unwrap()
             .split(',')
+            .filter(|field| !table.contains(&format!("| {field} |")))
             .for_each(|field| assert_contains(&reference, &format!("`{field}`")));
     }
 }

@@ -5,6 +5,7 @@ mod backup;
 mod batsim;
 mod doctor;
 mod export;
+mod fields;
 mod filter;
 mod forward;
 mod generate;
@@ -65,6 +66,7 @@ enum Command {
     Doctor(doctor::Args),
     Backup(backup::Args),
     Prune(prune::Args),
+    Fields(fields::Args),
     Completions(generate::CompletionsArgs),
     ManPages(generate::ManPagesArgs),
 }
@@ -91,6 +93,7 @@ impl Command {
             Self::Doctor(args) => args.run(),
             Self::Backup(args) => args.run(),
             Self::Prune(args) => args.run(),
+            Self::Fields(args) => args.run(),
             Self::Completions(args) => args.run(),
             Self::ManPages(args) => args.run(),
         }

@@ -4,13 +4,11 @@ use std::{collections::BTreeMap, ops::Range};
 
 use sledger_record::{Bytes, Millis, NodeRecord, StepId, Usage};
 
-use super::{
-    curve::Curve,
-    gpus,
-    steps::{least_exact, sum},
-    timeline::Quantity,
+use super::{curve::Curve, gpus, steps::sum, timeline::Quantity};
+use crate::model::{
+    fields::measured::{fill, together},
+    run::RunDetail,
 };
-use crate::model::run::RunDetail;
 
 pub fn total<'a>(records: impl IntoIterator<Item = &'a NodeRecord>) -> Usage {
     total_of_allocation(records, None)
@@ -30,26 +28,15 @@ pub fn total_of_allocation<'a>(
     let each = || records.iter().map(|record| &record.usage);
     let knows_cache = each().any(|usage| usage.peak_memory_with_cache.is_some());
     let with_cache = |usage: &Usage| usage.peak_memory_with_cache.max(usage.peak_memory);
-    Usage {
-        cpu: sum(each().map(|usage| usage.cpu)),
-        system_cpu: sum(each().map(|usage| usage.system_cpu)),
-        cpu_method: least_exact(each().map(|usage| usage.cpu_method)),
+    let mut usage = Usage {
         // Both are upper bounds, and neither needs the nodes' clocks to agree closely.
         peak_memory: sum(node_peaks.iter().copied()).min(peak_of_steps(&records, |usage| usage.peak_memory)),
         peak_node_memory: node_peaks.iter().copied().max().flatten(),
         peak_memory_with_cache: knows_cache.then(|| peak_of_steps(&records, with_cache)).flatten(),
-        memory_method: least_exact(each().map(|usage| usage.memory_method)),
-        oom_kills: each().filter_map(|usage| usage.oom_kills).reduce(u64::saturating_add),
-        read_bytes: sum(each().map(|usage| usage.read_bytes)),
-        write_bytes: sum(each().map(|usage| usage.write_bytes)),
-        read_ops: each().filter_map(|usage| usage.read_ops).reduce(u64::saturating_add),
-        write_ops: each().filter_map(|usage| usage.write_ops).reduce(u64::saturating_add),
-        io_method: least_exact(each().map(|usage| usage.io_method)),
-        cpu_stall: sum(each().map(|usage| usage.cpu_stall)),
-        memory_stall: sum(each().map(|usage| usage.memory_stall)),
-        io_stall: sum(each().map(|usage| usage.io_stall)),
-        ..gpus::total(&records, gpu_time)
-    }
+        ..each().fold(Usage::default(), |total, usage| together(&total, usage))
+    };
+    fill(&mut usage, &gpus::total(&records, gpu_time));
+    usage
 }
 
 /// From the first start to the last end, in milliseconds.
@@ -62,7 +49,7 @@ pub fn nodes(detail: &RunDetail) -> Vec<NodeRecord> {
     let mut nodes = detail.node_records.clone();
     for node in &mut nodes {
         let gpus = gpus::total(&[node], None);
-        super::overlay::fill_usage(&mut node.usage, &gpus);
+        fill(&mut node.usage, &gpus);
     }
     nodes
 }

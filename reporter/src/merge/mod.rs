@@ -24,7 +24,10 @@ pub use self::{
     steps::{by_step, steps, sum},
     timeline::Quantity,
 };
-use crate::model::run::{Mark, Run, RunDetail};
+use crate::model::{
+    fields::measured::fill,
+    run::{Mark, Run, RunDetail},
+};
 
 /// How far a node's clock may be from the controller's.
 const CLOCK_SKEW_S: i64 = 300;
@@ -167,8 +170,8 @@ fn add_up_usage(detail: &mut RunDetail) {
     let gpus = detail.run.gpus().zip(detail.run.elapsed());
     let gpu_time = gpus.map(|(gpus, elapsed)| Millis(elapsed.0.saturating_mul(1000 * u64::from(gpus))));
     let mut usage = measured::total_of_allocation(&detail.node_records, gpu_time);
-    overlay::fill_usage(&mut usage, &detail.run.usage);
-    overlay::fill_usage(&mut usage, &steps::total(&reported, detail.run.elapsed()));
+    fill(&mut usage, &detail.run.usage);
+    fill(&mut usage, &steps::total(&reported, detail.run.elapsed()));
     if detail.run.nodes() == Some(1) {
         usage.peak_node_memory = usage.peak_node_memory.or(usage.peak_memory);
     }

@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
-use sledger_record::{Gpus, JobRecord, Outcome, Resources, StepRecord, Usage};
+use sledger_record::{Association, Gpus, JobId, JobRecord, Outcome, Request, Resources, StepRecord};
 
-use crate::model::run::Run;
+use crate::model::{fields::measured, run::Run};
 
+/// Fills the first members where `top` lacks them. Those after the semicolon are seen to elsewhere, and a
+/// member that is in neither list does not compile.
 macro_rules! fill {
-    ($top:expr, $under:expr; $($field:ident),+) => {
-        $(if $top.$field.is_none() {
-            $top.$field.clone_from(&$under.$field);
+    ($top:expr, $under:expr, $type:ident { $($member:ident),+ $(; $($apart:ident),+)? }) => {{
+        let $type { $($member,)+ $($($apart: _,)+)? } = $under;
+        $(if $top.$member.is_none() {
+            $top.$member.clone_from($member);
         })+
-    };
+    }};
 }
 
 /// `records` is not empty, and has the most believed first.
@@ -27,17 +30,23 @@ pub fn run(records: &[JobRecord]) -> Run {
         ..Run::default()
     };
     for under in others {
-        fill!(run, under; submit);
-        fill!(run.id, under.id; raw, part);
-        fill!(association, under.association; cluster, user, uid, group, gid, account, partition, qos);
-        fill!(run.request, under.request; name, time_limit, restarts, comment, work_dir);
+        fill!(run, under, JobRecord { submit; witness, id, association, request, outcome, usage, steps });
+        fill!(run.id, &under.id, JobId { raw, part });
+        fill!(
+            association,
+            &under.association,
+            Association { cluster, user, uid, group, gid, account, partition, qos }
+        );
+        fill!(run.request, &under.request, Request { name, time_limit, restarts, comment, work_dir; resources, eligible });
         fill_resources(&mut run.request.resources, &under.request.resources);
         if is_current(&under.outcome, &top.outcome) {
             // It moves while the run is pending.
-            fill!(run.request, under.request; eligible);
-            fill!(run.outcome, under.outcome; start, end, elapsed, node_list, exit_code, signal, suspended, cancelled_by);
+            run.request.eligible = run.request.eligible.or(under.request.eligible);
+            fill!(run.outcome, &under.outcome, Outcome {
+                start, end, elapsed, node_list, exit_code, signal, suspended, cancelled_by; state, allocated
+            });
             fill_resources(&mut run.outcome.allocated, &under.outcome.allocated);
-            fill_usage(&mut run.usage, &under.usage);
+            measured::fill(&mut run.usage, &under.usage);
         }
     }
     run.association = Arc::new(association);
@@ -56,27 +65,12 @@ fn fill_resources(top: &mut Resources, under: &Resources) {
     if lists_more || (top.gpu_count() == under.gpu_count() && !typed(&top.gpus)) {
         top.gpus = None;
     }
-    fill!(top, under; cpus, nodes, memory, gpus, shards, billing);
+    fill!(top, under, Resources { cpus, nodes, memory, gpus, shards, billing });
 }
 
 pub fn fill_step(top: &mut StepRecord, under: &StepRecord) {
-    fill!(top, under; name, state, start, elapsed, exit_code, signal, tasks, cpus, nodes, node_list);
-    fill_usage(&mut top.usage, &under.usage);
-}
-
-/// Figures that share a method are taken together, so that each stays under its true method.
-pub fn fill_usage(top: &mut Usage, under: &Usage) {
-    if top.cpu.is_none() {
-        fill!(top, under; cpu, system_cpu, cpu_method);
-    }
-    if top.peak_memory.is_none() {
-        fill!(top, under; peak_memory, peak_node_memory, memory_method);
-    }
-    if top.io_method.is_none() || top.io_method == under.io_method {
-        fill!(top, under; read_bytes, write_bytes, read_ops, write_ops, io_method);
-    }
-    if top.gpu_method.is_none() || top.gpu_method == under.gpu_method {
-        fill!(top, under; gpu_permille, gpu_peak_memory, gpu_energy_joules, gpu_method);
-    }
-    fill!(top, under; energy_joules, peak_memory_with_cache, oom_kills, cpu_stall, memory_stall, io_stall);
+    fill!(top, under, StepRecord {
+        name, state, start, elapsed, exit_code, signal, tasks, cpus, nodes, node_list; id, usage
+    });
+    measured::fill(&mut top.usage, &under.usage);
 }

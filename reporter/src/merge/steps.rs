@@ -2,10 +2,13 @@
 
 use std::{borrow::Cow, collections::BTreeMap, ops::Add};
 
-use sledger_record::{JobRecord, Method, NodeRecord, Seconds, State, StepId, StepRecord, Usage};
+use sledger_record::{JobRecord, NodeRecord, Seconds, State, StepId, StepRecord, Usage};
 
 use super::{measured, overlay};
-use crate::model::run::RunDetail;
+use crate::model::{
+    fields::measured::{fill, together},
+    run::RunDetail,
+};
 
 /// Each step once, in the order of their ids. Where the plugin measured a figure, it is the plugin's.
 pub fn steps(detail: &RunDetail) -> Vec<StepRecord> {
@@ -28,7 +31,7 @@ pub fn steps(detail: &RunDetail) -> Vec<StepRecord> {
         let step = steps.entry(id).or_insert_with(|| from_nodes.clone());
         overlay::fill_step(step, &from_nodes);
         let reported = std::mem::replace(&mut step.usage, measured::total(nodes));
-        overlay::fill_usage(&mut step.usage, &reported);
+        fill(&mut step.usage, &reported);
     }
     steps.into_values().collect()
 }
@@ -79,33 +82,22 @@ pub fn total(steps: &[StepRecord], elapsed: Option<Seconds>) -> Usage {
     let gpu_busy =
         sum(steps.iter().map(|step| Some(f64::from(step.usage.gpu_permille?) * step.elapsed?.0 as f64)));
     Usage {
-        cpu: sum(each().map(|usage| usage.cpu)),
-        system_cpu: sum(each().map(|usage| usage.system_cpu)),
-        cpu_method: least_exact(each().map(|usage| usage.cpu_method)),
         peak_memory: largest.and_then(|usage| usage.peak_memory),
         peak_node_memory: largest
             .and_then(|usage| usage.peak_node_memory)
             .and(each().filter_map(|usage| usage.peak_node_memory).max()),
         memory_method: largest.and_then(|usage| usage.memory_method),
-        read_bytes: sum(each().map(|usage| usage.read_bytes)),
-        write_bytes: sum(each().map(|usage| usage.write_bytes)),
-        io_method: least_exact(each().map(|usage| usage.io_method)),
         gpu_permille: gpu_busy
             .zip(elapsed.filter(|elapsed| elapsed.0 > 0))
             .map(|(busy, elapsed)| (busy / elapsed.0 as f64).round().min(1000.0) as u16),
         gpu_peak_memory: each().filter_map(|usage| usage.gpu_peak_memory).max(),
-        gpu_method: least_exact(each().map(|usage| usage.gpu_method)),
         // Every step reports its whole nodes' energy, so overlapping steps would count it twice.
         energy_joules: each().filter_map(|usage| usage.energy_joules).max(),
-        ..Usage::default()
+        ..each().fold(Usage::default(), |total, usage| together(&total, usage))
     }
 }
 
 /// The sum of what is known; `None` if nothing is.
 pub fn sum<T: Add<Output = T>>(values: impl Iterator<Item = Option<T>>) -> Option<T> {
     values.flatten().reduce(Add::add)
-}
-
-pub fn least_exact(methods: impl Iterator<Item = Option<Method>>) -> Option<Method> {
-    methods.flatten().min()
 }

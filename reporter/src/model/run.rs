@@ -1,6 +1,6 @@
 //! One run of a job, as the reports see it: all evidence merged, and the figures that follow from it.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use minicbor::{Decode, Encode};
 use sledger_record::{
@@ -113,6 +113,11 @@ impl Run {
 
     pub fn wait(&self) -> Option<Seconds> {
         self.outcome.start?.since(self.submit?)
+    }
+
+    /// The part of the wait that was the scheduler's doing.
+    pub fn queued(&self) -> Option<Seconds> {
+        self.outcome.start?.since(self.request.eligible.or(self.submit)?)
     }
 
     pub fn time_limit(&self) -> Option<Seconds> {
@@ -239,7 +244,7 @@ impl Run {
     }
 
     /// `plugin`, `sacct`, `jobcomp`, `swf` or `darshan`, or several of them joined by `+`.
-    pub fn source(&self) -> String {
+    pub fn source(&self) -> Cow<'static, str> {
         let sources = [
             ("plugin", self.marks.has(Mark::FromController) || self.marks.has(Mark::FromNodes)),
             ("sacct", self.marks.has(Mark::FromSacct)),
@@ -247,7 +252,8 @@ impl Run {
             ("swf", self.marks.has(Mark::FromSwf)),
             ("darshan", !self.io_profiles.is_empty()),
         ];
-        sources.iter().filter(|(_, holds)| *holds).map(|(name, _)| *name).collect::<Vec<_>>().join("+")
+        let names = sources.iter().filter(|(_, holds)| *holds).map(|(name, _)| Cow::Borrowed(*name));
+        names.reduce(|names, name| format!("{names}+{name}").into()).unwrap_or_default()
     }
 
     /// What a reader should know before trusting this run's figures.

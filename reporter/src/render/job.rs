@@ -52,7 +52,7 @@ pub fn write(out: &mut impl Write, detail: &RunDetail, style: &Style) -> io::Res
         ("Resources", resources(run)),
         ("Folder", run.request.work_dir.as_ref().map(ToString::to_string)),
         ("Comment", run.request.comment.as_ref().map(ToString::to_string)),
-        ("Source", Some(run.source())),
+        ("Source", Some(run.source().into_owned())),
     ];
     write_lines(out, lines)?;
     if !run.never_started() {

@@ -1,4 +1,4 @@
-//! A cell that knows its unit, and a column that knows how to get it from a row.
+//! A cell that knows its unit, and what its column is called.
 
 use std::borrow::Cow;
 
@@ -79,26 +79,3 @@ pub struct Heading {
     /// For people.
     pub title: &'static str,
 }
-
-pub struct Column<R> {
-    pub heading: Heading,
-    value: for<'a> fn(&'a R) -> Value<'a>,
-}
-
-impl<R> Column<R> {
-    pub const fn new(name: &'static str, title: &'static str, value: for<'a> fn(&'a R) -> Value<'a>) -> Self {
-        Self { heading: Heading { name, title }, value }
-    }
-
-    pub fn of<'a>(&self, row: &'a R) -> Value<'a> {
-        (self.value)(row)
-    }
-}
-
-impl<R> Clone for Column<R> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<R> Copy for Column<R> {}

@@ -20,7 +20,7 @@ use crate::{
         fields,
         run::{Run, RunDetail},
     },
-    table::Column,
+    table::{Field, Kind},
 };
 
 /// Hive's name for an unknown value.
@@ -36,10 +36,10 @@ pub struct Written {
 pub struct Dataset {
     folder: PathBuf,
     zone: TimeZone,
-    of_run: Vec<Column<Run>>,
+    of_run: Vec<&'static Field<Run>>,
     /// What names the run that a step belongs to.
-    of_parent: Vec<Column<Run>>,
-    of_step: Vec<Column<StepRecord>>,
+    of_parent: Vec<&'static Field<Run>>,
+    of_step: Vec<&'static Field<StepRecord>>,
     month: String,
     /// Each cluster's jobs and steps.
     open: BTreeMap<Option<Text>, [Table; 2]>,
@@ -48,15 +48,16 @@ pub struct Dataset {
 
 impl Dataset {
     pub fn new(folder: &Path, zone: &TimeZone) -> Self {
-        let mut of_run = fields::of_run();
         // The folder's name holds it, and Spark refuses a column that is in both.
-        of_run.retain(|column| column.heading.name != "cluster");
+        let of_run = fields::RUN.iter().filter(|field| field.heading.name != "cluster").collect();
+        let names_the_run =
+            |field: &&Field<Run>| ["job_id", "job_id_raw", "attempt", "submit"].contains(&field.heading.name);
         Self {
             folder: folder.to_owned(),
             zone: zone.clone(),
-            of_parent: fields::named(&of_run, "job_id,job_id_raw,attempt,submit"),
+            of_parent: fields::RUN.iter().filter(names_the_run).collect(),
             of_run,
-            of_step: fields::of_step(),
+            of_step: fields::STEP.iter().collect(),
             month: String::new(),
             open: BTreeMap::new(),
             written: Written::default(),
@@ -76,17 +77,17 @@ impl Dataset {
             Entry::Vacant(new) => {
                 let cluster = new.key().as_deref().map_or(UNKNOWN.to_owned(), name_part);
                 let file = format!("cluster={cluster}/month={}/data.parquet", self.month);
-                let of_steps = names(&self.of_parent).chain(names(&self.of_step));
+                let of_steps = types(&self.of_parent).chain(types(&self.of_step));
                 new.insert([
-                    Table::create(self.folder.join("jobs").join(&file), names(&self.of_run))?,
+                    Table::create(self.folder.join("jobs").join(&file), types(&self.of_run))?,
                     Table::create(self.folder.join("steps").join(&file), of_steps)?,
                 ])
             }
         };
-        jobs.push(self.of_run.iter().map(|column| column.of(run)))?;
+        jobs.push(self.of_run.iter().map(|field| field.read.value(run)))?;
         merge::steps(detail).iter().try_for_each(|step| {
-            let of_parent = self.of_parent.iter().map(|column| column.of(run));
-            steps.push(of_parent.chain(self.of_step.iter().map(|column| column.of(step))))
+            let of_parent = self.of_parent.iter().map(|field| field.read.value(run));
+            steps.push(of_parent.chain(self.of_step.iter().map(|field| field.read.value(step))))
         })
     }
 
@@ -103,6 +104,6 @@ impl Dataset {
     }
 }
 
-fn names<R>(columns: &[Column<R>]) -> impl Iterator<Item = &'static str> {
-    columns.iter().map(|column| column.heading.name)
+fn types<R>(fields: &[&Field<R>]) -> impl Iterator<Item = (&'static str, Kind)> {
+    fields.iter().map(|field| (field.heading.name, field.read.kind()))
 }

@@ -16,16 +16,13 @@ use parquet::{
 };
 use tempfile::NamedTempFile;
 
-use crate::{render::file::draft_beside, table::Value};
+use crate::{
+    render::file::draft_beside,
+    table::{Kind, Value},
+};
 
 /// Rows wait in memory until they make a group of about this size.
 const GROUP_BYTES: usize = 16 << 20;
-
-const TEXTS: &str = "job_id step name user group account partition qos state node_list gpu_type comment work_dir \
-    source caveat cpu_method mem_method io_method gpu_method";
-const TIMES: &str = "submit start end eligible";
-const FRACTIONAL: &str = "cpu_efficiency mem_efficiency time_efficiency gpu_utilization cpu_used_s cpu_user_s \
-    cpu_system_s cpu_stall_s mem_stall_s io_stall_s";
 
 enum Cells {
     /// All texts end to end, and where each ends.
@@ -50,15 +47,16 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn create(path: PathBuf, names: impl Iterator<Item = &'static str>) -> Result<Self> {
+    pub fn create(path: PathBuf, columns: impl Iterator<Item = (&'static str, Kind)>) -> Result<Self> {
         let (mut schema, mut buffers) = (String::new(), Vec::new());
-        for name in names {
-            let is_among = |list: &str| list.split(' ').any(|listed| listed == name);
-            let (kind, annotation, cells) = match () {
-                () if is_among(TEXTS) => ("BINARY", "(STRING)", Cells::Texts(Vec::new(), Vec::new())),
-                () if is_among(TIMES) => ("INT64", "(TIMESTAMP(MILLIS,true))", Cells::Integers(Vec::new())),
-                () if is_among(FRACTIONAL) => ("DOUBLE", "", Cells::Doubles(Vec::new())),
-                () => ("INT64", "", Cells::Integers(Vec::new())),
+        for (name, kind) in columns {
+            let (kind, annotation, cells) = match kind {
+                Kind::Text => ("BINARY", "(STRING)", Cells::Texts(Vec::new(), Vec::new())),
+                Kind::Time => ("INT64", "(TIMESTAMP(MILLIS,true))", Cells::Integers(Vec::new())),
+                Kind::Millis | Kind::Permille | Kind::Fraction => ("DOUBLE", "", Cells::Doubles(Vec::new())),
+                Kind::Count | Kind::Joules | Kind::Bytes | Kind::Seconds => {
+                    ("INT64", "", Cells::Integers(Vec::new()))
+                }
             };
             schema += &format!("OPTIONAL {kind} {name} {annotation};");
             buffers.push(Buffer { name, cells, levels: Vec::new() });

@@ -1,0 +1,143 @@
+//! Columns, which get a cell from a row, and fields, whose type is known before any row is.
+
+use std::borrow::Cow;
+
+use sledger_record::{Bytes, Millis, Seconds, Timestamp};
+
+use super::{Heading, Value};
+
+/// A field's type and unit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Text,
+    Count,
+    Joules,
+    Bytes,
+    Seconds,
+    /// Shown as seconds.
+    Millis,
+    Time,
+    /// Shown as a fraction.
+    Permille,
+    Fraction,
+}
+
+impl Kind {
+    pub fn unit(self) -> &'static str {
+        match self {
+            Self::Text => "text",
+            Self::Count => "count",
+            Self::Joules => "joules",
+            Self::Bytes => "bytes",
+            Self::Seconds | Self::Millis => "seconds",
+            Self::Time => "time",
+            Self::Permille | Self::Fraction => "fraction",
+        }
+    }
+}
+
+/// How a field is read from a row. The variant gives its [`Kind`].
+pub enum Read<R> {
+    Text(for<'a> fn(&'a R) -> Option<Cow<'a, str>>),
+    Word(fn(&R) -> Option<&'static str>),
+    Count(fn(&R) -> Option<u32>),
+    LargeCount(fn(&R) -> Option<u64>),
+    Joules(fn(&R) -> Option<u64>),
+    Bytes(fn(&R) -> Option<Bytes>),
+    Seconds(fn(&R) -> Option<Seconds>),
+    Millis(fn(&R) -> Option<Millis>),
+    Time(fn(&R) -> Option<Timestamp>),
+    Permille(fn(&R) -> Option<u16>),
+    Fraction(fn(&R) -> Option<f64>),
+}
+
+impl<R> Read<R> {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Text(_) | Self::Word(_) => Kind::Text,
+            Self::Count(_) | Self::LargeCount(_) => Kind::Count,
+            Self::Joules(_) => Kind::Joules,
+            Self::Bytes(_) => Kind::Bytes,
+            Self::Seconds(_) => Kind::Seconds,
+            Self::Millis(_) => Kind::Millis,
+            Self::Time(_) => Kind::Time,
+            Self::Permille(_) => Kind::Permille,
+            Self::Fraction(_) => Kind::Fraction,
+        }
+    }
+
+    pub fn value<'a>(&self, row: &'a R) -> Value<'a> {
+        match self {
+            Self::Text(read) => read(row).map_or(Value::Unknown, Value::Text),
+            Self::Word(read) => read(row).into(),
+            Self::Count(read) => read(row).into(),
+            Self::LargeCount(read) | Self::Joules(read) => read(row).into(),
+            Self::Bytes(read) => read(row).into(),
+            Self::Seconds(read) => read(row).into(),
+            Self::Millis(read) => read(row).into(),
+            Self::Time(read) => read(row).into(),
+            Self::Permille(read) => Value::fraction(read(row).map(|permille| f64::from(permille) / 1000.0)),
+            Self::Fraction(read) => Value::fraction(read(row)),
+        }
+    }
+}
+
+pub struct Field<R> {
+    pub heading: Heading,
+    pub read: Read<R>,
+    pub help: &'static str,
+    /// Fields are listed in the order of their generations, so that a new one moves no released one.
+    pub generation: u8,
+}
+
+impl<R> Field<R> {
+    pub fn new(name: &'static str, title: &'static str, read: Read<R>, help: &'static str) -> Self {
+        Self { heading: Heading { name, title }, read, help, generation: 1 }
+    }
+
+    pub fn generation(self, generation: u8) -> Self {
+        Self { generation, ..self }
+    }
+
+    pub fn column(&self) -> Column<R> {
+        Column { heading: self.heading, cells: Cells::Typed(self.read) }
+    }
+}
+
+pub struct Column<R> {
+    pub heading: Heading,
+    cells: Cells<R>,
+}
+
+enum Cells<R> {
+    Typed(Read<R>),
+    Computed(for<'a> fn(&'a R) -> Value<'a>),
+}
+
+impl<R> Column<R> {
+    pub const fn new(name: &'static str, title: &'static str, value: for<'a> fn(&'a R) -> Value<'a>) -> Self {
+        Self { heading: Heading { name, title }, cells: Cells::Computed(value) }
+    }
+
+    pub fn of<'a>(&self, row: &'a R) -> Value<'a> {
+        match &self.cells {
+            Cells::Typed(read) => read.value(row),
+            Cells::Computed(value) => value(row),
+        }
+    }
+}
+
+/// A derived `Copy` would ask it of the row too.
+macro_rules! copy {
+    ($($type:ident),*) => {
+        $(impl<R> Clone for $type<R> {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+
+        impl<R> Copy for $type<R> {})*
+    };
+}
+
+copy!(Read, Cells, Column);
