@@ -10,6 +10,7 @@ pub mod frame;
 mod id;
 mod io_profile;
 mod job;
+pub mod limiter;
 mod node;
 pub mod spool;
 mod state;

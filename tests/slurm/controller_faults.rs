@@ -84,9 +84,11 @@ fn a_panic_in_a_hook(slurm: Slurm) {
     run_jobs(&cluster, 1);
     cluster.stop_controller("TERM");
     let counts = cluster.our_log_lines("slurmctld").into_iter().filter_map(|line| {
-        line.split_once(" more not recorded").map(|(count, _)| count.parse::<u32>().unwrap())
+        let (_, cause) = line.split_once(" was not recorded")?;
+        let repeats = cause.split_once(" more like this").map(|(start, _)| start.rsplit('(').next().unwrap());
+        Some(1 + repeats.map_or(0, |count| count.parse::<u32>().unwrap()))
     });
-    assert_eq!(counts.sum::<u32>(), 19);
+    assert_eq!(counts.sum::<u32>(), 20);
     assert!(log_lines_with(&cluster, "panic") <= 8);
     assert_eq!(cluster.job_records().iter().map(|job| job.id.lead()).collect::<Vec<_>>(), [21]);
 

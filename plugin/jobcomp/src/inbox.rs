@@ -11,18 +11,21 @@ use std::{
     mem,
     path::{Path, PathBuf},
     sync::{Mutex, MutexGuard, PoisonError},
-    time::{Duration, Instant},
 };
 
 use sledger_plugin_common::log;
-use sledger_record::spool::{Appender, INBOX, Spool, create_private_dir};
+use sledger_record::{
+    Timestamp,
+    limiter::Limiter,
+    spool::{Appender, INBOX, Spool, create_private_dir},
+};
 
 const WRITER: &str = "jobs";
 
 /// Room for some 300,000 ordinary records.
 const MAX_WAITING_BYTES: usize = 64 << 20;
 
-const WARNING_PERIOD: Duration = Duration::from_secs(60);
+static WARNINGS: Limiter = Limiter::new();
 
 pub struct Inbox(Mutex<State>);
 
@@ -33,7 +36,6 @@ struct State {
     unsynced: bool,
     waiting: VecDeque<Vec<u8>>,
     waiting_bytes: usize,
-    last_warning: Option<Instant>,
     /// Whether the log's last word is that records are waiting.
     owes_all_clear: bool,
 }
@@ -46,7 +48,6 @@ impl Inbox {
             unsynced: false,
             waiting: VecDeque::new(),
             waiting_bytes: 0,
-            last_warning: None,
             owes_all_clear: false,
         }))
     }
@@ -99,20 +100,18 @@ impl Inbox {
         }
     }
 
-    /// Logs trouble, but at most once in a while.
+    /// Logs trouble, but at most once a minute.
     pub fn warn(&self, cause: impl Display) {
-        let mut state = self.state();
-        if state.last_warning.is_some_and(|last| last.elapsed() < WARNING_PERIOD) {
-            return;
-        }
-        let waiting = state.waiting.len();
-        (state.last_warning, state.owes_all_clear) = (Some(Instant::now()), waiting > 0);
-        drop(state);
-        match waiting {
-            0 => log::error(cause),
-            _ => log::error(format_args!(
+        let waiting = self.state().waiting.len();
+        let message = match waiting {
+            0 => cause.to_string(),
+            _ => format!(
                 "{cause}. Jobs waiting in memory, to be lost if slurmctld stops or is reconfigured: {waiting}"
-            )),
+            ),
+        };
+        if let Some(line) = WARNINGS.admit("store", message, Timestamp::now()) {
+            self.state().owes_all_clear = waiting > 0;
+            log::error(line);
         }
     }
 
