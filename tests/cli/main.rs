@@ -17,6 +17,7 @@ mod report;
 mod roofline;
 mod sacct_cases;
 mod serve;
+mod settings;
 mod stats;
 mod store;
 mod support;

@@ -6,6 +6,7 @@
 mod harness;
 
 mod cgroups;
+mod configless;
 mod controller_events;
 mod controller_faults;
 mod controller_restarts;

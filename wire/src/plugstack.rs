@@ -35,6 +35,8 @@ impl Remote {
 }
 
 impl Destination {
+    pub const ARGUMENTS: &str = "store=, server=, spool=, spool_max=, munge_socket= and server_uid=";
+
     /// Gives the mistakes too. A wrong word does not stop the recording, as long as the rest will do.
     pub fn parse(words: &[String]) -> (Option<Self>, Vec<String>) {
         let (mut given, mut mistakes) = (Given::default(), Vec::new());

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use sledger_record::{Seconds, Timestamp};
 
-use super::{Check, Finding};
+use super::finding::{Check, Finding};
 use crate::{
     model::{
         query::{Filter, Ledger, Query},

@@ -1,14 +1,13 @@
-//! Whether the store is in a safe place, closed to users, and sound.
+//! Whether the store is in a safe place and sound.
 
-use std::{fs, os::unix::fs::MetadataExt, path::Path, time::Duration};
+use std::{fs, path::Path, time::Duration};
 
 use anyhow::Result;
 
-use super::{Check, Finding};
-use crate::{store::Store, system::settings, table::human::count};
+use super::finding::{Check, Finding};
+use crate::{store::Store, table::human::count};
 
 const PLACE: Check = Check("store's disk");
-const ACCESS: Check = Check("store's access");
 const CONTENT: Check = Check("store's content");
 
 const NETWORK_FILE_SYSTEMS: &str = "nfs nfs4 cifs smb3 lustre gpfs beegfs ceph afs 9p panfs wekafs pvfs2 gfs2 ocfs2 \
@@ -20,7 +19,7 @@ pub fn check(dir: &Path) -> Vec<Finding> {
             `sledger import` then fills the gap from sacct. The inbox keeps new records meanwhile";
         CONTENT.problem(format_args!("{error:#}"), cure)
     });
-    vec![place(dir), access(dir), content]
+    vec![place(dir), content]
 }
 
 fn place(dir: &Path) -> Finding {
@@ -46,34 +45,6 @@ fn file_system_of(dir: &Path) -> Option<String> {
         dir.starts_with(&point).then_some((point.len(), kind))
     });
     holders.max_by_key(|(depth, _)| *depth).map(|(_, kind)| kind.to_owned())
-}
-
-fn access(dir: &Path) -> Finding {
-    let (shown, Ok(folder)) = (dir.display(), fs::metadata(dir)) else {
-        return ACCESS.skipped("it cannot be read");
-    };
-    let is_the_controllers =
-        settings::controller_store().and_then(|store| store.canonicalize().ok()) == dir.canonicalize().ok();
-    let owner =
-        settings::slurm_user().filter(|owner| is_the_controllers && ![0, folder.uid()].contains(owner));
-    match (owner, folder.mode()) {
-        (_, mode) if mode & 0o007 != 0 => ACCESS.problem(
-            format_args!(
-                "{shown} is open to all users (mode {:o}), and whoever can read it sees every job",
-                mode & 0o777
-            ),
-            format_args!("chmod 700 {shown}"),
-        ),
-        (Some(owner), _) => ACCESS.problem(
-            format_args!("{shown} does not belong to SlurmUser, so the controller cannot write to it"),
-            format_args!("chown -R {owner} {shown}"),
-        ),
-        (None, mode) if mode & 0o070 != 0 => ACCESS.warning(
-            format_args!("{shown} is open to group {}, and whoever can read it sees every job", folder.gid()),
-            format_args!("unless that group holds only admins: chmod 700 {shown}"),
-        ),
-        _ => ACCESS.ok("only its owner can read it"),
-    }
 }
 
 fn content(dir: &Path) -> Result<Finding> {

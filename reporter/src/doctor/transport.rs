@@ -1,11 +1,22 @@
 //! Whether records get from the nodes to the store, and answers from there to the users.
 
-use std::{fs, io::ErrorKind, time::Duration};
+use std::{
+    fs,
+    io::ErrorKind,
+    os::unix::fs::MetadataExt,
+    time::{Duration, Instant},
+};
 
 use sledger_record::spool::Spool;
-use sledger_wire::{Address, Backlog, Remote, handshake::Server};
+use sledger_wire::{
+    Address, Backlog, Error, Remote,
+    handshake::{Purpose, Server},
+};
 
-use super::{Check, Finding};
+use super::{
+    finding::{Check, Finding, quoted},
+    permissions,
+};
 use crate::{
     model::query::{Ledger, Query},
     serve::Client,
@@ -20,35 +31,90 @@ const INBOX: Check = Check("store's inbox");
 /// The timer of `sledger forward` comes round sooner.
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
-pub fn server(server: Server) -> Vec<Finding> {
+const CONNECT_TIME: Duration = Duration::from_secs(10);
+
+/// Less than this may not hold one record with a timeline.
+const SMALLEST_SPOOL: u64 = 1 << 20;
+
+/// `named_in` says where the address comes from. `unreachable` gives the cure for a server that takes no connection.
+pub fn server(server: Server, named_in: &str, unreachable: impl Fn(&Address) -> String) -> Vec<Finding> {
     let (address, mut findings) = (server.address.clone(), Vec::new());
-    if let Address::Tcp(_) = address {
-        if let Err(error) = server.munge.round_trip() {
-            let cure =
-                "start munged, or name its socket in `munge_socket` of sledger.toml and plugstack.conf";
-            return vec![MUNGE.problem(error, cure), SERVER.skipped(format_args!("{address} needs munge"))];
+    match &address {
+        Address::Tcp(_) => {
+            if let Err(error) = server.munge.round_trip() {
+                let cure = match &server.munge.socket {
+                    Some(socket) => format!(
+                        "start munged on {}, or correct `munge_socket` in sledger.toml and plugstack.conf",
+                        socket.display()
+                    ),
+                    None => "name munged's socket in `munge_socket` of sledger.toml and plugstack.conf, \
+                        or if it is stopped, run: systemctl restart munge"
+                        .to_owned(),
+                };
+                return vec![
+                    MUNGE.problem(error, cure),
+                    SERVER.skipped(format_args!("{address} needs munge")),
+                ];
+            }
+            findings.push(MUNGE.ok("it makes and accepts credentials"));
         }
-        findings.push(MUNGE.ok("it makes and accepts credentials"));
+        Address::Unix(socket) => findings.extend(permissions::closed_socket(SERVER, socket)),
+    }
+    if let Err(error) = server.connect(Purpose::Query, Instant::now() + CONNECT_TIME) {
+        let cure = match &error {
+            Error::Untrusted(uid) => format!(
+                "run the server as SlurmUser; or set `server_user = {uid}` in sledger.toml \
+                and server_uid={uid} in plugstack.conf"
+            ),
+            Error::Refused(_) | Error::Munge(_) => {
+                "give this host the munge key and the time of the server's, and restart munged".to_owned()
+            }
+            Error::Version { .. } => "upgrade the older sledger".to_owned(),
+            Error::Io(_) => format!("correct the address in {named_in}; or {}", unreachable(&address)),
+            _ => format!("another program listens there: correct the address in {named_in}"),
+        };
+        findings.push(SERVER.problem(format_args!("cannot ask the server at {address}: {error}"), cure));
+        return findings;
     }
     let newest = Query { newest_first: true, limit: Some(1), ..Query::default() };
     findings.push(match Client::new(server).scan(&newest, &mut |_| Ok(())) {
         Ok(()) => SERVER.ok(format_args!("{address} answers")),
-        Err(error) => SERVER.problem(
-            format_args!("{error:#}"),
-            "start `sledger serve` beside the store (systemctl enable --now sledger-serve), and open its port",
-        ),
+        Err(error) => SERVER
+            .problem(format_args!("{error:#}"), "see the server's log, and run `sledger doctor` on its host"),
     });
     findings
 }
 
+/// slurmstepd writes there as root, and sends on whatever it finds.
+fn spool_fault(remote: &Remote) -> Option<Finding> {
+    let (dir, shown) = (&remote.spool, remote.spool.display());
+    let is_open = fs::metadata(dir)
+        .is_ok_and(|folder| folder.mode() & 0o022 != 0 || !permissions::is_slurms(folder.uid()));
+    permissions::unusable_folder(SPOOL, dir)
+        .or_else(|| {
+            let (found, dir) = (format!("users can put records of their own into {shown}"), quoted(dir));
+            is_open.then(|| SPOOL.problem(found, format_args!("run: chown root {dir} && chmod 700 {dir}")))
+        })
+        .or_else(|| {
+            let found = format!("spool_max= is {} bytes, so records are lost in an outage", remote.spool_max);
+            (remote.spool_max < SMALLEST_SPOOL)
+                .then(|| SPOOL.warning(found, "write spool_max=64M in plugstack.conf"))
+        })
+}
+
 pub fn spool(remote: &Remote) -> Finding {
+    if let Some(fault) = spool_fault(remote) {
+        return fault;
+    }
     let backlog = Backlog::at(&remote.spool);
-    let finding =
-        waiting(SPOOL, backlog.spool(), "run `sledger forward` to see why, and enable sledger-forward.timer");
+    let finding = waiting(SPOOL, backlog.spool(), "enable sledger-forward.timer, and run: sledger forward");
     match backlog.losses() {
         lost @ 1.. if finding.cure.is_none() => SPOOL.warning(
             format_args!("{} found no room in it", count(lost, "record")),
-            format_args!("raise spool_max= in plugstack.conf, and delete {}/lost", remote.spool.display()),
+            format_args!(
+                "raise spool_max= in plugstack.conf, and run: rm {}",
+                quoted(&remote.spool.join("lost"))
+            ),
         ),
         _ => finding,
     }
@@ -56,7 +122,7 @@ pub fn spool(remote: &Remote) -> Finding {
 
 /// For a store whose server should empty the inbox every second.
 pub fn inbox(inbox: &Spool) -> Finding {
-    waiting(INBOX, inbox, "see the log of `sledger serve`: it is not running, or the disk is full")
+    waiting(INBOX, inbox, "see the server's log for the cause, and run: systemctl restart sledger-serve")
 }
 
 fn waiting(check: Check, spool: &Spool, cure: &str) -> Finding {

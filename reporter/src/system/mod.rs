@@ -1,6 +1,7 @@
 //! What surrounds the program: files, settings, user names, threads, standard error and Slurm's commands.
 
 pub mod diagnostics;
+pub mod forward;
 pub mod input;
 pub mod names;
 pub mod parallel;

@@ -1,35 +1,44 @@
 //! The site's `sledger.toml`, and what we read of Slurm's own configuration.
 
 mod lab;
+mod plugstack;
 mod slurm;
+mod slurm_conf;
+pub mod unknown;
 
 use std::{
     collections::BTreeMap,
     env, fs,
     io::ErrorKind,
     path::{Path, PathBuf},
+    sync::Once,
 };
 
 use anyhow::{Context, Result};
-use nix::unistd::User;
 use serde::Deserialize;
 use sledger_wire::{Address, Munge, Remote, handshake::Server};
 
-pub use self::lab::LabSettings;
-pub use self::slurm::{
-    controller_store, plugstack_conf, plugstack_line, slurm_conf, slurm_setting, slurm_settings, slurm_user,
+pub use self::{
+    lab::LabSettings,
+    plugstack::{PlugstackLine, SPANK_FILE, plugstack_conf, plugstack_line, plugstack_lines},
+    slurm::{
+        JOBCOMP_TYPE, RunningConf, controller_store, controllers, is_configless, slurm_conf, slurm_setting,
+        slurm_user, variable,
+    },
+    slurm_conf::{Mistake, SlurmConf},
 };
-use crate::model::query::Person;
+use self::{slurm::uid_of, unknown::UnknownKey};
+use crate::{model::query::Person, system::diagnostics::warn};
 
 const FILE_NAME: &str = "sledger.toml";
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    store: Option<PathBuf>,
-    server: Option<String>,
-    server_user: Option<UserSetting>,
-    munge_socket: Option<PathBuf>,
+    pub store: Option<PathBuf>,
+    pub server: Option<String>,
+    pub server_user: Option<UserSetting>,
+    pub munge_socket: Option<PathBuf>,
     pub listen: Option<String>,
     pub socket: Option<PathBuf>,
     pub admins: Vec<UserSetting>,
@@ -53,7 +62,7 @@ impl UserSetting {
         }
     }
 
-    fn uid(&self) -> Option<u32> {
+    pub fn uid(&self) -> Option<u32> {
         match self {
             Self::Uid(uid) => Some(*uid),
             Self::Name(name) => uid_of(name),
@@ -61,23 +70,41 @@ impl UserSetting {
     }
 }
 
-fn uid_of(name: &str) -> Option<u32> {
-    User::from_name(name).ok().flatten().map(|user| user.uid.as_raw()).or_else(|| name.parse().ok())
-}
-
 impl Settings {
-    /// The defaults if there is no file.
+    /// The defaults if there is no file. Unknown keys are warned of once.
     pub fn load() -> Result<Self> {
+        static WARNED: Once = Once::new();
+        let (settings, unknown) = Self::read()?;
+        WARNED.call_once(|| {
+            let keys =
+                Vec::from_iter(unknown.iter().map(|key| format!("`{}` (line {})", key.name, key.line)));
+            if !keys.is_empty() {
+                let (path, keys) = (Self::path(), keys.join(", "));
+                warn(format_args!(
+                    "this version ignores what it does not know in {}: {keys}",
+                    path.display()
+                ));
+            }
+        });
+        Ok(settings)
+    }
+
+    pub fn read() -> Result<(Self, Vec<UnknownKey>)> {
         let path = Self::path();
         let read = || match fs::read_to_string(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),
-            text => anyhow::Ok(toml::from_str(&text?)?),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Default::default()),
+            text => anyhow::Ok(unknown::read(&text?)?),
         };
         read().with_context(|| format!("cannot read {}", path.display()))
     }
 
+    /// Beside slurm.conf. A configless host has only a cache of that, and so looks in the usual folder.
     pub fn path() -> PathBuf {
-        slurm_conf().with_file_name(FILE_NAME)
+        let beside = slurm_conf().with_file_name(FILE_NAME);
+        if !beside.exists() && is_configless() {
+            return Path::new(slurm::USUAL_CONF).with_file_name(FILE_NAME);
+        }
+        beside
     }
 
     /// The site's store, which may be on another host.
@@ -89,7 +116,14 @@ impl Settings {
     pub fn site_server(&self) -> Result<Option<Address>> {
         let local = self.socket.clone().filter(|socket| self.server.is_none() || socket.exists());
         let named = self.server.as_deref().map(str::parse).transpose();
-        Ok(local.map(Address::Unix).or(named.with_context(|| Self::path().display().to_string())?))
+        let address = local.map(Address::Unix).or(named.with_context(|| Self::path().display().to_string())?);
+        if address.is_some() {
+            return Ok(address);
+        }
+        slurm::announced_server()
+            .map(|server| server.parse())
+            .transpose()
+            .context("JobCompPort in slurm.conf")
     }
 
     pub fn munge(&self) -> Munge {
@@ -115,11 +149,6 @@ impl Settings {
         let trusted_uids = self.server_user.iter().filter_map(UserSetting::uid).chain(slurm_user()).collect();
         Server { address, munge: self.munge(), trusted_uids }
     }
-}
-
-/// An empty variable counts as unset.
-pub fn variable(name: &str) -> Option<std::ffi::OsString> {
-    env::var_os(name).filter(|value| !value.is_empty())
 }
 
 pub fn personal_store() -> Result<PathBuf> {

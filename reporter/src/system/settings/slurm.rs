@@ -1,102 +1,123 @@
-//! The few lines of slurm.conf and plugstack.conf that concern us.
+//! Where Slurm's configuration is, and the few settings in it that concern us.
 
 use std::{
-    fs,
+    io::BufRead,
     path::{Path, PathBuf},
+    sync::OnceLock,
+    time::Duration,
 };
 
-use wildmatch::WildMatch;
+use anyhow::Result;
+use nix::unistd::User;
 
-use super::{uid_of, variable};
+use super::slurm_conf::SlurmConf;
+use crate::system::slurm_command::SlurmCommand;
 
-const MAX_INCLUDE_DEPTH: u8 = 8;
+pub const JOBCOMP_TYPE: &str = "jobcomp/sledger";
 
-/// Where slurmd keeps the files that it fetched, on a cluster without configuration files.
-const CONFIGLESS: &str = "/run/slurm/conf/slurm.conf";
+pub(super) const USUAL_CONF: &str = "/etc/slurm/slurm.conf";
 
-pub fn slurm_conf() -> PathBuf {
-    let usual =
-        ["/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/usr/local/etc/slurm.conf", CONFIGLESS];
-    let found = || usual.into_iter().find(|path| Path::new(path).exists()).unwrap_or(usual[0]).into();
-    variable("SLURM_CONF").map_or_else(found, PathBuf::from)
+/// In configless mode sackd keeps what it fetched here, and slurmd links this to its `conf-cache`.
+const FETCHED_CONF: &str = "/run/slurm/conf/slurm.conf";
+
+const CONTROLLER_PATIENCE: Duration = Duration::from_secs(10);
+
+/// An empty variable counts as unset.
+pub fn variable(name: &str) -> Option<std::ffi::OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
 }
 
-/// The last value that slurm.conf gives a key that stands at the start of a line.
+pub(super) fn uid_of(name: &str) -> Option<u32> {
+    User::from_name(name).ok().flatten().map(|user| user.uid.as_raw()).or_else(|| name.parse().ok())
+}
+
+/// It may not exist.
+pub fn slurm_conf() -> PathBuf {
+    conf_file().unwrap_or_else(|| USUAL_CONF.into())
+}
+
+/// `None` where Slurm's commands fetch their configuration each time, or where there is no Slurm.
+fn conf_file() -> Option<PathBuf> {
+    // Such a command points its children to a copy in its memory, which lacks the included files.
+    let named = variable("SLURM_CONF").map(PathBuf::from).filter(|path| !path.starts_with("/proc"));
+    let usual = [USUAL_CONF, "/etc/slurm-llnl/slurm.conf", "/usr/local/etc/slurm.conf", FETCHED_CONF];
+    let existing = |path: &str| Path::new(path).exists().then(|| PathBuf::from(path));
+    named
+        .or_else(|| usual.into_iter().find_map(existing))
+        .or_else(|| existing(RunningConf::ask().ok()?.all("SLURM_CONF").next()?))
+}
+
+/// Whether this host gets its configuration from the controller, which sends no files but Slurm's own.
+pub fn is_configless() -> bool {
+    conf_file().is_none_or(|file| file == Path::new(FETCHED_CONF) || file.ends_with("conf-cache/slurm.conf"))
+}
+
+/// The last value that slurm.conf gives a key.
 pub fn slurm_setting(key: &str) -> Option<String> {
     slurm_settings(key).pop()
 }
 
 pub fn slurm_settings(key: &str) -> Vec<String> {
-    let lines = lines_of(&slurm_conf(), 0);
-    let pairs = lines.iter().filter_map(|line| key_and_value(line));
-    pairs.filter(|(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, value)| value.to_owned()).collect()
+    match conf_file() {
+        Some(file) => SlurmConf::read(&file).all(key).map(|entry| entry.value.clone()).collect(),
+        None => RunningConf::ask().iter().flat_map(|running| running.all(key)).map(str::to_owned).collect(),
+    }
+}
+
+/// What the controller runs with.
+pub struct RunningConf(Vec<(String, String)>);
+
+impl RunningConf {
+    /// The controller is asked once.
+    pub fn ask() -> Result<&'static Self, &'static anyhow::Error> {
+        static ANSWER: OnceLock<Result<RunningConf>> = OnceLock::new();
+        let ask = || {
+            let said =
+                SlurmCommand::new("scontrol", ["show", "config"]).timeout(CONTROLLER_PATIENCE).stream()?;
+            let lines = said.lines().collect::<Result<Vec<_>, _>>()?;
+            Ok(Self(lines.iter().filter_map(|line| Self::pair(line)).collect()))
+        };
+        ANSWER.get_or_init(ask).as_ref()
+    }
+
+    /// Of lines such as `SlurmctldHost[0] = head` and `SlurmUser = slurm(64030)`.
+    fn pair(line: &str) -> Option<(String, String)> {
+        let (key, value) = line.split_once(" = ").filter(|(_, value)| *value != "(null)")?;
+        let key = key.split('[').next()?.trim();
+        let value = if key == "SlurmUser" { value.rsplit('(').next()?.trim_end_matches(')') } else { value };
+        Some((key.to_owned(), value.to_owned()))
+    }
+
+    pub fn all(&self, key: &str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, value)| value.as_str())
+    }
+}
+
+fn jobcomp_setting(key: &str) -> Option<String> {
+    slurm_setting("JobCompType").filter(|plugin| plugin == JOBCOMP_TYPE).and_then(|_| slurm_setting(key))
 }
 
 /// The store that the controller's plugin writes to, if slurm.conf names one.
 pub fn controller_store() -> Option<PathBuf> {
-    slurm_setting("JobCompType").filter(|plugin| plugin.trim_start_matches("jobcomp/") == "sledger")?;
-    slurm_setting("JobCompLoc").map(PathBuf::from)
+    jobcomp_setting("JobCompLoc").map(PathBuf::from)
+}
+
+/// `HOST:PORT` of the server, if slurm.conf names its port. Unlike sledger.toml, that reaches a configless host.
+pub(super) fn announced_server() -> Option<String> {
+    let port = jobcomp_setting("JobCompPort").filter(|port| port != "0")?;
+    // `localhost` is Slurm's default.
+    let host = slurm_setting("JobCompHost").filter(|host| host != "localhost").or_else(|| {
+        let primary = controllers().into_iter().next()?;
+        Some(primary.rsplit('(').next()?.trim_end_matches(')').to_owned())
+    })?;
+    Some(if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") })
+}
+
+/// Each as `NAME` or `NAME(ADDRESS)`, the primary first.
+pub fn controllers() -> Vec<String> {
+    ["SlurmctldHost", "ControlMachine", "BackupController"].into_iter().flat_map(slurm_settings).collect()
 }
 
 pub fn slurm_user() -> Option<u32> {
     uid_of(&slurm_setting("SlurmUser")?)
-}
-
-pub fn plugstack_conf() -> PathBuf {
-    slurm_conf().with_file_name("").join(slurm_setting("PlugStackConfig").unwrap_or("plugstack.conf".into()))
-}
-
-/// Our line in plugstack.conf.
-pub struct PlugstackLine {
-    pub is_required: bool,
-    pub plugin: PathBuf,
-    pub arguments: Vec<String>,
-}
-
-pub fn plugstack_line() -> Option<PlugstackLine> {
-    lines_of(&plugstack_conf(), 0).iter().find_map(|line| {
-        let mut words = line.split_whitespace();
-        let (is_required, plugin) = (words.next()? == "required", PathBuf::from(words.next()?));
-        let arguments = words.map(str::to_owned).collect();
-        plugin.ends_with("spank_sledger.so").then_some(PlugstackLine { is_required, plugin, arguments })
-    })
-}
-
-fn key_and_value(line: &str) -> Option<(&str, &str)> {
-    let (key, value) = line.split_once(['=', ' ', '\t'])?;
-    Some((key, value.trim_start_matches(['=', ' ', '\t']).trim_matches('"')))
-}
-
-/// Without comments, and with the included files' lines in their place.
-fn lines_of(path: &Path, depth: u8) -> Vec<String> {
-    let text = fs::read(path).unwrap_or_default();
-    let mut lines = Vec::new();
-    for line in String::from_utf8_lossy(&text).replace("\\\n", "").lines() {
-        let line = line.split('#').next().unwrap_or_default().trim();
-        match key_and_value(line) {
-            Some((key, pattern)) if key.eq_ignore_ascii_case("include") && depth < MAX_INCLUDE_DEPTH => {
-                for included in matching(&path.with_file_name("").join(pattern)) {
-                    lines.extend(lines_of(&included, depth + 1));
-                }
-            }
-            _ => lines.push(line.to_owned()),
-        }
-    }
-    lines
-}
-
-/// The last part of the path may have `*` and `?`.
-fn matching(pattern: &Path) -> Vec<PathBuf> {
-    let name = pattern.file_name().unwrap_or_default().to_string_lossy();
-    if !name.contains(['*', '?']) {
-        return vec![pattern.to_owned()];
-    }
-    let (wanted, entries) = (WildMatch::new(&name), fs::read_dir(pattern.with_file_name(".")));
-    let entries = entries.into_iter().flatten().flatten();
-    let mut paths: Vec<_> = entries
-        .filter(|entry| wanted.matches(&entry.file_name().to_string_lossy()))
-        .map(|entry| entry.path())
-        .collect();
-    paths.sort();
-    paths
 }

@@ -1,0 +1,108 @@
+//! Whether a plugin's file is installed, and built for the Slurm that is installed.
+
+use std::{
+    env, fmt, fs,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use object::{Object, ObjectSection, ObjectSymbol};
+
+use super::finding::{Check, Finding};
+use crate::system::{settings::slurm_setting, slurm_command::SlurmCommand};
+
+pub struct Plugin {
+    pub check: Check,
+    pub package: &'static str,
+    /// A function that Slurm calls in this plugin, and not in the other.
+    pub hook: &'static str,
+    /// Slurm compares this many parts of the plugin's version with its own.
+    pub version_parts: usize,
+    pub urgency: &'static str,
+}
+
+pub fn compare(plugin: &Plugin, path: &Path) -> Finding {
+    let (Plugin { check, package, hook, version_parts: parts, urgency }, file) = (plugin, path.display());
+    let parts = *parts;
+    let built_for = match built_for(path, hook) {
+        Ok(version) => version,
+        Err(error) => {
+            let cure = format!("install the package {package} again, or the file from dist/, {urgency}");
+            return check.problem(format_args!("{file} is not the plugin: {error:#}"), cure);
+        }
+    };
+    match ["slurmctld", "slurmd", "sinfo", "scontrol"].into_iter().find_map(Version::of) {
+        None => check.warning(
+            format_args!("{file} is for Slurm {built_for}, but no Slurm command answers"),
+            "put sinfo on the PATH",
+        ),
+        Some(installed) if installed.0[..parts] == built_for.0[..parts] => {
+            check.ok(format_args!("{file} fits the installed Slurm, {installed}"))
+        }
+        Some(installed) => check.problem(
+            format_args!("{file} was built for Slurm {built_for}, but {installed} is installed"),
+            format_args!(
+                "build it with SLURM_SOURCE set to the source of {installed}, and install it, {urgency}"
+            ),
+        ),
+    }
+}
+
+pub fn is_installed(program: &'static str) -> bool {
+    Version::of(program).is_some()
+}
+
+struct Version([u32; 3]);
+
+impl Version {
+    /// Of the program on the disk, which after an upgrade is not the daemon that runs.
+    fn of(program: &'static str) -> Option<Self> {
+        let mut said = String::new();
+        SlurmCommand::new(program, ["-V"]).stream().ok()?.read_to_string(&mut said).ok()?;
+        let mut numbers = said.split_whitespace().nth(1)?.split(['.', '-']).map(|number| number.parse().ok());
+        Some(Self([numbers.next()??, numbers.next()??, numbers.next()??]))
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{:02}.{}", self.0[0], self.0[1], self.0[2])
+    }
+}
+
+/// Reads the symbol that Slurm checks, without loading the file.
+fn built_for(plugin: &Path, hook: &str) -> Result<Version> {
+    let bytes = fs::read(plugin)?;
+    let file = object::File::parse(&*bytes)?;
+    ensure!(file.dynamic_symbols().any(|symbol| symbol.name() == Ok(hook)), "it has no {hook}");
+    let read = || {
+        let symbol = file.dynamic_symbols().find(|symbol| symbol.name() == Ok("plugin_version"))?;
+        let section = file.section_by_index(symbol.section_index()?).ok()?;
+        section.data_range(symbol.address(), 4).ok()??.try_into().ok()
+    };
+    let version = u32::from_ne_bytes(read().context("it has no plugin_version")?);
+    Ok(Version([version >> 16, version >> 8 & 0xff, version & 0xff]))
+}
+
+pub fn find(plugin: &Path) -> Option<PathBuf> {
+    let folders: Vec<PathBuf> = match slurm_setting("PluginDir") {
+        Some(list) => env::split_paths(&list).collect(),
+        // Slurm's default is compiled in: it lies under the prefix of its programs.
+        None => {
+            let path = env::var_os("PATH").unwrap_or_default();
+            let prefixes = env::split_paths(&path).filter_map(|bin| bin.join("sinfo").canonicalize().ok());
+            let debian = format!("lib/{}-linux-gnu/slurm", env::consts::ARCH);
+            let below = [format!("{debian}-wlm"), debian, "lib64/slurm".into(), "lib/slurm".into()];
+            prefixes
+                .flat_map(|sinfo| below.clone().map(|below| sinfo.with_file_name("..").join(below)))
+                .collect()
+        }
+    };
+    let candidates = plugin
+        .is_absolute()
+        .then(|| plugin.into())
+        .into_iter()
+        .chain(folders.iter().map(|folder| folder.join(plugin)));
+    candidates.filter_map(|path: PathBuf| path.canonicalize().ok()).find(|path| path.is_file())
+}

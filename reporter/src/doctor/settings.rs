@@ -1,0 +1,136 @@
+//! Whether sledger.toml says what its writer meant.
+
+use sledger_wire::Address;
+
+use super::{
+    finding::{Check, Finding},
+    permissions::{Account, is_same, writable_by_all},
+};
+use crate::{
+    model::query::{Filter, Ledger, Query},
+    system::settings::{
+        self, Settings, UserSetting,
+        unknown::{UnknownKey, is_near, is_top_level},
+    },
+};
+
+const SETTINGS: Check = Check("sledger.toml");
+
+pub fn check() -> Vec<Finding> {
+    let path = Settings::path();
+    let access = Account::any_user().unreadable(SETTINGS, &path).or_else(|| writable_by_all(SETTINGS, &path));
+    let (settings, unknown) = match Settings::read() {
+        Ok(read) => read,
+        Err(error) => {
+            let cure = format!("correct {}", path.display());
+            return vec![access.unwrap_or_else(|| SETTINGS.problem(format_args!("{error:#}"), cure))];
+        }
+    };
+    let mut faults = Vec::from_iter(access);
+    faults.extend(unknown.iter().map(unknown_key));
+    faults.extend(settings.coordinators.keys().filter_map(|account| misplaced("coordinators", account)));
+    faults.extend(unknown_users(&settings));
+    faults.extend(wrong_places(&settings));
+    if !path.exists() && faults.is_empty() {
+        return vec![SETTINGS.skipped(format_args!("there is no {}", path.display()))];
+    }
+    SETTINGS.ok_unless(faults, path.display())
+}
+
+fn unknown_key(UnknownKey { name, line, nearest }: &UnknownKey) -> Finding {
+    let (section, key) = name.rsplit_once('.').unwrap_or(("", name));
+    let (place, nearest) =
+        (format!("line {line} of {}", Settings::path().display()), nearest.as_deref().unwrap_or("none"));
+    let found = format!("`{name}` in {place} is unknown and ignored; the nearest known key is `{nearest}`");
+    if is_near(key, nearest) {
+        SETTINGS.problem(found, format_args!("write `{nearest}` there"))
+    } else if let Some(misplaced) = misplaced(section, key) {
+        Finding { found, ..misplaced }
+    } else {
+        SETTINGS
+            .warning(found, "if it is for a newer version, upgrade sledger on this host; otherwise remove it")
+    }
+}
+
+/// In TOML, a line that is added at the end lands in the last section.
+fn misplaced(section: &str, key: &str) -> Option<Finding> {
+    (key != "lab" && is_top_level::<Settings>(key)).then(|| {
+        let cure = format!("move `{key}` above the first section of {}", Settings::path().display());
+        SETTINGS.problem(format_args!("`{key}` stands in [{section}], where it has another meaning"), cure)
+    })
+}
+
+fn unknown_users(settings: &Settings) -> Vec<Finding> {
+    let coordinators = settings.coordinators.values().flatten().map(|user| ("coordinators", user));
+    let admins = settings.admins.iter().map(|user| ("admins", user));
+    let listed =
+        admins.chain(coordinators).chain(settings.server_user.iter().map(|user| ("server_user", user)));
+    let finding =
+        |(key, user): (&str, &UserSetting)| {
+            let UserSetting::Name(name) = user else { return None };
+            let cure = match user.uid() {
+                None => "correct or remove the name",
+                Some(uid) if key != "server_user" && *name == uid.to_string() => "write a uid without quotes",
+                Some(_) => return None,
+            };
+            let cure = format!("{cure} in {}, and restart the server", Settings::path().display());
+            Some(SETTINGS.problem(
+                format_args!("`{key}` names {name:?}, and no user on this host is called that"),
+                cure,
+            ))
+        };
+    listed.filter_map(finding).collect()
+}
+
+fn wrong_places(settings: &Settings) -> Vec<Finding> {
+    let mut faults = Vec::new();
+    let mut fault = |found: String, cure: &str| {
+        faults.push(SETTINGS.problem(found, format_args!("{cure}, in {}", Settings::path().display())));
+    };
+    for (key, path) in
+        [("store", &settings.store), ("socket", &settings.socket), ("munge_socket", &settings.munge_socket)]
+    {
+        if let Some(path) = path.as_ref().filter(|path| path.is_relative()) {
+            fault(format!("`{key}` is the relative path {}", path.display()), "write an absolute path");
+        }
+    }
+    if let Some(Err(error)) = settings.server.as_deref().map(str::parse::<Address>) {
+        fault(format!("`server`: {error}"), "write one such as \"head:6820\"");
+    }
+    if let Some(listen) =
+        settings.listen.as_ref().filter(|listen| !matches!(listen.parse(), Ok(Address::Tcp(_))))
+    {
+        fault(format!("`listen` is {listen:?}, and not HOST:PORT"), "write one such as \"0.0.0.0:6820\"");
+    }
+    if let (Some(store), Some(recorded)) = (&settings.store, settings::controller_store())
+        && !is_same(store, &recorded)
+    {
+        let found =
+            format!("`store` is {}, but the controller records in {}", store.display(), recorded.display());
+        fault(found, "remove `store`");
+    }
+    faults
+}
+
+/// `ledger` must show everyone's jobs.
+pub fn unknown_accounts(settings: &Settings, ledger: &dyn Ledger) -> Vec<Finding> {
+    let lacks_jobs = |accounts| {
+        let (filter, mut found) = (Filter { accounts, ..Filter::default() }, false);
+        let scanned = ledger.scan(&Query { filter, newest_first: true, limit: Some(1) }, &mut |_| {
+            found = true;
+            Ok(())
+        });
+        scanned.is_ok() && !found
+    };
+    let accounts = settings.coordinators.keys().filter(|account| misplaced("", account).is_none());
+    let unknown =
+        accounts.filter(|account| lacks_jobs(vec![account.as_str().into()]) && !lacks_jobs(Vec::new()));
+    let cure = format!(
+        "unless the account is new, correct its name in {}, and restart the server",
+        Settings::path().display()
+    );
+    let finding = |account| {
+        SETTINGS.warning(format_args!("[coordinators] has the account {account:?}, which has no jobs"), &cure)
+    };
+    unknown.map(finding).collect()
+}
