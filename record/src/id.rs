@@ -120,7 +120,7 @@ impl fmt::Display for JobId {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is no job id: expected a form like 123, 123_4, 123_[1-9] or 123+1")]
+#[error("{0:?} is not a valid job id: expected a form like 123, 123_4, 123_[1-9] or 123+1")]
 pub struct BadJobId(String);
 
 impl FromStr for JobId {

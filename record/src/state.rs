@@ -48,6 +48,12 @@ impl State {
         Self::SPELLINGS.iter().map(|(state, ..)| *state)
     }
 
+    /// Every name that Slurm prints for a state. From 25.11, a requeued job that waits with the highest
+    /// priority is EXPEDITING.
+    pub fn names() -> impl Iterator<Item = (Self, &'static str)> {
+        Self::all().map(|state| (state, state.name())).chain([(Self::Pending, "EXPEDITING")])
+    }
+
     /// Whether this run is over, though the job may go on in another.
     pub fn is_finished(self) -> bool {
         !matches!(self, Self::Pending | Self::Running | Self::Suspended)
@@ -67,7 +73,7 @@ impl fmt::Display for State {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is no job state: expected one of {names}", names = State::all().map(State::name).collect::<Vec<_>>().join(", "))]
+#[error("{0:?} is not a valid job state: expected one of {names}", names = State::all().map(State::name).collect::<Vec<_>>().join(", "))]
 pub struct BadState(String);
 
 impl FromStr for State {
@@ -79,6 +85,7 @@ impl FromStr for State {
             .iter()
             .find(|(_, name, code)| name.eq_ignore_ascii_case(text) || code.eq_ignore_ascii_case(text))
             .map(|(state, ..)| *state)
+            .or_else(|| Some(Self::names().find(|(_, name)| name.eq_ignore_ascii_case(text))?.0))
             .ok_or_else(|| BadState(text.to_owned()))
     }
 }

@@ -3,7 +3,7 @@
 use crate::{Bytes, Gpus, Resources, cut};
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is no resource count")]
+#[error("{0:?} is not a valid resource count")]
 pub struct BadTres(String);
 
 /// Reads `1.5G`, `1024K` or a bare number of `bare_unit`s. Suffixes are powers of 1024.

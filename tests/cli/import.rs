@@ -130,6 +130,12 @@ fn a_dump_reads_the_same_however_it_was_saved() {
         ("zstd", zstd::encode_all(DUMP.as_bytes(), 1).unwrap()),
         ("under a prompt", format!("wren@login:~$ sacct -P\n\n{DUMP}wren@login:~$ \n").into_bytes()),
         ("under a title", format!("March 2024|||||||\n|||||||\n{DUMP}").into()),
+        ("in Markdown", format!("```text\n{DUMP}```\n").into()),
+        ("bare carriage returns", DUMP.replace('\n', "\r").into()),
+        (
+            "comma and space",
+            DUMP.replace("a, b", "\"a, b\"").replace("pike", "\"pike\"").replace('|', ", ").into(),
+        ),
         ("names in words", DUMP.replace("JobID", "Job ID").replace("MaxRSS", "Max RSS").into()),
         ("spreadsheet", DUMP.replace("a, b", "\"a, b\"").replace('|', ",").replace('\n', "\r\n").into()),
         (
@@ -152,6 +158,7 @@ fn a_dump_reads_the_same_however_it_was_saved() {
         );
         let rows: Vec<Value> = serde_json::from_str(&ran.succeeded().stdout).unwrap();
         assert_eq!(pick(&rows, "job_id,name,elapsed_s,peak_mem_bytes"), expected, "{form}");
+        assert_eq!(pick(&rows, "user"), json!([["wren"], ["pike"]]), "{form}");
     }
 }
 
@@ -160,13 +167,13 @@ fn bad_input_is_named_and_the_rest_is_kept_unless_strict() {
     let sandbox = Sandbox::new();
     sandbox.write("bad.psv", format!("{DUMP}9|d|wren|COMPLETED|2024-03-04T11:00:00|soon|1|\n"));
     sandbox.typed("import --strict bad.psv").failed_with(1, "nothing was taken");
-    assert!(sandbox.rows(&["jobs"]).is_empty());
+    assert!(!sandbox.path("store").exists());
     let ran = sandbox.typed("import bad.psv").failed_with(1, "bad.psv:5: skipped: Elapsed is \"soon\"");
     assert_eq!(ran.stdout, "2 added, 0 updated, 0 unchanged, 1 skipped\n");
 
     sandbox.write("no-id.psv", "User|State\nwren|FAILED\n");
     sandbox.typed("import no-id.psv").failed_with(1, "sacct -a -D -P");
-    sandbox.write("old-mac.psv", DUMP.replace('\n', "\r"));
+    sandbox.write("old-mac.psv", [DUMP, &DUMP.replace('\n', "\r")].concat());
     sandbox.typed("import old-mac.psv").failed_with(1, "bare carriage return");
     sandbox.write("huge.psv", format!("JobID|JobName\n1|{}\n", "x".repeat(5 << 20)));
     sandbox.typed("import huge.psv").failed_with(1, "limit of 4 MiB");
@@ -178,6 +185,7 @@ fn an_interrupted_import_is_finished_by_the_next() {
     let sandbox = Sandbox::new();
     let rows: String = (1..=12_000).map(|id| format!("{id}|COMPLETED|00:01:00|1\n")).collect();
     let dump = format!("JobID|State|Elapsed|AllocCPUS\n{rows}");
+    sandbox.inbox().create().unwrap();
     let mut import = sandbox.command(&["import", "-"]).stdin(Stdio::piped()).spawn().unwrap();
     import.stdin.as_mut().unwrap().write_all(&dump.as_bytes()[..dump.len() * 2 / 3]).unwrap();
     // Reports work all the while.

@@ -62,8 +62,8 @@ fn filters_sorting_and_limits_choose_rows() {
 fn mistakes_are_named() {
     let sandbox = history();
     sandbox.run(&["jobs", "-o", "colour"]).failed_with(2, "there is no field \"colour\"");
-    sandbox.run(&["jobs", "-S", "soon"]).failed_with(2, "\"soon\" is no time");
-    sandbox.run(&["jobs", "-s", "DONE"]).failed_with(2, "\"DONE\" is no job state");
+    sandbox.run(&["jobs", "-S", "soon"]).failed_with(2, "\"soon\" is not a valid time");
+    sandbox.run(&["jobs", "-s", "DONE"]).failed_with(2, "\"DONE\" is not a valid job state");
     sandbox.run(&["jobs", "--qos", "high"]).failed_with(1, "a column that these jobs lack: QOS");
 }
 

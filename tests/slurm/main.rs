@@ -12,6 +12,7 @@ mod controller_faults;
 mod controller_restarts;
 mod doctor;
 mod gpus;
+mod live_import;
 mod loads;
 mod node_faults;
 mod node_measurements;

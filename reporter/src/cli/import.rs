@@ -2,13 +2,16 @@
 
 use std::{
     io::Write,
-    path::{Path, PathBuf},
+    path::{self, Path, PathBuf},
 };
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use jiff::tz::TimeZone;
 use nix::unistd::Uid;
-use sledger_record::Timestamp;
+use sledger_record::{
+    Timestamp,
+    spool::{INBOX, Spool},
+};
 
 use super::{
     filter::time_argument,
@@ -16,10 +19,10 @@ use super::{
     source::{StoreArgs, fold_inbox},
 };
 use crate::{
-    import::{self, Live, Options},
+    import::{self, Destination, Live, Options},
     store::Store,
     system::{
-        diagnostics::{WrongUsage, fail_afterwards, stdout},
+        diagnostics::{WrongUsage, be_quiet, fail_afterwards, stdout, warn},
         settings::Settings,
     },
 };
@@ -43,21 +46,14 @@ impl DumpArgs {
             columns: self.columns.clone(),
             delimiter: self.delimiter.as_ref().map(|delimiter| delimiter.replace("\\t", "\t")),
             cluster: cluster.map(Into::into),
-            zone: zone.clone(),
             strict: self.strict,
+            ..Options::in_zone(zone.clone())
         }
     }
 
     /// A store that holds these files' jobs, and ends with the process.
     pub fn read(&self, files: &[PathBuf], cluster: Option<&str>, zone: &TimeZone) -> Result<Store> {
-        let store = Store::temporary()?;
-        let tally = import::import_files(&store, files, &self.options(cluster, zone))?;
-        match tally.shortfall() {
-            Some(shortfall) if tally.lost.files > 0 || tally.added == 0 => bail!(shortfall),
-            Some(shortfall) => fail_afterwards(format_args!("{shortfall}; the report is of the rest")),
-            None => {}
-        }
-        Ok(store)
+        import::temporary_store(files, &self.options(cluster, zone))
     }
 }
 
@@ -72,6 +68,15 @@ pub struct Args {
     /// The cluster to ask sacct about, or the name for a file's jobs that come without one
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     cluster: Option<String>,
+    /// Say what would be added or updated, and change nothing
+    #[arg(long, conflicts_with = "quiet")]
+    dry_run: bool,
+    /// Say nothing unless the import fails
+    #[arg(long)]
+    quiet: bool,
+    /// Take runs even if the store has the same ones at times that differ by a zone's offset
+    #[arg(long)]
+    allow_shifted: bool,
     #[command(flatten)]
     dump: DumpArgs,
     #[command(flatten)]
@@ -101,6 +106,7 @@ const EXAMPLES: &str = "Examples:
   sledger import                          All history from sacct; later, what is new
   sledger import --since 2025-01-01       Less of it
   sledger import 2023.psv.gz 2024.json    Saved output of sacct
+  sledger import --dry-run 2023.psv       What it would add
   sledger import /backup/other-cluster    Another store";
 
 impl LiveArgs {
@@ -111,27 +117,43 @@ impl LiveArgs {
             return Err(WrongUsage("--since is later than --until, or than now".into()).into());
         }
         let site = Settings::load()?.site_store();
-        let is_the_sites = site.and_then(|dir| dir.canonicalize().ok()).as_deref() == Some(store);
+        let is_the_sites =
+            site.and_then(|dir| dir.canonicalize().or_else(|_| path::absolute(dir)).ok()).as_deref()
+                == Some(store);
         Ok(Live { since, until, all_users: self.allusers || is_the_sites || Uid::effective().is_root() })
     }
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let options = self.dump.options(self.cluster.as_deref(), &self.zone.zone());
+        let reading = self.dump.options(self.cluster.as_deref(), &self.zone.zone());
+        let options = Options { dry_run: self.dry_run, allow_shifted: self.allow_shifted, ..reading };
         let dir = self.store.dir()?;
-        let store = Store::create(&dir)?;
-        fold_inbox(&store);
+        let destination = Destination::at(&dir, self.dry_run)?;
+        match destination.existing() {
+            Some(store) if !self.dry_run => fold_inbox(store),
+            _ if Spool::at(dir.join(INBOX)).files().is_ok_and(|files| !files.is_empty()) => {
+                warn("a dry run leaves the store's inbox alone, so the jobs in it count as new");
+            }
+            _ => {}
+        }
+        if self.quiet {
+            be_quiet();
+        }
         let tally = if self.files.is_empty() {
-            self.live.live(store.dir().unwrap_or(&dir), &options.zone)?.import(&store, &options)?
+            self.live
+                .live(destination.dir().unwrap_or(&dir), &options.zone)?
+                .import(&destination, &options)?
         } else {
-            import::import_files(&store, &self.files, &options)?
+            import::import_files(&destination, &self.files, &options)?
         };
         if let Some(shortfall) = tally.shortfall() {
             fail_afterwards(shortfall);
+        } else if self.quiet {
+            return Ok(());
         }
         let mut out = stdout();
-        writeln!(out, "{tally}")?;
+        writeln!(out, "{tally}{}", if self.dry_run { " (dry run: nothing was stored)" } else { "" })?;
         Ok(out.flush()?)
     }
 }

@@ -6,13 +6,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail};
-use sledger_record::{Association, Seconds, Timestamp};
+use anyhow::{Context, Result};
 
 use super::{
     filter::time_argument,
     output::{self, FormatArgs},
-    selection::{Selection, SelectionArgs},
+    selection::SelectionArgs,
 };
 use crate::{
     import::queue,
@@ -21,28 +20,31 @@ use crate::{
         queue::{Accounts, QueuedJob},
     },
     render,
-    report::lab::{Census, Counted, Lab, queued_at},
+    report::lab::{Census, Counted, queue_at},
     system::{
         diagnostics::{WrongUsage, note, stdout, warn},
         input,
         settings::{LabSettings, Settings, slurm_setting},
     },
-    table::human::count,
 };
 
 /// Show the GPUs that each lab and user holds and waits for, against the lab's quota
 #[derive(clap::Args)]
-#[command(after_help = "A lab is a Slurm account, and its quota is its GrpTRES.
+#[command(after_help = format!("A lab is a Slurm account, and its quota is its GrpTRES.
 
 Examples:
   sledger lab                          Now, from squeue and sacctmgr
   sledger lab --by gpu_type -A vision
-  sledger lab --at 2026-03-01T14:00    At a past moment, from the store")]
+  sledger lab --at 2026-03-01T14:00    At a past moment, from the store
+
+To save the files for --queue and --assoc:
+  {} >queue.txt
+  {} >assoc.txt", queue::QUEUE_COMMAND, queue::ACCOUNTS_COMMAND))]
 pub struct Args {
-    /// Saved output of `squeue -h -r -O UserName,StateCompact,QOS,tres-alloc:1000,Account,Partition`
+    /// Saved output of squeue, made as shown below
     #[arg(long, value_name = "FILE", conflicts_with = "at")]
     queue: Option<PathBuf>,
-    /// Saved output of `sacctmgr -nop show assoc format=account,user,grptres`
+    /// Saved output of sacctmgr, made as shown below
     #[arg(long, value_name = "FILE")]
     assoc: Option<PathBuf>,
     /// A past moment, answered from the store, the server or --data
@@ -83,17 +85,21 @@ impl Args {
         };
 
         let cluster = filter.clusters.first().map(|name| name.to_string());
-        let (jobs, is_whole) = self.jobs(cluster.as_deref())?;
-        check_counts(&jobs, counted)?;
-        let accounts = self.accounts(&jobs, &settings, cluster.or_else(|| slurm_setting("ClusterName")))?;
-        let mut labs = chosen(&Census { accounts: &accounts, settings: &settings, counted }, jobs, &filter);
-        if !is_whole {
-            warn(
-                "only the jobs that you may see are counted, so a lab may hold more, and what it has free is unknown",
-            );
-            labs.retain(|lab| !lab.users.is_empty());
-            labs.iter_mut().for_each(|lab| lab.free = None);
-        }
+        let (jobs, accounts, is_whole) = match &self.queue {
+            Some(path) => {
+                let saved = read(path, queue::read_queue)?;
+                let accounts = self.accounts(&saved.jobs, &settings, None)?;
+                (saved.with_whole_names(&accounts), accounts, true)
+            }
+            None => {
+                let (jobs, is_whole) = self.jobs(cluster.as_deref())?;
+                let accounts =
+                    self.accounts(&jobs, &settings, cluster.or_else(|| slurm_setting("ClusterName")))?;
+                (jobs, accounts, is_whole)
+            }
+        };
+        let labs =
+            Census { accounts: &accounts, settings: &settings, counted }.chosen(jobs, &filter, is_whole)?;
 
         let (style, mut out) = (output::style(self.format.format, &zone), stdout());
         if !style.is_table() {
@@ -125,16 +131,11 @@ impl Args {
 
     /// The jobs, and whether they are everyone's.
     fn jobs(&self, cluster: Option<&str>) -> Result<(Vec<QueuedJob>, bool)> {
-        if let Some(path) = &self.queue {
-            return Ok((read(path, queue::read_queue)?, true));
-        }
-        let Some(at) = &self.at else { return Ok((queue::ask_queue(cluster)?, !queue_is_private())) };
+        let Some(at) = &self.at else { return Ok((queue::ask_queue(cluster)?, !queue::is_private())) };
         let moment = time_argument(at, &self.selection.zone.zone())?;
         let selection = self.selection.open()?;
-        let jobs = jobs_at(&selection, moment)?;
-        if jobs.iter().any(|job| job.association.cluster != jobs[0].association.cluster) {
-            warn("these jobs are from several clusters; --cluster chooses one");
-        }
+        let jobs =
+            queue_at(moment, &selection.filter, |query, visit| selection.scan_query(query, visit).map(drop))?;
         Ok((jobs, selection.ledger.shows_everyone()))
     }
 
@@ -168,70 +169,6 @@ impl Args {
     }
 }
 
-/// The queue at a past moment, of all users and accounts that the viewer may see.
-fn jobs_at(selection: &Selection, moment: Timestamp) -> Result<Vec<QueuedJob>> {
-    let clusters = selection.filter.clusters.clone();
-    let filter =
-        Filter { since: Some(moment), until: Some(moment + Seconds(1)), clusters, ..Filter::default() };
-    let (mut jobs, mut uncounted) = (Vec::new(), 0);
-    selection.scan_query(&filter.into(), |run| {
-        uncounted += u64::from(run.id.tasks().is_none());
-        jobs.extend(queued_at(run, moment));
-        Ok(())
-    })?;
-    if uncounted > 0 {
-        warn(format_args!(
-            "{} counted as one task: Slurm did not say how many waited",
-            count(uncounted, "array")
-        ));
-    }
-    Ok(jobs)
-}
-
 fn read<T>(path: &Path, parse: fn(Box<dyn io::BufRead>) -> Result<T>) -> Result<T> {
     parse(Box::new(input::open_text(path)?)).with_context(|| input::name(path))
-}
-
-/// Operators see all too, but only slurmdbd knows who they are.
-fn queue_is_private() -> bool {
-    let hides_jobs =
-        slurm_setting("PrivateData").is_some_and(|kinds| kinds.to_ascii_lowercase().contains("job"));
-    hides_jobs && !nix::unistd::Uid::effective().is_root()
-}
-
-/// Unknown is not zero.
-fn check_counts(jobs: &[QueuedJob], counted: Counted) -> Result<()> {
-    let is_unknown = |job: &&QueuedJob| match counted {
-        Counted::Cpus => job.resources.cpus.is_none(),
-        _ => job.resources.gpus.is_none(),
-    };
-    match jobs.iter().filter(is_unknown).count() {
-        0 => {}
-        all if all == jobs.len() => {
-            bail!("no job says what it holds: that needs the column AllocTRES or tres-alloc")
-        }
-        some => warn(format_args!("{} left out, for lack of a list of TRES", count(some as u64, "job"))),
-    }
-    Ok(())
-}
-
-/// Filters choose what is shown. What a lab has free still follows from all its jobs.
-fn chosen(census: &Census, mut jobs: Vec<QueuedJob>, filter: &Filter) -> Vec<Lab> {
-    let mut labs = census.labs(&jobs);
-    let of_jobs = Filter { accounts: Vec::new(), clusters: Vec::new(), ..filter.clone() };
-    if of_jobs.restricts_associations() {
-        let all = labs;
-        // Other jobs stay, with nothing to count, since they tell which lab a user is in.
-        jobs.iter_mut().filter(|job| !of_jobs.admits(&job.association)).for_each(|job| job.tasks = 0);
-        labs = census.labs(&jobs);
-        labs.retain(|lab| !lab.users.is_empty());
-        for lab in &mut labs {
-            let whole =
-                all.binary_search_by_key(&(&lab.name, &lab.gpu_type), |lab| (&lab.name, &lab.gpu_type));
-            lab.free = whole.ok().and_then(|index| all[index].free);
-        }
-    }
-    let of_labs = Filter { accounts: filter.accounts.clone(), ..Filter::default() };
-    labs.retain(|lab| of_labs.admits(&Association { account: lab.name.clone(), ..Association::default() }));
-    labs
 }

@@ -31,7 +31,7 @@ pub fn read(bytes: Box<dyn Read>, options: &Options, sink: &mut Sink) -> Result<
         [0xfd, b'7', b'z', b'X', b'Z', ..] => {
             bail!("it is compressed with xz: use `xzcat FILE | sledger import -`")
         }
-        _ => read_text(&mut Lines::new(&mut input::text(bytes)), options, sink),
+        _ => read_text(&mut Lines::new(&mut input::lines(bytes)?), options, sink),
     }
 }
 
@@ -55,6 +55,10 @@ pub fn read_text(lines: &mut Lines, options: &Options, sink: &mut Sink) -> Resul
             json::read(lines, sink)?;
         } else if !lines.next(&mut line)? {
             break;
+        } else if holds_several_lines(&line.text) {
+            bail!(
+                "some lines end with a bare carriage return: use `tr '\\r' '\\n' <FILE | sledger import -`"
+            );
         } else if jobcomp::starts(&line.text) {
             lines.put_back(&line);
             jobcomp::read(lines, options, sink)?;
@@ -68,17 +72,13 @@ pub fn read_text(lines: &mut Lines, options: &Options, sink: &mut Sink) -> Resul
             }
         } else if header::is_filler(&line.text) {
             continue;
+        } else if options.delimiter.is_none() && table::resembles_row(&line.text) && !found {
+            bail!("it is sacct's table without its header: leave out -n, or add -P. {}", advice());
         } else if !options.columns.is_empty() {
             let beginning = format!("{}\n{}", line.text, String::from_utf8_lossy(lines.upcoming()?));
             let layout = header::given_layout(options, &beginning)?;
             lines.put_back(&line);
             delimited::read(lines, layout, options, sink)?;
-        } else if line
-            .text
-            .split_once('\r')
-            .is_some_and(|(first, _)| Header::recognise(first, None).is_some())
-        {
-            bail!("its lines end with a bare carriage return: use `tr '\\r' '\\n' <FILE | sledger import -`");
         } else {
             passed_over.push((line.number, resembles_row(&line.text)));
             if passed_over.len() > MAX_PREAMBLE_LINES {
@@ -103,7 +103,20 @@ pub fn starts_another(line: &Line, lines: &mut Lines, options: &Options) -> Resu
         text => text.strip_prefix('{').is_some_and(|rest| json::is_first_key(rest.as_bytes())),
     };
     let header = Header::recognise(&line.text, options.delimiter.as_deref());
-    Ok(opens_json || jobcomp::starts(&line.text) || header.is_some_and(|header| header.is_whole()))
+    Ok(opens_json
+        || jobcomp::starts(&line.text)
+        || holds_several_lines(&line.text)
+        || header.is_some_and(|header| header.is_whole()))
+}
+
+/// Whether a dump begins in a line that runs on past carriage returns, in a file whose other lines do not.
+fn holds_several_lines(line: &str) -> bool {
+    let begins_dump = |part: &str| {
+        jobcomp::starts(part) || Header::recognise(part, None).is_some_and(|header| header.is_whole())
+    };
+    line.trim_ascii().split_once('\r').is_some_and(|(first, rest)| {
+        (begins_dump(first) && !jobcomp::starts(first)) || rest.split('\r').any(begins_dump)
+    })
 }
 
 /// A spreadsheet fills up a title's row with empty cells.

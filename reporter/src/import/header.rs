@@ -12,6 +12,8 @@ use super::{
 
 /// What spreadsheets separate cells with.
 const CELL_SEPARATORS: [char; 3] = [',', ';', '\t'];
+/// sacct takes `--delimiter='\t'` letter for letter.
+const TYPED_TAB: &str = "\\t";
 const MAX_HEADER_BYTES: usize = 16 << 10;
 
 pub struct Layout {
@@ -41,7 +43,8 @@ impl<'a> Header<'a> {
         }
         // A file that was joined to another keeps its byte order mark.
         let text = line.trim_start_matches('\u{feff}').trim_end_matches('\r');
-        let delimiter = delimiter.or_else(|| delimiter_in(text)).unwrap_or("|");
+        let delimiter =
+            delimiter.map(|given| as_written(given, text)).or_else(|| delimiter_in(text)).unwrap_or("|");
         let text = text.trim_end_matches(|last| CELL_SEPARATORS.contains(&last) && !delimiter.contains(last));
         let mut names: Vec<&str> = text.split(delimiter).map(|name| name.trim().trim_matches('"')).collect();
         if delimiter == " " {
@@ -90,9 +93,17 @@ fn is_spreadsheets(delimiter: &str) -> bool {
     delimiter.strip_prefix(CELL_SEPARATORS) == Some("")
 }
 
+/// `--delimiter '\t'` means a tab, unless the text has only sacct's backslash and `t`.
+fn as_written<'a>(given: &'a str, text: &str) -> &'a str {
+    if given == "\t" && !text.contains(given) && text.contains(TYPED_TAB) { TYPED_TAB } else { given }
+}
+
 /// The shortest thing that stands between two names and next to one that we know.
 fn delimiter_in(header: &str) -> Option<&str> {
     static NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new("[A-Za-z0-9]+").expect("a valid pattern"));
+    if header.contains(TYPED_TAB) && header.split(TYPED_TAB).any(|name| Columns::shape_of(name).is_some()) {
+        return Some(TYPED_TAB);
+    }
     let names: Vec<_> = NAME.find_iter(header).collect();
     let between = names
         .windows(2)
@@ -107,8 +118,9 @@ pub fn given_layout(options: &Options, beginning: &str) -> Result<Layout> {
     let rows: Vec<&str> = beginning.lines().filter(|row| !row.is_empty()).take(50).collect();
     let most = |holds: &dyn Fn(&str) -> bool| rows.iter().filter(|row| holds(row)).count() * 2 > rows.len();
     let divides = |delimiter: &str| most(&|row| row.split(delimiter).count() >= options.columns.len());
-    let found = ["|", "\t", ";", ","].into_iter().find(|delimiter| divides(delimiter));
-    let delimiter = options.delimiter.as_deref().or(found).unwrap_or("|");
+    let found = ["|", "\t", TYPED_TAB, ";", ","].into_iter().find(|delimiter| divides(delimiter));
+    let delimiter =
+        options.delimiter.as_deref().map(|given| as_written(given, beginning)).or(found).unwrap_or("|");
     let ends_rows =
         most(&|row| row.ends_with(delimiter) && row.split(delimiter).count() > options.columns.len());
     let names = options.columns.iter().map(String::as_str).chain(ends_rows.then_some(""));
@@ -123,13 +135,21 @@ pub fn given_layout(options: &Options, beginning: &str) -> Result<Layout> {
     })
 }
 
-/// Whether a line is empty, a row of empty cells, a comment or a shell's prompt.
+/// Whether a line is empty, a row of empty cells, a comment, a shell's prompt, Markdown's fence or Excel's `sep=`.
 pub fn is_filler(line: &str) -> bool {
     static PROMPT: LazyLock<Regex> = LazyLock::new(|| {
         let place = r"\[[^\]]*\]|\S+@\S+( \S+)?|\S*sh-[0-9.]+|\S*[~/]\S*";
-        Regex::new(&format!(r"^(\(\S+\) )?({place})? ?[$#%>❯](\s|$)|^sacct -")).expect("a valid pattern")
+        Regex::new(&format!(r"^(\(\S+\) )?({place})? ?[$#%>❯](\s|$)|^sacct -|^sep=.\s*$"))
+            .expect("a valid pattern")
     });
-    is_empty_row(line) || PROMPT.is_match(line)
+    is_empty_row(line) || is_fence(line) || PROMPT.is_match(line)
+}
+
+fn is_fence(line: &str) -> bool {
+    let language = ["```", "~~~"].iter().find_map(|fence| line.trim_ascii().strip_prefix(fence));
+    language.is_some_and(|name| {
+        name.trim_start_matches(['`', '~']).chars().all(|letter| letter.is_ascii_alphabetic())
+    })
 }
 
 pub fn is_empty_row(line: &str) -> bool {

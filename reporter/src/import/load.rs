@@ -1,7 +1,7 @@
 //! Moves records into the store: one thread reads, one encodes, and one writes in short transactions.
 
 use std::{
-    env, fmt,
+    fmt,
     fs::File,
     io::{BufRead, BufReader, Read, Seek, Write},
     mem, panic,
@@ -14,8 +14,10 @@ use anyhow::{Context, Result, anyhow, bail};
 use sledger_record::{JobRecord, Record, Text};
 
 use super::{
-    Options,
-    sink::{Item, Losses, Sink},
+    Destination, Options,
+    dry_run::DryRun,
+    shift::ShiftCheck,
+    sink::{Item, Losses, Sink, Stopped},
 };
 use crate::store::{Batch, Change, EncodedRun, Store};
 
@@ -30,7 +32,7 @@ const BATCH_TIME: Duration = Duration::from_secs(1);
 type Chunk = Vec<Item>;
 
 #[allow(clippy::large_enum_variant, reason = "nearly all are runs")]
-enum Ready {
+pub enum Ready {
     Run(EncodedRun),
     Other(Box<Item>),
 }
@@ -76,22 +78,59 @@ impl fmt::Display for Tally {
 
 /// Stores what `read` puts into its sink. Unless the import is strict, that includes what came before an error.
 pub fn load(
-    store: &Store,
+    destination: &Destination,
     options: &Options,
     read: impl FnOnce(&mut Sink) -> Result<()> + Send,
 ) -> Result<Tally> {
-    if !options.strict {
-        return write_from(store, |send| read_in_chunks(options, read, send));
+    let shifts = ShiftCheck::against(destination, options)?;
+    if options.dry_run {
+        let mut dry_run = DryRun::against(destination)?;
+        let lost = read_checked(options, shifts, read, &mut |chunk| dry_run.add(chunk))?;
+        return Ok(Tally { lost, ..dry_run.tally });
+    }
+    if !options.strict && shifts.is_none() {
+        return write_from(destination, |send| read_in_chunks(options, read, send));
     }
     // One long transaction would keep every other writer out, so the records wait in a file.
-    let dir = store.dir().map_or_else(env::temp_dir, Into::into);
+    let dir = destination.scratch_dir();
     let mut staged =
         tempfile::tempfile_in(&dir).with_context(|| format!("cannot write to {}", dir.display()))?;
-    let lost = read_in_chunks(options, read, &mut |chunk| stage(&chunk, &mut staged))?;
-    if let Some(shortfall) = shortfall(lost) {
+    let lost = read_checked(options, shifts, read, &mut |chunk| stage(&chunk, &mut staged))?;
+    write_from(destination, |send| replay(staged, send).map(|()| lost))
+}
+
+/// Fails if none of what was read may be stored. The reading has a thread of its own.
+fn read_checked(
+    options: &Options,
+    mut shifts: Option<ShiftCheck>,
+    read: impl FnOnce(&mut Sink) -> Result<()> + Send,
+    hold: Deliver,
+) -> Result<Losses> {
+    let (sender, chunks) = mpsc::sync_channel::<Chunk>(CHUNKS_TO_ENCODE);
+    let (held, lost) = thread::scope(|scope| {
+        let reader = scope.spawn(move || {
+            read_in_chunks(options, read, &mut |chunk| {
+                sender.send(chunk).map_err(|_| anyhow!("writing failed"))
+            })
+        });
+        let has_no_verdict = |chunk: &Chunk| {
+            shifts.as_mut().is_none_or(|shifts| {
+                chunk.iter().for_each(|item| shifts.see(item));
+                !shifts.is_certain()
+            })
+        };
+        let held = chunks.into_iter().take_while(has_no_verdict).try_for_each(hold);
+        (held, reader.join().unwrap_or_else(|panic| panic::resume_unwind(panic)))
+    });
+    held.context(Stopped)?;
+    if let Some(shifted) = shifts.map_or(Ok(None), ShiftCheck::finish)? {
+        bail!(shifted.refusal());
+    }
+    let lost = lost?;
+    if let Some(shortfall) = shortfall(lost).filter(|_| options.strict) {
         bail!("{shortfall}, so with --strict nothing was taken");
     }
-    write_from(store, |send| replay(staged, send).map(|()| lost))
+    Ok(lost)
 }
 
 fn read_in_chunks(
@@ -163,7 +202,10 @@ fn replay(mut staged: File, send: Deliver) -> Result<()> {
     Ok(())
 }
 
-fn write_from(store: &Store, produce: impl FnOnce(Deliver) -> Result<Losses> + Send) -> Result<Tally> {
+fn write_from(
+    destination: &Destination,
+    produce: impl FnOnce(Deliver) -> Result<Losses> + Send,
+) -> Result<Tally> {
     let (sender, receiver) = mpsc::sync_channel(CHUNKS_TO_ENCODE);
     let (ready_sender, ready) = mpsc::sync_channel(CHUNKS_TO_WRITE);
     thread::scope(|scope| {
@@ -171,16 +213,21 @@ fn write_from(store: &Store, produce: impl FnOnce(Deliver) -> Result<Losses> + S
         scope.spawn(move || receiver.into_iter().map(encode).all(|chunk| ready_sender.send(chunk).is_ok()));
         let reader = scope
             .spawn(move || produce(&mut |chunk| sender.send(chunk).map_err(|_| anyhow!("writing failed"))));
-        let written = store.in_bulk(|| write(store, ready)).context("cannot write to the store");
+        let written = match ready.iter().find(|chunk: &Vec<Ready>| !chunk.is_empty()) {
+            Some(first) => destination.create().and_then(move |store| {
+                store.in_bulk(|| write(store, first, ready)).context("cannot write to the store")
+            }),
+            None => Ok(Tally::default()),
+        };
         let lost = reader.join().unwrap_or_else(|panic| panic::resume_unwind(panic));
         let tally = written?;
         Ok(Tally { lost: lost?, ..tally })
     })
 }
 
-fn write(store: &Store, chunks: Receiver<Vec<Ready>>) -> Result<Tally> {
+fn write(store: &Store, first: Vec<Ready>, chunks: Receiver<Vec<Ready>>) -> Result<Tally> {
     let mut tally = Tally::default();
-    while let Ok(first) = chunks.recv() {
+    for first in [first].into_iter().chain(&chunks) {
         store.let_waiting_writers_in();
         let (mut batch, began) = (store.batch()?, Instant::now());
         let mut next = Some(first);
@@ -193,7 +240,7 @@ fn write(store: &Store, chunks: Receiver<Vec<Ready>>) -> Result<Tally> {
     Ok(tally)
 }
 
-fn add(ready: Ready, batch: &mut Batch, tally: &mut Tally) -> Result<()> {
+pub fn add(ready: Ready, batch: &mut Batch, tally: &mut Tally) -> Result<()> {
     let change = match ready {
         Ready::Run(run) => batch.add_encoded(&run)?,
         Ready::Other(item) => match *item {

@@ -3,6 +3,8 @@
 mod cells;
 pub mod darshan;
 mod delimited;
+mod destination;
+mod dry_run;
 mod format;
 mod header;
 mod jobcomp;
@@ -13,6 +15,7 @@ mod load;
 mod other_store;
 pub mod queue;
 mod sacct;
+mod shift;
 mod sink;
 pub mod swf;
 mod table;
@@ -28,11 +31,11 @@ use jiff::tz::TimeZone;
 use sledger_record::Text;
 
 use self::sink::Sink;
-pub use self::{
-    live::{Live, fetch, fetch_jobs},
-    load::Tally,
+pub use self::{destination::Destination, live::Live, load::Tally};
+use crate::{
+    store::Store,
+    system::{diagnostics::fail_afterwards, input},
 };
-use crate::{store::Store, system::input};
 
 /// What a dump may not say about itself, and what to do if part of it is bad.
 #[derive(Clone, Debug)]
@@ -46,26 +49,55 @@ pub struct Options {
     pub zone: TimeZone,
     /// Whether to store nothing unless everything can be read.
     pub strict: bool,
+    /// Whether only to count what would be stored.
+    pub dry_run: bool,
+    /// Whether to take runs that the store has at times a zone's offset away.
+    pub allow_shifted: bool,
 }
 
 impl Options {
     pub fn in_zone(zone: TimeZone) -> Self {
-        Self { columns: Vec::new(), delimiter: None, cluster: None, zone, strict: false }
+        Self {
+            columns: Vec::new(),
+            delimiter: None,
+            cluster: None,
+            zone,
+            strict: false,
+            dry_run: false,
+            allow_shifted: false,
+        }
     }
 }
 
 /// Imports files, folders of files and other stores. One that cannot be read does not stop the others.
-pub fn import_files(store: &Store, paths: &[PathBuf], options: &Options) -> Result<Tally> {
-    let own_dir = store.dir();
-    load::load(store, options, |sink| {
+pub fn import_files(destination: &Destination, paths: &[PathBuf], options: &Options) -> Result<Tally> {
+    let own_dir = destination.dir();
+    let tally = load::load(destination, options, |sink| {
         paths.iter().try_for_each(|path| read_path(path, own_dir, options, sink))
-    })
+    })?;
+    // A dump without jobs is a history too.
+    if tally.shortfall().is_none() && !options.dry_run {
+        destination.create()?;
+    }
+    Ok(tally)
+}
+
+/// A store that holds these files' jobs, and ends with the process.
+pub fn temporary_store(paths: &[PathBuf], options: &Options) -> Result<Store> {
+    let destination = Destination::temporary();
+    let tally = import_files(&destination, paths, options)?;
+    match tally.shortfall() {
+        Some(shortfall) if tally.lost.files > 0 || tally.added == 0 => bail!(shortfall),
+        Some(shortfall) => fail_afterwards(format_args!("{shortfall}; the report is of the rest")),
+        None => {}
+    }
+    destination.into_store()
 }
 
 fn read_path(path: &Path, own_dir: Option<&Path>, options: &Options, sink: &mut Sink) -> Result<()> {
     sink.begin(input::name(path));
     let result = match other_store::folder_of(path) {
-        Some(dir) => other_store::read(dir, own_dir, sink),
+        Some(dir) => other_store::read(dir, own_dir, options.dry_run, sink),
         None if path.is_dir() => read_folder(path, own_dir, options, sink),
         None => read_file(path, options, sink),
     };

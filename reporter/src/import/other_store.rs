@@ -22,18 +22,16 @@ pub fn folder_of(path: &Path) -> Option<&Path> {
     Some(if parent.as_os_str().is_empty() { Path::new(".") } else { parent })
 }
 
-pub fn read(dir: &Path, own_dir: Option<&Path>, sink: &mut Sink) -> Result<()> {
+pub fn read(dir: &Path, own_dir: Option<&Path>, is_dry_run: bool, sink: &mut Sink) -> Result<()> {
     let store = Store::open(dir)?;
     if store.dir() == own_dir {
         bail!("it is the store that is being imported into");
     }
-    if store.is_writable() {
+    if store.is_writable() && !is_dry_run {
         store.fold_inbox(FOLD_PATIENCE)?.warnings().into_iter().for_each(warn);
     } else if store.inbox().is_some_and(|inbox| inbox.files().is_ok_and(|files| !files.is_empty())) {
-        warn(format_args!(
-            "{}: the records in its inbox are left out, as you may not write to it",
-            dir.display()
-        ));
+        let why = if is_dry_run { "this is a dry run" } else { "you may not write to it" };
+        warn(format_args!("{}: the records in its inbox are left out, as {why}", dir.display()));
     }
     store.view(Viewer::Admin).scan_details(&Query::default(), &mut |detail| {
         sink.put_item(Item::Run(detail.run.id.clone(), detail.into_records().collect()))

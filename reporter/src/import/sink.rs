@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use minicbor::{Decode, Encode};
 use sledger_record::{JobId, Record, Text};
 
-use crate::system::diagnostics::{note, warn};
+use crate::system::diagnostics::{is_quiet, note, warn};
 
 /// Bad rows of one file that are named one by one. The rest are counted.
 const NAMED_BAD_ROWS: u64 = 100;
@@ -52,7 +52,8 @@ pub struct Sink<'a> {
 
 impl<'a> Sink<'a> {
     pub fn new(cluster: Option<Text>, take: &'a mut dyn FnMut(Item) -> Result<()>) -> Self {
-        let (losses, progress) = (Losses::default(), ProgressBar::new_spinner());
+        let (losses, progress) =
+            (Losses::default(), if is_quiet() { ProgressBar::hidden() } else { ProgressBar::new_spinner() });
         Self { take, cluster, source: String::new(), losses, skipped_here: 0, doubts: Vec::new(), progress }
     }
 

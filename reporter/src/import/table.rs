@@ -16,6 +16,20 @@ use super::{
 const CUT: &str = "sacct cut values short to fit its table, and array tasks whose index was cut may be counted \
 as one; `sacct -P` prints them whole";
 
+/// Whether the line is a job's id and further cells, one of them a state, with only padding between them.
+pub fn resembles_row(line: &str) -> bool {
+    let is_state = |word: &str| {
+        State::names()
+            .any(|(_, name)| name == word || word.strip_suffix('+').is_some_and(|cut| name.starts_with(cut)))
+    };
+    let mut words = line.split(' ').filter(|word| !word.is_empty()).map(str::trim_ascii_end);
+    let has_id = words.next().is_some_and(|id| value::id(id.trim_end_matches('+')).is_some());
+    has_id
+        && line.contains("  ")
+        && !line.contains(['|', '\t'])
+        && (line.trim_end_matches('\r').ends_with(' ') || words.any(is_state))
+}
+
 /// The line of dashes under a table's header, if that is what comes next.
 pub fn rule_under(header: &Header, lines: &mut Lines) -> Result<Option<String>> {
     let mut line = Line::default();
@@ -120,7 +134,7 @@ impl Table<'_> {
         match shape {
             Shape::State => {
                 let stem = stem.split(' ').next().unwrap_or(stem);
-                let mut states = State::all().map(State::name).filter(|name| name.starts_with(stem));
+                let mut states = State::names().map(|(_, name)| name).filter(|name| name.starts_with(stem));
                 states.next().filter(|_| states.next().is_none()).unwrap_or(cell)
             }
             _ if is(Column::NodeList) && value::NO_NODES.starts_with(stem) => value::NO_NODES,

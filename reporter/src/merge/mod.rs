@@ -18,6 +18,7 @@ use sledger_record::{
     Witness,
 };
 
+pub use self::identity::conflict;
 pub use self::{
     curve::Curve,
     measured::{life, nodes},

@@ -17,7 +17,7 @@ pub fn parse_time(text: &str, now: Timestamp, zone: &TimeZone) -> Result<Timesta
     let absolute = || Some(Timestamp(typed.parse::<jiff::Timestamp>().ok()?.as_second()));
     let on_wall_clock = || Some(Timestamp(zone.to_timestamp(wall_clock(&typed, today)?).ok()?.as_second()));
     relative(&typed, now).or_else(absolute).or_else(on_wall_clock).ok_or_else(|| {
-        anyhow!("{text:?} is no time: expected a form like 2026-03-01, 2026-03-01T14:30, 14:30, today, now-7days or 7d")
+        anyhow!("{text:?} is not a valid time: expected a form like 2026-03-01, 2026-03-01T14:30, 14:30, today, now-7days or 7d")
     })
 }
 

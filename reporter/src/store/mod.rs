@@ -30,7 +30,7 @@ use sledger_record::spool::{self, INBOX, Spool};
 pub use self::{
     encoded::EncodedRun,
     prune::Pruning,
-    read::OutOfTime,
+    read::{OutOfTime, View},
     sorter::{SortKey, Sorter},
     write::{Batch, Change},
 };

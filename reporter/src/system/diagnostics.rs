@@ -14,8 +14,26 @@ use crate::table::human::printable;
 #[error("{0}")]
 pub struct WrongUsage(pub String);
 
+static QUIET: OnceLock<()> = OnceLock::new();
+
+/// From now on, warnings and remarks are not printed.
+pub fn be_quiet() {
+    QUIET.get_or_init(|| ());
+}
+
+pub fn is_quiet() -> bool {
+    QUIET.get().is_some()
+}
+
 pub fn warn(message: impl Display) {
-    note(format_args!("sledger: warning: {message}"));
+    remark(format_args!("warning: {message}"));
+}
+
+/// Says what the command is doing.
+pub fn remark(message: impl Display) {
+    if !is_quiet() {
+        note(format_args!("sledger: {message}"));
+    }
 }
 
 /// Prints a message, which may quote what users typed, without its control characters.

@@ -19,7 +19,7 @@ static OPENED: Mutex<BTreeSet<(u64, u64)>> = Mutex::new(BTreeSet::new());
 
 /// The text of a file, or of standard input for `-`. Bytes that are not UTF-8 become U+FFFD.
 pub fn open_text(path: &Path) -> Result<impl BufRead + use<>> {
-    Ok(text(open_bytes(path)?))
+    lines(open_bytes(path)?).with_context(|| format!("cannot read {}", name(path)))
 }
 
 /// The content of a file, or of standard input for `-`, without its gzip, zstd or bzip2 wrapping.
@@ -67,6 +67,41 @@ pub fn text<R: Read>(bytes: R) -> impl BufRead + use<R> {
         .build_with_buffer(bytes, vec![0; BUFFER_BYTES])
         .expect("the buffer holds a character");
     BufReader::with_capacity(BUFFER_BYTES, decoded)
+}
+
+/// Like `text`, for a file whose lines may all end with a bare carriage return, as Excel for Mac saves them.
+/// In any other file a carriage return stays, since it may be part of a job's name.
+pub fn lines<R: Read + 'static>(bytes: R) -> io::Result<Box<dyn BufRead>> {
+    let (mut rest, mut beginning) = (text(bytes), Vec::new());
+    // Readers that look ahead see all of this at once, however it came.
+    let failure = rest.by_ref().take(BUFFER_BYTES as u64).read_to_end(&mut beginning).err();
+    let inner = beginning.trim_ascii_end();
+    let has_only_returns = inner.contains(&b'\r') && !inner.contains(&b'\n');
+    let whole = Cursor::new(beginning).chain(BufReader::new(Failing(failure))).chain(rest);
+    Ok(if has_only_returns {
+        Box::new(BufReader::with_capacity(BUFFER_BYTES, ReturnsAsLineFeeds(whole)))
+    } else {
+        Box::new(whole)
+    })
+}
+
+/// Gives an error in its place, so that a file that breaks off is read up to there.
+struct Failing(Option<io::Error>);
+
+impl Read for Failing {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        self.0.take().map_or(Ok(0), Err)
+    }
+}
+
+struct ReturnsAsLineFeeds<R>(R);
+
+impl<R: Read> Read for ReturnsAsLineFeeds<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.0.read(buffer)?;
+        buffer[..length].iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+        Ok(length)
+    }
 }
 
 /// Up to `length` bytes from the start, and a reader that still gives everything.

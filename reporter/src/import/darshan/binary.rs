@@ -66,7 +66,7 @@ impl Header {
     fn read(file: &mut impl Read) -> Result<Self> {
         let mut bytes = vec![0; 16];
         file.read_exact(&mut bytes)?;
-        let order = ByteOrder::of(&bytes).context("it is no Darshan log")?;
+        let order = ByteOrder::of(&bytes).context("it is not a Darshan log")?;
         let version = String::from_utf8_lossy(&bytes[..8]).trim_end_matches('\0').to_owned();
         let (format, slot_count, first_map) = match version.replace('.', "").parse() {
             Ok(format @ 300..=321) => (format, 16, 3),

@@ -87,7 +87,7 @@ impl Reader {
             "start_time" => self.log.start = value.parse().ok().map(Timestamp),
             "end_time" => self.end = value.parse().ok(),
             "nprocs" => self.log.processes = value.parse().ok(),
-            "run time" => self.run_time = Some(value.parse().context("the run time is no number")?),
+            "run time" => self.run_time = Some(value.parse().context("the run time is not a number")?),
             _ => {}
         }
         Ok(())
@@ -112,7 +112,7 @@ impl Reader {
                 }
                 None => continue,
             };
-            add(sum, value.trim().parse().with_context(|| format!("{counter} is no whole number"))?);
+            add(sum, value.trim().parse().with_context(|| format!("{counter} is not a whole number"))?);
         }
         Ok(())
     }

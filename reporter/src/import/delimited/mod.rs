@@ -4,6 +4,7 @@
 //! the others: sacct escapes nothing, so a name or a comment may hold delimiters and line feeds.
 
 mod align;
+mod decimal_ids;
 mod divide;
 mod quotes;
 
@@ -28,7 +29,18 @@ use super::{
 pub fn read(lines: &mut Lines, layout: Layout, options: &Options, sink: &mut Sink) -> Result<()> {
     let rules = Rules { shapes: layout.columns.shapes(), splits_lists: layout.delimiter == "," };
     let (layout, assembler) = (&layout, Assembler::default());
-    let mut reader = Reader { lines, layout, rules, options, sink, assembler, held: None, job_above: None };
+    let has_decimal_ids = decimal_ids::are_in(&String::from_utf8_lossy(lines.upcoming()?), layout);
+    let mut reader = Reader {
+        has_decimal_ids,
+        lines,
+        layout,
+        rules,
+        options,
+        sink,
+        assembler,
+        held: None,
+        job_above: None,
+    };
     let result = reader.read_rows();
     reader.release()?;
     reader.assembler.flush(reader.sink).and(result)
@@ -43,6 +55,7 @@ struct Reader<'r, 'l, 's> {
     assembler: Assembler,
     held: Option<Held>,
     job_above: Option<JobId>,
+    has_decimal_ids: bool,
 }
 
 /// A row that ends in free text, which the next lines may continue.
@@ -101,6 +114,7 @@ impl Reader<'_, '_, '_> {
     fn entry(&self, text: &str, fields: &[Range<usize>]) -> Result<Entry, BadValue> {
         Row::new(&self.layout.columns, text, fields, &self.options.zone)
             .below(self.job_above.as_ref())
+            .with_decimal_id(self.has_decimal_ids)
             .entry()
     }
 
@@ -120,6 +134,11 @@ impl Reader<'_, '_, '_> {
         self.release()?;
         if let Entry::Job(job, is_plain) = &entry {
             self.job_above = is_plain.then(|| job.id.clone());
+        } else if self.has_decimal_ids {
+            self.sink.doubt(
+                line.number,
+                "ids were saved as decimals, so this row was taken for a step of the job above",
+            );
         }
         if self.layout.delimiter == "|" && !self.layout.quoted {
             entry.change_texts(|text| quotes::without_quotes(text, "|"));
@@ -148,7 +167,7 @@ impl Reader<'_, '_, '_> {
             let name = self.layout.columns.name(last);
             self.sink.doubt(
                 line + 1,
-                &format!("the line is no row, so it was taken for more of the {name} above it"),
+                &format!("the line is not a row, so it was taken for more of the {name} above it"),
             );
         }
         self.assembler.push(entry, line, self.sink)
@@ -158,7 +177,7 @@ impl Reader<'_, '_, '_> {
     fn take_quoted(&mut self, line: &Line, pieces: usize) -> Result<bool> {
         let (mut row, mut next) = (QuotedRow::default(), Line::default());
         let columns = self.rules.shapes.len();
-        let mut is_sound = row.add_line(&line.text, &self.layout.delimiter).is_some();
+        let mut is_sound = row.add_line(&line.text, self.layout).is_some();
         let is_whole = !row.is_open() && row.fields.len() == columns;
         if !is_sound || !(is_whole || row.is_open()) || header::is_empty_row(&line.text) {
             return Ok(false);
@@ -181,7 +200,7 @@ impl Reader<'_, '_, '_> {
                 self.lines.put_back(&next);
                 break;
             }
-            is_sound = row.add_line(&next.text, &self.layout.delimiter).is_some();
+            is_sound = row.add_line(&next.text, self.layout).is_some();
         }
         if is_sound && !row.is_open() && row.fields.len() == columns {
             self.take(line, &row.text, &row.fields)?;
@@ -243,7 +262,7 @@ impl Reader<'_, '_, '_> {
                 let name = self.layout.columns.name(0);
                 self.sink.doubt(
                     line.number,
-                    &format!("the line is no row, so it was taken for the start of the {name} below it"),
+                    &format!("the line is not a row, so it was taken for the start of the {name} below it"),
                 );
             }
             return self.take(line, &line.text, &fields);

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::import::header::Layout;
+
 /// Takes a CSV row apart line by line. Unlike a CSV library it is strict, because a row that is not
 /// well quoted comes from sacct itself and must be read in sacct's way.
 #[derive(Default)]
@@ -19,7 +21,8 @@ impl QuotedRow {
     }
 
     /// `None` if a closing quote is not at the end of its value.
-    pub fn add_line(&mut self, mut line: &str, delimiter: &str) -> Option<()> {
+    pub fn add_line(&mut self, mut line: &str, layout: &Layout) -> Option<()> {
+        let delimiter = layout.delimiter.as_str();
         if self.is_in_quotes {
             self.text.push('\n');
         }
@@ -34,7 +37,7 @@ impl QuotedRow {
                 self.take_quoted(line).trim_start_matches(' ')
             } else {
                 let (value, rest) = line.split_at(line.find(delimiter).unwrap_or(line.len()));
-                self.text.push_str(value);
+                self.text.push_str(if layout.padded { value.trim_matches(' ') } else { value });
                 rest
             };
             self.fields.last_mut()?.end = self.text.len();

@@ -50,7 +50,7 @@ fn state(value: &Value) -> Result<State> {
     let words = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     let states = words.iter().filter_map(|word| Some(value::state(word.as_str()?)?.0));
     // The flags that name a state of their own come last in `State`.
-    states.max().ok_or_else(|| anyhow!("the state is {value:.60}, which is no job state"))
+    states.max().ok_or_else(|| anyhow!("the state is {value:.60}, which is not a valid job state"))
 }
 
 fn exit(value: &Value, state: State) -> (Option<u32>, Option<u32>) {
@@ -127,7 +127,7 @@ fn task_range(tasks: &str, throttle: u32) -> Result<TaskRange> {
     ensure!(digits.len() <= MAX_ARRAY_SIZE.div_ceil(4) + 16, "the array has more tasks than Slurm allows");
     let mut indices = Vec::new();
     for (place, digit) in (0..).zip(digits.chars().rev()) {
-        let bits = digit.to_digit(16).context("the array's tasks are no bitmap")?;
+        let bits = digit.to_digit(16).context("the array's tasks are not a valid bitmap")?;
         indices.extend((0..4).filter(|bit| bits >> bit & 1 == 1).map(|bit| place * 4 + bit));
     }
     Ok(TaskRange::describe(&indices, throttle))
@@ -201,7 +201,7 @@ pub fn step(step: &Value) -> Result<(StepRecord, Option<u32>)> {
     let given = named.get("step_id").unwrap_or(named);
     let printed = given.as_str().map_or_else(|| given.to_string(), str::to_owned);
     let (id, component) = value::step(printed.rsplit('.').next().unwrap_or_default())
-        .ok_or_else(|| anyhow!("the step's id is {given:.60}, which is no step id"))?;
+        .ok_or_else(|| anyhow!("the step's id is {given:.60}, which is not a valid step id"))?;
     let component =
         component.or(small(&step["step"]["het"]["component"])).or(small(&named["step_het_component"]));
 

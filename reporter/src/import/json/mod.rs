@@ -77,7 +77,7 @@ struct Reading<'a, 'b> {
     gauge: &'a Gauge,
     sink: &'a mut Sink<'b>,
     has_jobs: bool,
-    /// An error of the sink's, which serde could only carry as text.
+    /// An error that is not the JSON's, which serde could only carry as text.
     stopped: Option<anyhow::Error>,
 }
 
@@ -148,6 +148,12 @@ visitor! { Job, "a job", (),
             } else {
                 fields.insert(key, map.next_value()?);
             }
+        }
+        if fields.contains_key("job_state") && !fields.contains_key("state") {
+            self.0.stopped = Some(anyhow!(
+                "it is from `squeue --json` or `scontrol --json`, which hold no usage: `sacct --json` is needed"
+            ));
+            return Err(de::Error::custom("stopped"));
         }
         match job::job(&fields.into()) {
             Err(cause) => self.0.sink.skip(line, cause),

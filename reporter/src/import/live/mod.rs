@@ -1,5 +1,6 @@
 //! Imports from a live cluster: walks through time in windows, from where the last import ended.
 
+mod beginning;
 mod sacct;
 
 use std::{
@@ -15,31 +16,30 @@ use nix::unistd::Uid;
 use rustc_hash::FxHashSet;
 use sledger_record::{Record, Timestamp, spool};
 
-pub use self::sacct::{fetch, fetch_jobs};
+pub use self::sacct::{fetch_jobs, fetch_named};
 use super::{
-    Options, Tally, load,
+    Destination, Options, Tally, load,
+    shift::ShiftCheck,
     sink::{Item, Sink},
 };
 use crate::{
-    model::{
-        calendar,
-        query::{Filter, JobSelector, Ledger, Viewer},
+    model::query::{Filter, JobSelector, Ledger},
+    system::{
+        diagnostics::{remark, warn},
+        settings,
     },
-    store::Store,
-    system::{diagnostics::note, settings},
 };
 
 const HOUR: i64 = 3600;
+const DAY: i64 = 24 * HOUR;
 /// 2008-01-01, before the first release of slurmdbd.
 const DAWN: Timestamp = Timestamp(1_199_145_600);
 /// Jobs reach slurmdbd late when it or the controller is busy, so each import looks back this far.
 const OVERLAP: i64 = 2 * HOUR;
-const LONGEST_WINDOW: i64 = 32 * 24 * HOUR;
+const LONGEST_WINDOW: i64 = 32 * DAY;
 const SHORTEST_WINDOW: i64 = HOUR / 4;
 /// slurmdbd and sacct both hold a window's jobs in memory.
 const JOBS_A_WINDOW: usize = 50_000;
-/// What slurmdbd answers beyond `MaxQueryTimeRange`, and beyond the size of a message.
-const TOO_WIDE: [&str; 2] = ["Too wide of a date range", "exceeds size limit"];
 
 /// What to ask sacct for.
 #[derive(Clone, Debug, Default)]
@@ -52,33 +52,61 @@ pub struct Live {
 }
 
 impl Live {
-    pub fn import(&self, store: &Store, options: &Options) -> Result<Tally> {
-        let dir = store.dir().context("a live import needs a store on disk")?;
-        let _only_import = wait_for_other_imports(dir)?;
-
+    pub fn import(&self, destination: &Destination, options: &Options) -> Result<Tally> {
         let cluster = options.cluster.as_deref();
+        let selection: Vec<String> = (self.all_users.then(|| "--allusers".to_owned()).into_iter())
+            .chain(cluster.map(|name| format!("--clusters={name}")))
+            .collect();
+        if destination.existing().is_none() {
+            // No store is made unless sacct answers.
+            beginning::first_submit(&selection, DAWN.0..DAWN.0 + 1)?;
+        }
+        let _only_import = match destination.dir().filter(|_| !options.dry_run) {
+            Some(dir) => Some(destination.create().and_then(|_| wait_for_other_imports(dir))?),
+            None => None,
+        };
+
         let whose = if self.all_users { "all jobs" } else { "own jobs" };
         let note_name =
             format!("imported {whose} of {} as {}", cluster.unwrap_or("this cluster"), Uid::effective());
-        let reached = store.note::<i64>(&note_name)?;
-        let from = self
-            .since
-            .or(reached.map(|reached| Timestamp(reached - OVERLAP)))
-            .map_or(DAWN, |from| from.max(DAWN));
+        let reached = destination.existing().map_or(Ok(None), |store| store.note::<i64>(&note_name))?;
         let now = Timestamp::now();
+        let until = self.until.map_or(now, |until| until.min(now)).0;
+        let from = self.since.map(|since| since.0).or(reached.map(|reached| reached - OVERLAP));
+        let start = match from.filter(|from| *from > DAWN.0) {
+            Some(from) => from,
+            None => match beginning::search(&selection, until)? {
+                Some(start) => start,
+                None if from.is_some() => DAWN.0,
+                None => beginning::of_database(cluster),
+            },
+        };
         let mut walk = Walk {
-            selection: (self.all_users.then(|| "--allusers".to_owned()).into_iter())
-                .chain(cluster.map(|name| format!("--clusters={name}")))
-                .collect(),
+            selection,
             // An import that leaves a gap after the last one must not hide the gap from the next.
-            note: reached.is_none_or(|reached| from.0 <= reached).then_some((note_name, reached)),
-            unfinished: unfinished_jobs(dir, cluster)?,
+            note: reached
+                .zip(from)
+                .is_none_or(|(reached, from)| from <= reached)
+                .then_some((note_name, reached)),
+            unfinished: unfinished_jobs(destination, cluster)?,
             hasher: RandomState::new(),
             in_last_window: FxHashSet::default(),
             in_this_window: FxHashSet::default(),
         };
-        let until = self.until.map_or(now, |until| until.min(now));
-        load::load(store, options, move |sink| walk.through(from.0, until.0, sink))
+        // sacct's own times are in no doubt, so nothing is held back for the check of zones.
+        let mut shifts = ShiftCheck::against(destination, options)?;
+        let options = Options { allow_shifted: true, ..options.clone() };
+        let tally = load::load(destination, &options, |sink| {
+            let watch = |item: &Item| {
+                shifts.iter_mut().for_each(|shifts| shifts.see(item));
+                true
+            };
+            sink.filtered(watch, |sink| walk.through(start, until, sink))
+        })?;
+        if let Some(shifted) = shifts.map_or(Ok(None), ShiftCheck::finish)? {
+            warn(shifted.of_earlier_import());
+        }
+        Ok(tally)
     }
 }
 
@@ -89,7 +117,7 @@ fn wait_for_other_imports(dir: &Path) -> Result<File> {
         let file = spool::private_file().write(true).create(true).truncate(false).open(&path)?;
         spool::give_to_owner_of(dir, &file)?;
         if let Err(TryLockError::WouldBlock) = file.try_lock() {
-            note("sledger: waiting for another import into this store");
+            remark("waiting for another import into this store");
             file.lock()?;
         }
         std::io::Result::Ok(file)
@@ -97,12 +125,13 @@ fn wait_for_other_imports(dir: &Path) -> Result<File> {
     lock().with_context(|| format!("cannot lock {}", path.display()))
 }
 
-fn unfinished_jobs(dir: &Path, cluster: Option<&str>) -> Result<BTreeSet<JobSelector>> {
+fn unfinished_jobs(destination: &Destination, cluster: Option<&str>) -> Result<BTreeSet<JobSelector>> {
+    let Some(stored) = destination.reader()? else { return Ok(BTreeSet::new()) };
     let cluster = cluster.map(str::to_owned).or_else(|| settings::slurm_setting("ClusterName"));
     let clusters = cluster.into_iter().map(Into::into).collect();
     let going_on = Filter { clusters, since: Some(Timestamp(i64::MAX)), ..Filter::default() };
     let mut ids = BTreeSet::new();
-    Store::open(dir)?.view(Viewer::Admin).scan(&going_on.into(), &mut |run| {
+    stored.scan(&going_on.into(), &mut |run| {
         ids.extend(run.id.raw.map(|lead| JobSelector { lead, member: None }));
         Ok(())
     })?;
@@ -124,12 +153,11 @@ struct Walk {
 
 impl Walk {
     fn through(&mut self, mut from: i64, until: i64, sink: &mut Sink) -> Result<()> {
-        let (mut length, mut longest) = (LONGEST_WINDOW / 32, LONGEST_WINDOW);
+        let (mut length, mut longest) = (DAY, LONGEST_WINDOW);
         while from <= until {
-            // sacct's end is exclusive.
             let to = (from + length).min(until + 1);
             match self.window(from, to, sink) {
-                Err(error) if length > SHORTEST_WINDOW && is_too_wide(&error) => {
+                Err(error) if length > SHORTEST_WINDOW && sacct::is_too_wide(&error) => {
                     (length, longest) = (length / 2, length / 2);
                     continue;
                 }
@@ -153,12 +181,10 @@ impl Walk {
     }
 
     fn window(&mut self, from: i64, to: i64, sink: &mut Sink) -> Result<()> {
-        let utc = |time| calendar::instant(Timestamp(time)).strftime("%Y-%m-%dT%H:%M:%S").to_string();
-        sink.begin(format!("sacct from {}Z", utc(from)));
-        let (start, end) = (format!("--starttime={}", utc(from)), format!("--endtime={}", utc(to)));
+        sink.begin(format!("sacct from {}Z", sacct::in_utc(from)));
+        let [start, end] = sacct::span_options(from, to);
         self.ask(&[start.clone(), end.clone()], sink)?;
-        // Only a question by state finds the jobs that ended without ever being eligible.
-        self.ask(&[start, end, "--state=CANCELLED,DEADLINE".into()], sink)
+        self.ask(&[start, end, sacct::NEVER_ELIGIBLE.into()], sink)
     }
 
     fn ask(&mut self, which: &[String], sink: &mut Sink) -> Result<()> {
@@ -173,9 +199,4 @@ impl Walk {
         };
         sink.filtered(is_news, |sink| sacct::read(selection, sink))
     }
-}
-
-fn is_too_wide(error: &anyhow::Error) -> bool {
-    let message = format!("{error:#}");
-    TOO_WIDE.iter().any(|answer| message.contains(answer))
 }

@@ -8,8 +8,9 @@ use std::{
 
 use anyhow::{Result, bail};
 use jiff::tz::TimeZone;
-use sledger_record::{JobRecord, Record};
+use sledger_record::{JobRecord, Record, Text, Timestamp};
 
+use super::{DAY, SHORTEST_WINDOW};
 use crate::{
     import::{
         Options, format,
@@ -17,12 +18,15 @@ use crate::{
         sacct::BEST_COLUMNS,
         sink::{Item, Sink},
     },
-    model::query::JobSelector,
+    model::{calendar, query::JobSelector},
     system::slurm_command::SlurmCommand,
 };
 
 /// sacct prints nothing until slurmdbd has found every job.
-const SACCT_TIMEOUT: Duration = Duration::from_secs(600);
+pub const SACCT_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// Only a question by state finds the jobs that ended without ever being eligible.
+pub const NEVER_ELIGIBLE: &str = "--state=CANCELLED,DEADLINE";
 
 /// Linux takes 128 KiB in one argument.
 const MAX_ID_LIST_BYTES: usize = 130_000;
@@ -37,6 +41,47 @@ pub fn fetch_jobs(ids: &[JobSelector], cluster: Option<&str>) -> Result<Vec<JobR
         jobs.extend(fetch([list].into_iter().chain(cluster))?);
     }
     Ok(jobs)
+}
+
+/// Every run with this name since then.
+///
+/// Where slurmdbd limits the span of a query, this goes back in time until a week has no more of them.
+pub fn fetch_named(name: &str, since: Timestamp, clusters: &[Text]) -> Result<Vec<JobRecord>> {
+    const LONGEST_PAUSE: i64 = 7 * DAY;
+    let clusters = Vec::from_iter(clusters.iter().map(Text::as_str)).join(",");
+    let selection = [format!("--name={name}")]
+        .into_iter()
+        .chain((!clusters.is_empty()).then(|| format!("--clusters={clusters}")));
+    let (mut jobs, mut to) = (Vec::new(), Timestamp::now().0 + 1);
+    let (mut length, mut last_found) = (to - since.0, None);
+    while to > since.0 && last_found.is_none_or(|found| found - to < LONGEST_PAUSE) {
+        let from = since.0.max(to - length);
+        match fetch(selection.clone().chain(span_options(from, to))) {
+            Err(error) if length > SHORTEST_WINDOW && is_too_wide(&error) => length /= 2,
+            found => {
+                let found = found?;
+                last_found = if found.is_empty() { last_found } else { Some(from) };
+                jobs.extend(found);
+                to = from;
+            }
+        }
+    }
+    Ok(jobs)
+}
+
+/// sacct's end is exclusive.
+pub fn span_options(from: i64, to: i64) -> [String; 2] {
+    [format!("--starttime={}", in_utc(from)), format!("--endtime={}", in_utc(to))]
+}
+
+pub fn in_utc(time: i64) -> String {
+    calendar::instant(Timestamp(time)).strftime("%Y-%m-%dT%H:%M:%S").to_string()
+}
+
+/// Whether slurmdbd refused a query as beyond `MaxQueryTimeRange`, or beyond the size of a message.
+pub fn is_too_wide(error: &anyhow::Error) -> bool {
+    let message = format!("{error:#}");
+    ["Too wide of a date range", "exceeds size limit"].iter().any(|answer| message.contains(answer))
 }
 
 pub fn id_options(ids: &[JobSelector]) -> Vec<String> {

@@ -9,6 +9,9 @@ use crate::model::queue::{Account, Accounts};
 impl Accounts {
     /// One row of `sacctmgr show assoc`: an account's own, or a member's.
     pub(super) fn add(&mut self, name: &str, user: &str, limits: &str, parent: &str) -> Result<()> {
+        if user.contains('=') {
+            bail!("{user:?} is not a valid user: the columns must be Account, User and GrpTRES");
+        }
         if !user.is_empty() {
             self.of_user.entry(user.into()).or_default().insert(name.into());
             return Ok(());
@@ -16,7 +19,7 @@ impl Accounts {
         let mut account = Account { parent: known(parent).map(Text::from), ..Account::default() };
         for limit in limits.to_ascii_lowercase().split(',').map(str::trim).filter(|limit| !limit.is_empty()) {
             let Some((resource, amount)) = limit.split_once('=') else {
-                bail!("{limit:?} is no limit of GrpTRES")
+                bail!("{limit:?} is not a valid GrpTRES limit")
             };
             let amount =
                 || tres::parse_size(amount, 1).ok_or_else(|| anyhow::anyhow!("{limit:?} has no count"));

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use sledger_record::{Gpus, Text, tres};
 
 use super::{Accounts, Cells, QueuedJob, known};
-use crate::system::slurm_command::SlurmCommand;
+use crate::system::{settings::slurm_setting, slurm_command::SlurmCommand};
 
 /// None of the fields is free text, and Slurm's names cannot hold this.
 const SEPARATOR: char = '\x1f';
@@ -42,6 +42,13 @@ pub fn ask_queue(cluster: Option<&str>) -> Result<Vec<QueuedJob>> {
         },
     )?;
     Ok(jobs)
+}
+
+/// Whether squeue hides other users' jobs. Operators see all too, but only slurmdbd knows who they are.
+pub fn is_private() -> bool {
+    let hides_jobs =
+        slurm_setting("PrivateData").is_some_and(|kinds| kinds.to_ascii_lowercase().contains("job"));
+    hides_jobs && !nix::unistd::Uid::effective().is_root()
 }
 
 fn job(cells: [&str; QUEUE_FIELDS.len()]) -> Result<Option<QueuedJob>> {

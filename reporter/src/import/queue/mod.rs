@@ -5,11 +5,11 @@ mod live;
 mod saved;
 
 use anyhow::{Result, bail};
-use sledger_record::{Association, Resources, Text};
+use sledger_record::{Association, Resources, State, Text};
 
 pub use self::{
-    live::{ask_accounts, ask_default_accounts, ask_queue},
-    saved::{read_accounts, read_queue},
+    live::{ask_accounts, ask_default_accounts, ask_queue, is_private},
+    saved::{ACCOUNTS_COMMAND, QUEUE_COMMAND, read_accounts, read_queue},
 };
 use crate::model::queue::{Accounts, Phase, QueuedJob};
 
@@ -24,8 +24,11 @@ impl Phase {
         let phases = [(HOLDING, Self::Running), (WAITING, Self::Pending), (ENDING, Self::Completing)];
         match phases.iter().find(|(names, _)| names.split(' ').any(|name| name.eq_ignore_ascii_case(state))) {
             Some((_, phase)) => Ok(Some(*phase)),
-            None if state.parse::<sledger_record::State>().is_ok() => Ok(None),
-            None => bail!("{state:?} is no job state"),
+            None => match state.parse() {
+                Ok(State::Pending) => Ok(Some(Self::Pending)),
+                Ok(_) => Ok(None),
+                Err(_) => bail!("{state:?} is not a valid job state"),
+            },
         }
     }
 }

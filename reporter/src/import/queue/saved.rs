@@ -1,13 +1,66 @@
 //! The output of squeue and sacctmgr as someone saved it, with or without its header.
 
-use std::io::{self, BufRead};
+use std::{
+    collections::BTreeSet,
+    io::{self, BufRead},
+    iter,
+};
 
 use anyhow::{Context, Result, bail, ensure};
+use sledger_record::Text;
 
 use super::{Accounts, Cells, QueuedJob};
+use crate::{
+    import::{cells, header},
+    system::diagnostics::warn,
+};
 
 /// About two million jobs.
 const MAX_BYTES: u64 = 256 << 20;
+
+/// A width of 0 is as wide as the value, and what follows it is printed after the value.
+pub const QUEUE_COMMAND: &str =
+    "squeue -h -r -O 'UserName:0|,StateCompact:0|,QOS:0|,tres-alloc:0|,Account:0|,Partition:0'";
+pub const ACCOUNTS_COMMAND: &str = "sacctmgr -nop show assoc format=account,user,grptres";
+
+/// squeue's default width. It cuts a longer value, and puts no space after it.
+const CELL_BYTES: usize = 20;
+/// The widths of `-O UserName,StateCompact,QOS,tres-alloc:1000,Account,Partition`, which older scripts use.
+const OLD_WIDTHS: [usize; 6] = [CELL_BYTES, CELL_BYTES, CELL_BYTES, 1000, CELL_BYTES, CELL_BYTES];
+
+pub struct SavedQueue {
+    pub jobs: Vec<QueuedJob>,
+    /// Names that fill their cell, so that squeue may have cut them.
+    cut_names: BTreeSet<Text>,
+}
+
+impl SavedQueue {
+    /// The jobs, with each cut name of an account or a user made whole where only one fits.
+    pub fn with_whole_names(mut self, accounts: &Accounts) -> Vec<QueuedJob> {
+        let mut still_cut = BTreeSet::new();
+        let mut mend = |name: &mut Option<Text>, known: &mut dyn Iterator<Item = &Text>| {
+            let Some(cut) = name.as_mut().filter(|name| self.cut_names.contains(*name)) else { return };
+            let mut fitting = known.filter(|whole| whole.starts_with(cut.as_str()));
+            match (fitting.next(), fitting.next()) {
+                (Some(whole), None) => *cut = whole.clone(),
+                _ => drop(still_cut.insert(cut.to_string())),
+            }
+        };
+        for QueuedJob { association, .. } in &mut self.jobs {
+            mend(&mut association.account, &mut accounts.by_name.keys());
+            mend(&mut association.user, &mut accounts.of_user.keys());
+            mend(&mut association.partition, &mut iter::empty());
+            mend(&mut association.qos, &mut iter::empty());
+        }
+        if !still_cut.is_empty() {
+            let names = Vec::from_iter(still_cut).join(", ");
+            warn(format_args!(
+                "squeue may have cut these names short: {names}. Save the queue with\n  {QUEUE_COMMAND}"
+            ));
+        }
+        self.jobs
+    }
+}
 
 /// A table's columns in their usual order, each with the titles that a header may give it.
 struct Layout<const N: usize> {
@@ -31,7 +84,7 @@ const QUEUE: Layout<7> = Layout {
     ],
     needed: 6,
     unnamed: 7,
-    command: "squeue -h -r -O UserName:50,StateCompact,QOS:50,tres-alloc:1000,Account:50,Partition:200",
+    command: QUEUE_COMMAND,
 };
 
 const ACCOUNTS: Layout<5> = Layout {
@@ -44,32 +97,43 @@ const ACCOUNTS: Layout<5> = Layout {
     ],
     needed: 3,
     unnamed: 3,
-    command: "sacctmgr -nop show assoc format=account,user,grptres",
+    command: ACCOUNTS_COMMAND,
 };
 
-pub fn read_queue(text: impl BufRead) -> Result<Vec<QueuedJob>> {
-    let mut jobs = Vec::new();
-    QUEUE.each_row(text, |[user, state, qos, tres, account, partition, id]| {
+pub fn read_queue(text: impl BufRead) -> Result<SavedQueue> {
+    let (mut jobs, mut cut_names) = (Vec::new(), BTreeSet::new());
+    QUEUE.each_row(text, |[user, state, qos, tres, account, partition, id], has_old_widths| {
+        let names = [user, qos, account, partition].into_iter();
+        cut_names.extend(names.filter(|name| has_old_widths && name.len() == CELL_BYTES).map(Text::from));
         let id = Some(id).filter(|id| !id.is_empty());
         jobs.extend(Cells { user, state, qos, tres, account, partition, id }.job()?);
         Ok(())
     })?;
-    Ok(jobs)
+    Ok(SavedQueue { jobs, cut_names })
 }
 
 pub fn read_accounts(text: impl BufRead) -> Result<Accounts> {
     let mut accounts = Accounts::default();
-    ACCOUNTS.each_row(text, |[name, user, limits, parent, default]| {
+    ACCOUNTS.each_row(text, |[name, user, limits, parent, default], _| {
         if !default.is_empty() {
             accounts.default_of_user.insert(user.into(), default.into());
         }
         accounts.add(name, user, limits, parent)
     })?;
+    if accounts.by_name.is_empty() {
+        warn(format_args!(
+            "no quotas are shown: the file has no account's own row, as `{ACCOUNTS_COMMAND}` prints"
+        ));
+    }
     Ok(accounts)
 }
 
 impl<const N: usize> Layout<N> {
-    fn each_row(&self, text: impl BufRead, mut visit: impl FnMut([&str; N]) -> Result<()>) -> Result<()> {
+    fn each_row(
+        &self,
+        text: impl BufRead,
+        mut visit: impl FnMut([&str; N], bool) -> Result<()>,
+    ) -> Result<()> {
         let mut places: [Option<usize>; N] =
             std::array::from_fn(|place| (place < self.unnamed).then_some(place));
         // What came before the first row was a title if a header follows, and otherwise a fault.
@@ -77,8 +141,11 @@ impl<const N: usize> Layout<N> {
         let text = io::read_to_string(text.take(MAX_BYTES + 1))?;
         ensure!(text.len() as u64 <= MAX_BYTES, "it is longer than the limit of 256 MiB");
         for (index, line) in text.lines().flat_map(|line| line.split('\r')).enumerate() {
-            let cells = split(line);
-            if cells.iter().all(|cell| cell.chars().all(|c| c == '-')) {
+            let line = &cells::plain(line);
+            let old_cells = split_at_old_widths(line);
+            let has_old_widths = old_cells.is_some();
+            let cells = old_cells.unwrap_or_else(|| split(line));
+            if header::is_filler(line) || cells.iter().all(|cell| cell.chars().all(|c| c == '-')) {
                 continue;
             }
             if let Some(header) = self.header(&cells) {
@@ -92,7 +159,7 @@ impl<const N: usize> Layout<N> {
                 if !is_whole {
                     bail!("it has {} of the {} columns of `{}`", cells.len(), self.needed, self.command);
                 }
-                visit(row)
+                visit(row, has_old_widths)
             };
             match { read }().with_context(|| format!("line {}", index + 1)) {
                 Err(fault) if !has_begun => early_fault = early_fault.or(Some(fault)),
@@ -113,12 +180,24 @@ impl<const N: usize> Layout<N> {
     }
 }
 
+fn split_at_old_widths(mut line: &str) -> Option<Vec<String>> {
+    let mut cells = Vec::new();
+    for width in OLD_WIDTHS {
+        let (cell, rest) = line.split_at_checked(width.min(line.len()))?;
+        let cell = Some(cell.trim_end()).filter(|cell| !cell.is_empty() && !cell.contains(' '))?;
+        cells.push(cell.to_owned());
+        line = rest;
+    }
+    cells.extend(line.split_whitespace().map(str::to_owned));
+    Some(cells)
+}
+
 /// Commas part the cells only where nothing else does, since a list of TRES has its own.
 fn split(line: &str) -> Vec<String> {
     let first = line.trim_start().find([' ', ',']).map(|at| line.trim_start().as_bytes()[at]);
     let separator = b"|\t;".iter().copied().find(|byte| line.as_bytes().contains(byte));
     match separator.or(first.filter(|byte| *byte == b',')) {
-        Some(separator) => crate::import::cells::cells(line, separator),
+        Some(separator) => cells::cells(line, separator),
         None => line.split_whitespace().map(str::to_owned).collect(),
     }
 }

@@ -30,6 +30,7 @@ pub struct Row<'a> {
     zone: &'a TimeZone,
     witness: Cell<Witness>,
     job_above: Option<&'a JobId>,
+    has_decimal_id: bool,
 }
 
 const COUNT: &str = "a count";
@@ -38,7 +39,15 @@ pub const DURATION: &str = "a duration like 1-02:03:04";
 impl<'a> Row<'a> {
     /// `fields` says where in `text` each column's value lies.
     pub fn new(columns: &'a Columns, text: &'a str, fields: &'a [Range<usize>], zone: &'a TimeZone) -> Self {
-        Self { columns, text, fields, zone, witness: Cell::new(Witness::Sacct), job_above: None }
+        Self {
+            columns,
+            text,
+            fields,
+            zone,
+            witness: Cell::new(Witness::Sacct),
+            job_above: None,
+            has_decimal_id: false,
+        }
     }
 
     pub fn of(self, witness: Witness) -> Self {
@@ -50,6 +59,11 @@ impl<'a> Row<'a> {
         Self { job_above, ..self }
     }
 
+    /// Says that the dump has its jobs' ids as `7.0`, and no column that tells a job from its first step.
+    pub fn with_decimal_id(self, has_decimal_id: bool) -> Self {
+        Self { has_decimal_id, ..self }
+    }
+
     pub fn entry(&self) -> Reading<Entry> {
         let (id, printed_step) = self.id()?;
         // Programs that take ids for numbers save the step 7.0 as 7, or the job 7 as 7.0.
@@ -59,11 +73,18 @@ impl<'a> Row<'a> {
         let is_below_its_job = self.job_above == Some(&id);
         let step = match printed_step {
             None if is_below_its_job && !is_owned => Some(first_step),
-            Some(step) if step == first_step && is_owned && !is_below_its_job && id.part.is_none() => None,
+            Some(step)
+                if step == first_step
+                    && (is_owned || self.has_decimal_id)
+                    && !is_below_its_job
+                    && id.part.is_none() =>
+            {
+                None
+            }
             step => step,
         };
         Ok(match step {
-            None => Entry::Job(self.job(id)?, is_owned && printed_step.is_none()),
+            None => Entry::Job(self.job(id)?, self.has_decimal_id || (is_owned && printed_step.is_none())),
             Some((step, component)) => Entry::Step(Step { component, ..self.step(id, step)? }),
         })
     }

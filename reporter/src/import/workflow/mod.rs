@@ -1,38 +1,41 @@
 //! Reads which Slurm jobs a workflow engine submitted, and what for.
 
 mod nextflow;
+mod sacct;
 mod snakemake;
+mod snakemake_text;
 mod trace;
 
 use std::{
     fs,
     io::BufRead,
     path::{Path, PathBuf},
-    sync::LazyLock,
 };
 
 use anyhow::{Context, Result, bail};
 use jiff::tz::TimeZone;
 use regex::Regex;
 
-use crate::model::workflow::Submission;
+pub use self::sacct::AskSacct;
+pub use crate::model::workflow::Engine;
+use crate::{
+    model::workflow::{Log, Submission},
+    system::{diagnostics::warn, input},
+    table::human::count,
+};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Engine {
-    Snakemake,
-    Nextflow,
-}
-
-pub struct Log {
-    pub engine: Engine,
-    pub submissions: Vec<Submission>,
-    /// What was submitted but names no Slurm job, each with its line.
-    pub unreadable: Vec<String>,
+/// Reads these logs. A folder stands for its newest log of one of `engines`.
+pub fn read_logs(paths: &[PathBuf], engines: &[Engine], zone: &TimeZone) -> Result<Vec<Log>> {
+    let read_one = |path: &PathBuf| {
+        let path = if path.is_dir() { newest_log(path, engines)? } else { path.clone() };
+        let name = input::name(&path);
+        read(input::open_text(&path)?, &name, zone).context(name)
+    };
+    paths.iter().map(read_one).collect()
 }
 
 /// Reads a Snakemake log, a Nextflow log or a Nextflow trace, whichever it is.
-pub fn read(mut text: impl BufRead, zone: &TimeZone) -> Result<Log> {
-    static COLOUR: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b(\[[0-9;?]*[A-Za-z]|\(B)"));
+fn read(mut text: impl BufRead, name: &str, zone: &TimeZone) -> Result<Log> {
     let mut snakemake = snakemake::Reader::default();
     let mut nextflow = nextflow::Reader::default();
     let mut trace = trace::Reader::default();
@@ -40,12 +43,15 @@ pub fn read(mut text: impl BufRead, zone: &TimeZone) -> Result<Log> {
     while text.read_until(b'\n', &mut line)? > 0 {
         number += 1;
         let raw = String::from_utf8_lossy(&line);
-        let plain = COLOUR.replace_all(raw.trim_end_matches(['\n', '\r']), "");
-        let outcomes = [snakemake.read(&plain, zone), nextflow.read(&plain), trace.read(&plain, zone)];
+        let plain = &super::cells::plain(raw.trim_end_matches(['\n', '\r']));
+        let outcomes = [snakemake.read(plain, zone), nextflow.read(plain), trace.read(plain, zone)];
         for NoJobId(text) in outcomes.into_iter().filter_map(Result::err) {
-            unreadable.push(format!("line {number}: {text:?} is no Slurm job id"));
+            unreadable.push(format!("line {number}: {text:?} is not a valid Slurm job id"));
         }
         line.clear();
+    }
+    if let Some(text) = snakemake.unfinished_message() {
+        unreadable.push(format!("line {number}: the log ends in the middle of {text:?}"));
     }
     let found = [
         (Engine::Snakemake, snakemake.finish()),
@@ -53,7 +59,15 @@ pub fn read(mut text: impl BufRead, zone: &TimeZone) -> Result<Log> {
         (Engine::Nextflow, trace.finish()),
     ];
     match found.into_iter().find(|(_, submissions)| !submissions.is_empty()) {
-        Some((engine, submissions)) => Ok(Log { engine, submissions, unreadable }),
+        Some((engine, submissions)) => {
+            if let Some(first) = unreadable.first() {
+                warn(format_args!(
+                    "{name}: {} left out; {first}",
+                    count(unreadable.len() as u64, "submission")
+                ));
+            }
+            Ok(Log { name: name.to_owned(), engine, submissions })
+        }
         None if unreadable.is_empty() => bail!(
             "it shows no job submitted to Slurm. A dry run, a local run and one with nothing to do submit none; \
              of Nextflow's output, only .nextflow.log and a trace with native_id name the jobs"
@@ -63,7 +77,7 @@ pub fn read(mut text: impl BufRead, zone: &TimeZone) -> Result<Log> {
 }
 
 /// The newest log in a workflow's folder, or in its folder of logs.
-pub fn newest_log(folder: &Path, engines: &[Engine]) -> Result<PathBuf> {
+fn newest_log(folder: &Path, engines: &[Engine]) -> Result<PathBuf> {
     let is_log = |name: &str| {
         engines.iter().any(|engine| match engine {
             Engine::Snakemake => name.ends_with("snakemake.log"),

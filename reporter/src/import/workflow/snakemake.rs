@@ -9,7 +9,10 @@ use regex::Regex;
 use rustc_hash::FxHashMap;
 use sledger_record::{JobId, Part, Text, Timestamp};
 
-use super::{NoJobId, Submission, pattern};
+use super::{
+    NoJobId, Submission, pattern,
+    snakemake_text::{Messages, external_id, without_prefix},
+};
 
 macro_rules! patterns {
     ($($name:ident = $source:literal;)*) => { $(static $name: LazyLock<Regex> = LazyLock::new(|| pattern($source));)* };
@@ -22,10 +25,9 @@ patterns! {
     GROUP_ERROR = r"^Error in group (?:job )?(.+):$";
     MESSAGE = r"^Job (\d+): ";
     NAMED_LATER = r"^Finished jobid: (\d+) \(Rule: (\S+)\)";
-    CLUSTER = r"(Submitted (?:group |DRMAA )?|Resuming incomplete )job (\S+) with external jobid '?(.*?)'?\.?$";
-    NATIVE = r"Job (\S+) has been submitted with SLURM jobid (\S+) \(log: (.*)\)\.?$";
+    CLUSTER = r"(?s)(Submitted (?:group |DRMAA )?|Resuming incomplete )job (\S+) with external jobid '?(.*?)'?\.?$";
+    NATIVE = r"(?s)Job (\S+) has been submitted with SLURM jobid (.+?) \(log: (.*)\)\.?$";
     ARRAY = r"Submitted array job with Snakemake IDs ([\d, ]+) and SLURM job ID (\S+?)\.(?: The individual task IDs are (\d+)|$| )";
-    EXTERNAL_ID = r"^(?:.*Submitted batch job )?([\d_+]+)(?:(?:;| on cluster )(\S+))?$";
     FAILED_ID = r"^SLURM-job '([^']+)' failed";
     LOG_FOLDER = r"(?:^|/)(rule|group)_([^/]+)/";
 }
@@ -60,6 +62,7 @@ struct Job {
 #[derive(Default)]
 pub struct Reader {
     time: Option<Timestamp>,
+    messages: Messages,
     block: Option<Block>,
     is_in_group: bool,
     /// Groups that were announced. Their UUID only comes with their submission.
@@ -72,6 +75,7 @@ pub struct Reader {
 
 impl Reader {
     pub fn read(&mut self, whole: &str, zone: &TimeZone) -> Result<(), NoJobId> {
+        let whole = without_prefix(whole);
         let mut line = whole.trim();
         if line.is_empty() {
             return Ok(());
@@ -93,7 +97,13 @@ impl Reader {
         if is_indented {
             self.read_field(line);
         }
-        self.read_submission(line)
+        let (message, broken) = self.messages.add(line);
+        let read = message.map_or(Ok(()), |message| self.read_submission(&message));
+        broken.map_or(read, Err)
+    }
+
+    pub fn unfinished_message(&mut self) -> Option<String> {
+        self.messages.unfinished()
     }
 
     fn read_heading(&mut self, line: &str) {
@@ -177,7 +187,9 @@ impl Reader {
             }
             let submission = self.submit(&found[1], external_id(&found[2])?);
             submission.rule = folder.map(|folder| folder[2].into());
-            submission.logs.push(found[3].into());
+            // sbatch names the file by the id alone, whatever the executor took for the id.
+            let log = found[3].replace(&format!("/{}.log", &found[2]), &format!("/{}.log", submission.job));
+            submission.logs.push(log.into());
         } else if let Some(found) = ARRAY.captures(line) {
             let (array, cluster) = external_id(&found[2])?;
             let first = found.get(3).and_then(|first| first.as_str().parse().ok()).unwrap_or(1);
@@ -258,13 +270,6 @@ impl Reader {
         self.close_run();
         self.submissions
     }
-}
-
-fn external_id(text: &str) -> Result<(JobId, Option<Text>), NoJobId> {
-    let found = EXTERNAL_ID.captures(text.trim());
-    let id =
-        found.and_then(|found| Some((found[1].parse().ok()?, found.get(2).map(|name| name.as_str().into()))));
-    id.ok_or_else(|| NoJobId(text.to_owned()))
 }
 
 fn distinct(items: impl Iterator<Item = Text>) -> Vec<Text> {

@@ -8,7 +8,10 @@ use super::{
     NoJobId, Submission,
     nextflow::{log_in, process_and_tag},
 };
-use crate::{import::cells::cells, model::calendar};
+use crate::{
+    import::{cells::cells, header::is_filler, sacct::value},
+    model::calendar,
+};
 
 const ID_COLUMN: &str = "native_id";
 
@@ -23,21 +26,26 @@ pub struct Reader {
 
 impl Reader {
     pub fn read(&mut self, line: &str, zone: &TimeZone) -> Result<(), NoJobId> {
-        if memchr::memmem::find(line.to_ascii_lowercase().as_bytes(), ID_COLUMN.as_bytes()).is_some() {
-            let split_by = |separator| (separator, cells(&line.to_ascii_lowercase(), separator));
+        if line.to_ascii_lowercase().contains("native") {
+            let name = |title: &String| title.to_ascii_lowercase().replace([' ', '-'], "_");
+            let split_by = |separator| (separator, Vec::from_iter(cells(line, separator).iter().map(name)));
             let mut splits = b"\t,;|".iter().copied().map(split_by);
             if let Some(header) = splits.find(|(_, names)| names.iter().any(|name| name == ID_COLUMN)) {
                 self.header = Some(header);
                 return Ok(());
             }
         }
-        let Some((separator, names)) = &self.header else { return Ok(()) };
+        let Some((separator, names)) = self.header.as_ref().filter(|_| !is_filler(line)) else {
+            return Ok(());
+        };
         let cells = cells(line, *separator);
         let cell = |name: &str| {
             let cell = cells.get(names.iter().position(|column| column == name)?)?;
             Some(cell.as_str()).filter(|cell| !["", "-"].contains(cell))
         };
-        let Some(id) = cell(ID_COLUMN) else { return Ok(()) };
+        // pandas writes 7 as 7.0 in a column with gaps.
+        let number = |name: &str| cell(name).map(|cell| cell.strip_suffix(".0").unwrap_or(cell));
+        let Some(id) = number(ID_COLUMN).filter(|id| !value::is_blank(id)) else { return Ok(()) };
         let name = cell("name").unwrap_or_default();
         let (process, tag) = process_and_tag(name);
         let has_failed = cell("status").is_some_and(|status| status.eq_ignore_ascii_case("FAILED"));
@@ -47,11 +55,11 @@ impl Reader {
         }
         self.submissions.push(Submission {
             job: id.parse().map_err(|_| NoJobId(id.to_owned()))?,
-            workflow_job_id: cell("task_id").map(Text::from),
+            workflow_job_id: number("task_id").map(Text::from),
             rule: cell("process").map(Text::from).or(process),
             wildcards: cell("tag").map(Text::from).or(tag),
-            try_number: cell("attempt").map_or(Some(earlier + 1), |attempt| attempt.parse().ok()),
-            time: cell("submit").and_then(|text| time(text, zone)),
+            try_number: number("attempt").map_or(Some(earlier + 1), |attempt| attempt.parse().ok()),
+            time: number("submit").and_then(|text| time(text, zone)),
             has_failed,
             logs: cell("workdir").map(log_in).into_iter().collect(),
             ..Submission::default()

@@ -77,7 +77,7 @@ impl Advisor {
     /// All of a rule's jobs count, however far apart. A group's job says nothing about any one rule.
     pub fn of_workflow(jobs: &[WorkflowJob]) -> Self {
         let mut advisor = Self::default();
-        for WorkflowJob { submission, run } in jobs {
+        for WorkflowJob { submission, run, .. } in jobs {
             let rule = submission.rule.clone().filter(|_| submission.group_rules.is_empty());
             match (run, rule) {
                 (Some(run), Some(rule)) if run.outcome.is_finished() && !run.never_started() => {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::tz::TimeZone;
 use rustc_hash::FxHashMap;
 use sledger_record::{JobId, Part, State, Timestamp};
 
@@ -48,9 +49,13 @@ impl Candidates {
 
     /// For each submission of one log, its runs; none if it is unknown.
     pub fn resolve(&self, submissions: &[Submission]) -> Vec<Vec<WorkflowJob>> {
-        let candidates: Vec<_> =
-            submissions.iter().map(|submission| self.jobs_with_id_of(submission)).collect();
         let log_end = submissions.iter().filter_map(|submission| submission.time).max();
+        let of_its_time = |submission| {
+            let mut jobs = self.jobs_with_id_of(submission);
+            jobs.retain(|job| is_of_its_time(job[0], submission, log_end));
+            jobs
+        };
+        let candidates: Vec<_> = submissions.iter().map(of_its_time).collect();
         // Where a log has no times, the ids that were used once tell when it ran.
         let mut certain: Vec<Timestamp> = candidates
             .iter()
@@ -60,8 +65,7 @@ impl Candidates {
         certain.sort_unstable();
         let guess = certain.get(certain.len() / 2).copied().unwrap_or_else(Timestamp::now);
 
-        let resolve = |(submission, mut jobs): (&Submission, Vec<Vec<&Run>>)| {
-            jobs.retain(|job| is_of_its_time(job[0], submission, log_end));
+        let resolve = |(submission, jobs): (&Submission, Vec<Vec<&Run>>)| {
             let around = submission.time.unwrap_or(guess);
             let distance =
                 |run: &&Run| run.first_seen().map_or(u64::MAX, |submit| submit.0.abs_diff(around.0));
@@ -72,8 +76,11 @@ impl Candidates {
                     && run.first_seen() == nearest.first_seen()
             };
             let runs = jobs.iter().filter(|job| is_part(job[0])).flatten();
-            runs.map(|run| WorkflowJob::new(submission.clone(), Some(as_submitted(run, &submission.job))))
-                .collect()
+            let is_guess =
+                submission.time.is_none() && certain.is_empty() && !jobs.iter().all(|job| is_part(job[0]));
+            let job_of =
+                |run: &&Run| WorkflowJob::new(submission.clone(), Some(as_submitted(run, &submission.job)));
+            runs.map(|run| WorkflowJob { is_guess, ..job_of(run) }).collect()
         };
         submissions.iter().zip(candidates).map(resolve).collect()
     }
@@ -114,6 +121,10 @@ fn goes_on_in(earlier: &Run, later: &Run) -> bool {
 
 /// A requeue gives a job a later submit time, and the source may hold only its last run.
 fn is_of_its_time(run: &Run, submission: &Submission, log_end: Option<Timestamp>) -> bool {
+    if let Some((submit, logged)) = run.submit.zip(submission.yearless_time) {
+        let nearest = logged.nearest(submit, &TimeZone::UTC);
+        return nearest.is_some_and(|logged| (submit.0 - logged.0).abs() <= SLACK_SECONDS);
+    }
     let (Some(submit), Some(logged), Some(log_end)) = (run.submit, submission.time, log_end) else {
         return true;
     };

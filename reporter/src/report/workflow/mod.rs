@@ -1,11 +1,13 @@
 //! A workflow's jobs with their runs, and what they add up to.
 
 mod compare;
+mod find;
 mod matching;
 mod summary;
 
 pub use self::{
     compare::{Comparison, Figure},
+    find::{Sources, Workflow},
     matching::Candidates,
     summary::{RuleSummary, Summary, by_rule},
 };
@@ -23,6 +25,8 @@ pub struct WorkflowJob {
     pub submission: Submission,
     /// Absent if no source knows the job.
     pub run: Option<Run>,
+    /// Several jobs have had its id, and nothing tells which of them this is.
+    pub is_guess: bool,
 }
 
 impl WorkflowJob {
@@ -43,7 +47,7 @@ impl WorkflowJob {
                 submission.wildcards = submission.wildcards.or(wildcards);
             }
         }
-        Self { submission, run }
+        Self { submission, run, is_guess: false }
     }
 
     pub fn id(&self) -> String {

@@ -1,9 +1,12 @@
 //! What each lab and its users hold and wait for, against the lab's quota.
 
+mod selection;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use sledger_record::{Association, Text, Timestamp};
 
+pub use self::selection::queue_at;
 use crate::{
     model::{
         fields::user_label,

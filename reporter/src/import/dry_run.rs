@@ -1,0 +1,50 @@
+//! Imports into a temporary store, which first gets what the real one has of the same jobs.
+
+use anyhow::Result;
+use rustc_hash::FxHashSet;
+use sledger_record::{JobId, Record};
+
+use super::{Destination, Tally, load, sink::Item};
+use crate::{
+    model::query::{Filter, JobSelector, Ledger},
+    store::{Store, View},
+};
+
+pub struct DryRun {
+    stored: Option<View>,
+    scratch: Store,
+    copied: FxHashSet<u32>,
+    pub tally: Tally,
+}
+
+impl DryRun {
+    pub fn against(destination: &Destination) -> Result<Self> {
+        let (stored, scratch) = (destination.reader()?, Store::temporary()?);
+        Ok(Self { stored, scratch, copied: FxHashSet::default(), tally: Tally::default() })
+    }
+
+    pub fn add(&mut self, items: Vec<Item>) -> Result<()> {
+        let numbers = items.iter().filter_map(id_of).flat_map(|id| [id.lead(), id.raw.unwrap_or(id.lead())]);
+        let jobs =
+            numbers.filter(|lead| self.copied.insert(*lead)).map(|lead| JobSelector { lead, member: None });
+        let filter = Filter { jobs: jobs.collect(), ..Filter::default() };
+        let mut batch = self.scratch.batch()?;
+        if let Some(stored) = self.stored.as_ref().filter(|_| !filter.jobs.is_empty()) {
+            stored.scan_details(&filter.into(), &mut |detail| {
+                batch.add_to_job(&detail.run.id.clone(), detail.into_records()).map(drop)
+            })?;
+        }
+        items.into_iter().try_for_each(|item| load::add(item.into(), &mut batch, &mut self.tally))?;
+        batch.commit()
+    }
+}
+
+fn id_of(item: &Item) -> Option<JobId> {
+    match item {
+        Item::Record(Record::Job(job)) => Some(job.id.clone()),
+        Item::Record(Record::Node(node)) => Some(JobId::plain(node.job)),
+        Item::Record(Record::Io(profile)) => Some(JobId::plain(profile.job)),
+        Item::Run(id, _) => Some(id.clone()),
+        Item::Note(..) => None,
+    }
+}

@@ -1,0 +1,95 @@
+//! Which jobs are counted, and which labs are shown.
+
+use anyhow::{Result, bail};
+use sledger_record::{Association, Seconds, Timestamp};
+
+use super::{Census, Counted, Lab, queued_at};
+use crate::{
+    model::{
+        query::{Filter, Query},
+        queue::QueuedJob,
+        run::Run,
+    },
+    system::diagnostics::warn,
+    table::human::count,
+};
+
+/// The queue at a past moment, of all users and accounts that the viewer may see.
+pub fn queue_at(
+    moment: Timestamp,
+    filter: &Filter,
+    scan: impl FnOnce(&Query, &mut dyn FnMut(&Run) -> Result<()>) -> Result<()>,
+) -> Result<Vec<QueuedJob>> {
+    let clusters = filter.clusters.clone();
+    let filter =
+        Filter { since: Some(moment), until: Some(moment + Seconds(1)), clusters, ..Filter::default() };
+    let (mut jobs, mut uncounted) = (Vec::new(), 0);
+    scan(&filter.into(), &mut |run| {
+        uncounted += u64::from(run.id.tasks().is_none());
+        jobs.extend(queued_at(run, moment));
+        Ok(())
+    })?;
+    if uncounted > 0 {
+        warn(format_args!(
+            "{} counted as one task: Slurm did not say how many waited",
+            count(uncounted, "array")
+        ));
+    }
+    if jobs.iter().any(|job| job.association.cluster != jobs[0].association.cluster) {
+        warn("these jobs are from several clusters; --cluster chooses one");
+    }
+    Ok(jobs)
+}
+
+impl Census<'_> {
+    /// The labs that the filter chooses. `is_whole` says that the jobs are everyone's.
+    pub fn chosen(&self, jobs: Vec<QueuedJob>, filter: &Filter, is_whole: bool) -> Result<Vec<Lab>> {
+        check_counts(&jobs, self.counted)?;
+        let mut labs = filtered(self, jobs, filter);
+        if !is_whole {
+            warn(
+                "only the jobs that you may see are counted, so a lab may hold more, and what it has free is unknown",
+            );
+            labs.retain(|lab| !lab.users.is_empty());
+            labs.iter_mut().for_each(|lab| lab.free = None);
+        }
+        Ok(labs)
+    }
+}
+
+/// Unknown is not zero.
+fn check_counts(jobs: &[QueuedJob], counted: Counted) -> Result<()> {
+    let is_unknown = |job: &&QueuedJob| match counted {
+        Counted::Cpus => job.resources.cpus.is_none(),
+        _ => job.resources.gpus.is_none(),
+    };
+    match jobs.iter().filter(is_unknown).count() {
+        0 => {}
+        all if all == jobs.len() => {
+            bail!("no job says what it holds: that needs the column AllocTRES or tres-alloc")
+        }
+        some => warn(format_args!("{} left out, for lack of a list of TRES", count(some as u64, "job"))),
+    }
+    Ok(())
+}
+
+/// Filters choose what is shown. What a lab has free still follows from all its jobs.
+fn filtered(census: &Census, mut jobs: Vec<QueuedJob>, filter: &Filter) -> Vec<Lab> {
+    let mut labs = census.labs(&jobs);
+    let of_jobs = Filter { accounts: Vec::new(), clusters: Vec::new(), ..filter.clone() };
+    if of_jobs.restricts_associations() {
+        let all = labs;
+        // Other jobs stay, with nothing to count, since they tell which lab a user is in.
+        jobs.iter_mut().filter(|job| !of_jobs.admits(&job.association)).for_each(|job| job.tasks = 0);
+        labs = census.labs(&jobs);
+        labs.retain(|lab| !lab.users.is_empty());
+        for lab in &mut labs {
+            let whole =
+                all.binary_search_by_key(&(&lab.name, &lab.gpu_type), |lab| (&lab.name, &lab.gpu_type));
+            lab.free = whole.ok().and_then(|index| all[index].free);
+        }
+    }
+    let of_labs = Filter { accounts: filter.accounts.clone(), ..Filter::default() };
+    labs.retain(|lab| of_labs.admits(&Association { account: lab.name.clone(), ..Association::default() }));
+    labs
+}

@@ -1,0 +1,90 @@
+//! `sledger import`: the wrong zone, dry runs, and what a failure leaves behind.
+
+use std::{fs, ops::Range};
+
+use crate::support::*;
+
+const HEADER: &str = "JobID|User|State|Submit|Start|End|Elapsed\n";
+
+/// Jobs that ran for ten minutes in this hour.
+fn rows(ids: Range<u32>, hour: &str) -> String {
+    ids.map(|id| format!("{id}|wren|COMPLETED|{hour}:00:00|{hour}:01:00|{hour}:11:00|00:10:00\n")).collect()
+}
+
+fn import(sandbox: &Sandbox, rows: &str, options: &str) -> Ran {
+    sandbox.write("dump", [HEADER, rows].concat());
+    sandbox.typed(format!("import dump {options}").trim())
+}
+
+#[test]
+fn a_dump_in_another_zone_is_refused_before_anything_is_stored() {
+    let sandbox = Sandbox::new();
+    let dump = rows(9000..9003, "2024-01-10T09") + &rows(9003..9006, "2024-07-10T09");
+    import(&sandbox, &dump, "--tz America/Chicago").succeeded();
+    // Regina differs from Chicago only in summer.
+    for options in ["", "--dry-run", "--tz Asia/Kathmandu", "--tz America/Regina"] {
+        import(&sandbox, &dump, options).failed_with(1, "such as --tz America/Chicago");
+    }
+    let overlaps_at_its_end = rows(1..9000, "2023-05-01T09") + &rows(9000..9001, "2024-01-10T09");
+    import(&sandbox, &overlaps_at_its_end, "").failed_with(1, "job 9000: 6:00 h later");
+    assert_eq!(sandbox.rows(&["jobs"]).len(), 6);
+    assert_contains(
+        &import(&sandbox, &dump, "--tz America/Chicago").stdout,
+        "0 added, 0 updated, 6 unchanged",
+    );
+    assert_contains(&import(&sandbox, &dump, "--allow-shifted").stdout, "6 added");
+}
+
+#[test]
+fn reused_ids_requeues_and_scheduled_jobs_are_not_taken_for_a_shift() {
+    let (at_nine, at_ten) = (rows(1..5, "2024-01-10T09"), rows(1..5, "2024-01-10T10"));
+    for (stored, new) in [
+        (at_nine.clone(), rows(1..5, "2025-01-10T10")),
+        (at_nine.clone(), rows(1..5, "2024-01-11T09")),
+        (at_nine.clone(), at_ten.replace("wren", "pike")),
+        (at_nine.clone(), at_ten.replace(":11:00|00:10:00", ":12:00|00:11:00")),
+        (at_nine.replace("COMPLETED", "REQUEUED"), at_ten.clone()),
+        (at_nine.replace("COMPLETED", "REQUEUED"), at_ten.replace("COMPLETED", "REQUEUED")),
+        (rows(1..5, "2024-01-10T08") + &at_nine, at_ten.clone()),
+        (at_nine.clone(), at_nine.clone() + &at_ten),
+        (at_nine.clone(), at_ten.clone() + &at_nine),
+        (at_nine.clone(), rows(1..3, "2024-01-10T10") + &rows(1..3, "2024-01-10T11")),
+    ] {
+        let sandbox = Sandbox::new();
+        import(&sandbox, &stored, "").succeeded();
+        assert_contains(&import(&sandbox, &new, "").succeeded().stdout, "4 added");
+    }
+}
+
+#[test]
+fn a_dry_run_counts_as_the_import_does_and_changes_nothing() {
+    let sandbox = Sandbox::new();
+    let running = "3|wren|RUNNING|2024-01-10T09:00:00|2024-01-10T09:01:00|Unknown|00:02:00\n";
+    let first = rows(1..3, "2024-01-10T09") + running;
+    assert_contains(&import(&sandbox, &first, "--dry-run").succeeded().stdout, "3 added, 0 updated");
+    assert!(!sandbox.path("store").exists());
+    let ran = import(&sandbox, &first, "--quiet").succeeded();
+    assert_eq!(ran.stdout + &ran.stderr, "");
+
+    sandbox.record([job("99", "pike", 0, 10, "cpu=1")]);
+    let content =
+        || (fs::read(sandbox.path("store/ledger.db")).unwrap(), files_in(sandbox.path("store/inbox")));
+    let (before, second) = (content(), rows(1..8, "2024-01-10T09"));
+    let ran = import(&sandbox, &second, "--dry-run").succeeded();
+    assert_contains(&ran.stdout, "4 added, 1 updated, 2 unchanged, 0 skipped");
+    assert_contains(&ran.stderr, "inbox");
+    sandbox.typed("import --dry-run --store other store").succeeded();
+    assert!(content() == before);
+    assert_eq!(import(&sandbox, &second, "").stdout, "4 added, 1 updated, 2 unchanged, 0 skipped\n");
+}
+
+#[test]
+fn a_failed_first_import_says_why_and_leaves_no_store() {
+    let sandbox = Sandbox::new();
+    sandbox.typed("import --quiet missing.psv").failed_with(1, "missing.psv: cannot read it");
+    import(&sandbox, "soon|wren\n", "--quiet").failed_with(1, "dump:2: skipped");
+    sandbox.typed("import").failed_with(1, "sacct: it is not on the PATH");
+    sandbox.program("sacct", "echo 'sacct: error: slurmdbd is away' >&2; exit 1");
+    sandbox.typed("import --since 7d").failed_with(1, "slurmdbd is away");
+    assert!(!sandbox.path("store").exists());
+}

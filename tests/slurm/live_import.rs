@@ -1,0 +1,62 @@
+//! What a user with no admin's help gets from sacct, sacctmgr and squeue.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Cluster, Slurm};
+
+on_each_slurm!(a_first_import_finds_where_history_begins, the_commands_in_the_help_of_lab_keep_long_names);
+
+const RUN: &str = "7f0c2a9e-5b1d-4c3e-9a47-0d6e8f1b2c35";
+
+/// Runs `sledger` as alice with a new store. Gives all that it printed, and how often it called sacct.
+fn counted(cluster: &Cluster, arguments: &str) -> (String, usize) {
+    let printed = cluster.run_as(
+        "alice",
+        &format!(
+            r#"mkdir -p bin; rm -rf home; : >calls
+            printf '#!/bin/sh\necho >>%s/calls\nexec /usr/bin/sacct "$@"\n' "$PWD" >bin/sacct; chmod +x bin/sacct
+            time PATH=$PWD/bin:$PATH HOME=$PWD/home sledger {arguments} 2>&1"#
+        ),
+    );
+    (printed, cluster.run_as("alice", "wc -l <calls").parse().unwrap())
+}
+
+fn a_first_import_finds_where_history_begins(slurm: Slurm) {
+    let cluster = Cluster::start(slurm, &["--accounting"]);
+    let held = cluster.sbatch("alice", "--hold --wrap true");
+    cluster.run(&format!("scancel {held}"));
+    for _ in 0..3 {
+        cluster.sbatch("alice", &format!("-J {RUN} --wrap true"));
+    }
+    cluster.wait_until("[[ $(sacct -nX -j 1,2,3,4 -o State | grep -c 'COMPLETED\\|CANCELLED') == 4 ]]");
+    let (printed, calls) = counted(&cluster, "import");
+    assert!(printed.starts_with("4 added") && calls <= 13, "{calls} calls: {printed}");
+
+    cluster.run("echo MaxQueryTimeRange=3-0 >>/srv/etc/slurmdbd.conf; kill -HUP $(</srv/log/slurmdbd.pid)");
+    cluster.wait_until("sacctmgr show config | grep 'MaxQueryTimeRange *= 3-'");
+    assert!(!cluster.shell("alice", "sacct -S now-4days").output().unwrap().status.success());
+    let (printed, calls) = counted(&cluster, "import");
+    assert!(printed.contains("\n4 added") && calls <= 16, "{calls} calls: {printed}");
+    let (printed, calls) = counted(&cluster, &format!("snakemake --run {RUN} --format csv"));
+    assert!(printed.matches("COMPLETED").count() == 3 && calls <= 10, "{calls} calls: {printed}");
+    assert!(printed.contains("asking sacct"));
+}
+
+fn the_commands_in_the_help_of_lab_keep_long_names(slurm: Slurm) {
+    const LAB: &str = "computational-biology-and-medicine-lab";
+    let cluster = Cluster::start(slurm, &["--accounting"]);
+    cluster.run(&format!(
+        "sacctmgr -i add account {LAB} GrpTRES=gres/gpu=3; sacctmgr -i add user alice account={LAB}"
+    ));
+    let job = cluster.sbatch("alice", &format!("-A {LAB} --gres gpu:2 --wrap 'sleep 600'"));
+    cluster.wait_for_state(&job, "RUNNING");
+    cluster.sbatch("alice", &format!("-A {LAB} --hold -a 1-3 --gres gpu:1 --wrap true"));
+    let rows = cluster.run_as(
+        "alice",
+        "sledger lab --help | grep '^  \\(squeue\\|sacctmgr\\) ' | bash -e
+        sledger lab --queue queue.txt --assoc assoc.txt --format json",
+    );
+    let row = &serde_json::from_str::<Value>(&rows).unwrap()[0];
+    let found = ["lab", "quota_gpus", "normal_running", "normal_pending"].map(|field| &row[field]);
+    assert_eq!(json!(found), json!([LAB, 3, 2, 3]));
+}
