@@ -1,7 +1,6 @@
 //! A node's records on their way to the server. One leaves the spool only with the server's receipt.
 
 use std::{
-    fs,
     io::{self, BufRead, ErrorKind, Read, Write},
     path::Path,
     time::{Duration, Instant},
@@ -10,7 +9,7 @@ use std::{
 use minicbor::{Decode, Encode, bytes::ByteSlice};
 use sledger_record::{
     frame::MAX_FRAME,
-    spool::{self, Sealed, Spool},
+    spool::{Access, Sealed, Spool},
 };
 
 use crate::{
@@ -97,13 +96,13 @@ impl Backlog {
 
     /// Counts a record that was neither kept nor delivered, and gives the count so far.
     pub fn count_loss(&self) -> io::Result<u64> {
-        let mut tally = spool::private_file().append(true).create(true).open(self.spool.dir().join(LOST))?;
+        let mut tally = self.spool.folder()?.file(LOST, Access::Append)?;
         tally.write_all(b".")?;
         Ok(tally.metadata()?.len())
     }
 
     pub fn losses(&self) -> u64 {
-        fs::metadata(self.spool.dir().join(LOST)).map_or(0, |tally| tally.len())
+        self.spool.folder().and_then(|folder| folder.metadata(LOST)).map_or(0, |tally| tally.len())
     }
 
     /// Sends the files, oldest first. After the first, it starts none later than `until`.

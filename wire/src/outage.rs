@@ -3,24 +3,28 @@
 //! Every step is a process of its own, so it is a file in the spool: when to try again, and the last pause.
 
 use std::{
-    fs,
     io::{self, Write},
     path::{Path, PathBuf},
 };
 
-use sledger_record::{Timestamp, spool::private_file};
+use sledger_record::{
+    Timestamp,
+    spool::{Access, Folder},
+};
+
+const FILE: &str = "server-down";
 
 /// In seconds. A try that is refused at once costs a step nothing, and may come again soon.
 const SHORTEST_PAUSE: i64 = 2;
 const LONGEST_PAUSE: i64 = 300;
 
 pub struct Outage {
-    file: PathBuf,
+    spool: PathBuf,
 }
 
 impl Outage {
     pub fn of(spool: &Path) -> Self {
-        Self { file: spool.join("server-down") }
+        Self { spool: spool.to_owned() }
     }
 
     /// Whether to try the server now. During an outage, a yes keeps other steps from trying too.
@@ -45,18 +49,18 @@ impl Outage {
     }
 
     pub fn end(&self) {
-        let _ = fs::remove_file(&self.file);
+        let _ = Folder::open(&self.spool).and_then(|spool| spool.remove(FILE));
     }
 
     fn read(&self) -> Option<(i64, i64)> {
-        let text = io::read_to_string(private_file().read(true).open(&self.file).ok()?).ok()?;
+        let text = io::read_to_string(Folder::open(&self.spool).ok()?.file(FILE, Access::Read).ok()?).ok()?;
         let (until, pause) = text.trim().split_once(' ')?;
         Some((until.parse().ok()?, pause.parse().ok()?))
     }
 
     /// One write of a fixed length, so that no reader meets half of it.
     fn write(&self, now: Timestamp, pause: i64) -> io::Result<()> {
-        let mut file = private_file().write(true).create(true).truncate(false).open(&self.file)?;
+        let mut file = Folder::open(&self.spool)?.file(FILE, Access::Overwrite)?;
         file.write_all(format!("{:020} {pause:020}\n", now.0.saturating_add(pause)).as_bytes())
     }
 }

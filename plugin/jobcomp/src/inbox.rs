@@ -6,7 +6,6 @@
 use std::{
     collections::VecDeque,
     fmt::Display,
-    fs::File,
     io::{self, ErrorKind},
     mem,
     path::{Path, PathBuf},
@@ -173,7 +172,7 @@ impl State {
 /// The file may be new, so its folder is synced too.
 fn make_durable(store: &Path, appender: &Appender) -> io::Result<()> {
     appender.sync()?;
-    File::open(store.join(INBOX))?.sync_all()
+    Spool::at(store.join(INBOX)).folder()?.sync()
 }
 
 fn describe(store: &Path, error: &io::Error) -> String {

@@ -1,9 +1,7 @@
 //! Hands on a finished record: to a store on this host, or by way of the spool to the server.
 
 use std::{
-    fs::DirBuilder,
     io::{self, ErrorKind},
-    os::unix::fs::DirBuilderExt,
     path::Path,
     sync::mpsc::{self, RecvTimeoutError},
     thread,
@@ -11,10 +9,7 @@ use std::{
 };
 
 use sledger_plugin_common::catch;
-use sledger_record::{
-    NodeRecord, Timestamp, frame,
-    spool::{INBOX, Spool, give_to_owner_of, private_file},
-};
+use sledger_record::{NodeRecord, Timestamp, frame, spool::Spool};
 use sledger_wire::{Backlog, Destination, Outage, Remote, Sender};
 
 use crate::{complaints, os, slurm};
@@ -61,13 +56,7 @@ fn as_root(write: impl Fn() -> io::Result<()>) -> io::Result<()> {
 
 /// The store itself is never made here: it would be root's, and closed to the controller.
 fn append_to_store(store: &Path, frame: &[u8]) -> io::Result<()> {
-    let inbox = Spool::at(store.join(INBOX));
-    match DirBuilder::new().mode(0o700).create(inbox.dir()) {
-        Ok(()) => give_to_owner_of(store, &private_file().read(true).open(inbox.dir())?)?,
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-        Err(error) => return Err(error),
-    }
-    inbox.appender(WRITER)?.append(frame)
+    Spool::provide_inbox(store)?.appender(WRITER)?.append(frame)
 }
 
 fn spool_and_send(remote: &Remote, frame: Vec<u8>) -> Result<(), String> {

@@ -17,7 +17,6 @@ mod verify;
 mod write;
 
 use std::{
-    fs::File,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -53,9 +52,7 @@ impl Store {
         if !dir.join(DATABASE).exists() {
             let make = || {
                 spool::create_private_dir(dir)?;
-                let inbox = Spool::at(dir.join(INBOX));
-                inbox.create()?;
-                spool::give_to_owner_of(dir, &File::open(inbox.dir())?)
+                Spool::provide_inbox(dir)
             };
             make().with_context(|| format!("cannot create the store {}", dir.display()))?;
         }

@@ -3,15 +3,26 @@
 //! Writers append to `NAME.open` under a shared lock. A reader renames that file to `*.sealed`, and
 //! may delete it once it holds the exclusive lock, since no writer can then come to it any more.
 //! Nobody waits for a lock, and nobody keeps an offset: reading a record twice is harmless.
+//!
+//! Root works in folders that SlurmUser or anyone else may own, so all of it goes through a [`Folder`].
+
+mod folder;
+mod peek;
+mod walk;
 
 use std::{
-    fs::{self, DirBuilder, File, OpenOptions, TryLockError},
+    ffi::OsString,
+    fs::{File, OpenOptions, TryLockError},
     io::{self, BufReader, ErrorKind, Write},
-    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, fchown},
+    os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
     time::{SystemTime, UNIX_EPOCH},
 };
 
+pub use self::{
+    folder::{Access, Folder},
+    peek::{Peek, Peeked},
+};
 use crate::frame::Frames;
 
 /// The folder in a store that takes appended records.
@@ -34,6 +45,17 @@ impl Spool {
         &self.dir
     }
 
+    /// The inbox of a store that exists. If it is missing, it is made for the store's owner.
+    pub fn provide_inbox(store: &Path) -> io::Result<Self> {
+        let store = Folder::open(store)?;
+        store.provide_subfolder(INBOX)?;
+        Ok(Self::at(store.path().join(INBOX)))
+    }
+
+    pub fn folder(&self) -> io::Result<Folder> {
+        Folder::open(&self.dir)
+    }
+
     /// Makes the folder and its missing parents, closed to other users.
     pub fn create(&self) -> io::Result<()> {
         create_private_dir(&self.dir)
@@ -41,74 +63,65 @@ impl Spool {
 
     /// Opens the file that writers called `name` share.
     pub fn appender(&self, name: &str) -> io::Result<Appender> {
-        let path = self.dir.join(name).with_extension(OPEN);
-        // Each further try means that a reader took the file between two of our calls.
-        for _ in 0..8 {
-            let file = private_file().append(true).create(true).open(&path)?;
-            if !acquired(file.try_lock_shared())? {
-                continue;
-            }
-            let metadata = file.metadata()?;
-            if metadata.nlink() == 0 {
-                continue;
-            }
-            if metadata.len() == 0 {
-                give_to_owner_of(&self.dir, &file)?;
-            }
-            return Ok(Appender { file });
-        }
-        Err(io::Error::new(ErrorKind::WouldBlock, "another process keeps the file locked"))
+        Appender::open(&self.folder()?, name)
     }
 
     /// Seals the open files, and lists all sealed ones, oldest first.
     pub fn seal(&self) -> io::Result<Vec<PathBuf>> {
-        for open in self.list(OPEN)? {
+        let folder = self.folder()?;
+        for open in folder.names_with_extension(OPEN)? {
             let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
             // No two files that exist share an inode, so the name cannot be taken.
-            let renamed = fs::symlink_metadata(&open).and_then(|metadata| {
+            let renamed = folder.metadata(&open).and_then(|metadata| {
                 let name = format!("{:020}-{}.{SEALED}", now.as_nanos(), metadata.ino());
-                fs::rename(&open, self.dir.join(name))
+                folder.rename(&open, name.as_ref())
             });
             unless_gone(renamed)?;
         }
-        self.list(SEALED)
+        Ok(self.paths(folder.names_with_extension(SEALED)?))
+    }
+
+    /// The files of records, sealed or open, for a reader that must change nothing.
+    ///
+    /// None is missed or given twice because it is sealed meanwhile. One that another reader deletes
+    /// meanwhile is left out, so look where that reader puts records only afterwards.
+    pub fn peek(&self) -> io::Result<Peek> {
+        Peek::of(self.folder()?)
     }
 
     /// The files that hold records, oldest first.
     pub fn files(&self) -> io::Result<Vec<PathBuf>> {
-        Ok([self.list(SEALED)?, self.list(OPEN)?].concat())
+        Ok(self.paths(names_of_files(&self.folder()?)?))
     }
 
     /// The bytes in all files of records.
     pub fn size(&self) -> io::Result<u64> {
-        let size = |path| Ok(unless_gone(fs::symlink_metadata(path))?.map_or(0, |file| file.len()));
-        self.files()?.into_iter().map(size).sum()
+        let folder = self.folder()?;
+        let size = |name| Ok(unless_gone(folder.metadata(name))?.map_or(0, |file| file.len()));
+        names_of_files(&folder)?.into_iter().map(size).sum()
     }
 
     /// Appends all the frames or none, and returns once they are on the disk. Nobody else may use `name`.
     pub fn append_durably(&self, name: &str, frames: &[impl AsRef<[u8]>]) -> io::Result<()> {
-        let appender = self.appender(name)?;
+        let folder = self.folder()?;
+        let appender = Appender::open(&folder, name)?;
         let before = appender.size()?;
         let append = || {
             frames.iter().try_for_each(|frames| appender.append(frames.as_ref()))?;
             appender.sync()?;
-            if before == 0 { File::open(&self.dir)?.sync_all() } else { Ok(()) }
+            if before == 0 { folder.sync() } else { Ok(()) }
         };
         // Half a record would be reported as lost, though its sender still has it.
         append().inspect_err(|_| drop(appender.file.set_len(before)))
     }
 
-    fn list(&self, extension: &str) -> io::Result<Vec<PathBuf>> {
-        let mut paths = Vec::new();
-        for entry in fs::read_dir(&self.dir)? {
-            let path = entry?.path();
-            if path.extension().is_some_and(|found| found == extension) {
-                paths.push(path);
-            }
-        }
-        paths.sort();
-        Ok(paths)
+    fn paths(&self, names: Vec<OsString>) -> Vec<PathBuf> {
+        names.into_iter().map(|name| self.dir.join(name)).collect()
     }
+}
+
+fn names_of_files(folder: &Folder) -> io::Result<Vec<OsString>> {
+    Ok([folder.names_with_extension(SEALED)?, folder.names_with_extension(OPEN)?].concat())
 }
 
 /// While this lives, its file is not deleted.
@@ -118,6 +131,26 @@ pub struct Appender {
 }
 
 impl Appender {
+    fn open(folder: &Folder, name: &str) -> io::Result<Self> {
+        let name = Path::new(name).with_extension(OPEN);
+        // Each further try means that a reader took the file between two of our calls.
+        for _ in 0..8 {
+            let file = folder.file(&name, Access::Append)?;
+            if !acquired(file.try_lock_shared())? {
+                continue;
+            }
+            let metadata = file.metadata()?;
+            if metadata.nlink() == 0 {
+                continue;
+            }
+            if metadata.len() == 0 {
+                folder.give_to_owner(&file)?;
+            }
+            return Ok(Self { file });
+        }
+        Err(io::Error::new(ErrorKind::WouldBlock, "another process keeps the file locked"))
+    }
+
     /// Appends a frame with one `write`, so that frames of different writers never interleave.
     pub fn append(&self, frame: &[u8]) -> io::Result<()> {
         match (&self.file).write(frame)? {
@@ -138,19 +171,20 @@ impl Appender {
 /// A sealed file, opened for reading.
 #[derive(Debug)]
 pub struct Sealed {
-    path: PathBuf,
+    folder: Folder,
+    name: OsString,
     file: File,
     complete: bool,
 }
 
 impl Sealed {
-    /// `None` when another reader has deleted it.
+    /// `None` when another reader has deleted it. What is not a regular file is refused as `InvalidData`.
     pub fn open(path: &Path) -> io::Result<Option<Self>> {
-        let Some(file) = unless_gone(private_file().read(true).open(path))? else {
-            return Ok(None);
-        };
+        let (dir, name) = path.parent().zip(path.file_name()).ok_or(ErrorKind::InvalidInput)?;
+        let Some(folder) = unless_gone(Folder::open(dir))? else { return Ok(None) };
+        let Some(file) = unless_gone(folder.file(name, Access::Read))? else { return Ok(None) };
         let complete = acquired(file.try_lock())?;
-        Ok(Some(Self { path: path.to_owned(), file, complete }))
+        Ok(Some(Self { folder, name: name.to_owned(), file, complete }))
     }
 
     /// False while a writer or another reader has the file: its last record may be half written.
@@ -169,31 +203,29 @@ impl Sealed {
     /// Call this once the records are safe elsewhere. An incomplete file stays, to be read again.
     pub fn remove(self) -> io::Result<()> {
         if self.complete {
-            unless_gone(fs::remove_file(&self.path))?;
+            unless_gone(self.folder.remove(&self.name))?;
         }
         Ok(())
     }
 }
 
+/// A folder's canonical path. A symbolic link on the way must belong to root, to the effective user, or
+/// to the folder's owner; the error for any other is `PermissionDenied`, and names the link and its owner.
+pub fn resolve(path: impl AsRef<Path>) -> io::Result<PathBuf> {
+    Ok(Folder::open(path.as_ref())?.path().to_owned())
+}
+
 /// Makes a folder that only its owner may enter. Missing parents get the usual permissions.
 pub fn create_private_dir(dir: &Path) -> io::Result<()> {
-    if dir.is_dir() {
-        return Ok(());
-    }
-    dir.parent().map_or(Ok(()), fs::create_dir_all)?;
-    DirBuilder::new().recursive(true).mode(0o700).create(dir)
+    Folder::create(dir).map(drop)
 }
 
 /// What root makes in another user's folder must stay usable by that user.
 pub fn give_to_owner_of(dir: &Path, file: &File) -> io::Result<()> {
-    let (folder, made) = (fs::metadata(dir)?, file.metadata()?);
-    if made.uid() == 0 && folder.uid() != 0 && (made.is_dir() || made.nlink() == 1) {
-        fchown(file, Some(folder.uid()), Some(folder.gid()))?;
-    }
-    Ok(())
+    Folder::open(dir)?.give_to_owner(file)
 }
 
-/// Root opens these in a folder that it does not own, so a link or a pipe there must lead nowhere.
+/// A link or a pipe in the file's place leads nowhere. Links on the way there are followed, unlike by a [`Folder`].
 pub fn private_file() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
@@ -216,59 +248,4 @@ fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::{collections::BTreeSet, thread};
-
-    use super::*;
-    use crate::{JobId, JobRecord, Record, frame};
-
-    fn frame_of(id: u32) -> Vec<u8> {
-        frame::encode(&Record::Job(JobRecord { id: JobId::plain(id), ..JobRecord::default() })).unwrap()
-    }
-
-    fn drain(spool: &Spool, ids: &mut BTreeSet<u32>) {
-        for path in spool.seal().unwrap() {
-            let sealed = Sealed::open(&path).unwrap().unwrap();
-            for record in sealed.records() {
-                match record.unwrap() {
-                    Ok(Record::Job(job)) => drop(ids.insert(job.id.lead())),
-                    other => assert!(!sealed.is_complete(), "{other:?}"),
-                }
-            }
-            sealed.remove().unwrap();
-        }
-    }
-
-    #[test]
-    fn a_file_outlives_its_reader_while_a_writer_has_it() {
-        let dir = tempfile::tempdir().unwrap();
-        let (spool, mut ids) = (Spool::at(dir.path()), BTreeSet::new());
-        let appender = spool.appender("jobs").unwrap();
-        appender.append(&frame_of(1)).unwrap();
-        drain(&spool, &mut ids);
-        appender.append(&frame_of(2)).unwrap();
-        drop(appender);
-        drain(&spool, &mut ids);
-        assert_eq!(ids, BTreeSet::from([1, 2]));
-        assert!(spool.files().unwrap().is_empty());
-    }
-
-    #[test]
-    fn nothing_is_lost_between_writers_and_a_busy_reader() {
-        let dir = tempfile::tempdir().unwrap();
-        let (spool, mut ids) = (&Spool::at(dir.path()), BTreeSet::new());
-        thread::scope(|scope| {
-            let write = move |writer: u32| {
-                for id in writer * 1000..(writer + 1) * 1000 {
-                    spool.appender("steps").unwrap().append(&frame_of(id)).unwrap();
-                }
-            };
-            let writers: Vec<_> = (0..4).map(|writer| scope.spawn(move || write(writer))).collect();
-            while !writers.iter().all(|writer| writer.is_finished()) {
-                drain(spool, &mut ids);
-            }
-        });
-        drain(spool, &mut ids);
-        assert_eq!(ids, (0..4000).collect());
-    }
-}
+mod tests;
