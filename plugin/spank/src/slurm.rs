@@ -7,7 +7,7 @@ use std::{
     ffi::{CStr, c_char, c_int},
 };
 
-use sledger_record::{NodeRecord, StepId, Text};
+use sledger_record::{NodeRecord, StepId, Text, Usage};
 
 pub use self::bindings::BUILT_FOR_SLURM;
 use self::bindings::*;
@@ -57,6 +57,7 @@ impl Spank {
             cluster: cluster_name(),
             job: required(spank_item_S_JOB_ID, "job id")?,
             uid: required(spank_item_S_JOB_UID, "user id")?,
+            user: None,
             step,
             // From slurmstepd's own environment, not the job's.
             node: env::var("SLURMD_NODENAME").map_err(|_| "Slurm did not tell the node's name")?.into(),
@@ -65,7 +66,13 @@ impl Spank {
                 StepId::BATCH | StepId::INTERACTIVE => Some(1),
                 _ => self.number(spank_item_S_JOB_NNODES),
             },
-            ..NodeRecord::default()
+            // The rest is known once the step has ended.
+            restarts: None,
+            start_ms: 0,
+            end_ms: 0,
+            usage: Usage::default(),
+            timeline: None,
+            gpus: None,
         })
     }
 

@@ -5,12 +5,12 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use sledger_record::{Bytes, Method, Millis, Timeline, Usage};
+use sledger_record::{Bytes, Method, Timeline, Usage};
 
 use crate::{
     memory::Memory,
     os::ChildrenUsage,
-    probe::{Cgroup, Cpu, Io, Pid, Process, Reading, StepdIo, Target},
+    probe::{Cgroup, Cpu, Io, Pid, Process, Reading, StepdIo, Target, counters, millis},
     track::{Kind, Track},
 };
 
@@ -25,10 +25,11 @@ pub struct Tally {
     reaped: Cpu,
     reaped_before_start: Cpu,
     reaped_io: ReapedIo,
+    /// The highest counts so far, finer than a record has them, for the timeline and the cache's share.
     cpu: Option<(Cpu, Method)>,
     io: Option<Io>,
-    oom_kills: Option<u64>,
-    stalls: [Option<Duration>; 3],
+    /// The figures that are recorded as they are read.
+    counters: Usage,
     cpu_track: Track,
     read_track: Track,
     write_track: Track,
@@ -49,8 +50,7 @@ impl Tally {
             reaped_io: ReapedIo::new(start.stepd_io.as_ref()),
             cpu: None,
             io: None,
-            oom_kills: None,
-            stalls: [None; 3],
+            counters: Usage::default(),
             cpu_track: Track::new(Kind::Amount),
             read_track: Track::new(Kind::Amount),
             write_track: Track::new(Kind::Amount),
@@ -73,8 +73,7 @@ impl Tally {
         self.write_track.add(span.clone(), moved.unwrap_or_default().write_bytes);
         self.memory.add(span, &reading, memory, moved.map(|io| io.cached_bytes));
 
-        self.oom_kills = self.oom_kills.max(reading.cgroup.oom_kills);
-        self.stalls = [0, 1, 2].map(|index| self.stalls[index].max(reading.cgroup.stalls[index]));
+        counters::keep_highest(&mut self.counters, &reading.cgroup.counters);
         self.target.known =
             reading.processes.iter().map(|(pid, process)| (*pid, Some(process.started))).collect();
         self.processes = reading.processes;
@@ -129,8 +128,6 @@ impl Tally {
     }
 
     pub fn usage(&self) -> Usage {
-        let millis = |time: Duration| Millis((time.as_micros() as u64 + 500) / 1000);
-        let [cpu_stall, memory_stall, io_stall] = self.stalls.map(|stall| stall.map(millis));
         let mut usage = Usage {
             cpu: self.cpu.map(|(cpu, _)| millis(cpu.total)),
             system_cpu: self.cpu.map(|(cpu, _)| millis(cpu.system)),
@@ -140,11 +137,7 @@ impl Tally {
             read_ops: self.io.map(|io| io.read_ops),
             write_ops: self.io.map(|io| io.write_ops),
             io_method: self.io.and(Some(Method::ProcIo)),
-            oom_kills: self.oom_kills,
-            cpu_stall,
-            memory_stall,
-            io_stall,
-            ..Usage::default()
+            ..self.counters.clone()
         };
         self.memory.fill(&mut usage, self.target.cgroup.as_ref().map(Cgroup::method));
         usage
@@ -210,6 +203,17 @@ mod tests {
             tally.add(second * 1000, Reading { reaped, processes, ..Reading::default() }, Some(0));
         }
         tally.usage().cpu.unwrap().0 / 1000
+    }
+
+    #[test]
+    fn a_counter_outlasts_its_cgroup() {
+        let mut tally = Tally::new(STEPD, &Reading::default());
+        for oom_kills in [Some(1), Some(3), None] {
+            let mut reading = Reading::default();
+            reading.cgroup.counters.oom_kills = oom_kills;
+            tally.add(1000, reading, None);
+        }
+        assert_eq!((tally.usage().oom_kills, tally.usage().io_stall), (Some(3), None));
     }
 
     #[test]

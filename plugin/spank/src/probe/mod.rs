@@ -12,13 +12,20 @@ use std::{
     time::Duration,
 };
 
+use sledger_record::Millis;
+
 pub use self::{
-    cgroup::{Cgroup, CgroupMemory, CgroupReading, PeakWatch},
+    cgroup::{Cgroup, CgroupMemory, CgroupReading, PeakWatch, counters},
     process::{Pid, Process, children},
     shared_pages::count_shared_pages_once,
     slurmstepd::{StepdIo, stepd_peak_memory},
 };
 use crate::os::{self, ChildrenUsage};
+
+/// To the nearest.
+pub fn millis(time: Duration) -> Millis {
+    Millis((time.as_micros() as u64 + 500) / 1000)
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cpu {

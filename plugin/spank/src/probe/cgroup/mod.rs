@@ -1,5 +1,7 @@
 //! The cgroup that Slurm made for the step, in either version of the interface.
 
+pub mod counters;
+
 use std::{
     fs::{self, File},
     os::unix::fs::FileExt,
@@ -7,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use sledger_record::{Method, StepId};
+use sledger_record::{Method, StepId, Usage};
 
 use super::{Cpu, Pid, file};
 use crate::os;
@@ -29,9 +31,8 @@ pub enum Cgroup {
 pub struct CgroupReading {
     pub cpu: Option<Cpu>,
     pub memory: Option<CgroupMemory>,
-    pub oom_kills: Option<u64>,
-    /// On CPU, memory and I/O.
-    pub stalls: [Option<Duration>; 3],
+    /// The figures in [`counters`]. All others are absent.
+    pub counters: Usage,
 }
 
 /// In bytes.
@@ -108,20 +109,13 @@ impl Cgroup {
     }
 
     pub fn read(&self) -> CgroupReading {
-        match self {
-            Self::V2(user) => CgroupReading {
-                cpu: v2_cpu(user),
-                memory: v2_memory(user),
-                oom_kills: oom_kills(&user.join("memory.events")),
-                stalls: ["cpu", "memory", "io"].map(|resource| v2_stall(user, resource)),
-            },
-            Self::V1 { memory, cpuacct, .. } => CgroupReading {
-                cpu: cpuacct.as_deref().and_then(v1_cpu),
-                memory: memory.as_deref().and_then(v1_memory),
-                oom_kills: memory.as_deref().and_then(v1_oom_kills),
-                stalls: [None; 3],
-            },
-        }
+        let (cpu, memory) = match self {
+            Self::V2(user) => (v2_cpu(user), v2_memory(user)),
+            Self::V1 { memory, cpuacct, .. } => {
+                (cpuacct.as_deref().and_then(v1_cpu), memory.as_deref().and_then(v1_memory))
+            }
+        };
+        CgroupReading { cpu, memory, counters: counters::read(self) }
     }
 }
 
@@ -139,10 +133,6 @@ fn with_subgroups(top: &Path) -> Vec<PathBuf> {
         next += 1;
     }
     groups
-}
-
-fn oom_kills(path: &Path) -> Option<u64> {
-    file::field(&file::read(path)?, "oom_kill")
 }
 
 fn v2_cpu(group: &Path) -> Option<Cpu> {
@@ -170,12 +160,6 @@ fn v2_memory(group: &Path) -> Option<CgroupMemory> {
     })
 }
 
-/// The first line, `some`, is the time in which at least one process waited.
-fn v2_stall(group: &Path, resource: &str) -> Option<Duration> {
-    let pressure = file::read(group.join(format!("{resource}.pressure")))?;
-    pressure.lines().next()?.rsplit_once("total=")?.1.parse().ok().map(Duration::from_micros)
-}
-
 fn v1_cpu(group: &Path) -> Option<Cpu> {
     let total = Duration::from_nanos(file::number(group.join("cpuacct.usage"))?);
     let ticks = file::read(group.join("cpuacct.stat"))?;
@@ -195,13 +179,6 @@ fn v1_memory(group: &Path) -> Option<CgroupMemory> {
         peak,
         ..CgroupMemory::default()
     })
-}
-
-/// Version 1 counts a kill only in the victim's own group.
-fn v1_oom_kills(top: &Path) -> Option<u64> {
-    let counts =
-        with_subgroups(top).into_iter().filter_map(|group| oom_kills(&group.join("memory.oom_control")));
-    counts.reduce(u64::saturating_add)
 }
 
 /// From Linux 6.12, a write to `memory.peak` restarts the peak for that open file, and for nobody else.

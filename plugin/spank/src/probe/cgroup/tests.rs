@@ -1,5 +1,7 @@
 //! The layouts that no test cluster has: cgroup v1, kernels before `memory.peak`, and Slurm 26.05's names.
 
+use sledger_record::Millis;
+
 use super::*;
 
 fn mount_with(files: &[(&str, &str)]) -> tempfile::TempDir {
@@ -35,8 +37,7 @@ fn version_1_gives_what_it_can() {
     let expected = CgroupReading {
         cpu: Some(Cpu { total: Duration::from_secs(4), system: Duration::from_secs(1) }),
         memory: Some(CgroupMemory { needed: 3000, cache: 4000, peak: Some(9000), ..CgroupMemory::default() }),
-        oom_kills: Some(2),
-        stalls: [None; 3],
+        counters: Usage { oom_kills: Some(2), ..Usage::default() },
     };
     assert_eq!((cgroup.read(), cgroup.members()), (expected, vec![41, 42]));
     assert_eq!(Cgroup::locate(mount.path(), groups, 8, StepId::from_slurm(0)), None);
@@ -58,7 +59,7 @@ fn an_older_kernel_gives_what_it_can() {
         Cgroup::locate(mount.path(), "0::/s/s5K1ABC/step_batch/user/task_0\n", 7, StepId::BATCH).unwrap();
     let expected = CgroupReading {
         memory: Some(CgroupMemory { needed: 310, cache: 500, ..CgroupMemory::default() }),
-        stalls: [None, None, Some(Duration::from_micros(1500))],
+        counters: Usage { io_stall: Some(Millis(2)), ..Usage::default() },
         ..CgroupReading::default()
     };
     assert_eq!(cgroup.read(), expected);
