@@ -15,6 +15,7 @@ mod jobs;
 mod lab;
 mod manual;
 mod overwriting;
+mod plots;
 mod report;
 mod roofline;
 mod sacct_cases;

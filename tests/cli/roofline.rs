@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 /// darshan-parser's totals of a job that ran for ten seconds.
-fn text(operations: u64, bytes: u64) -> String {
+pub fn text(operations: u64, bytes: u64) -> String {
     format!(
         "# darshan log version: 3.21\n# exe: /bin/sim --secret\n# uid: 64001\n# jobid: 7\n# start_time: {NEW_YEAR}\n\
          # nprocs: 4\n# run time: 10\ntotal_POSIX_OPENS: 1\ntotal_POSIX_WRITES: {}\ntotal_POSIX_MMAPS: -1\n\

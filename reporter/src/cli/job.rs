@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 use super::{
+    look::LookArgs,
     output::{self, FormatArgs},
     selection::SelectionArgs,
 };
@@ -16,7 +17,7 @@ use crate::{
     render::{
         self, Format, Style,
         job_lists::{self, EachDetail},
-        plot::ImageFormat,
+        plot::{ImageFormat, Look},
     },
     report::job,
     system::diagnostics::{WrongUsage, note, stdout, warn},
@@ -24,6 +25,7 @@ use crate::{
 
 /// Show one job in full: its runs, steps and nodes, and what it left unused
 #[derive(clap::Args)]
+#[command(mut_arg("title", |title| title.requires("plot")), mut_arg("size", |size| size.requires("plot")))]
 #[command(after_help = "Examples:
   sledger job 1234
   sledger job 1234 --plot use.png
@@ -43,9 +45,11 @@ pub struct Args {
     /// Only list the samples: what each step used on each node, over time
     #[arg(long, conflicts_with_all = ["steps", "nodes"])]
     timeline: bool,
-    /// Also draw the use over time, as PNG or SVG; of a requeued job, the last run [default: job.png]
+    /// Also draw the use over time, as PNG, SVG or PDF; of a requeued job, the last run [default: job.png]
     #[arg(long, value_name = "IMAGE", num_args = 0..=1, default_missing_value = "job.png")]
     plot: Option<PathBuf>,
+    #[command(flatten)]
+    look: LookArgs,
     #[command(flatten)]
     format: FormatArgs,
     #[command(flatten)]
@@ -81,7 +85,7 @@ impl Args {
         let query = Query::from(selection.filter.clone());
         let each: EachDetail = &|visit| selection.ledger.scan_details(&query, visit);
         let style = output::style(self.format.format, &selection.zone);
-        self.plot.as_ref().map_or(Ok(()), |path| plot(each, &runs, &style, path))?;
+        self.plot.as_ref().map_or(Ok(()), |path| plot(each, &runs, &style, &self.look.look(), path))?;
         match style.format {
             _ if self.steps => job_lists::write_steps(stdout(), each, &style),
             _ if self.nodes => job_lists::write_nodes(stdout(), each, &style),
@@ -95,7 +99,7 @@ impl Args {
     }
 }
 
-fn plot(each: EachDetail, runs: &[Run], style: &Style, path: &Path) -> Result<()> {
+fn plot(each: EachDetail, runs: &[Run], style: &Style, look: &Look, path: &Path) -> Result<()> {
     if runs.iter().any(|run| run.id != runs[0].id) {
         bail!(WrongUsage(format!("--plot draws one job, task or component, such as {}", runs[0].id)));
     }
@@ -104,7 +108,7 @@ fn plot(each: EachDetail, runs: &[Run], style: &Style, path: &Path) -> Result<()
         last = detail;
         Ok(())
     })?;
-    render::job_timeline::figure(&last, &style.zone)?.save(path)?;
+    render::job_timeline::figure(&last, &style.zone, look)?.save(path)?;
     note(format_args!("Wrote {}", path.display()));
     Ok(())
 }

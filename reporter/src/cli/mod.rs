@@ -13,6 +13,7 @@ mod import;
 mod job;
 mod jobs;
 mod lab;
+mod look;
 mod output;
 mod prune;
 mod report;

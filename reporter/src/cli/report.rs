@@ -13,9 +13,10 @@ use crate::{
         file::write_whole,
         filter_words,
         html::{self, Extras},
+        plot::{ImageFormat, Look, Size},
     },
     report::{advice::Advisor, overview::Overview, workflow::WorkflowJob},
-    system::diagnostics::note,
+    system::diagnostics::{WrongUsage, note},
 };
 
 /// Write one page with charts and tables, which needs no server and can be mailed
@@ -34,12 +35,19 @@ pub struct Args {
     /// The page's heading [default: from the filters]
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
+    /// The width and height of the page's roofline and timeline, each from 300 to 5000. They fill the page's width
+    #[arg(long, value_name = "WxH", default_value_t)]
+    size: Size,
     #[command(flatten)]
     selection: SelectionArgs,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
+        if ImageFormat::of(&self.output).is_ok() {
+            bail!(WrongUsage("the report is an HTML page; for a PDF, print it from a browser".into()));
+        }
+        let look = Look { title: None, size: self.size };
         let zone = self.selection.zone();
         let filter = self.selection.filter.filter(&zone)?;
         let (mut overview, mut advisor) = (Overview::new(&filter, &zone), Advisor::default());
@@ -54,8 +62,11 @@ impl Args {
                 bail!("no job matches, so there is nothing to report");
             }
             (title, names, timeline) = (filter_words::describe("Slurm jobs", &filter), "Job names", None);
-            roofline =
-                render::roofline::of_runs(&overview.roofline, &|visit| selection.scan(visit).map(drop))?;
+            roofline = render::roofline::of_runs(
+                &overview.roofline,
+                &|visit| selection.scan(visit).map(drop),
+                &look,
+            )?;
         } else {
             let workflow =
                 find::from_logs(&self.logs, &[Engine::Snakemake, Engine::Nextflow], &self.selection)?;
@@ -67,14 +78,27 @@ impl Args {
             advisor = Advisor::of_workflow(&workflow.jobs);
             title =
                 format!("{:?}: {}", workflow.engine, workflow.title.rsplit('/').next().unwrap_or_default());
-            (names, timeline) = ("Rules", render::timeline::figure(&title, &workflow.jobs, &zone).ok());
-            roofline =
-                render::roofline::of_runs(&overview.roofline, &|visit| runs.iter().try_for_each(visit))?;
+            (names, timeline) =
+                ("Rules", render::timeline::figure(&title, &workflow.jobs, &zone, &look).ok());
+            roofline = render::roofline::of_runs(
+                &overview.roofline,
+                &|visit| runs.iter().try_for_each(visit),
+                &look,
+            )?;
         }
         let title = self.title.unwrap_or(title);
+        let [timeline, roofline] =
+            [timeline, roofline].map(|figure| figure.map(|it| it.to_svg()).transpose());
         let page = html::page(
             overview,
-            Extras { title, filter, names, timeline, roofline, advice: advisor.into_rows(MIN_RUNS) },
+            Extras {
+                title,
+                filter,
+                names,
+                timeline: timeline?,
+                roofline: roofline?,
+                advice: advisor.into_rows(MIN_RUNS),
+            },
             &zone,
         );
         write_whole(&self.output, |out| page.write(out))?;

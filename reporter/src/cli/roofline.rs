@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use sledger_record::tres;
 
 use super::{
+    look::LookArgs,
     output::{self, FormatArgs},
     selection::SelectionArgs,
 };
@@ -42,11 +43,13 @@ pub struct Args {
     /// The roof's bytes a second, such as 10G
     #[arg(long, value_name = "RATE", value_parser = bandwidth, requires = "peak_ops", conflicts_with = "peak")]
     peak_bandwidth: Option<f64>,
-    /// The plot, as PNG or SVG
+    /// The plot, as PNG, SVG or PDF
     #[arg(short, long, value_name = "IMAGE", default_value = "roofline.png")]
     output: PathBuf,
+    #[command(flatten)]
+    look: LookArgs,
     /// Only print the table
-    #[arg(long, conflicts_with = "output")]
+    #[arg(long, conflicts_with_all = ["output", "title", "size"])]
     no_plot: bool,
     /// Rows in the table: those that moved the most bytes
     #[arg(short = 'n', long, value_name = "N", default_value_t = TABLE_ROWS)]
@@ -125,7 +128,7 @@ impl Args {
         render::roofline::write_rows(stdout(), &style, &survey, each, self.limit)?;
         survey.warning().into_iter().for_each(warn);
         if !self.no_plot {
-            render::roofline::figure(&survey, each)?.save(&self.output)?;
+            render::roofline::figure(&survey, each, &self.look.look())?.save(&self.output)?;
             note(format_args!("Wrote {}", self.output.display()));
         }
         Ok(())

@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use sledger_record::State;
 
 use super::{
+    look::LookArgs,
     output::{self, FormatArgs},
     selection::{Selection, SelectionArgs},
     source::NoStore,
@@ -15,14 +16,11 @@ use crate::{
     render::{
         self,
         file::write_whole,
-        plot::{ImageFormat, Scatter},
+        plot::ImageFormat,
         regression::{self, Scale},
     },
     report::stats::{self, Groups, Metric, Relation, Replay, Sample},
-    system::{
-        diagnostics::{note, stdout, warn},
-        parallel,
-    },
+    system::diagnostics::{note, stdout, warn},
     table::human::count,
 };
 
@@ -35,6 +33,7 @@ const LONGEST_PREFIX_BYTES: usize = 100;
 /// Describe how CPUs, time, memory and I/O are distributed for each job name, and plot their relations
 #[derive(clap::Args)]
 #[command(mut_arg("data", |data| data.short('d')))]
+#[command(mut_arg("title", |title| title.requires("make_plot")), mut_arg("size", |size| size.requires("make_plot")))]
 #[command(after_help = "Only completed jobs count, unless --state names others.
 
 The files keep sacct's names, but MaxRSS, MaxDiskRead and MaxDiskWrite hold a job's total over all its tasks,
@@ -70,6 +69,8 @@ pub struct Args {
     /// The plots' axes. The line is always fitted to the figures themselves
     #[arg(long, value_enum, default_value = "auto", ignore_case = true, requires = "make_plot")]
     scale: Scale,
+    #[command(flatten)]
+    look: LookArgs,
     /// Where the files go
     #[arg(short, long, alias = "output_folder", value_name = "DIR", default_value = ".")]
     output_folder: PathBuf,
@@ -134,30 +135,12 @@ impl Args {
         }
     }
 
-    /// The points can be placed only now that the axes are known.
     fn write_plots(&self, selection: &Selection, relations: &[Relation], points: Replay) -> Result<()> {
         let jobs = format!("{} jobs{}", states(selection).to_lowercase(), self.named());
-        let (mut figures, axes): (Vec<_>, Vec<_>) =
-            relations.iter().map(|relation| regression::frame(relation, &jobs, self.scale)).unzip();
-        let mut scatters: Vec<_> = axes.iter().map(|axes| Scatter::new(&axes.panel)).collect();
-        points.for_each(|sample| {
-            for ((relation, axes), scatter) in relations.iter().zip(&axes).zip(&mut scatters) {
-                if let Some(point) = relation.point(&sample) {
-                    let [x, y] = axes.place(point);
-                    scatter.add(x, y);
-                }
-            }
-        })?;
-
-        let extension = if self.image == ImageFormat::Svg { "svg" } else { "png" };
+        let extension = self.image.extension();
         let between = |x: &str, y: &str| self.path(selection, &format!("{x}_by_{y}.{extension}"));
         let path = |relation: &Relation| between(relation.x.sacct_name(), relation.y.sacct_name());
-        let plots = figures.iter_mut().zip(relations).zip(&axes).zip(scatters);
-        let plots = plots.zip(relations.iter().map(path).collect::<Vec<_>>());
-        parallel::try_each(plots, |((((figure, relation), axes), scatter), path)| {
-            regression::draw(figure, relation, axes, scatter);
-            figure.save(&path)
-        })?;
+        regression::write_plots(relations, points, &jobs, (self.scale, &self.look.look()), path)?;
         note(format_args!("Wrote {} plots: {}", relations.len(), between("*", "*").display()));
         Ok(())
     }

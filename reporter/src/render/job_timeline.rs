@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
 use sledger_record::NodeRecord;
 
-use super::plot::{Axis, Colour, Figure, Pen, Swatch, Unit};
+use super::plot::{Axis, Figure, INK, Layer, Look, Pen, Swatch, Unit, series_colour};
 use crate::{
     merge::Quantity,
     model::run::RunDetail,
@@ -53,36 +53,36 @@ pub fn write_sparklines(out: &mut impl Write, records: &[NodeRecord]) -> io::Res
     Ok(())
 }
 
-pub fn figure(detail: &RunDetail, zone: &TimeZone) -> Result<Figure> {
+pub fn figure(detail: &RunDetail, zone: &TimeZone, look: &Look) -> Result<Figure> {
     let Timeline { start, seconds, steps, courses } = Timeline::of(&detail.node_records)
         .context("there is no timeline to draw: only the SPANK plugin records one")?;
     let title = format!("Job {}  {}", detail.run.id, detail.run.name().unwrap_or_default());
-    let mut figure = Figure::new(&title, "All nodes together");
-    let pen = |line: usize| match line {
-        0 if !steps.is_empty() => Pen::dashed(Colour::INK),
-        _ => Pen::solid(Colour::series(line)),
-    };
-    if !steps.is_empty() {
-        let names = ["all steps".to_owned()].into_iter().chain(steps.iter().map(|id| format!("step {id}")));
-        figure.legend(&Vec::from_iter(names.enumerate().map(|(line, name)| (Swatch::Line(pen(line)), name))));
-    }
+    let since = format!("Time since {}", human::time(start, zone));
     let axis = |course: &Course| {
         let (name, unit) = describe(course.quantity);
         Axis::linear(name, unit, 0.0, course.whole.peak())
     };
-    let since = format!("Time since {}", human::time(start, zone));
-    let panels = figure.stacked_panels(
-        Axis::linear(&since, Unit::Seconds, 0.0, seconds),
-        courses.iter().map(axis).collect(),
-    );
-    for (panel, Course { whole, steps, .. }) in panels.iter().zip(courses) {
-        for (line, levels) in
-            Vec::from_iter([Some(whole)].into_iter().chain(steps)).into_iter().enumerate().rev()
-        {
-            let at = |slot: usize| seconds * (slot as f64 + 0.5) / SLOTS as f64;
-            let levels = levels.into_iter().flat_map(|levels| levels.0).enumerate();
-            figure.line(panel, levels.map(|(slot, level)| (at(slot), level.unwrap_or(f64::NAN))), pen(line));
-        }
+    let x = Axis::linear(&since, Unit::Seconds, 0.0, seconds);
+    let mut figure = Figure::new(look, &title, "All nodes together", x, courses.iter().map(axis));
+    let pen = |line: usize| match line {
+        0 if !steps.is_empty() => Pen::dashed(INK),
+        _ => Pen::solid(series_colour(line)),
+    };
+    if !steps.is_empty() {
+        let names = ["all steps".to_owned()].into_iter().chain(steps.iter().map(|id| format!("step {id}")));
+        figure.legend = names.enumerate().map(|(line, name)| (Swatch::Line(pen(line)), name)).collect();
+    }
+    let point = |(slot, level): (usize, Option<f64>)| {
+        (seconds * (slot as f64 + 0.5) / SLOTS as f64, level.unwrap_or(f64::NAN))
+    };
+    for (panel, Course { quantity, whole, steps }) in figure.panels.iter_mut().zip(courses) {
+        panel.remarks.push(up_to(&whole, describe(quantity).1));
+        let lines = [Some(whole)].into_iter().chain(steps).enumerate().filter_map(|(line, levels)| {
+            Some(Layer::Line(levels?.0.into_iter().enumerate().map(point).collect(), pen(line)))
+        });
+        panel.layers.extend(lines);
+        // The whole lies on top.
+        panel.layers.reverse();
     }
     Ok(figure)
 }

@@ -1,11 +1,17 @@
 //! One metric against another, with the least-squares line.
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+};
+
+use anyhow::Result;
 
 use super::Style;
-use super::plot::{Anchor, Axis, Colour, Figure, Marker, Panel, Pen, Point, Scatter, Unit};
+use super::plot::{Axis, Figure, Layer, Look, Marker, Pen, Scatter, Unit, series_colour};
 use crate::{
-    report::stats::{Line, Metric, Moments, Relation},
+    report::stats::{Line, Metric, Moments, Relation, Replay},
+    system::parallel,
     table::{Column, Value, human},
 };
 
@@ -23,20 +29,37 @@ pub enum Scale {
     Log,
 }
 
-pub struct Axes {
-    pub panel: Panel,
+/// Writes a plot of each relation to its `path`. `jobs` says which they are, such as `completed jobs named blast`.
+pub fn write_plots(
+    relations: &[Relation],
+    samples: Replay,
+    jobs: &str,
+    (scale, look): (Scale, &Look),
+    path: impl Fn(&Relation) -> PathBuf,
+) -> Result<()> {
+    let mut plots: Vec<Plot> = relations.iter().map(|relation| frame(relation, jobs, scale, look)).collect();
+    // The points can be placed only now that the axes are known.
+    samples.for_each(|sample| {
+        for Plot { relation, scatter, floors, .. } in &mut plots {
+            if let Some([x, y]) = relation.point(&sample) {
+                scatter.add((x.max(floors[0]), y.max(floors[1])));
+            }
+        }
+    })?;
+    let paths: Vec<PathBuf> = relations.iter().map(path).collect();
+    parallel::try_each(plots.into_iter().zip(paths), |(plot, path)| finish(plot).save(&path))
+}
+
+struct Plot<'a> {
+    relation: &'a Relation,
+    figure: Figure,
+    scatter: Scatter,
     /// Where zero is drawn on each axis: a logarithmic one has no place for it.
     floors: [f64; 2],
 }
 
-impl Axes {
-    pub fn place(&self, point: [f64; 2]) -> [f64; 2] {
-        [0, 1].map(|side| point[side].max(self.floors[side]))
-    }
-}
-
-/// The titles and the axes. `jobs` says which they are, such as `completed jobs named blast`.
-pub fn frame(relation: &Relation, jobs: &str, scale: Scale) -> (Figure, Axes) {
+/// The titles and the axes.
+fn frame<'a>(relation: &'a Relation, jobs: &str, scale: Scale, look: &Look) -> Plot<'a> {
     let title = format!("{} against {}", relation.y.title(), lowercase(relation.x));
     let fit = match (relation.line(), relation.jobs) {
         (Some(line), _) => equation(relation, line),
@@ -45,32 +68,29 @@ pub fn frame(relation: &Relation, jobs: &str, scale: Scale) -> (Figure, Axes) {
         (None, _) => "no line, since x is the same for all".to_owned(),
     };
     let jobs = if relation.jobs == 1 { jobs.replacen("jobs", "job", 1) } else { jobs.to_owned() };
-    let count =
-        if relation.jobs < 1000 { relation.jobs.to_string() } else { human::number(relation.jobs as f64) };
-    let mut figure = Figure::new(&format!("{title}: {count} {jobs}"), &fit);
+    let title = format!("{title}: {} {jobs}", human::fixed(relation.jobs as f64, 0));
     let [(x, x_floor), (y, y_floor)] =
         [(relation.x, 0), (relation.y, 1)].map(|(metric, side)| axis(metric, &relation.moments[side], scale));
-    let axes = Axes { panel: figure.panel(x, y), floors: [x_floor, y_floor] };
-    (figure, axes)
+    let figure = Figure::new(look, &title, &fit, x, [y]);
+    Plot { relation, scatter: Scatter::new(&figure), figure, floors: [x_floor, y_floor] }
 }
 
-/// Draws the points, and the line over them.
-pub fn draw(figure: &mut Figure, relation: &Relation, axes: &Axes, scatter: Scatter) {
-    if scatter.is_dense() {
-        let area = axes.panel.area;
-        let at = Point { x: area.right, y: area.top - 14.0 };
-        figure.text(at, "darker dots stand for more jobs", 16.0, Anchor::End, Colour::GREY);
-    }
-    figure.scatter(scatter, Marker::Circle, Colour::series(0));
-    let Some(line) = relation.line() else { return };
+/// The points, and the line over them.
+fn finish(Plot { relation, mut figure, scatter, floors }: Plot) -> Figure {
+    let panel = &mut figure.panels[0];
+    panel.remarks.extend(scatter.is_dense().then(|| "darker dots stand for more jobs".into()));
+    panel.layers = scatter.into_layers(Marker::Circle, series_colour(0));
     let x = &relation.moments[0];
     // On a logarithmic axis the line is a curve.
-    let along = |part: f64| match axes.floors[0] > 0.0 {
+    let along = |part: f64| match floors[0] > 0.0 {
         true => x.least_positive * (x.most / x.least_positive).powf(part),
         false => x.least + (x.most - x.least) * part,
     };
-    let xs = (0..=CURVE_POINTS).map(|step| along(f64::from(step) / f64::from(CURVE_POINTS)));
-    figure.line(&axes.panel, xs.map(|x| (x, line.slope * x + line.intercept)), Pen::solid(Colour::series(3)));
+    panel.layers.extend(relation.line().map(|line| {
+        let xs = (0..=CURVE_POINTS).map(|step| along(f64::from(step) / f64::from(CURVE_POINTS)));
+        Layer::Line(xs.map(|x| (x, line.slope * x + line.intercept)).collect(), Pen::solid(series_colour(3)))
+    }));
+    figure
 }
 
 fn axis(metric: Metric, values: &Moments, scale: Scale) -> (Axis, f64) {

@@ -3,9 +3,10 @@
 use std::{collections::BTreeMap, io::Write};
 
 use anyhow::{Context, Result};
+use plotters::style::RGBAColor;
 
 use super::Style;
-use super::plot::{Anchor, Area, Axis, Colour, Figure, Marker, Pen, Point as Spot, Scatter, Swatch, Unit};
+use super::plot::{Axis, Figure, INK, Layer, Look, Marker, Pen, Scatter, Swatch, Unit, series_colour};
 use crate::{
     model::{
         fields,
@@ -67,13 +68,13 @@ pub fn write_rows(
 }
 
 /// `None` if no run has a point to draw.
-pub fn of_runs(survey: &Survey, each: EachRun) -> Result<Option<Figure>> {
+pub fn of_runs(survey: &Survey, each: EachRun, look: &Look) -> Result<Option<Figure>> {
     let each_point: EachPoint =
         &|visit| each(&mut |run| points_of(run).into_iter().try_for_each(&mut *visit));
-    survey.extent.map(|_| figure(survey, each_point)).transpose()
+    survey.extent.map(|_| figure(survey, each_point, look)).transpose()
 }
 
-pub fn figure(survey: &Survey, each: EachPoint) -> Result<Figure> {
+pub fn figure(survey: &Survey, each: EachPoint, look: &Look) -> Result<Figure> {
     let mut extent = survey.extent.context("there is nothing to draw: no point moved any bytes")?;
     let roofs = distinct_roofs(survey);
     for (_, roof) in &roofs {
@@ -84,53 +85,44 @@ pub fn figure(survey: &Survey, each: EachPoint) -> Result<Figure> {
     let drawn = survey.points - survey.undrawable;
     let subtitle =
         survey.warning().map_or(subtitle(&roofs).to_owned(), |warning| format!("Warning: {warning}"));
-    let mut figure = Figure::new(&format!("I/O roofline of {}", count(drawn, "point")), &subtitle);
-    figure.legend(&legend(survey, &roofs));
     let [x, y] = extent;
-    let panel = figure.panel(
-        Axis::logarithmic("Intensity: operations a byte", Unit::Number, x[0] / 1.5, x[1] * 1.5),
-        Axis::logarithmic("Operations a second", Unit::Number, y[0] / 1.5, y[1]),
-    );
+    let x = Axis::logarithmic("Intensity: operations a byte", Unit::Number, x[0] / 1.5, x[1] * 1.5);
+    let y = Axis::logarithmic("Operations a second", Unit::Number, y[0] / 1.5, y[1]);
+    let (left, right) = (x.value_at(0.0), x.value_at(1.0));
+    let mut figure =
+        Figure::new(look, &format!("I/O roofline of {}", count(drawn, "point")), &subtitle, x, [y]);
+    figure.legend = legend(survey, &roofs);
 
-    let mut scatters = BTreeMap::new();
-    let mut largest = Largest::new(WITH_TIPS);
+    let place = |point: &Point| Some((point.intensity()?, point.operation_rate()));
+    let (mut scatters, mut largest) = (BTreeMap::new(), Largest::new(WITH_TIPS));
     each(&mut |point| {
-        if let Some(intensity) = point.intensity() {
-            let scatter = scatters.entry(point.series()).or_insert_with(|| Scatter::new(&panel));
-            scatter.add(intensity, point.operation_rate());
+        if let Some(at) = place(&point) {
+            scatters.entry(point.series()).or_insert_with(|| Scatter::new(&figure)).add(at);
             largest.add(&point);
         }
         Ok(())
     })?;
-    let mut remarks =
-        Vec::from_iter(scatters.values().any(Scatter::is_dense).then_some("darker dots stand for more"));
-    for (series, roof) in &roofs {
-        let [left, right] = panel.x.range();
-        let corners = [left, roof.ridge(), right].map(|intensity| (intensity, roof.height_at(intensity)));
-        figure.line(&panel, corners, pen(survey, series, roof));
-    }
+    let panel = &mut figure.panels[0];
+    panel
+        .remarks
+        .extend(scatters.values().any(Scatter::is_dense).then(|| "darker dots stand for more".into()));
+    panel.remarks.extend((drawn > ALL_NAMED).then(|| "those that moved the most bytes are named".into()));
     for (series, scatter) in scatters {
-        figure.scatter(scatter, marker(&series), colour(survey, &series));
+        panel.layers.extend(scatter.into_layers(marker(&series), colour(survey, &series)));
+    }
+    // On top, since many points would hide them.
+    for (series, roof) in &roofs {
+        let corners = [left, roof.ridge(), right].map(|intensity| (intensity, roof.height_at(intensity)));
+        panel.layers.push(Layer::Line(corners.into(), pen(survey, series, roof)));
     }
 
-    let name = |point: &Point| Some((panel.at(point.intensity()?, point.operation_rate()), point.label()));
     let mut largest = largest.into_points();
     largest.sort_by_key(|point| std::cmp::Reverse((point.is_peak, point.bytes)));
-    let names: Vec<_> = largest.iter().filter_map(name).collect();
-    let tips: Vec<_> = names
-        .iter()
-        .zip(&largest)
-        .map(|((at, name), point)| {
-            (*at, format!("{name}: {}", rates(point.operation_rate(), point.bandwidth())))
-        })
-        .collect();
-    let unnamed =
-        figure.name_points(&panel, &names, if drawn <= ALL_NAMED { names.len() } else { FEW_NAMED });
-    tips.iter().for_each(|(at, tip)| figure.tip(Area::around(*at, 10.0, 10.0), tip));
-    remarks.extend((drawn > ALL_NAMED).then_some("those that moved the most bytes are named"));
-    remarks.extend((drawn <= ALL_NAMED && unnamed > 0).then_some("some names found no room"));
-    let corner = Spot { x: panel.area.right, y: panel.area.top - 14.0 };
-    figure.text(corner, &remarks.join("; "), 16.0, Anchor::End, Colour::GREY);
+    let names: Vec<_> = largest.iter().filter_map(|point| Some((place(point)?, point.label()))).collect();
+    for ((at, name), point) in names.iter().zip(&largest) {
+        panel.tips.push(([*at; 2], format!("{name}: {}", rates(point.operation_rate(), point.bandwidth()))));
+    }
+    panel.layers.push(Layer::Names(names, if drawn <= ALL_NAMED { usize::MAX } else { FEW_NAMED }));
     Ok(figure)
 }
 
@@ -176,17 +168,17 @@ fn marker((_, interface): &Series) -> Marker {
 }
 
 /// It follows from the interface and the systems' names, and not from the order of the files.
-fn colour(survey: &Survey, (system, interface): &Series) -> Colour {
+fn colour(survey: &Survey, (system, interface): &Series) -> RGBAColor {
     let mut earlier: Vec<_> =
         survey.series().map(|(other, _)| other).take_while(|other| *other < system).collect();
     earlier.dedup();
-    Colour::series(*interface as usize + 4 * earlier.len())
+    series_colour(*interface as usize + 4 * earlier.len())
 }
 
 fn pen(survey: &Survey, series: &Series, roof: &Roof) -> Pen {
     match roof.basis {
         Basis::BestObserved => Pen::dashed(colour(survey, series)),
         Basis::Benchmark => Pen::solid(colour(survey, series)),
-        Basis::Given => Pen::solid(Colour::INK),
+        Basis::Given => Pen::solid(INK),
     }
 }

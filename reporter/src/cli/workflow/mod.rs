@@ -9,7 +9,7 @@ use anyhow::Result;
 use clap::{ValueEnum, builder::PossibleValue};
 
 use self::find::Workflow;
-use super::{output, selection::SelectionArgs};
+use super::{look::LookArgs, output, selection::SelectionArgs};
 use crate::{
     import::workflow::Engine,
     render::{self, Format, plot::ImageFormat},
@@ -107,16 +107,19 @@ impl ValueEnum for Layout {
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("title", |title| title.requires("plot")), mut_arg("size", |size| size.requires("plot")))]
 struct ReportArgs {
     /// What a row stands for
     #[arg(long, value_name = "ROW", value_enum, default_value = "job", ignore_case = true)]
     by: Row,
-    /// Also draw the run's timeline, as PNG or SVG [default: timeline.png]
+    /// Also draw the run's timeline, as PNG, SVG or PDF [default: timeline.png]
     #[arg(long, value_name = "IMAGE", num_args = 0..=1, default_missing_value = "timeline.png")]
     plot: Option<PathBuf>,
     /// Show each rule beside another run: its log or folder, or for Snakemake its "SLURM run ID"
     #[arg(long, value_name = "OTHER", conflicts_with_all = ["plot", "limit"])]
     compare: Option<PathBuf>,
+    #[command(flatten)]
+    look: LookArgs,
     /// Jobs in the table: the last ones
     #[arg(short = 'n', long, value_name = "N", default_value_t = TABLE_ROWS)]
     limit: usize,
@@ -142,7 +145,13 @@ impl ReportArgs {
         let (zone, jobs, mut out) = (self.selection.zone.zone(), &workflow.jobs, stdout());
         if let Some(path) = &self.plot {
             let name = workflow.title.rsplit('/').next().unwrap_or_default();
-            render::timeline::figure(&format!("{:?}: {name}", workflow.engine), jobs, &zone)?.save(path)?;
+            render::timeline::figure(
+                &format!("{:?}: {name}", workflow.engine),
+                jobs,
+                &zone,
+                &self.look.look(),
+            )?
+            .save(path)?;
             note(format_args!("Wrote {}", path.display()));
         }
         let Layout::Rows(format) = self.format else { return Ok(render::ccbr::write(out, &zone, jobs)?) };

@@ -6,7 +6,7 @@ use sledger_record::Timestamp;
 use super::{Chart, Page, Section, Table, activity, figure, shortened, text};
 use crate::{
     model::{calendar, fields, query::Filter},
-    render::{filter_words, plot::Figure},
+    render::filter_words,
     report::{
         advice::{self, most_pressing},
         overview::{Overview, Tenths},
@@ -25,8 +25,9 @@ pub struct Extras<Advice> {
     pub filter: Filter,
     /// What jobs' names are called: a workflow's are its rules.
     pub names: &'static str,
-    pub timeline: Option<Figure>,
-    pub roofline: Option<Figure>,
+    /// Both from `Figure::to_svg`.
+    pub timeline: Option<String>,
+    pub roofline: Option<String>,
     pub advice: Advice,
 }
 
@@ -38,7 +39,7 @@ pub fn page(overview: Overview, extras: Extras<impl Iterator<Item = advice::Row>
         [overview.by_user, overview.by_account, overview.by_name].map(|it| it.into_rows());
     let (waits, median_wait) = activity::waits(overview.waits, zone);
     let timeline = extras.timeline.map(|timeline| {
-        let section = Section { picture: Some(timeline.to_svg()), ..Section::new("timeline", "Timeline") };
+        let section = Section { picture: Some(timeline), ..Section::new("timeline", "Timeline") };
         section.saying("Each job, from its submission to its end.")
     });
     let sections = timeline.into_iter().chain([
@@ -199,15 +200,14 @@ fn gpus(accounts: &[Group], zone: &TimeZone) -> Section {
     Section { tables: Vec::from_iter(table), ..Section::new("gpus", "GPUs per lab") }.saying(remark)
 }
 
-fn roofline(picture: Option<Figure>) -> Section {
+fn roofline(picture: Option<String>) -> Section {
     let remark = match picture {
         Some(_) => "Jobs on the left move data in large blocks, and those on the right in many small calls.",
         None => {
             "No job has counts of I/O operations. sacct keeps none: they come from the SPANK plugin, or from Darshan."
         }
     };
-    Section { picture: picture.map(|picture| picture.to_svg()), ..Section::new("roofline", "I/O roofline") }
-        .saying(remark)
+    Section { picture, ..Section::new("roofline", "I/O roofline") }.saying(remark)
 }
 
 fn advice(rows: impl Iterator<Item = advice::Row>, zone: &TimeZone) -> Section {

@@ -1,16 +1,16 @@
-//! Scales, and ticks at values that are round in the unit that people read.
+//! plotters' linear and logarithmic coordinates, with ticks that are round in the unit that people read.
 
-use crate::table::human;
+use std::ops::Range;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unit {
-    Number,
-    /// Ticks only at whole numbers.
-    Count,
-    Bytes,
-    BytesPerSecond,
-    Seconds,
-}
+use plotters::{
+    coord::{
+        ranged1d::{BoldPoints, DefaultFormatting, KeyPointHint},
+        types::RangedCoordf64,
+    },
+    prelude::*,
+};
+
+use super::unit::{DAY, Unit, plain, power_of_ten};
 
 #[derive(Clone, Debug)]
 enum Scale {
@@ -34,8 +34,6 @@ const TIME_STEPS: [f64; 18] = [
     1.0, 2.0, 5.0, 10.0, 15.0, 30.0, 60.0, 120.0, 300.0, 600.0, 900.0, 1800.0, 3600.0, 7200.0, 10_800.0,
     21_600.0, 43_200.0, DAY,
 ];
-const DAY: f64 = 86_400.0;
-const TIME_UNITS: [(f64, &str); 4] = [(1.0, " s"), (60.0, " min"), (3600.0, " h"), (DAY, " d")];
 
 impl Axis {
     /// Shows all from `least` to `most`, with a margin except at zero.
@@ -66,59 +64,95 @@ impl Axis {
         Self { title: title.to_owned(), scale: Scale::Labelled(ticks), ends: [start, end] }
     }
 
-    /// The values at the two ends.
-    pub fn range(&self) -> [f64; 2] {
-        self.ends.map(|end| if matches!(self.scale, Scale::Logarithmic(_)) { 10_f64.powf(end) } else { end })
-    }
-
     /// How far along the axis a value lies, from 0 to 1.
     pub(super) fn share(&self, value: f64) -> f64 {
         let value = if matches!(self.scale, Scale::Logarithmic(_)) { value.log10() } else { value };
         (value - self.ends[0]) / (self.ends[1] - self.ends[0])
     }
 
-    /// The share and text of each tick, about `spacing` pixels apart. `extent` is the room that a text needs.
-    pub(super) fn ticks(
-        &self,
-        length: f32,
-        extent: impl Fn(&str) -> f32,
-        spacing: f32,
-    ) -> Vec<(f64, String)> {
-        let wanted = f64::from(length / spacing).max(3.0);
-        let ticks = match &self.scale {
-            Scale::Linear(unit) => linear_ticks(*unit, self.ends, wanted),
-            Scale::Logarithmic(unit) => logarithmic_ticks(*unit, self.range(), wanted),
+    /// The value that lies so far along the axis.
+    pub fn value_at(&self, share: f64) -> f64 {
+        let value = self.ends[0] + share * (self.ends[1] - self.ends[0]);
+        if matches!(self.scale, Scale::Logarithmic(_)) { 10_f64.powf(value) } else { value }
+    }
+
+    /// With ticks about `spacing` pixels apart. `extent` is the room that a tick's text needs.
+    pub(super) fn coordinate(&self, length: f64, spacing: f64, extent: impl Fn(&str) -> f64) -> Coordinate {
+        let (range, wanted) = (self.value_at(0.0)..self.value_at(1.0), (length / spacing).max(3.0));
+        let mut ticks = match &self.scale {
+            Scale::Linear(unit) => linear_ticks(*unit, range.clone(), wanted),
+            Scale::Logarithmic(unit) => logarithmic_ticks(*unit, range.clone(), wanted),
             Scale::Labelled(ticks) => ticks.clone(),
         };
-        let mut ticks: Vec<_> = ticks.into_iter().map(|(value, text)| (self.share(value), text)).collect();
-        ticks.retain(|(share, _)| (-1e-9..=1.0 + 1e-9).contains(share));
+        ticks.retain(|(value, _)| (-1e-9..=1.0 + 1e-9).contains(&self.share(*value)));
         ticks.dedup_by(|next, kept| {
-            (next.0 - kept.0).abs() as f32 * length < (extent(&next.1) + extent(&kept.1)) / 2.0
+            (self.share(next.0) - self.share(kept.0)).abs() * length
+                < (extent(&next.1) + extent(&kept.1)) / 2.0
         });
-        ticks
+        Coordinate { range, is_logarithmic: matches!(self.scale, Scale::Logarithmic(_)), ticks }
     }
 }
 
-fn linear_ticks(unit: Unit, [low, high]: [f64; 2], wanted: f64) -> Vec<(f64, String)> {
-    let least_step = (high - low) / wanted;
-    let (size, suffix) =
-        unit.multiple(if unit == Unit::Seconds { least_step * 2.0 } else { high.max(-low) / 2.0 });
-    let step = match unit {
-        Unit::Seconds if (1.0..DAY).contains(&least_step) => {
-            TIME_STEPS.into_iter().find(|step| *step >= least_step).unwrap_or(DAY)
-        }
-        Unit::Count | Unit::Bytes => (round_up(least_step / size) * size).max(1.0),
-        _ => round_up(least_step / size) * size,
-    };
-    let values = ((low / step).ceil() as i64..=(high / step).floor() as i64).map(|index| index as f64 * step);
-    values
-        .map(|value| (value, if value == 0.0 { "0".to_owned() } else { plain(value / size) + &suffix }))
-        .collect()
+/// One type for both of plotters' coordinates, since the data decide which a chart gets.
+#[derive(Clone)]
+pub(super) struct Coordinate {
+    range: Range<f64>,
+    is_logarithmic: bool,
+    pub ticks: Vec<(f64, String)>,
 }
 
-fn logarithmic_ticks(unit: Unit, [low, high]: [f64; 2], wanted: f64) -> Vec<(f64, String)> {
-    let decades = (high / low).log10();
-    let is_roomy = decades * 3.0 <= wanted;
+impl Coordinate {
+    pub fn label(&self, value: f64) -> String {
+        self.ticks.iter().find(|(tick, _)| *tick == value).map(|(_, text)| text.clone()).unwrap_or_default()
+    }
+}
+
+impl Ranged for Coordinate {
+    type FormatOption = DefaultFormatting;
+    type ValueType = f64;
+
+    fn map(&self, value: &f64, limit: (i32, i32)) -> i32 {
+        match self.is_logarithmic {
+            true => LogCoord::from(self.range().log_scale()).map(value, limit),
+            false => RangedCoordf64::from(self.range()).map(value, limit),
+        }
+    }
+
+    fn key_points<Hint: KeyPointHint>(&self, hint: Hint) -> Vec<f64> {
+        self.ticks.iter().filter(|_| !hint.weight().allow_light_points()).map(|(value, _)| *value).collect()
+    }
+
+    fn range(&self) -> Range<f64> {
+        self.range.clone()
+    }
+}
+
+fn linear_ticks(unit: Unit, Range { start, end }: Range<f64>, wanted: f64) -> Vec<(f64, String)> {
+    let least_step = (end - start) / wanted;
+    let (size, suffix) =
+        unit.multiple(if unit == Unit::Seconds { least_step * 2.0 } else { end.max(-start) / 2.0 });
+    // plotters knows only decimal steps.
+    let clock_step = TIME_STEPS.into_iter().find(|step| *step >= least_step);
+    let mut values: Vec<f64> = match clock_step.filter(|_| unit == Unit::Seconds && least_step >= 1.0) {
+        Some(step) => {
+            ((start / step) as i64..=(end / step) as i64).map(|index| index as f64 * step).collect()
+        }
+        None => {
+            let in_multiples = RangedCoordf64::from(start / size..end / size);
+            in_multiples.key_points(BoldPoints(wanted as usize + 1)).iter().map(|tick| tick * size).collect()
+        }
+    };
+    if matches!(unit, Unit::Count | Unit::Bytes) && size == 1.0 {
+        values.retain(|value| (value - value.round()).abs() < 1e-6);
+    }
+    let text = |value: f64| {
+        if value.abs() < least_step * 1e-6 { "0".to_owned() } else { plain(value / size) + &suffix }
+    };
+    values.into_iter().map(|value| (value, text(value))).collect()
+}
+
+fn logarithmic_ticks(unit: Unit, Range { start, end }: Range<f64>, wanted: f64) -> Vec<(f64, String)> {
+    let is_roomy = (end / start).log10() * 3.0 <= wanted;
     if unit == Unit::Seconds {
         let coarse = [1.0, 10.0, 60.0, 600.0, 3600.0, 21_600.0, DAY];
         let days = [3.0, 10.0, 30.0, 100.0, 1000.0].map(|days| days * DAY);
@@ -127,9 +161,11 @@ fn logarithmic_ticks(unit: Unit, [low, high]: [f64; 2], wanted: f64) -> Vec<(f64
         return values.map(|value| (*value, unit.label(*value))).collect();
     }
     let factors: &[f64] = if is_roomy { &[1.0, 2.0, 5.0] } else { &[1.0] };
-    let stride = (decades / wanted / 1.4).ceil() as i32;
+    // It begins earlier for the multiples of the decade before. With room for more, plotters adds uneven ticks.
+    let decades = LogCoord::from((start / if is_roomy { 10.0 } else { 1.2 }..end).log_scale());
+    let most = (wanted * 1.4).min((end / start).log10() + 2.0);
     let powers =
-        (low.log10().floor() as i32 - 1..=high.log10().ceil() as i32).filter(|power| power % stride == 0);
+        decades.key_points(BoldPoints(most as usize)).into_iter().map(|tick| tick.log10().round() as i32);
     // Three decades of bytes make 1024, so that ticks fall on 1, 10 and 100 of each unit.
     let value_of = |power: i32| match unit {
         Unit::Bytes | Unit::BytesPerSecond if power > 0 => 1024_f64.powi(power / 3) * 10_f64.powi(power % 3),
@@ -141,69 +177,19 @@ fn logarithmic_ticks(unit: Unit, [low, high]: [f64; 2], wanted: f64) -> Vec<(f64
         .collect()
 }
 
-/// `0.01`, and `10⁻⁶` or `2×10⁹` where zeros would have to be counted.
-fn power_of_ten(value: f64) -> String {
-    let scientific = format!("{value:.0e}");
-    let Some((factor, power)) = scientific.split_once('e').filter(|_| !(9e-4..9e9).contains(&value)) else {
-        return plain(value);
-    };
-    let raised = |digit: char| digit.to_digit(10).and_then(|digit| "⁰¹²³⁴⁵⁶⁷⁸⁹".chars().nth(digit as usize));
-    let power: String = power.chars().map(|digit| raised(digit).unwrap_or('⁻')).collect();
-    if factor == "1" { format!("10{power}") } else { format!("{factor}×10{power}") }
-}
-
-/// The next of 1, 2 and 5 times a power of ten.
-fn round_up(value: f64) -> f64 {
-    let power = 10_f64.powf(value.log10().floor());
-    [1.0, 2.0, 5.0]
-        .into_iter()
-        .map(|factor| factor * power)
-        .find(|round| *round >= value)
-        .unwrap_or(10.0 * power)
-}
-
-/// A round number without the noise of binary fractions: `0.3`, `20,000`.
-fn plain(value: f64) -> String {
-    let value: f64 = format!("{value:.9e}").parse().unwrap_or(value);
-    match value.abs() {
-        size if size >= 1e3 && value.fract() == 0.0 => human::number(value),
-        _ => value.to_string(),
-    }
-}
-
-impl Unit {
-    /// The multiple in which people read a value of this size, and what follows the number: 1024 and " KiB".
-    pub fn multiple(self, value: f64) -> (f64, String) {
-        match self {
-            Self::Number | Self::Count => (1.0, String::new()),
-            Self::Bytes | Self::BytesPerSecond => {
-                let power = ((value.abs().log2() / 10.0) as usize).min(6);
-                let prefix = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"][power];
-                let rate = if self == Self::Bytes { "" } else { "/s" };
-                (1024_f64.powi(power as i32), format!(" {prefix}B{rate}"))
-            }
-            Self::Seconds => {
-                let fitting = TIME_UNITS.into_iter().rfind(|(size, _)| *size <= value.abs());
-                let (size, suffix) = fitting.unwrap_or(TIME_UNITS[0]);
-                (size, suffix.to_owned())
-            }
-        }
-    }
-
-    /// A value to three digits, with its unit: `1.5 GiB`, `20 min`.
-    pub fn label(self, value: f64) -> String {
-        let (size, suffix) = self.multiple(value);
-        let rounded = format!("{:.2e}", value / size).parse().unwrap_or(value / size);
-        (if value == 0.0 { "0".to_owned() } else { plain(rounded) }) + &suffix
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     fn texts(axis: Axis) -> String {
-        axis.ticks(500.0, |_| 1.0, 100.0).into_iter().map(|(_, text)| text).collect::<Vec<_>>().join("|")
+        axis.coordinate(500.0, 100.0, |_| 1.0)
+            .ticks
+            .into_iter()
+            .map(|(_, text)| text)
+            .collect::<Vec<_>>()
+            .join("|")
     }
 
     #[test]
@@ -220,5 +206,23 @@ mod tests {
             texts(Axis::logarithmic("", Unit::Seconds, 9.0, 9e5)),
             "10 s|1 min|10 min|1 h|6 h|1 d|10 d"
         );
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_range_has_a_few_distinct_ticks(power in 0.0..15.0_f64, decades in 0.0..12.0_f64, length in 100.0..9000.0) {
+            let most = 10_f64.powf(power);
+            let linear = [Unit::Number, Unit::Count, Unit::Bytes, Unit::Seconds].map(|unit| Axis::linear("", unit, 0.0, most));
+            let logarithmic = [(Unit::Number, 1e-9), (Unit::Bytes, 1.0)]
+                .map(|(unit, factor)| Axis::logarithmic("", unit, most * factor, most * factor * 10_f64.powf(decades)));
+            for axis in linear.into_iter().chain(logarithmic) {
+                let ticks = axis.coordinate(length, 70.0, |_| 1.0).ticks;
+                prop_assert!((1..200).contains(&ticks.len()), "{axis:?}");
+                prop_assert!(ticks.windows(2).all(|pair| pair[0].1 != pair[1].1), "{ticks:?}");
+                prop_assert!(ticks.iter().all(|(_, text)| text.len() < 25 && !text.contains('e')), "{ticks:?}");
+            }
+        }
     }
 }

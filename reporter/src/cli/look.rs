@@ -1,0 +1,20 @@
+//! The options of every command that draws.
+
+use crate::render::plot::{Look, Size};
+
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = None)]
+pub struct LookArgs {
+    /// The plot's title
+    #[arg(long, value_name = "TEXT")]
+    title: Option<String>,
+    /// The plot's width and height, each from 300 to 5000 pixels
+    #[arg(long, value_name = "WxH", default_value_t)]
+    size: Size,
+}
+
+impl LookArgs {
+    pub fn look(&self) -> Look {
+        Look { title: self.title.clone(), size: self.size }
+    }
+}
