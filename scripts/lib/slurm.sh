@@ -53,10 +53,11 @@ need_cluster() {
     shift
     say "trying a private Slurm"
     empty=$(mktemp -d)
-    "$cluster" start "$name" --dist "$empty" "$@" &&
-        "$cluster" as "$name" alice timeout 120 srun sh -ec "$text" >/dev/null || status=$?
-    "$cluster" stop "$name"
+    "$cluster" start "$name" --dist "$empty" "$@" || status=$?
     rmdir "$empty"
+    ((status == 0)) || exit $status
+    "$cluster" as "$name" alice timeout 120 srun sh -ec "$text" >/dev/null || status=$?
+    "$cluster" stop "$name"
     ((status == 0)) || die "a private Slurm cannot run this job here: $text"
 }
 
