@@ -146,8 +146,7 @@ fn names_stay_text_in_what_is_pasted_or_loaded() {
     );
     sandbox.typed("advise run.log -o profile").succeeded();
     let load = "import json, sys, yaml; print(json.dumps(yaml.safe_load(open(sys.argv[1]))))";
-    let expected =
-        json!({"set-threads": ["sort=2"], "set-resources": ["sort:mem_mb=3072", "sort:runtime=180"]});
+    let expected = json!({"set-resources": ["sort:runtime=180 if attempt == 1 else 600 * attempt"]});
     assert_eq!(python(load, &[sandbox.path("profile/config.yaml").to_str().unwrap()]), expected);
 
     let submitted =
@@ -157,10 +156,7 @@ fn names_stay_text_in_what_is_pasted_or_loaded() {
         (1..=6).map(|id| submitted(id, if id > 3 { "x'}" } else { "QC:TRIM" })).collect::<String>(),
     );
     let config = sandbox.stdout(&["advise", "nf.log"]);
-    assert_contains(
-        &config,
-        "withName: 'QC:TRIM' {\n        memory = '3072 MB'\n        time = '180m'\n        cpus = 2\n",
-    );
+    assert_contains(&config, "withName: 'QC:TRIM' {\n        memory = { task.attempt == 1 ? 3072.MB : ");
     assert_eq!(config.matches("withName").count(), 1);
 }
 

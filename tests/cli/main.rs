@@ -16,6 +16,7 @@ mod lab;
 mod manual;
 mod overwriting;
 mod plots;
+mod profiles;
 mod report;
 mod roofline;
 mod sacct_cases;

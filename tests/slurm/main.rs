@@ -5,6 +5,7 @@
 #[macro_use]
 mod harness;
 
+mod advice;
 mod cgroups;
 mod configless;
 mod controller_events;

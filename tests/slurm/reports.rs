@@ -121,17 +121,17 @@ rule flaky:
 "#;
 
 #[test]
-fn snakemake_7_is_summarised_and_advised() {
+fn snakemake_7_is_summarised() {
     let sbatch = "sbatch --parsable -c {threads} --mem {resources.mem_mb} -t {resources.runtime}";
-    summarise_and_advise(&cluster_with_load(Slurm::Host, &[]), &format!("snakemake --cluster '{sbatch}'"));
+    summarise(&cluster_with_load(Slurm::Host, &[]), &format!("snakemake --cluster '{sbatch}'"));
 }
 
 #[test]
-fn snakemake_9_is_summarised_and_advised() {
+fn snakemake_9_is_summarised() {
     let cluster = cluster_with_load(Slurm::Trixie, &["--accounting"]);
     let options = "--executor slurm --slurm-init-seconds-before-status-checks 2 --seconds-between-status-checks 2 \
         --default-resources slurm_account=vision slurm_partition=cpu";
-    summarise_and_advise(&cluster, &format!("{}/bin/snakemake {options}", crate::harness::snakemake_9()));
+    summarise(&cluster, &format!("{}/bin/snakemake {options}", crate::harness::snakemake_9()));
 
     // With no log and nothing set up, sacct has it all.
     let find = "sledger snakemake --run $(sed -n 's/.*SLURM run ID: //p' first.log) --format json";
@@ -143,19 +143,13 @@ fn snakemake_9_is_summarised_and_advised() {
     });
 }
 
-fn summarise_and_advise(cluster: &Cluster, snakemake: &str) {
-    let run = |log: &str, more: &str| {
-        let command = format!("timeout 400 {snakemake} --jobs 8 --cores 8 --retries 1 --forceall {more}");
-        cluster.run_as("alice", &format!("{command} &>{log} || {{ tail -n 40 {log}; false; }}"));
-        settle(cluster);
-        let mut jobs = cluster.report("snakemake /home/alice");
-        jobs.sort_by_key(|job| {
-            (job["rule"].to_string(), job["wildcards"].to_string(), job["try"].to_string())
-        });
-        jobs
-    };
+fn summarise(cluster: &Cluster, snakemake: &str) {
     cluster.run_as("alice", &format!("cat >Snakefile <<'END'{SNAKEFILE}END"));
-    let first = run("first.log", "");
+    let command = format!("timeout 400 {snakemake} --jobs 8 --cores 8 --retries 1");
+    cluster.run_as("alice", &format!("{command} &>first.log || {{ tail -n 40 first.log; false; }}"));
+    settle(cluster);
+    let mut first = cluster.report("snakemake /home/alice");
+    first.sort_by_key(|job| (job["rule"].to_string(), job["wildcards"].to_string(), job["try"].to_string()));
     let expected = json!([
         ["align", "sample=a", 1, "COMPLETED", 4, 4000_u64 << 20, 7200],
         ["align", "sample=b", 1, "COMPLETED", 4, 4000_u64 << 20, 7200],
@@ -176,15 +170,4 @@ fn summarise_and_advise(cluster: &Cluster, snakemake: &str) {
             .len(),
         2
     );
-
-    cluster.run("sledger advise /home/alice -o /home/alice/advised");
-    for (before, after) in first.iter().zip(run("second.log", "--profile advised --until align")).take(3) {
-        assert_eq!(after["state"], "COMPLETED");
-        for field in ["cpus", "mem_bytes", "time_limit_s"] {
-            assert!(
-                after[field].as_u64().unwrap() * 2 <= before[field].as_u64().unwrap(),
-                "{field} in {after}"
-            );
-        }
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::{io::Write, path::PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use super::{
     output::{self, FormatArgs},
@@ -10,9 +10,14 @@ use super::{
     workflow::find,
 };
 use crate::{
-    import::workflow::Engine,
+    import::workflow::{
+        Engine,
+        definition::{self, NamedProfiles},
+        read_logs,
+    },
+    model::definition::Dialect,
     render::{self, Style, file::write_config},
-    report::advice::{Advisor, Backtest, Row, Score},
+    report::advice::{Advisor, Backtest, Score, of_rules, plans},
     system::diagnostics::{note, stdout, warn},
     table::human::count,
 };
@@ -27,7 +32,7 @@ const SHOWN_JOBS: usize = 10;
 
 Examples:
   sledger advise --me                     #SBATCH lines for your recurring jobs
-  sledger advise . -o profile/            A Snakemake profile from the newest run in this folder
+  sledger advise . -o advised             From the newest run here, for snakemake --workflow-profile advised
   sledger advise --backtest               How the advice would have done"
 )]
 pub struct Args {
@@ -40,6 +45,12 @@ pub struct Args {
     /// Replace a profile or configuration that sledger did not write, or that has been edited since
     #[arg(long, requires = "output")]
     force: bool,
+    /// The --profile that Snakemake runs with, or none [default: as in the log, or $SNAKEMAKE_PROFILE]
+    #[arg(long, value_name = "PROFILE", requires = "logs")]
+    profile: Vec<String>,
+    /// The --workflow-profile that Snakemake runs with, or none [default: as in the log, or profiles/default]
+    #[arg(long, value_name = "PROFILE", requires = "logs")]
+    workflow_profile: Option<String>,
     /// Replay the history, advising each job only from the runs that had ended before it was submitted
     #[arg(long, conflicts_with = "logs")]
     backtest: bool,
@@ -71,17 +82,7 @@ impl Args {
             backtest.add(run);
             Ok(())
         })?;
-        if backtest.runs == 0 {
-            bail!(
-                "no finished job that matches has all of JobName, Submit, and Start or End, which a replay needs"
-            );
-        } else if backtest.untimed > 0 {
-            warn(format_args!(
-                "{} left out, for lack of Submit, or of Start and End",
-                count(backtest.untimed, "run")
-            ));
-        }
-        Ok(style.write(stdout(), &Score::columns(), &backtest.scores)?)
+        Ok(style.write(stdout(), &Score::columns(), &backtest.into_scores()?)?)
     }
 
     fn advise_jobs(&self, style: &Style) -> Result<()> {
@@ -101,41 +102,30 @@ impl Args {
     }
 
     fn advise_workflow(&self, style: &Style) -> Result<()> {
-        let workflow = find::from_logs(&self.logs, &[Engine::Snakemake, Engine::Nextflow], &self.selection)?;
-        let advisor = Advisor::of_workflow(&workflow.jobs);
-        if advisor.unnamed > 0 {
-            warn(format_args!("{} left out: a group's, or of no known rule", count(advisor.unnamed, "job")));
+        let filter = self.selection.filter.filter(&style.zone)?;
+        let logs = read_logs(&self.logs, &[Engine::Snakemake, Engine::Nextflow], &style.zone)?;
+        let jobs = find::open(&self.selection, &style.zone)?.jobs_in(&logs, &filter)?.jobs;
+        let rows = of_rules(&jobs, self.min_runs)?;
+        if style.is_table() || self.output.is_some() {
+            let named = NamedProfiles { site: &self.profile, workflow: self.workflow_profile.as_deref() };
+            let definition = definition::read(&logs, named)?;
+            let text = render::profile::text(&plans(&rows, &jobs, &definition), &definition)?;
+            self.write_profile(&text, definition.dialect)?;
         }
-        let rows: Vec<Row> = advisor.into_rows(self.min_runs).collect();
-        if rows.is_empty() {
-            bail!("no job of any rule is known to have run to its end");
-        } else if !rows.iter().any(|row| row.advice.has_any()) {
-            warn(format_args!(
-                "no rule has {} finished jobs: add earlier logs, or lower --min-runs",
-                self.min_runs
-            ));
+        if !style.is_table() {
+            render::advice::write_rows(stdout(), style, rows.into_iter())?;
         }
-        let write = |mut out: &mut dyn Write| {
-            match workflow.engine {
-                Engine::Snakemake => render::advice::write_snakemake_profile(&mut out, &rows)?,
-                Engine::Nextflow => render::advice::write_nextflow_config(&mut out, &rows)?,
-            }
-            anyhow::Ok(out.flush()?)
+        Ok(())
+    }
+
+    fn write_profile(&self, text: &str, dialect: Dialect) -> Result<()> {
+        let Some(output) = &self.output else {
+            let mut out = stdout();
+            return Ok(out.write_all(text.as_bytes()).and_then(|()| out.flush())?);
         };
-        if let Some(path) = &self.output {
-            let name = if workflow.engine == Engine::Snakemake { "config.yaml" } else { "sledger.config" };
-            let is_folder = path.is_dir() || (path.extension().is_none() && !path.exists());
-            let path = if is_folder { path.join(name) } else { path.clone() };
-            let mut text = Vec::new();
-            write(&mut text)?;
-            let comment = if workflow.engine == Engine::Snakemake { "#" } else { "//" };
-            write_config(&path, &render::file::signed(&String::from_utf8(text)?, comment), self.force)?;
-            note(format_args!("Wrote {}", path.display()));
-        }
-        match (style.is_table(), &self.output) {
-            (false, _) => Ok(render::advice::write_rows(stdout(), style, rows.into_iter())?),
-            (true, None) => write(&mut stdout()),
-            (true, Some(_)) => Ok(()),
-        }
+        let path = render::profile::file_at(output, dialect);
+        write_config(&path, text, self.force)?;
+        note(format_args!("Wrote {}. Its first lines say how to use it", path.display()));
+        Ok(())
     }
 }

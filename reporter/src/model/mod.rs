@@ -1,6 +1,7 @@
 //! Runs, the questions that can be asked of them, and their fields. Nothing here reads or writes anything.
 
 pub mod calendar;
+pub mod definition;
 pub mod fields;
 pub mod io_point;
 pub mod key;

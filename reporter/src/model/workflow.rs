@@ -8,7 +8,7 @@ use jiff::{
 };
 use sledger_record::{JobId, Text, Timestamp};
 
-use super::{calendar, query::Filter, run::Run};
+use super::{calendar, definition::Echo, query::Filter, run::Run};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
@@ -21,6 +21,7 @@ pub struct Log {
     pub name: String,
     pub engine: Engine,
     pub submissions: Vec<Submission>,
+    pub echo: Echo,
 }
 
 /// Slurm's accounting, for the jobs that a ledger lacks.

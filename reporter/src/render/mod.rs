@@ -13,6 +13,7 @@ pub mod lab;
 mod machine;
 pub mod parquet;
 pub mod plot;
+pub mod profile;
 pub mod regression;
 pub mod roofline;
 pub mod sacct;

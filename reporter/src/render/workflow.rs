@@ -7,7 +7,7 @@ use crate::{
     model::fields,
     report::{
         totals::Totals,
-        workflow::{RuleSummary, Summary, WorkflowJob},
+        workflow::{RuleSummary, Summary, Workflow, WorkflowJob, by_rule},
     },
     table::{
         Column, Heading, Value,
@@ -21,7 +21,40 @@ const RULE_FIELDS_IN_TABLE: &str = "jobs,failed,unknown,cpu_hours,gpu_hours,cpu_
     median_peak_mem_bytes,max_peak_mem_bytes,median_elapsed_s,max_elapsed_s,max_mem_bytes,median_wait_s";
 const FAILURES_LISTED: usize = 20;
 
-pub fn write_jobs(out: impl Write, style: &Style, jobs: &[WorkflowJob]) -> io::Result<()> {
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Row {
+    Job,
+    #[value(alias = "process")]
+    Rule,
+    /// Only the closing summary
+    Run,
+}
+
+/// A table holds the last `limit` jobs, and is followed by the summary.
+pub fn write(
+    mut out: impl Write,
+    style: &Style,
+    workflow: &Workflow,
+    by: Row,
+    limit: usize,
+) -> io::Result<()> {
+    let jobs = &workflow.jobs;
+    match (by, style.is_table()) {
+        (Row::Job, true) => write_job_table(&mut out, style, jobs, limit)?,
+        (Row::Job, false) => write_jobs(&mut out, style, jobs)?,
+        (Row::Rule, _) => write_rules(&mut out, style, &by_rule(jobs))?,
+        (Row::Run, true) => {}
+        (Row::Run, false) => style.write(&mut out, &Summary::columns(), [&Summary::of(jobs)])?,
+    }
+    if style.is_table() {
+        let gap = if by == Row::Run { "" } else { "\n" };
+        writeln!(out, "{gap}{:11}{}", format!("{:?}", workflow.engine), printable(&workflow.title))?;
+        write_summary(&mut out, style, jobs)?;
+    }
+    out.flush()
+}
+
+fn write_jobs(out: impl Write, style: &Style, jobs: &[WorkflowJob]) -> io::Result<()> {
     let (mut of_run, own) = (fields::named(&fields::of_run(), fields::STANDARD), WorkflowJob::columns());
     let later = fields::split_off_later(&mut of_run);
     let mut rows = style.rows(out, headings(&of_run).chain(headings(&own)).chain(headings(&later)))?;
@@ -33,12 +66,7 @@ pub fn write_jobs(out: impl Write, style: &Style, jobs: &[WorkflowJob]) -> io::R
 }
 
 /// The last `limit` jobs.
-pub fn write_job_table(
-    out: &mut impl Write,
-    style: &Style,
-    all: &[WorkflowJob],
-    limit: usize,
-) -> io::Result<()> {
+fn write_job_table(out: &mut impl Write, style: &Style, all: &[WorkflowJob], limit: usize) -> io::Result<()> {
     let jobs = &all[all.len().saturating_sub(limit)..];
     let mut own = fields::with_values(fields::named(&WorkflowJob::columns(), "rule,wildcards,try"), jobs);
     own.insert(0, Column::new("job_id", "JOB", |job| job.id().into()));
@@ -65,7 +93,7 @@ pub fn write_job_table(
     Ok(())
 }
 
-pub fn write_rules(out: impl Write, style: &Style, rules: &[RuleSummary]) -> io::Result<()> {
+fn write_rules(out: impl Write, style: &Style, rules: &[RuleSummary]) -> io::Result<()> {
     let mut columns = Summary::columns();
     if style.is_table() {
         columns = fields::named(&columns, RULE_FIELDS_IN_TABLE);
@@ -82,7 +110,7 @@ pub fn write_rules(out: impl Write, style: &Style, rules: &[RuleSummary]) -> io:
     rows.finish()
 }
 
-pub fn write_summary(out: &mut impl Write, style: &Style, jobs: &[WorkflowJob]) -> io::Result<()> {
+fn write_summary(out: &mut impl Write, style: &Style, jobs: &[WorkflowJob]) -> io::Result<()> {
     let summary = Summary::of(jobs);
     let time = |time| human::time(time, &style.zone);
     let wall_time =

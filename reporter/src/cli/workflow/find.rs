@@ -29,7 +29,7 @@ pub fn from_run_id(id: &str, selection: &SelectionArgs) -> Result<Workflow> {
 }
 
 /// sacct can stand in for any source but a dump.
-fn open(selection: &SelectionArgs, zone: &TimeZone) -> Result<Sources<'static>> {
+pub fn open(selection: &SelectionArgs, zone: &TimeZone) -> Result<Sources<'static>> {
     let opened = selection.source.open(&selection.filter.cluster, zone);
     if !selection.source.data.is_empty() {
         return Ok(Sources { ledger: Some(opened?), accounting: None });

@@ -3,7 +3,7 @@
 mod compare;
 pub mod find;
 
-use std::{io::Write, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{ValueEnum, builder::PossibleValue};
@@ -12,10 +12,8 @@ use self::find::Workflow;
 use super::{look::LookArgs, output, selection::SelectionArgs};
 use crate::{
     import::workflow::Engine,
-    render::{self, Format, plot::ImageFormat},
-    report::workflow::{Summary, by_rule},
+    render::{self, Format, plot::ImageFormat, workflow::Row},
     system::diagnostics::{WrongUsage, note, stdout},
-    table::human::printable,
 };
 
 const TABLE_ROWS: usize = 60;
@@ -67,15 +65,6 @@ impl NextflowArgs {
     pub fn run(self) -> Result<()> {
         self.report.run(|selection| find::from_logs(&self.logs, &[Engine::Nextflow], selection))
     }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Row {
-    Job,
-    #[value(alias = "process")]
-    Rule,
-    /// Only the closing summary
-    Run,
 }
 
 /// The common formats, and the old script's.
@@ -142,7 +131,7 @@ impl ReportArgs {
             let format = if let Layout::Rows(format) = self.format { Some(format) } else { None };
             return compare::run(&workflow, other, by_rule, format, &self.selection);
         }
-        let (zone, jobs, mut out) = (self.selection.zone.zone(), &workflow.jobs, stdout());
+        let (zone, jobs, out) = (self.selection.zone.zone(), &workflow.jobs, stdout());
         if let Some(path) = &self.plot {
             let name = workflow.title.rsplit('/').next().unwrap_or_default();
             render::timeline::figure(
@@ -155,19 +144,6 @@ impl ReportArgs {
             note(format_args!("Wrote {}", path.display()));
         }
         let Layout::Rows(format) = self.format else { return Ok(render::ccbr::write(out, &zone, jobs)?) };
-        let style = output::style(format, &zone);
-        match (self.by, style.is_table()) {
-            (Row::Job, true) => render::workflow::write_job_table(&mut out, &style, jobs, self.limit)?,
-            (Row::Job, false) => render::workflow::write_jobs(&mut out, &style, jobs)?,
-            (Row::Rule, _) => render::workflow::write_rules(&mut out, &style, &by_rule(jobs))?,
-            (Row::Run, true) => {}
-            (Row::Run, false) => style.write(&mut out, &Summary::columns(), [&Summary::of(jobs)])?,
-        }
-        if style.is_table() {
-            let gap = if self.by == Row::Run { "" } else { "\n" };
-            writeln!(out, "{gap}{:11}{}", format!("{:?}", workflow.engine), printable(&workflow.title))?;
-            render::workflow::write_summary(&mut out, &style, jobs)?;
-        }
-        Ok(out.flush()?)
+        Ok(render::workflow::write(out, &output::style(format, &zone), &workflow, self.by, self.limit)?)
     }
 }

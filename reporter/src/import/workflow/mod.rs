@@ -1,5 +1,6 @@
 //! Reads which Slurm jobs a workflow engine submitted, and what for.
 
+pub mod definition;
 mod nextflow;
 mod sacct;
 mod snakemake;
@@ -39,11 +40,13 @@ fn read(mut text: impl BufRead, name: &str, zone: &TimeZone) -> Result<Log> {
     let mut snakemake = snakemake::Reader::default();
     let mut nextflow = nextflow::Reader::default();
     let mut trace = trace::Reader::default();
+    let mut echo = definition::EchoReader::default();
     let (mut line, mut number, mut unreadable) = (Vec::new(), 0, Vec::new());
     while text.read_until(b'\n', &mut line)? > 0 {
         number += 1;
         let raw = String::from_utf8_lossy(&line);
         let plain = &super::cells::plain(raw.trim_end_matches(['\n', '\r']));
+        echo.read(plain);
         let outcomes = [snakemake.read(plain, zone), nextflow.read(plain), trace.read(plain, zone)];
         for NoJobId(text) in outcomes.into_iter().filter_map(Result::err) {
             unreadable.push(format!("line {number}: {text:?} is not a valid Slurm job id"));
@@ -66,7 +69,7 @@ fn read(mut text: impl BufRead, name: &str, zone: &TimeZone) -> Result<Log> {
                     count(unreadable.len() as u64, "submission")
                 ));
             }
-            Ok(Log { name: name.to_owned(), engine, submissions })
+            Ok(Log { name: name.to_owned(), engine, submissions, echo: echo.finish(Path::new(name)) })
         }
         None if unreadable.is_empty() => bail!(
             "it shows no job submitted to Slurm. A dry run, a local run and one with nothing to do submit none; \

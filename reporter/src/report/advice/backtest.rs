@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 use sledger_record::{State, Timestamp};
 
@@ -12,7 +13,8 @@ use super::{
 };
 use crate::{
     model::run::Run,
-    table::{Column, Value},
+    system::diagnostics::warn,
+    table::{Column, Value, human::count},
 };
 
 /// Takes runs in the order of their submission.
@@ -21,10 +23,10 @@ pub struct Backtest {
     histories: FxHashMap<Owner, History>,
     /// By their end: the runs that had not ended at the latest submission.
     under_way: BTreeMap<(Timestamp, u64), (Owner, Timestamp, Evidence)>,
-    pub runs: u64,
+    runs: u64,
     /// Runs that cannot be placed in time.
-    pub untimed: u64,
-    pub scores: [Score; 2],
+    untimed: u64,
+    scores: [Score; 2],
 }
 
 /// Only a job that completed shows what it needed, so only those are counted.
@@ -72,6 +74,20 @@ impl Backtest {
         }
         self.runs += 1;
         self.under_way.insert((end, self.runs), (owner, submit, Evidence::of(run)));
+    }
+
+    pub fn into_scores(self) -> Result<[Score; 2]> {
+        if self.runs == 0 {
+            bail!(
+                "no finished job that matches has all of JobName, Submit, and Start or End, which a replay needs"
+            );
+        } else if self.untimed > 0 {
+            warn(format_args!(
+                "{} left out, for lack of Submit, or of Start and End",
+                count(self.untimed, "run")
+            ));
+        }
+        Ok(self.scores)
     }
 }
 

@@ -140,6 +140,15 @@ impl Evidence {
         }
     }
 
+    /// A workflow's job that was cancelled will be run again, and needs at least the time that it had.
+    pub fn of_workflow_job(run: &Run) -> Self {
+        let mut evidence = Self::of(run);
+        if let (Some(State::Cancelled), Some(elapsed)) = (run.state(), run.elapsed()) {
+            evidence.time = Need::at_least(elapsed.0 as f64);
+        }
+        evidence
+    }
+
     /// Run times spread by factors, so this is three standard deviations above the mean of their logarithms.
     pub fn time_for_the_spread(&self) -> f64 {
         let (runs, [sum, squares]) = (f64::from(self.time.runs), self.log_times);

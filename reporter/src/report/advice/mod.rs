@@ -2,21 +2,26 @@
 
 mod backtest;
 mod evidence;
+mod plan;
 mod recurring;
+mod requests;
 mod sizing;
 
+use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 use sledger_record::{Seconds, Text, Timestamp};
 
 use self::evidence::Evidence;
 pub use self::{
     backtest::{Backtest, Score},
+    plan::{Plan, Setting, plans},
     sizing::{Advice, Finding},
 };
 use super::workflow::WorkflowJob;
 use crate::{
     model::{key::Key, run::Run},
-    table::{Column, Value},
+    system::diagnostics::warn,
+    table::{Column, Value, human::count},
 };
 
 /// Runs that were submitted this close together are one batch, so that a single large array
@@ -82,7 +87,7 @@ impl Advisor {
             match (run, rule) {
                 (Some(run), Some(rule)) if run.outcome.is_finished() && !run.never_started() => {
                     let history = advisor.histories.entry((None, rule)).or_default();
-                    history.add(Timestamp::default(), &Evidence::of(run));
+                    history.add(Timestamp::default(), &Evidence::of_workflow_job(run));
                 }
                 (_, rule) => advisor.unnamed += u64::from(rule.is_none()),
             }
@@ -100,6 +105,21 @@ impl Advisor {
             advice: history.advice(min_runs),
         })
     }
+}
+
+/// A row for each rule, with a warning of whatever gave no advice.
+pub fn of_rules(jobs: &[WorkflowJob], min_runs: u32) -> Result<Vec<Row>> {
+    let advisor = Advisor::of_workflow(jobs);
+    if advisor.unnamed > 0 {
+        warn(format_args!("{} left out: a group's, or of no known rule", count(advisor.unnamed, "job")));
+    }
+    let rows: Vec<Row> = advisor.into_rows(min_runs).collect();
+    if rows.is_empty() {
+        bail!("no job of any rule is known to have run to its end");
+    } else if !rows.iter().any(|row| row.advice.has_any()) {
+        warn(format_args!("no rule has {min_runs} finished jobs: add earlier logs, or lower --min-runs"));
+    }
+    Ok(rows)
 }
 
 pub struct Row {

@@ -48,6 +48,8 @@ pub struct Advice {
     pub memory: Finding,
     pub time: Finding,
     pub cpus: Finding,
+    /// For a job that keeps the CPUs that it has.
+    pub time_on_same_cpus: Finding,
     /// The most memory that a run held on a node, in bytes.
     pub memory_held: Option<f64>,
     pub uses_gpus: Option<bool>,
@@ -106,6 +108,7 @@ impl Advice {
             memory,
             time,
             cpus,
+            time_on_same_cpus,
             memory_held: Some(evidence.most_memory_held).filter(|held| *held > 0.0),
             uses_gpus: (is_busy || evidence.gpu_runs >= min_runs).then_some(is_busy),
             spans_nodes: evidence.most_nodes > 1,
@@ -173,6 +176,10 @@ fn round_up(figure: f64, step: f64) -> f64 {
 impl Finding {
     pub fn request(&self) -> Option<f64> {
         if let Verdict::Request(request) = self.verdict { Some(request) } else { None }
+    }
+
+    pub fn without_saving(self) -> Self {
+        Self { saved: None, ..self }
     }
 
     pub fn is_a_change(&self) -> bool {
