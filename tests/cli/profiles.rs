@@ -115,6 +115,26 @@ fn without_its_source_a_rule_is_taken_to_grow_unless_a_retry_shows_otherwise() {
 }
 
 #[test]
+fn real_logs_get_the_kind_of_profile_that_their_snakemake_takes() {
+    for (log, option) in [
+        ("v5-cluster-submitted", "--profile"),
+        ("v7-cluster-on-cluster", "--profile"),
+        ("v7-slurm", "--profile"),
+        ("v9-generic-submitted", "--workflow-profile"),
+        ("v9-slurm-array", "--workflow-profile"),
+    ] {
+        let sandbox = with_jobs(&[ONE_NODE]);
+        let real = std::fs::read_to_string(sample(&format!("workflow/{log}.log"))).unwrap();
+        let start = real.split("\n[").next().unwrap();
+        sandbox.write(
+            "run.log",
+            format!("{start}\nJob 1 has been submitted with SLURM jobid 1 (log: rule_a/1.log).\n"),
+        );
+        assert_contains(&sandbox.stdout(&["advise", "run.log"]), &format!("\n# {option} FOLDER"));
+    }
+}
+
+#[test]
 fn the_profile_repeats_what_it_hides_of_others() {
     let resources = "mem_mb=4000, runtime=600";
     let sandbox = workflow(&[ONE_NODE; 3], resources, "runtime=600");

@@ -40,7 +40,9 @@ impl EchoReader {
                 }
                 self.job = None;
             }
-            (Some(("Provided cluster nodes", _)), None) => echo.is_before_8 = true,
+            // Every version names its shell. From 8 on, the remote nodes follow; 7 with --slurm names no nodes.
+            (Some(("Using shell" | "Provided cluster nodes", _)), None) => echo.is_before_8 = true,
+            (Some(("Provided remote nodes", _)), None) => echo.is_before_8 = false,
             (Some(("Command", command)), None) if echo.rules.is_empty() => {
                 echo.command = Some(command.into())
             }
