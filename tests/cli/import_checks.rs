@@ -88,3 +88,19 @@ fn a_failed_first_import_says_why_and_leaves_no_store() {
     sandbox.typed("import --since 7d").failed_with(1, "slurmdbd is away");
     assert!(!sandbox.path("store").exists());
 }
+
+#[test]
+fn an_import_from_sacct_warns_of_an_earlier_dump_in_the_wrong_zone() {
+    let (sandbox, dump) = (Sandbox::new(), rows(1..3, "2024-01-10T09"));
+    import(&sandbox, &dump, "--tz Asia/Tokyo").succeeded();
+    sandbox.program("sacct", "cat dump");
+    let ran = sandbox.typed("import -S 2024-01-10 -E 2024-01-11").succeeded();
+    assert_contains(&ran.stderr, "(job 1: 9:00 h earlier), so they count twice");
+}
+
+#[test]
+fn the_hour_that_repeats_is_not_taken_for_a_shift() {
+    let sandbox = Sandbox::new();
+    import(&sandbox, &rows(1..5, "2024-10-27T01"), "").succeeded();
+    import(&sandbox, &rows(1..5, "2024-10-27T02"), "--tz Europe/Berlin").succeeded();
+}

@@ -15,10 +15,12 @@ fn counted(cluster: &Cluster, arguments: &str) -> (String, usize) {
         &format!(
             r#"mkdir -p bin; rm -rf home; : >calls
             printf '#!/bin/sh\necho >>%s/calls\nexec /usr/bin/sacct "$@"\n' "$PWD" >bin/sacct; chmod +x bin/sacct
-            time PATH=$PWD/bin:$PATH HOME=$PWD/home sledger {arguments} 2>&1"#
+            {{ time PATH=$PWD/bin:$PATH HOME=$PWD/home sledger {arguments}; }} 2>&1"#
         ),
     );
-    (printed, cluster.run_as("alice", "wc -l <calls").parse().unwrap())
+    let calls = cluster.run_as("alice", "wc -l <calls").parse().unwrap();
+    println!("sledger {arguments}: {calls} calls\n{printed}");
+    (printed, calls)
 }
 
 fn a_first_import_finds_where_history_begins(slurm: Slurm) {
@@ -31,6 +33,18 @@ fn a_first_import_finds_where_history_begins(slurm: Slurm) {
     cluster.wait_until("[[ $(sacct -nX -j 1,2,3,4 -o State | grep -c 'COMPLETED\\|CANCELLED') == 4 ]]");
     let (printed, calls) = counted(&cluster, "import");
     assert!(printed.starts_with("4 added") && calls <= 13, "{calls} calls: {printed}");
+
+    // Only the host's root has MariaDB's client.
+    if slurm == Slurm::Host {
+        let age_job_1 = |sign: char| {
+            let times = ["submit", "end"].map(|time| format!("time_{time} = time_{time} {sign} 200 * 86400"));
+            let update = format!("UPDATE lab_job_table SET {} WHERE id_job = 1", times.join(", "));
+            cluster.run(&format!("mariadb --no-defaults -h 127.0.0.1 slurm_acct_db -e '{update}'"));
+        };
+        age_job_1('-');
+        assert!(counted(&cluster, "import").0.starts_with("4 added"));
+        age_job_1('+');
+    }
 
     cluster.run("echo MaxQueryTimeRange=3-0 >>/srv/etc/slurmdbd.conf; kill -HUP $(</srv/log/slurmdbd.pid)");
     cluster.wait_until("sacctmgr show config | grep 'MaxQueryTimeRange *= 3-'");
@@ -53,7 +67,7 @@ fn the_commands_in_the_help_of_lab_keep_long_names(slurm: Slurm) {
     cluster.sbatch("alice", &format!("-A {LAB} --hold -a 1-3 --gres gpu:1 --wrap true"));
     let rows = cluster.run_as(
         "alice",
-        "sledger lab --help | grep '^  \\(squeue\\|sacctmgr\\) ' | bash -e
+        "sledger lab --help | sed '1,/^To save/d' | bash -e
         sledger lab --queue queue.txt --assoc assoc.txt --format json",
     );
     let row = &serde_json::from_str::<Value>(&rows).unwrap()[0];

@@ -38,8 +38,8 @@ Examples:
   sledger lab --at 2026-03-01T14:00    At a past moment, from the store
 
 To save the files for --queue and --assoc:
-  {} >queue.txt
-  {} >assoc.txt", queue::QUEUE_COMMAND, queue::ACCOUNTS_COMMAND))]
+  {}
+  {} >assoc.txt", queue::QUEUE_COMMAND.replace("-O ", ">queue.txt -O \\\n    "), queue::ACCOUNTS_COMMAND))]
 pub struct Args {
     /// Saved output of squeue, made as shown below
     #[arg(long, value_name = "FILE", conflicts_with = "at")]
