@@ -102,6 +102,12 @@ impl ShiftCheck {
         }
     }
 
+    /// For an item that is about to be stored, after which it would match itself.
+    pub fn see_at_once(&mut self, item: &Item) {
+        self.see(item);
+        self.failure = self.failure.take().or_else(|| self.look_up().err());
+    }
+
     /// Whether more records could change nothing.
     pub fn is_certain(&self) -> bool {
         self.shifted.len() >= PLENTY || self.failure.is_some()
@@ -232,7 +238,7 @@ impl Shifted {
                 .is_ok_and(|zone| needed.iter().all(|(time, offset)| offset_in(&zone, *time) == *offset))
         };
         let offset = i32::try_from(needed[0].1).ok().and_then(|seconds| Offset::from_seconds(seconds).ok());
-        let offset = offset.map(|offset| format!(", which was at UTC{offset}")).unwrap_or_default();
+        let offset = offset.map(|offset| format!(" (offset {offset})")).unwrap_or_default();
         let example = COMMON_ZONES.split(' ').find(fits).map(|name| format!(", such as --tz {name}"));
         format!("give --tz the cluster's zone{offset}{}", example.unwrap_or_default())
     }

@@ -98,7 +98,7 @@ impl Live {
         let options = Options { allow_shifted: true, ..options.clone() };
         let tally = load::load(destination, &options, |sink| {
             let watch = |item: &Item| {
-                shifts.iter_mut().for_each(|shifts| shifts.see(item));
+                shifts.iter_mut().for_each(|shifts| shifts.see_at_once(item));
                 true
             };
             sink.filtered(watch, |sink| walk.through(start, until, sink))
