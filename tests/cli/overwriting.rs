@@ -54,6 +54,7 @@ fn no_command_replaces_its_input_or_a_link_to_it() {
         ("report --data in -o out.html", DUMP, "out.html"),
         ("batsim --data in -o out.json", DUMP, "out.json"),
         ("batsim --data in -o other.json --platform out.xml", DUMP, "out.xml"),
+        ("stats --data in -r -o out", DUMP, "out/completed_job_statistics.csv"),
         ("export --data in --to swf -o out.swf", DUMP, "out.swf"),
         ("export --data in --to sacct -o out.psv", DUMP, "out.psv"),
     ] {
@@ -127,7 +128,11 @@ fn a_store_is_kept_even_when_it_is_not_the_source() {
 
 #[test]
 fn a_profile_is_replaced_only_while_it_is_ours_or_by_force() {
-    for (log, file) in [("run.log", "out/config.yaml"), ("nf.log", "out/sledger.config")] {
+    for (log, file) in [
+        ("run.log", "out/config.yaml"),
+        ("run.log", "out/profile.v9+.yaml"),
+        ("nf.log", "out/sledger.config"),
+    ] {
         let (sandbox, line) = (with_inputs(), format!("advise {log} -o out"));
         sandbox.write(file, "jobs: 5\n");
         assert_kept(&sandbox, &line, file, "--force");

@@ -123,7 +123,8 @@ impl Args {
             let mut out = stdout();
             return Ok(out.write_all(text.as_bytes()).and_then(|()| out.flush())?);
         };
-        let path = render::profile::file_at(output, dialect);
+        let path = definition::profile_in(output, dialect)
+            .unwrap_or_else(|| render::profile::file_at(output, dialect));
         write_config(&path, text, self.force)?;
         note(format_args!("Wrote {}. Its first lines say how to use it", path.display()));
         Ok(())

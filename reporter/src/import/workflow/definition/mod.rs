@@ -48,6 +48,11 @@ pub fn read(logs: &[Log], named: NamedProfiles) -> Result<Definition> {
     }
 }
 
+/// The profile that Snakemake would read in this folder. A second one beside it might never be read.
+pub fn profile_in(folder: &Path, dialect: Dialect) -> Option<PathBuf> {
+    profile::file_at(folder, dialect).filter(|_| dialect != Dialect::Nextflow)
+}
+
 fn of_nextflow<'a>(submissions: impl Iterator<Item = &'a Submission>) -> Definition {
     let mut definition =
         Definition { dialect: Dialect::Nextflow, calls_sbatch: true, ..Definition::default() };
