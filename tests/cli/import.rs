@@ -26,8 +26,7 @@ fn runs(sandbox: &Sandbox, arguments: &[&str], fields: &str) -> BTreeSet<String>
 
 #[test]
 fn every_form_of_a_real_history_gives_the_same_runs() {
-    const ALL: &str =
-        "job_id,job_id_raw,name,user,account,partition,state,submit,start,end,elapsed_s,cpus,gpus,node_list";
+    const ALL: &str = "job_id,job_id_raw,name,user,account,partition,state,submit,eligible,start,end,elapsed_s,cpus,gpus,node_list";
     let sandbox = Sandbox::new();
     for release in ["22.05.8", "24.11.5"] {
         let file = |name: &str| sample(&format!("slurm/{release}/{name}"));
@@ -62,6 +61,16 @@ fn every_form_of_a_real_history_gives_the_same_runs() {
         );
         differing.retain(|run| !run.contains("array_pending"));
         assert_eq!(differing, [""; 0], "{release}");
+        // As the files have them: a job that waited for another, and one whose dependency never held.
+        let after_fail = if release == "22.05.8" { "10:38:26" } else { "10:38:27" };
+        for form in [whole, "jobcomp-filetxt.log"] {
+            let eligible = read(form, "name,eligible");
+            for due in
+                [json!(["after_fail", format!("2026-12-25T{after_fail}+00:00")]), json!(["never", null])]
+            {
+                assert!(eligible.contains(&due.to_string()), "{release} {form}: {due}");
+            }
+        }
         let states = |form: &str| sandbox.rows(&["usage", "--by", "state", "--data", &file(form)]);
         assert_eq!(
             pick(&states("sacct-default.txt"), "state,jobs"),

@@ -42,6 +42,12 @@ fn every_run_agrees(slurm: Slurm) {
     differences.extend(unmatched.values().map(|run| format!("only in the ledger: {run}")));
     assert!(differences.is_empty(), "{}", differences.join("\n"));
 
+    let named = |name: &str| ledger.iter().find(|run| run["name"] == name).unwrap();
+    for run in ["begins_later", "dependent", "released"].map(named) {
+        assert!(run["eligible"].as_str() > run["submit"].as_str(), "{run}");
+    }
+    assert_eq!(named("never")["eligible"], Value::Null);
+
     let states: BTreeSet<_> = ledger.iter().filter_map(|run| run["state"].as_str()).collect();
     let all = ["CANCELLED", "COMPLETED", "FAILED", "NODE_FAIL", "REQUEUED", "RESIZING", "TIMEOUT"];
     assert_eq!(states, all.into());

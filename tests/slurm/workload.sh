@@ -21,6 +21,9 @@ submit carol steps --nodes 2 --ntasks-per-node 2 --time 1-0 --wrap 'srun true; s
 submit bob segv --wrap 'kill -SEGV $$'
 failing=$(submit bob fail --wrap 'exit 3')
 submit bob never --dependency "afterok:$failing" --kill-on-invalid-dep yes --wrap true
+begins_later=$(submit alice begins_later --begin now+3 --wrap 'sleep 1')
+dependent=$(submit alice dependent --dependency "afterok:$begins_later" --wrap true)
+released=$(submit alice released --hold --wrap true)
 submit alice gpu_untyped --partition gpu --gres gpu:1 --wrap 'sleep 1'
 submit alice gpu_a100 --partition gpu --qos high --gres gpu:a100:2 --cpus-per-task 4 --wrap 'sleep 1'
 submit carol gpu_v100 --partition gpu --gpus v100:1 --mem-per-gpu 2G --wrap 'sleep 1'
@@ -29,6 +32,8 @@ mixed=$(submit carol gpu_mixed --partition gpu --account overcap --qos overcap -
 as alice srun --job-name bare_srun --ntasks 2 true
 as bob salloc --job-name alloc srun true
 await "$mixed" COMPLETED
+await "$dependent" COMPLETED
+scontrol release "$released"
 
 held=$(submit bob array_held --array 1-100%5 --hold --wrap true)
 partial=$(submit bob array_partial --array 1-10%2 --wrap 'sleep 600')
