@@ -1,0 +1,149 @@
+//! Each report, and what it must show. A new command or option is one more line in [`REPORTS`].
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::history::Job;
+
+pub struct Report {
+    pub command: &'static str,
+    /// Which of the viewer's jobs it is about.
+    pub selects: fn(&Job) -> bool,
+    pub shows: Shows,
+    /// Its refusal when there is no such job. Without one, it must always succeed.
+    pub if_none: Option<&'static str>,
+}
+
+/// From a command's stdout and the selected jobs: what was shown, and what is due, in any order.
+pub type Shows = fn(&str, &[&Job]) -> [Vec<String>; 2];
+
+const fn report(command: &'static str, selects: fn(&Job) -> bool, shows: Shows) -> Report {
+    Report { command, selects, shows, if_none: None }
+}
+
+impl Report {
+    const fn or_says(self, refusal: &'static str) -> Self {
+        Self { if_none: Some(refusal), ..self }
+    }
+}
+
+const NO_JOB: &str = "that you may see";
+
+#[rustfmt::skip]
+pub const REPORTS: &[Report] = &[
+    report("jobs -o all --format csv", all, ids),
+    report("jobs -u bob,5002 --format csv", |job| job.get("User") == "bob", ids),
+    report("jobs -n 5 --sort -elapsed --format csv", all, five_longest),
+    report("jobs --qos none --format csv", |_| false, ids),
+    report("job 9001 --format csv", |job| job.id() == "9001", ids).or_says(NO_JOB),
+    report("job 9002 --format csv", |job| job.id() == "9002", ids).or_says(NO_JOB),
+    report("job 1002 --steps --format csv", |job| job.id().starts_with("1002_"), ids).or_says(NO_JOB),
+    report("usage --by user,account,month --format csv", all, jobs_by_user),
+    report("waste --format csv", all, jobs_by_user),
+    report("stats --by user --format csv", completed, |out, jobs| {
+        [sums_by_user(rows(out).filter(|row| row["metric"] == "cpus"), "count"), counts_by_user(jobs)]
+    }),
+    report("stats --by user -r -p --image svg --format csv", completed, |out, jobs| {
+        let pair = rows(out).filter(|row| (row["x"], row["y"]) == ("cpus", "elapsed_s"));
+        [pair.map(|row| row["jobs"].into()).collect(), count(jobs)]
+    }),
+    report("snakemake /tmp/run.log --plot run.svg --format csv", in_workflow, ids),
+    report("nextflow /tmp/nextflow.log --format csv", in_workflow, ids),
+    report("batsim -o all.json >&2 && sed 's/\"date\":\"[^\"]*\",//' all.json", ran, |out, jobs| {
+        let workload: Value = serde_json::from_str(out).unwrap();
+        let id = |job: &Value| job["extra_data"]["job_id"].as_str().unwrap().to_owned();
+        [workload["jobs"].as_array().unwrap().iter().map(id).collect(), ids_of(jobs)]
+    }),
+    report("batsim users 2>&1", ran, |out, jobs| [word_after(out, "Total "), count(jobs)]),
+    report("roofline -o roofline.svg --format csv", profiled, ids).or_says("has counts of operations"),
+    report("roofline --peak 9002 -u bob --format csv", |job| job.id() == "9002", ids).or_says("9002"),
+    report("advise --format csv", completed, |out, jobs| {
+        let due = BTreeSet::from_iter(jobs.iter().map(|job| format!("{} {}", job.get("User"), job.get("JobName"))));
+        [rows(out).map(|row| format!("{} {}", row["user"], row["name"])).collect(), Vec::from_iter(due)]
+    }),
+    report("advise --backtest --format csv", completed, |out, jobs| {
+        let time = rows(out).filter(|row| row["resource"] == "time");
+        [time.map(|row| row["jobs_completed"].into()).collect(), count(jobs)]
+    }),
+    report("advise /tmp/run.log --format csv", in_workflow, |out, jobs| {
+        [rows(out).map(|row| row["name"].replace("rule_", "")).collect(), ids_of(jobs)]
+    }),
+    report("report -o page.html && cat page.html", all, |out, jobs| [word_after(out, "<dt>Jobs</dt><dd>"), count(jobs)]),
+    report("export --to sacct -o -", all, |out, jobs| {
+        let ids = out.lines().skip(1).filter_map(|line| line.split('|').next());
+        [ids.filter(|id| !id.contains('.')).map(String::from).collect(), ids_of(jobs)]
+    }),
+    report("export --to swf -o -", all, |out, jobs| {
+        [vec![out.lines().filter(|line| !line.starts_with(';')).count().to_string()], count(jobs)]
+    }),
+    report("export --to parquet -o out 2>&1", all, |out, jobs| [word_after(out, "Exported "), count(jobs)]),
+];
+
+fn all(_: &Job) -> bool {
+    true
+}
+
+fn completed(job: &Job) -> bool {
+    job.get("State") == "COMPLETED"
+}
+
+fn ran(job: &Job) -> bool {
+    job.get("Start") != "None"
+}
+
+fn in_workflow(job: &Job) -> bool {
+    ("9001"..="9005").contains(&job.id())
+}
+
+fn profiled(job: &Job) -> bool {
+    ["9001", "9002"].contains(&job.id())
+}
+
+/// A workflow's log names hidden jobs too, and their rows have no state.
+fn ids(out: &str, jobs: &[&Job]) -> [Vec<String>; 2] {
+    let known = rows(out).filter(|row| row.get("state") != Some(&""));
+    [known.map(|row| row["job_id"].into()).collect(), ids_of(jobs)]
+}
+
+fn five_longest(out: &str, jobs: &[&Job]) -> [Vec<String>; 2] {
+    let mut jobs = jobs.to_vec();
+    jobs.sort_by_key(|job| (job.get("Elapsed").len(), job.get("Elapsed")));
+    ids(out, &jobs[jobs.len() - 5..])
+}
+
+fn jobs_by_user(out: &str, jobs: &[&Job]) -> [Vec<String>; 2] {
+    [sums_by_user(rows(out), "jobs"), counts_by_user(jobs)]
+}
+
+fn ids_of(jobs: &[&Job]) -> Vec<String> {
+    jobs.iter().map(|job| job.id().into()).collect()
+}
+
+fn count(jobs: &[&Job]) -> Vec<String> {
+    vec![jobs.len().to_string()]
+}
+
+fn counts_by_user(jobs: &[&Job]) -> Vec<String> {
+    sums_by_user(jobs.iter().map(|job| [("user", job.get("User")), ("jobs", "1")].into()), "jobs")
+}
+
+type Row<'a> = BTreeMap<&'a str, &'a str>;
+
+fn sums_by_user<'a>(rows: impl Iterator<Item = Row<'a>>, column: &str) -> Vec<String> {
+    let mut sums = BTreeMap::<&str, u64>::new();
+    rows.for_each(|row| *sums.entry(row["user"]).or_default() += row[column].parse::<u64>().unwrap());
+    sums.iter().map(|(user, sum)| format!("{user} {sum}")).collect()
+}
+
+/// Good for the columns before the first quoted comma.
+fn rows(csv: &str) -> impl Iterator<Item = Row<'_>> {
+    let header = csv.lines().next().unwrap_or_default();
+    csv.lines().skip(1).map(move |line| header.split(',').zip(line.split(',')).collect())
+}
+
+fn word_after(text: &str, label: &str) -> Vec<String> {
+    Vec::from_iter(
+        text.split_once(label).and_then(|(_, rest)| rest.split([' ', '<']).next()).map(String::from),
+    )
+}
