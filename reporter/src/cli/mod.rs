@@ -4,6 +4,7 @@ mod advise;
 mod backup;
 mod batsim;
 mod doctor;
+mod dump;
 mod export;
 mod fields;
 mod filter;

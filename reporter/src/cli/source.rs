@@ -10,7 +10,7 @@ use jiff::tz::TimeZone;
 use nix::unistd::{AccessFlags, eaccess};
 use sledger_wire::Address;
 
-use super::import::DumpArgs;
+use super::dump::DumpArgs;
 use crate::{
     model::query::{Ledger, Viewer},
     serve::Client,

@@ -6,7 +6,9 @@ use anyhow::{Context, Result, bail};
 use sledger_record::{JobId, Record};
 
 use super::{
-    Options, darshan, delimited,
+    Options,
+    boundary::{holds_several_lines, starts_jobcomp},
+    darshan, delimited,
     header::{self, Header},
     jobcomp, json,
     lines::{Line, Lines},
@@ -59,7 +61,7 @@ pub fn read_text(lines: &mut Lines, options: &Options, sink: &mut Sink) -> Resul
             bail!(
                 "some lines end with a bare carriage return: use `tr '\\r' '\\n' <FILE | sledger import -`"
             );
-        } else if jobcomp::starts(&line.text) {
+        } else if starts_jobcomp(&line.text) {
             lines.put_back(&line);
             jobcomp::read(lines, options, sink)?;
         } else if options.columns.is_empty() && swf::starts(&line.text) {
@@ -94,29 +96,6 @@ pub fn read_text(lines: &mut Lines, options: &Options, sink: &mut Sink) -> Resul
     }
     report(&mut passed_over, sink);
     Ok(())
-}
-
-/// Whether a line that is no row of the current dump begins another one.
-pub fn starts_another(line: &Line, lines: &mut Lines, options: &Options) -> Result<bool> {
-    let opens_json = match line.text.trim() {
-        "{" => json::is_first_key(lines.upcoming()?),
-        text => text.strip_prefix('{').is_some_and(|rest| json::is_first_key(rest.as_bytes())),
-    };
-    let header = Header::recognise(&line.text, options.delimiter.as_deref());
-    Ok(opens_json
-        || jobcomp::starts(&line.text)
-        || holds_several_lines(&line.text)
-        || header.is_some_and(|header| header.is_whole()))
-}
-
-/// Whether a dump begins in a line that runs on past carriage returns, in a file whose other lines do not.
-fn holds_several_lines(line: &str) -> bool {
-    let begins_dump = |part: &str| {
-        jobcomp::starts(part) || Header::recognise(part, None).is_some_and(|header| header.is_whole())
-    };
-    line.trim_ascii().split_once('\r').is_some_and(|(first, rest)| {
-        (begins_dump(first) && !jobcomp::starts(first)) || rest.split('\r').any(begins_dump)
-    })
 }
 
 /// A spreadsheet fills up a title's row with empty cells.

@@ -9,7 +9,9 @@ use sledger_record::{
 };
 
 use super::{
-    Options, format, header,
+    Options,
+    boundary::{starts_another, starts_jobcomp},
+    header,
     lines::{Line, Lines, MAX_RECORD_BYTES, RECORD_LIMIT},
     sacct::{
         self,
@@ -28,18 +30,12 @@ const KEYS: [&str; 28] = [
     "DerivedExitCode", "ExitCode",
 ];
 
-pub fn starts(line: &str) -> bool {
-    let after_id =
-        line.strip_prefix("JobId=").map(|rest| rest.trim_start_matches(|digit: char| digit.is_ascii_digit()));
-    after_id.is_some_and(|rest| rest.starts_with(" UserId="))
-}
-
 pub fn read(lines: &mut Lines, options: &Options, sink: &mut Sink) -> Result<()> {
     let (mut entry, mut line) = (Line::default(), Line::default());
     let mut resizes = Resizes::default();
     while lines.next(&mut entry)? {
-        if !starts(&entry.text) {
-            if format::starts_another(&entry, lines, options)? {
+        if !starts_jobcomp(&entry.text) {
+            if starts_another(&entry, lines, options)? {
                 lines.put_back(&entry);
                 break;
             }
@@ -51,7 +47,7 @@ pub fn read(lines: &mut Lines, options: &Options, sink: &mut Sink) -> Result<()>
         // A name or a folder may hold line feeds.
         let mut is_complete = ends_entry(&entry.text);
         while !is_complete && lines.next(&mut line)? {
-            if starts(&line.text) {
+            if starts_jobcomp(&line.text) {
                 lines.put_back(&line);
                 break;
             }

@@ -1,5 +1,6 @@
 //! Reads the history that people already have, and turns it into records.
 
+mod boundary;
 mod cells;
 pub mod darshan;
 mod delimited;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use sledger_record::{JobId, State, StepId, Witness};
 
 use super::{
-    Options, format,
+    Options, boundary,
     header::{self, Header},
     lines::{Line, Lines},
     sacct::{Assembler, Column, Columns, Row, Shape, value},
@@ -59,7 +59,7 @@ pub fn read(lines: &mut Lines, header: &str, rule: &str, options: &Options, sink
         if header::is_filler(&line.text) {
             continue;
         }
-        if format::starts_another(&line, lines, options)? {
+        if boundary::starts_another(&line, lines, options)? {
             lines.put_back(&line);
             break;
         }

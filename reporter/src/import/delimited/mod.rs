@@ -19,7 +19,7 @@ use self::{
     quotes::QuotedRow,
 };
 use super::{
-    Options, format,
+    Options, boundary,
     header::{self, Header, Layout},
     lines::{Line, Lines, MAX_RECORD_BYTES, RECORD_LIMIT},
     sacct::{Assembler, BadValue, Entry, Row, Shape},
@@ -80,7 +80,7 @@ impl Reader<'_, '_, '_> {
                 && let Ok(entry) = self.entry(&line.text, &pieces)
             {
                 self.accept(entry, &line, &line.text[pieces[pieces.len() - 1].clone()])?;
-            } else if format::starts_another(&line, self.lines, self.options)? {
+            } else if boundary::starts_another(&line, self.lines, self.options)? {
                 self.lines.put_back(&line);
                 break;
             } else {
@@ -185,7 +185,7 @@ impl Reader<'_, '_, '_> {
         if is_whole {
             match self.entry(&row.text, &row.fields) {
                 Ok(entry) => self.accept(entry, line, "")?,
-                Err(_) if format::starts_another(line, self.lines, self.options)? => return Ok(false),
+                Err(_) if boundary::starts_another(line, self.lines, self.options)? => return Ok(false),
                 Err(cause) => self.skip(line.number, cause)?,
             }
             return Ok(true);

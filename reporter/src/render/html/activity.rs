@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{ToSpan, civil::Date, tz::TimeZone};
 use sledger_record::{Seconds, Text};
 
-use super::{Chart, Section, Table, figure};
+use super::{Chart, Section, Table, figure, largest};
 use crate::{
     model::calendar::Period,
     render::plot::Unit,
@@ -100,7 +100,7 @@ pub fn waits(by_partition: BTreeMap<Option<Text>, Vec<u32>>, zone: &TimeZone) ->
         column("longest", "Longest", |waits| waits.percentile(100).into()),
     ];
     partitions.sort_by_key(|waits| std::cmp::Reverse(waits.sorted.len()));
-    let caption = super::sections::largest("Partitions", MOST_PARTITIONS, &mut partitions);
+    let caption = largest("Partitions", MOST_PARTITIONS, &mut partitions);
     let section = Section {
         charts: vec![Chart::histogram("Jobs by their wait", classes, labels)],
         tables: vec![Table::new(caption, &columns, &partitions, zone)],

@@ -162,3 +162,10 @@ fn shortened(text: String) -> String {
         None => text,
     }
 }
+
+/// Keeps the first rows, and gives a caption that says so.
+fn largest<R>(kind: &str, room: usize, rows: &mut Vec<R>) -> String {
+    let all = rows.len();
+    rows.truncate(room);
+    if all > room { format!("{kind}: the first {room} of {}", figure(all as f64)) } else { kind.to_owned() }
+}

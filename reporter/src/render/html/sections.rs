@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 use sledger_record::Timestamp;
 
-use super::{Chart, Page, Section, Table, activity, figure, shortened, text};
+use super::{Chart, Page, Section, Table, activity, figure, largest, shortened, text};
 use crate::{
     model::{calendar, fields, query::Filter},
     render::filter_words,
@@ -72,13 +72,6 @@ pub fn page(overview: Overview, extras: Extras<impl Iterator<Item = advice::Row>
         headlines: headlines.map(|(label, figure)| (label, figure.unwrap_or("unknown".into()))).into(),
         sections: sections.collect(),
     }
-}
-
-/// Keeps the first rows, and gives a caption that says so.
-pub fn largest<R>(kind: &str, room: usize, rows: &mut Vec<R>) -> String {
-    let all = rows.len();
-    rows.truncate(room);
-    if all > room { format!("{kind}: the first {room} of {}", figure(all as f64)) } else { kind.to_owned() }
 }
 
 /// The groups for which `size` is above 0, largest first.

@@ -1,5 +1,7 @@
 //! Turns one row of sacct's columns into a job or a step.
 
+mod usage;
+
 use std::{cell::Cell, ops::Range};
 
 use jiff::tz::TimeZone;
@@ -13,7 +15,6 @@ use super::{
     Columns,
     entry::{Entry, Step},
     time::{self, Moment},
-    usage,
     value::{self, MemoryRequest},
 };
 
@@ -34,7 +35,7 @@ pub struct Row<'a> {
 }
 
 const COUNT: &str = "a count";
-pub const DURATION: &str = "a duration like 1-02:03:04";
+const DURATION: &str = "a duration like 1-02:03:04";
 
 impl<'a> Row<'a> {
     /// `fields` says where in `text` each column's value lies.
@@ -91,17 +92,17 @@ impl<'a> Row<'a> {
 
     /// The value as it stands; empty if there is no such column.
     #[inline]
-    pub(super) fn raw(&self, column: Column) -> &'a str {
+    fn raw(&self, column: Column) -> &'a str {
         self.columns.place(column).map_or("", |place| &self.text[self.fields[place].clone()])
     }
 
-    pub(super) fn has(&self, column: Column) -> bool {
+    fn has(&self, column: Column) -> bool {
         self.columns.place(column).is_some()
     }
 
     /// `None` if the column is absent or blank, and an error if it holds something else than `expected`.
     #[inline]
-    pub(super) fn get<T>(
+    fn get<T>(
         &self,
         column: Column,
         expected: &str,
@@ -115,7 +116,7 @@ impl<'a> Row<'a> {
     }
 
     /// A size with decimals has been through `--units`, so a dump with exact sizes is believed first.
-    pub(super) fn note_rounding(&self, sizes: &str) {
+    fn note_rounding(&self, sizes: &str) {
         if sizes.bytes().any(|byte| byte == b'.') {
             self.witness.set(self.witness.get().min(Witness::SacctRounded));
         }
