@@ -234,6 +234,14 @@ proptest! {
         sandbox.write("log", format!("Submitted job 1 with external jobid '{before}Submitted batch job 5503{after}'.\n"));
         prop_assert_eq!(read(&sandbox, "snakemake log --data smk.psv", "job_id"), json!([["5503"]]));
     }
+
+    #[test]
+    fn no_script_in_a_trace_changes_a_status(script in "\n[a-z #\"\t\n]{0,40}") {
+        let sandbox = Sandbox::new();
+        sandbox.write("smk.psv", case("smk.psv"));
+        sandbox.write("trace", format!("native_id\tscript\tstatus\n5501\t{script}\tFAILED\n5502\t{script}\tCOMPLETED\n"));
+        prop_assert_eq!(read(&sandbox, "nextflow trace --data smk.psv", "failed"), json!([[true], [false]]));
+    }
 }
 
 #[test]
@@ -250,4 +258,39 @@ fn logs_and_queues_may_be_pasted_from_a_terminal_or_a_web_page() {
     assert_eq!(read(&sandbox, lab, "quota_gpus,normal_running,normal_pending"), json!([[8, 1, 2]]));
     sandbox.write("assoc", "vision-lab|gres/gpu=8|\n");
     sandbox.typed(lab).failed_with(1, "must be Account, User and GrpTRES");
+}
+
+#[test]
+fn a_trace_cell_may_have_line_breaks() {
+    let sandbox = with_cases();
+    for (header, row) in [
+        ("native_id,name,script,status", "ID,TRIM (a),\"\necho \"\"a\"\"\n7,8,9,10\n\",STATUS"),
+        ("native_id,name,status", "ID,\"TRIM (a\nb)\",STATUS"),
+        ("native_id\tname\tstatus", "ID\tTRIM (a\n)\tSTATUS"),
+        ("native_id\tname\tscript\tstatus", "ID\tTRIM (a)\t\n\tcat \"a\n\n\t\tb\n# end\tSTATUS"),
+        ("native_id\tname\tstatus\tscript", "ID\tTRIM (a)\tSTATUS\t\n  seq \\\n  7\n"),
+        ("name\tscript\tenv\tnative_id\tstatus", "TRIM (a)\t\n  ls\n  \tA=1\nB=2\n\tID\tSTATUS"),
+    ] {
+        let row = |id, status| row.replace("ID", id).replace("STATUS", status);
+        sandbox
+            .write("trace", format!("{header}\n{}\n{}\n", row("5501", "FAILED"), row("5502", "COMPLETED")));
+        assert_eq!(
+            read(&sandbox, "nextflow trace --data smk.psv", "job_id,rule,try,failed"),
+            json!([["5501", "TRIM", 1, true], ["5502", "TRIM", 2, false]]),
+            "{header}"
+        );
+    }
+}
+
+#[test]
+fn an_incomplete_trace_row_is_named() {
+    let sandbox = with_cases();
+    for (row, said) in [
+        ("5501,TRIM (a)", "line 2: it has 2 of the header's 3 columns"),
+        ("5501,\"TRIM (a),FAILED", "line 2: a quote is never closed"),
+        ("x,TRIM (a),FAILED", "line 2: \"x\" is not a valid Slurm job id"),
+    ] {
+        sandbox.write("trace", format!("native_id,name,status\n{row}\n5502,TRIM (b),COMPLETED\n"));
+        assert_contains(&sandbox.typed("nextflow trace --data smk.psv").succeeded().stderr, said);
+    }
 }

@@ -6,6 +6,7 @@ mod sacct;
 mod snakemake;
 mod snakemake_text;
 mod trace;
+mod trace_rows;
 
 use std::{
     fs,
@@ -47,10 +48,9 @@ fn read(mut text: impl BufRead, name: &str, zone: &TimeZone) -> Result<Log> {
         let raw = String::from_utf8_lossy(&line);
         let plain = &super::cells::plain(raw.trim_end_matches(['\n', '\r']));
         echo.read(plain);
-        let outcomes = [snakemake.read(plain, zone), nextflow.read(plain), trace.read(plain, zone)];
-        for NoJobId(text) in outcomes.into_iter().filter_map(Result::err) {
-            unreadable.push(format!("line {number}: {text:?} is not a valid Slurm job id"));
-        }
+        trace.read(plain, number, zone);
+        let outcomes = [snakemake.read(plain, zone), nextflow.read(plain)];
+        unreadable.extend(outcomes.into_iter().filter_map(Result::err).map(|it| it.in_line(number)));
         line.clear();
     }
     if let Some(text) = snakemake.unfinished_message() {
@@ -59,7 +59,7 @@ fn read(mut text: impl BufRead, name: &str, zone: &TimeZone) -> Result<Log> {
     let found = [
         (Engine::Snakemake, snakemake.finish()),
         (Engine::Nextflow, nextflow.finish(zone)),
-        (Engine::Nextflow, trace.finish()),
+        (Engine::Nextflow, trace.finish(name, zone, &mut unreadable)),
     ];
     match found.into_iter().find(|(_, submissions)| !submissions.is_empty()) {
         Some((engine, submissions)) => {
@@ -113,6 +113,12 @@ fn newest_log(folder: &Path, engines: &[Engine]) -> Result<PathBuf> {
 
 /// What a log gave where a Slurm job id was due.
 struct NoJobId(String);
+
+impl NoJobId {
+    fn in_line(self, number: u64) -> String {
+        format!("line {number}: {:?} is not a valid Slurm job id", self.0)
+    }
+}
 
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is valid")

@@ -7,42 +7,35 @@ use sledger_record::{Text, Timestamp};
 use super::{
     NoJobId, Submission,
     nextflow::{log_in, process_and_tag},
+    trace_rows::{ID_COLUMN, Row, Rows},
 };
-use crate::{
-    import::{cells::cells, header::is_filler, sacct::value},
-    model::calendar,
-};
-
-const ID_COLUMN: &str = "native_id";
+use crate::{import::sacct::value, model::calendar, system::diagnostics::warn, table::human::count};
 
 #[derive(Default)]
 pub struct Reader {
-    /// The separator and the columns' names, once the header has come.
-    header: Option<(u8, Vec<String>)>,
+    rows: Rows,
     /// How often each task has failed since it last succeeded.
     failures: FxHashMap<String, u32>,
     submissions: Vec<Submission>,
+    unreadable: Vec<String>,
+    incomplete: Vec<String>,
 }
 
 impl Reader {
-    pub fn read(&mut self, line: &str, zone: &TimeZone) -> Result<(), NoJobId> {
-        if line.to_ascii_lowercase().contains("native") {
-            let name = |title: &String| title.to_ascii_lowercase().replace([' ', '-'], "_");
-            let split_by = |separator| (separator, Vec::from_iter(cells(line, separator).iter().map(name)));
-            let mut splits = b"\t,;|".iter().copied().map(split_by);
-            if let Some(header) = splits.find(|(_, names)| names.iter().any(|name| name == ID_COLUMN)) {
-                self.header = Some(header);
-                return Ok(());
-            }
+    pub fn read(&mut self, text: &str, line: u64, zone: &TimeZone) {
+        if let Some(row) = self.rows.read(text, line) {
+            self.add(&row, zone);
         }
-        let Some((separator, names)) = self.header.as_ref().filter(|_| !is_filler(line)) else {
-            return Ok(());
-        };
-        let cells = cells(line, *separator);
-        let cell = |name: &str| {
-            let cell = cells.get(names.iter().position(|column| column == name)?)?;
-            Some(cell.as_str()).filter(|cell| !["", "-"].contains(cell))
-        };
+    }
+
+    fn add(&mut self, row: &Row, zone: &TimeZone) {
+        self.incomplete.extend(row.fault().map(|fault| format!("line {}: {fault}", row.line)));
+        let mistake = self.add_submission(row, zone).err();
+        self.unreadable.extend(mistake.map(|mistake| mistake.in_line(row.line)));
+    }
+
+    fn add_submission(&mut self, row: &Row, zone: &TimeZone) -> Result<(), NoJobId> {
+        let cell = |name: &str| row.cell(name);
         // pandas writes 7 as 7.0 in a column with gaps.
         let number = |name: &str| cell(name).map(|cell| cell.strip_suffix(".0").unwrap_or(cell));
         let Some(id) = number(ID_COLUMN).filter(|id| !value::is_blank(id)) else { return Ok(()) };
@@ -67,7 +60,15 @@ impl Reader {
         Ok(())
     }
 
-    pub fn finish(self) -> Vec<Submission> {
+    /// Adds the rows without a valid job id to `unreadable`.
+    pub fn finish(mut self, name: &str, zone: &TimeZone, unreadable: &mut Vec<String>) -> Vec<Submission> {
+        if let Some(row) = self.rows.last() {
+            self.add(&row, zone);
+        }
+        if let Some(first) = self.incomplete.first() {
+            warn(format_args!("{name}: {}; {first}", count(self.incomplete.len() as u64, "incomplete row")));
+        }
+        unreadable.append(&mut self.unreadable);
         self.submissions
     }
 }
