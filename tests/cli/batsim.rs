@@ -272,3 +272,17 @@ print(sum((job[4] if job[7] == -1 else job[7]) > 0 and job[3] > 0 for job in job
         );
     }
 }
+
+#[test]
+fn nodes_are_counted_in_node_hours_and_a_trace_has_none() {
+    let sandbox = with_trace();
+    let dump =
+        "JobID|State|Submit|Start|End|AllocCPUS|NNodes\n7|COMPLETED|1704067200|1704067200|1704078000|64|2\n";
+    sandbox.write("dump", dump);
+    let said = sandbox.typed("batsim --data dump --resources nodes -o out.json").succeeded().stdout;
+    assert_contains(&said, "Total 1 job and 1 user have been created.\nTotal number of node-hours: 6\n");
+    assert!(!said.contains("SWF") && !said.contains("core-hours"), "{said}");
+    sandbox.write("trace.swf", "1 0 0 60 4 -1 -1 4 600 -1 1 1 1 1 1 1 -1 -1\n");
+    let ran = sandbox.typed("batsim --data trace.swf --resources nodes -o out.json");
+    ran.failed_with(1, "leave out --resources nodes");
+}

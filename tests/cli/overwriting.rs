@@ -147,3 +147,21 @@ fn a_profile_is_replaced_only_while_it_is_ours_or_by_force() {
         }
     }
 }
+
+#[test]
+fn no_command_replaces_a_workflows_source() {
+    let sandbox = with_inputs();
+    for file in ["Snakefile", "rules/align.smk", "main.nf"] {
+        sandbox.write(file, "# months of work\n");
+        for command in ["report run.log", "batsim", "advise nf.log --force"] {
+            assert_kept(&sandbox, &format!("{command} -o {file}"), file, "a workflow's source");
+        }
+    }
+}
+
+#[test]
+fn the_platform_does_not_replace_the_workload() {
+    let sandbox = with_inputs();
+    sandbox.typed("batsim -o out.json --platform in/../out.json").failed_with(2, "the same file");
+    assert!(!sandbox.path("out.json").exists());
+}

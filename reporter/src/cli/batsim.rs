@@ -15,7 +15,7 @@ use crate::{
     model::swf::Machine,
     render::{
         batsim::{Layout, Version, write_counts, write_platform},
-        file::write_whole,
+        file::{is_same_output, write_whole},
     },
     report::{
         batsim::{Expression, Rules, VARIABLES, Workload},
@@ -143,9 +143,17 @@ impl RuleArgs {
 impl Args {
     pub fn run(self) -> Result<()> {
         let (input, folder) = self.input_and_folder()?;
+        if self
+            .output
+            .as_ref()
+            .zip(self.platform.as_ref())
+            .is_some_and(|(one, other)| is_same_output(one, other))
+        {
+            bail!(WrongUsage("-o and --platform name the same file".into()));
+        }
         let (rules, mut workload) = (self.rules.rules()?, Workload::default());
-        let trace = match input {
-            Some(path) => self.read_trace(path, &rules, &mut workload)?,
+        let (trace, processors) = match input {
+            Some(path) => (self.read_trace(path, &rules, &mut workload)?, Processors::Cpus),
             None => self.read_history(&rules, &mut workload)?,
         };
         let resources = workload.resources(trace.machine, self.platform_size)?;
@@ -156,7 +164,8 @@ impl Args {
             if self.output.is_some() { bail!(what) } else { warn(what) }
         }
         self.write(&workload, input, folder, resources)?;
-        if self.quiet { Ok(()) } else { write_counts(stdout(), &workload, trace.malformed, trace.lines) }
+        let lines = input.map(|_| (trace.malformed, trace.lines));
+        if self.quiet { Ok(()) } else { write_counts(stdout(), &workload, processors, lines) }
     }
 
     fn input_and_folder(&self) -> Result<(Option<&Path>, Option<&Path>), WrongUsage> {
@@ -180,15 +189,21 @@ impl Args {
         swf::read_file(path, |job, machine| workload.add_from_trace(rules, job, machine))
     }
 
-    fn read_history(&self, rules: &Rules, workload: &mut Workload) -> Result<Trace> {
+    fn read_history(&self, rules: &Rules, workload: &mut Workload) -> Result<(Trace, Processors)> {
         let mut converter = self.trace.convert(&self.selection.open()?, |job, run| {
             workload.add(rules, job, Some(run).filter(|_| !self.trace.anonymise))
         })?;
         let headers = self.selection.source.data.iter().filter_map(|path| swf::header_of(path));
         let stated = headers.filter_map(|header| header.machine.processors).max();
         let stated = stated.filter(|_| converter.processors == Processors::Cpus);
-        let machine = Machine { processors: stated.or(Some(converter.machine_size())), nodes: None };
-        Ok(Trace { lines: converter.jobs, machine, ..Trace::default() })
+        let size = stated.unwrap_or_else(|| converter.machine_size());
+        if converter.processors == Processors::Nodes && size == 0 && workload.jobs.is_empty() {
+            bail!(
+                "no job ran on a known number of nodes (an SWF trace has only CPUs): leave out --resources nodes"
+            );
+        }
+        let machine = Machine { processors: Some(size), nodes: None };
+        Ok((Trace { machine, ..Trace::default() }, converter.processors))
     }
 
     fn write(

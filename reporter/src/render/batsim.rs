@@ -8,8 +8,12 @@ use serde_json::ser::PrettyFormatter;
 
 use super::file::{name_part, write_whole};
 use crate::{
-    report::batsim::{Count, Job, Origin, Owner, Workload},
+    report::{
+        batsim::{Count, Job, Origin, Owner, Workload},
+        swf::Processors,
+    },
     system::parallel,
+    table::human::count,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -195,20 +199,29 @@ pub fn write_platform(out: &mut impl Write, hosts: u32) -> Result<()> {
     )?)
 }
 
-/// `malformed` of the input's `lines` were no jobs.
-pub fn write_counts(mut out: impl Write, workload: &Workload, malformed: u64, lines: u64) -> Result<()> {
+/// `trace` has how many of its lines were malformed, and how many it has.
+pub fn write_counts(
+    mut out: impl Write,
+    workload: &Workload,
+    processors: Processors,
+    trace: Option<(u64, u64)>,
+) -> Result<()> {
     let Workload { selected, unselected, invalid, by_user, .. } = workload;
     let percent = |of: fn(&Count) -> f64| 100.0 * of(unselected) / (of(selected) + of(unselected));
     let (by_number, by_hours) = (percent(|count| count.jobs as f64), percent(|count| count.core_hours));
-    writeln!(out, "Total {} jobs and {} users have been created.", selected.jobs, by_user.len())?;
-    writeln!(out, "Total number of core-hours: {:.0}", selected.core_hours)?;
-    writeln!(
-        out,
-        "{} valid jobs were not selected, for {:.0} core-hours",
-        unselected.jobs, unselected.core_hours
-    )?;
-    writeln!(out, "Jobs not selected: {by_number:.1}% in number, {by_hours:.1}% in core-hours")?;
-    writeln!(out, "{malformed} out of {lines} lines did not match the SWF format")?;
-    writeln!(out, "{} jobs were not valid, for {:.0} core-hours", invalid.jobs, invalid.core_hours)?;
+    let hours = if processors == Processors::Nodes { "node-hours" } else { "core-hours" };
+    let left_out = |jobs: &Count, noun, why| {
+        let verb = if jobs.jobs == 1 { "was" } else { "were" };
+        format!("{} {verb} {why}, for {:.0} {hours}", count(jobs.jobs, noun), jobs.core_hours)
+    };
+    let (jobs, users) = (count(selected.jobs, "job"), count(by_user.len() as u64, "user"));
+    writeln!(out, "Total {jobs} and {users} have been created.")?;
+    writeln!(out, "Total number of {hours}: {:.0}", selected.core_hours)?;
+    writeln!(out, "{}", left_out(unselected, "valid job", "not selected"))?;
+    writeln!(out, "Jobs not selected: {by_number:.1}% in number, {by_hours:.1}% in {hours}")?;
+    if let Some((malformed, lines)) = trace {
+        writeln!(out, "{malformed} out of {} did not match the SWF format", count(lines, "line"))?;
+    }
+    writeln!(out, "{}", left_out(invalid, "job", "not valid"))?;
     Ok(out.flush()?)
 }

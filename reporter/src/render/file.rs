@@ -87,6 +87,7 @@ fn replace(
         }
         let path = &resolved(path)?;
         let draft = draft_beside(path)?;
+        refuse_workflow(path)?;
         check(path)?;
         write_to(draft.as_file())?;
         // `write` may have opened more inputs.
@@ -121,6 +122,21 @@ fn refuse_input(path: &Path) -> Result<()> {
         bail!("it belongs to a store or another database. Name another file");
     }
     Ok(())
+}
+
+fn refuse_workflow(path: &Path) -> Result<()> {
+    let is_snakefile = path.file_name().is_some_and(|name| name.eq_ignore_ascii_case("Snakefile"));
+    let is_source = is_snakefile || path.extension().is_some_and(|ending| ending == "smk" || ending == "nf");
+    if is_source && has_content(path) {
+        bail!("it is a workflow's source. Name another file");
+    }
+    Ok(())
+}
+
+/// Whether writing one would replace the other.
+pub fn is_same_output(one: &Path, other: &Path) -> bool {
+    let is_stream = fs::metadata(one).is_ok_and(|existing| !existing.is_file());
+    !is_stream && matches!((resolved(one), resolved(other)), (Ok(one), Ok(other)) if one == other)
 }
 
 /// Any store's, since a command that reads a dump or asks a server must not destroy one either.

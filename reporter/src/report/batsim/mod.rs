@@ -198,7 +198,7 @@ impl Workload {
         let Some(largest) = self.jobs.iter().map(|job| job.resources).max() else {
             bail!(
                 "no job is left to write: {} not selected, {} not valid. \
-                 A valid job has resources, and a walltime above a run time above 0",
+                 A valid job has resources, a run time above 0, and a walltime above its run time",
                 self.unselected.jobs,
                 self.invalid.jobs
             );
