@@ -79,6 +79,7 @@ fn a_trace_reads_the_same_however_it_was_saved() {
         clean.replace(' ', ",").replace('\n', ",,\n").into(),
         clean.replace(' ', ";").replace("1800.5", "1800,5").into(),
         clean.replace(' ', "\t").into(),
+        clean.replace('\n', "\r").into(),
     ] {
         assert_eq!(read(&saved), read(clean.as_bytes()), "{}", String::from_utf8_lossy(&saved));
     }
@@ -91,8 +92,6 @@ fn a_bad_line_is_named_and_fails_the_report() {
     sandbox.typed("jobs --data first.swf").failed_with(1, "first.swf:1: skipped: field 6, \"n/a\"");
     sandbox.write("far.swf", JOBS.replace("2 60 ", "2 1706743800000 "));
     sandbox.typed("jobs --data far.swf").failed_with(1, "far.swf:2: skipped: its times reach past the year");
-    sandbox.write("mac.swf", JOBS.replace('\n', "\r"));
-    sandbox.typed("jobs --data mac.swf").failed_with(1, "bare carriage return");
 }
 
 #[test]
