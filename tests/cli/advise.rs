@@ -176,3 +176,14 @@ fn waste_counts_unused_and_lost_hours_and_knows_nothing_of_the_unmeasured() {
         json!([["b"], ["a"], ["work"]])
     );
 }
+
+#[test]
+fn runs_that_are_too_short_for_sacct_are_named_as_the_cause() {
+    let sandbox = Sandbox::new();
+    let row = |id| format!("{id}|sim|wren|COMPLETED|1704067200|1704067200|1704067206|6|4|1G|00:01|10M\n");
+    let header = "JobID|JobName|User|State|Submit|Start|End|ElapsedRaw|AllocCPUS|ReqMem|TotalCPU|MaxRSS\n";
+    sandbox.write("dump", format!("{header}{}", (1..=3).map(row).collect::<String>()));
+    let advice = sandbox.stdout(&["advise", "--data", "dump"]);
+    assert_contains(&advice, "Memory: unknown, since sacct cannot measure runs under 30 s");
+    assert_contains(&advice, "CPUs: unknown, since sacct cannot measure runs under 10 s");
+}

@@ -29,6 +29,7 @@ fn unknown_keys_are_one_warning_and_the_rest_applies() {
     let found = run(&["doctor"]).stdout;
     assert_contains(&found, "`lab.hiden` in line 5 of");
     assert_contains(&found, "the nearest known key is `hidden`");
+    assert_eq!(found.matches("the nearest known key").count(), 1, "{found}");
 }
 
 #[test]
@@ -36,4 +37,9 @@ fn a_known_key_with_a_wrong_value_stops_the_command() {
     let sandbox = Sandbox::new();
     sandbox.write("sledger.toml", "\nadmins = 'bob'");
     sandbox.run(&["serve"]).failed_with(1, "line 2");
+    let found = sandbox.run(&["doctor"]).stdout;
+    assert_contains(
+        &found,
+        "line 2, `admins = 'bob'`: invalid type: string \"bob\", expected a list in [ ]\n",
+    );
 }

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{}", describe(.0))]
-    Io(#[from] io::Error),
+    Io(io::Error),
     #[error("munge: {0}")]
     Munge(String),
     /// In the server's words.
@@ -27,6 +27,13 @@ pub enum Error {
     Replayed,
     #[error("a message was altered on its way, or comes from someone else")]
     Forged,
+}
+
+/// Not `#[from]`, which would make it the source too, and so print its text twice.
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
 }
 
 fn describe(error: &io::Error) -> String {

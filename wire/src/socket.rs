@@ -21,7 +21,7 @@ pub enum Address {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is no server address: expected HOST:PORT, or the path of a Unix socket")]
+#[error("{0:?} is not a valid server address: expected HOST:PORT, or the path of a Unix socket")]
 pub struct BadAddress(String);
 
 impl FromStr for Address {

@@ -18,8 +18,12 @@ pub struct FormatArgs {
 #[command(next_help_heading = None)]
 pub struct ZoneArgs {
     /// Time zone for reading, printing and grouping times, such as Europe/Berlin [default: the system's]
-    #[arg(long, value_name = "ZONE", value_parser = TimeZone::get)]
+    #[arg(long, value_name = "ZONE", value_parser = named_zone)]
     tz: Option<TimeZone>,
+}
+
+fn named_zone(name: &str) -> Result<TimeZone, &'static str> {
+    TimeZone::get(name).map_err(|_| "unknown time zone: expected a name such as Europe/Berlin or UTC")
 }
 
 impl ZoneArgs {

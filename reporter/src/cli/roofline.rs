@@ -37,10 +37,10 @@ pub struct Args {
     /// A benchmark whose rates make the roof: a job's id, or a file
     #[arg(long, value_name = "JOB")]
     peak: Vec<PathBuf>,
-    /// The roof's operations a second
+    /// The roof's operations per second
     #[arg(long, value_name = "RATE", value_parser = operation_rate, requires = "peak_bandwidth")]
     peak_ops: Option<f64>,
-    /// The roof's bytes a second, such as 10G
+    /// The roof's bytes per second, such as 10G
     #[arg(long, value_name = "RATE", value_parser = bandwidth, requires = "peak_ops", conflicts_with = "peak")]
     peak_bandwidth: Option<f64>,
     /// The plot, as PNG, SVG or PDF
@@ -73,7 +73,7 @@ fn operation_rate(text: &str) -> Result<f64, &'static str> {
 fn bandwidth(text: &str) -> Result<f64, &'static str> {
     let size = text.trim_end_matches("/s").trim_end_matches("iB").trim_end_matches('B').replace(' ', "");
     let rate = tres::parse_size(&size, 1).filter(|rate| *rate > 0);
-    rate.map(|rate| rate as f64).ok_or("expected bytes a second, such as 500M or 10G")
+    rate.map(|rate| rate as f64).ok_or("expected bytes per second, such as 500M or 10G")
 }
 
 impl Args {

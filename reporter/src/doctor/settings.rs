@@ -41,8 +41,9 @@ fn unknown_key(UnknownKey { name, line, nearest }: &UnknownKey) -> Finding {
     let (section, key) = name.rsplit_once('.').unwrap_or(("", name));
     let (place, nearest) =
         (format!("line {line} of {}", Settings::path().display()), nearest.as_deref().unwrap_or("none"));
-    let found = format!("`{name}` in {place} is unknown and ignored; the nearest known key is `{nearest}`");
+    let found = format!("`{name}` in {place} is unknown and ignored");
     if is_near(key, nearest) {
+        let found = format!("{found}; the nearest known key is `{nearest}`");
         SETTINGS.problem(found, format_args!("write `{nearest}` there"))
     } else if let Some(misplaced) = misplaced(section, key) {
         Finding { found, ..misplaced }

@@ -38,7 +38,7 @@ pub fn check() -> Vec<Finding> {
         let cure =
             format!("correct {}, or add that user with the uid that it has on the controller", entry.place);
         faults.push(
-            SLURM_CONF.problem(format_args!("SlurmUser {} is no user on this host", entry.value), cure),
+            SLURM_CONF.problem(format_args!("SlurmUser {} is not a user on this host", entry.value), cure),
         );
     }
     SLURM_CONF.ok_unless(faults, path.display())

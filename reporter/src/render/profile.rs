@@ -61,13 +61,13 @@ fn write_evidence(out: &mut String, mark: &str, plan: &Plan) -> fmt::Result {
 fn write_snakemake(out: &mut String, plans: &[Plan], definition: &Definition) -> fmt::Result {
     let (displaced, is_old) = (&definition.displaced, definition.dialect == Dialect::OldSnakemake);
     let usage = if is_old {
-        "run Snakemake as before, but with\n# --profile FOLDER in the place of any other profile, or --workflow-profile FOLDER if it has that option"
+        "run Snakemake as before, but with\n# --profile FOLDER instead of any other profile, or --workflow-profile FOLDER if it has that option"
     } else {
         "run Snakemake as before, adding\n# --workflow-profile FOLDER"
     };
     writeln!(out, "# A Snakemake profile. Save it as FOLDER/config.yaml, and {usage}")?;
     for source in &displaced.sources {
-        writeln!(out, "# It repeats the settings that it hides of {}", for_comment(source))?;
+        writeln!(out, "# It repeats the settings that it would hide from {}", for_comment(source))?;
     }
     writeln!(out, "#")?;
     let mut per_rule = displaced.per_rule.clone();

@@ -65,7 +65,7 @@ fn frame<'a>(relation: &'a Relation, jobs: &str, scale: Scale, look: &Look) -> P
         (Some(line), _) => equation(relation, line),
         (None, 0) => "none has both figures".to_owned(),
         (None, 1) => "no line through one point".to_owned(),
-        (None, _) => "no line, since x is the same for all".to_owned(),
+        (None, _) => format!("no line, since the jobs do not differ in {}", lowercase(relation.x)),
     };
     let jobs = if relation.jobs == 1 { jobs.replacen("jobs", "job", 1) } else { jobs.to_owned() };
     let title = format!("{title}: {} {jobs}", human::fixed(relation.jobs as f64, 0));

@@ -86,8 +86,8 @@ pub fn figure(survey: &Survey, each: EachPoint, look: &Look) -> Result<Figure> {
     let subtitle =
         survey.warning().map_or(subtitle(&roofs).to_owned(), |warning| format!("Warning: {warning}"));
     let [x, y] = extent;
-    let x = Axis::logarithmic("Intensity: operations a byte", Unit::Number, x[0] / 1.5, x[1] * 1.5);
-    let y = Axis::logarithmic("Operations a second", Unit::Number, y[0] / 1.5, y[1]);
+    let x = Axis::logarithmic("Intensity: operations per byte", Unit::Number, x[0] / 1.5, x[1] * 1.5);
+    let y = Axis::logarithmic("Operations per second", Unit::Number, y[0] / 1.5, y[1]);
     let (left, right) = (x.value_at(0.0), x.value_at(1.0));
     let mut figure =
         Figure::new(look, &format!("I/O roofline of {}", count(drawn, "point")), &subtitle, x, [y]);
@@ -139,8 +139,8 @@ fn distinct_roofs(survey: &Survey) -> Vec<(&Series, Roof)> {
 
 fn subtitle(roofs: &[(&Series, Roof)]) -> &'static str {
     match roofs.iter().any(|(_, roof)| roof.basis == Basis::BestObserved) {
-        true => "A dashed roof is only the best observed here, and the system may do more",
-        false => "Under the slope bandwidth is the bound; under the flat part, operations are",
+        true => "A dashed roof is the best rate observed here; the system may be faster",
+        false => "Bandwidth is the limit under the slope, and the rate of operations under the flat part",
     }
 }
 

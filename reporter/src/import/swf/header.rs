@@ -81,12 +81,12 @@ impl Header {
     /// The moment from which submit times count.
     pub(super) fn start(&self, default_zone: &TimeZone, mut doubt: impl FnMut(&str)) -> Timestamp {
         if let (Some(name), None) = (&self.zone_name, &self.zone) {
-            doubt(&format!("TimeZoneString \"{name:.40}\" is no known zone; name one with --tz"));
+            doubt(&format!("TimeZoneString \"{name:.40}\" is not a known time zone; name one with --tz"));
         }
         if let Some(text) = &self.unix_start {
             match text.parse::<f64>().ok().filter(|seconds| (0.0..1e15).contains(seconds)) {
                 Some(seconds) => return Timestamp(seconds as i64),
-                None => doubt(&format!("UnixStartTime \"{text:.40}\" is no number of seconds")),
+                None => doubt(&format!("UnixStartTime \"{text:.40}\" is not a number of seconds")),
             }
         }
         let zone = self.zone.as_ref().unwrap_or(default_zone);

@@ -8,7 +8,7 @@ pub fn job(line: &str) -> Result<SwfJob, String> {
     let job =
         is_plain.then(|| whole_numbers(line.as_bytes())).flatten().map_or_else(|| any_numbers(line), Ok)?;
     let is_number = job[Field::Job].fract() == 0.0 && (0.0..=u32::MAX.into()).contains(&job[Field::Job]);
-    if is_number { Ok(job) } else { Err(format!("{} is no job number", job[Field::Job])) }
+    if is_number { Ok(job) } else { Err(format!("{} is not a valid job number", job[Field::Job])) }
 }
 
 /// Several times faster than `any_numbers`, and nearly every line has this form.

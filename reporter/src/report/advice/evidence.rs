@@ -5,10 +5,10 @@ use sledger_record::{Bytes, Method, State};
 use crate::model::run::Run;
 
 /// sacct samples memory every 30 s unless a site says otherwise, so it may miss all of a shorter run.
-const SACCT_SAMPLING_S: f64 = 30.0;
+pub(super) const SACCT_SAMPLING_S: f64 = 30.0;
 
 /// Slurm's whole seconds say too little about the cores that a shorter run kept busy.
-const SHORTEST_TIMED_S: f64 = 10.0;
+pub(super) const SHORTEST_TIMED_S: f64 = 10.0;
 
 /// Of one resource, in seconds, bytes a node, or cores.
 #[derive(Clone, Copy, Debug, Default)]

@@ -84,7 +84,10 @@ impl Planner<'_> {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '_' || (c == ':' && self.is_nextflow());
         let is_in_scope = |other: &str| other.strip_suffix(name).is_some_and(|scope| scope.ends_with(':'));
         let obstacles = [
-            (name.is_empty() || !name.chars().all(is_plain), "that is no rule's or process's name"),
+            (
+                name.is_empty() || !name.chars().all(is_plain),
+                "that is not a valid name for a rule or process",
+            ),
             (
                 self.definition.rules.keys().any(|other| is_in_scope(other)),
                 "its name would also select a process of a subworkflow",
@@ -124,6 +127,8 @@ impl Planner<'_> {
             Err(BY_OPTIONS)
         } else if self.requests.cpus.first != Some((threads, threads)) {
             Err(NOT_PASSED_ON)
+        } else if threads == 1 && advised >= setting.before {
+            Err("it has only one")
         } else if advised >= setting.before {
             Err("too few are idle, or fewer would need a longer time limit")
         } else {

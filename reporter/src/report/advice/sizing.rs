@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::evidence::{Evidence, Need};
+use super::evidence::{Evidence, Need, SACCT_SAMPLING_S, SHORTEST_TIMED_S};
 use crate::table::human::{self, count};
 
 /// With fewer runs than this the margins are wider.
@@ -28,6 +28,8 @@ pub enum Verdict {
     Request(f64),
     /// This many are needed.
     TooFewRuns(u32),
+    /// No run has a figure, and none lasted the seconds that sacct needs for one.
+    TooShort(f64),
     /// In this many runs.
     MayBeCache(u32),
 }
@@ -62,10 +64,15 @@ pub struct Advice {
 impl Advice {
     pub(super) fn from(evidence: &Evidence, min_runs: u32) -> Self {
         let find = |resource, need: Need, size: &dyn Fn(&Need) -> f64| {
+            let are_too_short = |seconds| {
+                need.runs + need.shortages == 0 && evidence.time.runs > 0 && evidence.time.most < seconds
+            };
             let verdict = match resource {
                 Resource::Memory if evidence.cache_suspects > 0 && need.shortages == 0 => {
                     Verdict::MayBeCache(evidence.cache_suspects)
                 }
+                Resource::Memory if are_too_short(SACCT_SAMPLING_S) => Verdict::TooShort(SACCT_SAMPLING_S),
+                Resource::Cpus if are_too_short(SHORTEST_TIMED_S) => Verdict::TooShort(SHORTEST_TIMED_S),
                 _ if need.runs + need.shortages < min_runs => Verdict::TooFewRuns(min_runs),
                 _ => Verdict::Request(size(&need)),
             };
@@ -212,6 +219,9 @@ impl fmt::Display for Finding {
         parts.push(match self.verdict {
             Verdict::MayBeCache(suspects) => {
                 format!("in {} sacct's peak is at the limit, and may be page cache", runs(suspects))
+            }
+            Verdict::TooShort(seconds) => {
+                format!("unknown, since sacct cannot measure runs under {seconds} s")
             }
             Verdict::TooFewRuns(_) if need.runs + need.shortages == 0 => {
                 "no completed run has a usable figure".into()

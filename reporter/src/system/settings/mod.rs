@@ -80,10 +80,7 @@ impl Settings {
                 Vec::from_iter(unknown.iter().map(|key| format!("`{}` (line {})", key.name, key.line)));
             if !keys.is_empty() {
                 let (path, keys) = (Self::path(), keys.join(", "));
-                warn(format_args!(
-                    "this version ignores what it does not know in {}: {keys}",
-                    path.display()
-                ));
+                warn(format_args!("ignoring unknown keys in {}: {keys}", path.display()));
             }
         });
         Ok(settings)

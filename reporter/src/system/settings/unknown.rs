@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 
+use anyhow::{Result, anyhow};
 use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue, Deserializer, Error};
 
@@ -30,10 +31,11 @@ fn slips_between(word: &str, other: &str) -> usize {
     strsim::osa_distance(&word.to_lowercase(), &other.to_lowercase())
 }
 
-pub fn read<T: DeserializeOwned>(text: &str) -> Result<(T, Vec<UnknownKey>), Error> {
-    let (mut table, mut unknown) = (DeTable::parse(text)?, Vec::<UnknownKey>::new());
+pub fn read<T: DeserializeOwned>(text: &str) -> Result<(T, Vec<UnknownKey>)> {
+    let mut table = DeTable::parse(text).map_err(|error| on_one_line(&error, text))?;
+    let mut unknown = Vec::<UnknownKey>::new();
     loop {
-        let mut error = match T::deserialize(Deserializer::from(table.clone())) {
+        let error = match T::deserialize(Deserializer::from(table.clone())) {
             Ok(settings) => {
                 unknown.sort_by_key(|key| key.line);
                 return Ok((settings, unknown));
@@ -42,13 +44,23 @@ pub fn read<T: DeserializeOwned>(text: &str) -> Result<(T, Vec<UnknownKey>), Err
         };
         let span = error.span().filter(|_| error.message().starts_with("unknown field"));
         let Some((name, span)) = span.and_then(|span| Some((remove(table.get_mut(), &span)?, span))) else {
-            error.set_input(Some(text));
-            return Err(error);
+            return Err(on_one_line(&error, text));
         };
         let nearest =
             nearest(name.rsplit('.').next().unwrap_or_default(), expected(&error)).map(str::to_owned);
-        unknown.push(UnknownKey { name, line: text[..span.start].matches('\n').count() + 1, nearest });
+        unknown.push(UnknownKey { name, line: line_at(&span, text), nearest });
     }
+}
+
+fn line_at(span: &Range<usize>, text: &str) -> usize {
+    text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1
+}
+
+/// The library draws the place over several lines, which a finding or a log entry has no room for.
+fn on_one_line(error: &Error, text: &str) -> anyhow::Error {
+    let cause = error.message().trim().replace("a sequence", "a list in [ ]");
+    let Some(line) = error.span().map(|span| line_at(&span, text)) else { return anyhow!(cause) };
+    anyhow!("line {line}, `{}`: {cause}", text.lines().nth(line - 1).unwrap_or_default().trim())
 }
 
 /// Whether the file may have this key outside any section.

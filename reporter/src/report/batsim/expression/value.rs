@@ -31,7 +31,7 @@ fn int(number: Option<i64>) -> Computed {
 
 fn float(number: f64) -> Computed {
     match number {
-        _ if number.is_nan() => Err("the result is no real number".into()),
+        _ if number.is_nan() => Err("the result is not a real number".into()),
         _ if number.is_infinite() => Err("the number is beyond the limit of 1e308".into()),
         _ => Ok(Value::Float(number)),
     }
@@ -44,7 +44,7 @@ impl Value {
         if !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()) {
             return int(plain.parse().ok());
         }
-        float(plain.parse().map_err(|_| format!("{text:?} is no number"))?)
+        float(plain.parse().map_err(|_| format!("{text:?} is not a number"))?)
     }
 
     pub fn is_true(&self) -> bool {
@@ -201,7 +201,7 @@ impl Function {
             (Self::Min | Self::Max, [Value::List(items)]) => self.extreme(items),
             (Self::Min | Self::Max, [_, _, ..]) => self.extreme(arguments),
             (Self::Int, [Value::Text(text)]) => match Value::parse_number(text)? {
-                Value::Float(_) => Err(format!("{text:?} is no whole number")),
+                Value::Float(_) => Err(format!("{text:?} is not a whole number")),
                 whole => Ok(whole),
             },
             (Self::Float, [Value::Text(text)]) => float(Value::parse_number(text)?.operand()?),
