@@ -30,7 +30,10 @@ pub enum Unreadable {
 pub fn encode(record: &Record) -> Result<Vec<u8>, TooLarge> {
     let mut body = Vec::with_capacity(512);
     body.push(VERSION);
-    minicbor::encode(record, &mut body).expect("writing to a vector cannot fail");
+    match record.original() {
+        Some(original) => body.extend(original),
+        None => minicbor::encode(record, &mut body).expect("writing to a vector cannot fail"),
+    }
     body.extend(crc32fast::hash(&body).to_le_bytes());
 
     let mut frame = vec![0; cobs::max_encoding_length(body.len()) + 2];
@@ -45,7 +48,7 @@ fn decode(frame: &mut [u8]) -> Result<Record, Unreadable> {
     match body {
         _ if crc32fast::hash(body) != u32::from_le_bytes(*checksum) => Err(Unreadable::Damaged),
         [] => Err(Unreadable::Damaged),
-        [VERSION, cbor @ ..] => minicbor::decode(cbor).map_err(|_| Unreadable::Newer),
+        [VERSION, cbor @ ..] => Record::keeping_all_of(cbor).ok_or(Unreadable::Newer),
         _ => Err(Unreadable::Newer),
     }
 }

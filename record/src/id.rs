@@ -64,6 +64,10 @@ impl TaskRange {
         })
     }
 
+    pub fn indices(&self) -> impl Iterator<Item = u32> {
+        self.spans().flatten().flat_map(|(first, last, stride)| (first..=last).step_by(stride as usize))
+    }
+
     fn spans(&self) -> impl Iterator<Item = Option<(u32, u32, u32)>> {
         let (list, _throttle) = self.0.split_once('%').unwrap_or((&self.0, ""));
         list.split(',').map(|span| {
@@ -163,6 +167,11 @@ impl StepId {
     /// As a signed number, the named steps take one byte and sort first.
     pub const fn from_slurm(step: u32) -> Self {
         Self(step.cast_signed())
+    }
+
+    /// The named steps are negative.
+    pub const fn number(self) -> i32 {
+        self.0
     }
 
     /// Reads what follows the dot in `123.batch` or `123.0`.

@@ -25,6 +25,9 @@ pub struct JobRecord {
     pub usage: Usage,
     #[n(7)]
     pub steps: Vec<StepRecord>,
+    /// The record as it came, if a newer version wrote it with fields that this one does not know.
+    #[cbor(skip)]
+    pub original: Option<Box<[u8]>>,
 }
 
 /// Where a job record came from. Where two disagree, the later one in this list is believed.

@@ -45,6 +45,41 @@ pub enum Record {
     Io(#[n(0)] IoProfile),
 }
 
+impl Record {
+    /// Decodes a record, and keeps its bytes if they hold more than this version knows.
+    /// `None` if it cannot be read without loss.
+    pub fn keeping_all_of(cbor: &[u8]) -> Option<Self> {
+        let mut record: Self = minicbor::decode(cbor).ok()?;
+        if minicbor::to_vec(&record).ok()? != cbor {
+            match &mut record {
+                Self::Job(JobRecord { original, .. }) | Self::Node(NodeRecord { original, .. }) => {
+                    *original = Some(cbor.into())
+                }
+                Self::Io(_) => return None,
+            }
+        }
+        Some(record)
+    }
+
+    pub fn original(&self) -> Option<&[u8]> {
+        match self {
+            Self::Job(JobRecord { original, .. }) | Self::Node(NodeRecord { original, .. }) => {
+                original.as_deref()
+            }
+            Self::Io(_) => None,
+        }
+    }
+
+    /// As far as the record knows it.
+    pub fn job_id(&self) -> JobId {
+        match self {
+            Self::Job(job) => job.id.clone(),
+            Self::Node(node) => JobId::plain(node.job),
+            Self::Io(profile) => JobId::plain(profile.job),
+        }
+    }
+}
+
 impl From<JobRecord> for Record {
     fn from(job: JobRecord) -> Self {
         Self::Job(job)

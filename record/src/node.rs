@@ -44,6 +44,9 @@ pub struct NodeRecord {
     /// The GPUs that the step held. Steps may hold the same one, so `usage` has no GPU figures.
     #[n(13)]
     pub gpus: Option<Vec<GpuRecord>>,
+    /// The record as it came, if a newer version wrote it with fields that this one does not know.
+    #[cbor(skip)]
+    pub original: Option<Box<[u8]>>,
 }
 
 /// One GPU while a step held it. The figures are the whole device's, and absent if it could not be watched.

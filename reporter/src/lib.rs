@@ -1,6 +1,7 @@
 //! The `sledger` command. Its interface is the command line: this library only exists to be tested.
 
 mod cli;
+mod columns;
 mod doctor;
 mod import;
 mod merge;

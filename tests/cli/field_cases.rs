@@ -294,3 +294,26 @@ fn an_incomplete_trace_row_is_named() {
         assert_contains(&sandbox.typed("nextflow trace --data smk.psv").succeeded().stderr, said);
     }
 }
+
+#[test]
+fn a_range_of_tasks_selects_only_those() {
+    let sandbox = with_cases();
+    let ids = |list: &str| read(&sandbox, &format!("jobs --data select_ids.psv -j {list}"), "job_id");
+    assert_eq!(ids("10_[1-3]"), json!([["10_1"], ["10_2"], ["10_3"]]));
+    assert_eq!(ids("10_[7,14]"), json!([["10_7"], ["10_14"]]));
+    assert_eq!(ids("20.batch,10_[1-9:3%2],10_2"), json!([["10_1"], ["10_2"], ["10_4"], ["10_7"], ["20"]]));
+    sandbox.typed("jobs --data select_ids.psv -j 10_[3-1]").failed_with(2, "no valid list of tasks");
+    sandbox.typed("jobs --data select_ids.psv -j 10_[0-4000000000]").failed_with(2, "1000000 jobs at most");
+}
+
+#[test]
+fn with_a_window_a_state_is_the_state_during_it() {
+    let sandbox = with_cases();
+    let ids = |options: &str| read(&sandbox, &format!("jobs --data state_window.psv {options}"), "job_id");
+    let window = "-S 2025-03-04T10:00 -E 2025-03-04T11:00";
+    assert_eq!(ids(&format!("-s R {window}")), json!([["32"], ["33"]]));
+    assert_eq!(ids(&format!("-s PD {window}")), json!([["34"], ["35"]]));
+    // 32 and 34 completed too, but later.
+    assert_eq!(ids(&format!("-s CD,F {window}")), json!([["33"]]));
+    assert_eq!(ids("-s R"), json!([["35"]]));
+}

@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// Those that this program speaks. A connection uses the newest that both sides do.
-const VERSIONS: RangeInclusive<u32> = 1..=1;
+const VERSIONS: RangeInclusive<u32> = 1..=2;
 
 const MAGIC: &[u8; 8] = b"sledger\n";
 const MAX_MESSAGE: usize = 4096;
@@ -98,7 +98,7 @@ impl Server {
         write(&mut socket, &ByteVec::from(credential))?;
         match read::<Refusal>(&mut socket)? {
             Some(reason) => Err(Error::Refused(reason)),
-            None => Ok(Channel::new(socket, key.into(), Side::Client)),
+            None => Ok(Channel::new(socket, key.into(), Side::Client, version)),
         }
     }
 }
@@ -108,6 +108,7 @@ pub struct Caller {
     pub uid: u32,
     pub purpose: Purpose,
     key: [u8; KEY_BYTES],
+    version: u32,
 }
 
 impl Caller {
@@ -125,13 +126,13 @@ impl Caller {
             Secret { version, .. } if !VERSIONS.contains(&version) => {
                 Err(Error::Version { oldest: version, newest: version })
             }
-            Secret { purpose, key, .. } => Ok(Self { uid, purpose, key: key.into() }),
+            Secret { purpose, key, version, .. } => Ok(Self { uid, purpose, key: key.into(), version }),
         }
     }
 
     pub fn admit(&self, mut socket: Socket) -> Result<Channel, Error> {
         write(&mut socket, &Refusal::None)?;
-        Ok(Channel::new(socket, self.key, Side::Server))
+        Ok(Channel::new(socket, self.key, Side::Server, self.version))
     }
 }
 

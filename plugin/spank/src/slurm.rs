@@ -73,6 +73,7 @@ impl Spank {
             usage: Usage::default(),
             timeline: None,
             gpus: None,
+            original: None,
         })
     }
 

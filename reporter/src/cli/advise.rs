@@ -86,11 +86,11 @@ impl Args {
     }
 
     fn advise_jobs(&self, style: &Style) -> Result<()> {
-        let mut advisor = Advisor::default();
-        self.selection.open()?.scan(|run| {
-            advisor.add(run);
-            Ok(())
-        })?;
+        let selection = self.selection.open()?;
+        let advisor = Advisor::of_history(&*selection.ledger, &selection.filter)?;
+        if advisor.is_empty() {
+            selection.check_columns()?;
+        }
         if advisor.unnamed > 0 {
             warn(format_args!("{} left out, for lack of the column JobName", count(advisor.unnamed, "run")));
         }

@@ -25,7 +25,7 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let path = self.path.display();
         self.store.open()?.back_up(&self.path).with_context(|| format!("cannot back up to {path}"))?;
-        let runs = Store::open(&self.path)?.count_runs()?;
+        let runs = Store::open_untouched(&self.path)?.count_runs()?;
         let mut out = stdout();
         writeln!(out, "backed up {runs} run(s) to {path}")?;
         Ok(out.flush()?)

@@ -5,18 +5,23 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail};
-use sledger_record::Timestamp;
+use anyhow::{Context, Result, bail, ensure};
 
 use super::selection::{Selection, SelectionArgs};
 use crate::{
     model::{
-        calendar::Period,
         run::{Run, RunDetail},
         swf::SwfJob,
     },
-    render::{self, file::write_whole, parquet::Dataset},
-    report::swf::{Converter, Processors},
+    render::{
+        self,
+        file::write_whole,
+        parquet::{Dataset, Manifest},
+    },
+    report::{
+        months,
+        swf::{Converter, Processors},
+    },
     system::diagnostics::{WrongUsage, note, stdout, warn},
     table::human::count,
 };
@@ -143,30 +148,34 @@ impl Args {
         Ok(count(runs, "run"))
     }
 
-    /// A partition is replaced whole, so a part of a month must not stand in for it.
-    fn parquet(&self, mut selection: Selection) -> Result<String> {
-        let (filter, zone) = (&mut selection.filter, &selection.zone);
-        let month = |time: Option<Timestamp>| time.map(|time| Period::Month.around(time, zone)).transpose();
-        let since = month(filter.since)?.map(|(_, first, _)| first);
-        filter.until = month(filter.until.map(|until| Timestamp(until.0 - 1)))?.map(|(.., next)| next);
-        filter.since = since;
-        let mut dataset = Dataset::new(&self.output, zone);
-        let mut runs = 0;
-        each_detail(
-            &selection,
-            |_| true,
-            |detail| {
-                let is_within = detail.run.first_seen() >= since;
-                runs += u64::from(is_within);
-                if is_within { dataset.add(detail) } else { Ok(()) }
-            },
-        )?;
+    fn parquet(&self, Selection { ledger, filter, zone }: Selection) -> Result<String> {
+        let filter = months::widen_to_whole_months(filter, &zone)?;
+        let (months, manifest) = (months::of(&*ledger, &filter, &zone)?, Manifest::read(&self.output));
+        ensure!(!months.is_empty(), "no job matches");
+        let mut changed = Vec::from_iter(months.iter().filter(|month| !manifest.is_current(month)));
+        let filters = match changed.len() == months.len() {
+            true => vec![filter],
+            false => {
+                changed.dedup_by_key(|month| &month.label);
+                changed.iter().map(|month| month.narrow(filter.clone(), &zone)).collect::<Result<_>>()?
+            }
+        };
+        let (mut dataset, mut read) = (Dataset::new(&self.output, &zone), 0);
+        for filter in filters {
+            ledger.scan_details(&filter.into(), &mut |detail| {
+                read += 1;
+                dataset.add(&detail)
+            })?;
+        }
         let written = dataset.finish()?;
+        manifest.write(&months)?;
+        let (runs, unchanged) =
+            (months.iter().map(|month| month.runs).sum(), (months.len() as u64).saturating_sub(written));
         Ok(format!(
-            "{}: {} written, {} unchanged",
+            "{}: {} written, {unchanged} unchanged; {} read",
             count(runs, "run"),
-            count(written.changed, "partition"),
-            written.unchanged
+            count(written, "partition"),
+            count(read, "run")
         ))
     }
 }

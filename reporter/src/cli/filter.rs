@@ -1,12 +1,14 @@
 //! The options that choose jobs.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use jiff::tz::TimeZone;
 use sledger_record::{State, Text, Timestamp};
 
 use crate::{
     model::{
         calendar,
+        condition::Condition,
+        hosts,
         query::{Filter, JobSelector},
     },
     system::{diagnostics::WrongUsage, names},
@@ -27,12 +29,12 @@ pub struct FilterArgs {
     /// Accounts
     #[arg(short = 'A', long, value_name = "ACCOUNTS", value_delimiter = ',', alias = "accounts")]
     account: Vec<String>,
-    /// States, by name or code: COMPLETED, F, TO, OOM
+    /// States, by name or code: COMPLETED, F, TO, OOM. With -S or -E, the state at some time in between, as in sacct
     #[arg(short, long, value_name = "STATES", value_delimiter = ',')]
     state: Vec<State>,
-    /// Job ids: 123, 400_1, 500+1. An array's id selects all its tasks
-    #[arg(short, long, value_name = "IDS", value_delimiter = ',')]
-    jobs: Vec<JobSelector>,
+    /// Job ids: 123, 400_1, 400_[1-3,7], 500+1. An array's id selects all its tasks
+    #[arg(short, long, value_name = "IDS", value_parser = |list: &str| JobSelector::parse_list(list).map(JobList))]
+    jobs: Vec<JobList>,
     /// Job names; * and ? match any text and any character
     #[arg(long, value_name = "NAMES")]
     name: Vec<String>,
@@ -51,7 +53,19 @@ pub struct FilterArgs {
     /// Jobs pending or running before this time
     #[arg(short = 'E', long, value_name = "TIME", visible_alias = "endtime")]
     until: Option<String>,
+    /// Jobs that were running at this time
+    #[arg(long, value_name = "TIME")]
+    pub at: Option<String>,
+    /// Jobs that held any of these nodes: gpu3,c[001-016]
+    #[arg(short = 'N', long, value_name = "HOSTS")]
+    nodelist: Vec<String>,
+    /// A condition on the fields that `sledger fields` lists: 'cpu_efficiency < 0.2 and elapsed_s > 1h'
+    #[arg(long = "where", value_name = "CONDITION", allow_hyphen_values = true)]
+    conditions: Vec<String>,
 }
+
+#[derive(Clone)]
+struct JobList(Vec<JobSelector>);
 
 impl FilterArgs {
     pub fn filter(&self, zone: &TimeZone) -> Result<Filter> {
@@ -60,6 +74,17 @@ impl FilterArgs {
         if since.zip(until).is_some_and(|(since, until)| since > until) {
             return Err(WrongUsage("--since is later than --until".into()).into());
         }
+        match hosts::expand(&self.nodelist.join(",")) {
+            Ok(hosts) if hosts.is_empty() && !self.nodelist.is_empty() => {
+                bail!(WrongUsage("--nodelist names no node".into()))
+            }
+            Ok(_) => {}
+            Err(error) => bail!(WrongUsage(format!("--nodelist: {error}"))),
+        }
+        let condition = |text: &String| {
+            Condition::parse(text, Timestamp::now(), zone)
+                .map_err(|error| WrongUsage(format!("--where: {error}")))
+        };
         let texts = |list: &[String]| list.iter().map(|item| item.trim().into()).collect();
         Ok(Filter {
             users: texts(&self.user),
@@ -68,7 +93,7 @@ impl FilterArgs {
             qos: texts(&self.qos),
             clusters: texts(&self.cluster),
             states: self.state.clone(),
-            jobs: self.jobs.iter().copied().collect(),
+            jobs: self.jobs.iter().flat_map(|list| &list.0).copied().collect(),
             // A name may have a comma of its own.
             names: self
                 .name
@@ -79,6 +104,10 @@ impl FilterArgs {
             since,
             until,
             owner: self.me.then(names::me),
+            states_in_window: !self.state.is_empty() && since.or(until).is_some(),
+            nodes: texts(&self.nodelist),
+            at: time(&self.at)?,
+            conditions: self.conditions.iter().map(condition).collect::<Result<_, _>>()?,
         })
     }
 }

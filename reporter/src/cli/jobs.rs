@@ -9,11 +9,10 @@ use super::{
     selection::{Selection, SelectionArgs},
 };
 use crate::{
-    model::{fields, query::Query, run::Run},
+    model::{fields, run::Run},
     render::Style,
-    store::{SortKey, Sorter},
     system::diagnostics::{WrongUsage, stdout, warn},
-    table::{Column, Value},
+    table::Column,
 };
 
 const TABLE_ROWS: u64 = 40;
@@ -47,10 +46,8 @@ pub struct Args {
     selection: SelectionArgs,
 }
 
-struct Order {
-    column: Column<Run>,
-    descending: bool,
-}
+/// A column, and whether it descends.
+type Order = (Column<Run>, bool);
 
 impl Args {
     pub fn run(self) -> Result<()> {
@@ -63,9 +60,8 @@ impl Args {
         }
         let columns = if named.is_empty() { select(fields::STANDARD)? } else { named };
         let mut rows = style.rows(stdout(), columns.iter().map(|column| column.heading))?;
-        each_run(&selection, order, self.limit, |run| {
-            Ok(rows.write(columns.iter().map(|column| column.of(run)))?)
-        })?;
+        selection
+            .list(order, self.limit, |run| Ok(rows.write(columns.iter().map(|column| column.of(run)))?))?;
         Ok(rows.finish()?)
     }
 }
@@ -76,45 +72,8 @@ fn select(list: &str) -> Result<Vec<Column<Run>>> {
 
 fn order(field: &str) -> Result<Order> {
     match select(field.trim_start_matches(['-', '+']))?.as_slice() {
-        [column] => Ok(Order { column: *column, descending: field.starts_with('-') }),
+        [column] => Ok((*column, field.starts_with('-'))),
         _ => Err(WrongUsage("--sort takes one field".into()).into()),
-    }
-}
-
-fn each_run(
-    selection: &Selection,
-    order: Option<Order>,
-    limit: Option<u64>,
-    visit: impl FnMut(&Run) -> Result<()>,
-) -> Result<()> {
-    if order.is_none() && limit.is_none() {
-        return selection.scan(visit).map(drop);
-    }
-    let sorter = Sorter::new()?;
-    let Some(Order { column, descending }) = order else {
-        let mut position = 0;
-        selection.scan_query(
-            &Query { filter: selection.filter.clone(), newest_first: true, limit },
-            |run| {
-                position -= 1;
-                sorter.push(SortKey::Integer(position), run)
-            },
-        )?;
-        return sorter.drain(false, None, visit);
-    };
-    selection.scan(|run| sorter.push(sort_key(&column, run), run))?;
-    sorter.drain(descending, limit, visit)
-}
-
-fn sort_key(column: &Column<Run>, run: &Run) -> SortKey {
-    if column.heading.name == "job_id" {
-        return SortKey::Blob([run.id.lead(), run.id.member().unwrap_or(0)].map(u32::to_be_bytes).concat());
-    }
-    match column.of(run) {
-        Value::Text(text) => SortKey::Text(text.into_owned()),
-        Value::Flag(flag) => SortKey::Integer(flag.into()),
-        Value::Time(time) => SortKey::Integer(time.0),
-        figure => figure.number().map_or(SortKey::Null, SortKey::Real),
     }
 }
 
@@ -131,9 +90,9 @@ fn write_table(
         ))
         .into());
     }
-    let sorted_by = order.as_ref().map(|order| order.column);
+    let sorted_by = order.map(|(column, _)| column);
     let mut runs = Vec::new();
-    each_run(selection, order, Some(limit + 1), |run| {
+    selection.list(order, Some(limit + 1), |run| {
         runs.push(run.clone());
         Ok(())
     })?;

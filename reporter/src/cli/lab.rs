@@ -7,9 +7,9 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use sledger_record::Timestamp;
 
 use super::{
-    filter::time_argument,
     output::{self, FormatArgs},
     selection::SelectionArgs,
 };
@@ -40,6 +40,7 @@ Examples:
 To save the files for --queue and --assoc:
   {}
   {} >assoc.txt", queue::QUEUE_COMMAND.replace("-O ", ">queue.txt -O \\\n    "), queue::ACCOUNTS_COMMAND))]
+#[command(mut_arg("at", |at| at.help("A past moment, answered from the store, the server or --data")))]
 pub struct Args {
     /// Saved output of squeue, made as shown below
     #[arg(long, value_name = "FILE", conflicts_with = "at")]
@@ -47,9 +48,6 @@ pub struct Args {
     /// Saved output of sacctmgr, made as shown below
     #[arg(long, value_name = "FILE")]
     assoc: Option<PathBuf>,
-    /// A past moment, answered from the store, the server or --data
-    #[arg(long, value_name = "TIME")]
-    at: Option<String>,
     /// Count CPUs instead of GPUs
     #[arg(long, conflicts_with = "by")]
     cpus: bool,
@@ -92,7 +90,7 @@ impl Args {
                 (saved.with_whole_names(&accounts), accounts, true)
             }
             None => {
-                let (jobs, is_whole) = self.jobs(cluster.as_deref())?;
+                let (jobs, is_whole) = self.jobs(filter.at, cluster.as_deref())?;
                 let accounts =
                     self.accounts(&jobs, &settings, cluster.or_else(|| slurm_setting("ClusterName")))?;
                 (jobs, accounts, is_whole)
@@ -103,7 +101,7 @@ impl Args {
 
         let (style, mut out) = (output::style(self.format.format, &zone), stdout());
         if !style.is_table() {
-            return Ok(render::lab::write_rows(out, &style, &labs, counted, self.at.is_none())?);
+            return Ok(render::lab::write_rows(out, &style, &labs, counted, filter.at.is_none())?);
         }
         if labs.is_empty() {
             writeln!(out, "No job holds or waits for {}.", if self.cpus { "CPUs" } else { "GPUs" })?;
@@ -116,12 +114,16 @@ impl Args {
     }
 
     fn check_options(&self, filter: &Filter) -> Result<(), WrongUsage> {
-        let of_runs = filter.states.len() + filter.jobs.len() + filter.names.len();
+        let of_runs = filter.states.len()
+            + filter.jobs.len()
+            + filter.names.len()
+            + filter.nodes.len()
+            + filter.conditions.len();
         let mistake = if of_runs > 0 || filter.since.or(filter.until).is_some() {
             "lab shows one moment: choose it with --at, and its jobs by user, account, partition or QOS"
         } else if filter.clusters.len() > 1 {
             "each cluster has its own quotas, so --cluster takes one name here"
-        } else if self.at.is_none() && !self.selection.source.data.is_empty() {
+        } else if filter.at.is_none() && !self.selection.source.data.is_empty() {
             "--data needs --at to say which moment; --queue reads squeue's saved output"
         } else {
             return Ok(());
@@ -130,9 +132,8 @@ impl Args {
     }
 
     /// The jobs, and whether they are everyone's.
-    fn jobs(&self, cluster: Option<&str>) -> Result<(Vec<QueuedJob>, bool)> {
-        let Some(at) = &self.at else { return Ok((queue::ask_queue(cluster)?, !queue::is_private())) };
-        let moment = time_argument(at, &self.selection.zone.zone())?;
+    fn jobs(&self, at: Option<Timestamp>, cluster: Option<&str>) -> Result<(Vec<QueuedJob>, bool)> {
+        let Some(moment) = at else { return Ok((queue::ask_queue(cluster)?, !queue::is_private())) };
         let selection = self.selection.open()?;
         let jobs =
             queue_at(moment, &selection.filter, |query, visit| selection.scan_query(query, visit).map(drop))?;
@@ -162,7 +163,7 @@ impl Args {
             anyhow::Ok(accounts)
         };
         let accounts = ask().inspect_err(|error| warn(format_args!("no quotas are shown: {error:#}")));
-        if accounts.is_ok() && self.at.is_some() {
+        if accounts.is_ok() && self.selection.filter.at.is_some() {
             note("The quotas are today's: Slurm keeps no earlier ones.");
         }
         Ok(accounts.unwrap_or_default())

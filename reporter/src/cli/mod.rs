@@ -17,6 +17,7 @@ mod lab;
 mod look;
 mod output;
 mod prune;
+mod rebuild;
 mod report;
 mod roofline;
 mod selection;
@@ -68,6 +69,7 @@ enum Command {
     Doctor(doctor::Args),
     Backup(backup::Args),
     Prune(prune::Args),
+    Rebuild(rebuild::Args),
     Fields(fields::Args),
     Completions(generate::CompletionsArgs),
     ManPages(generate::ManPagesArgs),
@@ -95,6 +97,7 @@ impl Command {
             Self::Doctor(args) => args.run(),
             Self::Backup(args) => args.run(),
             Self::Prune(args) => args.run(),
+            Self::Rebuild(args) => args.run(),
             Self::Fields(args) => args.run(),
             Self::Completions(args) => args.run(),
             Self::ManPages(args) => args.run(),

@@ -1,6 +1,6 @@
 //! The options that say how rows are written.
 
-use std::env;
+use std::{env, io::IsTerminal};
 
 use jiff::tz::TimeZone;
 
@@ -42,4 +42,11 @@ pub fn style(format: Format, zone: &TimeZone) -> Style {
     let measured =
         || terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| usize::from(width.0));
     Style { format, zone: zone.clone(), width: named.or_else(measured).filter(|width| *width > 0) }
+}
+
+/// Only a table on a terminal is cut unasked.
+pub fn most_rows(style: &Style, asked: Option<usize>, on_terminal: usize) -> usize {
+    asked
+        .or((style.is_table() && std::io::stdout().is_terminal()).then_some(on_terminal))
+        .unwrap_or(usize::MAX)
 }

@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use sledger_record::Timestamp;
 
 use super::{filter::time_argument, output::ZoneArgs, source::StoreArgs};
-use crate::{store::Pruning, system::diagnostics::stdout};
+use crate::{model::query::Viewer, store::Pruning, system::diagnostics::stdout};
 
 const EXAMPLES: &str = "Examples:
   sledger prune --before 2020-01-01              Say what would go, and ask
@@ -39,7 +39,7 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let zone = self.zone.zone();
         let before = time_argument(&self.before, &zone)?;
-        let store = self.store.open()?;
+        let store = self.store.open()?.view(Viewer::Admin);
         let pruning = store.plan_pruning(before)?;
         let mut out = stdout();
         writeln!(out, "{}: {}", self.store.dir()?.display(), describe(&pruning, &zone)?)?;
@@ -47,7 +47,7 @@ impl Args {
         if self.dry_run {
             return Ok(());
         }
-        if pruning.runs > 0 {
+        if pruning.runs() > 0 {
             if !self.yes && !is_confirmed()? {
                 bail!("nothing was deleted; --yes deletes without asking");
             }
@@ -63,7 +63,7 @@ fn describe(pruning: &Pruning, zone: &TimeZone) -> Result<String> {
         let time = jiff::Timestamp::from_second(time.0)?.to_zoned_datetime(zone.clone());
         anyhow::Ok(time.strftime("%F %T %Z").to_string())
     };
-    let Pruning { runs, total, before, .. } = *pruning;
+    let (runs, total, before) = (pruning.runs(), pruning.total, pruning.before);
     Ok(match pruning.oldest {
         None => format!("none of its {total} run(s) ended before {}", shown(before)?),
         Some(oldest) => format!(

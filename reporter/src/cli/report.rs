@@ -6,8 +6,9 @@ use anyhow::{Result, bail};
 
 use super::{advise::MIN_RUNS, selection::SelectionArgs, workflow::find};
 use crate::{
+    columns::group_runs,
     import::workflow::Engine,
-    model::run::Run,
+    model::{condition::Condition, fields::inner, query::Filter, run::Run},
     render::{
         self,
         file::write_whole,
@@ -50,41 +51,36 @@ impl Args {
         let look = Look { title: None, size: self.size };
         let zone = self.selection.zone();
         let filter = self.selection.filter.filter(&zone)?;
-        let (mut overview, mut advisor) = (Overview::new(&filter, &zone), Advisor::default());
-        let (title, names, timeline, roofline);
+        let (overview, advisor, title, names, timeline, roofline);
         if self.logs.is_empty() {
             let selection = self.selection.open()?;
-            let found = selection.scan(|run| {
-                advisor.add(run);
-                overview.add(run)
-            })?;
-            if found == 0 {
+            overview = Overview::gather(&|groupings| selection.group(groupings), &zone)?;
+            if overview.runs == 0 {
                 bail!("no job matches, so there is nothing to report");
             }
+            advisor = Advisor::of_history(&*selection.ledger, &filter)?;
             (title, names, timeline) = (filter_words::describe("Slurm jobs", &filter), "Job names", None);
-            roofline = render::roofline::of_runs(
-                &overview.roofline,
-                &|visit| selection.scan(visit).map(drop),
-                &look,
-            )?;
+            let with_io = filter.clone().and(Condition::is_known(inner::IO_POINTS)).into();
+            roofline = render::roofline::of_runs(&|visit| selection.ledger.scan(&with_io, visit), &look)?;
         } else {
             let workflow =
                 find::from_logs(&self.logs, &[Engine::Snakemake, Engine::Nextflow], &self.selection)?;
             let runs: Vec<Run> = workflow.jobs.iter().filter_map(WorkflowJob::named_after_rule).collect();
+            // The filter has chosen them already, and under their own names.
+            let window = Filter { since: filter.since, until: filter.until, ..Filter::default() };
             if runs.is_empty() {
                 bail!("none of the workflow's jobs is known, so there is nothing to report");
             }
-            runs.iter().try_for_each(|run| overview.add(run))?;
+            overview = Overview::gather(
+                &|groupings| group_runs(&window, groupings, |add| runs.iter().try_for_each(add)),
+                &zone,
+            )?;
             advisor = Advisor::of_workflow(&workflow.jobs);
             title =
                 format!("{:?}: {}", workflow.engine, workflow.title.rsplit('/').next().unwrap_or_default());
             (names, timeline) =
                 ("Rules", render::timeline::figure(&title, &workflow.jobs, &zone, &look).ok());
-            roofline = render::roofline::of_runs(
-                &overview.roofline,
-                &|visit| runs.iter().try_for_each(visit),
-                &look,
-            )?;
+            roofline = render::roofline::of_runs(&|visit| runs.iter().try_for_each(visit), &look)?;
         }
         let title = self.title.unwrap_or(title);
         let [timeline, roofline] =

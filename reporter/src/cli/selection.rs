@@ -1,12 +1,18 @@
 //! The options that every report has, and the runs that they select.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use jiff::tz::TimeZone;
 
 use super::{filter::FilterArgs, output::ZoneArgs, source::SourceArgs};
-use crate::model::{
-    query::{Filter, Ledger, Query, Summable, Summand},
-    run::Run,
+use crate::{
+    model::{
+        grouping::{Grouped, Groupings},
+        query::{Filter, Ledger, Order, Query},
+        run::Run,
+    },
+    report::lacking,
+    store::sort_runs,
+    table::Column,
 };
 
 #[derive(clap::Args, Clone, Default)]
@@ -50,7 +56,6 @@ impl Selection {
         self.scan_query(&self.filter.clone().into(), visit)
     }
 
-    /// Finding nothing is an error if the filter needs a column that the source lacks.
     pub fn scan_query(&self, query: &Query, mut visit: impl FnMut(&Run) -> Result<()>) -> Result<u64> {
         let mut found = 0;
         self.ledger.scan(query, &mut |run| {
@@ -58,38 +63,45 @@ impl Selection {
             visit(run)
         })?;
         if found == 0 {
-            self.check_columns(&query.filter)?;
+            lacking::check(&*self.ledger, &query.filter)?;
         }
         Ok(found)
     }
 
-    pub fn scan_summed(
+    /// The first `limit` runs by a column, descending or not. Without one, the newest `limit`, oldest first.
+    pub fn list(
         &self,
-        summable: Option<Summable>,
-        mut visit: impl FnMut(Summand) -> Result<()>,
+        order: Option<(Column<Run>, bool)>,
+        limit: Option<u64>,
+        mut visit: impl FnMut(&Run) -> Result<()>,
     ) -> Result<()> {
-        let Some(summable) = summable else { return self.scan(|run| visit(Summand::Run(run))).map(drop) };
-        let mut is_empty = true;
-        self.ledger.scan_summed(&self.filter, summable, &mut |summand| {
-            is_empty = false;
-            visit(summand)
-        })?;
-        if is_empty { self.check_columns(&self.filter) } else { Ok(()) }
+        let all = Query::from(self.filter.clone());
+        let by_ledger = order
+            .zip(limit)
+            .and_then(|((column, descending), limit)| Order::of(column.heading.name, descending, limit));
+        match (order, limit, by_ledger) {
+            (None, None, _) => self.scan(visit).map(drop),
+            (_, _, Some(order)) => {
+                self.scan_query(&Query { order: Some(order), limit, ..all }, visit).map(drop)
+            }
+            (Some(_), ..) => sort_runs(order, limit, |sort| self.scan(sort).map(drop), &mut visit),
+            (None, Some(_), _) => {
+                let newest = Query { newest_first: true, limit, ..all };
+                sort_runs(None, None, |sort| self.scan_query(&newest, sort).map(drop), &mut visit)
+            }
+        }
     }
 
-    fn check_columns(&self, filter: &Filter) -> Result<()> {
-        let mut lacking: Option<Vec<&str>> = None;
-        let sample = Query { newest_first: true, limit: Some(1000), ..Query::default() };
-        self.ledger.scan(&sample, &mut |run| {
-            if run.is_from_slurm() {
-                let here = filter.columns_lacking_in(run);
-                lacking.get_or_insert_with(|| here.clone()).retain(|column| here.contains(column));
-            }
-            Ok(())
-        })?;
-        match lacking.unwrap_or_default().as_slice() {
-            [] => Ok(()),
-            columns => bail!("the filter needs a column that these jobs lack: {}", columns.join("; ")),
+    pub fn group(&self, groupings: &Groupings) -> Result<Grouped> {
+        let grouped = self.ledger.group(&self.filter, groupings)?;
+        if grouped.runs == 0 {
+            self.check_columns()?;
         }
+        Ok(grouped)
+    }
+
+    /// Finding nothing is an error if the filter needs a column that the source lacks.
+    pub fn check_columns(&self) -> Result<()> {
+        lacking::check(&*self.ledger, &self.filter)
     }
 }

@@ -12,14 +12,14 @@ use super::{
     source::NoStore,
 };
 use crate::{
-    model::{key::Key, run::Run},
+    model::key::Key,
     render::{
         self,
         file::write_whole,
         plot::ImageFormat,
         regression::{self, Scale},
     },
-    report::stats::{self, Groups, Metric, Relation, Replay, Sample},
+    report::stats::{Census, Jobs, Metric, Relation, Replay},
     system::diagnostics::{note, stdout, warn},
     table::human::count,
 };
@@ -93,29 +93,28 @@ impl Args {
         if selection.filter.states.is_empty() {
             selection.filter.states.push(State::Completed);
         }
-        let (mut groups, mut relations, mut points) = (Groups::default(), stats::relations(), Replay::new());
-        self.each_sample(&selection, |run, sample| {
-            if self.make_plot {
-                relations.iter_mut().for_each(|relation| relation.add(&sample));
-                points.push(&sample)?;
-            }
-            if self.make_report || !self.make_plot {
-                groups.add(stats::group_of(run, self.by, &selection.zone), sample)?;
-            }
-            Ok(())
-        })?;
+        let jobs = Jobs { ledger: &*selection.ledger, filter: &selection.filter, only_complete: self.clean };
+        let (groups, census) = (self.make_report || !self.make_plot)
+            .then(|| jobs.describe(self.by, &selection.zone))
+            .transpose()?
+            .unzip();
+        let (related, same_census) = self.make_plot.then(|| jobs.relate()).transpose()?.unzip();
+        self.check(&selection, census.or(same_census).unwrap_or_default())?;
 
         let style = output::style(self.format.format, &selection.zone);
-        if self.make_report {
-            let path = self.path(&selection, "job_statistics.csv");
-            write_whole(&path, |out| render::stats::write_describe(out, self.by, groups))?;
-            note(format_args!("Wrote {}", path.display()));
-        } else if !self.make_plot && style.is_table() {
-            render::stats::write_table(stdout(), &style, self.by, groups, self.limit)?;
-        } else if !self.make_plot {
-            render::stats::write_tidy(stdout(), &style, self.by, groups)?;
+        match groups {
+            Some(groups) if self.make_report => {
+                let path = self.path(&selection, "job_statistics.csv");
+                write_whole(&path, |out| render::stats::write_describe(out, self.by, groups))?;
+                note(format_args!("Wrote {}", path.display()));
+            }
+            Some(groups) if style.is_table() => {
+                render::stats::write_table(stdout(), &style, self.by, groups, self.limit)?
+            }
+            Some(groups) => render::stats::write_tidy(stdout(), &style, self.by, groups)?,
+            None => {}
         }
-        if self.make_plot {
+        if let Some((relations, points)) = related {
             self.write_plots(&selection, &relations, points)?;
             regression::write_lines(stdout(), &style, &relations)?;
         }
@@ -149,23 +148,10 @@ impl Args {
         self.query.as_ref().map_or(String::new(), |name| format!(" named \"{name}\""))
     }
 
-    /// Fails if there is none, and warns of the figures that are missing.
-    fn each_sample(
-        &self,
-        selection: &Selection,
-        mut visit: impl FnMut(&Run, Sample) -> Result<()>,
-    ) -> Result<()> {
-        let (mut kept, mut lacking) = (0, [0; Metric::ALL.len()]);
-        let found = selection.scan(|run| {
-            let sample = stats::sample(run);
-            lacking.iter_mut().zip(sample).for_each(|(jobs, figure)| *jobs += u64::from(figure.is_none()));
-            if self.clean && sample.contains(&None) {
-                return Ok(());
-            }
-            kept += 1;
-            visit(run, sample)
-        })?;
+    /// Fails if there is no job, and warns of the figures that are missing.
+    fn check(&self, selection: &Selection, Census { found, kept, lacking }: Census) -> Result<()> {
         if found == 0 {
+            selection.check_columns()?;
             bail!("no {} job{} matches; --state chooses other states", states(selection), self.named());
         }
         let gaps = Metric::ALL.iter().zip(lacking).filter(|(_, jobs)| *jobs > 0);

@@ -3,20 +3,18 @@
 use std::io::Write;
 
 use anyhow::Result;
+use sledger_record::Timestamp;
 
 use super::{
     output::{self, FormatArgs},
-    selection::SelectionArgs,
+    selection::{Selection, SelectionArgs},
 };
 use crate::{
-    model::{key::Key, query::Summand, sums::Gaps},
-    render::Style,
-    report::{
-        totals::Totals,
-        usage::{Row, Usage},
-    },
-    system::diagnostics::{WrongUsage, stdout, warn},
-    table::{Column, Value, human::count},
+    model::{fields, grouping::Hours, key::Key, query::Filter},
+    render,
+    report::usage::{Order, Row, Usage, Waits, start_of_period_before},
+    system::diagnostics::{WrongUsage, stdout},
+    table::{Column, human},
 };
 
 const TABLE_ROWS: usize = 60;
@@ -25,7 +23,10 @@ const TABLE_ROWS: usize = 60;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   sledger usage --by user -S 2026-01-01
-  sledger usage --by account,month --format csv")]
+  sledger usage --by account,month --format csv
+  sledger usage --by node --sort -failed_jobs -n 10
+  sledger usage --by partition --waits
+  sledger usage --by account -S 2026-03 -E 2026-04 --compare")]
 pub struct Args {
     /// One row for each combination of these
     #[arg(
@@ -37,9 +38,18 @@ pub struct Args {
         ignore_case = true
     )]
     by: Vec<Key>,
-    /// Rows in the table: the largest, or the newest periods
-    #[arg(short = 'n', long, value_name = "N", default_value_t = TABLE_ROWS)]
-    limit: usize,
+    /// Sort by a key or a field, largest first with a minus: -gpu_hours
+    #[arg(long, value_name = "FIELD", allow_hyphen_values = true)]
+    sort: Option<String>,
+    /// Only N rows: the largest, the newest periods, or the first by --sort [default: 60 on a terminal, else all]
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<usize>,
+    /// Show the median and the 90th percentile of the waits, from eligible to start. Other formats always have them
+    #[arg(long)]
+    waits: bool,
+    /// Set the period from --since to --until, or to now, beside the one of the same length before it
+    #[arg(long, requires = "since")]
+    compare: bool,
     #[command(flatten)]
     format: FormatArgs,
     #[command(flatten)]
@@ -48,60 +58,93 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        distinct(&self.by)?;
-        let selection = self.selection.open()?;
-        let mut usage = Usage::new(&self.by, &selection.filter, &selection.zone);
-        selection.scan_summed(usage.summable(), |summand| match summand {
-            Summand::Run(run) => usage.add(run),
-            Summand::Sums(association, month, sums) => usage.add_sums(association, month, sums),
-        })?;
-        let (total, gaps) = (usage.total, usage.gaps);
-        let rows = usage.into_rows();
-        warn_of_gaps(gaps, &self.by, &rows);
-
-        let style = output::style(self.format.format, &selection.zone);
-        if style.is_table() {
-            return self.write_table(&style, rows, total);
+        let keys = distinct(&self.by)?;
+        let columns =
+            [Row::columns(), if self.compare { Row::comparing_columns() } else { Vec::new() }].concat();
+        let order = self.sort.as_deref().map(|field| order(field, keys, &columns)).transpose()?;
+        let mut wanted =
+            Vec::from_iter(order.and_then(|order| order.by.ok()).map(|column| column.heading.name));
+        wanted.extend(keys.contains(&Key::Node).then_some("failed_jobs"));
+        let waits = Vec::from_iter(Row::wait_columns().iter().map(|column| column.heading.name));
+        let shows_waits = self.waits || waits.iter().any(|name| wanted.contains(name));
+        wanted.extend(waits.iter().filter(|_| shows_waits));
+        if self.compare && keys.iter().any(|key| key.period().is_some()) {
+            return Err(WrongUsage(
+                "--compare sets two periods side by side, so --by cannot name a period".into(),
+            )
+            .into());
         }
-        write_rows(stdout(), &style, &self.by, &Totals::columns(), &rows)
-    }
 
-    fn write_table(&self, style: &Style, mut rows: Vec<Row<Totals>>, total: Totals) -> Result<()> {
-        let (mut out, all) = (stdout(), rows.len());
-        if rows.is_empty() {
+        let mut selection = self.selection.open()?;
+        let style = output::style(self.format.format, &selection.zone);
+        let waits = match (style.is_table(), shows_waits) {
+            (false, _) => Waits::OfRows,
+            (true, true) => Waits::OfTotalToo,
+            (true, false) => Waits::None,
+        };
+        if self.compare {
+            selection.filter.until.get_or_insert_with(Timestamp::now);
+        }
+        let mut usage = Usage::gather(
+            &|groupings| selection.group(groupings),
+            keys,
+            (Hours::Usage, waits),
+            &selection.zone,
+        )?;
+        let periods = self.compare.then(|| compare(&mut usage, keys, &selection)).transpose()?;
+        usage.warn_of_gaps(keys);
+
+        let (mut out, all, limit) =
+            (stdout(), usage.rows.len(), output::most_rows(&style, self.limit, TABLE_ROWS));
+        let is_ranked = style.is_table() || order.is_some() || self.limit.is_some();
+        let which = if is_ranked { usage.rank(keys, order, limit) } else { "" };
+        if !style.is_table() {
+            return render::usage::write_rows(out, &style, keys, &columns, &usage.rows);
+        } else if all == 0 {
             writeln!(out, "No jobs match.")?;
             return Ok(out.flush()?);
         }
-        let period = self.by.iter().position(|key| key.period().is_some());
-        match period {
-            Some(period) => rows.sort_by(|a, b| b.0[period].cmp(&a.0[period])),
-            None => {
-                rows.sort_by(|a, b| b.1.cpu_hours().unwrap_or(0.0).total_cmp(&a.1.cpu_hours().unwrap_or(0.0)))
-            }
-        }
-        rows.truncate(self.limit);
-        if period.is_some() {
-            rows.sort_by(|a, b| a.0.cmp(&b.0));
-        }
-        if all > 1 {
-            let label = |index| Some(if index == 0 { "total" } else { "" }.into());
-            rows.push(((0..self.by.len()).map(label).collect(), total));
-        }
-        let mut columns = Totals::columns();
-        columns.retain(|column| {
-            ![Value::Unknown, Value::Number(0.0)].contains(&column.of(&total))
-                || column.heading.name == "cpu_hours"
-        });
-        write_rows(&mut out, style, &self.by, &columns, &rows)?;
-        if all > self.limit {
-            let which = if period.is_some() { "newest" } else { "largest" };
+        let columns = render::usage::table_columns(&usage.total, &wanted);
+        render::usage::write_table(&mut out, &style, keys, &columns, (usage, all))?;
+        periods.iter().try_for_each(|periods| writeln!(out, "{periods}"))?;
+        if all > limit {
             writeln!(
                 out,
-                "These are the {which} {} of {all} rows; the total is of all. --limit N shows more, --format csv all.",
-                self.limit
+                "These are the {which} {limit} of {all} rows; the total is of all. --limit N shows more."
             )?;
         }
         Ok(out.flush()?)
+    }
+}
+
+/// Says which periods those are.
+fn compare(
+    usage: &mut Usage,
+    keys: &[Key],
+    Selection { ledger, filter, zone }: &Selection,
+) -> Result<String> {
+    let (since, until) = filter.window();
+    let start = start_of_period_before(since, until, zone)?;
+    let filter = Filter { since: Some(start), until: Some(since), ..filter.clone() };
+    usage.set_beside(Usage::gather(
+        &|groupings| ledger.group(&filter, groupings),
+        keys,
+        (Hours::Usage, Waits::None),
+        zone,
+    )?);
+    let [start, since, until] =
+        [start, since, until].map(|time| human::time(time, zone).replace(" 00:00:00", ""));
+    Ok(format!("From {since} until {until}. BEFORE is from {start} until {since}."))
+}
+
+fn order(field: &str, keys: &[Key], columns: &[Column<Row>]) -> Result<Order, WrongUsage> {
+    let (name, descending) = (field.trim_start_matches(['-', '+']), field.starts_with('-'));
+    if let Some(key) = keys.iter().position(|key| key.heading().name.eq_ignore_ascii_case(name)) {
+        return Ok(Order { by: Err(key), descending });
+    }
+    match fields::select(columns, name).map_err(|error| WrongUsage(error.to_string()))?[..] {
+        [column] => Ok(Order { by: Ok(column), descending }),
+        _ => Err(WrongUsage("--sort takes one field".into())),
     }
 }
 
@@ -109,42 +152,5 @@ pub fn distinct(keys: &[Key]) -> Result<&[Key], WrongUsage> {
     match keys.iter().enumerate().find(|(at, key)| keys[..*at].contains(key)) {
         Some((_, twice)) => Err(WrongUsage(format!("--by names {} twice", twice.heading().name))),
         None => Ok(keys),
-    }
-}
-
-pub fn write_rows<T>(
-    out: impl Write,
-    style: &Style,
-    keys: &[Key],
-    columns: &[Column<T>],
-    rows: &[Row<T>],
-) -> Result<()> {
-    let headings = keys.iter().map(|key| key.heading()).chain(columns.iter().map(|column| column.heading));
-    let mut writer = style.rows(out, headings)?;
-    for (values, sums) in rows {
-        let values = values.iter().map(|value| value.as_ref().into());
-        writer.write(values.chain(columns.iter().map(|column| column.of(sums))))?;
-    }
-    Ok(writer.finish()?)
-}
-
-pub fn warn_of_gaps<T>(gaps: Gaps, keys: &[Key], rows: &[Row<T>]) {
-    let left_out = [
-        (gaps.without_elapsed, "the hours", "their Elapsed is unknown"),
-        (gaps.without_cpus, "the CPU hours", "their AllocCPUS is unknown"),
-        (gaps.implausible_cpu, "the CPU efficiency", "implausible, with more CPU time than was allocated"),
-        (gaps.only_from_nodes, "the totals", "measured on nodes, but not yet reported by Slurm"),
-    ];
-    for (runs, figures, cause) in left_out.into_iter().filter(|(runs, ..)| *runs > 0) {
-        warn(format_args!("{} left out of {figures}: {cause}", count(runs.unsigned_abs(), "run")));
-    }
-    for (index, key) in keys.iter().enumerate() {
-        if !rows.is_empty() && rows.iter().all(|(values, _)| values[index].is_none()) {
-            warn(format_args!(
-                "no run has a {}: that needs the column {}",
-                key.heading().name,
-                key.sacct_column()
-            ));
-        }
     }
 }

@@ -7,13 +7,20 @@ use anyhow::Result;
 use super::{
     output::{self, FormatArgs},
     selection::SelectionArgs,
-    usage::{distinct, warn_of_gaps, write_rows},
+    usage::distinct,
 };
 use crate::{
-    model::key::Key,
-    report::{usage::Usage, waste::Waste},
+    model::{
+        grouping::{Hours, roll_up},
+        key::Key,
+        totals::Term,
+    },
+    render,
+    report::{
+        usage::{Row, Usage, Waits},
+        waste,
+    },
     system::diagnostics::{stdout, warn},
-    table::Value,
 };
 
 const TABLE_ROWS: usize = 10;
@@ -43,9 +50,9 @@ pub struct Args {
     /// Whose hours come first
     #[arg(long, value_name = "KIND", value_enum, default_value = "cpu", ignore_case = true)]
     sort: Order,
-    /// Rows in each table
-    #[arg(short = 'n', long, value_name = "N", default_value_t = TABLE_ROWS)]
-    limit: usize,
+    /// Only the first N rows [default: 10 in each table on a terminal, else all]
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<usize>,
     #[command(flatten)]
     format: FormatArgs,
     #[command(flatten)]
@@ -61,50 +68,54 @@ impl Args {
             (keys, _) => &[keys],
         };
         let selection = self.selection.open()?;
-        let tally = |keys: &&[Key]| Usage::<Waste>::new(keys, &selection.filter, &selection.zone);
-        let mut usages: Vec<_> = groupings.iter().map(tally).collect();
-        let found = selection.scan(|run| usages.iter_mut().try_for_each(|usage| usage.add(run)))?;
-        let (total, gaps, mut out) = (usages[0].total, usages[0].gaps, stdout());
-        if found == 0 && style.is_table() {
+        let finest = groupings[groupings.len() - 1];
+        let ask = |groupings: &_| selection.group(groupings);
+        let mut usage = Usage::gather(&ask, finest, (Hours::UsageAndWaste, Waits::None), &selection.zone)?;
+        let (mut out, total) = (stdout(), &usage.total.group.totals);
+        if usage.rows.is_empty() && style.is_table() {
             writeln!(out, "No jobs match.")?;
             return Ok(out.flush()?);
-        } else if found > 0 && total.unused_cpu.get().or(total.unused_memory.get()).is_none() {
+        } else if !usage.rows.is_empty()
+            && total.hours(Term::UnusedCpu).or(total.hours(Term::UnusedMemory)).is_none()
+        {
             warn("no job's use is known: that needs the SPANK plugin, or TotalCPU and MaxRSS from sacct");
         }
+        usage.warn_of_gaps(groupings[0]);
 
-        let mut columns = Waste::columns();
-        let is_empty = |value: Value| [Value::Unknown, Value::Number(0.0)].contains(&value);
-        columns.retain(|column| !(style.is_table() && is_empty(column.of(&total))));
-        for (index, (keys, usage)) in groupings.iter().zip(usages).enumerate() {
-            let mut rows = usage.into_rows();
-            if index == 0 {
-                warn_of_gaps(gaps, keys, &rows);
-            }
-            rows.sort_by(|a, b| self.hours(&b.1).total_cmp(&self.hours(&a.1)));
+        let mut columns = waste::columns();
+        columns.retain(|column| !(style.is_table() && render::usage::says_nothing(column, &usage.total)));
+        let limit = output::most_rows(&style, self.limit, TABLE_ROWS);
+        for (index, keys) in groupings.iter().enumerate() {
+            let mut rows = match keys.len() < finest.len() {
+                true => roll_up(usage.rows.iter().map(|row| &row.group), &[0])
+                    .into_iter()
+                    .map(Row::from)
+                    .collect(),
+                false => std::mem::take(&mut usage.rows),
+            };
+            waste::sort(&mut rows, self.sort.term());
             let all = rows.len();
-            if style.is_table() {
-                write!(out, "{}", if index == 0 { "" } else { "\n" })?;
-                rows.truncate(self.limit);
-            }
-            write_rows(&mut out, &style, keys, &columns, &rows)?;
-            if all > rows.len() {
+            rows.truncate(limit);
+            write!(out, "{}", if index == 0 { "" } else { "\n" })?;
+            render::usage::write_rows(&mut out, &style, keys, &columns, &rows)?;
+            if all > limit && style.is_table() {
                 writeln!(
                     out,
-                    "These are the first {} of {all}. --limit N shows more, --format csv all.",
-                    rows.len()
+                    "These are the first {limit} of {all}. --limit N shows more, --format csv all."
                 )?;
             }
         }
         Ok(out.flush()?)
     }
+}
 
-    fn hours(&self, waste: &Waste) -> f64 {
-        let sum = match self.sort {
-            Order::Cpu => waste.unused_cpu,
-            Order::Memory => waste.unused_memory,
-            Order::Gpu => waste.unused_gpu,
-            Order::Failed => waste.failed_cpu,
-        };
-        sum.get().unwrap_or(-1.0)
+impl Order {
+    fn term(self) -> Term {
+        match self {
+            Self::Cpu => Term::UnusedCpu,
+            Self::Memory => Term::UnusedMemory,
+            Self::Gpu => Term::GpuIdle,
+            Self::Failed => Term::FailedCpu,
+        }
     }
 }

@@ -8,6 +8,7 @@ use sledger_record::{Seconds, Timestamp};
 use super::finding::{Check, Finding};
 use crate::{
     model::{
+        hosts,
         query::{Filter, Ledger, Query},
         run::{Mark, RunDetail},
     },
@@ -36,22 +37,25 @@ struct Node {
 pub fn check(ledger: &dyn Ledger, since: Timestamp) -> Result<Finding> {
     let filter = Filter { since: Some(since), ..Filter::default() };
     let (mut nodes, now) = (BTreeMap::<String, Node>::new(), Timestamp::now());
-    ledger.scan_details(&Query { filter, newest_first: true, limit: Some(NEWEST_RUNS) }, &mut |detail| {
-        let run = &detail.run;
-        // A resized job's steps are all with one of its runs.
-        if run.outcome.end.is_some_and(|end| end + GRACE < now)
-            && run.is_from_slurm()
-            && !run.marks.has(Mark::Resized)
-        {
-            for (name, has_reported) in nodes_due(&detail) {
-                let node = nodes.entry(name).or_default();
-                node.silent_in_a_row += u64::from(!has_reported && node.silent_in_a_row == node.runs);
-                node.silent += u64::from(!has_reported);
-                node.runs += 1;
+    ledger.scan_details(
+        &Query { filter, newest_first: true, limit: Some(NEWEST_RUNS), ..Query::default() },
+        &mut |detail| {
+            let run = &detail.run;
+            // A resized job's steps are all with one of its runs.
+            if run.outcome.end.is_some_and(|end| end + GRACE < now)
+                && run.is_from_slurm()
+                && !run.marks.has(Mark::Resized)
+            {
+                for (name, has_reported) in nodes_due(&detail) {
+                    let node = nodes.entry(name).or_default();
+                    node.silent_in_a_row += u64::from(!has_reported && node.silent_in_a_row == node.runs);
+                    node.silent += u64::from(!has_reported);
+                    node.runs += 1;
+                }
             }
-        }
-        Ok(())
-    })?;
+            Ok(())
+        },
+    )?;
 
     let all = nodes.len() as u64;
     let mut silent: Vec<_> = nodes.into_iter().filter(|(_, node)| node.silent > 0).collect();
@@ -86,8 +90,7 @@ fn nodes_due(detail: &RunDetail) -> Vec<(String, bool)> {
     let mut reported: Vec<_> = detail.node_records.iter().map(|record| record.node.to_string()).collect();
     reported.sort();
     reported.dedup();
-    let listed =
-        || detail.run.outcome.node_list.iter().flat_map(|list| hostlist_parser::parse(list)).flatten();
+    let listed = || detail.run.outcome.node_list.iter().flat_map(|list| hosts::expand(list)).flatten();
     let silent: Vec<_> = match (reported.is_empty(), detail.run.marks.has(Mark::Incomplete)) {
         // The first one runs the script; the others may have had nothing to do.
         (true, _) => listed().take(1).collect(),

@@ -117,10 +117,13 @@ fn wrong_places(settings: &Settings) -> Vec<Finding> {
 pub fn unknown_accounts(settings: &Settings, ledger: &dyn Ledger) -> Vec<Finding> {
     let lacks_jobs = |accounts| {
         let (filter, mut found) = (Filter { accounts, ..Filter::default() }, false);
-        let scanned = ledger.scan(&Query { filter, newest_first: true, limit: Some(1) }, &mut |_| {
-            found = true;
-            Ok(())
-        });
+        let scanned = ledger.scan(
+            &Query { filter, newest_first: true, limit: Some(1), ..Query::default() },
+            &mut |_| {
+                found = true;
+                Ok(())
+            },
+        );
         scanned.is_ok() && !found
     };
     let accounts = settings.coordinators.keys().filter(|account| misplaced("", account).is_none());

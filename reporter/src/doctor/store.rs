@@ -3,12 +3,18 @@
 use std::{fs, path::Path, time::Duration};
 
 use anyhow::Result;
+use jiff::tz::TimeZone;
 
-use super::finding::{Check, Finding};
-use crate::{store::Store, table::human::count};
+use super::finding::{Check, Finding, quoted};
+use crate::{
+    store::Store,
+    table::human::{count, time},
+};
 
 const PLACE: Check = Check("store's disk");
 const CONTENT: Check = Check("store's content");
+
+const NAMED_RECORDS: usize = 10;
 
 const NETWORK_FILE_SYSTEMS: &str = "nfs nfs4 cifs smb3 lustre gpfs beegfs ceph afs 9p panfs wekafs pvfs2 gfs2 ocfs2 \
     fuse.sshfs fuse.glusterfs fuse.ceph-fuse fuse.daos fuse.s3fs";
@@ -52,23 +58,40 @@ fn content(dir: &Path) -> Result<Finding> {
         return Ok(CONTENT.skipped("it is empty"));
     }
     let store = Store::open(dir)?;
-    let runs = store.verify()?;
+    let verdict = store.verify()?;
+    if verdict.faults > 0 {
+        return Ok(CONTENT.problem(
+            format_args!("the store is damaged in {}", count(verdict.faults, "place")),
+            format_args!("sledger rebuild --store {}", quoted(dir)),
+        ));
+    }
     let folded = store.is_writable().then(|| store.fold_inbox(Duration::from_secs(30))).transpose()?;
-    Ok(
-        match (
-            folded.and_then(|folded| folded.from_newer_version.into_iter().next()),
-            store.damaged_records()?,
-        ) {
-            (Some(file), _) => CONTENT
-                .problem(format_args!("{} is from a newer slurm-ledger", file.display()), "upgrade sledger"),
-            (None, 0) => CONTENT.ok(format_args!("its database is sound, with {}", count(runs, "run"))),
-            (None, lost) => CONTENT.warning(
-                format_args!(
-                    "its database is sound, but {} in the inbox had been torn or damaged",
-                    count(lost, "record")
-                ),
-                "`sledger import` fills in what sacct knows; a crash or a full disk is the usual cause",
-            ),
-        },
-    )
+    if let Some(file) = folded.and_then(|folded| folded.from_newer_version.into_iter().next()) {
+        return Ok(CONTENT
+            .problem(format_args!("{} is from a newer slurm-ledger", file.display()), "upgrade sledger"));
+    }
+    let (set_aside, torn) = (store.set_aside()?, store.damaged_records()?);
+    let named = set_aside
+        .iter()
+        .rev()
+        .take(NAMED_RECORDS)
+        .map(|(what, found)| format!("{what}, on {}", time(*found, &TimeZone::system())));
+    let losses = [
+        (!set_aside.is_empty()).then(|| {
+            format!(
+                "{} had to be set aside ({})",
+                count(set_aside.len() as u64, "damaged record"),
+                Vec::from_iter(named).join("; ")
+            )
+        }),
+        (torn > 0).then(|| format!("{} in the inbox had been torn or damaged", count(torn, "record"))),
+    ];
+    Ok(match Vec::from_iter(losses.into_iter().flatten()).join(", and ").as_str() {
+        "" => CONTENT.ok(format_args!("its database is sound, with {}", count(verdict.runs, "run"))),
+        losses => CONTENT.warning(
+            format_args!("its database is sound, but {losses}"),
+            "`sledger import BACKUP` or `sledger import --since DATE` fills in what a backup or sacct has; \
+             a crash, or a full or failing disk, is the usual cause",
+        ),
+    })
 }

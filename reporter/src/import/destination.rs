@@ -27,7 +27,7 @@ impl Destination {
     /// A dry run may read a store that it cannot write, and leaves an inbox without a database as it is.
     pub fn at(dir: &Path, is_dry_run: bool) -> Result<Self> {
         let store = match is_dry_run {
-            true if dir.join(DATABASE).exists() => Store::open(dir)?.into(),
+            true if dir.join(DATABASE).exists() => Store::open_untouched(dir)?.into(),
             false if Store::exists(dir) => Store::create(dir)?.into(),
             _ => OnceCell::new(),
         };
@@ -57,8 +57,10 @@ impl Destination {
 
     /// What is stored so far, through a connection of its own that another thread may take.
     pub(super) fn reader(&self) -> Result<Option<View>> {
-        let dir = self.existing().and_then(Store::dir);
-        dir.map(|dir| Ok(Store::open(dir)?.view(Viewer::Admin))).transpose()
+        let open = |store: &Store| {
+            store.dir().map(if store.is_writable() { Store::open } else { Store::open_untouched })
+        };
+        Ok(self.existing().and_then(open).transpose()?.map(|store| store.view(Viewer::Admin)))
     }
 
     /// Where records can wait: on the store's disk, which has room for them.

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use rustc_hash::FxHashSet;
-use sledger_record::{JobId, Record};
+use sledger_record::JobId;
 
 use super::{Destination, Tally, load, sink::Item};
 use crate::{
@@ -30,20 +30,21 @@ impl DryRun {
         let filter = Filter { jobs: jobs.collect(), ..Filter::default() };
         let mut batch = self.scratch.batch()?;
         if let Some(stored) = self.stored.as_ref().filter(|_| !filter.jobs.is_empty()) {
+            let mut records = Vec::new();
             stored.scan_details(&filter.into(), &mut |detail| {
-                batch.add_to_job(&detail.run.id.clone(), detail.into_records()).map(drop)
+                records.extend(detail.into_records());
+                Ok(())
             })?;
+            batch.add_all(records)?;
         }
-        items.into_iter().try_for_each(|item| load::add(item.into(), &mut batch, &mut self.tally))?;
-        batch.commit()
+        items.into_iter().try_for_each(|item| load::add(item.into(), &mut batch))?;
+        batch.commit().map(|changes| self.tally.count(changes))
     }
 }
 
 fn id_of(item: &Item) -> Option<JobId> {
     match item {
-        Item::Record(Record::Job(job)) => Some(job.id.clone()),
-        Item::Record(Record::Node(node)) => Some(JobId::plain(node.job)),
-        Item::Record(Record::Io(profile)) => Some(JobId::plain(profile.job)),
+        Item::Record(record) => Some(record.job_id()),
         Item::Run(id, _) => Some(id.clone()),
         Item::Note(..) => None,
     }

@@ -19,7 +19,7 @@ use super::{
     shift::ShiftCheck,
     sink::{Item, Losses, Sink, Stopped},
 };
-use crate::store::{Batch, Change, EncodedRun, Store};
+use crate::store::{Batch, Changes, EncodedRun, Store};
 
 /// About how much memory the items take that cross between the threads at once.
 const CHUNK_BYTES: usize = 1 << 20;
@@ -57,6 +57,12 @@ pub struct Tally {
 }
 
 impl Tally {
+    pub fn count(&mut self, Changes { added, updated, unchanged }: Changes) {
+        self.added += added;
+        self.updated += updated;
+        self.unchanged += unchanged;
+    }
+
     /// What to say if not everything could be read.
     pub fn shortfall(&self) -> Option<String> {
         shortfall(self.lost)
@@ -232,27 +238,21 @@ fn write(store: &Store, first: Vec<Ready>, chunks: Receiver<Vec<Ready>>) -> Resu
         let (mut batch, began) = (store.batch()?, Instant::now());
         let mut next = Some(first);
         while let Some(chunk) = next {
-            chunk.into_iter().try_for_each(|item| add(item, &mut batch, &mut tally))?;
+            chunk.into_iter().try_for_each(|item| add(item, &mut batch))?;
             next = BATCH_TIME.checked_sub(began.elapsed()).and_then(|left| chunks.recv_timeout(left).ok());
         }
-        batch.commit()?;
+        tally.count(batch.commit()?);
     }
     Ok(tally)
 }
 
-pub fn add(ready: Ready, batch: &mut Batch, tally: &mut Tally) -> Result<()> {
-    let change = match ready {
-        Ready::Run(run) => batch.add_encoded(&run)?,
+pub fn add(ready: Ready, batch: &mut Batch) -> Result<()> {
+    match ready {
+        Ready::Run(run) => batch.add_encoded(run),
         Ready::Other(item) => match *item {
-            Item::Record(record) => batch.add(record)?,
-            Item::Run(id, records) => batch.add_to_job(&id, records)?,
-            Item::Note(name, value) => return batch.set_note(&name, value),
+            Item::Record(record) => batch.add(record),
+            Item::Run(id, records) => batch.add_to_job(&id, records),
+            Item::Note(name, value) => batch.set_note(&name, value),
         },
-    };
-    *match change {
-        Change::Added => &mut tally.added,
-        Change::Updated => &mut tally.updated,
-        Change::Unchanged => &mut tally.unchanged,
-    } += 1;
-    Ok(())
+    }
 }

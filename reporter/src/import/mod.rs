@@ -98,7 +98,7 @@ pub fn temporary_store(paths: &[PathBuf], options: &Options) -> Result<Store> {
 fn read_path(path: &Path, own_dir: Option<&Path>, options: &Options, sink: &mut Sink) -> Result<()> {
     sink.begin(input::name(path));
     let result = match other_store::folder_of(path) {
-        Some(dir) => other_store::read(dir, own_dir, options.dry_run, sink),
+        Some(dir) => other_store::read(dir, own_dir, sink),
         None if path.is_dir() => read_folder(path, own_dir, options, sink),
         None => read_file(path, options, sink),
     };

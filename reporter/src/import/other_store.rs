@@ -1,8 +1,9 @@
-//! Reads another sledger store, with all the evidence behind its runs.
+//! Reads another sledger store, with all the evidence behind its runs. Nothing in its folder is changed.
 
-use std::{path::Path, time::Duration};
+use std::{fs, path::Path};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
+use sledger_record::spool::{self, INBOX};
 
 use super::sink::{Item, Sink};
 use crate::{
@@ -11,29 +12,34 @@ use crate::{
     system::diagnostics::warn,
 };
 
-const FOLD_PATIENCE: Duration = Duration::from_secs(60);
-
 /// The store's folder, if the path is a store or its database.
 pub fn folder_of(path: &Path) -> Option<&Path> {
-    if Store::exists(path) {
+    if path.join(DATABASE).is_file() || is_unopened_store(path) {
         return Some(path);
     }
     let parent = path.parent().filter(|_| path.ends_with(DATABASE))?;
     Some(if parent.as_os_str().is_empty() { Path::new(".") } else { parent })
 }
 
-pub fn read(dir: &Path, own_dir: Option<&Path>, is_dry_run: bool, sink: &mut Sink) -> Result<()> {
-    let store = Store::open(dir)?;
-    if store.dir() == own_dir {
-        bail!("it is the store that is being imported into");
-    }
-    if store.is_writable() && !is_dry_run {
-        store.fold_inbox(FOLD_PATIENCE)?.warnings().into_iter().for_each(warn);
-    } else if store.inbox().is_some_and(|inbox| inbox.files().is_ok_and(|files| !files.is_empty())) {
-        let why = if is_dry_run { "this is a dry run" } else { "you may not write to it" };
-        warn(format_args!("{}: the records in its inbox are left out, as {why}", dir.display()));
-    }
-    store.view(Viewer::Admin).scan_details(&Query::default(), &mut |detail| {
-        sink.put_item(Item::Run(detail.run.id.clone(), detail.into_records().collect()))
+/// One that only the plugins have written to. A folder of dumps may have an `inbox` too.
+fn is_unopened_store(dir: &Path) -> bool {
+    let has_records = spool::Spool::at(dir.join(INBOX)).files().is_ok_and(|files| !files.is_empty());
+    has_records
+        || fs::read_dir(dir).is_ok_and(|entries| entries.flatten().map(|entry| entry.file_name()).eq([INBOX]))
+            && fs::read_dir(dir.join(INBOX)).is_ok_and(|mut entries| entries.next().is_none())
+}
+
+pub fn read(dir: &Path, own_dir: Option<&Path>, sink: &mut Sink) -> Result<()> {
+    ensure!(
+        dir.canonicalize().ok().as_deref() != own_dir || own_dir.is_none(),
+        "it is the store that is being imported into"
+    );
+    // Records move from the inbox to the database, so in this order none can slip between the two.
+    let newest = Store::temporary()?;
+    newest.copy_inbox_of(dir)?.warnings().into_iter().for_each(warn);
+    [Store::open_untouched(dir)?, newest].into_iter().try_for_each(|store| {
+        store.view(Viewer::Admin).scan_details(&Query::default(), &mut |detail| {
+            sink.put_item(Item::Run(detail.run.id.clone(), detail.into_records().collect()))
+        })
     })
 }

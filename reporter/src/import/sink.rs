@@ -19,7 +19,7 @@ pub enum Item {
     Record(#[n(0)] Record),
     /// Records of one run, which count as one.
     #[n(1)]
-    Run(#[n(0)] JobId, #[n(1)] Vec<Record>),
+    Run(#[n(0)] JobId, #[cbor(n(1), with = "crate::store::with_originals")] Vec<Record>),
     /// A note to store once everything before it is stored.
     #[n(2)]
     Note(#[n(0)] String, #[n(1)] i64),

@@ -2,7 +2,8 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, ops::Range};
 
-use sledger_record::{GpuRecord, Method, Millis, NodeRecord, StepId, Usage};
+use minicbor::{Decode, Encode};
+use sledger_record::{Bytes, GpuRecord, Method, Millis, NodeRecord, StepId, Text, Usage};
 
 use super::curve::{Piece, length, overlap};
 
@@ -57,68 +58,112 @@ impl Device<'_> {
         })
     }
 
-    fn energy_joules(&self) -> Option<f64> {
-        let stints = self.stints(|gpu| gpu.energy_joules.is_some());
-        stints
-            .filter_map(|stint| Some(stint.gpu.energy_joules? as f64 * stint.share_of_time()))
-            .reduce(|a, b| a + b)
+    fn watched_stints(&self) -> impl Iterator<Item = Stint<'_>> {
+        self.stints(|gpu| gpu.busy.is_some())
     }
 }
 
-fn devices<'a>(records: &[&'a NodeRecord]) -> Vec<Device<'a>> {
-    let mut holders = BTreeMap::<_, Vec<_>>::new();
+/// By node and number.
+fn devices<'a>(records: &[&'a NodeRecord]) -> BTreeMap<(&'a Text, u32), Device<'a>> {
+    let mut devices = BTreeMap::new();
     for record in records {
         for gpu in record.gpus.iter().flatten() {
-            holders.entry((&record.node, gpu.index)).or_default().push((record.life(), gpu));
+            devices
+                .entry((&record.node, gpu.index))
+                .or_insert(Device(Vec::new()))
+                .0
+                .push((record.life(), gpu));
         }
     }
-    holders.values_mut().for_each(|steps| steps.sort_by_key(|(life, _)| (life.start, Reverse(life.end))));
-    holders.into_values().map(Device).collect()
-}
-
-fn watched_stints<'a>(devices: &'a [Device]) -> impl Iterator<Item = Stint<'a>> {
-    devices.iter().flat_map(|device| device.stints(|gpu| gpu.busy.is_some()))
+    devices.values_mut().for_each(|device| device.0.sort_by_key(|(life, _)| (life.start, Reverse(life.end))));
+    devices
 }
 
 /// Thousandths of a busy device, over all devices.
 pub fn busy_pieces(records: &[&NodeRecord]) -> Vec<Piece> {
-    watched_stints(&devices(records)).flat_map(|stint| stint.pieces()).collect()
+    devices(records).values().flat_map(Device::watched_stints).flat_map(|stint| stint.pieces()).collect()
 }
 
-/// Only the GPU figures. `allocated` is the time of all of the job's GPUs, whether a step held them or not.
-pub fn total(records: &[&NodeRecord], allocated: Option<Millis>) -> Usage {
-    let devices = devices(records);
-    if devices.is_empty() {
-        return Usage::default();
-    }
-    let has_adopted =
-        records.iter().any(|record| record.step == StepId::EXTERN && record.usage.cpu > Some(ADOPTED_WORK));
-    let gpu_permille =
-        utilization(&devices, allocated, has_adopted).map(|share| (share * 1000.0).round() as u16);
-    let peaks = devices.iter().map(|device| device.0.iter().filter_map(|(_, gpu)| gpu.peak_memory).max());
-    let gpu_peak_memory = peaks.reduce(|a, b| Some(a? + b?)).flatten();
-    let joules: Option<f64> = devices.iter().map(Device::energy_joules).sum();
-    let is_known = gpu_permille.is_some() || gpu_peak_memory.is_some() || joules.is_some();
-    Usage {
-        gpu_permille,
-        gpu_peak_memory,
-        gpu_energy_joules: joules.map(|joules| joules.round() as u64),
-        gpu_method: is_known.then_some(Method::Nvml),
-        ..Usage::default()
-    }
+/// Sums are in these parts of a millisecond or a joule. Whole numbers can be taken out again without a trace.
+const PARTS: f64 = 4096.0;
+
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct GpuSums {
+    #[n(0)]
+    devices: BTreeMap<(Text, u32), OfDevice>,
+    #[n(1)]
+    held: i64,
+    #[n(2)]
+    watched: i64,
+    #[n(3)]
+    busy: i64,
+    #[n(4)]
+    has_adopted: bool,
 }
 
-/// A GPU that no step holds is idle, unless adopted processes may have used it. Time without
-/// readings is not idle: the rest stands for it, provided that the rest is the larger part.
-fn utilization(devices: &[Device], allocated: Option<Millis>, has_adopted: bool) -> Option<f64> {
-    let held: f64 =
-        devices.iter().flat_map(|device| device.stints(|_| true)).map(|stint| length(&stint.counted)).sum();
-    let (mut busy, mut watched) = (0.0, 0.0);
-    for stint in watched_stints(devices) {
-        busy += stint.busy_ms();
-        watched += stint.gpu.watched.unwrap_or_default().0 as f64 * stint.share_of_time();
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+struct OfDevice {
+    #[n(0)]
+    peak_memory: Option<Bytes>,
+    #[n(1)]
+    energy: Option<i64>,
+}
+
+impl GpuSums {
+    /// Takes out what some records added, and adds them with more.
+    pub fn replace(&mut self, some: &[&NodeRecord], with_more: &[&NodeRecord]) {
+        self.has_adopted |= with_more
+            .iter()
+            .any(|record| record.step == StepId::EXTERN && record.usage.cpu > Some(ADOPTED_WORK));
+        for (records, sign) in [(some, -1), (with_more, 1)] {
+            let add =
+                |sum: &mut i64, amount: f64| *sum = sum.wrapping_add(sign * (amount * PARTS).round() as i64);
+            for ((node, index), device) in devices(records) {
+                device.stints(|_| true).for_each(|stint| add(&mut self.held, length(&stint.counted)));
+                for stint in device.watched_stints() {
+                    add(&mut self.busy, stint.busy_ms());
+                    add(
+                        &mut self.watched,
+                        stint.gpu.watched.unwrap_or_default().0 as f64 * stint.share_of_time(),
+                    );
+                }
+                let sums = self.devices.entry((node.clone(), index)).or_default();
+                sums.peak_memory =
+                    device.0.iter().map(|(_, gpu)| gpu.peak_memory).fold(sums.peak_memory, Ord::max);
+                for stint in device.stints(|gpu| gpu.energy_joules.is_some()) {
+                    let joules = stint.gpu.energy_joules.unwrap_or_default() as f64;
+                    add(sums.energy.get_or_insert(0), joules * stint.share_of_time());
+                }
+            }
+        }
     }
-    let allocated = allocated.map_or(held, |allocated| held.max(allocated.0 as f64));
-    let usable = if has_adopted { allocated } else { held };
-    (watched * 2.0 >= usable).then(|| (busy / watched).min(1.0) * usable / allocated)
+
+    /// Only the GPU figures. `allocated` is the time of all of the job's GPUs, whether a step held them or not.
+    pub fn usage(&self, allocated: Option<Millis>) -> Usage {
+        if self.devices.is_empty() {
+            return Usage::default();
+        }
+        let gpu_permille = self.utilization(allocated).map(|share| (share * 1000.0).round() as u16);
+        let peaks = self.devices.values().map(|device| device.peak_memory);
+        let gpu_peak_memory = peaks.reduce(|a, b| Some(a? + b?)).flatten();
+        let joules: Option<f64> =
+            self.devices.values().map(|device| Some(device.energy? as f64 / PARTS)).sum();
+        let is_known = gpu_permille.is_some() || gpu_peak_memory.is_some() || joules.is_some();
+        Usage {
+            gpu_permille,
+            gpu_peak_memory,
+            gpu_energy_joules: joules.map(|joules| joules.round() as u64),
+            gpu_method: is_known.then_some(Method::Nvml),
+            ..Usage::default()
+        }
+    }
+
+    /// A GPU that no step holds is idle, unless adopted processes may have used it. Time without
+    /// readings is not idle: the rest stands for it, provided that the rest is the larger part.
+    fn utilization(&self, allocated: Option<Millis>) -> Option<f64> {
+        let [held, watched, busy] = [self.held, self.watched, self.busy].map(|parts| parts as f64 / PARTS);
+        let allocated = allocated.map_or(held, |allocated| held.max(allocated.0 as f64));
+        let usable = if self.has_adopted { allocated } else { held };
+        (watched * 2.0 >= usable).then(|| (busy / watched).min(1.0) * usable / allocated)
+    }
 }

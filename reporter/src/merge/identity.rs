@@ -5,10 +5,14 @@
 
 use std::cmp::{Ordering, Reverse};
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use sledger_record::{Association, JobId, JobRecord, Outcome, Part, State, Witness};
 
 use super::overlay;
 use crate::model::run::Run;
+
+/// A requeued job is submitted anew once its epilog is through, which takes no longer than this.
+pub const HANDOVER_S: i64 = 3600;
 
 /// Groups records by run, each group with its most believed record first.
 pub fn group(mut records: Vec<JobRecord>) -> Vec<Vec<JobRecord>> {
@@ -28,18 +32,28 @@ pub fn group(mut records: Vec<JobRecord>) -> Vec<Vec<JobRecord>> {
         ))
     });
 
-    let mut groups: Vec<(Run, Vec<JobRecord>)> = Vec::new();
+    let (mut groups, mut by_submit) =
+        (Vec::<(Run, Vec<JobRecord>)>::new(), FxHashMap::<_, Vec<usize>>::default());
     for record in records {
-        let fitting = groups.iter_mut().filter(|(run, members)| {
+        // So far every run has a submit time if this record has, and only one with the same can fit.
+        let same_submit = by_submit.entry(record.submit).or_default();
+        let candidates =
+            same_submit.iter().copied().chain(0..if record.submit.is_none() { groups.len() } else { 0 });
+        let fitting = candidates.filter(|index| {
+            let (run, members) = &groups[*index];
             fits(&record, run) && !members.iter().any(|member| are_other_tasks(member, &record))
         });
-        match fitting.max_by_key(|(run, _)| run.first_seen()) {
-            Some((run, members)) => {
+        match fitting.max_by_key(|index| groups[*index].0.first_seen()) {
+            Some(index) => {
+                let (run, members) = &mut groups[index];
                 members.push(record);
                 members.sort_by(most_believed_first);
                 *run = overlay::run(members);
             }
-            None => groups.push((overlay::run(std::slice::from_ref(&record)), vec![record])),
+            None => {
+                same_submit.extend(record.submit.map(|_| groups.len()));
+                groups.push((overlay::run(std::slice::from_ref(&record)), vec![record]));
+            }
         }
     }
     groups.into_iter().map(|(_, members)| members).collect()
@@ -65,7 +79,7 @@ fn first_ending(record: &JobRecord) -> Option<impl Ord + use<>> {
 
 /// Each import sees a running job anew. Only the latest such look is worth keeping.
 fn drop_stale_snapshots(sorted: &mut Vec<JobRecord>) {
-    let mut seen = Vec::new();
+    let mut seen = FxHashSet::default();
     sorted.retain(|record| {
         if record.outcome.state.is_none_or(State::is_finished) {
             return true;
@@ -83,20 +97,20 @@ fn drop_stale_snapshots(sorted: &mut Vec<JobRecord>) {
             owner.uid,
             owner.user.clone(),
         );
-        let is_latest = !seen.contains(&key);
-        seen.extend(is_latest.then_some(key));
-        is_latest
+        seen.insert(key)
     });
 }
 
 fn fits(record: &JobRecord, run: &Run) -> bool {
+    if !same_time(record, run) {
+        return false;
+    }
     let mut association = record.association.clone();
     if record.witness == Witness::SacctTable {
         association.user.take_if(|user| user.ends_with('+'));
     }
     same_job(&record.id, &run.id, record.outcome.is_finished() && run.outcome.is_finished())
         && !conflict(&association, &run.association)
-        && same_time(record, run)
 }
 
 /// Whether sacct lists both as ended, each with pending tasks of its own.
@@ -143,18 +157,20 @@ pub fn conflict(a: &Association, b: &Association) -> bool {
 /// Whether `later` is the same job going on after `earlier` was requeued or resized.
 pub fn continues(earlier: &Run, later: &Run) -> bool {
     let handed_over = match (earlier.outcome.end, later.submit) {
-        // A requeued job is submitted anew once its epilog is through.
-        (Some(end), Some(submit)) => submit.0.abs_diff(end.0) <= 3600,
+        (Some(end), Some(submit)) => submit.0.abs_diff(end.0) <= HANDOVER_S.unsigned_abs(),
         _ => true,
     };
-    let may_go_on = matches!(
-        earlier.state(),
-        Some(State::Requeued | State::Resizing | State::Preempted | State::NodeFail | State::BootFail)
-    );
-    may_go_on
+    may_go_on(earlier)
         && handed_over
         && same_job(&earlier.id, &later.id, true)
         && !conflict(&earlier.association, &later.association)
+}
+
+pub fn may_go_on(run: &Run) -> bool {
+    matches!(
+        run.state(),
+        Some(State::Requeued | State::Resizing | State::Preempted | State::NodeFail | State::BootFail)
+    )
 }
 
 /// `None` unless both are known.

@@ -8,33 +8,53 @@ mod gpus;
 mod identity;
 mod measured;
 mod overlay;
+mod owner;
+pub mod partial;
 mod steps;
 mod timeline;
 
-use std::sync::Arc;
+use sledger_record::{JobRecord, Millis, NodeRecord, Record, State, StepId, Text, Witness};
 
-use sledger_record::{
-    Association, IoProfile, JobId, JobRecord, Millis, NodeRecord, Record, State, StepId, Text, Timestamp,
-    Witness,
-};
-
-pub use self::identity::conflict;
 pub use self::{
     curve::Curve,
-    measured::{life, nodes},
-    steps::{by_step, steps, sum},
+    identity::{conflict, may_go_on},
+    measured::{Digest, life, nodes},
+    steps::{by_step, reported, steps, sum},
     timeline::Quantity,
+};
+use self::{
+    identity::HANDOVER_S,
+    owner::{Clue, owner},
 };
 use crate::model::{
     fields::measured::fill,
-    run::{Mark, Run, RunDetail},
+    run::{Mark, RunDetail},
 };
 
-/// How far a node's clock may be from the controller's.
-const CLOCK_SKEW_S: i64 = 300;
-
-/// Merges records whose job ids are linked. The runs come oldest first.
+/// Merges all of a job at once, which is what the store's piecemeal merging must come to.
+#[cfg(test)]
 pub fn merge(records: impl IntoIterator<Item = Record>) -> Vec<RunDetail> {
+    let mut runs = sort_into_runs(records, |_| None);
+    runs.iter_mut().for_each(|detail| add_up_usage(detail, &Digest::of(&detail.node_records)));
+    runs
+}
+
+/// The run that a record makes if nothing else is known of its job.
+pub fn alone(record: JobRecord) -> RunDetail {
+    let mut detail = from_job_records(vec![record]);
+    number_attempts(std::slice::from_mut(&mut detail), |_| None);
+    add_up_usage(&mut detail, &Digest::default());
+    detail
+}
+
+/// Takes records whose job ids are linked, and gives their runs oldest first, without usage.
+///
+/// Where a job's earliest runs are left out, `settled` says of the next ones' records which
+/// attempt they are, and whether they were resized.
+pub fn sort_into_runs(
+    records: impl IntoIterator<Item = Record>,
+    settled: impl Fn(&[JobRecord]) -> Option<(u32, bool)>,
+) -> Vec<RunDetail> {
     let (mut jobs, mut nodes, mut profiles) = (Vec::new(), Vec::new(), Vec::new());
     for record in records {
         match record {
@@ -46,7 +66,7 @@ pub fn merge(records: impl IntoIterator<Item = Record>) -> Vec<RunDetail> {
 
     let mut runs: Vec<RunDetail> = identity::group(jobs).into_iter().map(from_job_records).collect();
     runs.sort_by(|a, b| (a.run.first_seen(), &a.job_records).cmp(&(b.run.first_seen(), &b.job_records)));
-    number_attempts(&mut runs);
+    number_attempts(&mut runs, settled);
 
     for node in distinct_node_records(nodes) {
         let owner = owner(&mut runs, &Clue::of_node(&node));
@@ -57,7 +77,6 @@ pub fn merge(records: impl IntoIterator<Item = Record>) -> Vec<RunDetail> {
     for profile in profiles {
         owner(&mut runs, &Clue::of_profile(&profile)).run.io_profiles.push(profile);
     }
-    runs.iter_mut().for_each(add_up_usage);
     runs
 }
 
@@ -75,11 +94,26 @@ fn from_job_records(job_records: Vec<JobRecord>) -> RunDetail {
     RunDetail { run, job_records, node_records: Vec::new() }
 }
 
-fn number_attempts(runs: &mut [RunDetail]) {
+fn number_attempts(runs: &mut [RunDetail], settled: impl Fn(&[JobRecord]) -> Option<(u32, bool)>) {
+    let mut first_near = 0;
     for index in 0..runs.len() {
         let (earlier, later) = runs.split_at_mut(index);
-        let run = &mut later[0].run;
-        let previous = earlier
+        let RunDetail { run, job_records, .. } = &mut later[0];
+        if let Some((attempt, is_resized)) = settled(job_records) {
+            run.attempt = run.request.restarts.unwrap_or(attempt);
+            run.marks.set(Mark::Resized, is_resized || run.state() == Some(State::Resizing));
+            continue;
+        }
+        let is_long_over = |detail: &RunDetail| {
+            detail
+                .run
+                .outcome
+                .end
+                .zip(run.submit)
+                .is_some_and(|(end, submit)| submit.0.saturating_sub(end.0) > HANDOVER_S)
+        };
+        first_near += earlier[first_near..].iter().take_while(|detail| is_long_over(detail)).count();
+        let previous = earlier[if run.submit.is_some() { first_near } else { 0 }..]
             .iter()
             .rev()
             .map(|detail| &detail.run)
@@ -93,84 +127,22 @@ fn number_attempts(runs: &mut [RunDetail]) {
 
 /// A record that was sent twice may have been given a user name only once.
 fn distinct_node_records(mut nodes: Vec<NodeRecord>) -> Vec<NodeRecord> {
-    fn key(node: &NodeRecord) -> (i64, StepId, &Text, u32, &Option<Text>) {
-        (node.start_ms, node.step, &node.node, node.job, &node.cluster)
-    }
-    nodes.sort_by(|a, b| key(a).cmp(&key(b)).then_with(|| b.cmp(a)));
-    nodes.dedup_by(|a, b| key(a) == key(b));
+    nodes.sort_unstable_by(|a, b| node_key(a).cmp(&node_key(b)).then_with(|| b.cmp(a)));
+    nodes.dedup_by(|a, b| node_key(a) == node_key(b));
     nodes
 }
 
-/// What a measurement says about the run that it belongs to.
-struct Clue {
-    job: u32,
-    association: Association,
-    start: Timestamp,
-    restarts: Option<u32>,
-    /// A job has one batch step a run.
-    is_batch: bool,
+/// What tells a node record from all others. A run's are in this order, and of two with one key the greater counts.
+pub fn node_key(node: &NodeRecord) -> (i64, StepId, &Text, u32, &Option<Text>) {
+    (node.start_ms, node.step, &node.node, node.job, &node.cluster)
 }
 
-impl Clue {
-    fn of_node(node: &NodeRecord) -> Self {
-        let (cluster, user) = (node.cluster.clone(), node.user.clone());
-        let association = Association { cluster, user, uid: Some(node.uid), ..Association::default() };
-        let is_batch = node.step == StepId::BATCH;
-        Self { job: node.job, association, start: node.start(), restarts: node.restarts, is_batch }
-    }
-
-    fn of_profile(profile: &IoProfile) -> Self {
-        let cluster = profile.cluster.clone();
-        let association = Association { cluster, uid: Some(profile.uid), ..Association::default() };
-        Self { job: profile.job, association, start: profile.start, restarts: None, is_batch: false }
-    }
-
-    /// Seconds from the measurement's start to the run's time on the nodes; `None` if it is not this run's.
-    fn distance(&self, detail: &RunDetail) -> Option<i64> {
-        let run = &detail.run;
-        if run.id.raw != Some(self.job) || identity::conflict(&run.association, &self.association) {
-            return None;
-        }
-        if !run.is_from_slurm() {
-            let has_batch = || detail.node_records.iter().any(|node| node.step == StepId::BATCH);
-            let same_attempt = self.restarts.is_none_or(|restarts| restarts == run.attempt);
-            return (same_attempt && !(self.is_batch && has_batch())).then_some(CLOCK_SKEW_S + 1);
-        }
-        let start = run.outcome.start.or_else(|| Some(run.span()?.0)).filter(|_| !run.never_started())?;
-        let end = run.active_until()?;
-        let distance = start.0.saturating_sub(self.start.0).max(self.start.0.saturating_sub(end.0)).max(0);
-        // A step that starts well after a run's end belongs to a later attempt, not to a wrong clock.
-        let later_attempt = self.start > end && self.restarts.is_some_and(|restarts| restarts > run.attempt);
-        (distance <= CLOCK_SKEW_S && !later_attempt).then_some(distance)
-    }
-}
-
-/// The run that a measurement belongs to. If Slurm has reported none, it gets one of its own.
-fn owner<'a>(runs: &'a mut Vec<RunDetail>, clue: &Clue) -> &'a mut RunDetail {
-    let candidates = runs.iter().enumerate().filter_map(|(index, detail)| {
-        let other_attempt = clue.restarts.is_some_and(|restarts| restarts != detail.run.attempt);
-        let ended = detail.run.outcome.end.is_some_and(|end| end <= clue.start);
-        Some(((clue.distance(detail)?, other_attempt, ended, std::cmp::Reverse(index)), index))
-    });
-    let index = candidates.min().map_or(runs.len(), |(_, index)| index);
-    if index == runs.len() {
-        let mut run = Run {
-            association: Arc::new(clue.association.clone()),
-            id: JobId::plain(clue.job),
-            attempt: clue.restarts.unwrap_or(0),
-            ..Run::default()
-        };
-        run.outcome.start = Some(clue.start);
-        runs.push(RunDetail { run, ..RunDetail::default() });
-    }
-    &mut runs[index]
-}
-
-fn add_up_usage(detail: &mut RunDetail) {
+/// It goes by `measured`, and not by the detail's own node records.
+pub fn add_up_usage(detail: &mut RunDetail, measured: &Digest) {
     let reported = steps::reported(&detail.job_records);
     let gpus = detail.run.gpus().zip(detail.run.elapsed());
     let gpu_time = gpus.map(|(gpus, elapsed)| Millis(elapsed.0.saturating_mul(1000 * u64::from(gpus))));
-    let mut usage = measured::total_of_allocation(&detail.node_records, gpu_time);
+    let mut usage = measured.usage(gpu_time);
     fill(&mut usage, &detail.run.usage);
     fill(&mut usage, &steps::total(&reported, detail.run.elapsed()));
     if detail.run.nodes() == Some(1) {
@@ -178,10 +150,11 @@ fn add_up_usage(detail: &mut RunDetail) {
     }
     detail.run.usage = usage;
 
-    if !detail.node_records.is_empty() {
-        detail.run.measured_time =
-            measured::life(&detail.node_records).map(|life| Millis(life.end.abs_diff(life.start)));
-        detail.run.marks.set(Mark::FromNodes, true);
-        detail.run.marks.set(Mark::Incomplete, steps::lack_measurements(&reported, &detail.node_records));
+    if let Some((start, end)) = measured.life {
+        let (run, is_incomplete) = (&mut detail.run, steps::lack_measurements(&reported, measured));
+        run.measured_time = Some(Millis(end.abs_diff(start)));
+        run.node_cpu = (run.nodes() > Some(1) && !is_incomplete).then(|| measured.cpu_by_node());
+        run.marks.set(Mark::FromNodes, true);
+        run.marks.set(Mark::Incomplete, is_incomplete);
     }
 }

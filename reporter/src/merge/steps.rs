@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::BTreeMap, ops::Add};
 
 use sledger_record::{JobRecord, NodeRecord, Seconds, State, StepId, StepRecord, Usage};
 
-use super::{measured, overlay};
+use super::{measured::Digest, overlay};
 use crate::model::{
     fields::measured::{fill, together},
     run::RunDetail,
@@ -30,7 +30,7 @@ pub fn steps(detail: &RunDetail) -> Vec<StepRecord> {
         };
         let step = steps.entry(id).or_insert_with(|| from_nodes.clone());
         overlay::fill_step(step, &from_nodes);
-        let reported = std::mem::replace(&mut step.usage, measured::total(nodes));
+        let reported = std::mem::replace(&mut step.usage, Digest::of(nodes).usage(None));
         fill(&mut step.usage, &reported);
     }
     steps.into_values().collect()
@@ -63,16 +63,10 @@ pub fn reported(records: &[JobRecord]) -> Cow<'_, [StepRecord]> {
 }
 
 /// Whether a node of some step, or a whole step that Slurm knows of, has sent no record.
-pub fn lack_measurements(reported: &[StepRecord], node_records: &[NodeRecord]) -> bool {
-    let measured = by_step(node_records);
-    let short_of_nodes =
-        |nodes: &Vec<&NodeRecord>| nodes[0].step_nodes.is_some_and(|due| nodes.len() < due as usize);
-    measured.iter().any(|(id, nodes)| *id != StepId::EXTERN && short_of_nodes(nodes))
-        || reported.iter().any(|step| {
-            step.usage.cpu > Some(Default::default())
-                && step.id != StepId::EXTERN
-                && !measured.contains_key(&step.id)
-        })
+pub fn lack_measurements(reported: &[StepRecord], measured: &Digest) -> bool {
+    let has_worked =
+        |step: &StepRecord| step.usage.cpu > Some(Default::default()) && step.id != StepId::EXTERN;
+    measured.lacks_nodes() || reported.iter().any(|step| has_worked(step) && !measured.has_step(step.id))
 }
 
 /// A run's usage from sacct's steps: counters add up, and the peak is that of the largest step.

@@ -6,6 +6,7 @@ use jiff::{
     civil::{Date, DateTime, Time},
     tz::TimeZone,
 };
+use minicbor::{Decode, Encode};
 use sledger_record::Timestamp;
 
 pub use crate::table::time::{instant, local};
@@ -89,27 +90,38 @@ fn date(text: &str, today: Date) -> Option<Date> {
     Date::new(year, month.try_into().ok()?, day.try_into().ok()?).ok()
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[cbor(index_only)]
 pub enum Period {
+    #[n(0)]
     Day,
     /// Monday to Sunday, numbered as in ISO 8601.
+    #[n(1)]
     Week,
+    #[n(2)]
     Month,
+    #[n(3)]
     Year,
 }
 
 impl Period {
-    /// The period's first day, and the moments at which it and the next one begin.
-    pub fn around(self, time: Timestamp, zone: &TimeZone) -> Result<(Date, Timestamp, Timestamp)> {
-        let day = local(time, zone).date();
+    /// The first day of the period around `day`, and that of the next.
+    pub fn days(self, day: Date) -> Result<(Date, Date), jiff::Error> {
         let (first, length): (Date, Span) = match self {
             Self::Day => (day, 1.day()),
             Self::Week => (day.checked_sub(day.weekday().to_monday_zero_offset().days())?, 1.week()),
             Self::Month => (day.first_of_month(), 1.month()),
             Self::Year => (day.first_of_year(), 1.year()),
         };
+        Ok((first, first.checked_add(length)?))
+    }
+
+    /// The period's first day, and the moments at which it and the next one begin.
+    pub fn around(self, time: Timestamp, zone: &TimeZone) -> Result<(Date, Timestamp, Timestamp)> {
         let begin = |day: Date| zone.to_timestamp(day.into()).map(|begin| Timestamp(begin.as_second()));
-        let bounds = begin(first).and_then(|from| Ok((first, from, begin(first.checked_add(length)?)?)));
+        let bounds = self
+            .days(local(time, zone).date())
+            .and_then(|(first, next)| Ok((first, begin(first)?, begin(next)?)));
         bounds.with_context(|| format!("the time {} is outside the calendar", time.0))
     }
 

@@ -2,7 +2,7 @@
 
 use sledger_record::{Association, Text};
 
-use super::fields::user_label;
+use super::{fields::user_label, grouping::Split};
 use crate::{model::calendar::Period, table::Heading};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -17,6 +17,7 @@ pub enum Key {
     Cluster,
     #[value(alias = "gpu-type")]
     GpuType,
+    Node,
     Day,
     Week,
     Month,
@@ -34,6 +35,7 @@ impl Key {
             Self::State => ("state", "STATE"),
             Self::Cluster => ("cluster", "CLUSTER"),
             Self::GpuType => ("gpu_type", "GPU TYPE"),
+            Self::Node => ("node", "NODE"),
             Self::Day => ("day", "DAY"),
             Self::Week => ("week", "WEEK"),
             Self::Month => ("month", "MONTH"),
@@ -53,6 +55,7 @@ impl Key {
             Self::State => "State",
             Self::Cluster => "Cluster",
             Self::GpuType => "AllocTRES",
+            Self::Node => "NodeList",
             Self::Day | Self::Week | Self::Month | Self::Year => "Start or End",
         }
     }
@@ -64,6 +67,15 @@ impl Key {
             Self::Month => Some(Period::Month),
             Self::Year => Some(Period::Year),
             _ => None,
+        }
+    }
+
+    pub fn split(self) -> Split {
+        match (self, self.period()) {
+            (_, Some(period)) => Split::Period(period),
+            (Self::GpuType, _) => Split::GpuType,
+            (Self::Node, _) => Split::Node,
+            _ => Split::Field(self.heading().name.into()),
         }
     }
 

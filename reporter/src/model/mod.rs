@@ -1,13 +1,19 @@
 //! Runs, the questions that can be asked of them, and their fields. Nothing here reads or writes anything.
 
 pub mod calendar;
+pub mod clock;
+pub mod condition;
 pub mod definition;
+pub mod distribution;
 pub mod fields;
+pub mod grouping;
+pub mod hosts;
 pub mod io_point;
 pub mod key;
 pub mod query;
 pub mod queue;
+pub mod recurring;
 pub mod run;
-pub mod sums;
 pub mod swf;
+pub mod totals;
 pub mod workflow;

@@ -1,51 +1,32 @@
 //! Which runs a report asks for, who is asking, and the trait through which every source answers.
 
-use std::{collections::BTreeSet, fmt, str::FromStr, sync::Arc};
+use std::{collections::BTreeSet, fmt, str::FromStr};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use minicbor::{Decode, Encode};
 use sledger_record::{Association, JobId, Part, State, Text, Timestamp};
-use wildmatch::WildMatch;
 
-use crate::model::{
+use super::{
+    condition::Condition,
+    fields,
+    grouping::{Grouped, Groupings},
+    hosts,
     run::{Run, RunDetail},
-    sums::Sums,
 };
+use crate::table::Kind;
 
 /// A store, a dump or a server.
 pub trait Ledger {
     fn scan(&self, query: &Query, visit: &mut dyn FnMut(&Run) -> Result<()>) -> Result<()>;
 
-    /// Like `scan`, with each run's steps and nodes; several times slower.
+    /// Like `scan`, with each run's steps and nodes.
     fn scan_details(&self, query: &Query, visit: &mut dyn FnMut(RunDetail) -> Result<()>) -> Result<()>;
 
-    /// Like `scan` in no order, with sums in place of as many runs as there are sums for.
-    fn scan_summed(
-        &self,
-        filter: &Filter,
-        summable: Summable,
-        visit: &mut dyn FnMut(Summand) -> Result<()>,
-    ) -> Result<()>;
+    /// Far quicker than a scan, since it reads only columns and hands out only groups.
+    fn group(&self, filter: &Filter, groupings: &Groupings) -> Result<Grouped>;
 
-    /// Whether the last scan is known to have covered everyone's runs, and not only the viewer's.
+    /// Whether the last answer is known to have covered everyone's runs, and not only the viewer's.
     fn shows_everyone(&self) -> bool;
-}
-
-/// Which runs a report need not tell apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
-#[cbor(index_only)]
-pub enum Summable {
-    /// Those of one association in one month.
-    #[n(0)]
-    ByMonth,
-    #[n(1)]
-    ByAssociation,
-}
-
-pub enum Summand<'a> {
-    Run(&'a Run),
-    /// With a moment in their month, unless months do not matter.
-    Sums(&'a Arc<Association>, Option<Timestamp>, &'a Sums),
 }
 
 #[derive(Clone, Debug, Default, Encode, Decode)]
@@ -57,6 +38,35 @@ pub struct Query {
     pub newest_first: bool,
     #[n(2)]
     pub limit: Option<u64>,
+    /// In place of that order. It needs a limit of at most [`Order::LONGEST`].
+    #[n(3)]
+    pub order: Option<Order>,
+    /// Lets the answer leave out the runs that are too old for advice to rest on.
+    #[n(4)]
+    #[cbor(default)]
+    pub for_advice: bool,
+}
+
+/// Runs with equal values come oldest first, and those with an unknown one last.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Order {
+    /// Not a text.
+    #[n(0)]
+    pub field: Text,
+    #[n(1)]
+    pub descending: bool,
+}
+
+impl Order {
+    pub const LONGEST: u64 = 100_001;
+
+    /// `None` unless a ledger can sort so.
+    pub fn of(field: &str, descending: bool, limit: u64) -> Option<Self> {
+        let field = fields::RUN
+            .iter()
+            .find(|known| known.heading.name == field && known.read.kind() != Kind::Text)?;
+        (limit <= Self::LONGEST).then(|| Self { field: field.heading.name.into(), descending })
+    }
 }
 
 impl From<Filter> for Query {
@@ -66,7 +76,7 @@ impl From<Filter> for Query {
 }
 
 /// An empty list lets everything through.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct Filter {
     /// Names or uids.
     #[n(0)]
@@ -93,9 +103,33 @@ pub struct Filter {
     pub until: Option<Timestamp>,
     #[n(10)]
     pub owner: Option<Person>,
+    /// Whether `states` are those at some time in `since..until`, as for sacct, and not the last known.
+    #[n(11)]
+    #[cbor(default)]
+    pub states_in_window: bool,
+    /// Lists of hosts. Runs that held any of them.
+    #[n(12)]
+    #[cbor(default)]
+    pub nodes: Vec<Text>,
+    /// Runs that were running then.
+    #[n(13)]
+    pub at: Option<Timestamp>,
+    /// All must hold.
+    #[n(14)]
+    #[cbor(default)]
+    pub conditions: Vec<Condition>,
 }
 
 impl Filter {
+    pub fn window(&self) -> (Timestamp, Timestamp) {
+        (self.since.unwrap_or(Timestamp(i64::MIN)), self.until.unwrap_or(Timestamp(i64::MAX)))
+    }
+
+    pub fn and(mut self, condition: Condition) -> Self {
+        self.conditions.push(condition);
+        self
+    }
+
     pub fn admits(&self, association: &Association) -> bool {
         let listed = |list: &[Text], value: &Option<Text>| {
             list.is_empty()
@@ -120,17 +154,9 @@ impl Filter {
         self.owner.is_some() || lists.iter().any(|list| !list.is_empty())
     }
 
-    /// The test for everything about a run but its association.
-    pub fn run_test(&self) -> impl Fn(&Run) -> bool {
-        let names: Vec<WildMatch> = self.names.iter().map(|name| WildMatch::new(name)).collect();
-        move |run| {
-            (self.states.is_empty() || run.state().is_some_and(|state| self.states.contains(&state)))
-                && self.since.is_none_or(|since| run.active_until().is_some_and(|last| last >= since))
-                && self.until.is_none_or(|until| run.first_seen().is_some_and(|first| first < until))
-                && (self.jobs.is_empty() || self.selects(&run.id))
-                && (names.is_empty()
-                    || run.name().is_some_and(|name| names.iter().any(|pattern| pattern.matches(name))))
-        }
+    /// Goes by the association and the id. The rest of the filter is applied to columns.
+    pub fn admits_run(&self, run: &Run) -> bool {
+        self.admits(&run.association) && (self.jobs.is_empty() || self.selects(&run.id))
     }
 
     fn selects(&self, id: &JobId) -> bool {
@@ -156,6 +182,8 @@ impl Filter {
             ("Cluster", association.cluster.is_none() && !self.clusters.is_empty()),
             ("State", run.state().is_none() && !self.states.is_empty()),
             ("JobName", run.name().is_none() && !self.names.is_empty()),
+            ("NodeList", run.outcome.node_list.is_none() && !run.never_started() && !self.nodes.is_empty()),
+            ("Start or End", run.span().is_none() && !run.never_started() && self.at.is_some()),
             ("Submit, Start or End", run.first_seen().is_none() && self.since.or(self.until).is_some()),
         ];
         lacks.iter().filter(|(_, lacks)| *lacks).map(|(column, _)| *column).collect()
@@ -179,6 +207,36 @@ impl JobSelector {
             (Some(_), _) => Self::from(id) == *self,
         }
     }
+
+    /// More than Slurm lets an array have by default, many times over.
+    const MOST_IN_A_LIST: u64 = 1_000_000;
+
+    /// Reads `7,10_[1-3,7],12+0`.
+    pub fn parse_list(list: &str) -> Result<Vec<Self>> {
+        let mut selectors = Vec::new();
+        for text in hosts::pieces(list) {
+            match job_id_in(text)? {
+                JobId { part: Some(Part::Range { array, tasks }), .. } => {
+                    let count =
+                        tasks.count().with_context(|| format!("{text:?} has no valid list of tasks"))?;
+                    ensure!(
+                        selectors.len() as u64 + count <= Self::MOST_IN_A_LIST,
+                        "a list may name {} jobs at most",
+                        Self::MOST_IN_A_LIST
+                    );
+                    selectors.extend(tasks.indices().map(|index| Self { lead: array, member: Some(index) }));
+                }
+                id => selectors.push(Self::from(&id)),
+            }
+        }
+        ensure!(!selectors.is_empty(), "it names no job");
+        Ok(selectors)
+    }
+}
+
+/// A step's id stands for its job.
+fn job_id_in(text: &str) -> Result<JobId, <JobId as FromStr>::Err> {
+    text.rsplit_once('.').filter(|_| !text.ends_with(']')).map_or(text, |(job, _step)| job).trim().parse()
 }
 
 impl fmt::Display for JobSelector {
@@ -197,10 +255,8 @@ impl From<&JobId> for JobSelector {
 impl FromStr for JobSelector {
     type Err = <JobId as FromStr>::Err;
 
-    /// A step's id selects its job.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let job = text.rsplit_once('.').filter(|_| !text.ends_with(']')).map_or(text, |(job, _step)| job);
-        Ok(Self::from(&job.trim().parse::<JobId>()?))
+        Ok(Self::from(&job_id_in(text)?))
     }
 }
 

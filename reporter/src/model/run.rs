@@ -5,7 +5,7 @@ use std::{borrow::Cow, sync::Arc};
 use minicbor::{Decode, Encode};
 use sledger_record::{
     Association, Bytes, Gpus, IoProfile, JobId, JobRecord, Method, Millis, NodeRecord, Outcome, Record,
-    Request, Seconds, State, TimeLimit, Timestamp, Usage,
+    Request, Seconds, State, Text, TimeLimit, Timestamp, Usage,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -33,6 +33,9 @@ pub struct Run {
     /// From the first step's start to the last one's end, by the nodes' clocks.
     #[n(8)]
     pub measured_time: Option<Millis>,
+    /// Each node's part of the CPU time, for a run that was measured on all of several.
+    #[n(9)]
+    pub node_cpu: Option<Vec<(Text, Millis)>>,
 }
 
 /// Where a run's figures came from, and what limits them.

@@ -23,6 +23,10 @@ pub fn describe(jobs: &str, filter: &Filter) -> String {
         owner,
         since: _,
         until: _,
+        states_in_window: _,
+        nodes,
+        at: _,
+        conditions: wheres,
     } = filter;
     let owner =
         owner.iter().map(|owner| owner.name.as_ref().map_or(owner.uid.to_string(), ToString::to_string));
@@ -39,8 +43,14 @@ pub fn describe(jobs: &str, filter: &Filter) -> String {
         ("named", list(names.iter().filter(|name| !is_repeated(name)))),
         ("with id", list(ids)),
         ("in state", list(states.iter().map(|state| state.name()))),
+        ("on node", list(nodes)),
     ];
-    let given = conditions.into_iter().filter_map(|(words, list)| Some(format!(" {words} {}", list?)));
+    let wheres = wheres
+        .iter()
+        .filter(|condition| !condition.text.is_empty())
+        .map(|condition| ("where", Some(condition.text.clone())));
+    let given =
+        conditions.into_iter().chain(wheres).filter_map(|(words, list)| Some(format!(" {words} {}", list?)));
     given.fold(jobs.to_owned(), |all, condition| all + &condition)
 }
 
@@ -62,7 +72,8 @@ pub fn with_period(
     let first = span.map(|(first, _)| day(first));
     // A job that still runs may have been seen last before the period.
     let last = span.map(|(_, last)| last).filter(|last| Some(*last) >= filter.since).map(day);
-    let ends = [("from", since.or(first)), ("to", until.or(last))];
+    let at = filter.at.map(|at| calendar::local(at, zone).strftime("%Y-%m-%d %H:%M:%S,").to_string());
+    let ends = [("running at", at), ("from", since.or(first)), ("to", until.or(last))];
     let known = ends.into_iter().filter_map(|(word, end)| Some(format!(" {word} {}", end?)));
     known.fold(describe(jobs, filter), |all, end| all + &end)
 }

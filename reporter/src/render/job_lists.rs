@@ -10,11 +10,11 @@ use crate::{
     model::{
         fields,
         run::{Run, RunDetail},
+        totals::Totals,
     },
     report::{
         job,
         job_timeline::{Sample, samples},
-        totals::Totals,
     },
     table::{Column, human},
 };

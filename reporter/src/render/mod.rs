@@ -21,6 +21,7 @@ pub mod stats;
 pub mod swf;
 mod table;
 pub mod timeline;
+pub mod usage;
 pub mod workflow;
 pub mod workflow_comparison;
 

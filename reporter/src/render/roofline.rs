@@ -68,10 +68,11 @@ pub fn write_rows(
 }
 
 /// `None` if no run has a point to draw.
-pub fn of_runs(survey: &Survey, each: EachRun, look: &Look) -> Result<Option<Figure>> {
+pub fn of_runs(each: EachRun, look: &Look) -> Result<Option<Figure>> {
     let each_point: EachPoint =
         &|visit| each(&mut |run| points_of(run).into_iter().try_for_each(&mut *visit));
-    survey.extent.map(|_| figure(survey, each_point, look)).transpose()
+    let survey = Survey::of(each_point, None)?;
+    survey.extent.map(|_| figure(&survey, each_point, look)).transpose()
 }
 
 pub fn figure(survey: &Survey, each: EachPoint, look: &Look) -> Result<Figure> {

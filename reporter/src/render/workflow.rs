@@ -4,11 +4,8 @@ use std::io::{self, Write};
 
 use super::Style;
 use crate::{
-    model::fields,
-    report::{
-        totals::Totals,
-        workflow::{RuleSummary, Summary, Workflow, WorkflowJob, by_rule},
-    },
+    model::{fields, totals::Totals},
+    report::workflow::{RuleSummary, Summary, Workflow, WorkflowJob, by_rule},
     table::{
         Column, Heading, Value,
         human::{self, count, printable},

@@ -3,7 +3,11 @@
 use sledger_record::{Bytes, Seconds, State};
 
 use crate::{
-    model::{fields, run::Run},
+    model::{
+        fields,
+        run::Run,
+        totals::{Term, Totals},
+    },
     table::Column,
 };
 
@@ -17,20 +21,22 @@ pub struct Unused {
 }
 
 pub fn unused(run: &Run) -> Unused {
-    let Some(hours) = run.elapsed().map(|elapsed| elapsed.hours()).filter(|_| run.usage_is_whole()) else {
-        return Unused::default();
-    };
-    let idle = |held: Option<u32>, busy: Option<f64>| Some(f64::from(held?) * hours * (1.0 - busy?).max(0.0));
-    let memory = run.memory().zip(run.usage.peak_memory).map(|(held, peak)| match run.state() {
-        // The peak that killed it was never recorded.
-        Some(State::OutOfMemory) => Bytes(0),
-        _ => Bytes(held.0.saturating_sub(peak.0)),
-    });
+    let mut totals = Totals::default();
+    totals.add(run);
+    let memory_gib_hours = totals.hours(Term::UnusedMemory);
+    let memory =
+        run.memory().zip(run.usage.peak_memory).filter(|_| memory_gib_hours.is_some()).map(|(held, peak)| {
+            match run.state() {
+                // The peak that killed it was never recorded.
+                Some(State::OutOfMemory) => Bytes(0),
+                _ => Bytes(held.0.saturating_sub(peak.0)),
+            }
+        });
     Unused {
-        cpu_hours: idle(run.cpus(), run.cpu_efficiency().filter(|_| !run.cpu_is_implausible())),
+        cpu_hours: totals.hours(Term::UnusedCpu),
         memory,
-        memory_gib_hours: memory.map(|memory| memory.gib() * hours),
-        gpu_hours: idle(run.gpus(), run.usage.gpu_utilization()),
+        memory_gib_hours,
+        gpu_hours: totals.gpu_idle_hours(),
     }
 }
 

@@ -6,13 +6,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use sledger_record::{Bytes, State, Text, Timestamp};
 
 use crate::model::{
+    hosts,
     key::Key,
     run::{Mark, Run},
     swf::{Field, Status, SwfJob, UNKNOWN},
 };
 
-/// More than Slurm allows a cluster.
-const MAX_NODES: u64 = 1 << 20;
 /// Most runs repeat the node list of an earlier one.
 const REMEMBERED_NODE_LISTS: usize = 100_000;
 
@@ -127,10 +126,10 @@ impl Converter {
         }
         // A list that sacct cut short, or a wild range, does not agree with the count.
         let expected = run.outcome.allocated.nodes.map(u64::from);
-        let fits = |length: u64| length <= MAX_NODES && expected.is_none_or(|expected| expected == length);
-        let names =
-            (!list.ends_with('+') && length_of(list).is_some_and(fits)).then(|| hostlist_parser::parse(list));
-        let Some(Ok(names)) = names else { return false };
+        let fits = |names: &Vec<String>| {
+            !list.ends_with('+') && expected.is_none_or(|expected| expected == names.len() as u64)
+        };
+        let Some(names) = hosts::expand(list).ok().filter(fits) else { return false };
         self.nodes.extend(names);
         if self.node_lists.len() < REMEMBERED_NODE_LISTS {
             self.node_lists.insert(list.clone());
@@ -142,23 +141,6 @@ impl Converter {
     pub fn machine_size(&mut self) -> u32 {
         self.load.peak().max(self.nodes.len() as u32)
     }
-}
-
-/// How many names `a[1-3,7],b` stands for, without making them.
-fn length_of(list: &str) -> Option<u64> {
-    let (mut total, mut of_name) = (0_u64, 1_u64);
-    for (index, piece) in list.split(['[', ']']).enumerate() {
-        if index % 2 == 1 {
-            let lengths = piece.split(',').map(|range| {
-                let (first, last) = range.split_once('-').unwrap_or((range, range));
-                Some(u64::from(last.parse::<u32>().ok()?.checked_sub(first.parse().ok()?)?) + 1)
-            });
-            of_name = of_name.checked_mul(lengths.sum::<Option<u64>>()?)?;
-        } else if let commas @ 1.. = piece.matches(',').count() as u64 {
-            (total, of_name) = (total.checked_add(of_name)?.checked_add(commas - 1)?, 1);
-        }
-    }
-    total.checked_add(of_name)
 }
 
 /// What jobs hold over time.
@@ -191,23 +173,5 @@ impl Load {
     pub fn peak(&mut self) -> u32 {
         self.advance(Timestamp(i64::MAX));
         u32::try_from(self.peak).unwrap_or(u32::MAX)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(crate::seeded())]
-
-        #[test]
-        fn a_list_is_as_long_as_its_expansion(
-            list in r"a(\[1-[2-4](,7)?\])?(,b(\[0[1-2]-0[3-5]\](x\[1,3\])?)?)?(,c)?(,d)?(,e\[8-11\])?",
-        ) {
-            prop_assert_eq!(length_of(&list), Some(hostlist_parser::parse(&list).unwrap().len() as u64));
-        }
     }
 }

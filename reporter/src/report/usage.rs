@@ -1,191 +1,237 @@
-//! Totals of what was allocated and used, by any keys and over any periods.
+//! Totals of what was allocated and used, by any keys and over any periods, and beside those of the period before.
 
-use std::sync::Arc;
+use std::{cmp::Ordering, collections::BTreeMap};
 
-use anyhow::Result;
-use jiff::{civil::Date, tz::TimeZone};
-use rustc_hash::FxHashMap;
-use sledger_record::{Association, Gpus, State, Text, Timestamp};
+use anyhow::{Context, Result};
+use jiff::{ToSpan, civil::Time, tz::TimeZone};
+use sledger_record::Timestamp;
 
-use super::totals::Totals;
-use crate::model::{
-    calendar::Period,
-    key::Key,
-    query::{Filter, Summable},
-    run::Run,
-    sums::{Gaps, Sums},
+use crate::{
+    model::{
+        calendar,
+        distribution::Distribution,
+        grouping::{Group, Grouped, Grouping, Groupings, Hours, Method, roll_up},
+        key::Key,
+        totals::{Gaps, Totals},
+    },
+    system::diagnostics::warn,
+    table::{Column, Value, human::count},
 };
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-struct Group {
-    /// An index into `Usage::labels`.
-    association: usize,
-    name: Option<Text>,
-    state: Option<State>,
-    gpu_type: Option<Text>,
-    first_day: Option<Date>,
+/// Answers groupings for the runs that were selected.
+pub type Ask<'a> = &'a dyn Fn(&Groupings) -> Result<Grouped>;
+
+#[derive(Clone, Default)]
+pub struct Row {
+    pub group: Group,
+    /// Of the period before, if that was asked for.
+    pub before: Option<Totals>,
+    /// Whether no run fell into this row in this period, and in that before.
+    is_absent: [bool; 2],
 }
 
-/// What is summed up for each group.
-pub trait Tally: Copy + Default {
-    /// Adds a part of a run's hours, from 0 to 1. Of all its parts, one is counted as the run.
-    fn add_part(&mut self, run: &Run, part: f64, is_counted: bool);
+impl From<Group> for Row {
+    fn from(group: Group) -> Self {
+        Self { group, ..Self::default() }
+    }
 }
 
-/// A group's value for each key, and its sums.
-pub type Row<T> = (Vec<Option<Text>>, T);
+impl AsRef<Totals> for Row {
+    fn as_ref(&self) -> &Totals {
+        &self.group.totals
+    }
+}
 
-pub struct Usage<T = Totals> {
-    keys: Vec<Key>,
-    window: (Timestamp, Timestamp),
-    zone: TimeZone,
-    /// Each combination of the keys that an association gives.
-    labels: FxHashMap<Vec<Option<Text>>, usize>,
-    /// By address, which is quicker than by content. Holding the `Arc` keeps the address taken.
-    label_of: FxHashMap<*const Association, (Arc<Association>, usize)>,
-    /// The last stretch of time looked up; runs come in order, so the next one is mostly in it too.
-    stretch: Option<(Date, Timestamp, Timestamp)>,
-    groups: FxHashMap<Group, T>,
-    pub total: T,
+pub struct Usage {
+    /// In the order of their keys.
+    pub rows: Vec<Row>,
+    pub total: Row,
     pub gaps: Gaps,
 }
 
-impl<T: Tally> Usage<T> {
-    pub fn new(keys: &[Key], filter: &Filter, zone: &TimeZone) -> Self {
-        Self {
-            keys: keys.to_vec(),
-            window: (
-                filter.since.unwrap_or(Timestamp(i64::MIN)),
-                filter.until.unwrap_or(Timestamp(i64::MAX)),
-            ),
-            zone: zone.clone(),
-            labels: FxHashMap::default(),
-            label_of: FxHashMap::default(),
-            stretch: None,
-            groups: FxHashMap::default(),
-            total: T::default(),
-            gaps: Gaps::default(),
-        }
-    }
-
-    pub fn add(&mut self, run: &Run) -> Result<()> {
-        self.gaps.add(Gaps::of(run), 1);
-        if !run.is_from_slurm() {
-            return Ok(());
-        }
-        let (since, until) = self.window;
-        let Some((start, end)) = run.credited_span() else {
-            self.credit(run, None, 1.0, true);
-            return Ok(());
-        };
-        let (mut from, to) = (start.max(since), end.min(until));
-        while from <= to && from < until {
-            let (first_day, stretch_end) = self.stretch_around(from)?;
-            let ends_here = end < stretch_end.min(until);
-            let held = to.min(stretch_end).0.abs_diff(from.0);
-            let part = if start == end { 1.0 } else { held as f64 / end.0.abs_diff(start.0) as f64 };
-            if ends_here || held > 0 {
-                self.credit(run, first_day, part, ends_here);
-            }
-            from = stretch_end;
-        }
-        Ok(())
-    }
-
-    /// The first day and the end of the longest stretch around `time` that no period key divides.
-    fn stretch_around(&mut self, time: Timestamp) -> Result<(Option<Date>, Timestamp)> {
-        if !self.stretch.is_some_and(|(_, from, to)| (from..to).contains(&time)) {
-            let periods = self.keys.iter().filter_map(|key| key.period());
-            let bounds = periods.map(|period| period.around(time, &self.zone)).collect::<Result<Vec<_>>>()?;
-            self.stretch = bounds.into_iter().reduce(|a, b| (a.0.max(b.0), a.1.max(b.1), a.2.min(b.2)));
-        }
-        Ok(self.stretch.map_or((None, Timestamp(i64::MAX)), |(day, _, to)| {
-            (Some(day), to.max(Timestamp(time.0.saturating_add(1))))
-        }))
-    }
-
-    fn credit(&mut self, run: &Run, first_day: Option<Date>, part: f64, ends_here: bool) {
-        let group = Group {
-            association: self.label(&run.association),
-            name: run.request.name.as_ref().filter(|_| self.keys.contains(&Key::Name)).cloned(),
-            state: run.state().filter(|_| self.keys.contains(&Key::State)),
-            gpu_type: None,
-            first_day,
-        };
-        self.total.add_part(run, part, ends_here);
-
-        // A run with a mix of GPUs is shared out by their numbers, and counted under the first type.
-        let by_type = run.gpus_by_type().filter(|gpus| !gpus.is_empty() && self.keys.contains(&Key::GpuType));
-        let Some(by_type) = by_type else { return self.credit_group(group, run, part, ends_here) };
-        let all = f64::from(run.gpus().unwrap_or(1));
-        for (index, Gpus { count, kind }) in by_type.iter().enumerate() {
-            let group = Group { gpu_type: kind.clone(), ..group.clone() };
-            self.credit_group(group, run, part * f64::from(*count) / all, ends_here && index == 0);
-        }
-    }
-
-    fn credit_group(&mut self, group: Group, run: &Run, part: f64, counted: bool) {
-        self.groups.entry(group).or_default().add_part(run, part, counted);
-    }
-
-    fn label(&mut self, association: &Arc<Association>) -> usize {
-        let (_, label) = self.label_of.entry(Arc::as_ptr(association)).or_insert_with(|| {
-            let values = self.keys.iter().map(|key| key.of_association(association)).collect();
-            let next = self.labels.len();
-            (Arc::clone(association), *self.labels.entry(values).or_insert(next))
-        });
-        *label
-    }
-
-    /// One row a group, sorted by the keys' values.
-    pub fn into_rows(self) -> Vec<Row<T>> {
-        let labels: FxHashMap<usize, &Vec<Option<Text>>> =
-            self.labels.iter().map(|(values, label)| (*label, values)).collect();
-        let value = |group: &Group, index: usize, key: Key| match key {
-            Key::Name => group.name.clone(),
-            Key::State => group.state.map(|state| state.name().into()),
-            Key::GpuType => group.gpu_type.clone(),
-            _ => match key.period() {
-                Some(period) => group.first_day.map(|day| period.label(day).into()),
-                None => labels[&group.association][index].clone(),
-            },
-        };
-        let values = |group: &Group| {
-            self.keys.iter().enumerate().map(|(index, key)| value(group, index, *key)).collect()
-        };
-        let mut rows: Vec<Row<T>> =
-            self.groups.into_iter().map(|(group, totals)| (values(&group), totals)).collect();
-        rows.sort_by(|a, b| a.0.cmp(&b.0));
-        rows
-    }
+/// Waits cost time and memory, and those of the total as much again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Waits {
+    None,
+    OfRows,
+    OfTotalToo,
 }
 
 impl Usage {
-    /// How far runs may have been added up before they come here.
-    pub fn summable(&self) -> Option<Summable> {
-        let allows = |key: &Key| match key.period() {
-            Some(Period::Month | Period::Year) => Some(Summable::ByMonth),
-            Some(Period::Day | Period::Week) => None,
-            None => (![Key::Name, Key::State, Key::GpuType].contains(key)).then_some(Summable::ByAssociation),
+    pub fn gather(ask: Ask, keys: &[Key], (hours, waits): (Hours, Waits), zone: &TimeZone) -> Result<Self> {
+        let grouping = |keys: &[Key], with_waits: bool| Grouping {
+            splits: keys.iter().map(|key| key.split()).collect(),
+            whole_at: None,
+            hours,
+            measures: Vec::from_iter(with_waits.then(|| Method::Distribution.of("queued_s"))),
         };
-        self.keys.iter().map(allows).min().flatten()
+        // A run counts on each of its nodes, but once in the total.
+        let total = (waits == Waits::OfTotalToo || keys.contains(&Key::Node))
+            .then(|| grouping(&[], waits == Waits::OfTotalToo));
+        let each = [grouping(keys, waits != Waits::None)].into_iter().chain(total).collect();
+        let Grouped { mut groups, gaps, .. } = ask(&Groupings::new(each, zone))?;
+        let rows = groups.remove(0);
+        let total = groups.pop().unwrap_or_else(|| roll_up(&rows, &[])).pop().unwrap_or_default();
+        Ok(Self { rows: rows.into_iter().map(Row::from).collect(), total: total.into(), gaps })
     }
 
-    /// `month` is a moment in the month in which all these runs lie.
-    pub fn add_sums(
-        &mut self,
-        association: &Arc<Association>,
-        month: Option<Timestamp>,
-        sums: &Sums,
-    ) -> Result<()> {
-        self.gaps.add(sums.gaps, 1);
-        if let Ok(jobs @ 1..) = u64::try_from(sums.jobs) {
-            let first_day = month.map(|time| self.stretch_around(time)).transpose()?.and_then(|(day, _)| day);
-            let group = Group { association: self.label(association), first_day, ..Group::default() };
-            for totals in [&mut self.total, self.groups.entry(group).or_default()] {
-                totals.add_terms(jobs, sums.terms());
+    pub fn set_beside(&mut self, before: Self) {
+        let new = |row: Row| {
+            (
+                row.group.labels.clone(),
+                Row { is_absent: [false, true], before: Some(Totals::default()), ..row },
+            )
+        };
+        let mut rows = BTreeMap::from_iter(self.rows.drain(..).map(new));
+        for Row { group: Group { labels, totals, .. }, .. } in before.rows {
+            let gone = || Row {
+                is_absent: [true; 2],
+                ..Group { labels: labels.clone(), ..Group::default() }.into()
+            };
+            let row = rows.entry(labels.clone()).or_insert_with(gone);
+            (row.before, row.is_absent[1]) = (Some(totals), false);
+        }
+        self.rows.extend(rows.into_values());
+        self.total.is_absent = [0, 1].map(|period| self.rows.iter().all(|row| row.is_absent[period]));
+        self.total.before = Some(before.total.group.totals);
+        self.gaps.add(before.gaps);
+        // Where nothing ran, nothing was held. That is known only of the figures that the other period has.
+        for row in self.rows.iter_mut().chain([&mut self.total]) {
+            let (now, before) = (&mut row.group.totals, row.before.get_or_insert_default());
+            match row.is_absent {
+                [true, false] => *now = before.nothing_like_it(),
+                [false, true] => *before = now.nothing_like_it(),
+                _ => {}
             }
         }
-        Ok(())
     }
+
+    pub fn warn_of_gaps(&self, keys: &[Key]) {
+        let left_out = [
+            (self.gaps.without_elapsed, "the hours", "their Elapsed is unknown"),
+            (self.gaps.without_cpus, "the CPU hours", "their AllocCPUS is unknown"),
+            (
+                self.gaps.implausible_cpu,
+                "the CPU efficiency",
+                "implausible, with more CPU time than was allocated",
+            ),
+            (self.gaps.only_from_nodes, "the totals", "measured on nodes, but not yet reported by Slurm"),
+        ];
+        for (runs, figures, cause) in left_out.into_iter().filter(|(runs, ..)| *runs > 0) {
+            warn(format_args!("{} left out of {figures}: {cause}", count(runs, "run")));
+        }
+        for (index, key) in keys.iter().enumerate() {
+            if !self.rows.is_empty() && self.rows.iter().all(|row| row.group.labels[index].is_none()) {
+                warn(format_args!(
+                    "no run has a {}: that needs the column {}",
+                    key.heading().name,
+                    key.sacct_column()
+                ));
+            }
+        }
+    }
+
+    /// Keeps `limit` rows: the first by `order`, else the newest periods or the most CPU hours. Says which those are.
+    pub fn rank(&mut self, keys: &[Key], order: Option<Order>, limit: usize) -> &'static str {
+        let period = keys.iter().position(|key| key.period().is_some());
+        let hours = |row: &Row| row.group.totals.cpu_hours().unwrap_or(0.0);
+        match (&order, period) {
+            (Some(order), _) => self.rows.sort_by(|a, b| order.compare(a, b)),
+            (None, Some(period)) => {
+                self.rows.sort_by(|a, b| b.group.labels[period].cmp(&a.group.labels[period]))
+            }
+            (None, None) => self.rows.sort_by(|a, b| hours(b).total_cmp(&hours(a))),
+        }
+        self.rows.truncate(limit);
+        match (order, period) {
+            (Some(_), _) => "first",
+            (None, None) => "largest",
+            (None, Some(_)) => {
+                self.rows.sort_by(|a, b| a.group.labels.cmp(&b.group.labels));
+                "newest"
+            }
+        }
+    }
+}
+
+/// By a key's place or by a figure. Unknown comes last.
+#[derive(Clone, Copy)]
+pub struct Order {
+    pub by: Result<Column<Row>, usize>,
+    pub descending: bool,
+}
+
+impl Order {
+    fn compare(&self, a: &Row, b: &Row) -> Ordering {
+        fn known_first<T: PartialOrd>(a: Option<T>, b: Option<T>, descending: bool) -> Ordering {
+            let order = a.partial_cmp(&b).unwrap_or(Ordering::Equal);
+            if descending || a.is_none() || b.is_none() { order.reverse() } else { order }
+        }
+        match self.by {
+            Ok(column) => known_first(column.of(a).number(), column.of(b).number(), self.descending),
+            Err(key) => {
+                known_first(a.group.labels[key].as_ref(), b.group.labels[key].as_ref(), self.descending)
+            }
+        }
+    }
+}
+
+impl Row {
+    pub fn wait_columns() -> Vec<Column<Self>> {
+        fn wait(row: &Row, figure: fn(&Distribution) -> f64) -> Value<'static> {
+            row.group.distribution(0).map_or(Value::Unknown, |waits| Value::Seconds(figure(&waits)))
+        }
+        let column = Column::<Self>::new;
+        vec![
+            column("wait_median_s", "WAIT", |row| wait(row, |waits| waits.median)),
+            column("wait_p90_s", "WAIT 90%", |row| wait(row, |waits| waits.ninth_decile)),
+        ]
+    }
+
+    pub fn columns() -> Vec<Column<Self>> {
+        let failed = Column::<Self>::new("failed_jobs", "FAILED", |row| row.group.totals.failed_jobs.into());
+        [Totals::columns(), Self::wait_columns(), vec![failed]].concat()
+    }
+
+    pub fn comparing_columns() -> Vec<Column<Self>> {
+        fn before(row: &Row, figure: fn(&Totals) -> Option<f64>) -> Option<f64> {
+            figure(row.before.as_ref()?)
+        }
+        fn change(row: &Row, figure: fn(&Totals) -> Option<f64>) -> Value<'static> {
+            let both = figure(&row.group.totals).zip(before(row, figure).filter(|before| *before > 0.0));
+            Value::fraction(both.map(|(now, before)| (now - before) / before))
+        }
+        let column = Column::<Self>::new;
+        vec![
+            column("previous_jobs", "BEFORE", |row| row.before.as_ref().map(|before| before.jobs).into()),
+            column("previous_cpu_hours", "BEFORE", |row| before(row, Totals::cpu_hours).into()),
+            column("previous_cpu_used_hours", "BEFORE", |row| before(row, Totals::cpu_used_hours).into()),
+            column("previous_gpu_hours", "BEFORE", |row| before(row, Totals::gpu_hours).into()),
+            column("previous_mem_gib_hours", "BEFORE", |row| before(row, Totals::memory_gib_hours).into()),
+            column("previous_cpu_efficiency", "BEFORE", |row| {
+                Value::fraction(before(row, Totals::cpu_efficiency))
+            }),
+            column("previous_mem_efficiency", "BEFORE", |row| {
+                Value::fraction(before(row, Totals::memory_efficiency))
+            }),
+            column("cpu_hours_change", "CHANGE", |row| change(row, Totals::cpu_hours)),
+            column("gpu_hours_change", "CHANGE", |row| change(row, Totals::gpu_hours)),
+        ]
+    }
+}
+
+/// When the period before began: as many months or days earlier, where the period is of whole ones.
+pub fn start_of_period_before(since: Timestamp, until: Timestamp, zone: &TimeZone) -> Result<Timestamp> {
+    let [first, next] = [since, until].map(|time| calendar::local(time, zone));
+    if first.time() != Time::midnight() || next.time() != Time::midnight() {
+        return Ok(Timestamp(since.0.saturating_sub(until.0.saturating_sub(since.0))));
+    }
+    let length = match first.day() == 1 && next.day() == 1 {
+        true => {
+            (i32::from(next.year() - first.year()) * 12 + i32::from(next.month() - first.month())).months()
+        }
+        false => (next.duration_since(first).as_hours() / 24).days(),
+    };
+    let start = first.checked_sub(length).and_then(|start| zone.to_timestamp(start));
+    Ok(Timestamp(start.context("the period before is outside the calendar")?.as_second()))
 }

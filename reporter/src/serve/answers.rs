@@ -7,25 +7,39 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 use sledger_record::Association;
 use sledger_wire::{Channel, Error};
 
 use super::{
+    abilities,
     folding::Folding,
-    protocol::{Item, LONGEST_ANSWER, LONGEST_WAIT, MAX_REQUEST, Request},
+    protocol::{Item, LONGEST_ANSWER, LONGEST_WAIT, MAX_REQUEST, MOST_GROUPS, Request},
+    protocol_1,
     turns::{Limits, Place, Turns},
 };
 use crate::{
-    model::query::{Ledger, Summand, Viewer},
-    store::{OutOfTime, Store},
+    model::{
+        condition::MOST_STEPS,
+        grouping::{Groupings, TooManyGroups},
+        query::{Filter, Ledger, Viewer},
+        run::{Run, RunDetail},
+    },
+    store::{OutOfTime, Store, View},
 };
 
 const LIMITS: Limits =
     Limits { what: "queries", running_each: 2, running: 32, present_each: 18, present: 512 };
 
+/// A grouping takes every core and may hold a figure of every run, but not for long.
+const GROUPING_LIMITS: Limits = Limits { what: "totals", running_each: 1, running: 4, ..LIMITS };
+
+/// How far queries give way to deliveries and to slurmctld.
+const NICENESS: i32 = 10;
+
 const MOST_NAME_PATTERNS: usize = 1000;
+const MOST_PARTS_OF_GROUPINGS: usize = 100;
 
 /// How long a client may take to send its request, and to read on in an answer.
 const REQUEST_TIME: Duration = Duration::from_secs(5);
@@ -33,12 +47,13 @@ const STALL_TIME: Duration = Duration::from_secs(120);
 
 pub struct Answers {
     pub turns: Turns,
+    grouping_turns: Turns,
     store: PathBuf,
 }
 
 impl Answers {
     pub fn new(store: PathBuf) -> Self {
-        Self { turns: Turns::new(LIMITS), store }
+        Self { turns: Turns::new(LIMITS), grouping_turns: Turns::new(GROUPING_LIMITS), store }
     }
 
     /// An error is for the server's log. The client has been told what it may know.
@@ -53,6 +68,7 @@ impl Answers {
         let mut stream = Stream { channel, numbers: FxHashMap::default() };
         let (last, problem) = match self.run(&mut stream, place, viewer, folding) {
             Ok(()) => (Item::End { shows_everyone }, None),
+            Err(error) if error.is::<TooManyGroups>() => (Item::TooManyGroups, None),
             // As after `| head`.
             Err(error) if error.is::<Error>() => return Ok(()),
             Err(error) if error.is::<Refusal>() || error.is::<OutOfTime>() => {
@@ -68,34 +84,93 @@ impl Answers {
     }
 
     fn run(&self, stream: &mut Stream, mut place: Place, viewer: Viewer, folding: &Folding) -> Result<()> {
+        if stream.channel.version() > 1 {
+            stream.channel.socket.allow(REQUEST_TIME);
+            stream.channel.send(&abilities::ours()).and_then(|()| stream.channel.flush())?;
+        }
         place.await_turn(LONGEST_WAIT).map_err(Refusal)?;
         stream.channel.socket.allow(REQUEST_TIME);
-        let Request { query, details, summable } = stream
+        let request: Request = stream
             .channel
             .receive(MAX_REQUEST)
             .map_err(|error| Refusal(format!("the query cannot be read: {error}")))?;
-        if query.filter.names.len() > MOST_NAME_PATTERNS {
-            return Err(
-                Refusal(format!("a query may have {MOST_NAME_PATTERNS} name patterns at most")).into()
-            );
-        }
+        check(&request)?;
         if !folding.catch_up() {
             let warning = "the newest records may be left out: the server has not yet taken them in";
             stream.send(&Item::Warning(warning.into()))?;
         }
 
+        // On Linux this is of this thread, and of those that it starts. Without it, queries are only less polite.
+        let _ = rustix::process::nice(NICENESS);
         let view = Store::open_among_many(&self.store)?.view(viewer).until(Instant::now() + LONGEST_ANSWER);
-        match (details, summable) {
-            (true, _) => view.scan_details(&query, &mut |detail| {
+        let is_of_protocol_1 = stream.channel.version() == 1;
+        match request {
+            Request { groupings: Some(groupings), query, .. } => {
+                self.send_groups(stream, &place, &view, &query.filter, groupings)?
+            }
+            Request { details: true, query, .. } => view.scan_details(&query, &mut |detail| {
                 let number = stream.number(&detail.run.association)?;
-                Ok(stream.send(&Item::Detail(number, detail))?)
-            }),
-            (false, None) => view.scan(&query, &mut |run| Ok(stream.send_summand(Summand::Run(run))?)),
-            (false, Some(summable)) => {
-                view.scan_summed(&query.filter, summable, &mut |summand| Ok(stream.send_summand(summand)?))
+                Ok(stream.send(&Item::Detail(
+                    number,
+                    if is_of_protocol_1 { protocol_1::translate(detail) } else { detail },
+                ))?)
+            })?,
+            Request { query, .. } => {
+                view.scan(&query, &mut |run| match is_of_protocol_1 && protocol_1::is_foreign(run) {
+                    true => stream.send_run(
+                        &protocol_1::translate(RunDetail { run: run.clone(), ..RunDetail::default() }).run,
+                    ),
+                    false => stream.send_run(run),
+                })?
             }
         }
+        view.damage().map_or(Ok(()), |damage| Ok(stream.send(&Item::Warning(damage.into()))?))
     }
+
+    fn send_groups(
+        &self,
+        stream: &mut Stream,
+        place: &Place,
+        view: &View,
+        filter: &Filter,
+        groupings: Groupings,
+    ) -> Result<()> {
+        let most_groups = Some(groupings.most_groups.map_or(MOST_GROUPS, |most| most.min(MOST_GROUPS)));
+        let mut turn = self.grouping_turns.join(place.uid).map_err(Refusal)?;
+        turn.await_turn(LONGEST_WAIT).map_err(Refusal)?;
+        let grouped = view.group(filter, &Groupings { most_groups, ..groupings })?;
+        // A client that reads slowly keeps nobody else waiting.
+        drop(turn);
+        for (groups, number) in grouped.groups.into_iter().zip(0..) {
+            groups.into_iter().try_for_each(|group| stream.send(&Item::Group(number, group)))?;
+        }
+        Ok(stream.send(&Item::Counted(grouped.runs, grouped.gaps))?)
+    }
+}
+
+fn check(Request { query, groupings, needs, .. }: &Request) -> Result<()> {
+    let (filter, ours) = (&query.filter, abilities::ours());
+    if let Some(need) = needs
+        .iter()
+        .chain(&abilities::needed_for(query, groupings.as_ref()))
+        .find(|need| !ours.contains(need))
+    {
+        return Err(Refusal(format!("it does not know {need:?}; upgrade it")).into());
+    }
+    let parts =
+        groupings.iter().flat_map(|all| &all.each).map(|one| 1 + one.splits.len() + one.measures.len());
+    for (what, count, most) in [
+        ("name patterns", filter.names.len(), MOST_NAME_PATTERNS),
+        (
+            "parts of conditions",
+            filter.conditions.iter().map(|condition| condition.steps.len()).sum(),
+            2 * MOST_STEPS,
+        ),
+        ("groupings, splits and measures", parts.sum(), MOST_PARTS_OF_GROUPINGS),
+    ] {
+        ensure!(count <= most, Refusal(format!("a query may have {most} {what} at most")));
+    }
+    Ok(())
 }
 
 /// A reason that the client may hear.
@@ -114,14 +189,9 @@ impl Stream<'_> {
         self.channel.send(item)
     }
 
-    fn send_summand(&mut self, summand: Summand) -> Result<(), Error> {
-        let item = match summand {
-            Summand::Run(run) => Item::Run(self.number(&run.association)?, Cow::Borrowed(run)),
-            Summand::Sums(association, month, sums) => {
-                Item::Sums(self.number(association)?, month, Cow::Borrowed(sums))
-            }
-        };
-        self.send(&item)
+    fn send_run(&mut self, run: &Run) -> Result<()> {
+        let number = self.number(&run.association)?;
+        Ok(self.send(&Item::Run(number, Cow::Borrowed(run)))?)
     }
 
     fn number(&mut self, association: &Arc<Association>) -> Result<u32, Error> {

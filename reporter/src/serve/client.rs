@@ -1,4 +1,4 @@
-//! A server as a source of runs. Each scan is a connection of its own.
+//! A server as a source of runs. Each question is a connection of its own. What the server cannot do is done here.
 
 use std::{
     cell::Cell,
@@ -6,20 +6,27 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, anyhow};
-use sledger_record::{Association, Timestamp};
+use anyhow::{Context, Result, anyhow, ensure};
+use sledger_record::{Association, Text};
 use sledger_wire::{
     Channel, Error,
     handshake::{Purpose, Server},
 };
 
-use super::protocol::{Item, LONGEST_ANSWER, LONGEST_WAIT, MAX_ITEM, Request};
+use super::{
+    abilities,
+    protocol::{Item, LONGEST_ANSWER, LONGEST_WAIT, MAX_ITEM, MAX_REQUEST, MOST_GROUPS, Request},
+    protocol_1::{self, PlacedSums, Summable},
+};
 use crate::{
+    columns::{RunTest, group_runs},
     model::{
-        query::{Filter, Ledger, Query, Summable, Summand},
+        fields,
+        grouping::{Grouped, Groupings, TooManyGroups},
+        query::{Filter, Ledger, Query},
         run::{Run, RunDetail},
-        sums::Sums,
     },
+    store::sort_runs,
     system::diagnostics::warn,
 };
 
@@ -34,11 +41,31 @@ pub struct Client {
     warned: Cell<bool>,
 }
 
-#[allow(clippy::large_enum_variant, reason = "most are runs")]
-enum Received {
-    /// Unless details were asked for, only the run is filled in.
-    Run(RunDetail),
-    Sums(Arc<Association>, Option<Timestamp>, Sums),
+/// Unless details were asked for, only the run is filled in.
+type Visit<'a> = &'a mut dyn FnMut(RunDetail) -> Result<()>;
+
+/// What an answer holds besides runs.
+#[derive(Default)]
+struct Rest {
+    grouped: Grouped,
+    sums: Vec<PlacedSums>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("enough runs have come")]
+struct Enough;
+
+/// A server that waits for a request.
+struct Call {
+    channel: Channel,
+    abilities: Vec<Text>,
+}
+
+impl Call {
+    fn can_answer(&self, request: &Request) -> bool {
+        request.query.filter.jobs.len() <= MOST_JOBS_SENT
+            && request.needs.iter().all(|need| self.abilities.contains(need))
+    }
 }
 
 impl Client {
@@ -46,102 +73,142 @@ impl Client {
         Self { server, shows_everyone: Cell::new(false), warned: Cell::new(false) }
     }
 
-    fn ask(&self, request: Request, visit: &mut dyn FnMut(Received) -> Result<()>) -> Result<()> {
-        if request.query.filter.jobs.len() <= MOST_JOBS_SENT {
-            return self.fetch(request, visit);
-        }
-        let query = &request.query;
-        let filter = Filter { jobs: Default::default(), ..query.filter.clone() };
-        let (passes, mut left) = (query.filter.run_test(), query.limit.unwrap_or(u64::MAX));
-        let wider = Request { query: Query { filter, limit: None, ..*query }, summable: None, ..request };
-        self.fetch(wider, &mut |received| match &received {
-            Received::Run(detail) if left > 0 && passes(&detail.run) => {
-                left -= 1;
-                visit(received)
-            }
-            _ => Ok(()),
-        })
+    fn call(&self) -> Result<Call> {
+        let call = || {
+            let mut channel = self.server.connect(Purpose::Query, Instant::now() + CONNECT_TIME)?;
+            let abilities = if channel.version() > 1 { channel.receive(MAX_REQUEST)? } else { Vec::new() };
+            Ok::<_, Error>(Call { channel, abilities })
+        };
+        call().with_context(|| format!("cannot ask the server at {}", self.server.address))
     }
 
-    fn fetch(&self, request: Request, visit: &mut dyn FnMut(Received) -> Result<()>) -> Result<()> {
+    fn ask(&self, query: &Query, details: bool, visit: Visit) -> Result<()> {
+        let (call, request) = (self.call()?, Request::new(query.clone(), details, None));
+        if call.can_answer(&request) {
+            return self.fetch(call, &request, visit).map(drop);
+        }
+        let (test, wider) = (
+            RunTest::new(&query.filter)?,
+            Query { newest_first: query.newest_first, ..widened(&query.filter) },
+        );
+        let passing = |visit: Visit| {
+            let mut check =
+                |detail: RunDetail| if test.passes(&detail.run)? { visit(detail) } else { Ok(()) };
+            self.fetch(call, &Request::new(wider, details, None), &mut check).map(drop)
+        };
+        if let Some(order) = &query.order {
+            let field = fields::find(&order.field)
+                .filter(|_| !details)
+                .context("the server is too old to sort this")?;
+            let feed = |sort: &mut dyn FnMut(&Run) -> Result<()>| passing(&mut |detail| sort(&detail.run));
+            let mut visit = |run: &Run| visit(RunDetail { run: run.clone(), ..RunDetail::default() });
+            return sort_runs(Some((field.column(), order.descending)), query.limit, feed, &mut visit);
+        }
+        let mut left = query.limit.unwrap_or(u64::MAX);
+        let limited = passing(&mut |detail| {
+            left = left.checked_sub(1).ok_or(Enough)?;
+            visit(detail)?;
+            ensure!(left > 0, Enough);
+            Ok(())
+        });
+        limited.or_else(|error| if error.is::<Enough>() { Ok(()) } else { Err(error) })
+    }
+
+    fn fetch(&self, Call { mut channel, .. }: Call, request: &Request, visit: Visit) -> Result<Rest> {
         let address = &self.server.address;
-        let mut channel =
-            self.send(&request).with_context(|| format!("cannot ask the server at {address}"))?;
         let failed = |error: Error| anyhow!("no complete answer from the server at {address}: {error}");
-        let mut associations: Vec<Arc<Association>> = Vec::new();
+        channel.socket.allow(CONNECT_TIME + LONGEST_WAIT + LONGEST_ANSWER);
+        channel
+            .send(request)
+            .and_then(|()| channel.flush())
+            .with_context(|| format!("cannot ask the server at {address}"))?;
+        let (mut associations, mut rest) = (Vec::<Arc<Association>>::new(), Rest::default());
+        rest.grouped
+            .groups
+            .resize(request.groupings.as_ref().map_or(0, |groupings| groupings.each.len()), Vec::new());
         loop {
             let numbered = |number: u32| {
                 associations.get(number as usize).cloned().ok_or_else(|| failed(Error::Foreign))
             };
-            let (number, mut detail) = match channel.receive::<Item<'static>>(MAX_ITEM).map_err(failed)? {
-                Item::Run(number, run) => {
-                    (number, RunDetail { run: run.into_owned(), ..RunDetail::default() })
+            match channel.receive::<Item<'static>>(MAX_ITEM).map_err(failed)? {
+                Item::Run(number, run) => visit(RunDetail {
+                    run: Run { association: numbered(number)?, ..run.into_owned() },
+                    ..RunDetail::default()
+                })?,
+                Item::Detail(number, mut detail) => {
+                    detail.run.association = numbered(number)?;
+                    visit(detail)?;
                 }
-                Item::Detail(number, detail) => (number, detail),
-                Item::Sums(number, month, sums) => {
-                    visit(Received::Sums(numbered(number)?, month, sums.into_owned()))?;
-                    continue;
-                }
-                Item::Association(association) => {
-                    associations.push(Arc::new(association.into_owned()));
-                    continue;
-                }
-                Item::Warning(warning) => {
-                    if !self.warned.replace(true) {
-                        warn(warning);
-                    }
-                    continue;
-                }
+                Item::Sums(number, month, sums) => rest.sums.push((numbered(number)?, month, sums)),
+                Item::Group(grouping, group) => rest
+                    .grouped
+                    .groups
+                    .get_mut(grouping as usize)
+                    .ok_or_else(|| failed(Error::Foreign))?
+                    .push(group),
+                Item::Counted(runs, gaps) => (rest.grouped.runs, rest.grouped.gaps) = (runs, gaps),
+                Item::Association(association) => associations.push(Arc::new(association.into_owned())),
+                Item::Warning(warning) if !self.warned.replace(true) => warn(warning),
+                Item::Warning(_) => {}
                 Item::End { shows_everyone } => {
                     self.shows_everyone.set(shows_everyone);
-                    return Ok(());
+                    return Ok(rest);
                 }
+                Item::TooManyGroups => return Err(TooManyGroups.into()),
                 Item::Refused(reason) => return Err(failed(Error::Refused(reason))),
-            };
-            detail.run.association = numbered(number)?;
-            visit(Received::Run(detail))?;
+            }
         }
     }
 
-    fn send(&self, request: &Request) -> Result<Channel, Error> {
-        let mut channel = self.server.connect(Purpose::Query, Instant::now() + CONNECT_TIME)?;
-        channel.socket.allow(CONNECT_TIME + LONGEST_WAIT + LONGEST_ANSWER);
-        channel.send(request)?;
-        channel.flush()?;
-        Ok(channel)
+    fn group_here(&self, call: Call, filter: &Filter, groupings: &Groupings) -> Result<Grouped> {
+        let mut request = Request::new(widened(filter), false, None);
+        request.summable = Summable::of(groupings).filter(|_| {
+            request.query.filter == *filter
+                && groupings.each.iter().all(|grouping| grouping.measures.is_empty())
+        });
+        let mut sums = Vec::new();
+        let mut grouped = group_runs(filter, groupings, |add| {
+            self.fetch(call, &request, &mut |detail| add(&detail.run)).map(|rest| sums = rest.sums)
+        })?;
+        protocol_1::add_sums(&mut grouped, groupings, &sums);
+        Ok(grouped)
     }
+}
+
+/// A query that every server can answer, and whose runs include the filter's.
+fn widened(filter: &Filter) -> Query {
+    let mut filter = abilities::widened(filter);
+    if filter.jobs.len() > MOST_JOBS_SENT {
+        filter.jobs.clear();
+    }
+    filter.into()
 }
 
 impl Ledger for Client {
     fn scan(&self, query: &Query, visit: &mut dyn FnMut(&Run) -> Result<()>) -> Result<()> {
-        self.ask(Request { query: query.clone(), details: false, summable: None }, &mut |received| {
-            match received {
-                Received::Run(detail) => visit(&detail.run),
-                Received::Sums(..) => Err(Error::Foreign.into()),
-            }
-        })
+        self.ask(query, false, &mut |detail| visit(&detail.run))
     }
 
     fn scan_details(&self, query: &Query, visit: &mut dyn FnMut(RunDetail) -> Result<()>) -> Result<()> {
-        self.ask(Request { query: query.clone(), details: true, summable: None }, &mut |received| {
-            match received {
-                Received::Run(detail) => visit(detail),
-                Received::Sums(..) => Err(Error::Foreign.into()),
-            }
-        })
+        self.ask(query, true, visit)
     }
 
-    fn scan_summed(
-        &self,
-        filter: &Filter,
-        summable: Summable,
-        visit: &mut dyn FnMut(Summand) -> Result<()>,
-    ) -> Result<()> {
-        let request = Request { query: filter.clone().into(), details: false, summable: Some(summable) };
-        self.ask(request, &mut |received| match &received {
-            Received::Run(detail) => visit(Summand::Run(&detail.run)),
-            Received::Sums(association, month, sums) => visit(Summand::Sums(association, *month, sums)),
-        })
+    fn group(&self, filter: &Filter, groupings: &Groupings) -> Result<Grouped> {
+        let (call, request) =
+            (self.call()?, Request::new(filter.clone().into(), false, Some(groupings.clone())));
+        if !call.can_answer(&request) {
+            return self.group_here(call, filter, groupings);
+        }
+        match self.fetch(call, &request, &mut |_| Err(Error::Foreign.into())) {
+            // The memory for so many is this host's to spend.
+            Err(error)
+                if error.is::<TooManyGroups>()
+                    && groupings.most_groups.is_none_or(|most| most > MOST_GROUPS) =>
+            {
+                self.group_here(self.call()?, filter, groupings)
+            }
+            answer => answer.map(|rest| rest.grouped),
+        }
     }
 
     fn shows_everyone(&self) -> bool {

@@ -1,15 +1,24 @@
 //! What follows the handshake of a query: the client sends a [`Request`], and the server a stream of [`Item`]s.
+//! From protocol 2 on, the server first sends the names of its abilities.
 
 use std::{borrow::Cow, time::Duration};
 
 use minicbor::{Decode, Encode};
-use sledger_record::{Association, Timestamp};
+use sledger_record::{Association, Text, Timestamp};
 
-use crate::model::{
-    query::{Query, Summable},
-    run::{Run, RunDetail},
-    sums::Sums,
+use super::{
+    abilities,
+    protocol_1::{Summable, Sums},
 };
+use crate::model::{
+    grouping::{Group, Groupings},
+    query::Query,
+    run::{Run, RunDetail},
+    totals::Gaps,
+};
+
+/// The most that the server makes for one answer.
+pub const MOST_GROUPS: u64 = 200_000;
 
 /// In bytes.
 pub const MAX_REQUEST: usize = 256 << 10;
@@ -28,6 +37,20 @@ pub struct Request {
     /// Lets the server send sums in place of runs.
     #[n(2)]
     pub summable: Option<Summable>,
+    /// Asks for groups in place of runs. Of the query, only the filter counts then.
+    #[n(3)]
+    pub groupings: Option<Groupings>,
+    /// The abilities without which the answer would be to another question.
+    #[n(4)]
+    #[cbor(default)]
+    pub needs: Vec<Text>,
+}
+
+impl Request {
+    pub fn new(query: Query, details: bool, groupings: Option<Groupings>) -> Self {
+        let needs = abilities::needed_for(&query, groupings.as_ref());
+        Self { query, details, summable: None, groupings, needs }
+    }
 }
 
 /// A run comes with the number of its association: they are counted from 0 as they are sent.
@@ -52,5 +75,14 @@ pub enum Item<'a> {
     #[n(5)]
     Refused(#[n(0)] String),
     #[n(6)]
-    Sums(#[n(0)] u32, #[n(1)] Option<Timestamp>, #[n(2)] Cow<'a, Sums>),
+    Sums(#[n(0)] u32, #[n(1)] Option<Timestamp>, #[n(2)] Sums),
+    /// With the number of its grouping.
+    #[n(7)]
+    Group(#[n(0)] u32, #[n(1)] Group),
+    /// The runs that were grouped.
+    #[n(8)]
+    Counted(#[n(0)] u64, #[n(1)] Gaps),
+    /// It ends the answer.
+    #[n(9)]
+    TooManyGroups,
 }

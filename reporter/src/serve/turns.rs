@@ -51,7 +51,7 @@ impl Counts {
 /// A place in the queue, and later a turn.
 pub struct Place<'a> {
     turns: &'a Turns,
-    uid: u32,
+    pub uid: u32,
     running: bool,
 }
 

@@ -1,13 +1,13 @@
 //! The table of associations, which holds each combination of user, account and so on once.
 
-use std::sync::Arc;
+use std::{collections::hash_map::Entry, sync::Arc};
 
 use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sledger_record::Association;
 
-use super::rows::{decode, encode};
+use super::blob::{Damaged, bytes, decode, encode};
 
 /// A cache that is valid for one transaction.
 #[derive(Default)]
@@ -18,13 +18,13 @@ pub struct Associations {
 
 impl Associations {
     pub fn get(&mut self, connection: &Connection, id: i64) -> Result<&Arc<Association>> {
-        use std::collections::hash_map::Entry;
         Ok(match self.by_id.entry(id) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unknown) => {
                 let mut select =
                     connection.prepare_cached("SELECT encoded FROM associations WHERE id = ?1")?;
-                unknown.insert(Arc::new(select.query_row([id], |row| Ok(decode(row, 0)))??))
+                let found = select.query_row([id], |row| Ok(decode(bytes(row, 0)))).optional()?;
+                unknown.insert(Arc::new(found.ok_or(Damaged)??))
             }
         })
     }
@@ -46,13 +46,13 @@ impl Associations {
     }
 }
 
-/// The ids of the associations that pass `test`.
-pub fn ids_where(connection: &Connection, test: impl Fn(&Association) -> bool) -> Result<Vec<i64>> {
+/// The ids of the associations that pass `test`. One that cannot be read passes none.
+pub fn ids_where(connection: &Connection, test: impl Fn(&Association) -> bool) -> Result<FxHashSet<i64>> {
     let mut select = connection.prepare_cached("SELECT id, encoded FROM associations")?;
-    let (mut rows, mut ids) = (select.query([])?, Vec::new());
+    let (mut rows, mut ids) = (select.query([])?, FxHashSet::default());
     while let Some(row) = rows.next()? {
-        if test(&decode(row, 1)?) {
-            ids.push(row.get(0)?);
+        if decode(bytes(row, 1)).is_ok_and(|association| test(&association)) {
+            ids.insert(row.get(0)?);
         }
     }
     Ok(ids)

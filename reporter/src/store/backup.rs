@@ -61,6 +61,8 @@ impl Store {
         // All pages in one step are one snapshot, which keeps no writer waiting.
         let step = Backup::new(&self.connection, &mut copy)?.step(-1)?;
         ensure!(step == StepResult::Done, "the database was locked; try again");
+        // Without a write-ahead log it is one file, which can be read where nothing can be written.
+        copy.execute_batch("PRAGMA journal_mode = DELETE")?;
         Ok(copy.close().map_err(|(_, error)| error)?)
     }
 }

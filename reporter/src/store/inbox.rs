@@ -1,16 +1,17 @@
 //! Folds the inbox into the database. A file is deleted only after its records are committed.
 
 use std::{
-    io::ErrorKind,
+    io::{BufRead, ErrorKind},
     mem,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use anyhow::{Context, Result};
+use rusqlite::ErrorCode;
 use sledger_record::{
     Record,
-    frame::Unreadable,
+    frame::{Frames, Unreadable},
     spool::{INBOX, Sealed, Spool},
 };
 
@@ -19,6 +20,9 @@ use crate::system::names::Names;
 
 /// Records in one transaction, which bounds memory and how long other writers wait.
 const RECORDS_AT_ONCE: usize = 20_000;
+
+/// Each query reads the runs in the tail one by one.
+const LONGEST_TAIL: i64 = 1000;
 
 /// The note that counts the records ever lost to damage.
 const DAMAGED_RECORDS: &str = "damaged records";
@@ -67,18 +71,53 @@ impl Store {
         };
         let (mut folded, mut names) = (Folded::default(), Names::default());
         self.connection.busy_timeout(patience)?;
-        let result = files.iter().try_for_each(|path| {
-            self.fold_file(path, &mut names, &mut folded)
-                .with_context(|| format!("cannot take in {}", path.display()))
-        });
+        let mut failure = None;
+        for path in &files {
+            if let Err(error) = self.fold_file(path, &mut names, &mut folded) {
+                let is_busy = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code)
+                    == Some(ErrorCode::DatabaseBusy);
+                failure.get_or_insert(error.context(format!("cannot take in {}", path.display())));
+                // One file's trouble must not hold up the others, but they would all meet the same lock.
+                if is_busy {
+                    break;
+                }
+            }
+        }
+        if folded.records > 0 && failure.is_none() {
+            // A long tail only slows queries down, and the next fold tries again.
+            let _ = self.shorten_tail(LONGEST_TAIL);
+        }
         self.connection.busy_timeout(PATIENCE)?;
-        result.map(|()| folded)
+        failure.map_or(Ok(folded), Err)
     }
 
-    fn fold_file(&self, path: &Path, names: &mut Names, folded: &mut Folded) -> Result<()> {
-        let Some(file) = Sealed::open(path)? else { return Ok(()) };
+    /// Adds the records in another store's inbox, and leaves that as it is.
+    pub fn copy_inbox_of(&self, other: &Path) -> Result<Folded> {
+        let (mut folded, mut names, inbox) =
+            (Folded::default(), Names::default(), Spool::at(other.join(INBOX)));
+        let files = match inbox.peek() {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(folded),
+            files => files.with_context(|| format!("cannot read {}", inbox.dir().display()))?,
+        };
+        for file in files {
+            let file = file.with_context(|| format!("cannot read {}", inbox.dir().display()))?;
+            let (last, damaged, has_newer) = self.commit_most(file.records(), &mut names, &mut folded)?;
+            self.commit(last, 0)?;
+            folded.damaged += damaged;
+            folded.from_newer_version.extend(has_newer.then(|| file.path().to_owned()));
+        }
+        Ok(folded)
+    }
+
+    /// Gives the last few records, how many were damaged, and whether some are from a newer version.
+    fn commit_most(
+        &self,
+        frames: Frames<impl BufRead>,
+        names: &mut Names,
+        folded: &mut Folded,
+    ) -> Result<(Vec<Record>, u64, bool)> {
         let (mut records, mut damaged, mut newer) = (Vec::new(), 0, false);
-        for record in file.records() {
+        for record in frames {
             match record? {
                 Ok(mut record) => {
                     names.complete(&mut record);
@@ -92,6 +131,12 @@ impl Store {
                 self.commit(mem::take(&mut records), 0)?;
             }
         }
+        Ok((records, damaged, newer))
+    }
+
+    fn fold_file(&self, path: &Path, names: &mut Names, folded: &mut Folded) -> Result<()> {
+        let Some(file) = Sealed::open(path)? else { return Ok(()) };
+        let (records, damaged, newer) = self.commit_most(file.records(), names, folded)?;
         // A file that stays is read again, and its damage is counted then.
         let damaged = if file.is_complete() && !newer { damaged } else { 0 };
         self.commit(records, damaged)?;
@@ -112,6 +157,6 @@ impl Store {
         if damaged > 0 {
             batch.set_note(DAMAGED_RECORDS, (self.damaged_records()? + damaged).cast_signed())?;
         }
-        batch.commit()
+        batch.commit().map(drop)
     }
 }

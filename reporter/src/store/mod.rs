@@ -2,13 +2,16 @@
 
 mod associations;
 mod backup;
-mod encoded;
+mod blob;
+mod chunks;
+mod evidence;
+mod from_format_1;
 mod inbox;
-mod known_ids;
-mod monthly;
 mod notes;
+mod open;
 mod prune;
 mod read;
+mod rebuild;
 mod rows;
 mod schema;
 mod sorter;
@@ -21,17 +24,17 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail};
-use nix::unistd::{AccessFlags, eaccess};
-use rusqlite::{Connection, OpenFlags};
-use sledger_record::spool::{self, INBOX, Spool};
+use anyhow::Result;
+use rusqlite::Connection;
+use sledger_record::spool::INBOX;
 
 pub use self::{
-    encoded::EncodedRun,
+    evidence::with_originals,
     prune::Pruning,
     read::{OutOfTime, View},
-    sorter::{SortKey, Sorter},
-    write::{Batch, Change},
+    rows::EncodedRun,
+    sorter::sort_runs,
+    write::{Batch, Changes},
 };
 
 pub const DATABASE: &str = "ledger.db";
@@ -47,83 +50,22 @@ pub struct Store {
 }
 
 impl Store {
-    /// Opens a store, making it first if there is none.
-    pub fn create(dir: &Path) -> Result<Self> {
-        if !dir.join(DATABASE).exists() {
-            let make = || {
-                spool::create_private_dir(dir)?;
-                Spool::provide_inbox(dir)
-            };
-            make().with_context(|| format!("cannot create the store {}", dir.display()))?;
-        }
-        let store = Self::open(dir)?;
-        if !store.writable {
-            bail!("cannot write to the store {}; name another with --store", dir.display());
-        }
-        Ok(store)
-    }
-
-    /// Opens a store that exists, for reading only if this user may not write it.
-    pub fn open(dir: &Path) -> Result<Self> {
-        Self::try_open(dir).with_context(|| format!("cannot open the store {}", dir.display()))
-    }
-
     pub fn exists(dir: &Path) -> bool {
         dir.join(DATABASE).exists() || dir.join(INBOX).is_dir()
-    }
-
-    /// With a small cache, for a server that answers many queries at once.
-    pub fn open_among_many(dir: &Path) -> Result<Self> {
-        let store = Self::open(dir)?;
-        store.connection.execute_batch("PRAGMA cache_size = -2000")?;
-        Ok(store)
-    }
-
-    fn try_open(dir: &Path) -> Result<Self> {
-        let dir = dir.canonicalize()?;
-        let path = dir.join(DATABASE);
-        let exists = path.try_exists()?;
-        if !exists && !dir.join(INBOX).is_dir() {
-            bail!("it holds neither {DATABASE} nor an {INBOX} folder");
-        }
-        let may_write = |path: &Path| eaccess(path, AccessFlags::W_OK).is_ok();
-        let writable = may_write(&dir) && (!exists || may_write(&path));
-        if !exists {
-            // SQLite would make the file readable by all, and gives its side files the same owner.
-            let file = spool::private_file().write(true).create(true).truncate(false).open(&path)?;
-            spool::give_to_owner_of(&dir, &file)?;
-        }
-        eaccess(&path, AccessFlags::R_OK)?;
-
-        let mut connection = if writable {
-            connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?
-        } else {
-            connect_to_read(&path)?
-        };
-        connection.busy_timeout(PATIENCE)?;
-        schema::bring_up_to_date(&mut connection, writable)?;
-        // A record leaves the inbox once it is committed, so a commit must survive a power cut.
-        connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864")?;
-        Self::tuned(connection, Some(dir), writable)
-    }
-
-    /// A store that lives in memory, spills to an unnamed file, and ends with the process.
-    pub fn temporary() -> Result<Self> {
-        let mut connection = Connection::open("")?;
-        schema::bring_up_to_date(&mut connection, true)?;
-        Self::tuned(connection, None, true)
-    }
-
-    fn tuned(connection: Connection, dir: Option<PathBuf>, writable: bool) -> Result<Self> {
-        connection.execute_batch("PRAGMA cache_size = -32000")?;
-        connection.set_prepared_statement_cache_capacity(32);
-        Ok(Self { connection, dir, writable })
     }
 
     /// For work that can be done again: a power cut may undo its last batches, each of them whole.
     pub fn in_bulk<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 6000")?;
-        let result = work();
+        let result = work().and_then(|result| {
+            // What a server adds meanwhile must not keep this going for ever.
+            let mut most_left = 0;
+            while !self.shorten_tail(most_left)? {
+                most_left += 1;
+                self.let_waiting_writers_in();
+            }
+            Ok(result)
+        });
         self.connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA wal_checkpoint(PASSIVE)")?;
         result
     }
@@ -137,22 +79,12 @@ impl Store {
     }
 }
 
-fn connect(path: impl AsRef<Path>, flags: OpenFlags) -> rusqlite::Result<Connection> {
-    Connection::open_with_flags(
-        path,
-        flags | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_NOFOLLOW,
-    )
-}
-
-/// A reader cannot make the write-ahead log's files. When there are none, nobody is writing.
-fn connect_to_read(path: &Path) -> rusqlite::Result<Connection> {
-    if path.with_extension("db-wal").exists() {
-        return connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY);
+impl Drop for Store {
+    /// Unless others are at work, this leaves everything in the database's own file.
+    fn drop(&mut self) {
+        if self.writable && self.dir.is_some() && self.connection.total_changes() > 0 {
+            // What stays in the log is as safe there.
+            let _ = self.connection.execute_batch("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)");
+        }
     }
-    let escaped: String =
-        path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
-    connect(
-        format!("file:{escaped}?immutable=1"),
-        OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI,
-    )
 }

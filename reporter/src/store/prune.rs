@@ -1,81 +1,134 @@
 //! Deletes old runs.
 
 use anyhow::{Result, ensure};
+use rustc_hash::FxHashSet;
 use sledger_record::Timestamp;
 
 use super::{
-    Store,
-    rows::{KEY, Key},
+    Batch, Store, View, blob,
+    evidence::Evidence,
+    read::Snapshot,
+    rows::{self, JobKey, RunRow},
+};
+use crate::{
+    columns::ColumnId,
+    merge,
+    model::{
+        condition::{Comparison, Condition},
+        fields::inner,
+        query::Filter,
+        run::{Mark, Run},
+    },
 };
 
 /// Runs in one transaction, which bounds how long other writers wait.
 const RUNS_AT_ONCE: usize = 20_000;
 
-/// A run with no time at all has `first_seen` 0, and one that goes on is active until the end of time.
-const OLD: &str = "runs WHERE first_seen < ?1 AND first_seen != 0 AND active_until < ?1 AND id <= ?2";
-
 /// What a pruning will delete.
 pub struct Pruning {
     pub before: Timestamp,
-    pub runs: u64,
     pub total: u64,
     pub oldest: Option<Timestamp>,
     /// Runs that arrive after the plan was made are not part of it.
-    last_id: i64,
+    ids: Vec<i64>,
 }
 
-impl Store {
-    pub fn count_runs(&self) -> Result<u64> {
-        let count: i64 = self.connection.query_row("SELECT count(*) FROM runs", [], |row| row.get(0))?;
-        Ok(count.unsigned_abs())
+impl Pruning {
+    pub fn runs(&self) -> u64 {
+        self.ids.len() as u64
     }
 
+    /// A run with no time at all stays, and one that goes on is active until the end of time.
+    fn takes(&self, run: &Run) -> bool {
+        [run.first_seen(), run.active_until()].iter().all(|time| time.is_some_and(|time| time < self.before))
+    }
+}
+
+impl View {
     pub fn plan_pruning(&self, before: Timestamp) -> Result<Pruning> {
-        let snapshot = self.connection.unchecked_transaction()?;
-        let last_id = super::rows::last_id(&snapshot)?;
-        let sql = format!("SELECT count(*), min(first_seen) FROM {OLD}");
-        let (runs, oldest): (i64, Option<i64>) =
-            snapshot.query_row(&sql, (before.0, last_id), |row| row.try_into())?;
-        Ok(Pruning {
-            before,
-            runs: runs.unsigned_abs(),
-            total: self.count_runs()?,
-            oldest: oldest.map(Timestamp),
-            last_id,
-        })
+        let is_over = Condition::compare(inner::ACTIVE_UNTIL, Comparison::Less, before.0 as f64);
+        let filter = Filter { until: Some(before), ..Filter::default() }.and(is_over);
+        let snapshot = Snapshot::take(self, &filter)?;
+        let mut pruning =
+            Pruning { before, total: self.store().count_runs()?, oldest: None, ids: Vec::new() };
+        for part in &snapshot.parts {
+            let (chunk, rows) = snapshot.open(part)?;
+            let [ids, times] =
+                [inner::ROW, inner::FIRST_SEEN].map(|name| chunk.numbers(ColumnId::named(name)?));
+            let (ids, times) = (ids?, times?);
+            pruning.ids.extend(rows.iter().map(|row| ids[*row as usize]));
+            pruning.oldest =
+                rows.iter().map(|row| Timestamp(times[*row as usize])).chain(pruning.oldest).min();
+        }
+        pruning.ids.sort_unstable();
+        Ok(pruning)
     }
 
     /// Says how many runs it deleted. When it is interrupted, each run is whole or gone.
     pub fn prune(&self, pruning: &Pruning) -> Result<u64> {
-        ensure!(self.writable, "you may not write to the store");
-        self.connection.execute_batch("PRAGMA secure_delete = ON")?;
-        let (sql, mut deleted) = (format!("SELECT {KEY} FROM {OLD} LIMIT {RUNS_AT_ONCE}"), 0);
-        loop {
-            let mut batch = self.batch()?;
-            let keys: Vec<Key> = (batch.transaction.prepare(&sql)?)
-                .query_map((pruning.before.0, pruning.last_id), Key::read)?
-                .collect::<Result<_, _>>()?;
-            for key in &keys {
-                let run = super::rows::run(&batch.transaction, *key, &mut batch.associations)?;
-                batch.delete_run(*key, &run)?;
-                batch
-                    .transaction
-                    .prepare_cached("DELETE FROM node_records WHERE run = ?1")?
-                    .execute([key.id])?;
+        let (store, mut deleted) = (self.store(), 0);
+        ensure!(store.writable, "you may not write to the store");
+        store.connection.execute_batch("PRAGMA secure_delete = ON")?;
+        for ids in pruning.ids.chunks(RUNS_AT_ONCE) {
+            let (mut batch, mut continued) = (store.batch()?, FxHashSet::default());
+            for id in ids {
+                let row = rows::row(&batch.transaction, *id, &mut batch.associations);
+                // What is damaged goes as the plan says.
+                let run = if row.as_ref().is_err_and(|error| error.is::<blob::Damaged>()) {
+                    None
+                } else {
+                    row?.map(|row| row.run)
+                };
+                if run.as_ref().is_none_or(|run| pruning.takes(run)) {
+                    continued.extend(run.filter(merge::may_go_on).map(|run| JobKey::from(&run.id)));
+                    batch.delete_run(*id)?;
+                    batch
+                        .transaction
+                        .prepare_cached("DELETE FROM node_records WHERE run = ?1")?
+                        .execute([id])?;
+                    deleted += 1;
+                }
             }
-            deleted += keys.len() as u64;
-            if keys.len() < RUNS_AT_ONCE {
-                batch.transaction.execute_batch(
-                    "DELETE FROM associations WHERE NOT EXISTS (SELECT 1 FROM runs WHERE association = associations.id)",
-                )?;
-                return batch.commit().map(|()| deleted);
-            }
+            continued.into_iter().try_for_each(|job| batch.keep_numbering(job))?;
+            batch.make_changed_chunks()?;
             batch.commit()?;
-            self.let_waiting_writers_in();
+            store.let_waiting_writers_in();
         }
+        let batch = store.batch()?;
+        batch
+            .transaction
+            .execute("DELETE FROM associations WHERE id NOT IN (SELECT association FROM runs)", [])?;
+        batch.transaction.execute("DELETE FROM set_aside WHERE found < ?1", [pruning.before.0])?;
+        batch.commit().map(|_| deleted)
     }
 
     pub fn shrink(&self) -> Result<()> {
-        Ok(self.connection.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?)
+        Ok(self.store().connection.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?)
+    }
+}
+
+impl Batch<'_> {
+    /// A job's later runs know from the earlier ones which attempt they are. Now they must say so themselves.
+    fn keep_numbering(&mut self, job: JobKey) -> Result<()> {
+        for id in rows::ids_by_job(&self.transaction, (job.lead, job.member), i64::MIN)? {
+            let Some(mut row) = RunRow::read(&self.transaction, id)? else { continue };
+            let association = self.associations.get(&self.transaction, row.association)?;
+            if let (Ok(run), Ok(evidence)) = (row.run(association), row.evidence(association))
+                && run.is_from_slurm()
+                && rows::depends_on_earlier_runs(&run)
+            {
+                let evidence =
+                    Evidence { inherited: Some((run.attempt, run.marks.has(Mark::Resized))), ..evidence };
+                row.records = blob::sealed(evidence.encode(association), row.association);
+                self.rewrite_run(id, &row)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Store {
+    pub fn count_runs(&self) -> Result<u64> {
+        Ok(rows::numbers(&self.connection, "SELECT count(*) FROM runs", [])?[0].unsigned_abs())
     }
 }

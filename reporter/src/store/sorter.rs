@@ -3,50 +3,58 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use rusqlite::Connection;
-pub use rusqlite::types::Value as SortKey;
+use rusqlite::{Connection, types::Value as SortKey};
 
-use super::rows;
-use crate::model::run::Run;
+use super::blob::{bytes, decode, encode};
+use crate::{
+    model::run::Run,
+    table::{Column, Value},
+};
 
-pub struct Sorter {
-    connection: Connection,
+type Visit<'a> = &'a mut dyn FnMut(&Run) -> Result<()>;
+
+/// Visits the first `limit` of the runs that `feed` gives. Those with equal values keep their order, and those with an
+/// unknown one come last. Without a column, the order is the reverse of theirs.
+pub fn sort_runs(
+    by: Option<(Column<Run>, bool)>,
+    limit: Option<u64>,
+    feed: impl FnOnce(Visit) -> Result<()>,
+    visit: Visit,
+) -> Result<()> {
+    let connection = Connection::open("")?;
+    connection.execute_batch(
+        "PRAGMA journal_mode = OFF; PRAGMA cache_size = -64000; CREATE TABLE runs (key, association, summary); BEGIN",
+    )?;
+    let mut insert = connection.prepare("INSERT INTO runs VALUES (?1, ?2, ?3)")?;
+    feed(&mut |run| {
+        let key = by.map(|(column, _)| sort_key(&column, run));
+        Ok(insert.execute((key, encode(&*run.association), encode(run))).map(drop)?)
+    })?;
+    let order = match by {
+        Some((_, true)) => "key DESC NULLS LAST, rowid",
+        Some((_, false)) => "key ASC NULLS LAST, rowid",
+        None => "rowid DESC",
+    };
+    let limit = limit
+        .and_then(|limit| i64::try_from(limit).ok())
+        .map_or(String::new(), |limit| format!("LIMIT {limit}"));
+    let mut select =
+        connection.prepare(&format!("SELECT association, summary FROM runs ORDER BY {order} {limit}"))?;
+    let mut sorted = select.query([])?;
+    while let Some(row) = sorted.next()? {
+        visit(&Run { association: Arc::new(decode(bytes(row, 0))?), ..decode(bytes(row, 1))? })?;
+    }
+    Ok(())
 }
 
-impl Sorter {
-    pub fn new() -> Result<Self> {
-        let connection = Connection::open("")?;
-        connection.execute_batch(
-            "PRAGMA journal_mode = OFF; PRAGMA cache_size = -64000; CREATE TABLE runs (key, association, summary); BEGIN",
-        )?;
-        Ok(Self { connection })
+fn sort_key(column: &Column<Run>, run: &Run) -> SortKey {
+    if column.heading.name == "job_id" {
+        return SortKey::Blob([run.id.lead(), run.id.member().unwrap_or(0)].map(u32::to_be_bytes).concat());
     }
-
-    pub fn push(&self, key: SortKey, run: &Run) -> Result<()> {
-        let mut insert = self.connection.prepare_cached("INSERT INTO runs VALUES (?1, ?2, ?3)")?;
-        insert.execute((key, rows::encode(&*run.association), rows::encode(run)))?;
-        Ok(())
-    }
-
-    /// Runs with equal keys keep their order, and those with an unknown key come last.
-    pub fn drain(
-        self,
-        descending: bool,
-        limit: Option<u64>,
-        mut visit: impl FnMut(&Run) -> Result<()>,
-    ) -> Result<()> {
-        let direction = if descending { "DESC" } else { "ASC" };
-        let limit = limit
-            .and_then(|limit| i64::try_from(limit).ok())
-            .map_or(String::new(), |limit| format!("LIMIT {limit}"));
-        let sql = format!(
-            "SELECT association, summary FROM runs ORDER BY key {direction} NULLS LAST, rowid {limit}"
-        );
-        let mut select = self.connection.prepare(&sql)?;
-        let mut sorted = select.query([])?;
-        while let Some(row) = sorted.next()? {
-            visit(&Run { association: Arc::new(rows::decode(row, 0)?), ..rows::decode(row, 1)? })?;
-        }
-        Ok(())
+    match column.of(run) {
+        Value::Text(text) => SortKey::Text(text.into_owned()),
+        Value::Flag(flag) => SortKey::Integer(flag.into()),
+        Value::Time(time) => SortKey::Integer(time.0),
+        figure => figure.number().map_or(SortKey::Null, SortKey::Real),
     }
 }

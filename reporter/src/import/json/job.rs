@@ -191,6 +191,7 @@ pub fn job(job: &Value) -> Result<JobRecord> {
         outcome,
         usage,
         steps: Vec::new(),
+        original: None,
     })
 }
 

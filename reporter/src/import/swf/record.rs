@@ -79,5 +79,6 @@ pub fn of(job: &SwfJob, header: &Header, origin: Timestamp) -> Result<JobRecord,
         outcome,
         usage,
         steps: Vec::new(),
+        original: None,
     })
 }

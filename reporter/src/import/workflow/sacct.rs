@@ -45,7 +45,7 @@ impl Accounting for AskSacct {
 fn merged(records: Vec<JobRecord>, filter: &Filter) -> Result<Vec<Run>> {
     let store = Store::temporary()?;
     let mut batch = store.batch()?;
-    batch.add_all(records.into_iter().map(Into::into).collect())?;
+    batch.add_all(records.into_iter().map(Into::into))?;
     batch.commit()?;
     let mut runs = Vec::new();
     store.view(Viewer::Admin).scan(&filter.clone().into(), &mut |run| {

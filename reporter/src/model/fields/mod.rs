@@ -1,5 +1,6 @@
 //! The fields of a run, a step and a step's node, under the names that scripts use.
 
+pub mod inner;
 pub mod measured;
 mod run;
 mod step;
@@ -49,6 +50,11 @@ pub fn of_step() -> Vec<Column<StepRecord>> {
 
 pub fn of_node() -> Vec<Column<NodeRecord>> {
     NODE.iter().map(Field::column).collect()
+}
+
+/// A run's field, in any of the spellings that `-o` takes.
+pub fn find(typed: &str) -> Option<&'static Field<Run>> {
+    RUN.iter().find(|field| is_called(field.heading.name, typed))
 }
 
 /// The user's name, or their uid where it has none.
@@ -121,7 +127,7 @@ pub fn select<R>(all: &[Column<R>], list: &str) -> Result<Vec<Column<R>>, Unknow
 }
 
 /// Letter case, underscores and the unit may be left out, so sacct's `JobID` and `Elapsed` work too.
-pub fn is_called(field: &str, typed: &str) -> bool {
+fn is_called(field: &str, typed: &str) -> bool {
     let plain = |name: &str| name.replace(['_', '-'], "").to_ascii_lowercase();
     let without_unit = field.strip_suffix("_s").or(field.strip_suffix("_bytes")).unwrap_or(field);
     [field, without_unit].iter().any(|name| plain(name) == plain(typed))

@@ -3,22 +3,25 @@
 use std::collections::BTreeMap;
 
 use jiff::{ToSpan, civil::Date, tz::TimeZone};
-use sledger_record::{Seconds, Text};
+use sledger_record::Text;
 
 use super::{Chart, Section, Table, figure, largest};
 use crate::{
-    model::calendar::Period,
+    model::{
+        calendar::Period, distribution::Distribution, fields::inner::WAIT_CLASSES_S, grouping::Group,
+        totals::Totals,
+    },
     render::plot::Unit,
-    report::{overview::WAIT_CLASSES_S, totals::Totals, usage::Row},
-    table::Column,
+    report::overview::Waits,
+    table::{Column, Value},
 };
 
 const MOST_BARS: i32 = 130;
 const MOST_PARTITIONS: usize = 20;
 
-pub fn over_time(days: Vec<Row<Totals>>) -> Section {
+pub fn over_time(days: Vec<Group>) -> Section {
     let section = Section::new("time", "Use over time");
-    let dated = |(keys, totals): Row<Totals>| Some((keys[0].as_ref()?.parse::<Date>().ok()?, totals));
+    let dated = |Group { labels, totals, .. }| Some((labels[0].as_ref()?.parse::<Date>().ok()?, totals));
     let days: Vec<_> =
         days.into_iter().filter_map(dated).filter(|(_, totals)| totals.cpu_hours().is_some()).collect();
     let Some(((first, _), (last, _))) = days.first().zip(days.last()) else {
@@ -58,56 +61,34 @@ pub fn over_time(days: Vec<Row<Totals>>) -> Section {
     section.saying("A whole bar is what was allocated, and its dark part what is known to have been used.")
 }
 
-struct Waits {
-    partition: Option<Text>,
-    sorted: Vec<u32>,
-}
-
-impl Waits {
-    fn percentile(&self, percent: usize) -> Seconds {
-        Seconds(self.sorted[(self.sorted.len() * percent).div_ceil(100) - 1].into())
-    }
-}
-
-/// Also gives the median.
-pub fn waits(by_partition: BTreeMap<Option<Text>, Vec<u32>>, zone: &TimeZone) -> (Section, Option<Seconds>) {
+pub fn waits(Waits { mut by_partition, by_class, .. }: Waits, zone: &TimeZone) -> Section {
     let section = Section::new("waits", "Waiting times");
-    let sort = |(partition, mut sorted): (_, Vec<u32>)| {
-        sorted.sort_unstable();
-        Waits { partition, sorted }
-    };
-    let mut partitions: Vec<Waits> = by_partition.into_iter().map(sort).collect();
-    if partitions.is_empty() {
-        return (section.saying("No job has both a submit time and a start."), None);
+    if by_partition.is_empty() {
+        return section.saying("No job has both a submit time and a start.");
     }
-    let all = sort((None, partitions.iter().flat_map(|waits| &waits.sorted).copied().collect()));
     let label = |seconds: u64| Unit::Seconds.label(seconds as f64);
-    let below = |limit: u64| all.sorted.partition_point(|wait| u64::from(*wait) < limit) as u64;
     let bounds: Vec<u64> = [0].into_iter().chain(WAIT_CLASSES_S).chain([u64::MAX]).collect();
     let classes = bounds.windows(2).map(|class| match *class {
-        [from, u64::MAX] => (format!("{} or more", label(from)), all.sorted.len() as u64 - below(from)),
-        _ => (format!("{} to {}", label(class[0]), label(class[1])), below(class[1]) - below(class[0])),
+        [from, u64::MAX] => format!("{} or more", label(from)),
+        _ => format!("{} to {}", label(class[0]), label(class[1])),
     });
     let labels =
         WAIT_CLASSES_S.iter().map(|limit| format!("<{}", label(*limit))).chain(["more".into()]).collect();
 
-    let column = Column::<Waits>::new;
+    let column = Column::<(Option<Text>, Distribution)>::new;
     let columns = [
-        column("partition", "Partition", |waits| waits.partition.as_ref().into()),
-        column("jobs", "Jobs", |waits| (waits.sorted.len() as u64).into()),
-        column("median", "Median", |waits| waits.percentile(50).into()),
-        column("ninth_decile", "9 in 10 within", |waits| waits.percentile(90).into()),
-        column("longest", "Longest", |waits| waits.percentile(100).into()),
+        column("partition", "Partition", |(partition, _)| partition.as_ref().into()),
+        column("jobs", "Jobs", |(_, waits)| waits.count.into()),
+        column("median", "Median", |(_, waits)| Value::Seconds(waits.median.round())),
+        column("ninth_decile", "90th percentile", |(_, waits)| Value::Seconds(waits.ninth_decile.round())),
+        column("longest", "Longest", |(_, waits)| Value::Seconds(waits.max)),
     ];
-    partitions.sort_by_key(|waits| std::cmp::Reverse(waits.sorted.len()));
-    let caption = largest("Partitions", MOST_PARTITIONS, &mut partitions);
+    by_partition.sort_by_key(|(_, waits)| std::cmp::Reverse(waits.count));
+    let caption = largest("Partitions", MOST_PARTITIONS, &mut by_partition);
     let section = Section {
-        charts: vec![Chart::histogram("Jobs by their wait", classes, labels)],
-        tables: vec![Table::new(caption, &columns, &partitions, zone)],
+        charts: vec![Chart::histogram("Jobs by their wait", classes.zip(by_class), labels)],
+        tables: vec![Table::new(caption, &columns, &by_partition, zone)],
         ..section
     };
-    (
-        section.saying("From submission to start, with any time on hold or behind a dependency."),
-        Some(all.percentile(50)),
-    )
+    section.saying("From submission to start, with any time on hold or behind a dependency.")
 }

@@ -5,21 +5,23 @@ use sledger_record::Timestamp;
 
 use super::{Chart, Page, Section, Table, activity, figure, largest, shortened, text};
 use crate::{
-    model::{calendar, fields, query::Filter},
+    model::{
+        calendar, fields,
+        grouping::Group,
+        query::Filter,
+        totals::{Term, Totals},
+    },
     render::filter_words,
     report::{
         advice::{self, most_pressing},
         overview::{Overview, Tenths},
-        totals::Totals,
-        usage::Row,
-        waste::Waste,
     },
     table::{Column, Value, human},
 };
 
 const TABLE_ROWS: usize = 15;
 
-/// What the overview's one pass does not give.
+/// What the overview does not give.
 pub struct Extras<Advice> {
     pub title: String,
     pub filter: Filter,
@@ -31,23 +33,19 @@ pub struct Extras<Advice> {
     pub advice: Advice,
 }
 
-type Group = Row<Waste>;
-
 pub fn page(overview: Overview, extras: Extras<impl Iterator<Item = advice::Row>>, zone: &TimeZone) -> Page {
-    let total = overview.by_user.total;
-    let [users, accounts, names] =
-        [overview.by_user, overview.by_account, overview.by_name].map(|it| it.into_rows());
-    let (waits, median_wait) = activity::waits(overview.waits, zone);
+    let [users, accounts, names] = [overview.by_user, overview.by_account, overview.by_name];
+    let median_wait = overview.waits.all.map(|waits| waits.median);
     let timeline = extras.timeline.map(|timeline| {
         let section = Section { picture: Some(timeline), ..Section::new("timeline", "Timeline") };
         section.saying("Each job, from its submission to its end.")
     });
     let sections = timeline.into_iter().chain([
-        activity::over_time(overview.by_day.into_rows()),
+        activity::over_time(overview.by_day),
         consumers([("Users", &users), ("Accounts", &accounts), (extras.names, &names)], zone),
         efficiency(overview.efficiencies),
-        waits,
-        failures(overview.by_state.into_rows(), (extras.names, &names), zone),
+        activity::waits(overview.waits, zone),
+        failures(overview.by_state, (extras.names, &names), zone),
         gpus(&accounts, zone),
         roofline(extras.roofline),
         advice(extras.advice, zone),
@@ -55,15 +53,18 @@ pub fn page(overview: Overview, extras: Extras<impl Iterator<Item = advice::Row>
 
     let jobs = filter_words::with_period("Jobs", &extras.filter, overview.span, zone);
     let today = calendar::local(Timestamp::now(), zone).date();
-    let totals = &total.totals;
-    let failed = total.failed_cpu.get().map(|_| total.failed_jobs as f64 / totals.jobs.max(1) as f64);
+    let totals = &overview.total;
+    let failed = totals
+        .hours(Term::FailedCpu)
+        .and(totals.failed_jobs)
+        .map(|failed| failed as f64 / totals.jobs.max(1) as f64);
     let headlines = [
         ("Jobs", Some(figure(totals.jobs as f64))),
         ("CPU hours", totals.cpu_hours().map(figure)),
         ("CPU efficiency", totals.cpu_efficiency().map(human::percent)),
         ("Memory efficiency", totals.memory_efficiency().map(human::percent)),
         ("GPU hours", totals.gpu_hours().map(figure)),
-        ("Median wait", median_wait.map(|wait| human::duration(wait.0 as f64))),
+        ("Median wait", median_wait.map(|wait| human::duration(wait.round()))),
         ("Failed", failed.map(human::percent)),
     ];
     Page {
@@ -78,32 +79,30 @@ pub fn page(overview: Overview, extras: Extras<impl Iterator<Item = advice::Row>
 fn ranking(
     kind: &str,
     groups: &[Group],
-    size: fn(&Waste) -> Option<f64>,
+    size: fn(&Totals) -> Option<f64>,
     figures: &[Column<Group>],
     zone: &TimeZone,
 ) -> Option<Table> {
-    let mut ranked: Vec<&Group> = groups.iter().filter(|(_, waste)| size(waste) > Some(0.0)).collect();
-    ranked.sort_by(|a, b| size(&b.1).unwrap_or(0.0).total_cmp(&size(&a.1).unwrap_or(0.0)));
+    let mut ranked: Vec<&Group> = groups.iter().filter(|group| size(&group.totals) > Some(0.0)).collect();
+    ranked.sort_by(|a, b| size(&b.totals).unwrap_or(0.0).total_cmp(&size(&a.totals).unwrap_or(0.0)));
     let caption = largest(kind, TABLE_ROWS, &mut ranked);
-    let name = Column::<Group>::new("name", "Name", |(keys, _)| keys[0].as_ref().into());
+    let name = Column::<Group>::new("name", "Name", |group| group.labels[0].as_ref().into());
     let rows: Vec<Group> = ranked.into_iter().cloned().collect();
-    let has_names = rows.iter().any(|(keys, _)| keys[0].is_some());
+    let has_names = rows.iter().any(|group| group.labels[0].is_some());
     has_names.then(|| Table::new(caption, &[&[name], figures].concat(), &rows, zone))
 }
 
 fn consumers(groupings: [(&str, &Vec<Group>); 3], zone: &TimeZone) -> Section {
     let column = Column::<Group>::new;
     let figures = [
-        column("jobs", "Jobs", |(_, waste)| waste.totals.jobs.into()),
-        column("cpu_hours", "CPU hours", |(_, waste)| waste.totals.cpu_hours().into()),
-        column("unused", "Unused", |(_, waste)| waste.unused_cpu.get().into()),
-        column("cpu", "CPU efficiency", |(_, waste)| Value::fraction(waste.totals.cpu_efficiency())),
-        column("memory", "Memory efficiency", |(_, waste)| Value::fraction(waste.totals.memory_efficiency())),
-        column("gpu_hours", "GPU hours", |(_, waste)| waste.totals.gpu_hours().into()),
+        column("jobs", "Jobs", |group| group.totals.jobs.into()),
+        column("cpu_hours", "CPU hours", |group| group.totals.cpu_hours().into()),
+        column("unused", "Unused", |group| group.totals.hours(Term::UnusedCpu).into()),
+        column("cpu", "CPU efficiency", |group| Value::fraction(group.totals.cpu_efficiency())),
+        column("memory", "Memory efficiency", |group| Value::fraction(group.totals.memory_efficiency())),
+        column("gpu_hours", "GPU hours", |group| group.totals.gpu_hours().into()),
     ];
-    let table = |(kind, groups): (_, &Vec<_>)| {
-        ranking(kind, groups, |waste| waste.totals.cpu_hours(), &figures, zone)
-    };
+    let table = |(kind, groups): (_, &Vec<_>)| ranking(kind, groups, Totals::cpu_hours, &figures, zone);
     let section = Section {
         tables: groupings.into_iter().filter_map(table).collect(),
         ..Section::new("consumers", "Top consumers")
@@ -142,26 +141,26 @@ fn efficiency(efficiencies: [Tenths; 3]) -> Section {
         .saying(remark)
 }
 
-fn failures(mut states: Vec<Row<Totals>>, (kind, names): (&str, &[Group]), zone: &TimeZone) -> Section {
+fn failures(mut states: Vec<Group>, (kind, names): (&str, &[Group]), zone: &TimeZone) -> Section {
     let section = Section::new("failures", "Failures");
-    if states.iter().all(|(keys, _)| keys[0].is_none()) {
+    if states.iter().all(|group| group.labels[0].is_none()) {
         return section.saying("No job has a state.");
     }
-    states.sort_by_key(|(_, totals)| std::cmp::Reverse(totals.jobs));
-    let of_state = Column::<Row<Totals>>::new;
+    states.sort_by_key(|group| std::cmp::Reverse(group.totals.jobs));
+    let of_state = Column::<Group>::new;
     let of_states = [
-        of_state("state", "State", |(keys, _)| keys[0].as_ref().into()),
-        of_state("jobs", "Jobs", |(_, totals)| totals.jobs.into()),
-        of_state("cpu_hours", "CPU hours", |(_, totals)| totals.cpu_hours().into()),
+        of_state("state", "State", |group| group.labels[0].as_ref().into()),
+        of_state("jobs", "Jobs", |group| group.totals.jobs.into()),
+        of_state("cpu_hours", "CPU hours", |group| group.totals.cpu_hours().into()),
     ];
     let column = Column::<Group>::new;
     let figures = [
-        column("failed", "Failed", |(_, waste)| waste.failed_jobs.into()),
-        column("jobs", "Of jobs", |(_, waste)| waste.totals.jobs.into()),
-        column("lost", "CPU hours lost", |(_, waste)| waste.failed_cpu.get().into()),
+        column("failed", "Failed", |group| group.totals.failed_jobs.into()),
+        column("jobs", "Of jobs", |group| group.totals.jobs.into()),
+        column("lost", "CPU hours lost", |group| group.totals.hours(Term::FailedCpu).into()),
     ];
-    let failing = ranking(kind, names, |waste| Some(waste.failed_jobs as f64), &figures, zone);
-    let remark = match names.iter().any(|(_, waste)| waste.failed_jobs > 0) {
+    let failing = ranking(kind, names, |totals| Some(totals.failed_jobs? as f64), &figures, zone);
+    let remark = match names.iter().any(|group| group.totals.failed_jobs > Some(0)) {
         true => {
             "A job failed if it ended with an error, ran out of time or memory, or lost its node. Cancelling is no failure."
         }
@@ -175,13 +174,13 @@ fn failures(mut states: Vec<Row<Totals>>, (kind, names): (&str, &[Group]), zone:
 fn gpus(accounts: &[Group], zone: &TimeZone) -> Section {
     let column = Column::<Group>::new;
     let figures = [
-        column("gpu_hours", "GPU hours", |(_, waste)| waste.totals.gpu_hours().into()),
-        column("used", "Used", |(_, waste)| waste.totals.gpu_used_hours().into()),
-        column("idle", "Idle", |(_, waste)| waste.totals.gpu_idle_hours().into()),
-        column("lost", "In failed jobs", |(_, waste)| waste.failed_gpu.get().into()),
+        column("gpu_hours", "GPU hours", |group| group.totals.gpu_hours().into()),
+        column("used", "Used", |group| group.totals.gpu_used_hours().into()),
+        column("idle", "Idle", |group| group.totals.gpu_idle_hours().into()),
+        column("lost", "In failed jobs", |group| group.totals.hours(Term::FailedGpu).into()),
     ];
-    let table = ranking("Accounts", accounts, |waste| waste.totals.gpu_hours(), &figures, zone);
-    let most = accounts.iter().filter_map(|(_, waste)| waste.totals.gpu_hours()).reduce(f64::max);
+    let table = ranking("Accounts", accounts, Totals::gpu_hours, &figures, zone);
+    let most = accounts.iter().filter_map(|group| group.totals.gpu_hours()).reduce(f64::max);
     let remark = match (&table, most) {
         (Some(_), _) => {
             "A lab is a Slurm account. Used and idle hours are those of the jobs whose GPUs were measured."

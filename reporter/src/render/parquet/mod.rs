@@ -1,5 +1,6 @@
 //! Jobs and steps as Parquet, in folders that Spark, Trino and DuckDB take for partitions.
 
+mod manifest;
 mod table;
 
 use std::{
@@ -11,6 +12,7 @@ use anyhow::Result;
 use jiff::tz::TimeZone;
 use sledger_record::{StepRecord, Text};
 
+pub use self::manifest::Manifest;
 use self::table::Table;
 use super::file::name_part;
 use crate::{
@@ -26,10 +28,14 @@ use crate::{
 /// Hive's name for an unknown value.
 const UNKNOWN: &str = "__HIVE_DEFAULT_PARTITION__";
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Written {
-    pub changed: u64,
-    pub unchanged: u64,
+const TABLES: [&str; 2] = ["jobs", "steps"];
+
+fn file_of(cluster: Option<&str>, month: Option<&str>) -> String {
+    format!(
+        "cluster={}/month={}/data.parquet",
+        cluster.map_or(UNKNOWN.to_owned(), name_part),
+        month.unwrap_or(UNKNOWN)
+    )
 }
 
 /// Takes runs in the order of their submission, so only one month's files are open.
@@ -40,10 +46,11 @@ pub struct Dataset {
     /// What names the run that a step belongs to.
     of_parent: Vec<&'static Field<Run>>,
     of_step: Vec<&'static Field<StepRecord>>,
-    month: String,
+    month: Option<String>,
     /// Each cluster's jobs and steps.
     open: BTreeMap<Option<Text>, [Table; 2]>,
-    written: Written,
+    /// The partitions that are new or have changed.
+    written: u64,
 }
 
 impl Dataset {
@@ -58,16 +65,16 @@ impl Dataset {
             of_parent: fields::RUN.iter().filter(names_the_run).collect(),
             of_run,
             of_step: fields::STEP.iter().collect(),
-            month: String::new(),
+            month: None,
             open: BTreeMap::new(),
-            written: Written::default(),
+            written: 0,
         }
     }
 
     pub fn add(&mut self, detail: &RunDetail) -> Result<()> {
         let run = &detail.run;
         let day = run.first_seen().map(|first| calendar::local(first, &self.zone).date());
-        let month = day.map_or(UNKNOWN.to_owned(), |day| Period::Month.label(day));
+        let month = day.map(|day| Period::Month.label(day));
         if month != self.month {
             self.close_month()?;
             self.month = month;
@@ -75,13 +82,10 @@ impl Dataset {
         let [jobs, steps] = match self.open.entry(run.association.cluster.clone()) {
             Entry::Occupied(open) => open.into_mut(),
             Entry::Vacant(new) => {
-                let cluster = new.key().as_deref().map_or(UNKNOWN.to_owned(), name_part);
-                let file = format!("cluster={cluster}/month={}/data.parquet", self.month);
+                let file = file_of(new.key().as_deref(), self.month.as_deref());
+                let [jobs, steps] = TABLES.map(|table| self.folder.join(table).join(&file));
                 let of_steps = types(&self.of_parent).chain(types(&self.of_step));
-                new.insert([
-                    Table::create(self.folder.join("jobs").join(&file), types(&self.of_run))?,
-                    Table::create(self.folder.join("steps").join(&file), of_steps)?,
-                ])
+                new.insert([Table::create(jobs, types(&self.of_run))?, Table::create(steps, of_steps)?])
             }
         };
         jobs.push(self.of_run.iter().map(|field| field.read.value(run)))?;
@@ -93,13 +97,13 @@ impl Dataset {
 
     fn close_month(&mut self) -> Result<()> {
         for [jobs, steps] in std::mem::take(&mut self.open).into_values() {
-            let has_changed = jobs.finish()? | steps.finish()?;
-            *if has_changed { &mut self.written.changed } else { &mut self.written.unchanged } += 1;
+            self.written += u64::from(jobs.finish()? | steps.finish()?);
         }
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<Written> {
+    /// Says how many partitions it wrote.
+    pub fn finish(mut self) -> Result<u64> {
         self.close_month().map(|()| self.written)
     }
 }

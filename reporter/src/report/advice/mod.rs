@@ -3,7 +3,6 @@
 mod backtest;
 mod evidence;
 mod plan;
-mod recurring;
 mod requests;
 mod sizing;
 
@@ -19,22 +18,21 @@ pub use self::{
 };
 use super::workflow::WorkflowJob;
 use crate::{
-    model::{key::Key, run::Run},
+    model::{
+        key::Key,
+        query::{Filter, Ledger, Query},
+        recurring::{self, BATCH, RECENT_BATCHES},
+        run::Run,
+    },
     system::diagnostics::warn,
     table::{Column, Value, human::count},
 };
-
-/// Runs that were submitted this close together are one batch, so that a single large array
-/// does not push all else out of the recent past.
-const BATCH: Seconds = Seconds(600);
-const RECENT_BATCHES: usize = 20;
 
 /// A user, and a job's name without its numbers or a rule's.
 type Owner = (Option<Text>, Text);
 
 fn owner(run: &Run) -> Option<Owner> {
-    let is_over = run.is_from_slurm() && run.outcome.is_finished() && !run.never_started();
-    Some((Key::User.of_association(&run.association), recurring::name(run).filter(|_| is_over)?))
+    Some((Key::User.of_association(&run.association), recurring::name_if_over(run)?.as_ref().into()))
 }
 
 /// The recent batches of one recurring job, oldest first.
@@ -69,7 +67,20 @@ pub struct Advisor {
 }
 
 impl Advisor {
-    pub fn add(&mut self, run: &Run) {
+    pub fn of_history(ledger: &dyn Ledger, filter: &Filter) -> Result<Self> {
+        let mut advisor = Self::default();
+        ledger.scan(&Query { for_advice: true, ..filter.clone().into() }, &mut |run| {
+            advisor.add(run);
+            Ok(())
+        })?;
+        Ok(advisor)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.histories.is_empty() && self.unnamed == 0
+    }
+
+    fn add(&mut self, run: &Run) {
         match owner(run) {
             Some(owner) => {
                 let submit = run.first_seen().unwrap_or_default();

@@ -30,11 +30,25 @@ pub struct Groups {
     batch_bytes: usize,
     most_bytes: usize,
     sorted: Vec<SortedBatch>,
+    /// Those that the ledger has worked out.
+    finished: Vec<Group>,
+}
+
+impl From<Vec<Group>> for Groups {
+    fn from(finished: Vec<Group>) -> Self {
+        Self { finished, ..Self::default() }
+    }
 }
 
 impl Default for Groups {
     fn default() -> Self {
-        Self { batch: FxHashMap::default(), batch_bytes: 0, most_bytes: BATCH_BYTES, sorted: Vec::new() }
+        Self {
+            batch: FxHashMap::default(),
+            batch_bytes: 0,
+            most_bytes: BATCH_BYTES,
+            sorted: Vec::new(),
+            finished: Vec::new(),
+        }
     }
 }
 
@@ -64,6 +78,7 @@ impl Groups {
 
     /// Visits the groups in the order of their labels.
     pub fn drain(mut self, mut visit: impl FnMut(Group) -> Result<()>) -> Result<()> {
+        self.finished.drain(..).try_for_each(&mut visit)?;
         self.close_batch()?;
         let mut batches = self.sorted;
         let mut next = BinaryHeap::new();

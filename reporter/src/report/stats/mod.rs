@@ -1,6 +1,6 @@
 //! How the jobs' sizes are distributed in each group, and how they depend on each other.
 
-mod distribution;
+mod census;
 mod fit;
 mod groups;
 mod replay;
@@ -8,11 +8,12 @@ mod replay;
 use sledger_record::{Text, Timestamp};
 
 pub use self::{
-    distribution::Distribution,
+    census::{Census, Jobs},
     fit::{Line, Moments, Relation, relations},
     groups::Groups,
     replay::Replay,
 };
+pub use crate::model::distribution::Distribution;
 use crate::{
     model::{calendar, key::Key, run::Run},
     table::Value,

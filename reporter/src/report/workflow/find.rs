@@ -7,6 +7,7 @@ use sledger_record::Timestamp;
 
 use super::{Candidates, WorkflowJob, without_log};
 use crate::{
+    columns::RunTest,
     model::{
         query::{Filter, JobSelector, Ledger},
         run::Run,
@@ -176,18 +177,17 @@ fn warn_of(submissions: &[&Submission], what: &str, cause: &str) {
 /// Applies the filters. A run that two logs name, as when it was resumed, counts once.
 fn chosen(jobs: impl Iterator<Item = WorkflowJob>, filter: &Filter) -> Result<Vec<WorkflowJob>> {
     let filter = Filter { clusters: Vec::new(), ..filter.clone() };
-    let (passes, mut seen) = (filter.run_test(), BTreeSet::new());
-    let is_chosen = |job: &WorkflowJob| {
+    let (test, mut seen, mut chosen) = (RunTest::new(&filter)?, BTreeSet::new(), Vec::new());
+    for job in jobs {
         let unknown = Run { id: job.submission.job.clone(), ..Run::default() };
         let run = job.run.as_ref().unwrap_or(&unknown);
         let cluster = run.association.cluster.as_ref().or(job.submission.cluster.as_ref());
-        filter.admits(&run.association)
-            && passes(run)
-            && seen.insert((cluster.cloned(), run.id.clone(), run.submit))
-    };
-    let jobs: Vec<WorkflowJob> = jobs.filter(is_chosen).collect();
-    if jobs.is_empty() {
+        if test.passes(run)? && seen.insert((cluster.cloned(), run.id.clone(), run.submit)) {
+            chosen.push(job);
+        }
+    }
+    if chosen.is_empty() {
         bail!("none of the workflow's jobs matches the filters");
     }
-    Ok(jobs)
+    Ok(chosen)
 }

@@ -7,8 +7,8 @@ use sledger_record::{Bytes, Seconds, Text, Timestamp};
 use super::WorkflowJob;
 use crate::{
     merge::sum,
-    model::run::Run,
-    report::{job::unused, stats::Distribution, totals::Totals},
+    model::{run::Run, totals::Totals},
+    report::{job::unused, stats::Distribution},
     table::{Column, Value},
 };
 

@@ -216,7 +216,17 @@ impl<'a> Row<'a> {
         };
         let usage = usage::of_job(self)?;
         let witness = self.witness.get();
-        Ok(JobRecord { witness, id, submit, association, request, outcome, usage, steps: Vec::new() })
+        Ok(JobRecord {
+            witness,
+            id,
+            submit,
+            association,
+            request,
+            outcome,
+            usage,
+            steps: Vec::new(),
+            original: None,
+        })
     }
 
     fn outcome(&self) -> Reading<(Option<Timestamp>, Outcome)> {

@@ -1,14 +1,30 @@
 //! Which runs are the same job again.
 
-use sledger_record::Text;
+use std::borrow::Cow;
 
-use crate::model::{run::Run, workflow::from_comment};
+use sledger_record::Seconds;
 
-pub fn name(run: &Run) -> Option<Text> {
-    let name = run.name()?;
+use super::{run::Run, workflow::from_comment};
+
+/// Runs that were submitted this close together are one batch, so that a single large array
+/// does not push all else out of the recent past.
+pub const BATCH: Seconds = Seconds(600);
+pub const RECENT_BATCHES: usize = 20;
+
+/// A job's name without its numbers, or its rule's. Only runs that ran and are over have one.
+pub fn name_if_over(run: &Run) -> Option<Cow<'_, str>> {
+    let name =
+        run.name().filter(|_| run.is_from_slurm() && run.outcome.is_finished() && !run.never_started())?;
     // Snakemake's Slurm executor names every job after the run, and has the rule in the comment.
     let rule = || Some(from_comment(run.request.comment.as_ref().filter(|_| ends_in_uuid(name))?)?.0);
-    Some(rule().unwrap_or_else(|| without_numbers(name)))
+    Some(rule().map_or_else(|| without_numbers(name), |rule| rule.to_string().into()))
+}
+
+/// Sorts the times of one recurring job's submissions, and says when the first of its recent batches began.
+pub fn start_of_recent_batches(submissions: &mut Vec<u64>) -> Option<i64> {
+    submissions.sort();
+    submissions.dedup_by(|later, began| *later - *began < BATCH.0);
+    submissions.get(submissions.len().saturating_sub(RECENT_BATCHES)).map(|time| time.cast_signed())
 }
 
 fn ends_in_uuid(name: &str) -> bool {
@@ -19,7 +35,7 @@ fn ends_in_uuid(name: &str) -> bool {
 }
 
 /// `sim_12`, `sim-3.4` and `sim[7]` are all `sim`, and `job_12.sh` is `job.sh`.
-fn without_numbers(name: &str) -> Text {
+fn without_numbers(name: &str) -> Cow<'_, str> {
     let is_suffix =
         |suffix: &str| (2..=7).contains(&suffix.len()) && suffix[1..].chars().all(char::is_alphabetic);
     let (stem, suffix) = name
@@ -50,7 +66,7 @@ mod tests {
             ("h2o", "h2o"),
             ("c++", "c++"),
         ] {
-            names.split('|').for_each(|name| assert_eq!(without_numbers(name).as_str(), folded, "{name}"));
+            names.split('|').for_each(|name| assert_eq!(without_numbers(name), folded, "{name}"));
         }
     }
 }

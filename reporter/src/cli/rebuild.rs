@@ -1,0 +1,48 @@
+//! `sledger rebuild`
+
+use std::io::Write;
+
+use anyhow::Result;
+use indicatif::ProgressBar;
+
+use super::source::StoreArgs;
+use crate::{
+    system::diagnostics::{stdout, warn},
+    table::human::count,
+};
+
+const EXAMPLES: &str =
+    "It is safe while jobs are being recorded and reports run, and may be stopped at any time.
+
+Examples:
+  sledger rebuild                           When `sledger doctor` advises it
+  sledger rebuild --store /backup/ledger";
+
+/// Derive the store's runs, columns and indexes anew from the records that it holds
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    store: StoreArgs,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let (store, progress) = (self.store.open()?, ProgressBar::no_length());
+        let set_aside = store.set_aside()?.len();
+        store.rebuild(|done, all| {
+            progress.set_length(all);
+            progress.set_position(done);
+        })?;
+        progress.finish_and_clear();
+        if let damaged @ 1.. = store.set_aside()?.len().saturating_sub(set_aside) {
+            warn(format_args!(
+                "{} set aside; `sledger doctor` says which",
+                count(damaged as u64, "damaged record")
+            ));
+        }
+        let mut out = stdout();
+        writeln!(out, "rebuilt {}", count(store.count_runs()?, "run"))?;
+        Ok(out.flush()?)
+    }
+}

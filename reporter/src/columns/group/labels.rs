@@ -1,0 +1,92 @@
+//! Numbers the groups of one thread as they turn up, one split at a time.
+
+use rustc_hash::FxHashMap;
+use sledger_record::Text;
+
+use crate::{
+    columns::cells::{Cells, UNKNOWN},
+    table::Kind,
+};
+
+/// One split's labels, and the groups that it makes of those before it.
+#[derive(Default)]
+pub struct Level {
+    /// The label 0 is unknown, and the others are these.
+    texts: Vec<Text>,
+    of_text: FxHashMap<Text, u32>,
+    of_number: FxHashMap<i64, u32>,
+    /// Each group's parent and label. At the first level, a group's number is its label's.
+    groups: Vec<(u32, u32)>,
+    of_pair: FxHashMap<(u32, u32), u32>,
+    is_first: bool,
+}
+
+impl Level {
+    pub fn new(is_first: bool) -> Self {
+        Self { is_first, ..Self::default() }
+    }
+
+    pub fn label(&mut self, text: Option<&str>) -> u32 {
+        let Some(text) = text else { return 0 };
+        self.of_text.get(text).copied().unwrap_or_else(|| {
+            self.texts.push(text.into());
+            self.of_text.insert(text.into(), self.texts.len() as u32);
+            self.texts.len() as u32
+        })
+    }
+
+    #[inline]
+    pub fn group(&mut self, parent: u32, label: u32) -> u32 {
+        if self.is_first {
+            return label;
+        }
+        *self.of_pair.entry((parent, label)).or_insert_with(|| {
+            self.groups.push((parent, label));
+            self.groups.len() as u32 - 1
+        })
+    }
+
+    /// Splits each row's group by its cell.
+    pub fn split<'a>(&mut self, cells: &Cells, kind: Kind, rows: impl Iterator<Item = (u32, &'a mut u32)>) {
+        const UNSEEN: u32 = u32::MAX;
+        let mut of_code = vec![UNSEEN; cells.texts.count()];
+        // Neighbours are often alike, as an array's tasks are.
+        let mut last = None;
+        for (row, group) in rows {
+            let (parent, number) = (*group, cells.numbers[row as usize]);
+            let label = match of_code.get_mut(number as usize) {
+                Some(label) => {
+                    if *label == UNSEEN {
+                        *label = self.label(cells.texts.get(number));
+                    }
+                    *label
+                }
+                None if number == UNKNOWN || kind == Kind::Text => 0,
+                None => self.label_of_number(number),
+            };
+            *group = match last {
+                _ if self.is_first => label,
+                Some((pair, same)) if pair == (parent, label) => same,
+                _ => last.insert(((parent, label), self.group(parent, label))).1,
+            };
+        }
+    }
+
+    fn label_of_number(&mut self, number: i64) -> u32 {
+        self.of_number.get(&number).copied().unwrap_or_else(|| {
+            let label = self.label(Some(&number.to_string()));
+            self.of_number.insert(number, label);
+            label
+        })
+    }
+
+    pub fn count(&self) -> usize {
+        if self.is_first { self.texts.len() + 1 } else { self.groups.len() }
+    }
+
+    /// A group's parent and label.
+    pub fn origin(&self, group: u32) -> (u32, Option<Text>) {
+        let (parent, label) = if self.is_first { (0, group) } else { self.groups[group as usize] };
+        (parent, label.checked_sub(1).map(|label| self.texts[label as usize].clone()))
+    }
+}

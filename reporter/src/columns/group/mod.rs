@@ -1,0 +1,158 @@
+//! Answers a grouped query. Each thread has a [`Grouper`]; theirs are joined by label at the end.
+//!
+//! All sums are of whole numbers, so the answer does not depend on the order of runs, chunks or threads.
+
+mod labels;
+mod measures;
+mod pieces;
+mod sums;
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+
+use self::{
+    measures::Gathered,
+    pieces::Splitter,
+    sums::{Inputs, Sum},
+};
+use super::{catalog::ColumnId, chunk::Chunk};
+use crate::{
+    model::{
+        grouping::{Group, Grouped, Grouping, Groupings, Hours, TooManyGroups},
+        query::Filter,
+        totals::Gaps,
+    },
+    system::parallel,
+};
+
+/// About the most values that are held at once for distributions, unless a single one needs more.
+const MOST_GATHERED: usize = 12_000_000;
+
+pub struct Grouper<'a> {
+    each: Vec<OneGrouping<'a>>,
+    most_groups: u64,
+    runs: u64,
+    gaps: Gaps,
+}
+
+struct OneGrouping<'a> {
+    grouping: &'a Grouping,
+    splitter: Splitter<'a>,
+    /// By the group's number, as is each measure's list.
+    sums: Vec<Sum>,
+    measures: Vec<(ColumnId, Vec<Gathered>)>,
+}
+
+impl<'a> Grouper<'a> {
+    pub fn new(filter: &Filter, groupings: &'a Groupings) -> Result<Self> {
+        let most_groups = groupings.most_groups.unwrap_or(u64::MAX);
+        let one = |grouping: &'a Grouping| {
+            let measures =
+                grouping.measures.iter().map(|measure| Ok((ColumnId::named(&measure.field)?, Vec::new())));
+            Ok(OneGrouping {
+                grouping,
+                splitter: Splitter::new(grouping, filter.window(), &groupings.clock, most_groups)?,
+                sums: Vec::new(),
+                measures: measures.collect::<Result<_>>()?,
+            })
+        };
+        let each = groupings.each.iter().map(one).collect::<Result<_>>()?;
+        Ok(Self { each, most_groups, runs: 0, gaps: Gaps::default() })
+    }
+
+    pub fn add(&mut self, chunk: &Chunk, rows: &[u32]) -> Result<()> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        self.runs += rows.len() as u64;
+        let has_hours = self.each.iter().any(|one| one.grouping.hours != Hours::None);
+        let inputs = Inputs::read(chunk, has_hours)?;
+        inputs.count_gaps(rows, &mut self.gaps);
+        for OneGrouping { grouping, splitter, sums, measures } in &mut self.each {
+            splitter.split(chunk, rows, &inputs, &mut |pieces, groups| {
+                sums.resize_with(groups, Sum::default);
+                inputs.add_up(grouping.hours, pieces, sums);
+                for ((column, gathered), measure) in measures.iter_mut().zip(&grouping.measures) {
+                    gathered.resize_with(groups, Gathered::default);
+                    measures::gather(measure.method, chunk.numbers(*column)?, pieces, gathered);
+                }
+                Ok(())
+            })?;
+        }
+        let groups: usize = self.each.iter().map(|one| one.sums.len()).sum();
+        ensure!(groups as u64 <= self.most_groups, TooManyGroups);
+        Ok(())
+    }
+
+    pub fn finish(groupers: Vec<Self>) -> Result<Grouped> {
+        let (mut grouped, mut by_grouping) = (Grouped::default(), Vec::<Vec<OneGrouping>>::new());
+        for Self { each, runs, gaps, .. } in groupers {
+            grouped.runs += runs;
+            grouped.gaps.add(gaps);
+            by_grouping.resize_with(each.len(), Vec::new);
+            by_grouping.iter_mut().zip(each).for_each(|(all, one)| all.push(one));
+        }
+        grouped.groups = by_grouping.into_iter().map(joined).collect::<Result<_>>()?;
+        Ok(grouped)
+    }
+}
+
+fn joined(threads: Vec<OneGrouping>) -> Result<Vec<Group>> {
+    let measures = &threads[0].grouping.measures;
+    let mut by_labels = BTreeMap::<_, (Sum, Vec<Vec<Gathered>>)>::new();
+    for mut thread in threads {
+        for (number, sum) in thread.sums.iter().enumerate().filter(|(_, sum)| sum.is_touched()) {
+            let (total, gathered) = by_labels.entry(thread.splitter.labels_of(number as u32)).or_default();
+            total.add(sum);
+            gathered.resize_with(measures.len(), Vec::new);
+            let of_thread = thread.measures.iter_mut().map(|(_, each)| std::mem::take(&mut each[number]));
+            gathered.iter_mut().zip(of_thread).for_each(|(parts, part)| parts.push(part));
+        }
+    }
+    let size = |gathered: &[Vec<Gathered>]| gathered.iter().flatten().map(Gathered::size).sum::<usize>();
+    let work = by_labels.values().map(|(_, gathered)| size(gathered)).sum::<usize>();
+    parallel::map(by_labels.into_iter(), work / 50_000, |(labels, (sum, gathered))| {
+        let figures =
+            measures.iter().zip(gathered).map(|(measure, parts)| measures::figure(measure.method, parts));
+        Ok(Group { labels, totals: sum.totals(), figures: figures.collect() })
+    })
+}
+
+/// `open` gives a part's chunk and its selected rows. `runs` is about how many all parts have.
+pub fn group_in_parallel<'c, Part: Sync>(
+    filter: &Filter,
+    groupings: &Groupings,
+    (parts, runs): (&'c [Part], usize),
+    open: impl Fn(&'c Part) -> Result<(Chunk<'c>, Vec<u32>)> + Sync,
+) -> Result<Grouped> {
+    let pass = |groupings: &Groupings| {
+        let start = || Grouper::new(filter, groupings);
+        let add =
+            |grouper: &mut Grouper, part| open(part).and_then(|(chunk, rows)| grouper.add(&chunk, &rows));
+        Grouper::finish(parallel::fold(parts.iter(), parts.len() / 2, start, add)?)
+    };
+    // The first pass has all but the distributions that do not fit. Each of those gets a pass of its own.
+    let (mut first, mut later, mut room) =
+        (groupings.clone(), Vec::new(), (MOST_GATHERED / runs.max(1)).max(1));
+    for (index, grouping) in first.each.iter_mut().enumerate() {
+        let fitting = grouping.measures.iter().take_while(|measure| {
+            let fits = room > 0 || !measure.method.gathers();
+            room = room.saturating_sub(measure.method.gathers().into());
+            fits
+        });
+        let fitting = fitting.count();
+        later.extend(grouping.measures.drain(fitting..).map(|measure| (index, measure)));
+    }
+    let mut grouped = pass(&first)?;
+    for (index, measure) in later {
+        let grouping =
+            Grouping { hours: Hours::None, measures: vec![measure], ..groupings.each[index].clone() };
+        let more = pass(&Groupings { each: vec![grouping], ..groupings.clone() })?.groups.remove(0);
+        grouped.groups[index]
+            .iter_mut()
+            .zip(more)
+            .for_each(|(group, more)| group.figures.extend(more.figures));
+    }
+    Ok(grouped)
+}

@@ -1,0 +1,285 @@
+//! Puts runs into groups. A run that spans several periods, GPU types or nodes is cut into pieces.
+
+use std::mem;
+
+use anyhow::{Result, ensure};
+use jiff::civil::Date;
+use rustc_hash::FxHashMap;
+use sledger_record::{Text, Timestamp};
+
+use super::{
+    labels::Level,
+    sums::{Inputs, Piece, Pieces, Share},
+};
+use crate::{
+    columns::{catalog::ColumnId, chunk::Chunk},
+    model::{
+        clock::Clock,
+        fields::inner,
+        grouping::{Grouping, Split, TooManyGroups},
+        hosts,
+        totals::Traits,
+    },
+};
+
+/// Long and wide runs make many pieces, so they are added up once there are this many.
+const PIECES_AT_ONCE: usize = 1 << 16;
+
+/// Takes pieces, and how many groups there are by now.
+type Sink<'a> = &'a mut dyn FnMut(&Pieces, usize) -> Result<()>;
+
+pub struct Splitter<'a> {
+    grouping: &'a Grouping,
+    /// The places of the splits, in the order in which they are made. All periods are one split.
+    order: Vec<usize>,
+    levels: Vec<Level>,
+    periods: Periods<'a>,
+    window: (i64, i64),
+    most_groups: u64,
+}
+
+impl<'a> Splitter<'a> {
+    pub fn new(
+        grouping: &'a Grouping,
+        window: (Timestamp, Timestamp),
+        clock: &'a Clock,
+        most_groups: u64,
+    ) -> Result<Self> {
+        let stage = |place: &usize| match grouping.splits[*place] {
+            Split::Field(_) => 0,
+            Split::Period(_) => 1,
+            Split::GpuType => 2,
+            Split::Node => 3,
+        };
+        let mut order = Vec::from_iter(0..grouping.splits.len());
+        order.sort_by_key(stage);
+        order.dedup_by(|a, b| stage(a) == 1 && stage(b) == 1);
+        ensure!(
+            order.windows(2).all(|pair| stage(&pair[0]) < stage(&pair[1]).max(1)),
+            "a split is named twice"
+        );
+        let levels = (0..order.len()).map(|index| Level::new(index == 0)).collect();
+        let periods = Periods { grouping, clock, known: Vec::new(), last: 0 };
+        Ok(Self { grouping, order, levels, periods, window: (window.0.0, window.1.0), most_groups })
+    }
+
+    pub fn split(&mut self, chunk: &Chunk, rows: &[u32], inputs: &Inputs, sink: Sink) -> Result<()> {
+        let counts =
+            |row: &&u32| self.grouping.whole_at.is_some() || inputs.traits(**row).has(Traits::FROM_SLURM);
+        let mut each = Vec::with_capacity(rows.len());
+        each.extend(rows.iter().filter(counts).map(|row| Piece::whole(*row, 0)));
+        let mut depth = 0;
+        while let Some(Split::Field(name)) = self.split_at(depth) {
+            let column = ColumnId::named(name)?;
+            let groups = each.iter_mut().map(|piece| (piece.row, &mut piece.group));
+            self.levels[depth].split(chunk.cells(column)?, column.kind(), groups);
+            depth += 1;
+        }
+        let pieces = Pieces { each, shares: Vec::new() };
+        let has_periods = matches!(self.split_at(depth), Some(Split::Period(_)));
+        match &self.grouping.whole_at {
+            Some(time) if has_periods => self.place_in_periods(chunk, pieces, (time, depth), sink),
+            None if has_periods || self.window != (i64::MIN, i64::MAX) => {
+                self.cut_by_time(chunk, &pieces, (has_periods, depth), sink)
+            }
+            _ => self.share_out(chunk, pieces, depth, sink),
+        }
+    }
+
+    fn split_at(&self, depth: usize) -> Option<&'a Split> {
+        self.order.get(depth).map(|place| &self.grouping.splits[*place])
+    }
+
+    fn place_in_periods(
+        &mut self,
+        chunk: &Chunk,
+        mut pieces: Pieces,
+        (time, depth): (&str, usize),
+        sink: Sink,
+    ) -> Result<()> {
+        let (times, level) = (chunk.cells(ColumnId::named(time)?)?, &mut self.levels[depth]);
+        for piece in &mut pieces.each {
+            let label = times.number(piece.row).map(|time| self.periods.around(time, level)).transpose()?;
+            piece.group = level.group(piece.group, label.map_or(0, |(label, _)| label));
+        }
+        self.share_out(chunk, pieces, depth + 1, sink)
+    }
+
+    /// A run is counted in the period in which it ends, and not at all if that is after the window.
+    fn cut_by_time(
+        &mut self,
+        chunk: &Chunk,
+        whole: &Pieces,
+        (has_periods, depth): (bool, usize),
+        sink: Sink,
+    ) -> Result<()> {
+        let [starts, ends] =
+            [inner::CREDITED_FROM, inner::CREDITED_UNTIL].map(|name| chunk.cells(ColumnId::named(name)?));
+        let (starts, ends, (since, until), next) =
+            (starts?, ends?, self.window, depth + usize::from(has_periods));
+        let mut cut = Pieces { each: Vec::with_capacity(whole.each.len()), shares: Vec::new() };
+        for &Piece { row, group, .. } in &whole.each {
+            let Some((start, end)) = starts.number(row).zip(ends.number(row)) else {
+                cut.each.push(Piece::whole(
+                    row,
+                    if has_periods { self.levels[depth].group(group, 0) } else { group },
+                ));
+                continue;
+            };
+            let (mut from, to) = (start.max(since), end.min(until));
+            while from <= to && from < until {
+                let (mut group, mut period_end) = (group, i64::MAX);
+                if has_periods {
+                    let (label, end) = self.periods.around(from, &mut self.levels[depth])?;
+                    (group, period_end) = (self.levels[depth].group(group, label), end);
+                }
+                let (is_counted, has_start) = (end < period_end.min(until), from == start);
+                let held =
+                    [to.min(period_end).abs_diff(from), end.abs_diff(start)].map(|length| length as f64);
+                if is_counted && has_start {
+                    cut.each.push(Piece::whole(row, group));
+                } else if is_counted || held[0] > 0.0 {
+                    cut.push(row, group, Share { held, used: held, is_counted, has_start });
+                }
+                if cut.each.len() >= PIECES_AT_ONCE {
+                    self.share_out(chunk, mem::take(&mut cut), next, sink)?;
+                }
+                from = period_end;
+            }
+        }
+        self.share_out(chunk, cut, next, sink)
+    }
+
+    /// Makes the splits from `depth` on, which are by GPU type and by node.
+    fn share_out(&mut self, chunk: &Chunk, pieces: Pieces, depth: usize, sink: Sink) -> Result<()> {
+        let Some(split) = self.split_at(depth) else {
+            let groups = self.levels.last().map_or(1, Level::count);
+            ensure!(groups as u64 <= self.most_groups, TooManyGroups);
+            return sink(&pieces, groups);
+        };
+        let cells = |name| chunk.cells(ColumnId::named(name)?);
+        let is_by_node = *split == Split::Node;
+        let (lists, measured) = match is_by_node {
+            true => (cells("node_list")?, Some(cells(inner::NODE_CPU)?)),
+            false => (cells(inner::GPU_MIX)?, None),
+        };
+        let (mut members, mut cut) = (FxHashMap::default(), Pieces::default());
+        for piece in &pieces.each {
+            let key = (lists.number(piece.row), measured.and_then(|measured| measured.number(piece.row)));
+            let members: &Vec<Member> = members.entry(key).or_insert_with(|| {
+                let (list, level) = (lists.text(piece.row), &mut self.levels[depth]);
+                let found = match measured {
+                    Some(measured) => list.and_then(|list| nodes(list, measured.text(piece.row), level)),
+                    None => list.map(|mix| gpu_types(mix, level)),
+                };
+                found.filter(|members| !members.is_empty()).unwrap_or_else(|| vec![Member::ALL])
+            });
+            let share = pieces.share(piece);
+            for (index, member) in members.iter().enumerate() {
+                let group = self.levels[depth].group(piece.group, member.label);
+                match share {
+                    None if members.len() == 1 => cut.each.push(Piece::whole(piece.row, group)),
+                    _ => cut.push(
+                        piece.row,
+                        group,
+                        share.unwrap_or(&Share::ALL).part(member.held, member.used, is_by_node || index == 0),
+                    ),
+                }
+            }
+            if cut.each.len() >= PIECES_AT_ONCE {
+                self.share_out(chunk, mem::take(&mut cut), depth + 1, sink)?;
+            }
+        }
+        self.share_out(chunk, cut, depth + 1, sink)
+    }
+
+    /// In the order of the grouping's splits.
+    pub fn labels_of(&self, mut group: u32) -> Vec<Option<Text>> {
+        let (mut labels, mut first_day) = (vec![None; self.grouping.splits.len()], None);
+        for (level, place) in self.levels.iter().zip(&self.order).rev() {
+            (group, labels[*place]) = level.origin(group);
+            if let Split::Period(_) = self.grouping.splits[*place] {
+                first_day = labels[*place].as_ref().and_then(|day| day.parse::<Date>().ok());
+            }
+        }
+        for (label, split) in labels.iter_mut().zip(&self.grouping.splits) {
+            if let Split::Period(period) = split {
+                *label = first_day.map(|day| period.label(day).into());
+            }
+        }
+        labels
+    }
+}
+
+/// A GPU type or a node of a run, with its part of what the run held, and of the CPU time that it used.
+struct Member {
+    label: u32,
+    held: [f64; 2],
+    used: [f64; 2],
+}
+
+impl Member {
+    const ALL: Self = Self { label: 0, held: [1.0; 2], used: [1.0; 2] };
+}
+
+fn gpu_types(mix: &str, level: &mut Level) -> Vec<Member> {
+    let all: f64 = inner::read_shares(mix).map(|(count, _)| count).sum();
+    let member = |(count, kind): (f64, &str)| Member {
+        label: level.label(Some(kind).filter(|kind| !kind.is_empty())),
+        held: [count, all],
+        used: [count, all],
+    };
+    inner::read_shares(mix).filter(|_| all > 0.0).map(member).collect()
+}
+
+fn nodes(list: &str, measured: Option<&str>, level: &mut Level) -> Option<Vec<Member>> {
+    let names = hosts::expand(list).ok()?;
+    let measured: FxHashMap<&str, f64> =
+        inner::read_shares(measured.unwrap_or_default()).map(|(cpu, node)| (node, cpu)).collect();
+    let cpu_of = |name: &String| measured.get(name.as_str()).copied().unwrap_or(0.0);
+    let (all, held) = (measured.values().sum::<f64>(), [1.0, names.len() as f64]);
+    // Steps may have run on nodes that a resize took away.
+    let is_known = all > 0.0 && names.iter().map(cpu_of).sum::<f64>() == all;
+    let member = |name: &String| Member {
+        label: level.label(Some(name)),
+        held,
+        used: if is_known { [cpu_of(name), all] } else { held },
+    };
+    Some(names.iter().map(member).collect())
+}
+
+/// The longest stretches of time that none of a grouping's periods divides. Each is labelled by its first day.
+struct Periods<'a> {
+    grouping: &'a Grouping,
+    clock: &'a Clock,
+    /// Each one's beginning, end and label, in order.
+    known: Vec<(i64, i64, u32)>,
+    /// The next run is mostly in the same one.
+    last: usize,
+}
+
+impl Periods<'_> {
+    /// The label and the end of the stretch around `time`.
+    #[inline]
+    fn around(&mut self, time: i64, level: &mut Level) -> Result<(u32, i64)> {
+        let holds =
+            |this: &Self| this.known.get(this.last).is_some_and(|(from, to, _)| (*from..*to).contains(&time));
+        if !holds(self) {
+            self.last = self.known.partition_point(|(_, to, _)| *to <= time);
+            if !holds(self) {
+                let stretch = self.look_up(time, level)?;
+                self.known.insert(self.last, stretch);
+            }
+        }
+        Ok((self.known[self.last].2, self.known[self.last].1))
+    }
+
+    fn look_up(&self, time: i64, level: &mut Level) -> Result<(i64, i64, u32)> {
+        let (mut day, mut from, mut to) = (Date::MIN, i64::MIN, i64::MAX);
+        for period in self.grouping.periods() {
+            let bounds = self.clock.period(period, Timestamp(time))?;
+            (day, from, to) = (day.max(bounds.0), from.max(bounds.1.0), to.min(bounds.2.0));
+        }
+        Ok((from.min(time), to.max(time.saturating_add(1)), level.label(Some(&day.to_string()))))
+    }
+}

@@ -1,0 +1,19 @@
+//! Filters and groups runs a column at a time. The columns come from a store's chunks, or from runs in memory.
+
+mod catalog;
+mod cells;
+mod chunk;
+mod evaluate;
+mod group;
+mod in_memory;
+pub mod packing;
+mod select;
+
+pub use self::{
+    catalog::{ColumnId, Row},
+    cells::{Cells, UNKNOWN},
+    chunk::{Chunk, Source},
+    group::group_in_parallel,
+    in_memory::{RunTest, group_runs},
+    select::{Selector, keep},
+};

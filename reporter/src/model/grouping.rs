@@ -1,0 +1,189 @@
+//! The grouped query: totals and other figures for groups of runs, worked out where the runs are.
+
+use std::collections::BTreeMap;
+
+use jiff::tz::TimeZone;
+use minicbor::{Decode, Encode};
+use sledger_record::Text;
+
+use super::{
+    calendar::Period,
+    clock::Clock,
+    distribution::Distribution,
+    totals::{Gaps, Totals},
+};
+
+/// Several groupings of the same runs, answered from one snapshot.
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct Groupings {
+    #[n(0)]
+    pub each: Vec<Grouping>,
+    #[n(1)]
+    pub clock: Clock,
+    /// With more groups than these, the answer is [`TooManyGroups`].
+    #[n(2)]
+    pub most_groups: Option<u64>,
+}
+
+impl Groupings {
+    pub fn new(each: Vec<Grouping>, zone: &TimeZone) -> Self {
+        let has_periods = each.iter().any(|grouping| grouping.periods().next().is_some());
+        Self { each, clock: if has_periods { Clock::of(zone) } else { Clock::default() }, most_groups: None }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("there are too many groups")]
+pub struct TooManyGroups;
+
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct Grouping {
+    #[n(0)]
+    pub splits: Vec<Split>,
+    /// Takes each run whole, in the period of this time field. Without it, only what Slurm has reported counts,
+    /// and a run's hours are cut to the filter's window and shared among the periods in which it ran.
+    #[n(1)]
+    pub whole_at: Option<Text>,
+    #[n(2)]
+    pub hours: Hours,
+    #[n(3)]
+    pub measures: Vec<Measure>,
+}
+
+impl Grouping {
+    pub fn periods(&self) -> impl Iterator<Item = Period> {
+        self.splits
+            .iter()
+            .filter_map(|split| if let Split::Period(period) = split { Some(*period) } else { None })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(flat)]
+pub enum Split {
+    /// By a field's value.
+    #[n(0)]
+    Field(#[n(0)] Text),
+    #[n(1)]
+    Period(#[n(0)] Period),
+    /// A run with a mix of GPUs is shared out by their numbers, and counted under the first type.
+    #[n(2)]
+    GpuType,
+    /// A run counts on each of its nodes. They share its hours evenly, and its CPU time as it was measured.
+    #[n(3)]
+    Node,
+}
+
+/// Which of the totals are wanted besides the number of jobs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+pub enum Hours {
+    #[default]
+    #[n(0)]
+    None,
+    #[n(1)]
+    Usage,
+    #[n(2)]
+    UsageAndWaste,
+}
+
+/// Of a field in whole units, over the runs that have it. A run that is shared among periods counts where it starts.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Measure {
+    #[n(0)]
+    pub method: Method,
+    #[n(1)]
+    pub field: Text,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+pub enum Method {
+    #[n(0)]
+    Distribution,
+    #[n(1)]
+    Least,
+    #[n(2)]
+    Most,
+    /// It wraps around.
+    #[n(3)]
+    Sum,
+    /// Of times of submission: where the batches begin that advice rests on.
+    #[n(4)]
+    RecentBatches,
+}
+
+impl Method {
+    pub fn of(self, field: &str) -> Measure {
+        Measure { method: self, field: field.into() }
+    }
+
+    /// Whether all values must be held at once.
+    pub fn gathers(self) -> bool {
+        matches!(self, Self::Distribution | Self::RecentBatches)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+#[cbor(flat)]
+pub enum Figure {
+    #[n(0)]
+    Distribution(#[n(0)] Distribution),
+    #[n(1)]
+    Whole(#[n(0)] i64),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Group {
+    /// One for each split.
+    #[n(0)]
+    pub labels: Vec<Option<Text>>,
+    #[n(1)]
+    pub totals: Totals,
+    /// One for each measure.
+    #[n(2)]
+    pub figures: Vec<Option<Figure>>,
+}
+
+impl Group {
+    pub fn distribution(&self, measure: usize) -> Option<Distribution> {
+        if let Figure::Distribution(found) = (*self.figures.get(measure)?)? { Some(found) } else { None }
+    }
+
+    pub fn whole(&self, measure: usize) -> Option<i64> {
+        if let Figure::Whole(found) = (*self.figures.get(measure)?)? { Some(found) } else { None }
+    }
+}
+
+impl AsRef<Totals> for Group {
+    fn as_ref(&self) -> &Totals {
+        &self.totals
+    }
+}
+
+/// The totals of coarser groups, which keep the labels at these places.
+pub fn roll_up<'a>(groups: impl IntoIterator<Item = &'a Group>, places: &[usize]) -> Vec<Group> {
+    let mut coarser = BTreeMap::<Vec<&Option<Text>>, Totals>::new();
+    for group in groups {
+        coarser
+            .entry(places.iter().map(|place| &group.labels[*place]).collect())
+            .or_default()
+            .add_all(&group.totals);
+    }
+    let group = |(labels, totals): (Vec<&Option<Text>>, _)| Group {
+        labels: labels.into_iter().cloned().collect(),
+        totals,
+        figures: Vec::new(),
+    };
+    coarser.into_iter().map(group).collect()
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Grouped {
+    /// All that the filter let through.
+    pub runs: u64,
+    /// Counted if some grouping asks for hours.
+    pub gaps: Gaps,
+    /// For each grouping, in the order of their labels.
+    pub groups: Vec<Vec<Group>>,
+}

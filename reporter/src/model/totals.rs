@@ -1,0 +1,290 @@
+//! What a run adds to the totals of hours, and those totals. A sum of nothing known is unknown, not zero.
+
+use minicbor::{Decode, Encode};
+use sledger_record::State;
+
+use super::run::Run;
+use crate::table::{Column, Value};
+
+/// Those called `Measured` are pairs, over the runs for which both are known. The protocol sends them in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Term {
+    Cpu,
+    CpuUsed,
+    Gpu,
+    Shard,
+    Memory,
+    MeasuredCpu,
+    MeasuredCpuUsed,
+    MeasuredMemory,
+    MeasuredMemoryUsed,
+    GpuIdle,
+    GpuUsed,
+    UnusedCpu,
+    UnusedMemory,
+    FailedCpu,
+    FailedGpu,
+}
+
+pub const TERMS: usize = Term::FailedGpu as usize + 1;
+
+/// Terms are whole numbers, so that they add up alike in any order. This many make a second of a CPU, GPU or GiB.
+const SCALES: [f64; TERMS] = {
+    const GIB: f64 = (1 << 30) as f64;
+    [1.0, 1e3, 1.0, 1.0, GIB, 1.0, 1e3, GIB, GIB, 1e3, 1e3, 1e3, GIB, 1.0, 1.0]
+};
+
+/// What the terms depend on besides figures.
+#[derive(Clone, Copy, Debug)]
+pub struct Traits(pub u32);
+
+impl Traits {
+    pub const FROM_SLURM: u32 = 1;
+    const WHOLE_USAGE: u32 = 1 << 1;
+    const IMPLAUSIBLE_CPU: u32 = 1 << 2;
+    const NEVER_STARTED: u32 = 1 << 3;
+    const HAS_STATE: u32 = 1 << 4;
+    pub const FAILED: u32 = 1 << 5;
+    const OUT_OF_MEMORY: u32 = 1 << 6;
+
+    pub fn of(run: &Run) -> Self {
+        let traits = [
+            (Self::FROM_SLURM, run.is_from_slurm()),
+            (Self::WHOLE_USAGE, run.usage_is_whole()),
+            (Self::IMPLAUSIBLE_CPU, run.cpu_is_implausible()),
+            (Self::NEVER_STARTED, run.never_started()),
+            (Self::HAS_STATE, run.state().is_some()),
+            (Self::FAILED, run.state().is_some_and(State::is_failure)),
+            (Self::OUT_OF_MEMORY, run.state() == Some(State::OutOfMemory)),
+        ];
+        Self(traits.into_iter().map(|(bit, holds)| bit * u32::from(holds)).sum())
+    }
+
+    #[inline]
+    pub fn has(self, bit: u32) -> bool {
+        self.0 & bit != 0
+    }
+}
+
+/// All that the totals need of a run.
+#[derive(Clone, Copy)]
+pub struct Facts {
+    pub traits: Traits,
+    pub elapsed: Option<u64>,
+    pub cpus: Option<u64>,
+    pub gpus: Option<u64>,
+    pub shards: Option<u64>,
+    pub memory: Option<u64>,
+    pub cpu_millis: Option<u64>,
+    pub peak_memory: Option<u64>,
+    pub gpu_permille: Option<u64>,
+}
+
+impl Facts {
+    pub fn of(run: &Run) -> Self {
+        Self {
+            traits: Traits::of(run),
+            elapsed: run.elapsed().map(|elapsed| elapsed.0),
+            cpus: run.cpus().map(u64::from),
+            gpus: run.gpus().map(u64::from),
+            shards: run.shards().map(u64::from),
+            memory: run.memory().map(|memory| memory.0),
+            cpu_millis: run.usage.cpu.map(|cpu| cpu.0),
+            peak_memory: run.usage.peak_memory.map(|peak| peak.0),
+            gpu_permille: run.usage.gpu_permille.map(u64::from),
+        }
+    }
+
+    /// Gives each term that is known. The last four are left out unless they are asked for.
+    #[inline(always)]
+    pub fn terms(&self, with_waste: bool, mut add: impl FnMut(Term, u128)) {
+        let mut add = |term, amount: Option<u128>| amount.into_iter().for_each(|amount| add(term, amount));
+        let Self { traits, elapsed, .. } = *self;
+        let over_time = |amount: Option<u64>| Some(u128::from(amount?) * u128::from(elapsed?));
+        // A run that took no time held nothing, whatever it had asked for.
+        let held = |amount: Option<u64>| if elapsed == Some(0) { Some(0) } else { over_time(amount) };
+        let (cpu, gpu, memory) = (held(self.cpus), held(self.gpus), held(self.memory));
+        let used = self.cpu_millis.map(u128::from);
+        add(Term::Cpu, cpu);
+        add(Term::CpuUsed, used);
+        add(Term::Gpu, gpu);
+        add(Term::Shard, held(self.shards));
+        add(Term::Memory, memory);
+        if traits.has(Traits::WHOLE_USAGE) {
+            if let (Some(cpu @ 1..), Some(used), false) = (cpu, used, traits.has(Traits::IMPLAUSIBLE_CPU)) {
+                add(Term::MeasuredCpu, Some(cpu));
+                add(Term::MeasuredCpuUsed, Some(used));
+                add(Term::UnusedCpu, with_waste.then(|| cpu.wrapping_mul(1000).saturating_sub(used)));
+            }
+            if let (Some(1..), Some(memory), Some(peak)) = (self.memory, memory, over_time(self.peak_memory))
+            {
+                add(Term::MeasuredMemory, Some(memory));
+                add(Term::MeasuredMemoryUsed, Some(peak));
+                // The peak that killed it was never recorded.
+                let unused = if traits.has(Traits::OUT_OF_MEMORY) { 0 } else { memory.saturating_sub(peak) };
+                add(Term::UnusedMemory, with_waste.then_some(unused));
+            }
+            if let (Some(gpu), Some(permille)) = (gpu, self.gpu_permille) {
+                add(Term::GpuUsed, Some(gpu.wrapping_mul(permille.into())));
+                add(Term::GpuIdle, Some(gpu.wrapping_mul(1000_u64.saturating_sub(permille).into())));
+            }
+        }
+        if with_waste && traits.has(Traits::HAS_STATE) {
+            let lost = |amount: Option<u64>| {
+                if traits.has(Traits::FAILED) { over_time(amount) } else { amount.and(Some(0)) }
+            };
+            add(Term::FailedCpu, lost(self.cpus));
+            add(Term::FailedGpu, lost(self.gpus));
+        }
+    }
+}
+
+/// The runs that the totals cannot take in whole.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Gaps {
+    #[n(0)]
+    pub without_elapsed: u64,
+    #[n(1)]
+    pub without_cpus: u64,
+    #[n(2)]
+    pub implausible_cpu: u64,
+    #[n(3)]
+    pub only_from_nodes: u64,
+}
+
+impl Gaps {
+    #[inline]
+    pub fn count(&mut self, traits: Traits, has_elapsed: bool, has_cpus: bool) {
+        let from_slurm = traits.has(Traits::FROM_SLURM);
+        self.without_elapsed += u64::from(from_slurm & !has_elapsed);
+        self.without_cpus += u64::from(from_slurm & !has_cpus & !traits.has(Traits::NEVER_STARTED));
+        self.implausible_cpu += u64::from(from_slurm & traits.has(Traits::IMPLAUSIBLE_CPU));
+        self.only_from_nodes += u64::from(!from_slurm);
+    }
+
+    pub fn add(&mut self, other: Self) {
+        let Self { without_elapsed, without_cpus, implausible_cpu, only_from_nodes } = other;
+        self.without_elapsed += without_elapsed;
+        self.without_cpus += without_cpus;
+        self.implausible_cpu += implausible_cpu;
+        self.only_from_nodes += only_from_nodes;
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Totals {
+    #[n(0)]
+    pub jobs: u64,
+    /// Unknown where a server of protocol 1 did the adding.
+    #[n(1)]
+    pub failed_jobs: Option<u64>,
+    /// Of each term. A later version may send more.
+    #[n(2)]
+    sums: Vec<Option<f64>>,
+}
+
+impl Default for Totals {
+    fn default() -> Self {
+        Self { jobs: 0, failed_jobs: Some(0), sums: Vec::new() }
+    }
+}
+
+impl Totals {
+    /// Zero for each figure that this has.
+    pub fn nothing_like_it(&self) -> Self {
+        Self { sums: self.sums.iter().map(|sum| sum.and(Some(0.0))).collect(), ..Self::default() }
+    }
+
+    pub fn add_term(&mut self, term: usize, amount: f64) {
+        self.sums.resize(self.sums.len().max(TERMS), None);
+        *self.sums[term].get_or_insert(0.0) += amount;
+    }
+
+    pub fn add_seconds(&mut self, term: usize, seconds: f64) {
+        self.add_term(term, seconds * SCALES[term]);
+    }
+
+    /// Adds a whole run.
+    pub fn add(&mut self, run: &Run) {
+        let facts = Facts::of(run);
+        self.jobs += 1;
+        self.failed_jobs =
+            self.failed_jobs.map(|failed| failed + u64::from(facts.traits.has(Traits::FAILED)));
+        facts.terms(true, |term, amount| self.add_term(term as usize, amount as f64));
+    }
+
+    pub fn add_all(&mut self, other: &Self) {
+        self.jobs += other.jobs;
+        self.failed_jobs = self.failed_jobs.zip(other.failed_jobs).map(|(own, other)| own + other);
+        for (term, sum) in other.sums.iter().take(TERMS).enumerate() {
+            sum.iter().for_each(|sum| self.add_term(term, *sum));
+        }
+    }
+
+    fn seconds(&self, term: Term) -> Option<f64> {
+        Some((*self.sums.get(term as usize)?)? / SCALES[term as usize])
+    }
+
+    pub fn hours(&self, term: Term) -> Option<f64> {
+        Some(self.seconds(term)? / 3600.0)
+    }
+
+    fn share(&self, used: Term, held: Term) -> Option<f64> {
+        Some(self.seconds(used)? / self.seconds(held).filter(|held| *held > 0.0)?)
+    }
+
+    pub fn cpu_hours(&self) -> Option<f64> {
+        self.hours(Term::Cpu)
+    }
+
+    pub fn cpu_used_hours(&self) -> Option<f64> {
+        self.hours(Term::CpuUsed)
+    }
+
+    pub fn gpu_hours(&self) -> Option<f64> {
+        self.hours(Term::Gpu)
+    }
+
+    pub fn gpu_used_hours(&self) -> Option<f64> {
+        self.hours(Term::GpuUsed)
+    }
+
+    pub fn gpu_idle_hours(&self) -> Option<f64> {
+        self.hours(Term::GpuIdle)
+    }
+
+    pub fn memory_gib_hours(&self) -> Option<f64> {
+        self.hours(Term::Memory)
+    }
+
+    pub fn cpu_efficiency(&self) -> Option<f64> {
+        self.share(Term::MeasuredCpuUsed, Term::MeasuredCpu)
+    }
+
+    pub fn memory_efficiency(&self) -> Option<f64> {
+        self.share(Term::MeasuredMemoryUsed, Term::MeasuredMemory)
+    }
+
+    /// Of any row that has totals.
+    pub fn columns<R: AsRef<Self>>() -> Vec<Column<R>> {
+        let column = Column::<R>::new;
+        vec![
+            column("jobs", "JOBS", |row| row.as_ref().jobs.into()),
+            column("cpu_hours", "CPU HOURS", |row| row.as_ref().cpu_hours().into()),
+            column("cpu_used_hours", "USED", |row| row.as_ref().cpu_used_hours().into()),
+            column("gpu_hours", "GPU HOURS", |row| row.as_ref().gpu_hours().into()),
+            column("mem_gib_hours", "GiB HOURS", |row| row.as_ref().memory_gib_hours().into()),
+            column("cpu_efficiency", "CPU%", |row| Value::fraction(row.as_ref().cpu_efficiency())),
+            column("mem_efficiency", "MEM%", |row| Value::fraction(row.as_ref().memory_efficiency())),
+            column("gpu_used_hours", "GPU USED", |row| row.as_ref().gpu_used_hours().into()),
+            column("gpu_idle_hours", "GPU IDLE", |row| row.as_ref().gpu_idle_hours().into()),
+            column("shard_hours", "SHARD HOURS", |row| row.as_ref().hours(Term::Shard).into()),
+        ]
+    }
+}
+
+impl AsRef<Self> for Totals {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}

@@ -1,0 +1,223 @@
+//! Opens a store: to write it if this user may, or so that nothing in its folder changes.
+
+use std::{
+    fs::{self, File},
+    io::{self, ErrorKind},
+    os::unix::fs::{FileExt, MetadataExt},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::unistd::{AccessFlags, eaccess};
+use rusqlite::{Connection, OpenFlags, backup::Backup, config::DbConfig};
+use sledger_record::spool::{self, INBOX, Spool};
+
+use super::{
+    DATABASE, PATIENCE, Store,
+    schema::{self, FORMAT},
+};
+use crate::system::diagnostics::{remark, warn};
+
+/// How long an upgrade waits for other programs to close the store.
+const UPGRADE_PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Debug, thiserror::Error)]
+#[error("it needs an upgrade, and an older sledger has it open: restart `sledger serve` with this version")]
+struct InUse;
+
+impl Store {
+    /// Opens a store to write it, making it first if there is none.
+    pub fn create(dir: &Path) -> Result<Self> {
+        if !dir.join(DATABASE).exists() {
+            let make = || {
+                spool::create_private_dir(dir)?;
+                Spool::provide_inbox(dir)
+            };
+            make().with_context(|| format!("cannot create the store {}", dir.display()))?;
+        }
+        let store = opening(dir, |dir| may_write(&dir).then(|| Self::open_to_write(dir)).transpose())?;
+        store.with_context(|| {
+            format!("cannot write to the store {}; name another with --store", dir.display())
+        })
+    }
+
+    /// Opens a store that exists, for reading only if this user may not write it.
+    pub fn open(dir: &Path) -> Result<Self> {
+        opening(dir, |dir| match may_write(&dir).then(|| Self::open_to_write(dir.clone())) {
+            Some(Err(error)) if error.is::<InUse>() => {
+                warn(format_args!("reading a copy of the store, which is slow: {error}"));
+                Self::open_to_read(dir)
+            }
+            Some(opened) => opened,
+            None => Self::open_to_read(dir),
+        })
+    }
+
+    /// Changes nothing in the folder, even to upgrade it.
+    pub fn open_untouched(dir: &Path) -> Result<Self> {
+        opening(dir, Self::open_to_read)
+    }
+
+    /// With a small cache, for a server that answers many queries at once.
+    pub fn open_among_many(dir: &Path) -> Result<Self> {
+        let store = Self::open(dir)?;
+        store.connection.execute_batch("PRAGMA cache_size = -2000")?;
+        Ok(store)
+    }
+
+    /// A store that lives in memory, spills to an unnamed file, and ends with the process.
+    pub fn temporary() -> Result<Self> {
+        let connection =
+            connect(Path::new(""), OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
+        schema::bring_up_to_date(&connection)?;
+        Ok(Self { connection, dir: None, writable: true })
+    }
+
+    fn open_to_write(dir: PathBuf) -> Result<Self> {
+        let path = dir.join(DATABASE);
+        if !path.try_exists()? {
+            // SQLite would make the file readable by all, and gives its side files the same owner.
+            let file = spool::private_file().write(true).create(true).truncate(false).open(&path)?;
+            spool::give_to_owner_of(&dir, &file)?;
+        }
+        let open = || connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE);
+        let mut connection = open()?;
+        let mut format = schema::format_of(&connection)?;
+        if (1..FORMAT).contains(&format) {
+            drop(connection);
+            upgrade(&dir, open)?;
+            (connection, format) = (open()?, FORMAT);
+        }
+        ensure!(
+            schema::set_journal(&connection, "WAL", Duration::from_secs(10))?,
+            "another program keeps it locked"
+        );
+        if format == 0 {
+            schema::bring_up_to_date(&connection)?;
+        }
+        // A record leaves the inbox once it is committed, so a commit must survive a power cut.
+        connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864")?;
+        // This keeps the log's two files, without which those who may only read cannot take SQLite's locks.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        Ok(Self { connection, dir: Some(dir), writable: true })
+    }
+
+    fn open_to_read(dir: PathBuf) -> Result<Self> {
+        let path = dir.join(DATABASE);
+        let connection = match (0..5).find_map(|_| connect_to_read(&path).transpose()) {
+            Some(connection) => connection?,
+            None => bail!("it kept changing while it was being copied; try again"),
+        };
+        Ok(Self { connection, dir: Some(dir), writable: false })
+    }
+}
+
+fn opening<T>(dir: &Path, open: impl FnOnce(PathBuf) -> Result<T>) -> Result<T> {
+    let checked = || {
+        let dir = spool::resolve(dir)?;
+        // `exists` would hide that the folder is closed to this user.
+        ensure!(
+            dir.join(DATABASE).try_exists()? || Store::exists(&dir),
+            "it holds neither {DATABASE} nor an {INBOX} folder"
+        );
+        open(dir)
+    };
+    checked().with_context(|| format!("cannot open the store {}", dir.display()))
+}
+
+fn may_write(dir: &Path) -> bool {
+    let (may, database) = (|path: &Path| eaccess(path, AccessFlags::W_OK).is_ok(), dir.join(DATABASE));
+    may(dir) && (!database.exists() || may(&database))
+}
+
+fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
+    let connection = Connection::open_with_flags(
+        path,
+        flags | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_NOFOLLOW,
+    )?;
+    connection.busy_timeout(PATIENCE)?;
+    connection.set_prepared_statement_cache_capacity(48);
+    connection.execute_batch("PRAGMA page_size = 8192; PRAGMA cache_size = -32000")?;
+    Ok(connection)
+}
+
+/// An older server would go on with tables that are gone. Leaving the write-ahead log works only while nobody else has
+/// the database open, and also spares the disk a second copy.
+fn upgrade(dir: &Path, open: impl Fn() -> rusqlite::Result<Connection>) -> Result<()> {
+    // Others who would upgrade it wait here, with the database closed.
+    let turn = File::open(dir)?;
+    turn.lock()?;
+    let connection = open()?;
+    if schema::format_of(&connection)? == FORMAT {
+        return Ok(());
+    }
+    connection.busy_timeout(Duration::ZERO)?;
+    ensure!(schema::set_journal(&connection, "DELETE", UPGRADE_PATIENCE)?, InUse);
+    connection.busy_timeout(PATIENCE)?;
+    connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
+    remark(format_args!(
+        "upgrading the store {} to format {FORMAT}, which older versions cannot read",
+        dir.display()
+    ));
+    schema::bring_up_to_date(&connection).context("cannot upgrade it, and it is as it was")?;
+    if let Err(error) = connection.execute_batch("VACUUM") {
+        warn(format_args!("the space of the old tables was not given back, and will be used again: {error}"));
+    }
+    Ok(())
+}
+
+/// `None` if the database was written while it was being copied.
+fn connect_to_read(path: &Path) -> Result<Option<Connection>> {
+    let sides = ["db-wal", "db-shm"].map(|ending| path.with_extension(ending));
+    let state = || {
+        [path, &sides[0], &sides[1]].map(|path| {
+            fs::symlink_metadata(path).ok().map(|file| (file.ino(), file.len(), file.modified().ok()))
+        })
+    };
+    let before = state();
+    if before[0].is_none() {
+        return in_private(None).map(Some);
+    }
+    eaccess(path, AccessFlags::R_OK)?;
+    if before.iter().all(Option::is_some) || !uses_write_ahead_log(path)? {
+        let escaped: String =
+            path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+        let connection = connect(Path::new(&format!("file:{escaped}?readonly_shm=1")), flags)?;
+        return if schema::format_of(&connection)? == FORMAT {
+            Ok(Some(connection))
+        } else {
+            in_private(Some(&connection)).map(Some)
+        };
+    }
+    // Without the log's files there is no lock to take, and a writer could come at any moment.
+    let folder = tempfile::tempdir().context("cannot make a temporary folder in TMPDIR")?;
+    let copy = folder.path().canonicalize()?.join(DATABASE);
+    for (from, to) in [(path, copy.clone()), (&sides[0], copy.with_extension("db-wal"))] {
+        match spool::private_file().read(true).open(from) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            file => drop(io::copy(&mut file?, &mut File::create(to)?).context("cannot copy it to TMPDIR")?),
+        }
+    }
+    (state() == before)
+        .then(|| in_private(Some(&connect(&copy, OpenFlags::SQLITE_OPEN_READ_WRITE)?)))
+        .transpose()
+}
+
+fn uses_write_ahead_log(path: &Path) -> io::Result<bool> {
+    const READ_VERSION: u64 = 19;
+    let mut version = [0];
+    spool::private_file().read(true).open(path)?.read_at(&mut version, READ_VERSION)?;
+    Ok(version == [2])
+}
+
+/// A copy in today's format, which ends with the process.
+fn in_private(original: Option<&Connection>) -> Result<Connection> {
+    let mut copy = connect(Path::new(""), OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
+    if let Some(original) = original {
+        schema::format_of(original)?;
+        Backup::new(original, &mut copy)?.run_to_completion(i32::MAX, Duration::from_millis(20), None)?;
+    }
+    schema::bring_up_to_date(&copy).map(|()| copy)
+}

@@ -1,0 +1,160 @@
+//! Answers queries. Every run and every group comes from a [`Snapshot`], which applies the viewer.
+
+mod ordered;
+mod snapshot;
+
+use std::{
+    mem, panic,
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicU64, Ordering},
+        mpsc,
+    },
+    thread,
+    time::Instant,
+};
+
+use anyhow::{Result, anyhow};
+use rusqlite::Connection;
+
+pub use self::snapshot::{OutOfTime, Snapshot};
+use super::{Store, associations::Associations, blob::Damaged, rows};
+use crate::{
+    columns::group_in_parallel,
+    model::{
+        fields::inner,
+        grouping::{Grouped, Grouping, Groupings, Method, Split},
+        query::{Filter, Ledger, Query, Viewer},
+        run::{Run, RunDetail},
+    },
+    system::diagnostics::fail_afterwards,
+};
+
+/// About how many records cross between the threads of a scan at once.
+const RECORDS_AT_ONCE: usize = 256;
+
+/// A store as one viewer may see it.
+pub struct View {
+    /// All threads of a query share one connection, and so one snapshot.
+    store: Mutex<Store>,
+    viewer: Viewer,
+    deadline: Option<Instant>,
+    damaged: AtomicU64,
+}
+
+impl Store {
+    pub fn view(self, viewer: Viewer) -> View {
+        View { store: Mutex::new(self), viewer, deadline: None, damaged: AtomicU64::new(0) }
+    }
+}
+
+type Load<T> = fn(&Connection, i64, &mut Associations) -> Result<Option<T>>;
+
+impl Ledger for View {
+    fn shows_everyone(&self) -> bool {
+        self.viewer == Viewer::Admin
+    }
+
+    fn scan(&self, query: &Query, visit: &mut dyn FnMut(&Run) -> Result<()>) -> Result<()> {
+        self.stream(query, rows::row, |row| (&row.run, 1), &mut |row| visit(&row.run))
+    }
+
+    fn scan_details(&self, query: &Query, visit: &mut dyn FnMut(RunDetail) -> Result<()>) -> Result<()> {
+        fn weigh(detail: &RunDetail) -> (&Run, usize) {
+            let steps: usize = detail.job_records.iter().map(|record| record.steps.len()).sum();
+            (&detail.run, 1 + detail.node_records.len() + steps / 4)
+        }
+        self.stream(query, rows::detail, weigh, visit)
+    }
+
+    fn group(&self, filter: &Filter, groupings: &Groupings) -> Result<Grouped> {
+        group(&Snapshot::take(self, filter)?, groupings)
+    }
+}
+
+fn group(snapshot: &Snapshot, groupings: &Groupings) -> Result<Grouped> {
+    group_in_parallel(snapshot.filter, groupings, (&snapshot.parts, snapshot.most_runs()), |part| {
+        snapshot.open(part)
+    })
+}
+
+impl View {
+    /// For a server, which must bound how long a reader keeps the write-ahead log from being emptied.
+    /// It also tells the client of `damage` itself.
+    pub fn until(self, deadline: Instant) -> Self {
+        Self { deadline: Some(deadline), ..self }
+    }
+
+    pub fn damage(&self) -> Option<&'static str> {
+        let told = "damaged runs in the store were left out; `sledger doctor` on its host says what to do";
+        (self.damaged.load(Ordering::Relaxed) > 0).then_some(told)
+    }
+
+    pub(super) fn store(&self) -> MutexGuard<'_, Store> {
+        self.store.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A damaged run is noted and left out, so that the others can still be reported.
+    fn load<T>(&self, load: Load<T>, id: i64, associations: &mut Associations) -> Result<Option<T>> {
+        match load(&self.store().connection, id, associations) {
+            Err(error) if error.is::<Damaged>() => {
+                self.damaged.fetch_add(1, Ordering::Relaxed);
+                self.damage().filter(|_| self.deadline.is_none()).into_iter().for_each(fail_afterwards);
+                Ok(None)
+            }
+            loaded => loaded,
+        }
+    }
+
+    /// One thread finds and decodes the runs while this one visits them.
+    fn stream<T: Send>(
+        &self,
+        query: &Query,
+        load: Load<T>,
+        weigh: fn(&T) -> (&Run, usize),
+        visit: &mut dyn FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        let mut snapshot = Snapshot::take(self, &query.filter)?;
+        if query.for_advice {
+            let recent = Grouping {
+                splits: [inner::RECURRING_NAME, "user"].map(|field| Split::Field(field.into())).into(),
+                whole_at: Some(inner::FIRST_SEEN.into()),
+                measures: vec![Method::RecentBatches.of(inner::FIRST_SEEN)],
+                ..Grouping::default()
+            };
+            let groupings =
+                Groupings { each: vec![recent], most_groups: Some(200_000), ..Groupings::default() };
+            // Where hardly any job recurs, there is little to leave out.
+            if let Ok(mut grouped) = group(&snapshot, &groupings) {
+                snapshot.selector.keep_recent(grouped.groups.remove(0));
+            }
+        }
+        let (sender, loaded) = mpsc::sync_channel(4);
+        let snapshot = &snapshot;
+        let find = move || {
+            let (mut associations, mut waiting, mut weight) = (Associations::default(), Vec::new(), 0);
+            let send = |items| sender.send(items).map_err(|_| anyhow!("the scan was stopped"));
+            ordered::each_id(snapshot, query, &mut |id| {
+                let Some(item) = self.load(load, id, &mut associations)? else { return Ok(()) };
+                let (run, own_weight) = weigh(&item);
+                // The columns have said so, but they are only derived.
+                if snapshot.admits(run) {
+                    weight += own_weight;
+                    waiting.push(item);
+                }
+                if weight >= RECORDS_AT_ONCE {
+                    weight = 0;
+                    snapshot.check_time()?;
+                    send(mem::replace(&mut waiting, Vec::with_capacity(RECORDS_AT_ONCE)))?;
+                }
+                Ok(())
+            })?;
+            send(waiting)
+        };
+        thread::scope(|scope| {
+            let finder = thread::Builder::new().spawn_scoped(scope, find)?;
+            let visited = loaded.into_iter().flatten().try_for_each(visit);
+            visited.and(finder.join().unwrap_or_else(|panic| panic::resume_unwind(panic)))
+        })
+    }
+}

@@ -1,0 +1,194 @@
+//! The runs that one viewer may see and one filter lets through, as they were at one moment.
+
+use std::{cell::OnceCell, time::Instant};
+
+use anyhow::{Result, ensure};
+use rusqlite::Connection;
+use rustc_hash::FxHashSet;
+
+use super::View;
+use crate::{
+    columns::{Cells, Chunk, ColumnId, Row, Selector, Source, keep},
+    model::{
+        fields::inner,
+        query::{Filter, Viewer},
+        run::Run,
+    },
+    store::{
+        associations::{self, Associations},
+        blob::Damaged,
+        chunks::{self, Directory},
+        rows::{self, WHOLE},
+    },
+};
+
+#[derive(Debug, thiserror::Error)]
+#[error("the answer takes longer than the limit; ask for fewer jobs, or read it faster")]
+pub struct OutOfTime;
+
+pub struct Snapshot<'a> {
+    view: &'a View,
+    pub filter: &'a Filter,
+    pub selector: Selector,
+    pub parts: Vec<Part>,
+    /// The ids of the associations that may pass; `None` if all do.
+    admitted: Option<FxHashSet<i64>>,
+    /// By id. Their chunks no longer speak for these runs.
+    tail: Vec<i64>,
+}
+
+pub enum Part {
+    Stored(Directory),
+    /// The ids of runs that are read from their rows.
+    Loose(Vec<i64>),
+}
+
+impl<'a> Snapshot<'a> {
+    pub fn take(view: &'a View, filter: &'a Filter) -> Result<Self> {
+        let selector = Selector::new(filter)?;
+        view.store().connection.execute_batch("BEGIN")?;
+        let mut snapshot =
+            Self { view, filter, selector, parts: Vec::new(), admitted: None, tail: Vec::new() };
+        let store = view.store();
+        let loose = match filter.jobs.is_empty() {
+            true => snapshot.find_chunks(&store.connection)?,
+            false => ids_of_jobs(&store.connection, filter)?,
+        };
+        snapshot.parts.extend(loose.chunks(chunks::RUNS as usize).map(|ids| Part::Loose(ids.to_vec())));
+        drop(store);
+        Ok(snapshot)
+    }
+
+    /// Gives the runs that no chunk speaks for.
+    fn find_chunks(&mut self, connection: &Connection) -> Result<Vec<i64>> {
+        self.tail = rows::numbers(connection, "SELECT run FROM tail ORDER BY run", [])?;
+        let mut loose = self.tail.clone();
+        for directory in Directory::read_all(connection)? {
+            match directory {
+                Ok(directory) if !self.selector.may_select(|column| Some(directory.entry(column)?.range)) => {
+                }
+                Ok(directory) => self.parts.push(Part::Stored(directory)),
+                Err(chunk) => {
+                    loose.extend(chunks::ids_in(chunk).filter(|id| self.tail.binary_search(id).is_err()))
+                }
+            }
+        }
+        if self.view.viewer != Viewer::Admin || self.filter.restricts_associations() {
+            let admits =
+                |association: &_| self.view.viewer.may_see(association) && self.filter.admits(association);
+            self.admitted = Some(associations::ids_where(connection, admits)?);
+        }
+        Ok(loose)
+    }
+
+    /// With `admitted`, the gate through which every run passes.
+    pub fn admits(&self, run: &Run) -> bool {
+        self.view.viewer.may_see(&run.association) && self.filter.admits_run(run)
+    }
+
+    pub fn check_time(&self) -> Result<()> {
+        ensure!(self.view.deadline.is_none_or(|deadline| Instant::now() < deadline), OutOfTime);
+        Ok(())
+    }
+
+    pub fn most_runs(&self) -> usize {
+        self.parts.len() * chunks::RUNS as usize
+    }
+
+    /// A part's columns, and the rows that pass.
+    pub fn open<'p>(&'p self, part: &'p Part) -> Result<(Chunk<'p>, Vec<u32>)> {
+        self.check_time()?;
+        let (chunk, mut rows) = match part {
+            Part::Stored(directory) => self.open_stored(directory)?,
+            Part::Loose(ids) => {
+                let loaded = self.load(ids)?.into_iter().flatten();
+                let chunk = Chunk::of(Vec::from_iter(loaded.filter(|row| self.admits(&row.run))));
+                let rows = chunk.all_rows();
+                (chunk, rows)
+            }
+        };
+        self.selector.select(&chunk, &mut rows)?;
+        Ok((chunk, rows))
+    }
+
+    fn open_stored<'p>(&'p self, directory: &'p Directory) -> Result<(Chunk<'p>, Vec<u32>)> {
+        let chunk = Chunk::new(directory.runs, Stored { snapshot: self, directory, rows: OnceCell::new() });
+        let mut rows = chunk.all_rows();
+        if let Some(admitted) = &self.admitted {
+            let associations = chunk.numbers(ColumnId::named(inner::ASSOCIATION)?)?;
+            keep(&mut rows, |row| admitted.contains(&associations[row as usize]));
+        }
+        let [first, end] = [directory.chunk, directory.chunk + 1]
+            .map(|chunk| self.tail.partition_point(|id| chunks::of_run(*id) < chunk));
+        if first < end && !rows.is_empty() {
+            let ids = chunk.numbers(ColumnId::named(inner::ROW)?)?;
+            keep(&mut rows, |row| self.tail[first..end].binary_search(&ids[row as usize]).is_err());
+        }
+        Ok((chunk, rows))
+    }
+
+    fn load(&self, ids: &[i64]) -> Result<Vec<Option<Row>>> {
+        let mut associations = Associations::default();
+        ids.iter().map(|id| self.view.load(rows::row, *id, &mut associations)).collect()
+    }
+}
+
+impl Drop for Snapshot<'_> {
+    fn drop(&mut self) {
+        // Nothing was written, so nothing is lost if this fails.
+        let _ = self.view.store().connection.execute_batch("ROLLBACK");
+    }
+}
+
+/// A superset of those that the filter names.
+fn ids_of_jobs(connection: &Connection, filter: &Filter) -> Result<Vec<i64>> {
+    let (mut ids, mut last_lead) = (Vec::new(), None);
+    for selector in &filter.jobs {
+        let lead = i64::from(selector.lead);
+        match selector.member {
+            Some(member) => {
+                ids.extend(rows::ids_by_job(connection, (lead, member.into()), i64::MIN)?);
+                // The task may be among those that never started.
+                if last_lead.replace(lead) != Some(lead) {
+                    ids.extend(rows::ids_by_job(connection, (lead, WHOLE), i64::MIN)?);
+                }
+            }
+            None => {
+                ids.extend(rows::numbers(connection, "SELECT id FROM runs WHERE lead = ?1", [lead])?);
+                ids.extend(rows::ids_by_raw(connection, lead, i64::MIN)?);
+            }
+        }
+    }
+    ids.sort_unstable();
+    ids.dedup();
+    Ok(ids)
+}
+
+/// A column that the chunk lacks, or that is damaged, is made from the chunk's runs.
+struct Stored<'a> {
+    snapshot: &'a Snapshot<'a>,
+    directory: &'a Directory,
+    rows: OnceCell<Vec<Row>>,
+}
+
+impl Stored<'_> {
+    fn read(&self, column: ColumnId) -> Result<Option<Cells>> {
+        let Some(entry) = self.directory.entry(column) else { return Ok(None) };
+        let fetched = entry.fetch(&self.snapshot.view.store().connection)?;
+        Ok(entry.unpack(&fetched).ok())
+    }
+}
+
+impl Source for Stored<'_> {
+    fn cells(&self, column: ColumnId) -> Result<Cells> {
+        if let Some(cells) = self.read(column)? {
+            return Ok(cells);
+        }
+        if self.rows.get().is_none() {
+            let ids = self.read(ColumnId::named(inner::ROW)?)?.ok_or(Damaged)?.numbers;
+            let _ =
+                self.rows.set(self.snapshot.load(&ids)?.into_iter().map(Option::unwrap_or_default).collect());
+        }
+        Ok(Cells::of(column, self.rows.get().map_or(&[], Vec::as_slice)))
+    }
+}

@@ -1,0 +1,85 @@
+//! Derives everything anew from the evidence, a chunk at a time. Between any two the store is whole.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use rustc_hash::FxHashSet;
+
+use super::{Batch, Store, chunks, evidence::decode_node, rows};
+
+/// How long other writers are kept waiting.
+const BATCH_TIME: Duration = Duration::from_secs(1);
+
+/// How far a rebuild has come.
+#[derive(Default)]
+pub struct Progress {
+    next_chunk: i64,
+    /// Runs that were derived with an earlier one of their job.
+    done_ahead: FxHashSet<i64>,
+}
+
+impl Store {
+    /// Tells `show` how many of how many chunks are done.
+    pub fn rebuild(&self, mut show: impl FnMut(u64, u64)) -> Result<()> {
+        ensure!(self.writable, "you may not write to the store");
+        self.in_bulk(|| {
+            let batch = self.batch()?;
+            batch.transaction.execute_batch("REINDEX")?;
+            batch.commit()?;
+            let (mut progress, mut is_done) = (Progress::default(), false);
+            while !is_done {
+                self.let_waiting_writers_in();
+                let (mut batch, began) = (self.batch()?, Instant::now());
+                while !is_done && began.elapsed() < BATCH_TIME {
+                    is_done = batch.rebuild_next(&mut progress)?;
+                }
+                let chunks = chunks::of_run(rows::last_id(&batch.transaction)?) + 1;
+                batch.commit()?;
+                show(progress.next_chunk.min(chunks).unsigned_abs(), chunks.unsigned_abs());
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Batch<'_> {
+    /// Says whether all is done.
+    pub(super) fn rebuild_next(&mut self, progress: &mut Progress) -> Result<bool> {
+        // Also chunks whose runs are all gone.
+        let sql = "SELECT min(chunk) FROM (SELECT min(id) / ?2 AS chunk FROM runs WHERE id >= ?1 * ?2
+            UNION ALL SELECT min(chunk) FROM chunks WHERE chunk >= ?1)";
+        let next: Option<i64> =
+            self.transaction.query_row(sql, (progress.next_chunk, chunks::RUNS), |row| row.get(0))?;
+        let Some(chunk) = next else { return self.adopt_orphans().map(|()| true) };
+        let ids = chunks::ids_in(chunk);
+        for id in rows::numbers(
+            &self.transaction,
+            "SELECT id FROM runs WHERE id >= ?1 AND id < ?2",
+            (ids.start, ids.end),
+        )? {
+            if !progress.done_ahead.remove(&id) {
+                progress.done_ahead.extend(self.derive_anew(id)?.into_iter().filter(|other| *other > id));
+            }
+        }
+        progress.next_chunk = chunk + 1;
+        self.make_chunk(chunk).map(|()| false)
+    }
+
+    /// Node records whose run is gone, as after damage to its row.
+    fn adopt_orphans(&mut self) -> Result<()> {
+        let sql = "SELECT DISTINCT run FROM node_records WHERE run NOT IN (SELECT id FROM runs)";
+        let mut records = Vec::new();
+        for run in rows::numbers(&self.transaction, sql, [])? {
+            rows::each_node_record(&self.transaction, run, None, |_, bytes| match decode_node(bytes) {
+                Ok(node) => {
+                    records.push(node.into());
+                    Ok(())
+                }
+                Err(_) => self.set_aside("a node's record of an unknown job", bytes),
+            })?;
+            self.transaction.execute("DELETE FROM node_records WHERE run = ?1", [run])?;
+            self.delete_run(run)?;
+        }
+        self.add_all(records)
+    }
+}

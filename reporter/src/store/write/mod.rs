@@ -1,0 +1,140 @@
+//! Adds records: loads what they could change, merges it anew, and writes what did change.
+
+mod family;
+mod known_ids;
+mod many_steps;
+mod remerge;
+mod tail;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::BTreeMap, mem, ops::AddAssign};
+
+use anyhow::Result;
+use rusqlite::{Transaction, TransactionBehavior};
+use rustc_hash::FxHashMap;
+use sledger_record::{JobId, Record};
+
+use self::{known_ids::KnownIds, tail::Changed};
+use super::{
+    Store,
+    associations::Associations,
+    rows::{self, EncodedRun, JobKey},
+};
+
+/// A job that comes more often than this in one batch is merged once more, at its end.
+const MERGES_OF_A_JOB: u64 = 8;
+
+/// What the additions did to the runs that reports show. Each counts once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Changes {
+    pub added: u64,
+    pub updated: u64,
+    pub unchanged: u64,
+}
+
+impl AddAssign for Changes {
+    fn add_assign(&mut self, other: Self) {
+        self.added += other.added;
+        self.updated += other.updated;
+        self.unchanged += other.unchanged;
+    }
+}
+
+/// One transaction. It keeps other writers waiting, so commit it every second or so.
+pub struct Batch<'a> {
+    pub(super) transaction: Transaction<'a>,
+    pub(super) associations: Associations,
+    known_ids: KnownIds,
+    next_id: i64,
+    changed: Changed,
+    /// How often each known job has come, and the records that wait.
+    repeats: FxHashMap<JobKey, (u64, Vec<Record>)>,
+    changes: Changes,
+}
+
+impl Store {
+    pub fn batch(&self) -> Result<Batch<'_>> {
+        let _waiting = self.queue_up();
+        Batch::within(Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?)
+    }
+}
+
+impl<'a> Batch<'a> {
+    pub(super) fn within(transaction: Transaction<'a>) -> Result<Self> {
+        Ok(Self {
+            associations: Associations::default(),
+            known_ids: KnownIds::read(&transaction)?,
+            next_id: rows::last_id(&transaction)? + 1,
+            changed: Changed::default(),
+            repeats: FxHashMap::default(),
+            changes: Changes::default(),
+            transaction,
+        })
+    }
+
+    pub fn add(&mut self, record: Record) -> Result<()> {
+        self.add_to_job(&record.job_id(), vec![record])
+    }
+
+    /// Like `add` for the record that the run was made from.
+    pub fn add_encoded(&mut self, encoded: EncodedRun) -> Result<()> {
+        let job = JobKey::from(&encoded.run.id);
+        if self.repeats.contains_key(&job)
+            || !self.known_ids.runs_of(&self.transaction, job, i64::MIN)?.is_empty()
+        {
+            return self
+                .add_to_job(&encoded.run.id, encoded.job_records()?.into_iter().map(Record::Job).collect());
+        }
+        let association = self.associations.id_of(&self.transaction, &encoded.run.association)?;
+        let ((row, run), id) = (encoded.into_row(association), self.new_id());
+        self.changes.added += 1;
+        self.write_run(id, true, &row, run)?;
+        self.make_full_chunks()
+    }
+
+    /// Adds records that are all of this job, and count as one addition.
+    pub fn add_to_job(&mut self, id: &JobId, records: Vec<Record>) -> Result<()> {
+        let job = JobKey::from(id);
+        let (times, waiting) = self.repeats.entry(job).or_default();
+        *times += 1;
+        if *times > MERGES_OF_A_JOB {
+            waiting.extend(records);
+            return Ok(());
+        }
+        self.add_counted(job, records, 1)
+    }
+
+    /// Merges each job once, however many records it has here, and counts nothing.
+    pub fn add_all(&mut self, records: impl IntoIterator<Item = Record>) -> Result<()> {
+        let mut by_job = BTreeMap::<JobId, Vec<Record>>::new();
+        for record in records {
+            by_job.entry(record.job_id()).or_default().push(record);
+        }
+        by_job.into_iter().try_for_each(|(id, records)| self.add_counted(JobKey::from(&id), records, 0))
+    }
+
+    fn add_counted(&mut self, job: JobKey, records: Vec<Record>, additions: u64) -> Result<()> {
+        let runs = self.merge_in(job, records)?;
+        let added = runs.added.min(additions);
+        let updated = runs.updated.min(additions - added);
+        self.changes += Changes { added, updated, unchanged: additions - added - updated };
+        self.make_full_chunks()
+    }
+
+    pub fn commit(mut self) -> Result<Changes> {
+        for (job, (times, waiting)) in mem::take(&mut self.repeats) {
+            if times > MERGES_OF_A_JOB {
+                self.add_counted(job, waiting, times - MERGES_OF_A_JOB)?;
+            }
+        }
+        self.write_tail()?;
+        self.transaction.commit()?;
+        Ok(self.changes)
+    }
+
+    fn new_id(&mut self) -> i64 {
+        self.next_id += 1;
+        self.next_id - 1
+    }
+}

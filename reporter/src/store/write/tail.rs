@@ -1,0 +1,145 @@
+//! Keeps the chunks in step with the runs. A changed run is listed in the tail until its chunk is made anew.
+
+use std::{
+    collections::BTreeSet,
+    mem,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+
+use super::Batch;
+use crate::{
+    columns::Row,
+    model::run::Run,
+    store::{
+        Store,
+        blob::Damaged,
+        chunks,
+        rows::{self, RunRow},
+    },
+};
+
+/// How long other writers are kept waiting.
+const BATCH_TIME: Duration = Duration::from_secs(1);
+
+/// What a batch has changed, and no chunk has yet.
+#[derive(Default)]
+pub struct Changed {
+    /// The new runs, by id. An import makes its chunks from these, without reading them back.
+    new: Vec<Row>,
+    others: BTreeSet<i64>,
+}
+
+impl Batch<'_> {
+    pub(super) fn write_run(&mut self, id: i64, is_new: bool, row: &RunRow, run: Run) -> Result<()> {
+        row.write(&self.transaction, id, is_new)?;
+        self.known_ids.add(row.job);
+        match is_new {
+            true => self.changed.new.push(row.as_row(id, run)),
+            false => drop(self.changed.others.insert(id)),
+        }
+        Ok(())
+    }
+
+    /// Leaves the run's node records.
+    pub(in crate::store) fn delete_run(&mut self, id: i64) -> Result<()> {
+        self.transaction.prepare_cached("DELETE FROM runs WHERE id = ?1")?.execute([id])?;
+        self.changed.others.insert(id);
+        self.forget_step_spans(id)
+    }
+
+    pub(in crate::store) fn rewrite_run(&mut self, id: i64, row: &RunRow) -> Result<()> {
+        self.write_run(id, false, row, Run::default())
+    }
+
+    pub(super) fn make_full_chunks(&mut self) -> Result<()> {
+        while let Some(chunk) = self.changed.new.first().and_then(|row| row.id).map(chunks::of_run)
+            && chunk < chunks::of_run(self.next_id)
+        {
+            self.make_chunk(chunk)?;
+        }
+        Ok(())
+    }
+
+    pub(in crate::store) fn make_changed_chunks(&mut self) -> Result<()> {
+        while let Some(id) = self.changed.others.first().copied().or_else(|| self.changed.new.first()?.id) {
+            self.make_chunk(chunks::of_run(id))?;
+        }
+        Ok(())
+    }
+
+    pub(in crate::store) fn make_chunk(&mut self, chunk: i64) -> Result<()> {
+        let ids = chunks::ids_in(chunk);
+        let [first, end] =
+            [ids.start, ids.end].map(|id| self.changed.new.partition_point(|row| row.id < Some(id)));
+        let mut rows = match (first, end) {
+            (0, end) if end == self.changed.new.len() => {
+                mem::replace(&mut self.changed.new, Vec::with_capacity(end))
+            }
+            _ => self.changed.new.drain(first..end).collect(),
+        };
+        if self.changed.others.range(ids.clone()).next().is_some() {
+            rows.clear();
+        }
+        let (earlier, mut stored) =
+            (ids.start..rows.first().and_then(|row| row.id).unwrap_or(ids.end), Vec::new());
+        for id in rows::numbers(
+            &self.transaction,
+            "SELECT id FROM runs WHERE id >= ?1 AND id < ?2",
+            (earlier.start, earlier.end),
+        )? {
+            match rows::row(&self.transaction, id, &mut self.associations) {
+                Err(error) if error.is::<Damaged>() => {
+                    // With the chunk marked as changed, the next try reads every row.
+                    self.changed.others.insert(id);
+                    self.derive_anew(id)?;
+                    rows::row(&self.transaction, id, &mut self.associations)?;
+                    return self.make_chunk(chunk);
+                }
+                row => stored.extend(row?),
+            }
+        }
+        rows.splice(..0, stored);
+        while let Some(id) = self.changed.others.range(ids.clone()).next().copied() {
+            self.changed.others.remove(&id);
+        }
+        chunks::write(&self.transaction, chunk, &rows)
+    }
+
+    pub(super) fn write_tail(&mut self) -> Result<()> {
+        let Changed { new, others } = mem::take(&mut self.changed);
+        let mut insert = self.transaction.prepare_cached("INSERT OR IGNORE INTO tail VALUES (?1)")?;
+        others
+            .into_iter()
+            .chain(new.iter().filter_map(|row| row.id))
+            .try_for_each(|id| insert.execute([id]).map(drop))?;
+        Ok(())
+    }
+}
+
+impl Store {
+    /// Makes chunks anew, for a second at most, until no more than `most` runs are in the tail. Says whether it came to that.
+    pub fn shorten_tail(&self, most: i64) -> Result<bool> {
+        let mut left = rows::numbers(&self.connection, "SELECT count(*) FROM tail", [])?[0];
+        if left <= most {
+            return Ok(true);
+        }
+        let (mut batch, began) = (self.batch()?, Instant::now());
+        let sql = "SELECT run / ?1, count(*) FROM tail GROUP BY 1 ORDER BY 2 DESC";
+        let fullest: Vec<(i64, i64)> = batch
+            .transaction
+            .prepare_cached(sql)?
+            .query_map([chunks::RUNS], |row| row.try_into())?
+            .collect::<Result<_, _>>()?;
+        left = fullest.iter().map(|(_, runs)| runs).sum();
+        for (chunk, runs) in fullest {
+            if left <= most || began.elapsed() > BATCH_TIME {
+                break;
+            }
+            batch.make_chunk(chunk)?;
+            left -= runs;
+        }
+        batch.commit().map(|_| left <= most)
+    }
+}

@@ -1,0 +1,122 @@
+//! However records come, one by one or in batches, the store ends up with what merging them all at once gives.
+
+use fastrand::Rng;
+use sledger_record::*;
+
+use crate::{
+    merge::merge,
+    model::{
+        query::{Ledger, Query, Viewer},
+        run::RunDetail,
+    },
+    store::Store,
+};
+
+/// A job that is requeued many times, now soon and now much later, and has many steps in a few of its runs.
+fn history(random: &mut Rng) -> Vec<Record> {
+    let (mut records, mut submit) = (Vec::new(), 1_700_000_000);
+    let (is_task, counts_restarts) = (random.bool(), random.bool());
+    for attempt in 0..random.u32(1..14) {
+        let (start, elapsed) = (submit + random.i64(0..100), random.i64(1..3000));
+        let part = is_task.then_some(Part::Task { array: 5, index: Some(2) });
+        let mut job = JobRecord {
+            id: JobId { raw: Some(7), part },
+            submit: Some(Timestamp(submit)),
+            ..JobRecord::default()
+        };
+        job.association.uid = Some(1000);
+        job.outcome.allocated = tres::parse("cpu=4,node=3,gres/gpu=2").unwrap();
+        job.outcome.start = Some(Timestamp(start));
+        job.outcome.state = Some(State::Running);
+        records.extend((random.u8(..4) == 0).then(|| job.clone().into()));
+        job.outcome.state =
+            random.choice([State::Requeued, State::Requeued, State::Resizing, State::Completed]);
+        (job.outcome.end, job.outcome.elapsed) =
+            (Some(Timestamp(start + elapsed)), Some(Seconds(elapsed as u64)));
+        records.extend((random.u8(..30) == 0).then(|| JobRecord { submit: None, ..job.clone() }.into()));
+        records.extend((random.u8(..8) > 0).then(|| job.into()));
+        for step in 0..random.choice([0, 1, 2, 2, 60]).unwrap() {
+            let (nodes, begin) = (random.u32(1..4), (start + random.i64(0..elapsed)) * 1000);
+            for node in 0..nodes - u32::from(random.u8(..40) == 0) {
+                let (begin, length) = (begin + random.i64(0..2000), random.i64(1..60).pow(3));
+                let mut series = |top: u64| {
+                    Series::new(
+                        length as u64 / 3 + 1,
+                        &[random.u64(..top), random.u64(..top), random.u64(..top)],
+                    )
+                };
+                let (memory, busy) = (series(1000), series(1000));
+                let gpu = GpuRecord {
+                    index: random.u32(..2),
+                    watched: Some(Millis(length as u64)),
+                    busy: Some(Millis(random.u64(..=length as u64))),
+                    peak_memory: Some(Bytes(random.u64(..99))),
+                    energy_joules: Some(random.u64(..999)),
+                    timeline: Some(busy),
+                };
+                let usage = Usage {
+                    cpu: Some(Millis(random.u64(..999))),
+                    peak_memory: Some(Bytes(random.u64(900..1200))),
+                    ..Usage::default()
+                };
+                let record = NodeRecord {
+                    job: 7,
+                    uid: 1000,
+                    restarts: counts_restarts.then_some(attempt),
+                    step: if step == 0 { StepId::BATCH } else { StepId::from_slurm(step) },
+                    node: format!("n{node}").into(),
+                    start_ms: begin,
+                    end_ms: begin + length,
+                    step_nodes: Some(nodes),
+                    timeline: Some(Timeline { memory: Some(memory), ..Timeline::default() }),
+                    gpus: random.bool().then(|| vec![gpu]),
+                    usage,
+                    ..NodeRecord::default()
+                };
+                // Some come twice, and some again with the name that could not be looked up before.
+                let user = random.bool().then(|| "wren".into());
+                records.extend((random.u8(..25) == 0).then(|| NodeRecord { user, ..record.clone() }.into()));
+                records.push(record.into());
+            }
+        }
+        submit = start + elapsed + random.choice([0, 20, 2000, 5000, 90_000]).unwrap();
+    }
+    records
+}
+
+fn in_one_order(mut runs: Vec<RunDetail>) -> Vec<RunDetail> {
+    runs.sort_by(|a, b| (&a.job_records, &a.node_records).cmp(&(&b.job_records, &b.node_records)));
+    runs
+}
+
+#[test]
+fn piecemeal_merging_comes_to_the_same() {
+    for seed in 0..60 {
+        let (mut random, store) = (Rng::with_seed(seed), Store::temporary().unwrap());
+        let mut records = history(&mut random);
+        match seed % 3 {
+            0 => random.shuffle(&mut records),
+            1 => records.reverse(),
+            _ => {}
+        }
+        for some in records.chunks(random.usize(1..20)) {
+            let mut batch = store.batch().unwrap();
+            some.iter().try_for_each(|record| batch.add(record.clone())).unwrap();
+            batch.commit().unwrap();
+            store.shorten_tail(random.i64(0..9)).unwrap();
+        }
+        assert_eq!(store.verify().unwrap().faults, 0, "{seed}");
+        let mut stored = Vec::new();
+        let mut keep = |detail| {
+            stored.push(detail);
+            Ok(())
+        };
+        store.view(Viewer::Admin).scan_details(&Query::default(), &mut keep).unwrap();
+        let (stored, expected) = (in_one_order(stored), in_one_order(merge(records)));
+        assert_eq!(stored.len(), expected.len(), "{seed}");
+        for (stored, expected) in stored.iter().zip(&expected) {
+            assert_eq!(stored.run, expected.run, "{seed}");
+            assert!(stored == expected, "{seed}");
+        }
+    }
+}
