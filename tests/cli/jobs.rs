@@ -67,6 +67,56 @@ fn mistakes_are_named() {
     sandbox.run(&["jobs", "--qos", "high"]).failed_with(1, "a column that these jobs lack: QOS");
 }
 
+/// What a terminal of 80 columns shows.
+fn on_a_terminal(sandbox: &Sandbox, command: &str) -> String {
+    let program = "import json, os, pty, subprocess, sys, termios
+screen, tty = pty.openpty()
+termios.tcsetwinsize(tty, (24, 80))
+child, shown = subprocess.Popen(sys.argv[1:], stdout=tty, env={'TZ': 'UTC', 'SLURM_CONF': '/nonexistent'}), b''
+os.close(tty)
+try:
+    while True: shown += os.read(screen, 4096)
+except OSError:
+    assert child.wait() == 0
+print(json.dumps(shown.decode()))";
+    let store = sandbox.path("store");
+    let before = [env!("CARGO_BIN_EXE_sledger")].into_iter().chain(command.split(' '));
+    python(program, &Vec::from_iter(before.chain(["--store", store.to_str().unwrap()])))
+        .as_str()
+        .unwrap()
+        .into()
+}
+
+#[test]
+fn only_a_terminal_gets_fewer_rows_than_there_are() {
+    let tasks = Vec::from_iter((1..=50).map(|id: u32| {
+        let mut task = job(&format!("{id}_0"), "wren", id.into(), 60, "cpu=1");
+        (task.id.raw, task.request.name) = (Some(id), Some(format!("fit{id}").into()));
+        task
+    }));
+    let sandbox =
+        Sandbox::with((0..50).map(|step| measured(&tasks[0], &format!("{}", 7000 + step), "n1", 1, 1)));
+    sandbox.record(tasks);
+    for (command, in_row, few) in
+        [("jobs", "fit", 40), ("jobs --arrays", "fit", 40), ("stats", "fit", 12), ("job 1", "\n70", 30)]
+    {
+        assert_eq!(on_a_terminal(&sandbox, command).matches(in_row).count(), few, "{command}");
+        assert_eq!(sandbox.typed(command).succeeded().stdout.matches(in_row).count(), 50, "{command}");
+    }
+}
+
+#[test]
+fn a_piped_table_goes_on_past_the_rows_that_gave_its_widths() {
+    let sandbox = Sandbox::new();
+    let rows = String::from_iter((1..=100_002).map(|id| format!("{id}|a|wren|COMPLETED\n")));
+    sandbox.write("dump", format!("JobID|JobName|User|State\n{rows}100003|a_longer_name|pike|FAILED\n"));
+    let table = sandbox.stdout(&["jobs", "--data", "dump"]);
+    let ids =
+        table.lines().skip(1).map(|line| line.split_whitespace().nth(1).unwrap().parse::<u32>().unwrap());
+    assert!(ids.eq(1..=100_003));
+    assert_contains(table.lines().last().unwrap(), "a_longer_name  pike  FAILED");
+}
+
 #[test]
 fn the_table_shows_the_newest_runs_and_fits_the_terminal() {
     let long_named = |id: i64| -> JobRecord {
@@ -75,8 +125,7 @@ fn the_table_shows_the_newest_runs_and_fits_the_terminal() {
         job
     };
     let sandbox = Sandbox::with((1..=50).map(long_named));
-    let table =
-        Ran::from(sandbox.command(&["jobs"]).env("COLUMNS", "80").output().unwrap()).succeeded().stdout;
+    let table = on_a_terminal(&sandbox, "jobs");
     let lines: Vec<&str> = table.lines().collect();
     assert!(lines[1].starts_with("11 ") && lines[40].starts_with("50 "), "{table}");
     assert!(lines.iter().all(|line| line.chars().count() + line.matches('名').count() <= 80), "{table}");

@@ -1,6 +1,7 @@
 //! Black-box tests of the `sledger` binary, one module a command.
 
 mod advise;
+mod arrays;
 mod batsim;
 mod compatibility;
 mod export;
@@ -20,6 +21,7 @@ mod profiles;
 mod report;
 mod roofline;
 mod sacct_cases;
+mod sacct_habits;
 mod serve;
 mod settings;
 mod stats;

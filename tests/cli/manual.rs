@@ -63,6 +63,7 @@ fn the_reference_has_every_command_and_field() {
     sandbox.stdout(&["import", &sample("manual/history.psv")]);
     for report in [
         "jobs -o all",
+        "jobs --arrays",
         "job 1001",
         "job 1001 --steps",
         "job 1001 --nodes",

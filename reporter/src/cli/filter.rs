@@ -39,7 +39,7 @@ pub struct FilterArgs {
     #[arg(long, value_name = "NAMES")]
     name: Vec<String>,
     /// Partitions
-    #[arg(long, value_name = "PARTITIONS", value_delimiter = ',')]
+    #[arg(short = 'r', long, value_name = "PARTITIONS", value_delimiter = ',')]
     partition: Vec<String>,
     /// Qualities of service
     #[arg(long, value_delimiter = ',')]

@@ -1,27 +1,27 @@
 //! `sledger jobs`
 
-use std::io::Write;
-
 use anyhow::Result;
+use clap::ValueEnum;
 
 use super::{
-    output::{self, FormatArgs},
+    output,
+    sacct_habits::{FormatOrFields, SacctArgs},
     selection::{Selection, SelectionArgs},
 };
 use crate::{
-    model::{fields, run::Run},
-    render::Style,
-    system::diagnostics::{WrongUsage, stdout, warn},
+    model::{
+        fields::{
+            self,
+            choice::{self, BadChoice, Chosen},
+            sacct,
+        },
+        run::Run,
+    },
+    render::{Format, listing::Listing},
+    report::arrays::{self, Array},
+    system::diagnostics::{WrongUsage, stdout},
     table::Column,
 };
-
-const TABLE_ROWS: u64 = 40;
-
-/// The most that a table may hold, since it is laid out in memory.
-const MAX_TABLE_ROWS: u64 = 100_000;
-
-/// The most telling first, since a narrow terminal loses the last ones.
-const TABLE_FIELDS: &str = "job_id,name,user,state,elapsed_s,cpus,cpu_efficiency,mem_bytes,mem_efficiency,gpus,gpu_utilization,start";
 
 /// List jobs, one row a run, with their efficiency
 #[derive(clap::Args)]
@@ -29,112 +29,102 @@ const TABLE_FIELDS: &str = "job_id,name,user,state,elapsed_s,cpus,cpu_efficiency
   sledger jobs --me -S 7d
   sledger jobs -s FAILED,OOM -o job_id,name,peak_mem_bytes,mem_bytes
   sledger jobs --sort -cpu_used_s --limit 10
-  sledger jobs -o all --format csv")]
+  sledger jobs -o all --format csv
+  sledger jobs --arrays --me
+  sledger jobs -XnP -o JobID,State,Elapsed,MaxRSS")]
 pub struct Args {
-    /// Fields to show, or `all`
+    /// Fields to show, by our names or sacct's, or `all`. JobName%30 sets a column's width
     #[arg(short = 'o', long, value_name = "FIELDS", visible_alias = "output")]
     fields: Vec<String>,
     /// Sort by a field, largest first with a minus: -elapsed_s [default: submit time]
     #[arg(long, value_name = "FIELD", allow_hyphen_values = true)]
     sort: Option<String>,
-    /// Only the newest N runs, or the first N by --sort [default: 40 in a table, else all]
+    /// Only the newest N rows, or the first N by --sort [default: 40 in a table on a terminal, else all]
     #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     limit: Option<u64>,
+    /// A row for each array, of the tasks that the filters choose. Jobs that are no array task are left out
+    #[arg(long)]
+    arrays: bool,
+    /// A table for people, or every row in base units for programs. Anything else names fields, as in sacct
+    /// [default: table]
+    #[arg(long, value_parser = FormatOrFields)]
+    format: Vec<String>,
     #[command(flatten)]
-    format: FormatArgs,
+    sacct: SacctArgs,
     #[command(flatten)]
     selection: SelectionArgs,
 }
 
-/// A column, and whether it descends.
-type Order = (Column<Run>, bool);
+type Choose<'a, R> = &'a dyn Fn(&str) -> Result<Vec<Chosen<R>>, BadChoice>;
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let named = select(&self.fields.join(","))?;
-        let order = self.sort.as_deref().map(order).transpose()?;
-        let selection = self.selection.open()?;
-        let style = output::style(self.format.format, &selection.zone);
-        if style.is_table() {
-            return write_table(&selection, &style, named, order, self.limit.unwrap_or(TABLE_ROWS));
+        let descending = self.sort.as_ref().is_some_and(|field| field.starts_with('-'));
+        if self.arrays {
+            let (listing, selection) = self.open(&|list| choice::among(&Array::columns(), list))?;
+            let order = listing.sorted_by.map(|column| (column, descending));
+            let scan: arrays::Scan = &|query, visit| selection.scan_query(query, visit).map(drop);
+            return listing
+                .write(stdout(), |limit, visit| arrays::list(scan, &selection.filter, order, limit, visit));
         }
-        let columns = if named.is_empty() { select(fields::STANDARD)? } else { named };
-        let mut rows = style.rows(stdout(), columns.iter().map(|column| column.heading))?;
-        selection
-            .list(order, self.limit, |run| Ok(rows.write(columns.iter().map(|column| column.of(run)))?))?;
-        Ok(rows.finish()?)
+        let (mut listing, selection) = self.open(&|list| match self.sacct.bars() {
+            Some(_) if list.eq_ignore_ascii_case("all") => {
+                choice::of_runs(&Vec::from_iter(choice::sacct_names()).join(","))
+            }
+            _ => choice::of_runs(list),
+        })?;
+        if listing.bars.is_some() && listing.named.is_empty() {
+            listing.named = choice::of_runs(sacct::DEFAULT)?;
+        }
+        // ExitCode is shown as a text, and sorted as a number.
+        let own =
+            |column: Column<Run>| fields::of_run().into_iter().find(|own| own.heading == column.heading);
+        let order = listing.sorted_by.map(|column| (own(column).unwrap_or(column), descending));
+        listing.write(stdout(), |limit, visit| selection.list(order, limit, visit))
     }
-}
 
-fn select(list: &str) -> Result<Vec<Column<Run>>> {
-    Ok(fields::select(&fields::of_run(), list).map_err(|error| WrongUsage(error.to_string()))?)
-}
-
-fn order(field: &str) -> Result<Order> {
-    match select(field.trim_start_matches(['-', '+']))?.as_slice() {
-        [column] => Ok((*column, field.starts_with('-'))),
-        _ => Err(WrongUsage("--sort takes one field".into()).into()),
+    /// Finds mistakes in the options before a dump is read.
+    fn open<R>(&self, choose: Choose<R>) -> Result<(Listing<R>, Selection)> {
+        let wrong = |message: String| anyhow::Error::from(WrongUsage(message));
+        let (mut named, mut format) = (Vec::new(), None);
+        for list in &self.fields {
+            named.extend(choose(list).map_err(|error| wrong(error.to_string()))?);
+        }
+        for value in &self.format {
+            match Format::from_str(value, true) {
+                Ok(ours) if format.replace(ours).is_some() => {
+                    return Err(wrong("--format names two formats".into()));
+                }
+                Ok(_) => {}
+                Err(_) => named.extend(choose(value).map_err(|error| {
+                    wrong(format!(
+                        "--format takes table, csv, tsv, json, markdown or a list of fields: {error}"
+                    ))
+                })?),
+            }
+        }
+        let (bars, has_header) = (self.sacct.bars(), !self.sacct.noheader);
+        if bars.is_some() && format.is_some() {
+            return Err(wrong(
+                "-P and -p are formats of their own: with them, --format can only name fields".into(),
+            ));
+        }
+        if !has_header && matches!(format, Some(Format::Json | Format::Markdown)) {
+            return Err(wrong(
+                "-n without a number leaves out the header, which JSON and Markdown need".into(),
+            ));
+        }
+        let sorted_by = self.sort.as_ref().map(|field| {
+            match choose(field.trim_start_matches(['-', '+']))
+                .map_err(|error| wrong(error.to_string()))?
+                .as_slice()
+            {
+                [only] => Ok(only.column),
+                _ => Err(wrong("--sort takes one field".into())),
+            }
+        });
+        let (sorted_by, selection) = (sorted_by.transpose()?, self.selection.open()?);
+        let style = output::style(format.unwrap_or_default(), &selection.zone);
+        Ok((Listing { style, bars, has_header, named, sorted_by, limit: self.limit }, selection))
     }
-}
-
-fn write_table(
-    selection: &Selection,
-    style: &Style,
-    named: Vec<Column<Run>>,
-    order: Option<Order>,
-    limit: u64,
-) -> Result<()> {
-    if limit > MAX_TABLE_ROWS {
-        return Err(WrongUsage(format!(
-            "a table holds at most {MAX_TABLE_ROWS} rows; --format csv gives all"
-        ))
-        .into());
-    }
-    let sorted_by = order.map(|(column, _)| column);
-    let mut runs = Vec::new();
-    selection.list(order, Some(limit + 1), |run| {
-        runs.push(run.clone());
-        Ok(())
-    })?;
-    let mut out = stdout();
-    if runs.is_empty() {
-        writeln!(out, "No jobs match.")?;
-        return Ok(out.flush()?);
-    }
-    let is_cut = runs.len() as u64 > limit;
-    if is_cut {
-        runs.remove(if sorted_by.is_some() { runs.len() - 1 } else { 0 });
-    }
-    let columns = if named.is_empty() { telling_columns(&runs, sorted_by) } else { named };
-    style.write(&mut out, &columns, &runs)?;
-    if is_cut {
-        let which = if sorted_by.is_some() { "first" } else { "newest" };
-        writeln!(out, "These are the {which} {limit} runs. --limit N shows more, --format csv all.")?;
-    }
-    out.flush()?;
-    for run in runs.iter().filter(|run| run.cpu_is_implausible()) {
-        warn(format_args!(
-            "job {}: sacct gives it more CPU time than it was allocated, which is implausible",
-            run.id
-        ));
-    }
-    Ok(())
-}
-
-/// The usual columns, without those that would say nothing about these runs.
-fn telling_columns(runs: &[Run], sorted_by: Option<Column<Run>>) -> Vec<Column<Run>> {
-    let all = fields::of_run();
-    let varies = |column: &Column<Run>| runs.iter().any(|run| column.of(run) != column.of(&runs[0]));
-    let mut columns = fields::with_values(fields::named(&all, &format!("cluster,{TABLE_FIELDS}")), runs);
-    columns.retain(|column| match column.heading.name {
-        "cluster" | "user" => varies(column),
-        "gpus" => runs.iter().any(|run| run.gpus() > Some(0)),
-        _ => true,
-    });
-    if let Some(sorted_by) =
-        sorted_by.filter(|sorted_by| columns.iter().all(|column| column.heading != sorted_by.heading))
-    {
-        columns.insert(columns.len().min(2), sorted_by);
-    }
-    columns
 }

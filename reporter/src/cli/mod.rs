@@ -20,6 +20,7 @@ mod prune;
 mod rebuild;
 mod report;
 mod roofline;
+mod sacct_habits;
 mod selection;
 mod serve;
 mod source;
@@ -106,7 +107,11 @@ impl Command {
 }
 
 pub fn main() -> ExitCode {
-    let is_batsim = env::args_os().nth(1).is_some_and(|command| command == "batsim");
-    let words = env::args_os().map(|word| if is_batsim { batsim::spell_out_old_flag(word) } else { word });
+    let typed = Vec::from_iter(env::args_os());
+    let words = match typed.get(1).and_then(|command| command.to_str()) {
+        Some("batsim") => typed.into_iter().map(batsim::spell_out_old_flag).collect(),
+        Some("jobs") => sacct_habits::spell_out_noheader(&typed),
+        _ => typed,
+    };
     diagnostics::exit_status(Cli::parse_from(words).command.run())
 }

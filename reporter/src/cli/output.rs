@@ -41,12 +41,6 @@ pub fn style(format: Format, zone: &TimeZone) -> Style {
     let named = env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
     let measured =
         || terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| usize::from(width.0));
-    Style { format, zone: zone.clone(), width: named.or_else(measured).filter(|width| *width > 0) }
-}
-
-/// Only a table on a terminal is cut unasked.
-pub fn most_rows(style: &Style, asked: Option<usize>, on_terminal: usize) -> usize {
-    asked
-        .or((style.is_table() && std::io::stdout().is_terminal()).then_some(on_terminal))
-        .unwrap_or(usize::MAX)
+    let width = named.or_else(measured).filter(|width| *width > 0);
+    Style { format, zone: zone.clone(), width, is_terminal: std::io::stdout().is_terminal() }
 }

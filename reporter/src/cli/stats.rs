@@ -43,6 +43,8 @@ Examples:
   sledger stats --me -q 'align*'
   sledger stats -d slurm_output.csv -r -p -o results
   sledger stats --by user --state TIMEOUT,OOM --format csv")]
+// Here -r is the report.
+#[command(mut_arg("partition", |partition| partition.short(None)))]
 pub struct Args {
     /// Only jobs of this name, which also begins the files' names; * and ? match any text and any character
     #[arg(short, long, value_name = "NAME", conflicts_with = "name")]
@@ -77,9 +79,9 @@ pub struct Args {
     /// What the jobs are grouped by
     #[arg(long, value_name = "KEY", value_enum, default_value = "name", ignore_case = true)]
     by: Key,
-    /// Groups in the table: those with the most jobs
-    #[arg(short = 'n', long, value_name = "N", default_value_t = TABLE_GROUPS)]
-    limit: usize,
+    /// Groups in the table: those with the most jobs [default: 12 on a terminal, else all]
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<usize>,
     #[command(flatten)]
     format: FormatArgs,
     #[command(flatten)]
@@ -108,9 +110,13 @@ impl Args {
                 write_whole(&path, |out| render::stats::write_describe(out, self.by, groups))?;
                 note(format_args!("Wrote {}", path.display()));
             }
-            Some(groups) if style.is_table() => {
-                render::stats::write_table(stdout(), &style, self.by, groups, self.limit)?
-            }
+            Some(groups) if style.is_table() => render::stats::write_table(
+                stdout(),
+                &style,
+                self.by,
+                groups,
+                style.most_rows(self.limit, TABLE_GROUPS),
+            )?,
             Some(groups) => render::stats::write_tidy(stdout(), &style, self.by, groups)?,
             None => {}
         }

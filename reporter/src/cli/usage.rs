@@ -94,8 +94,7 @@ impl Args {
         let periods = self.compare.then(|| compare(&mut usage, keys, &selection)).transpose()?;
         usage.warn_of_gaps(keys);
 
-        let (mut out, all, limit) =
-            (stdout(), usage.rows.len(), output::most_rows(&style, self.limit, TABLE_ROWS));
+        let (mut out, all, limit) = (stdout(), usage.rows.len(), style.most_rows(self.limit, TABLE_ROWS));
         let is_ranked = style.is_table() || order.is_some() || self.limit.is_some();
         let which = if is_ranked { usage.rank(keys, order, limit) } else { "" };
         if !style.is_table() {

@@ -84,7 +84,7 @@ impl Args {
 
         let mut columns = waste::columns();
         columns.retain(|column| !(style.is_table() && render::usage::says_nothing(column, &usage.total)));
-        let limit = output::most_rows(&style, self.limit, TABLE_ROWS);
+        let limit = style.most_rows(self.limit, TABLE_ROWS);
         for (index, keys) in groupings.iter().enumerate() {
             let mut rows = match keys.len() < finest.len() {
                 true => roll_up(usage.rows.iter().map(|row| &row.group), &[0])

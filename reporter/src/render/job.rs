@@ -15,7 +15,7 @@ use crate::{
     table::human::{self, bytes, count, duration, percent},
 };
 
-/// Longer lists of steps and nodes are cut here, unless they were asked for.
+/// On a terminal, longer lists of steps and nodes are cut here, unless they were asked for.
 const MOST_ROWS: usize = 30;
 
 /// What a table shows of a step or a node.
@@ -91,8 +91,9 @@ fn write_list<R>(
         return Ok(());
     }
     writeln!(out)?;
-    style.write(&mut *out, &fields::with_values(columns, rows), rows.iter().take(MOST_ROWS))?;
-    if rows.len() > MOST_ROWS {
+    let most = style.most_rows(None, MOST_ROWS);
+    style.write(&mut *out, &fields::with_values(columns, rows), rows.iter().take(most))?;
+    if rows.len() > most {
         writeln!(out, "The first {MOST_ROWS} of {}; {flag} lists all.", rows.len())?;
     }
     Ok(())

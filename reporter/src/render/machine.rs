@@ -121,7 +121,7 @@ fn write_markdown_text(out: &mut impl Write, text: &str) -> io::Result<()> {
     Ok(())
 }
 
-fn write_figure(out: &mut impl Write, value: &Value, zone: &TimeZone, unknown: &str) -> io::Result<()> {
+pub fn write_figure(out: &mut impl Write, value: &Value, zone: &TimeZone, unknown: &str) -> io::Result<()> {
     match *value {
         Value::Flag(flag) => write!(out, "{flag}"),
         Value::Count(count) | Value::Bytes(count) => {

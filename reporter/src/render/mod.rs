@@ -10,8 +10,10 @@ pub mod job;
 pub mod job_lists;
 pub mod job_timeline;
 pub mod lab;
+pub mod listing;
 mod machine;
 pub mod parquet;
+pub mod parsable;
 pub mod plot;
 pub mod profile;
 pub mod regression;
@@ -50,11 +52,17 @@ pub struct Style {
     pub zone: TimeZone,
     /// The terminal's width, which a table must fit.
     pub width: Option<usize>,
+    pub is_terminal: bool,
 }
 
 impl Style {
     pub fn is_table(&self) -> bool {
         self.format == Format::Table
+    }
+
+    /// Only a table on a terminal is cut unasked.
+    pub fn most_rows(&self, asked: Option<usize>, on_a_terminal: usize) -> usize {
+        asked.unwrap_or(if self.is_table() && self.is_terminal { on_a_terminal } else { usize::MAX })
     }
 
     /// Writes a whole list of rows.
@@ -71,15 +79,22 @@ impl Style {
         writer.finish()
     }
 
-    /// Begins a list of rows. All formats but the table stream.
+    /// Begins a list of rows. All formats stream; a table begins to once it has very many rows.
     pub fn rows<W: Write>(
         &self,
-        mut out: W,
+        out: W,
         headings: impl IntoIterator<Item = Heading>,
     ) -> io::Result<Rows<'_, W>> {
+        let mut rows = self.bare_rows(out, headings);
+        machine::begin(&mut rows.out, self, &rows.headings)?;
+        rows.table.has_header = true;
+        Ok(rows)
+    }
+
+    /// Like `rows` without the header, which only a table, CSV and TSV can do without.
+    fn bare_rows<W: Write>(&self, out: W, headings: impl IntoIterator<Item = Heading>) -> Rows<'_, W> {
         let headings: Vec<Heading> = headings.into_iter().collect();
-        machine::begin(&mut out, self, &headings)?;
-        Ok(Rows { out, style: self, headings, table: table::Table::default(), is_empty: true })
+        Rows { out, style: self, table: table::Table::new(&headings, self.width), headings, is_empty: true }
     }
 }
 
@@ -92,19 +107,23 @@ pub struct Rows<'a, W> {
 }
 
 impl<W: Write> Rows<'_, W> {
+    fn with_widths(mut self, widths: impl Iterator<Item = Option<i16>>) -> Self {
+        self.table.ask_for(widths);
+        self
+    }
+
     /// Takes one value for each heading.
     pub fn write<'v>(&mut self, values: impl IntoIterator<Item = Value<'v>>) -> io::Result<()> {
         let is_first = std::mem::replace(&mut self.is_empty, false);
         if self.style.is_table() {
-            self.table.push(values, &self.style.zone);
-            return Ok(());
+            return self.table.push(&mut self.out, values, &self.style.zone);
         }
         machine::row(&mut self.out, self.style, &self.headings, values, is_first)
     }
 
     pub fn finish(mut self) -> io::Result<()> {
         match self.style.format {
-            Format::Table => self.table.write(&mut self.out, &self.headings, self.style.width)?,
+            Format::Table => self.table.finish(&mut self.out)?,
             Format::Json => self.out.write_all(if self.is_empty { b"]\n" } else { b"\n]\n" })?,
             Format::Csv | Format::Tsv | Format::Markdown => {}
         }

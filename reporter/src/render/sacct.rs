@@ -10,7 +10,7 @@ use sledger_record::{Bytes, Millis, Resources, Seconds, StepRecord, TimeLimit, T
 
 use crate::{
     merge,
-    model::{calendar, run::RunDetail},
+    model::{calendar, fields::sacct, run::RunDetail},
     table::human::printable,
 };
 
@@ -126,19 +126,8 @@ impl<W: Write> Row<'_, W> {
         self.cell(usage.system_cpu.map(Clock))?.cell(usage.energy_joules)
     }
 
-    /// A list says that there were no GPUs by leaving them out, so where that is unknown there is no list.
     fn tres(&mut self, resources: &Resources) -> io::Result<&mut Self> {
-        let Some(gpus) = &resources.gpus else { return self.blanks(1) };
-        let count = |name: &str, count: Option<u32>| count.map(|count| format!("{name}={count}"));
-        let typed =
-            gpus.iter().map(|gpus| count(&format!("gres/gpu:{}", gpus.kind.as_ref()?), Some(gpus.count)));
-        let before = [count("billing", resources.billing), count("cpu", resources.cpus)];
-        self.list(before.into_iter().chain(typed).chain([
-            count("gres/gpu", resources.gpu_count().filter(|all| *all > 0)),
-            count("gres/shard", resources.shards),
-            resources.memory.map(|memory| format!("mem={}", Size(memory))),
-            count("node", resources.nodes),
-        ]))
+        self.word(&sacct::tres(resources, |size| Size(size).to_string()).map(Into::into))
     }
 
     /// A line feed in a name could pass for another row, so control characters are spelt out.
@@ -164,7 +153,7 @@ impl Display for Size {
 }
 
 /// `1-02:03:04`; below an hour with milliseconds, as `03:04.500`.
-struct Clock(Millis);
+pub(super) struct Clock(pub Millis);
 
 impl From<Seconds> for Clock {
     fn from(length: Seconds) -> Self {

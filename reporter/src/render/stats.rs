@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::{Format, Style, write_separated_text};
+use super::{Format, Style, table::HELD_ROWS, write_separated_text};
 use crate::{
     model::key::Key,
     report::stats::{Distribution, Group, Groups, Metric},
@@ -97,22 +97,8 @@ pub fn write_table(mut out: impl Write, style: &Style, key: Key, groups: Groups,
         largest.sort_by_key(|group| Reverse(group.jobs));
         largest.truncate(limit);
     };
-    let (mut largest, mut all) = (Vec::new(), 0);
-    groups.drain(|group| {
-        all += 1;
-        largest.push(group);
-        if largest.len() / 2 > limit {
-            keep_largest(&mut largest);
-        }
-        Ok(())
-    })?;
-    keep_largest(&mut largest);
-    if key.period().is_some() {
-        largest.sort_by(|a, b| a.label.cmp(&b.label));
-    }
-
     let mut rows = style.rows(&mut out, headings(key))?;
-    for group in &largest {
+    let mut write = |group: Group| {
         let mut label = group.label.as_ref().into();
         for (metric, distribution) in Metric::ALL.into_iter().zip(group.metrics) {
             let Some(distribution) = distribution else { continue };
@@ -123,7 +109,25 @@ pub fn write_table(mut out: impl Write, style: &Style, key: Key, groups: Groups,
                 .map(|figure| figure.map_or(Value::Unknown, |figure| metric.value(figure)));
             rows.write(labels.into_iter().chain(figures))?;
         }
+        anyhow::Ok(())
+    };
+    let (mut largest, mut all) = (Vec::new(), 0);
+    groups.drain(|group| {
+        all += 1;
+        largest.push(group);
+        // Too many to sort in memory go in the order of their labels.
+        if limit == usize::MAX && all > HELD_ROWS as u64 {
+            largest.drain(..).try_for_each(&mut write)?;
+        } else if largest.len() / 2 > limit {
+            keep_largest(&mut largest);
+        }
+        Ok(())
+    })?;
+    keep_largest(&mut largest);
+    if key.period().is_some() {
+        largest.sort_by(|a, b| a.label.cmp(&b.label));
     }
+    largest.into_iter().try_for_each(write)?;
     rows.finish()?;
     if all > limit as u64 {
         let all = human::count(all, key.heading().name);

@@ -1,6 +1,7 @@
 //! The reports. They take runs and give rows, and know neither SQL nor output formats.
 
 pub mod advice;
+pub mod arrays;
 pub mod batsim;
 pub mod job;
 pub mod job_timeline;

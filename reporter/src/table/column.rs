@@ -88,15 +88,40 @@ pub struct Field<R> {
     pub help: &'static str,
     /// Fields are listed in the order of their generations, so that a new one moves no released one.
     pub generation: u8,
+    pub aliases: Vec<Alias<R>>,
+}
+
+/// What another program calls a field.
+pub struct Alias<R> {
+    pub name: &'static str,
+    /// How that program shows it, where that does not follow from the field's type.
+    shown: Option<for<'a> fn(&'a R) -> Value<'a>>,
 }
 
 impl<R> Field<R> {
     pub fn new(name: &'static str, title: &'static str, read: Read<R>, help: &'static str) -> Self {
-        Self { heading: Heading { name, title }, read, help, generation: 1 }
+        Self { heading: Heading { name, title }, read, help, generation: 1, aliases: Vec::new() }
     }
 
     pub fn generation(self, generation: u8) -> Self {
         Self { generation, ..self }
+    }
+
+    pub fn alias(mut self, name: &'static str) -> Self {
+        self.aliases.push(Alias { name, shown: None });
+        self
+    }
+
+    pub fn alias_as(mut self, name: &'static str, shown: for<'a> fn(&'a R) -> Value<'a>) -> Self {
+        self.aliases.push(Alias { name, shown: Some(shown) });
+        self
+    }
+
+    /// The field as it is shown under this alias, in any letter case.
+    pub fn column_called(&self, alias: &str) -> Option<Column<R>> {
+        let Alias { name, shown } = *self.aliases.iter().find(|own| own.name.eq_ignore_ascii_case(alias))?;
+        let cells = shown.map_or(Cells::Typed(self.read), Cells::Computed);
+        Some(Column { heading: Heading { name, title: name }, cells })
     }
 
     pub fn column(&self) -> Column<R> {
@@ -117,6 +142,10 @@ enum Cells<R> {
 impl<R> Column<R> {
     pub const fn new(name: &'static str, title: &'static str, value: for<'a> fn(&'a R) -> Value<'a>) -> Self {
         Self { heading: Heading { name, title }, cells: Cells::Computed(value) }
+    }
+
+    pub fn under(self, heading: Heading) -> Self {
+        Self { heading, ..self }
     }
 
     pub fn of<'a>(&self, row: &'a R) -> Value<'a> {

@@ -36,6 +36,9 @@ pub const REPORTS: &[Report] = &[
     report("jobs -u bob,5002 --format csv", |job| job.get("User") == "bob", ids),
     report("jobs -n 5 --sort -elapsed --format csv", all, five_longest),
     report("jobs --qos none --format csv", |_| false, ids),
+    report("jobs -XnP -o JobID", all, |out, jobs| [out.lines().map(String::from).collect(), ids_of(jobs)]),
+    report("jobs --arrays --format csv", in_array, tasks_by_array),
+    report("jobs --arrays -n 40 --format csv", in_array, tasks_by_array),
     report("job 9001 --format csv", |job| job.id() == "9001", ids).or_says(NO_JOB),
     report("job 9002 --format csv", |job| job.id() == "9002", ids).or_says(NO_JOB),
     report("job 1002 --steps --format csv", |job| job.id().starts_with("1002_"), ids).or_says(NO_JOB),
@@ -92,6 +95,10 @@ fn ran(job: &Job) -> bool {
     job.get("Start") != "None"
 }
 
+fn in_array(job: &Job) -> bool {
+    job.id().contains('_')
+}
+
 fn in_workflow(job: &Job) -> bool {
     ("9001"..="9005").contains(&job.id())
 }
@@ -110,6 +117,12 @@ fn five_longest(out: &str, jobs: &[&Job]) -> [Vec<String>; 2] {
     let mut jobs = jobs.to_vec();
     jobs.sort_by_key(|job| (job.get("Elapsed").len(), job.get("Elapsed")));
     ids(out, &jobs[jobs.len() - 5..])
+}
+
+fn tasks_by_array(out: &str, jobs: &[&Job]) -> [Vec<String>; 2] {
+    let tasks = BTreeSet::from_iter(jobs.iter().map(|job| job.id()));
+    let shown = rows(out).flat_map(|row| vec![row["job_id"].to_owned(); row["tasks"].parse().unwrap()]);
+    [shown.collect(), tasks.iter().filter_map(|id| Some(id.split_once('_')?.0.to_owned())).collect()]
 }
 
 fn jobs_by_user(out: &str, jobs: &[&Job]) -> [Vec<String>; 2] {

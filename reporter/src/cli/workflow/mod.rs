@@ -109,9 +109,9 @@ struct ReportArgs {
     compare: Option<PathBuf>,
     #[command(flatten)]
     look: LookArgs,
-    /// Jobs in the table: the last ones
-    #[arg(short = 'n', long, value_name = "N", default_value_t = TABLE_ROWS)]
-    limit: usize,
+    /// Jobs in the table: the last ones [default: 60 on a terminal, else all]
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<usize>,
     /// A table for people, every row in base units for programs, or gather_cluster_stats.sh's columns
     #[arg(long, value_enum, default_value = "table", ignore_case = true)]
     format: Layout,
@@ -144,6 +144,7 @@ impl ReportArgs {
             note(format_args!("Wrote {}", path.display()));
         }
         let Layout::Rows(format) = self.format else { return Ok(render::ccbr::write(out, &zone, jobs)?) };
-        Ok(render::workflow::write(out, &output::style(format, &zone), &workflow, self.by, self.limit)?)
+        let style = output::style(format, &zone);
+        Ok(render::workflow::write(out, &style, &workflow, self.by, style.most_rows(self.limit, TABLE_ROWS))?)
     }
 }

@@ -263,7 +263,12 @@ impl<'a> Parser<'a> {
                 Some(field) => Ok(single(Step::Field(field.heading.name.into()), field.read.kind().into())),
                 None => Err(Mistake(
                     place,
-                    format!("there is no field {word}: `sledger fields` lists them, and a text needs quotes"),
+                    match fields::sacct::unrecorded(word) {
+                        Some(_) => fields::lack_of(word),
+                        None => format!(
+                            "there is no field {word}: `sledger fields` lists them, and a text needs quotes"
+                        ),
+                    },
                 )),
             },
             Token::Sign("-") => {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use sledger_record::{Gpus, State, Timestamp};
+use sledger_record::{Gpus, Part, State, Timestamp};
 
 use crate::{
     model::{recurring, run::Run, totals::Traits},
@@ -11,6 +11,8 @@ use crate::{
 
 pub const LEAD: &str = "_lead";
 pub const MEMBER: &str = "_member";
+/// Known only for the tasks of arrays.
+pub const IN_ARRAY: &str = "_in_array";
 pub const FIRST_SEEN: &str = "_first_seen";
 pub const LAST_SEEN: &str = "_last_seen";
 pub const ACTIVE_UNTIL: &str = "_active_until";
@@ -42,6 +44,7 @@ pub fn fields() -> Vec<Field<Run>> {
     vec![
         field(LEAD, Count(|run| Some(run.id.lead()))),
         field(MEMBER, Count(|run| run.id.member())),
+        field(IN_ARRAY, Count(|run| matches!(run.id.part, Some(Part::Task { .. } | Part::Range { .. })).then_some(1))),
         field(FIRST_SEEN, Time(Run::first_seen)),
         field(LAST_SEEN, Time(Run::last_seen)),
         field(ACTIVE_UNTIL, Time(Run::active_until)),

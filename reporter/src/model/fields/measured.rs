@@ -7,17 +7,18 @@ use std::ops::Add;
 
 use sledger_record::{NodeRecord, StepRecord, Usage};
 
+use super::sacct;
 use crate::{
     model::run::Run,
     table::{Field, Read},
 };
 
 macro_rules! measured {
-    ($($member:ident: $adds:ident, $source:ident, $generation:literal, $kind:ident, $name:literal, $title:literal, $help:literal;)*) => {
+    ($($member:ident: $adds:ident, $source:ident, $generation:literal, $kind:ident, $name:literal, $title:literal, $help:literal $(.$alias:ident $its:tt)*;)*) => {
         fn declared<R: Measured>() -> Vec<Field<R>> {
             vec![$(
                 Field::new($name, $title, Read::$kind(|row: &R| row.usage().$member.map(Into::into)), $help)
-                    .generation($generation),
+                    .generation($generation)$(.$alias $its)*,
             )*]
         }
 
@@ -36,22 +37,25 @@ macro_rules! measured {
     };
 }
 
-// member: adds up, source, generation, type, name, title, help
+// member: adds up, source, generation, type, name, title, help, and sacct's names
 measured! {
-    cpu: sum, Cpu, 1, Millis, "cpu_used_s", "CPU USED", "CPU time used, user and system together";
-    system_cpu: sum, Cpu, 1, Millis, "cpu_system_s", "SYSTEM CPU", "CPU time in the kernel";
-    peak_memory: apart, Memory, 1, Bytes, "peak_mem_bytes", "PEAK MEM", "Most memory in use at once, over all nodes";
+    cpu: sum, Cpu, 1, Millis, "cpu_used_s", "CPU USED", "CPU time used, user and system together".alias("TotalCPU");
+    system_cpu: sum, Cpu, 1, Millis, "cpu_system_s", "SYSTEM CPU", "CPU time in the kernel".alias("SystemCPU");
+    peak_memory: apart, Memory, 1, Bytes, "peak_mem_bytes", "PEAK MEM", "Most memory in use at once, over all nodes".alias("MaxRSS");
     peak_node_memory: apart, Memory, 1, Bytes, "peak_node_mem_bytes", "NODE PEAK", "Most memory in use on one node";
     peak_memory_with_cache: apart, Any, 1, Bytes, "peak_mem_with_cache_bytes", "WITH CACHE", "Peak memory with the file cache";
     oom_kills: count, Any, 1, LargeCount, "oom_kills", "OOM KILLS", "Processes killed for lack of memory";
-    read_bytes: sum, Io, 1, Bytes, "read_bytes", "READ", "Data read";
-    write_bytes: sum, Io, 1, Bytes, "write_bytes", "WRITTEN", "Data written";
+    read_bytes: sum, Io, 1, Bytes, "read_bytes", "READ", "Data read"
+        .alias_as("MaxDiskRead", |row| sacct::disk(row.usage().read_bytes));
+    write_bytes: sum, Io, 1, Bytes, "write_bytes", "WRITTEN", "Data written"
+        .alias_as("MaxDiskWrite", |row| sacct::disk(row.usage().write_bytes));
     read_ops: count, Io, 1, LargeCount, "read_ops", "READS", "Calls to read";
     write_ops: count, Io, 1, LargeCount, "write_ops", "WRITES", "Calls to write";
     cpu_stall: sum, Any, 1, Millis, "cpu_stall_s", "CPU STALL", "Time in which some process waited for a CPU";
     memory_stall: sum, Any, 1, Millis, "mem_stall_s", "MEM STALL", "Time in which some process waited for memory";
     io_stall: sum, Any, 1, Millis, "io_stall_s", "I/O STALL", "Time in which some process waited for I/O";
-    energy_joules: apart, Any, 1, Joules, "energy_j", "ENERGY J", "The nodes' energy, where Slurm gathers it";
+    energy_joules: apart, Any, 1, Joules, "energy_j", "ENERGY J", "The nodes' energy, where Slurm gathers it"
+        .alias_as("ConsumedEnergy", |row| sacct::energy(row.usage().energy_joules)).alias("ConsumedEnergyRaw");
     gpu_permille: apart, Gpu, 1, Permille, "gpu_utilization", "GPU%", "Share of the GPUs' time in which they were busy";
     gpu_peak_memory: apart, Gpu, 1, Bytes, "gpu_peak_mem_bytes", "GPU PEAK", "Peak memory, over all GPUs";
     gpu_energy_joules: apart, Gpu, 1, Joules, "gpu_energy_j", "GPU ENERGY J", "The GPUs' energy";
@@ -64,7 +68,10 @@ measured! {
 pub fn fields<R: Measured>() -> Vec<Field<R>> {
     let user_cpu = Read::Millis(|row: &R| row.usage().user_cpu());
     let mut fields = declared();
-    fields.insert(1, Field::new("cpu_user_s", "USER CPU", user_cpu, "CPU time outside the kernel"));
+    fields.insert(
+        1,
+        Field::new("cpu_user_s", "USER CPU", user_cpu, "CPU time outside the kernel").alias("UserCPU"),
+    );
     fields
 }
 

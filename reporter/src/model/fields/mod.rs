@@ -1,8 +1,10 @@
 //! The fields of a run, a step and a step's node, under the names that scripts use.
 
+pub mod choice;
 pub mod inner;
 pub mod measured;
 mod run;
+pub mod sacct;
 mod step;
 
 use std::{borrow::Cow, sync::LazyLock};
@@ -15,6 +17,7 @@ use crate::{
 };
 
 pub static RUN: LazyLock<Vec<Field<Run>>> = LazyLock::new(|| in_order(run::fields()));
+static DERIVED: LazyLock<Vec<Field<Run>>> = LazyLock::new(run::derived);
 pub static STEP: LazyLock<Vec<Field<StepRecord>>> = LazyLock::new(|| in_order(step::of_step()));
 static NODE: LazyLock<Vec<Field<NodeRecord>>> = LazyLock::new(|| in_order(step::of_node()));
 
@@ -69,6 +72,7 @@ pub struct Described {
     help: &'static str,
     /// Which kinds of row have it.
     of: Vec<&'static str>,
+    sacct: Vec<&'static str>,
 }
 
 impl Described {
@@ -79,17 +83,25 @@ impl Described {
             column("unit", "UNIT", |field| field.unit.into()),
             column("of", "OF", |field| field.of.join(" ").into()),
             column("meaning", "MEANING", |field| field.help.into()),
+            column("sacct", "IN SACCT", |field| field.sacct.join(" ").into()),
         ]
     }
 }
 
 pub fn described() -> Vec<Described> {
     fn add<R>(all: &mut Vec<Described>, of: &'static str, fields: &[Field<R>]) {
-        for Field { heading, read, help, .. } in fields {
+        for Field { heading, read, help, aliases, .. } in fields {
             match all.iter_mut().find(|known| known.name == heading.name) {
                 Some(known) => known.of.push(of),
                 None => {
-                    all.push(Described { name: heading.name, unit: read.kind().unit(), help, of: vec![of] })
+                    let sacct = aliases.iter().map(|alias| alias.name).collect();
+                    all.push(Described {
+                        name: heading.name,
+                        unit: read.kind().unit(),
+                        help,
+                        of: vec![of],
+                        sacct,
+                    })
                 }
             }
         }
@@ -98,14 +110,23 @@ pub fn described() -> Vec<Described> {
     add(&mut all, "run", &RUN);
     add(&mut all, "step", &STEP);
     add(&mut all, "node", &NODE);
+    add(&mut all, "jobs", &DERIVED);
     all
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("there is no field {name:?}; the fields are {}", known.join(", "))]
+#[error("{}; the fields are {}", lack_of(name), known.join(", "))]
 pub struct UnknownField {
     name: String,
     known: Vec<&'static str>,
+}
+
+/// Why there is no field of this name.
+pub fn lack_of(typed: &str) -> String {
+    match sacct::unrecorded(typed) {
+        Some(name) => format!("there is no figure for sacct's {name}"),
+        None => format!("there is no field {typed:?}"),
+    }
 }
 
 /// The columns in a comma list, in its order. `all` stands for every one.
@@ -126,12 +147,13 @@ pub fn select<R>(all: &[Column<R>], list: &str) -> Result<Vec<Column<R>>, Unknow
     Ok(selected)
 }
 
-/// Letter case, underscores and the unit may be left out, so sacct's `JobID` and `Elapsed` work too.
+/// Letter case, underscores and the unit may be left out. sacct's names for a run's field work too.
 fn is_called(field: &str, typed: &str) -> bool {
     let plain = |name: &str| name.replace(['_', '-'], "").to_ascii_lowercase();
     let without_unit = field.strip_suffix("_s").or(field.strip_suffix("_bytes")).unwrap_or(field);
     [field, without_unit].iter().any(|name| plain(name) == plain(typed))
-        || (field == "name" && plain(typed) == "jobname")
+        || (RUN.iter().chain(DERIVED.iter()).filter(|own| own.heading.name == field))
+            .any(|own| own.aliases.iter().any(|alias| plain(alias.name) == plain(typed)))
 }
 
 /// For lists that the program itself spells out.
