@@ -3,6 +3,7 @@
 mod history;
 mod population;
 mod senders;
+mod shapes;
 
 use std::{
     env,
@@ -13,6 +14,8 @@ use anyhow::{Result, bail};
 
 const USAGE: &str = "usage:
   sledger-bench history JOBS               print an invented history as `sacct -aP --noconvert` would
+  sledger-bench steps FIRST END            print the records of these steps of one job, as an inbox holds them
+  sledger-bench requeues FIRST END         print these runs of one job as `sacct -P` would
   sledger-bench send HOST:PORT UID EACH    200 senders deliver records, EACH on a connection; prints count and seconds
   sledger-bench munge                      200 threads make and check credentials; prints count and seconds";
 
@@ -21,6 +24,10 @@ fn main() -> Result<()> {
     match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
         ["history", jobs] => {
             Ok(history::write(BufWriter::with_capacity(1 << 20, io::stdout()), jobs.parse()?)?)
+        }
+        ["steps", first, end] => shapes::steps(BufWriter::new(io::stdout()), first.parse()?..end.parse()?),
+        ["requeues", first, end] => {
+            shapes::requeues(BufWriter::new(io::stdout()), first.parse()?..end.parse()?)
         }
         ["send", address, uid, each] => senders::send(address.parse()?, uid.parse()?, each.parse()?),
         ["munge"] => senders::munge(),

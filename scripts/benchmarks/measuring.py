@@ -1,6 +1,7 @@
 """What the benchmarks in Python share. scripts/bench runs them in their working folder."""
 
 import os
+import shutil
 import statistics
 import subprocess
 import time
@@ -64,9 +65,26 @@ def dump(jobs: int) -> str:
     return str(path)
 
 
+def fresh(*paths: str) -> None:
+    for path in paths:
+        shutil.rmtree(path, ignore_errors=True)
+        Path(path).unlink(missing_ok=True)
+
+
+def import_packed(jobs: int, folder: str, program: str = "sledger") -> Cost:
+    """The larger dump would take 15 GB, so it is compressed."""
+    fresh(folder)
+    packed = Path(f"{jobs}.psv.zst")
+    if not packed.exists():
+        with subprocess.Popen(["sledger-bench", "history", str(jobs)], stdout=subprocess.PIPE) as made:
+            subprocess.run(["zstd", "-1fq", "-o", "partial.psv.zst"], stdin=made.stdout, check=True)
+        Path("partial.psv.zst").rename(packed)
+    return once([program, "import", "--store", folder, str(packed)])
+
+
 def store(jobs: int) -> str:
     if not Path(f"store-{jobs}").exists():
-        once(sledger(f"import --store store-{jobs} {dump(jobs)}"))
+        import_packed(jobs, f"store-{jobs}")
     return f"store-{jobs}"
 
 

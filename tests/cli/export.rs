@@ -36,7 +36,10 @@ fn parquet_is_typed_and_only_changed_months_are_replaced() {
     };
     let inodes = || ["2024-01", "2024-02"].map(|month| fs::metadata(file("jobs", month)).unwrap().ino());
     let export = |more: &str| sandbox.typed(&format!("export --to parquet -o out{more}")).succeeded().stderr;
-    assert_contains(&export(""), "2 partitions written, 0 unchanged");
+    assert_contains(&export(""), "2 partitions written, 0 unchanged; 2 runs read");
+    assert_contains(&export(""), "0 partitions written, 2 unchanged; 0 runs read");
+    fs::remove_file(file("steps", "2024-02")).unwrap();
+    assert_contains(&export(""), "1 partition written, 1 unchanged; 1 run read");
 
     let before = inodes();
     sandbox.record([job("3", "wren", 41 * 24 * HOUR, 10, "cpu=1")]);

@@ -1,4 +1,4 @@
-//! Indexes and stored sums give the answers that reading every run gives.
+//! Indexes, chunks and the server give the answers that reading every run gives.
 
 use fastrand::Rng;
 use serde_json::Value;
@@ -54,25 +54,27 @@ fn assert_same(fast: &[Value], plain: &[Value]) {
 }
 
 #[test]
-fn stored_sums_are_the_sums_of_the_runs() {
+fn the_server_and_a_rebuilt_store_give_the_same_totals() {
     let sandbox = with_history();
     let _serving = Serving::start(&sandbox);
-    for pruned in [false, true] {
-        if pruned {
-            sandbox.typed("prune --before 2024-03-10 --yes").succeeded();
-        }
+    for change in ["usage", "prune --before 2024-03-10 --yes", "rebuild"] {
+        sandbox.typed(change).succeeded();
         for options in [
             "--by user",
             "--by account,month --tz Pacific/Kiritimati",
             "--by month,year --tz Etc/GMT+12 -u u0,u3",
             "--by user -S 2024-04-01 -E 2024-11-01 --tz Asia/Kolkata",
             "--by month -S 2024-04-10 -A moss --tz Europe/Berlin",
+            "--by gpu_type,week --where cpus>1 -s R -S 2024-04-10 -E 2024-09-01",
         ] {
             let usage = |more: &[&str]| {
                 sandbox.rows(&[&["usage"], &Vec::from_iter(options.split(' '))[..], more].concat())
             };
-            // A filter on names must look at each run.
-            assert_same(&usage(&[]), &usage(&["--name", "*"]));
+            // With ids, each run is read from its row.
+            assert_same(
+                &usage(&[]),
+                &usage(&["-j", &Vec::from_iter((0..=900).map(|id| id.to_string())).join(",")]),
+            );
             assert_eq!(usage(&["--server", "./socket"]), usage(&[]));
         }
     }

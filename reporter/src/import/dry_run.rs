@@ -4,7 +4,7 @@ use anyhow::Result;
 use rustc_hash::FxHashSet;
 use sledger_record::JobId;
 
-use super::{Destination, Tally, load, sink::Item};
+use super::{Destination, Tally, ready, sink::Item};
 use crate::{
     model::query::{Filter, JobSelector, Ledger},
     store::{Store, View},
@@ -37,7 +37,7 @@ impl DryRun {
             })?;
             batch.add_all(records)?;
         }
-        items.into_iter().try_for_each(|item| load::add(item.into(), &mut batch))?;
+        items.into_iter().try_for_each(|item| ready::add(item.into(), &mut batch))?;
         batch.commit().map(|changes| self.tally.count(changes))
     }
 }

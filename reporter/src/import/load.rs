@@ -1,7 +1,6 @@
 //! Moves records into the store: one thread reads, one encodes, and one writes in short transactions.
 
 use std::{
-    fmt,
     fs::File,
     io::{BufRead, BufReader, Read, Seek, Write},
     mem, panic,
@@ -16,10 +15,12 @@ use sledger_record::{JobRecord, Record, Text};
 use super::{
     Destination, Options,
     dry_run::DryRun,
+    ready::{Ready, add},
     shift::ShiftCheck,
     sink::{Item, Losses, Sink, Stopped},
+    tally::{Tally, shortfall},
 };
-use crate::store::{Batch, Changes, EncodedRun, Store};
+use crate::store::Store;
 
 /// About how much memory the items take that cross between the threads at once.
 const CHUNK_BYTES: usize = 1 << 20;
@@ -31,56 +32,7 @@ const BATCH_TIME: Duration = Duration::from_secs(1);
 
 type Chunk = Vec<Item>;
 
-#[allow(clippy::large_enum_variant, reason = "nearly all are runs")]
-pub enum Ready {
-    Run(EncodedRun),
-    Other(Box<Item>),
-}
-
-impl From<Item> for Ready {
-    fn from(item: Item) -> Self {
-        match item {
-            Item::Record(Record::Job(job)) => Self::Run(EncodedRun::alone(job)),
-            other => Self::Other(other.into()),
-        }
-    }
-}
-
 type Deliver<'a> = &'a mut dyn FnMut(Chunk) -> Result<()>;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
-    pub added: u64,
-    pub updated: u64,
-    pub unchanged: u64,
-    pub lost: Losses,
-}
-
-impl Tally {
-    pub fn count(&mut self, Changes { added, updated, unchanged }: Changes) {
-        self.added += added;
-        self.updated += updated;
-        self.unchanged += unchanged;
-    }
-
-    /// What to say if not everything could be read.
-    pub fn shortfall(&self) -> Option<String> {
-        shortfall(self.lost)
-    }
-}
-
-fn shortfall(Losses { rows, files }: Losses) -> Option<String> {
-    let counted = [(rows, "row"), (files, "file")].into_iter().filter(|(count, _)| *count > 0);
-    let parts: Vec<_> = counted.map(|(count, what)| crate::table::human::count(count, what)).collect();
-    (!parts.is_empty()).then(|| format!("{} could not be read", parts.join(" and ")))
-}
-
-impl fmt::Display for Tally {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { added, updated, unchanged, lost } = self;
-        write!(f, "{added} added, {updated} updated, {unchanged} unchanged, {} skipped", lost.rows)
-    }
-}
 
 /// Stores what `read` puts into its sink. Unless the import is strict, that includes what came before an error.
 pub fn load(
@@ -244,15 +196,4 @@ fn write(store: &Store, first: Vec<Ready>, chunks: Receiver<Vec<Ready>>) -> Resu
         tally.count(batch.commit()?);
     }
     Ok(tally)
-}
-
-pub fn add(ready: Ready, batch: &mut Batch) -> Result<()> {
-    match ready {
-        Ready::Run(run) => batch.add_encoded(run),
-        Ready::Other(item) => match *item {
-            Item::Record(record) => batch.add(record),
-            Item::Run(id, records) => batch.add_to_job(&id, records),
-            Item::Note(name, value) => batch.set_note(&name, value),
-        },
-    }
 }

@@ -15,11 +15,13 @@ mod live;
 mod load;
 mod other_store;
 pub mod queue;
+mod ready;
 mod sacct;
 mod shift;
 mod sink;
 pub mod swf;
 mod table;
+mod tally;
 pub mod workflow;
 
 use std::{
@@ -32,7 +34,7 @@ use jiff::tz::TimeZone;
 use sledger_record::Text;
 
 use self::sink::Sink;
-pub use self::{destination::Destination, live::Live, load::Tally};
+pub use self::{destination::Destination, live::Live, tally::Tally};
 use crate::{
     store::Store,
     system::{diagnostics::fail_afterwards, input},

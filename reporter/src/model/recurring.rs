@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use sledger_record::Seconds;
+use sledger_record::{Seconds, Text};
 
-use super::{run::Run, workflow::from_comment};
+use super::run::Run;
 
 /// Runs that were submitted this close together are one batch, so that a single large array
 /// does not push all else out of the recent past.
@@ -25,6 +25,13 @@ pub fn start_of_recent_batches(submissions: &mut Vec<u64>) -> Option<i64> {
     submissions.sort();
     submissions.dedup_by(|later, began| *later - *began < BATCH.0);
     submissions.get(submissions.len().saturating_sub(RECENT_BATCHES)).map(|time| time.cast_signed())
+}
+
+/// The rule and the wildcards' values in a comment of the Slurm executor: `rule_NAME[_wildcards_VALUES]`.
+pub fn from_comment(comment: &str) -> Option<(Text, Option<Text>)> {
+    let rest = comment.strip_prefix("rule_")?;
+    let (rule, wildcards) = rest.split_once("_wildcards_").unwrap_or((rest, ""));
+    Some((rule.into(), Text::non_empty(wildcards)))
 }
 
 fn ends_in_uuid(name: &str) -> bool {

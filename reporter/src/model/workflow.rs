@@ -81,10 +81,3 @@ pub struct Submission {
     pub has_failed: bool,
     pub logs: Vec<Text>,
 }
-
-/// The rule and the wildcards' values in a comment of the Slurm executor: `rule_NAME[_wildcards_VALUES]`.
-pub fn from_comment(comment: &str) -> Option<(Text, Option<Text>)> {
-    let rest = comment.strip_prefix("rule_")?;
-    let (rule, wildcards) = rest.split_once("_wildcards_").unwrap_or((rest, ""));
-    Some((rule.into(), Text::non_empty(wildcards)))
-}

@@ -43,6 +43,11 @@ pub const REPORTS: &[Report] = &[
     report("job 9002 --format csv", |job| job.id() == "9002", ids).or_says(NO_JOB),
     report("job 1002 --steps --format csv", |job| job.id().starts_with("1002_"), ids).or_says(NO_JOB),
     report("usage --by user,account,month --format csv", all, jobs_by_user),
+    report("jobs --where 'job_id_raw > 0 or user is unknown' --format csv", all, ids),
+    report("jobs --where \"user = 'bob'\" --sort -cpus -n 9999 --format csv", |job| job.get("User") == "bob", ids),
+    report("usage --by user --sort -wait_p90_s -S 2000-01-01 --compare --format csv", all, jobs_by_user),
+    report("usage --by user,node -N gpu01 --format csv", |job| job.get("NodeList") == "gpu01", jobs_by_user),
+    report("jobs --at 2026-03-25T14:00 --tz UTC --format csv", |job| (job.get("Start")..job.get("End")).contains(&"2026-03-25T14:00:00"), ids),
     report("waste --format csv", all, jobs_by_user),
     report("stats --by user --format csv", completed, |out, jobs| {
         [sums_by_user(rows(out).filter(|row| row["metric"] == "cpus"), "count"), counts_by_user(jobs)]

@@ -80,7 +80,7 @@ impl Advisor {
         self.histories.is_empty() && self.unnamed == 0
     }
 
-    fn add(&mut self, run: &Run) {
+    pub fn add(&mut self, run: &Run) {
         match owner(run) {
             Some(owner) => {
                 let submit = run.first_seen().unwrap_or_default();

@@ -12,10 +12,7 @@ pub use self::{
     summary::{RuleSummary, Summary, by_rule},
 };
 use crate::{
-    model::{
-        run::Run,
-        workflow::{Submission, from_comment},
-    },
+    model::{recurring::from_comment, run::Run, workflow::Submission},
     table::{Column, Value},
 };
 

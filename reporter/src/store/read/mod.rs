@@ -2,6 +2,8 @@
 
 mod ordered;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 
 use std::{
     mem, panic,
