@@ -41,7 +41,7 @@ pub struct Traits(pub u32);
 impl Traits {
     pub const FROM_SLURM: u32 = 1;
     const WHOLE_USAGE: u32 = 1 << 1;
-    const IMPLAUSIBLE_CPU: u32 = 1 << 2;
+    pub const IMPLAUSIBLE_CPU: u32 = 1 << 2;
     const NEVER_STARTED: u32 = 1 << 3;
     const HAS_STATE: u32 = 1 << 4;
     pub const FAILED: u32 = 1 << 5;

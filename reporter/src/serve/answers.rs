@@ -102,7 +102,7 @@ impl Answers {
 
         // On Linux this is of this thread, and of those that it starts. Without it, queries are only less polite.
         let _ = rustix::process::nice(NICENESS);
-        let view = Store::open_among_many(&self.store)?.view(viewer).until(Instant::now() + LONGEST_ANSWER);
+        let view = Store::open(&self.store)?.view(viewer).until(Instant::now() + LONGEST_ANSWER);
         let is_of_protocol_1 = stream.channel.version() == 1;
         match request {
             Request { groupings: Some(groupings), query, .. } => {

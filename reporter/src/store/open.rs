@@ -59,13 +59,6 @@ impl Store {
         opening(dir, Self::open_to_read)
     }
 
-    /// With a small cache, for a server that answers many queries at once.
-    pub fn open_among_many(dir: &Path) -> Result<Self> {
-        let store = Self::open(dir)?;
-        store.connection.execute_batch("PRAGMA cache_size = -2000")?;
-        Ok(store)
-    }
-
     /// A store that lives in memory, spills to an unnamed file, and ends with the process.
     pub fn temporary() -> Result<Self> {
         let connection =

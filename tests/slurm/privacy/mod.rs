@@ -113,7 +113,8 @@ struct Ran {
 impl Ran {
     /// Without a `store`, it asks the server.
     fn of(report: &Report, user: &str, store: &str, cluster: &Cluster) -> Self {
-        let files = r#"find . -type f | sort | xargs -r tail -vn+1 | sed 's/"date":"[^"]*"//' >&2"#;
+        // The export's manifest holds the times at which its files were written.
+        let files = r#"find . -type f ! -name _sledger.json | sort | xargs -r tail -vn+1 | sed 's/"date":"[^"]*"//' >&2"#;
         let run = format!("status=0; SLEDGER_STORE={store} sledger {} || status=$?", report.command);
         let script = format!("cd $(mktemp -d); {run}; {files}; exit $status");
         let output = cluster.shell(&format!("{user}@login"), &script).output().unwrap();

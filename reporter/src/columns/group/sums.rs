@@ -157,11 +157,19 @@ impl<'a> Inputs<'a> {
 
     pub fn count_gaps(&self, rows: &[u32], gaps: &mut Gaps) {
         let Some([elapsed, cpus, ..]) = self.figures else { return };
-        let mut here = Gaps::default();
-        rows.iter().for_each(|&row| {
-            here.count(self.traits(row), elapsed[row as usize] >= 0, cpus[row as usize] >= 0)
-        });
-        gaps.add(here);
+        // Mostly there are none, which one quick look at the whole chunk shows.
+        let has_unknown = |numbers: &[i64]| numbers.iter().fold(0, |all, number| all | number) < 0;
+        let traits = self.traits.iter().fold(0, |all, traits| all | (traits ^ i64::from(Traits::FROM_SLURM)));
+        if has_unknown(elapsed)
+            || has_unknown(cpus)
+            || Traits(traits as u32).has(Traits::FROM_SLURM | Traits::IMPLAUSIBLE_CPU)
+        {
+            let mut here = Gaps::default();
+            rows.iter().for_each(|&row| {
+                here.count(self.traits(row), elapsed[row as usize] >= 0, cpus[row as usize] >= 0)
+            });
+            gaps.add(here);
+        }
     }
 
     pub fn add_up(&self, hours: Hours, pieces: &Pieces, sums: &mut [Sum]) {
@@ -184,31 +192,33 @@ impl<'a> Inputs<'a> {
             let is_counted = share.is_none_or(|share| share.is_counted);
             sum.jobs += u64::from(is_counted);
             sum.failed_jobs += u64::from(is_counted & traits.has(Traits::FAILED));
-            let facts = || {
-                let figures = figures.as_ref()?;
-                let figure = |index: usize| u64::try_from(figures[index][piece.row as usize]).ok();
-                Some(Facts {
-                    traits,
-                    elapsed: figure(0),
-                    cpus: figure(1),
-                    gpus: figure(2),
-                    shards: figure(3),
-                    memory: figure(4),
-                    cpu_millis: figure(5),
-                    peak_memory: figure(6),
-                    gpu_permille: figure(7),
-                })
-            };
+            let row = piece.row as usize;
             if let Some(share) = share {
-                sum.add_part(facts(), WASTE, share);
-            } else if let Some(facts) = facts() {
+                sum.add_part(figures.as_ref().map(|figures| facts(traits, figures, row)), WASTE, share);
+            } else if let Some(figures) = &figures {
                 let mut known = 0;
-                facts.terms(WASTE, |term, amount| {
+                facts(traits, figures, row).terms(WASTE, |term, amount| {
                     known |= 1 << term as u32;
                     sum.whole[term as usize] = sum.whole[term as usize].wrapping_add(amount);
                 });
                 sum.known |= known;
             }
         }
+    }
+}
+
+#[inline(always)]
+fn facts(traits: Traits, figures: &[&[i64]; 8], row: usize) -> Facts {
+    let figure = |index: usize| u64::try_from(figures[index][row]).ok();
+    Facts {
+        traits,
+        elapsed: figure(0),
+        cpus: figure(1),
+        gpus: figure(2),
+        shards: figure(3),
+        memory: figure(4),
+        cpu_millis: figure(5),
+        peak_memory: figure(6),
+        gpu_permille: figure(7),
     }
 }

@@ -35,6 +35,8 @@ use crate::{
 /// About how many records cross between the threads of a scan at once.
 const RECORDS_AT_ONCE: usize = 256;
 
+const TRIES_BEFORE_SLEEPING: usize = 300;
+
 /// A store as one viewer may see it.
 pub struct View {
     /// All threads of a query share one connection, and so one snapshot.
@@ -46,6 +48,10 @@ pub struct View {
 
 impl Store {
     pub fn view(self, viewer: Viewer) -> View {
+        if self.dir.is_some() {
+            // A query reads each page once, and fresh memory for a larger cache costs more than reading.
+            let _ = self.connection.execute_batch("PRAGMA cache_size = -1000");
+        }
         View { store: Mutex::new(self), viewer, deadline: None, damaged: AtomicU64::new(0) }
     }
 }
@@ -93,6 +99,13 @@ impl View {
     }
 
     pub(super) fn store(&self) -> MutexGuard<'_, Store> {
+        // A thread has it for some microseconds, and falling asleep and waking would take longer.
+        for _ in 0..TRIES_BEFORE_SLEEPING {
+            match self.store.try_lock() {
+                Ok(store) => return store,
+                Err(_) => thread::yield_now(),
+            }
+        }
         self.store.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

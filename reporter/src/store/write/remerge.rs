@@ -197,20 +197,17 @@ fn is_same_run(a: &JobRecord, b: &JobRecord) -> bool {
 
 /// For each merged run, the known one whose row it takes. A run that stays as it is keeps its own, and is not written.
 fn predecessors(known: &[Known], merged: &[Merged]) -> Vec<Option<usize>> {
-    let times = |jobs: &[JobRecord]| {
-        jobs.first().map(|job| {
-            (
-                job.submit,
-                job.submit.is_none().then_some((job.outcome.start, job.outcome.end, job.outcome.elapsed)),
-            )
-        })
+    let name = |jobs: &[JobRecord]| {
+        let JobRecord { submit, association, outcome, .. } = jobs.first()?;
+        let times = submit.is_none().then_some((outcome.start, outcome.end, outcome.elapsed));
+        Some((*submit, times, association.cluster.clone(), association.uid, association.user.clone()))
     };
     let mut free = FxHashMap::<_, VecDeque<usize>>::default();
     for (place, known) in known.iter().enumerate().filter(|(_, known)| known.many_steps.is_none()) {
-        free.entry(times(&known.evidence.jobs)).or_default().push_back(place);
+        free.entry(name(&known.evidence.jobs)).or_default().push_back(place);
     }
     let own =
-        |run: &Merged| run.continues.or_else(|| free.get_mut(&times(&run.detail.job_records))?.pop_front());
+        |run: &Merged| run.continues.or_else(|| free.get_mut(&name(&run.detail.job_records))?.pop_front());
     let places: Vec<_> = merged.iter().map(own).collect();
     let mut others = Vec::from_iter(free.into_values().flatten());
     others.sort_unstable();
