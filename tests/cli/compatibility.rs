@@ -47,8 +47,17 @@ fn spool_format_1_is_read() {
 
 #[test]
 fn store_format_1_is_read_and_written() {
+    is_read_and_written("store-1.db.zst");
+}
+
+#[test]
+fn store_format_2_is_read_and_written() {
+    is_read_and_written("store-2.db.zst");
+}
+
+fn is_read_and_written(store: &str) {
     let sandbox = Sandbox::new();
-    sandbox.write("store/ledger.db", zstd::decode_all(&fixture("store-1.db.zst")[..]).unwrap());
+    sandbox.write("store/ledger.db", zstd::decode_all(&fixture(store)[..]).unwrap());
     assert_holds_the_job(&sandbox);
     sandbox.append_to_inbox(&fixture("spool-1.sealed"));
     assert_holds_the_job(&sandbox);
@@ -56,7 +65,7 @@ fn store_format_1_is_read_and_written() {
     assert!(sandbox.rows(&["usage"]).is_empty());
 }
 
-/// One side of protocol version 1 on a Unix socket, written from docs/formats.md and not with our own code.
+/// One side of the protocol on a Unix socket, written from docs/formats.md and not with our own code.
 struct Peer {
     stream: UnixStream,
     key: [u8; 32],
@@ -75,17 +84,19 @@ impl Peer {
     }
 
     /// `purpose` is 0 to deliver, and 1 to ask.
-    fn call(sandbox: &Sandbox, purpose: u8) -> Self {
+    fn call(sandbox: &Sandbox, version: u8, purpose: u8) -> Self {
         let mut peer = Self::new(UnixStream::connect(sandbox.path("socket")).unwrap(), false);
         let challenge = *peer.hear().last_chunk::<16>().unwrap();
-        peer.say(&[&[0x58, 54, 0x84, 1, 0x50][..], &challenge, &[0x58, 32], &[9; 32], &[purpose]].concat());
+        peer.say(
+            &[&[0x58, 54, 0x84, version, 0x50][..], &challenge, &[0x58, 32], &[9; 32], &[purpose]].concat(),
+        );
         assert_eq!(peer.hear(), [0xf6]);
         peer
     }
 
-    fn answer(listener: &UnixListener) -> Self {
+    fn answer(listener: &UnixListener, newest: u8) -> Self {
         let mut peer = Self::new(listener.accept().unwrap().0, true);
-        peer.say(&[&[0x84, 1, 1, 0, 0x50][..], &[3; 16]].concat());
+        peer.say(&[&[0x84, 1, newest, 0, 0x50][..], &[3; 16]].concat());
         peer.key = peer.hear()[23..55].try_into().unwrap();
         peer.say(&[0xf6]);
         peer
@@ -141,11 +152,11 @@ const QUERIES: [(&str, &str, &str); 3] = [
 fn the_server_understands_protocol_1() {
     let sandbox = Sandbox::new();
     let _serving = Serving::start(&sandbox);
-    let (mut node, records) = (Peer::call(&sandbox, 0), fixture("spool-1.sealed"));
+    let (mut node, records) = (Peer::call(&sandbox, 1, 0), fixture("spool-1.sealed"));
     node.send(&sized(&[&[0x59][..], &(records.len() as u16).to_be_bytes(), &records].concat()));
     assert_eq!(node.receive(), sized(&[0x82, 0, 0x80]));
     for (kind, ..) in QUERIES {
-        let mut user = Peer::call(&sandbox, 1);
+        let mut user = Peer::call(&sandbox, 1, 1);
         user.send(&fixture(&format!("protocol-1/{kind}.request")));
         let answer = user.receive();
         assert!(
@@ -163,9 +174,66 @@ fn the_client_understands_protocol_1() {
     for (kind, command, printed) in QUERIES {
         let mut client = sandbox.command(&Vec::from_iter(command.split(' ').chain(["--server", "./old"])));
         let client = client.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let mut server = Peer::answer(&listener);
+        let mut server = Peer::answer(&listener, 1);
         server.receive();
         server.send(&fixture(&format!("protocol-1/{kind}.answer")));
         assert_contains(&Ran::from(client.wait_with_output().unwrap()).succeeded().stdout, printed);
     }
+}
+
+/// Job 7 has two CPUs, so this does not select it.
+#[test]
+fn the_client_applies_what_a_server_of_protocol_1_would_ignore() {
+    let sandbox = Sandbox::new();
+    let listener = UnixListener::bind(sandbox.path("old")).unwrap();
+    for (condition, printed) in [("cpus=2", "job_id\n7\n"), ("cpus=3", "job_id\n")] {
+        let mut client = sandbox
+            .command(&["jobs", "--server", "./old", "--where", condition, "-o", "job_id", "--format", "csv"]);
+        let client = client.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        // Having found nothing, it asks once more, to see whether the runs lack the field.
+        for _ in 0..if condition == "cpus=2" { 1 } else { 2 } {
+            let mut server = Peer::answer(&listener, 1);
+            assert!(!server.receive().windows(4).any(|bytes| bytes == b"cpus"));
+            server.send(&fixture("protocol-1/runs.answer"));
+        }
+        assert_eq!(Ran::from(client.wait_with_output().unwrap()).succeeded().stdout, printed);
+    }
+}
+
+const GROUPED: &str = "usage --by user,month --where cpus>1 --format csv --server ./old";
+
+#[test]
+fn the_server_understands_protocol_2_and_refuses_what_it_does_not_know() {
+    let sandbox = Sandbox::new();
+    sandbox.append_to_inbox(&fixture("spool-1.sealed"));
+    let _serving = Serving::start(&sandbox);
+    let has = |bytes: &[u8], part: &[u8]| bytes.windows(part.len()).any(|window| window == part);
+    let ask = |request: &[u8]| {
+        let mut user = Peer::call(&sandbox, 2, 1);
+        assert!(has(&user.receive(), b"conditions"));
+        user.send(request);
+        user.receive()
+    };
+    let mut request = fixture("protocol-2/groups.request");
+    let answer = ask(&request);
+    assert!(has(&answer, b"2024-01") && answer.ends_with(&sized(&[0x82, 4, 0xf5])));
+    let need = request.windows(6).position(|window| window == b"groups").unwrap();
+    request[need..need + 6].copy_from_slice(b"future");
+    assert!(has(&ask(&request), b"it does not know \"future\""));
+}
+
+#[test]
+fn the_client_understands_protocol_2() {
+    let sandbox = Sandbox::new();
+    let listener = UnixListener::bind(sandbox.path("old")).unwrap();
+    let mut client = sandbox.command(&Vec::from_iter(GROUPED.split(' ')));
+    let client = client.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut server = Peer::answer(&listener, 2);
+    server.send(&fixture("protocol-2/abilities"));
+    server.receive();
+    server.send(&fixture("protocol-2/groups.answer"));
+    assert_contains(
+        &Ran::from(client.wait_with_output().unwrap()).succeeded().stdout,
+        "\nwren,2024-01,1,0.0555",
+    );
 }
