@@ -45,10 +45,24 @@ fn reading_a_store_as_a_source_changes_nothing_in_it() {
         source.record([job("8", "pike", HOUR, 1, "cpu=1")]);
         let (reader, store) = (Sandbox::new(), source.path("store"));
         let (before, named) = (tree(&store), store.to_str().unwrap());
-        assert_eq!(pick(&reader.rows(&["jobs", "--data", named]), "job_id"), json!([["7"], ["8"]]));
+        assert_eq!(
+            pick(&reader.rows(&["jobs", "--data", named, "--sort", "job_id_raw"]), "job_id"),
+            json!([["7"], ["8"]])
+        );
         assert_contains(&reader.stdout(&["import", named]), "2 added, 0 updated");
         source.stdout(&["import", "--dry-run", reader.path("store").to_str().unwrap()]);
         assert!(tree(&store) == before, "{:?}", tree(&store).keys());
+    }
+}
+
+#[test]
+fn neither_a_backup_nor_a_dry_run_upgrades_a_store() {
+    let sandbox = of_format_1();
+    assert_contains(&sandbox.stdout(&["backup", "copy"]), "backed up 1 run");
+    assert_contains(&sandbox.stdout(&["prune", "--before", "now", "--dry-run"]), "1 of its 1 run");
+    for store in ["store", "copy"] {
+        let database = Connection::open(sandbox.path(store).join("ledger.db")).unwrap();
+        assert_eq!(database.query_row("PRAGMA user_version", [], |row| row.get(0)), Ok(1), "{store}");
     }
 }
 

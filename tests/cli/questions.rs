@@ -67,6 +67,10 @@ fn a_mistake_in_a_condition_is_pointed_at() {
         ("name = 'ä' and (cpus > 1", "                        ^", "expected `)`"),
         ("start > 2026", "        ^^^^", "compared with a time"),
         ("name = 'a", "       ^", "never closed"),
+        ("cpu_efficiency < 20", "                 ^^", "did you mean 20%"),
+        ("elapsed > 1h30m", "          ^^", "1h + 30m"),
+        ("elapsed > 1:30", "          ^^^^", "expected 90m"),
+        ("cpu_time_s > 1h", "^^^^^^^^^^", "only for -o and --sort"),
         ("cpus > 4x", "       ^^", "the units are"),
         ("cpus and nodes", "^^^^", "compare it with something"),
     ] {
@@ -75,6 +79,33 @@ fn a_mistake_in_a_condition_is_pointed_at() {
     }
     sandbox.run(&["jobs", "--where", &"(".repeat(33)]).failed_with(2, "nested 32 deep at most");
     sandbox.run(&["jobs", "--where", &"not ".repeat(30_000)]).failed_with(2, "2000 characters at most");
+}
+
+#[test]
+fn days_and_hours_are_a_length_of_time_and_no_subtraction() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.psv", "JobID|State|Timelimit\n1|FAILED|1-11:59:00\n2|FAILED|1-12:00:00\n");
+    for limit in ["1-12", "1-12:00", "1-12:00:00", "36h"] {
+        let rows = sandbox.rows(&["jobs", "--data", "a.psv", "--where", &format!("time_limit >= {limit}")]);
+        assert_eq!(pick(&rows, "job_id"), json!([["2"]]), "{limit}");
+    }
+}
+
+#[test]
+fn a_question_that_could_only_find_nothing_is_refused() {
+    let sandbox = sandbox();
+    sandbox.run(&["jobs", "-N", "n*"]).failed_with(2, "no patterns");
+    sandbox.run(&["jobs", "--at", "2024-01-01", "-s", "PD"]).failed_with(2, "-S and -E");
+    sandbox.run(&["usage", "--sort", "account"]).failed_with(2, "needs --by account");
+    sandbox.run(&["usage", "--sort", "-cpu_hours_change"]).failed_with(2, "needs --compare");
+}
+
+#[test]
+fn a_run_of_no_time_does_not_make_unknown_hours_zero() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.psv", "JobID|State|Elapsed|AllocCPUS\n1|FAILED|00:00:00|2\n");
+    let rows = sandbox.rows(&["usage", "--data", "a.psv"]);
+    assert_eq!(pick(&rows, "cpu_hours,mem_gib_hours,shard_hours"), json!([[0, null, null]]));
 }
 
 #[test]

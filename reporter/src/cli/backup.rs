@@ -24,8 +24,12 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let path = self.path.display();
-        self.store.open()?.back_up(&self.path).with_context(|| format!("cannot back up to {path}"))?;
-        let runs = Store::open_untouched(&self.path)?.count_runs()?;
+        // A backup is the way back from an upgrade, so making one must not cause it.
+        let store =
+            Store::open_if_older(&self.store.existing_dir()?)?.map_or_else(|| self.store.open(), Ok)?;
+        store.back_up(&self.path).with_context(|| format!("cannot back up to {path}"))?;
+        let copy = Store::open_if_older(&self.path)?.map_or_else(|| Store::open_untouched(&self.path), Ok)?;
+        let runs = copy.count_runs()?;
         let mut out = stdout();
         writeln!(out, "backed up {runs} run(s) to {path}")?;
         Ok(out.flush()?)

@@ -168,6 +168,12 @@ impl Args {
             })?;
         }
         let written = dataset.finish()?;
+        if let shrunk @ 1.. = months.iter().filter(|month| manifest.has_shrunk(month)).count() {
+            warn(format_args!(
+                "{} now with fewer runs than before: were the filters narrower, or was the store pruned?",
+                count(shrunk as u64, "partition")
+            ));
+        }
         manifest.write(&months)?;
         let (runs, unchanged) =
             (months.iter().map(|month| month.runs).sum(), (months.len() as u64).saturating_sub(written));

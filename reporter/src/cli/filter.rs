@@ -74,9 +74,19 @@ impl FilterArgs {
         if since.zip(until).is_some_and(|(since, until)| since > until) {
             return Err(WrongUsage("--since is later than --until".into()).into());
         }
+        if self.at.is_some() && self.state == [State::Pending] {
+            bail!(WrongUsage(
+                "--at finds running jobs; for those that waited, give -S and -E that time".into()
+            ));
+        }
         match hosts::expand(&self.nodelist.join(",")) {
             Ok(hosts) if hosts.is_empty() && !self.nodelist.is_empty() => {
                 bail!(WrongUsage("--nodelist names no node".into()))
+            }
+            Ok(hosts) if hosts.iter().any(|host| host.contains(['*', '?'])) => {
+                bail!(WrongUsage(
+                    "--nodelist takes names and ranges, such as gpu[01-16], and no patterns".into()
+                ))
             }
             Ok(_) => {}
             Err(error) => bail!(WrongUsage(format!("--nodelist: {error}"))),

@@ -7,7 +7,11 @@ use jiff::tz::TimeZone;
 use sledger_record::Timestamp;
 
 use super::{filter::time_argument, output::ZoneArgs, source::StoreArgs};
-use crate::{model::query::Viewer, store::Pruning, system::diagnostics::stdout};
+use crate::{
+    model::query::Viewer,
+    store::{Pruning, Store},
+    system::diagnostics::{note, stdout},
+};
 
 const EXAMPLES: &str = "Examples:
   sledger prune --before 2020-01-01              Say what would go, and ask
@@ -39,12 +43,19 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let zone = self.zone.zone();
         let before = time_argument(&self.before, &zone)?;
-        let store = self.store.open()?.view(Viewer::Admin);
+        let dir = self.store.existing_dir()?;
+        let store = match self.dry_run {
+            true if Store::open_if_older(&dir)?.is_some() => Store::open_untouched(&dir)?,
+            true => self.store.open()?,
+            false => self.store.open_to_change()?,
+        }
+        .view(Viewer::Admin);
         let pruning = store.plan_pruning(before)?;
         let mut out = stdout();
-        writeln!(out, "{}: {}", self.store.dir()?.display(), describe(&pruning, &zone)?)?;
+        writeln!(out, "{}: {}", dir.display(), describe(&pruning, &zone)?)?;
         out.flush()?;
         if self.dry_run {
+            note(format_args!("This was a dry run: nothing was deleted."));
             return Ok(());
         }
         if pruning.runs() > 0 {

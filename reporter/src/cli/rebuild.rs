@@ -28,7 +28,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let (store, progress) = (self.store.open()?, ProgressBar::no_length());
+        let (store, progress) = (self.store.open_to_change()?, ProgressBar::no_length());
         let set_aside = store.set_aside()?.len();
         store.rebuild(|done, all| {
             progress.set_length(all);

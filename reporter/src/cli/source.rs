@@ -62,13 +62,19 @@ impl StoreArgs {
 
     /// The store, with all that has been recorded so far.
     pub fn open(&self) -> Result<Store> {
+        Store::open(&self.existing_dir()?).inspect(fold_inbox)
+    }
+
+    pub fn open_to_change(&self) -> Result<Store> {
+        Store::open_to_change(&self.existing_dir()?).inspect(fold_inbox)
+    }
+
+    pub fn existing_dir(&self) -> Result<PathBuf> {
         let dir = self.dir()?;
         if self.named().is_none() && !dir.exists() {
             bail!(NoStore(dir));
         }
-        let store = Store::open(&dir)?;
-        fold_inbox(&store);
-        Ok(store)
+        Ok(dir)
     }
 }
 

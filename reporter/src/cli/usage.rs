@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use anyhow::Result;
+use clap::ValueEnum;
 use sledger_record::Timestamp;
 
 use super::{
@@ -48,7 +49,7 @@ pub struct Args {
     #[arg(long)]
     waits: bool,
     /// Set the period from --since to --until, or to now, beside the one of the same length before it
-    #[arg(long, requires = "since")]
+    #[arg(long, requires = "since", conflicts_with = "at")]
     compare: bool,
     #[command(flatten)]
     format: FormatArgs,
@@ -140,6 +141,14 @@ fn order(field: &str, keys: &[Key], columns: &[Column<Row>]) -> Result<Order, Wr
     let (name, descending) = (field.trim_start_matches(['-', '+']), field.starts_with('-'));
     if let Some(key) = keys.iter().position(|key| key.heading().name.eq_ignore_ascii_case(name)) {
         return Ok(Order { by: Err(key), descending });
+    }
+    let is_comparing = |column: &Column<Row>| column.heading.name == name;
+    if name.contains(',') {
+        return Err(WrongUsage("--sort takes one field".into()));
+    } else if Key::from_str(name, true).is_ok() {
+        return Err(WrongUsage(format!("--sort {name} needs --by {name}")));
+    } else if !columns.iter().any(is_comparing) && Row::comparing_columns().iter().any(is_comparing) {
+        return Err(WrongUsage(format!("--sort {name} needs --compare")));
     }
     match fields::select(columns, name).map_err(|error| WrongUsage(error.to_string()))?[..] {
         [column] => Ok(Order { by: Ok(column), descending }),

@@ -9,7 +9,7 @@ use super::{
     chunk::Chunk,
 };
 use crate::{
-    model::condition::{Arithmetic, Condition, MOST_STEPS, Step},
+    model::condition::{Arithmetic, Condition, DEEPEST, MOST_STEPS, Step},
     table::Kind,
 };
 
@@ -77,6 +77,8 @@ pub fn evaluate(condition: &Condition, chunk: &Chunk, rows: &[u32]) -> Result<Ve
             Step::Or => pairwise([pop()?, pop()?], |a, b| if (a == 1.0) | (b == 1.0) { 1.0 } else { a + b })?,
         };
         stack.push(result);
+        // Each level of brackets keeps a few operands waiting, and each of those has a figure for every row.
+        ensure!(stack.len() <= 8 * DEEPEST, MALFORMED);
     }
     match (stack.pop(), stack.is_empty()) {
         (Some(Numbers(truths)), true) => Ok(truths),

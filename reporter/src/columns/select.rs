@@ -31,8 +31,11 @@ enum Test {
     StatesDuring(Vec<State>, i64, i64),
     RunningAt(i64),
     Holds(Condition),
-    /// For each recurring name and user, the first submission that is wanted.
-    Recent(FxHashMap<Text, Vec<(Option<Text>, i64)>>),
+    /// For each recurring name and number of a user, the first submission that is wanted.
+    Recent {
+        users: FxHashMap<Text, usize>,
+        firsts: FxHashMap<Text, FxHashMap<Option<usize>, i64>>,
+    },
 }
 
 impl Selector {
@@ -105,13 +108,15 @@ impl Selector {
 
     /// Each group has a recurring name, a user, and the time from which their runs are wanted.
     pub fn keep_recent(&mut self, groups: Vec<Group>) {
-        let mut firsts = FxHashMap::<_, Vec<_>>::default();
+        let (mut users, mut firsts) = (FxHashMap::default(), FxHashMap::<_, FxHashMap<_, _>>::default());
         for group in groups {
             if let ([Some(name), user], Some(first)) = (&group.labels[..], group.whole(0)) {
-                firsts.entry(name.clone()).or_default().push((user.clone(), first));
+                let next = users.len();
+                let user = user.clone().map(|user| *users.entry(user).or_insert(next));
+                firsts.entry(name.clone()).or_default().insert(user, first);
             }
         }
-        self.0.push(Test::Recent(firsts));
+        self.0.push(Test::Recent { users, firsts });
     }
 
     /// False if no row can pass, going by the range of each column.
@@ -182,25 +187,22 @@ impl Test {
                 let mut truths = evaluate(condition, chunk, rows)?.into_iter();
                 keep(rows, |_| truths.next() == Some(1.0));
             }
-            Self::Recent(firsts) => {
+            Self::Recent { users, firsts } => {
                 let (recurring, user) = (cells(inner::RECURRING_NAME)?, cells("user")?);
                 let (first_seen, name, traits) =
                     (cells(inner::FIRST_SEEN)?, cells("name")?, cells(inner::TRAITS)?);
                 let of_name: Vec<_> = recurring.texts.iter().map(|name| firsts.get(name)).collect();
-                let mut firsts = FxHashMap::default();
+                let of_user: Vec<_> =
+                    user.texts.iter().map(|user| users.get(user).copied().unwrap_or(usize::MAX)).collect();
                 keep(rows, |row| {
                     let Some(number) = recurring.number(row) else {
                         // Advice says how many runs it left out for lack of a name.
                         let from_slurm = Traits(traits.numbers[row as usize] as u32).has(Traits::FROM_SLURM);
                         return from_slurm && name.number(row).is_none();
                     };
-                    let first = *firsts.entry((number, user.numbers[row as usize])).or_insert_with(|| {
-                        let mut users = of_name.get(number as usize).copied().flatten().into_iter().flatten();
-                        users
-                            .find(|(name, _)| name.as_deref() == user.text(row))
-                            .map_or(UNKNOWN, |(_, first)| *first)
-                    });
-                    first_seen.number(row).unwrap_or(0) >= first
+                    let user = user.number(row).and_then(|code| of_user.get(code as usize).copied());
+                    let first = of_name.get(number as usize).and_then(|firsts| (*firsts)?.get(&user));
+                    first.is_none_or(|first| first_seen.number(row).unwrap_or(0) >= *first)
                 });
             }
         }

@@ -101,14 +101,12 @@ impl Facts {
         let mut add = |term, amount: Option<u128>| amount.into_iter().for_each(|amount| add(term, amount));
         let Self { traits, elapsed, .. } = *self;
         let over_time = |amount: Option<u64>| Some(u128::from(amount?) * u128::from(elapsed?));
-        // A run that took no time held nothing, whatever it had asked for.
-        let held = |amount: Option<u64>| if elapsed == Some(0) { Some(0) } else { over_time(amount) };
-        let (cpu, gpu, memory) = (held(self.cpus), held(self.gpus), held(self.memory));
+        let (cpu, gpu, memory) = (over_time(self.cpus), over_time(self.gpus), over_time(self.memory));
         let used = self.cpu_millis.map(u128::from);
         add(Term::Cpu, cpu);
         add(Term::CpuUsed, used);
         add(Term::Gpu, gpu);
-        add(Term::Shard, held(self.shards));
+        add(Term::Shard, over_time(self.shards));
         add(Term::Memory, memory);
         if traits.has(Traits::WHOLE_USAGE) {
             if let (Some(cpu @ 1..), Some(used), false) = (cpu, used, traits.has(Traits::IMPLAUSIBLE_CPU)) {

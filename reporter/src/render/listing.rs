@@ -167,7 +167,11 @@ impl<R: Listed> Listing<R> {
 
         let ([kind, rows], which) = (R::NOUNS, if self.sorted_by.is_some() { "first" } else { "newest" });
         let cut = cut_at.map(|limit| {
-            format!("These are the {which} {limit} {rows}. --limit N shows more, --format csv all.")
+            let shown = match limit {
+                1 => format!("This is the {which} one"),
+                _ => format!("These are the {which} {limit} {rows}"),
+            };
+            format!("{shown}. --limit N shows more, --format csv all.")
         });
         match cut.or(is_empty.then(|| format!("No {kind} match."))) {
             Some(closing) if self.has_header => writeln!(out, "{closing}")?,

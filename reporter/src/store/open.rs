@@ -36,6 +36,11 @@ impl Store {
             };
             make().with_context(|| format!("cannot create the store {}", dir.display()))?;
         }
+        Self::open_to_change(dir)
+    }
+
+    /// Opens a store that exists, or says why it cannot be written.
+    pub fn open_to_change(dir: &Path) -> Result<Self> {
         let store = opening(dir, |dir| may_write(&dir).then(|| Self::open_to_write(dir)).transpose())?;
         store.with_context(|| {
             format!("cannot write to the store {}; name another with --store", dir.display())
@@ -57,6 +62,20 @@ impl Store {
     /// Changes nothing in the folder, even to upgrade it.
     pub fn open_untouched(dir: &Path) -> Result<Self> {
         opening(dir, Self::open_to_read)
+    }
+
+    /// A store that still awaits its upgrade, as it is: it can only be counted and backed up.
+    pub fn open_if_older(dir: &Path) -> Result<Option<Self>> {
+        opening(dir, |dir| {
+            let path = dir.join(DATABASE);
+            if !may_write(&dir) || !path.exists() {
+                return Ok(None);
+            }
+            let connection = connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+            connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+            let is_older = (1..FORMAT).contains(&schema::format_of(&connection)?);
+            Ok(is_older.then_some(Self { connection, dir: Some(dir), writable: false }))
+        })
     }
 
     /// A store that lives in memory, spills to an unnamed file, and ends with the process.

@@ -49,7 +49,9 @@ impl Level {
     /// Splits each row's group by its cell.
     pub fn split<'a>(&mut self, cells: &Cells, kind: Kind, rows: impl Iterator<Item = (u32, &'a mut u32)>) {
         const UNSEEN: u32 = u32::MAX;
-        let mut of_code = vec![UNSEEN; cells.texts.count()];
+        // Small numbers, such as a histogram's classes, are spared the hashing too.
+        let is_text = kind == Kind::Text;
+        let mut of_code = vec![UNSEEN; if is_text { cells.texts.count() } else { 64 }];
         // Neighbours are often alike, as an array's tasks are.
         let mut last = None;
         for (row, group) in rows {
@@ -57,11 +59,15 @@ impl Level {
             let label = match of_code.get_mut(number as usize) {
                 Some(label) => {
                     if *label == UNSEEN {
-                        *label = self.label(cells.texts.get(number));
+                        *label = if is_text {
+                            self.label(cells.texts.get(number))
+                        } else {
+                            self.label_of_number(number)
+                        };
                     }
                     *label
                 }
-                None if number == UNKNOWN || kind == Kind::Text => 0,
+                None if number == UNKNOWN || is_text => 0,
                 None => self.label_of_number(number),
             };
             *group = match last {

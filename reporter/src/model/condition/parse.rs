@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     model::{calendar, fields},
-    table::human::printable,
+    table::{Kind, human::printable},
 };
 
 impl Condition {
@@ -223,6 +223,11 @@ impl<'a> Parser<'a> {
             ([Step::Text(text)], _) if is_field("state") => {
                 Step::Text(text.parse::<State>().map_err(|error| mistake(error.to_string()))?.name().into())
             }
+            ([Step::Number(number)], _)
+                if *number > 2.0 && part.kind == Type::Number(Unit::Bare) && is_fraction(other) =>
+            {
+                return Err(mistake(format!("a share is written 0.2 or 20%: did you mean {number}%?")));
+            }
             ([Step::Number(_)], _) if is_field("job_id") => Step::Text(self.text[part.place.clone()].into()),
             _ => return Ok(part),
         };
@@ -261,15 +266,7 @@ impl<'a> Parser<'a> {
             }
             Token::Word(word) => match fields::find(word) {
                 Some(field) => Ok(single(Step::Field(field.heading.name.into()), field.read.kind().into())),
-                None => Err(Mistake(
-                    place,
-                    match fields::sacct::unrecorded(word) {
-                        Some(_) => fields::lack_of(word),
-                        None => format!(
-                            "there is no field {word}: `sledger fields` lists them, and a text needs quotes"
-                        ),
-                    },
-                )),
+                None => Err(Mistake(place, no_field(word))),
             },
             Token::Sign("-") => {
                 let zero = single(Step::Number(0.0), Type::Number(Unit::Bare));
@@ -295,19 +292,31 @@ fn calculated(left: Part, arithmetic: Arithmetic, right: Part) -> Parsed {
     }
 }
 
-/// `[DAYS-]HOURS:MINUTES:SECONDS`. Shorter forms mean different things in different places of Slurm.
+/// `DAYS-HOURS[:MINUTES[:SECONDS]]` or `HOURS:MINUTES:SECONDS`. Shorter forms mean different things in
+/// different places of Slurm.
 fn slurm_duration(text: &str) -> Option<f64> {
-    let (days, clock) = text.split_once('-').unwrap_or(("0", text));
-    let parts: Option<Vec<u32>> =
-        [days].into_iter().chain(clock.split(':')).map(|part| part.parse().ok()).collect();
-    let parts: [u32; 4] = parts?.try_into().ok()?;
-    Some(
-        parts
-            .into_iter()
-            .zip([86_400.0, 3600.0, 60.0, 1.0])
-            .map(|(count, unit)| f64::from(count) * unit)
-            .sum(),
-    )
+    let (days, clock) = text.split_once('-').or(Some(("0", text)).filter(|_| text.split(':').count() == 3))?;
+    let mut units = [86_400.0, 3600.0, 60.0, 1.0].into_iter();
+    let seconds = |part: &str| Some(f64::from(part.parse::<u32>().ok()?) * units.next()?);
+    [days].into_iter().chain(clock.split(':')).map(seconds).sum()
+}
+
+fn is_fraction(part: &Part) -> bool {
+    let [Step::Field(name)] = &part.steps[..] else { return false };
+    fields::find(name).is_some_and(|field| matches!(field.read.kind(), Kind::Fraction | Kind::Permille))
+}
+
+fn no_field(word: &str) -> String {
+    let is_it = |name: &str| name.eq_ignore_ascii_case(word);
+    if fields::sacct::unrecorded(word).is_some() {
+        fields::lack_of(word)
+    } else if fields::DERIVED.iter().any(|field| is_it(field.heading.name)) {
+        format!("{word} is only for -o and --sort: work it out from a run's fields, as in cpus * elapsed_s")
+    } else if is_it("node") {
+        "a run has no field node: -N chooses runs by node".into()
+    } else {
+        format!("a run has no field {word}: `sledger fields` lists them, and a text needs quotes")
+    }
 }
 
 #[cfg(test)]

@@ -59,7 +59,7 @@ pub fn tokens(text: &str) -> Result<Vec<(Token<'_>, Range<usize>)>, Mistake> {
 /// The first token and its length.
 fn first(rest: &str) -> Result<(Token<'_>, usize), (usize, String)> {
     // Dates, lengths of time and job ids need no quotes. As arithmetic they would silently mean something else.
-    const BARE_TEXT: &str = r"^(\d{4}-\d\d-\d\d?(T[\d:]+Z?)?|(\d+-)?\d+(:\d+)+|\d+_\d+)";
+    const BARE_TEXT: &str = r"^(\d{4}-\d\d-\d\d?(T[\d:]+Z?)?|(\d+-)?\d+(:\d+)+|\d+[_-]\d+\b)";
     const FIGURE: &str = r"^((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)([[:alpha:]%]*)";
     static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         [BARE_TEXT, FIGURE].map(|source| Regex::new(&format!("(?-u){source}")).expect("it is valid"))
@@ -74,6 +74,9 @@ fn first(rest: &str) -> Result<(Token<'_>, usize), (usize, String)> {
         return Ok((Token::Text(found.as_str()), found.len()));
     }
     if let Some((whole, [digits, suffix])) = figure.captures(rest).map(|found| found.extract()) {
+        if rest[whole.len()..].starts_with(|next: char| next.is_ascii_digit()) {
+            return Err((whole.len(), "a figure has one unit: write 90m, or 1h + 30m".into()));
+        }
         let number = digits.parse().ok().and_then(|number| with_unit(number, suffix));
         let units = "the units are K M G T P for sizes, s m h d w for times, and %";
         return number.map(|number| (number, whole.len())).ok_or((whole.len(), units.to_owned()));

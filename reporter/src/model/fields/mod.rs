@@ -17,7 +17,7 @@ use crate::{
 };
 
 pub static RUN: LazyLock<Vec<Field<Run>>> = LazyLock::new(|| in_order(run::fields()));
-static DERIVED: LazyLock<Vec<Field<Run>>> = LazyLock::new(run::derived);
+pub static DERIVED: LazyLock<Vec<Field<Run>>> = LazyLock::new(run::derived);
 pub static STEP: LazyLock<Vec<Field<StepRecord>>> = LazyLock::new(|| in_order(step::of_step()));
 static NODE: LazyLock<Vec<Field<NodeRecord>>> = LazyLock::new(|| in_order(step::of_node()));
 

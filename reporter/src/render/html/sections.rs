@@ -162,7 +162,7 @@ fn failures(mut states: Vec<Group>, (kind, names): (&str, &[Group]), zone: &Time
     let failing = ranking(kind, names, |totals| Some(totals.failed_jobs? as f64), &figures, zone);
     let remark = match names.iter().any(|group| group.totals.failed_jobs > Some(0)) {
         true => {
-            "A job failed if it ended with an error, ran out of time or memory, or lost its node. Cancelling is no failure."
+            "A job failed if it ended with an error, ran out of time or memory, or lost its node. A cancelled job does not count as failed."
         }
         false => "No job failed.",
     };

@@ -66,6 +66,11 @@ impl Manifest {
         partition.is_some() && self.partitions.get(&name) == partition.as_ref()
     }
 
+    /// Whether the month has fewer runs than were exported.
+    pub fn has_shrunk(&self, month: &Month) -> bool {
+        self.partitions.get(&self.partition(month).0).is_some_and(|earlier| earlier.runs > month.runs)
+    }
+
     /// Call this once the months' files are written.
     pub fn write(mut self, months: &[Month]) -> Result<()> {
         if months.iter().all(|month| self.is_current(month)) {
