@@ -83,7 +83,7 @@ pub fn job_with_a_burst() -> Sandbox {
     let gpu = GpuRecord {
         watched: Some(Millis(60_000)),
         busy: Some(Millis(500)),
-        timeline: series(0, 500),
+        timeline: series(0, 500_000),
         ..GpuRecord::default()
     };
     let batch = NodeRecord {
@@ -127,4 +127,22 @@ fn the_timeline_has_a_row_for_each_sample() {
     sandbox.record([job("8", "wren", 0, 60, "cpu=1")]);
     sandbox.typed("job 8 --timeline").failed_with(1, "only the SPANK plugin records one");
     assert_contains(&sandbox.typed("job 7,8 --timeline").succeeded().stderr, "1 of 2 runs have no samples");
+}
+
+#[test]
+fn steps_that_overlap_on_a_gpu_count_its_busy_time_once() {
+    let job = job("7", "wren", 0, 60, "cpu=8,gres/gpu=1");
+    let quarter_busy = GpuRecord {
+        watched: Some(Millis(40_000)),
+        busy: Some(Millis(10_000)),
+        timeline: Some(Series::new(1000, &[250_000; 40])),
+        ..GpuRecord::default()
+    };
+    let sandbox = Sandbox::with([("0", 0), ("1", 20_000)].map(|(step, delay)| {
+        let record = measured(&job, step, "n1", 1, 1);
+        let start_ms = record.start_ms + delay;
+        NodeRecord { start_ms, end_ms: start_ms + 40_000, gpus: Some(vec![quarter_busy.clone()]), ..record }
+    }));
+    sandbox.record([job]);
+    assert_eq!(pick(&sandbox.rows(&["jobs", "-o", "all"]), "gpu_utilization"), json!([[0.25]]));
 }

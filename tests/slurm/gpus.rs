@@ -33,6 +33,9 @@ fn a_job_gets_its_own_devices_figures_or_none() {
     assert_near(two, "gpu_peak_mem_bytes", 3072.0 * MIB, 0.0);
     let seconds = two["elapsed_s"].as_f64().unwrap();
     assert_near(two, "gpu_energy_j", 300.0 * (seconds + 9.0) / 2.0, 300.0 * (seconds - 7.0) / 2.0);
+    let samples = cluster.report(&format!("job {} --timeline", two["job_id"]));
+    let busiest = samples.iter().filter_map(|sample| sample["gpus_busy"].as_f64()).fold(0.0, f64::max);
+    assert!((busiest - 0.6).abs() < 0.02, "one device is 20% busy and the other 40%, not {busiest}");
     for name in ["no-driver", "hang-in-init", "hang-in-reading", "mig"] {
         let job = named(&jobs, name);
         assert!(

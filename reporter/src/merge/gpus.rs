@@ -22,7 +22,7 @@ impl Stint<'_> {
         length(&self.counted) / length(&self.life)
     }
 
-    /// Thousandths of a busy device.
+    /// Millionths of a busy device.
     fn pieces(&self) -> Vec<Piece> {
         match (&self.gpu.timeline, self.gpu.busy.zip(self.gpu.watched)) {
             (Some(series), _) => {
@@ -30,7 +30,7 @@ impl Stint<'_> {
                 slots.map(|(span, busy)| (overlap(&span, &self.counted), busy)).collect()
             }
             (None, Some((busy, watched))) => {
-                vec![(self.counted.clone(), busy.0.saturating_mul(1000) / watched.0.max(1))]
+                vec![(self.counted.clone(), busy.0.saturating_mul(1_000_000) / watched.0.max(1))]
             }
             (None, None) => Vec::new(),
         }
@@ -40,7 +40,7 @@ impl Stint<'_> {
         if self.counted == self.life {
             return self.gpu.busy.unwrap_or_default().0 as f64;
         }
-        self.pieces().iter().map(|(span, busy)| length(span) * *busy as f64 / 1000.0).sum()
+        self.pieces().iter().map(|(span, busy)| length(span) * *busy as f64 / 1e6).sum()
     }
 }
 
@@ -79,7 +79,7 @@ fn devices<'a>(records: &[&'a NodeRecord]) -> BTreeMap<(&'a Text, u32), Device<'
     devices
 }
 
-/// Thousandths of a busy device, over all devices.
+/// Millionths of a busy device, over all devices.
 pub fn busy_pieces(records: &[&NodeRecord]) -> Vec<Piece> {
     devices(records).values().flat_map(Device::watched_stints).flat_map(|stint| stint.pieces()).collect()
 }

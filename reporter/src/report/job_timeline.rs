@@ -18,10 +18,9 @@ const MOST_STEPS: usize = 6;
 /// In cores, bytes, bytes a second or GPUs; `None` where the curve does not reach.
 fn level(quantity: Quantity, curve: &Curve, span: Range<i64>) -> Option<f64> {
     match quantity {
-        Quantity::Cpu => Some(curve.mean(span)? / 1e6),
+        Quantity::Cpu | Quantity::Gpu => Some(curve.mean(span)? / 1e6),
         Quantity::Memory => curve.highest(span),
         Quantity::Read | Quantity::Write => curve.mean(span),
-        Quantity::Gpu => Some(curve.mean(span)? / 1e3),
     }
 }
 

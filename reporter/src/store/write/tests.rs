@@ -45,7 +45,7 @@ fn history(random: &mut Rng) -> Vec<Record> {
                         &[random.u64(..top), random.u64(..top), random.u64(..top)],
                     )
                 };
-                let (memory, busy) = (series(1000), series(1000));
+                let (memory, busy) = (series(1000), series(1_000_000));
                 let gpu = GpuRecord {
                     index: random.u32(..2),
                     watched: Some(Millis(length as u64)),
