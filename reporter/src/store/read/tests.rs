@@ -139,10 +139,7 @@ fn add_up(runs: &[&Run], keys: &[Key], filter: &Filter, zone: &TimeZone) -> Plai
                     _ => key.of_association(&run.association).map(|text| text.to_string()),
                 };
                 let (jobs, sums, waits) = groups.entry(keys.iter().map(label).collect()).or_default();
-                let held = run
-                    .cpus()
-                    .map(|cpus| f64::from(cpus) * (end.0 - start.0) as f64)
-                    .or((start == end).then_some(0.0));
+                let held = run.cpus().map(|cpus| f64::from(cpus) * (end.0 - start.0) as f64);
                 for (sum, amount) in sums.iter_mut().zip([held, run.usage.cpu.map(Millis::seconds)]) {
                     amount
                         .into_iter()
