@@ -41,6 +41,7 @@ const OTHERS: &[(&str, &str)] = &[
     ("import --store STORE /tmp/more.psv", "Permission denied"),
     ("backup copy --store STORE", "Permission denied"),
     ("prune --before now --yes --store STORE", "Permission denied"),
+    ("rebuild --store STORE", "Permission denied"),
     ("serve --socket ./socket", "Permission denied"),
     ("forward --server head:6820 --spool STORE/inbox", "Permission denied"),
     ("fields", "job_id"),
