@@ -22,6 +22,8 @@ use crate::{
 };
 
 const DAY: i64 = 86_400;
+/// Only a job's runs within this time are compared.
+const NEAR: i64 = 3 * DAY;
 /// Every zone's offset is a multiple of this.
 const QUARTER_HOUR: i64 = 900;
 /// Jobs that are looked up at once.
@@ -124,8 +126,13 @@ impl ShiftCheck {
         if jobs.is_empty() {
             return Ok(());
         }
-        let filter =
-            Filter { jobs: jobs.iter().map(|job| JobSelector::from(&job.id)).collect(), ..Filter::default() };
+        let times = jobs.iter().flat_map(|job| [job.submit, job.outcome.start, job.outcome.end]).flatten();
+        let filter = Filter {
+            jobs: jobs.iter().map(|job| JobSelector::from(&job.id)).collect(),
+            since: times.clone().min().map(|time| Timestamp(time.0 - NEAR)),
+            until: times.max().map(|time| Timestamp(time.0 + NEAR)),
+            ..Filter::default()
+        };
         let mut stored = FxHashMap::<JobSelector, Vec<Run>>::default();
         self.stored.scan(&filter.into(), &mut |run| {
             stored.entry(JobSelector::from(&run.id)).or_default().push(run.clone());
@@ -136,7 +143,7 @@ impl ShiftCheck {
             let runs = stored.get(&id).into_iter().flatten();
             let near: Vec<_> = (runs.filter(|run| !merge::conflict(&run.association, &job.association)))
                 .filter_map(|run| Some((run, *time_pairs(&job, run).first()?)))
-                .filter(|(_, (here, there))| here.0.abs_diff(there.0) < 3 * DAY.unsigned_abs())
+                .filter(|(_, (here, there))| here.0.abs_diff(there.0) < NEAR.unsigned_abs())
                 .collect();
             let Some(&(run, (here, there))) = near.first() else { continue };
             let (is_exact, shift) = (near.iter().any(|(_, (here, there))| here == there), here.0 - there.0);
