@@ -92,6 +92,26 @@ pub struct Request {
     /// From when no hold, dependency or `--begin` kept the run back: sacct's `Eligible`.
     #[n(6)]
     pub eligible: Option<Timestamp>,
+    #[n(7)]
+    pub priority: Option<u32>,
+    /// Slurm's word for why the run waits, or last waited, such as `Dependency`. Never its `None`.
+    #[n(8)]
+    pub reason: Option<Text>,
+    /// It can hold secrets, so only the owner and admins may see it.
+    #[n(9)]
+    pub submit_line: Option<Text>,
+    /// The batch script, or the command that srun was given.
+    #[n(10)]
+    pub script_path: Option<Text>,
+    /// As Slurm holds it: it may have patterns such as `%j`, and be relative to `work_dir`.
+    #[n(11)]
+    pub stdout_path: Option<Text>,
+    #[n(12)]
+    pub wckey: Option<Text>,
+    #[n(13)]
+    pub constraints: Option<Text>,
+    #[n(14)]
+    pub reservation: Option<Text>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
@@ -130,6 +150,12 @@ pub struct Outcome {
     /// The uid that cancelled the run.
     #[n(9)]
     pub cancelled_by: Option<u32>,
+    /// That user's name.
+    #[n(10)]
+    pub canceller: Option<Text>,
+    /// The node whose failure ended the run.
+    #[n(11)]
+    pub failed_node: Option<Text>,
 }
 
 impl Outcome {
@@ -154,12 +180,23 @@ pub struct Resources {
     /// Shares of a GPU (`gres/shard`), which are never counted as GPUs.
     #[n(4)]
     pub shards: Option<u32>,
-    /// What the partition's TRESBillingWeights make of the rest. Only sacct's lists give it.
+    /// What the partition's TRESBillingWeights make of the rest, without the fraction.
     #[n(5)]
     pub billing: Option<u32>,
+    /// The same with its fraction, if it has one. Only the controller knows it.
+    #[n(6)]
+    pub billing_millionths: Option<u64>,
+    /// Every other TRES as Slurm lists it, sorted: `gres/fpga=1,license/matlab=2`.
+    #[n(7)]
+    pub other_tres: Option<Text>,
 }
 
 impl Resources {
+    /// In millionths: with the fraction where that is known, else the whole number.
+    pub fn exact_billing(&self) -> Option<u64> {
+        self.billing_millionths.or_else(|| Some(u64::from(self.billing?) * 1_000_000))
+    }
+
     pub fn gpu_count(&self) -> Option<u32> {
         let gpus = self.gpus.as_ref()?;
         Some(gpus.iter().fold(0, |sum, gpus| gpus.count.saturating_add(sum)))

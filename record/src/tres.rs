@@ -1,6 +1,6 @@
 //! Slurm's lists of resources, such as `cpu=4,mem=8G,node=1,gres/gpu:a100=2`.
 
-use crate::{Bytes, Gpus, Resources, cut};
+use crate::{Bytes, Gpus, Resources, Text, cut};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0:?} is not a valid resource count")]
@@ -30,7 +30,7 @@ pub fn parse(list: &str) -> Result<Resources, BadTres> {
         return Ok(resources);
     }
     let (mut all_gpus, mut typed_gpus) = (None, Vec::new());
-    let mut typed_shards = None;
+    let (mut typed_shards, mut others) = (None, Vec::new());
     for entry in cut::pieces(list, b',') {
         let bad = || BadTres(entry.to_owned());
         let (name, value) = cut::once(entry, b'=').ok_or_else(bad)?;
@@ -48,14 +48,30 @@ pub fn parse(list: &str) -> Result<Resources, BadTres> {
             ("gres/gpu", Some(kind)) => typed_gpus.push(Gpus { count: count()?, kind: Some(kind.into()) }),
             ("gres/shard", None) => resources.shards = Some(count()?),
             ("gres/shard", Some(_)) => {
-                typed_shards = Some(count()?.saturating_add(typed_shards.unwrap_or(0)))
+                typed_shards = Some(count()?.saturating_add(typed_shards.unwrap_or(0)));
+                others.push(entry);
             }
-            _ => {}
+            _ => others.push(entry),
         }
     }
+    resources.other_tres = joined(others);
     resources.shards = resources.shards.or(typed_shards);
     resources.gpus = Some(gpus_by_type(all_gpus, typed_gpus));
     Ok(resources)
+}
+
+/// The entries of both lists. Of two with one name, that of `first` stands.
+pub fn union(first: &str, second: &str) -> Option<Text> {
+    joined(
+        cut::pieces(first, b',').chain(cut::pieces(second, b',')).filter(|entry| !entry.is_empty()).collect(),
+    )
+}
+
+fn joined(mut entries: Vec<&str>) -> Option<Text> {
+    let name = |entry| cut::once(entry, b'=').map(|(name, _)| name);
+    entries.sort_by_key(|entry| name(entry));
+    entries.dedup_by_key(|entry| name(entry));
+    Text::non_empty(&entries.join(","))
 }
 
 /// Slurm lists the same GPUs twice, in all and by type. Gives each once, sorted by type.
@@ -82,6 +98,14 @@ mod tests {
         for text in ["", "G", "-1", "16?", "nan", "1e30", "99999999999P"] {
             assert_eq!(parse_size(text, 1), None, "{text}");
         }
+    }
+
+    #[test]
+    fn other_resources_are_kept_in_one_order() {
+        let others = parse("license/b=2,cpu=1,bb/lua=4G,gres/gpu=1,billing=3").unwrap().other_tres;
+        assert_eq!(others.as_deref(), Some("bb/lua=4G,license/b=2"));
+        assert_eq!(parse("cpu=1,mem=1G").unwrap().other_tres, None);
+        assert_eq!(union("license/b=2", "energy=7,license/b=1").as_deref(), Some("energy=7,license/b=2"));
     }
 
     #[test]

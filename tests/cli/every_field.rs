@@ -45,6 +45,8 @@ fn record() -> JobRecord {
         gpus,
         shards: Some(3),
         billing: Some(4),
+        billing_millionths: Some(4_250_000),
+        other_tres: text("license/matlab=2"),
     };
     let step = StepRecord {
         id: StepId::from_slurm(0),
@@ -82,6 +84,14 @@ fn record() -> JobRecord {
             comment: text("why"),
             work_dir: text("/work"),
             eligible: time(30),
+            priority: Some(1000),
+            reason: text("Dependency"),
+            submit_line: text("sbatch work.sh"),
+            script_path: text("/work/work.sh"),
+            stdout_path: text("%x.out"),
+            wckey: text("key"),
+            constraints: text("fast"),
+            reservation: text("course"),
         },
         outcome: Outcome {
             state: Some(State::Cancelled),
@@ -94,6 +104,8 @@ fn record() -> JobRecord {
             signal: Some(15),
             suspended: Some(Seconds(5)),
             cancelled_by: Some(0),
+            canceller: text("root"),
+            failed_node: text("n1"),
         },
         usage: usage(),
         steps: vec![step],

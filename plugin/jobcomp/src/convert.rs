@@ -3,8 +3,8 @@
 use std::{os::unix::process::ExitStatusExt, process::ExitStatus};
 
 use sledger_record::{
-    Association, JobId, JobRecord, Outcome, Part, Request, Resources, Seconds, State, TaskRange, TimeLimit,
-    Timestamp, Usage, Witness,
+    Association, JobId, JobRecord, Outcome, Part, Request, Seconds, State, TaskRange, TimeLimit, Timestamp,
+    Usage, Witness,
 };
 
 use crate::{
@@ -92,6 +92,7 @@ fn request(job: &Job, eligible: Option<Timestamp>) -> Request {
         comment: job.comment(),
         work_dir: job.work_dir(),
         eligible,
+        ..Request::default()
     }
 }
 
@@ -107,10 +108,7 @@ fn ending(job: &Job) -> Outcome {
         signal,
         cancelled_by: (state == Some(State::Cancelled) && job.cancelled_by < NO_VALUE)
             .then_some(job.cancelled_by),
-        start: None,
-        suspended: None,
-        allocated: Resources::default(),
-        node_list: None,
+        ..Outcome::default()
     }
 }
 

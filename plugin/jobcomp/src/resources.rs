@@ -40,9 +40,7 @@ fn resources(tres: Option<Text>, gres: Option<Vec<Gres>>, count: impl Fn(&Gres) 
         cpus: listed("1=").and_then(|cpus| cpus.parse().ok()),
         memory: listed("2=").and_then(|mib| mib.parse().ok()).filter(|mib| *mib > 0).map(Bytes::from_mib),
         nodes: listed("4=").and_then(|nodes| nodes.parse().ok()),
-        gpus: None,
-        shards: None,
-        billing: None,
+        ..Resources::default()
     };
     let Some(gres) = gres else { return resources };
     let mut gpus: Vec<Gpus> = Vec::new();

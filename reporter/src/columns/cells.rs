@@ -50,7 +50,7 @@ impl Cells {
             Read::Text(read) => Self::of_texts(runs.map(read)),
             Read::Word(read) => Self::of_texts(runs.map(|run| read(run).map(Cow::Borrowed))),
             Read::Count(read) => Self::of_numbers(runs.map(|run| read(run).map(i64::from))),
-            Read::LargeCount(read) | Read::Joules(read) => {
+            Read::LargeCount(read) | Read::Joules(read) | Read::Millionths(read) => {
                 Self::of_numbers(runs.map(|run| read(run).map(clamped)))
             }
             Read::Bytes(read) => Self::of_numbers(runs.map(|run| Some(clamped(read(run)?.0)))),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sledger_record::{Association, Gpus, JobId, JobRecord, Outcome, Request, Resources, StepRecord};
+use sledger_record::{Association, Gpus, JobId, JobRecord, Outcome, Request, Resources, StepRecord, tres};
 
 use crate::model::{fields::measured, run::Run};
 
@@ -37,13 +37,19 @@ pub fn run(records: &[JobRecord]) -> Run {
             &under.association,
             Association { cluster, user, uid, group, gid, account, partition, qos }
         );
-        fill!(run.request, &under.request, Request { name, time_limit, restarts, comment, work_dir; resources, eligible });
+        fill!(run.request, &under.request, Request {
+            name, time_limit, restarts, comment, work_dir, submit_line, script_path, stdout_path, wckey,
+            constraints, reservation; resources, eligible, priority, reason
+        });
         fill_resources(&mut run.request.resources, &under.request.resources);
         if is_current(&under.outcome, &top.outcome) {
-            // It moves while the run is pending.
+            // These move while the run is pending.
             run.request.eligible = run.request.eligible.or(under.request.eligible);
+            run.request.priority = run.request.priority.or(under.request.priority);
+            run.request.reason = run.request.reason.take().or_else(|| under.request.reason.clone());
             fill!(run.outcome, &under.outcome, Outcome {
-                start, end, elapsed, node_list, exit_code, signal, suspended, cancelled_by; state, allocated
+                start, end, elapsed, node_list, exit_code, signal, suspended, cancelled_by, canceller, failed_node;
+                state, allocated
             });
             fill_resources(&mut run.outcome.allocated, &under.outcome.allocated);
             measured::fill(&mut run.usage, &under.usage);
@@ -65,7 +71,10 @@ fn fill_resources(top: &mut Resources, under: &Resources) {
     if lists_more || (top.gpu_count() == under.gpu_count() && !typed(&top.gpus)) {
         top.gpus = None;
     }
-    fill!(top, under, Resources { cpus, nodes, memory, gpus, shards, billing });
+    if let Some(others) = &under.other_tres {
+        top.other_tres = tres::union(top.other_tres.as_deref().unwrap_or_default(), others);
+    }
+    fill!(top, under, Resources { cpus, nodes, memory, gpus, shards, billing, billing_millionths; other_tres });
 }
 
 pub fn fill_step(top: &mut StepRecord, under: &StepRecord) {

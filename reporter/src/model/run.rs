@@ -187,6 +187,12 @@ impl Run {
         self.outcome.allocated.shards.or(self.request.resources.shards)
     }
 
+    /// The billing TRES in millionths: with its fraction where that is known, else sacct's whole number.
+    /// A request's may be far below the allocation's, so it stands in only for a run that had none.
+    pub fn billing_millionths(&self) -> Option<u64> {
+        if self.never_started() { &self.request.resources } else { &self.outcome.allocated }.exact_billing()
+    }
+
     /// `a100`, or `a100,v100` for a mix.
     pub fn gpu_type(&self) -> Option<String> {
         let kinds: Vec<&str> = self.gpus_by_type()?.iter().filter_map(|gpus| gpus.kind.as_deref()).collect();

@@ -73,13 +73,14 @@ fn trade_in_job(job: &mut JobRecord, association: &Association) {
     let outcome = &mut job.outcome;
     let end = outcome.start.zip(outcome.elapsed).map(|(start, elapsed): (_, Seconds)| start + elapsed);
     trade(&mut outcome.end, &end);
-    let (Resources { cpus, nodes, memory, gpus, billing, .. }, asked) =
+    let (Resources { cpus, nodes, memory, gpus, billing, other_tres, .. }, asked) =
         (&mut outcome.allocated, &job.request.resources);
     trade(cpus, &asked.cpus);
     trade(nodes, &asked.nodes);
     trade(memory, &asked.memory);
     trade(gpus, &asked.gpus);
     trade(billing, &asked.billing);
+    trade(other_tres, &asked.other_tres);
 }
 
 fn trade_in_steps(job: &mut JobRecord) {

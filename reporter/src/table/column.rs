@@ -20,13 +20,15 @@ pub enum Kind {
     /// Shown as a fraction.
     Permille,
     Fraction,
+    /// Shown as a plain number.
+    Millionths,
 }
 
 impl Kind {
     pub fn unit(self) -> &'static str {
         match self {
             Self::Text => "text",
-            Self::Count => "count",
+            Self::Count | Self::Millionths => "count",
             Self::Joules => "joules",
             Self::Bytes => "bytes",
             Self::Seconds | Self::Millis => "seconds",
@@ -49,6 +51,7 @@ pub enum Read<R> {
     Time(fn(&R) -> Option<Timestamp>),
     Permille(fn(&R) -> Option<u16>),
     Fraction(fn(&R) -> Option<f64>),
+    Millionths(fn(&R) -> Option<u64>),
 }
 
 impl<R> Read<R> {
@@ -63,6 +66,7 @@ impl<R> Read<R> {
             Self::Time(_) => Kind::Time,
             Self::Permille(_) => Kind::Permille,
             Self::Fraction(_) => Kind::Fraction,
+            Self::Millionths(_) => Kind::Millionths,
         }
     }
 
@@ -78,6 +82,7 @@ impl<R> Read<R> {
             Self::Time(read) => read(row).into(),
             Self::Permille(read) => Value::fraction(read(row).map(|permille| f64::from(permille) / 1000.0)),
             Self::Fraction(read) => Value::fraction(read(row)),
+            Self::Millionths(read) => read(row).map(|millionths| millionths as f64 / 1e6).into(),
         }
     }
 }

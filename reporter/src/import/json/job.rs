@@ -155,7 +155,7 @@ pub fn job(job: &Value) -> Result<JobRecord> {
         exit_code,
         signal,
         suspended: seconds(&times["suspended"]),
-        cancelled_by: None,
+        ..Outcome::default()
     };
     let had_no_nodes =
         outcome.node_list.as_deref() == Some(value::NO_NODES) && outcome.elapsed <= Some(Seconds(0));
@@ -171,6 +171,7 @@ pub fn job(job: &Value) -> Result<JobRecord> {
         comment: text(&job["comment"]["job"]),
         work_dir: text(&job["working_directory"]),
         eligible: time(&times["eligible"]),
+        ..Request::default()
     };
     let association = Association {
         cluster: text(&job["cluster"]),

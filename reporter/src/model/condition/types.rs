@@ -24,7 +24,9 @@ impl From<Kind> for Type {
     fn from(kind: Kind) -> Self {
         match kind {
             Kind::Text => Self::Text,
-            Kind::Count | Kind::Joules | Kind::Permille | Kind::Fraction => Self::Number(Unit::Count),
+            Kind::Count | Kind::Joules | Kind::Permille | Kind::Millionths | Kind::Fraction => {
+                Self::Number(Unit::Count)
+            }
             Kind::Bytes => Self::Number(Unit::Bytes),
             Kind::Seconds | Kind::Millis => Self::Number(Unit::Seconds),
             Kind::Time => Self::Number(Unit::Time),

@@ -73,6 +73,16 @@ pub fn fields() -> Vec<Field<Run>> {
         field("eligible", "ELIGIBLE", Time(|run| run.request.eligible), "From when no hold, dependency or --begin kept it back").generation(2)
             .alias_as("Eligible", |run| sacct::time(run.request.eligible)),
         field("queued_s", "QUEUED", Seconds(Run::queued), "From eligible to start; from submit where eligible is unknown").generation(2).alias("Planned").alias("Reserved"),
+        field("priority", "PRIORITY", Count(|run| run.request.priority), "Its priority, as Slurm last computed it").generation(2).alias("Priority"),
+        field("reservation", "RESERVATION", Text(|run| text(&run.request.reservation)), "The reservation that it ran in, or asked for").generation(2).alias("Reservation"),
+        field("constraints", "CONSTRAINTS", Text(|run| text(&run.request.constraints)), "The node features that it asked for").generation(2).alias("Constraints"),
+        field("wckey", "WCKEY", Text(|run| text(&run.request.wckey)), "Its workload characterization key; * marks a default").generation(2).alias("WCKey"),
+        field("reason", "REASON", Text(|run| text(&run.request.reason)), "Slurm's word for why it waits, or last waited").generation(2)
+            .alias_as("Reason", |run| run.request.reason.as_deref().unwrap_or("None").into()),
+        field("submit_line", "SUBMIT LINE", Text(|run| text(&run.request.submit_line)), "The command line that submitted it; only for its owner and admins").generation(2).alias("SubmitLine"),
+        field("script_path", "SCRIPT", Text(|run| text(&run.request.script_path)), "The script or command that was submitted").generation(2),
+        field("stdout_path", "OUTPUT", Text(|run| text(&run.request.stdout_path)), "The file of its standard output").generation(2).alias("StdOut"),
+        field("billing", "BILLING", Millionths(Run::billing_millionths), "The billing TRES; only the plugin knows its fraction").generation(2),
     ]);
     fields
 }
@@ -90,7 +100,7 @@ pub fn derived() -> Vec<Field<Run>> {
         field("time_limit_minutes", "MINUTES", LargeCount(limit_minutes), "The time limit in minutes")
             .alias_as("TimelimitRaw", |run| sacct::or_unlimited(run, limit_minutes(run).into())),
         field("alloc_nodes", "ALLOC NODES", Count(|run| sacct::allocated(run, run.nodes())), "Nodes allocated").alias("AllocNodes"),
-        field("alloc_tres", "ALLOC TRES", Text(|run| tres(&run.outcome.allocated)), "Billing, CPUs, GPUs, shards, memory and nodes allocated").alias("AllocTRES"),
+        field("alloc_tres", "ALLOC TRES", Text(|run| tres(&run.outcome.allocated)), "Every TRES allocated").alias("AllocTRES"),
         field("req_tres", "REQ TRES", Text(|run| tres(&run.request.resources)), "The same, as requested").alias("ReqTRES"),
     ]
 }

@@ -8,13 +8,13 @@ use crate::{model::run::Run, table::Value};
 pub const DEFAULT: &str = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode";
 
 const UNRECORDED: &str = "AdminComment AssocID AveCPU AveCPUFreq AveDiskRead AveDiskWrite AvePages AveRSS AveVMSize \
-    BlockID Constraints Container DBIndex DerivedExitCode Extra FailedNode Flags Layout Licenses MaxDiskReadNode \
+    BlockID Container DBIndex DerivedExitCode Extra FailedNode Flags Layout Licenses MaxDiskReadNode \
     MaxDiskReadTask MaxDiskWriteNode MaxDiskWriteTask MaxPages MaxPagesNode MaxPagesTask MaxRSSNode MaxRSSTask \
-    MaxVMSize MaxVMSizeNode MaxVMSizeTask McsLabel MinCPU MinCPUNode MinCPUTask NTasks Priority QOSRAW QOSREQ Reason \
-    ReqCPUFreq ReqCPUFreqGov ReqCPUFreqMax ReqCPUFreqMin Reservation ReservationId SLUID StdErr StdIn StdOut \
-    SubmitLine SystemComment TRESUsageInAve TRESUsageInMax TRESUsageInMaxNode TRESUsageInMaxTask TRESUsageInMin \
+    MaxVMSize MaxVMSizeNode MaxVMSizeTask McsLabel MinCPU MinCPUNode MinCPUTask NTasks QOSRAW QOSREQ \
+    ReqCPUFreq ReqCPUFreqGov ReqCPUFreqMax ReqCPUFreqMin ReservationId SLUID StdErr StdIn \
+    SystemComment TRESUsageInAve TRESUsageInMax TRESUsageInMaxNode TRESUsageInMaxTask TRESUsageInMin \
     TRESUsageInMinNode TRESUsageInMinTask TRESUsageInTot TRESUsageOutAve TRESUsageOutMax TRESUsageOutMaxNode \
-    TRESUsageOutMaxTask TRESUsageOutMin TRESUsageOutMinNode TRESUsageOutMinTask TRESUsageOutTot WCKey WCKeyID";
+    TRESUsageOutMaxTask TRESUsageOutMin TRESUsageOutMinNode TRESUsageOutMinTask TRESUsageOutTot WCKeyID";
 
 pub fn unrecorded(typed: &str) -> Option<&'static str> {
     UNRECORDED.split(' ').find(|name| name.eq_ignore_ascii_case(typed))
@@ -89,7 +89,10 @@ pub fn tres(resources: &Resources, size: fn(Bytes) -> String) -> Option<String> 
         resources.memory.map(|memory| format!("mem={}", size(memory))),
         count("node", resources.nodes),
     ]);
-    Some(entries.flatten().collect::<Vec<_>>().join(","))
+    let others = resources.other_tres.iter().flat_map(|list| list.split(',')).map(str::to_owned);
+    let mut entries = Vec::from_iter(entries.flatten().chain(others));
+    entries.sort();
+    Some(entries.join(","))
 }
 
 #[cfg(test)]

@@ -53,7 +53,9 @@ impl Table {
             let (kind, annotation, cells) = match kind {
                 Kind::Text => ("BINARY", "(STRING)", Cells::Texts(Vec::new(), Vec::new())),
                 Kind::Time => ("INT64", "(TIMESTAMP(MILLIS,true))", Cells::Integers(Vec::new())),
-                Kind::Millis | Kind::Permille | Kind::Fraction => ("DOUBLE", "", Cells::Doubles(Vec::new())),
+                Kind::Millis | Kind::Permille | Kind::Millionths | Kind::Fraction => {
+                    ("DOUBLE", "", Cells::Doubles(Vec::new()))
+                }
                 Kind::Count | Kind::Joules | Kind::Bytes | Kind::Seconds => {
                     ("INT64", "", Cells::Integers(Vec::new()))
                 }

@@ -255,6 +255,7 @@ impl<'a> Row<'a> {
             signal,
             suspended,
             cancelled_by,
+            ..Outcome::default()
         };
         super::tidy(&mut outcome, submit, self.never_started(state, start.is_some(), elapsed));
         Ok((submit, outcome))
@@ -313,6 +314,7 @@ impl<'a> Row<'a> {
             comment: Text::non_empty(self.raw(Comment)),
             work_dir: Text::non_empty(self.raw(WorkDir)),
             eligible: self.moment(Eligible)?.map(|moment| moment.not_before(submit)),
+            ..Request::default()
         })
     }
 
