@@ -46,6 +46,6 @@ fn id_of(item: &Item) -> Option<JobId> {
     match item {
         Item::Record(record) => Some(record.job_id()),
         Item::Run(id, _) => Some(id.clone()),
-        Item::Note(..) => None,
+        Item::Note(..) | Item::Fact(_) | Item::Present(_) => None,
     }
 }

@@ -101,7 +101,8 @@ fn read_in_chunks(
         bytes += match &item {
             Item::Record(record) => weight(record),
             Item::Run(_, records) => records.iter().map(weight).sum(),
-            Item::Note(..) => CHUNK_BYTES,
+            Item::Note(..) | Item::Present(_) => CHUNK_BYTES,
+            Item::Fact(fact) => size_of::<Item>() + fact.body.len(),
         };
         chunk.push(item);
         if bytes >= CHUNK_BYTES {

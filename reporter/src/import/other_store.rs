@@ -1,4 +1,4 @@
-//! Reads another sledger store, with all the evidence behind its runs. Nothing in its folder is changed.
+//! Reads another sledger store, with all the evidence behind its runs, and its facts. Nothing in its folder is changed.
 
 use std::{fs, path::Path};
 
@@ -7,7 +7,10 @@ use sledger_record::spool::{self, INBOX};
 
 use super::sink::{Item, Sink};
 use crate::{
-    model::query::{Ledger, Query, Viewer},
+    model::{
+        fact::FactQuery,
+        query::{Ledger, Query, Viewer},
+    },
     store::{DATABASE, Store},
     system::diagnostics::warn,
 };
@@ -38,7 +41,11 @@ pub fn read(dir: &Path, own_dir: Option<&Path>, sink: &mut Sink) -> Result<()> {
     let newest = Store::temporary()?;
     newest.copy_inbox_of(dir)?.warnings().into_iter().for_each(warn);
     [Store::open_untouched(dir)?, newest].into_iter().try_for_each(|store| {
-        store.view(Viewer::Admin).scan_details(&Query::default(), &mut |detail| {
+        let view = store.view(Viewer::Admin);
+        view.facts(&FactQuery::default())?
+            .into_iter()
+            .try_for_each(|fact| sink.put_item(Item::Fact(fact)))?;
+        view.scan_details(&Query::default(), &mut |detail| {
             sink.put_item(Item::Run(detail.run.id.clone(), detail.into_records().collect()))
         })
     })

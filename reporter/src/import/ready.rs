@@ -28,6 +28,8 @@ pub fn add(ready: Ready, batch: &mut Batch) -> Result<()> {
             Item::Record(record) => batch.add(record),
             Item::Run(id, records) => batch.add_to_job(&id, records),
             Item::Note(name, value) => batch.set_note(&name, value),
+            Item::Fact(fact) => batch.add_fact(&fact),
+            Item::Present(present) => batch.set_present(&present),
         },
     }
 }

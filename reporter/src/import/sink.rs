@@ -7,7 +7,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 use minicbor::{Decode, Encode};
 use sledger_record::{JobId, Record, Text};
 
-use crate::system::diagnostics::{is_quiet, note, warn};
+use crate::{
+    model::fact::{Fact, Present},
+    system::diagnostics::{is_quiet, note, warn},
+};
 
 /// Bad rows of one file that are named one by one. The rest are counted.
 const NAMED_BAD_ROWS: u64 = 100;
@@ -23,6 +26,10 @@ pub enum Item {
     /// A note to store once everything before it is stored.
     #[n(2)]
     Note(#[n(0)] String, #[n(1)] i64),
+    #[n(3)]
+    Fact(#[n(0)] Fact),
+    #[n(4)]
+    Present(#[n(0)] Present),
 }
 
 /// The records have nowhere to go, so reading on is pointless.
@@ -91,7 +98,7 @@ impl<'a> Sink<'a> {
         let records = match &mut item {
             Item::Record(record) => std::slice::from_mut(record),
             Item::Run(_, records) => records,
-            Item::Note(..) => &mut [],
+            Item::Note(..) | Item::Fact(_) | Item::Present(_) => &mut [],
         };
         for record in records {
             let cluster = match record {

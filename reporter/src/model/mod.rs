@@ -5,6 +5,8 @@ pub mod clock;
 pub mod condition;
 pub mod definition;
 pub mod distribution;
+#[allow(dead_code, reason = "the kinds of facts are still to come")]
+pub mod fact;
 pub mod fields;
 pub mod grouping;
 pub mod hosts;

@@ -8,6 +8,7 @@ use sledger_record::{Association, JobId, Part, State, Text, Timestamp};
 
 use super::{
     condition::Condition,
+    fact::{Fact, FactQuery},
     fields,
     grouping::{Grouped, Groupings},
     hosts,
@@ -24,6 +25,10 @@ pub trait Ledger {
 
     /// Far quicker than a scan, since it reads only columns and hands out only groups.
     fn group(&self, filter: &Filter, groupings: &Groupings) -> Result<Grouped>;
+
+    /// Those that the viewer may know, by kind, cluster, subject and beginning.
+    /// A server that keeps none gives the error [`NoFacts`](super::fact::NoFacts).
+    fn facts(&self, query: &FactQuery) -> Result<Vec<Fact>>;
 
     /// Whether the last answer is known to have covered everyone's runs, and not only the viewer's.
     fn shows_everyone(&self) -> bool;
@@ -288,7 +293,14 @@ pub enum Viewer {
     },
 }
 
+/// The kinds of facts that everyone may know. Any other is for admins.
+const PUBLIC_FACTS: &[&str] = &[];
+
 impl Viewer {
+    pub fn may_know(&self, fact: &Fact) -> bool {
+        *self == Self::Admin || PUBLIC_FACTS.contains(&fact.kind.as_str())
+    }
+
     pub fn may_see(&self, association: &Association) -> bool {
         match self {
             Self::Admin => true,

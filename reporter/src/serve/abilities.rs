@@ -14,9 +14,11 @@ use crate::{
 /// A new kind of filter, step of a condition, split, measure or term gets a name here.
 const FEATURES: [&str; 6] = ["states in window", "nodes", "at", "conditions", "order", "groups"];
 
+pub const FACTS: &str = "facts";
+
 /// The features, and the fields.
 pub fn ours() -> Vec<Text> {
-    FEATURES.into_iter().chain(ColumnId::all().map(ColumnId::name)).map(Text::from).collect()
+    FEATURES.into_iter().chain([FACTS]).chain(ColumnId::all().map(ColumnId::name)).map(Text::from).collect()
 }
 
 /// Everything is taken apart by name, so that a new member does not compile until it has been thought of.

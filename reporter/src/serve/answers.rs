@@ -105,6 +105,9 @@ impl Answers {
         let view = Store::open(&self.store)?.view(viewer).until(Instant::now() + LONGEST_ANSWER);
         let is_of_protocol_1 = stream.channel.version() == 1;
         match request {
+            Request { facts: Some(query), .. } => {
+                view.facts(&query)?.into_iter().try_for_each(|fact| stream.send(&Item::Fact(fact)))?
+            }
             Request { groupings: Some(groupings), query, .. } => {
                 self.send_groups(stream, &place, &view, &query.filter, groupings)?
             }

@@ -21,6 +21,7 @@ use super::{
 use crate::{
     columns::{RunTest, group_runs},
     model::{
+        fact::{Fact, FactQuery, NoFacts},
         fields,
         grouping::{Grouped, Groupings, TooManyGroups},
         query::{Filter, Ledger, Query},
@@ -49,6 +50,7 @@ type Visit<'a> = &'a mut dyn FnMut(RunDetail) -> Result<()>;
 struct Rest {
     grouped: Grouped,
     sums: Vec<PlacedSums>,
+    facts: Vec<Fact>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -146,6 +148,7 @@ impl Client {
                     .get_mut(grouping as usize)
                     .ok_or_else(|| failed(Error::Foreign))?
                     .push(group),
+                Item::Fact(fact) => rest.facts.push(fact),
                 Item::Counted(runs, gaps) => (rest.grouped.runs, rest.grouped.gaps) = (runs, gaps),
                 Item::Association(association) => associations.push(Arc::new(association.into_owned())),
                 Item::Warning(warning) if !self.warned.replace(true) => warn(warning),
@@ -209,6 +212,12 @@ impl Ledger for Client {
             }
             answer => answer.map(|rest| rest.grouped),
         }
+    }
+
+    fn facts(&self, query: &FactQuery) -> Result<Vec<Fact>> {
+        let (call, request) = (self.call()?, Request::for_facts(query.clone()));
+        ensure!(call.can_answer(&request), NoFacts);
+        self.fetch(call, &request, &mut |_| Err(Error::Foreign.into())).map(|rest| rest.facts)
     }
 
     fn shows_everyone(&self) -> bool {

@@ -11,6 +11,7 @@ use super::{
     protocol_1::{Summable, Sums},
 };
 use crate::model::{
+    fact::{Fact, FactQuery},
     grouping::{Group, Groupings},
     query::Query,
     run::{Run, RunDetail},
@@ -44,12 +45,20 @@ pub struct Request {
     #[n(4)]
     #[cbor(default)]
     pub needs: Vec<Text>,
+    /// Asks for these in place of runs. Nothing else of the request counts then.
+    #[n(5)]
+    pub facts: Option<FactQuery>,
 }
 
 impl Request {
     pub fn new(query: Query, details: bool, groupings: Option<Groupings>) -> Self {
         let needs = abilities::needed_for(&query, groupings.as_ref());
-        Self { query, details, summable: None, groupings, needs }
+        Self { query, details, summable: None, groupings, needs, facts: None }
+    }
+
+    pub fn for_facts(query: FactQuery) -> Self {
+        let needs = vec![abilities::FACTS.into()];
+        Self { facts: Some(query), needs, ..Self::new(Query::default(), false, None) }
     }
 }
 
@@ -85,4 +94,6 @@ pub enum Item<'a> {
     /// It ends the answer.
     #[n(9)]
     TooManyGroups,
+    #[n(10)]
+    Fact(#[n(0)] Fact),
 }

@@ -5,6 +5,7 @@ mod backup;
 mod blob;
 mod chunks;
 mod evidence;
+mod facts;
 mod from_format_1;
 mod inbox;
 mod notes;

@@ -25,6 +25,7 @@ impl Store {
         self.in_bulk(|| {
             let batch = self.batch()?;
             batch.transaction.execute_batch("REINDEX")?;
+            batch.set_damaged_facts_aside()?;
             batch.commit()?;
             let (mut progress, mut is_done) = (Progress::default(), false);
             while !is_done {

@@ -1,5 +1,5 @@
--- Format 2. The evidence is `associations`, `runs.association`, `runs.records`, `node_records.record` and
--- `set_aside`. All else but the notes is derived from it, and `sledger rebuild` makes it anew.
+-- Format 2. The evidence is `associations`, `runs.association`, `runs.records`, `node_records.record`,
+-- `facts` and `set_aside`. All else but the notes is derived from it, and `sledger rebuild` makes it anew.
 -- Each blob outside `associations` ends in a checksum.
 
 -- Whose a job was and where it was charged: cluster, user, group, account, partition and QOS.
@@ -68,6 +68,18 @@ CREATE TABLE cells (
 
 -- The runs that were added, changed or deleted since their chunk was made.
 CREATE TABLE tail (run INTEGER PRIMARY KEY) STRICT;
+
+-- What held of an account, a node or the like, and when. The blob has all that the other columns have.
+CREATE TABLE facts (
+    id      INTEGER PRIMARY KEY,
+    kind    TEXT NOT NULL,
+    cluster TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    since   INTEGER NOT NULL,
+    until   INTEGER, -- NULL while it lasts
+    fact    BLOB NOT NULL,
+    UNIQUE (kind, cluster, subject, since)
+) STRICT;
 
 -- Evidence that could not be read, as it was found.
 CREATE TABLE set_aside (

@@ -8,7 +8,7 @@ use super::{
     associations::Associations,
     blob::Damaged,
     chunks::{self, Directory},
-    rows,
+    facts, rows,
 };
 use crate::{
     columns::{Cells, ColumnId},
@@ -18,7 +18,7 @@ use crate::{
 #[derive(Default)]
 pub struct Verdict {
     pub runs: u64,
-    /// Runs that cannot be read, and chunks that are not those of their runs. A rebuild sees to both.
+    /// Runs and facts that cannot be read, and chunks that are not those of their runs. A rebuild sees to all.
     pub faults: u64,
 }
 
@@ -32,6 +32,7 @@ impl Store {
         let directories = Directory::read_all(&snapshot)?;
         let tail = rows::numbers(&snapshot, "SELECT run FROM tail ORDER BY run", [])?;
         verdict.faults += directories.iter().filter(|directory| directory.is_err()).count() as u64;
+        verdict.faults += facts::damaged(&snapshot)?.len() as u64;
         let sql = "SELECT id / ?1 FROM runs UNION SELECT chunk FROM chunks";
         for chunk in rows::numbers(&snapshot, sql, [chunks::RUNS])? {
             let (ids, mut settled) = (chunks::ids_in(chunk), Vec::new());

@@ -20,10 +20,11 @@ use anyhow::{Result, anyhow};
 use rusqlite::Connection;
 
 pub use self::snapshot::{OutOfTime, Snapshot};
-use super::{Store, associations::Associations, blob::Damaged, rows};
+use super::{Store, associations::Associations, blob::Damaged, facts, rows};
 use crate::{
     columns::group_in_parallel,
     model::{
+        fact::{Fact, FactQuery},
         fields::inner,
         grouping::{Grouped, Grouping, Groupings, Method, Split},
         query::{Filter, Ledger, Query, Viewer},
@@ -77,6 +78,12 @@ impl Ledger for View {
 
     fn group(&self, filter: &Filter, groupings: &Groupings) -> Result<Grouped> {
         group(&Snapshot::take(self, filter)?, groupings)
+    }
+
+    fn facts(&self, query: &FactQuery) -> Result<Vec<Fact>> {
+        let mut facts = facts::read(&self.store().connection, query)?;
+        facts.retain(|fact| self.viewer.may_know(fact));
+        Ok(facts)
     }
 }
 
