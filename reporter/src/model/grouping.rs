@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
 use minicbor::{Decode, Encode};
-use sledger_record::Text;
+use sledger_record::{Text, Timestamp};
 
 use super::{
     calendar::Period,
@@ -72,6 +72,12 @@ pub enum Split {
     /// A run counts on each of its nodes. They share its hours evenly, and its CPU time as it was measured.
     #[n(3)]
     Node,
+    /// Cuts runs at these moments, which are in order, as periods do. The label is how many of them have passed.
+    #[n(4)]
+    Between(#[n(0)] Vec<Timestamp>),
+    /// A run's hours are shared among these lists of hosts, by how many of its nodes each has. The label is a list's place.
+    #[n(5)]
+    NodeSet(#[n(0)] Vec<Text>),
 }
 
 /// Which of the totals are wanted besides the number of jobs.

@@ -63,7 +63,7 @@ pub fn needed_for(query: &Query, groupings: Option<&Groupings>) -> Vec<Text> {
     {
         let of_splits = splits.iter().filter_map(|split| match split {
             Split::Field(field) => Some(field),
-            Split::Period(_) | Split::GpuType | Split::Node => None,
+            Split::Period(_) | Split::GpuType | Split::Node | Split::Between(_) | Split::NodeSet(_) => None,
         });
         needs.extend(of_splits.chain(whole_at).chain(measures.iter().map(|measure| &measure.field)).cloned());
     }

@@ -91,7 +91,7 @@ pub fn add_sums(grouped: &mut Grouped, groupings: &Groupings, all: &[PlacedSums]
                     Value::Text(text) => Some(text.as_ref().into()),
                     _ => None,
                 },
-                Split::GpuType | Split::Node => None,
+                Split::GpuType | Split::Node | Split::Between(_) | Split::NodeSet(_) => None,
             };
             by_labels.entry(grouping.splits.iter().map(label).collect()).or_default().add_all(&sums.totals());
         }

@@ -4,6 +4,7 @@
 
 mod labels;
 mod measures;
+mod node_sets;
 mod pieces;
 mod sums;
 

@@ -9,6 +9,7 @@ use sledger_record::{Text, Timestamp};
 
 use super::{
     labels::Level,
+    node_sets::NodeSets,
     sums::{Inputs, Piece, Pieces, Share},
 };
 use crate::{
@@ -34,6 +35,7 @@ pub struct Splitter<'a> {
     order: Vec<usize>,
     levels: Vec<Level>,
     periods: Periods<'a>,
+    node_sets: Option<NodeSets>,
     window: (i64, i64),
     most_groups: u64,
 }
@@ -47,9 +49,9 @@ impl<'a> Splitter<'a> {
     ) -> Result<Self> {
         let stage = |place: &usize| match grouping.splits[*place] {
             Split::Field(_) => 0,
-            Split::Period(_) => 1,
+            Split::Period(_) | Split::Between(_) => 1,
             Split::GpuType => 2,
-            Split::Node => 3,
+            Split::Node | Split::NodeSet(_) => 3,
         };
         let mut order = Vec::from_iter(0..grouping.splits.len());
         order.sort_by_key(stage);
@@ -60,7 +62,18 @@ impl<'a> Splitter<'a> {
         );
         let levels = (0..order.len()).map(|index| Level::new(index == 0)).collect();
         let periods = Periods { grouping, clock, known: Vec::new(), last: 0 };
-        Ok(Self { grouping, order, levels, periods, window: (window.0.0, window.1.0), most_groups })
+        let moments = grouping.splits.iter().filter(|split| matches!(split, Split::Between(_)));
+        ensure!(moments.count() <= 1, "a split is named twice");
+        let node_sets = NodeSets::of(grouping)?;
+        Ok(Self {
+            grouping,
+            order,
+            levels,
+            periods,
+            node_sets,
+            window: (window.0.0, window.1.0),
+            most_groups,
+        })
     }
 
     pub fn split(&mut self, chunk: &Chunk, rows: &[u32], inputs: &Inputs, sink: Sink) -> Result<()> {
@@ -76,7 +89,7 @@ impl<'a> Splitter<'a> {
             depth += 1;
         }
         let pieces = Pieces { each, shares: Vec::new() };
-        let has_periods = matches!(self.split_at(depth), Some(Split::Period(_)));
+        let has_periods = matches!(self.split_at(depth), Some(Split::Period(_) | Split::Between(_)));
         match &self.grouping.whole_at {
             Some(time) if has_periods => self.place_in_periods(chunk, pieces, (time, depth), sink),
             None if has_periods || self.window != (i64::MIN, i64::MAX) => {
@@ -158,6 +171,10 @@ impl<'a> Splitter<'a> {
             return sink(&pieces, groups);
         };
         let cells = |name| chunk.cells(ColumnId::named(name)?);
+        if let (Split::NodeSet(_), Some(sets)) = (split, &mut self.node_sets) {
+            let cut = sets.share_out(cells("node_list")?, &pieces, &mut self.levels[depth]);
+            return self.share_out(chunk, cut, depth + 1, sink);
+        }
         let is_by_node = *split == Split::Node;
         let (lists, measured) = match is_by_node {
             true => (cells("node_list")?, Some(cells(inner::NODE_CPU)?)),
@@ -195,16 +212,21 @@ impl<'a> Splitter<'a> {
 
     /// In the order of the grouping's splits.
     pub fn labels_of(&self, mut group: u32) -> Vec<Option<Text>> {
-        let (mut labels, mut first_day) = (vec![None; self.grouping.splits.len()], None);
+        let (mut labels, mut stretch) = (vec![None; self.grouping.splits.len()], None);
         for (level, place) in self.levels.iter().zip(&self.order).rev() {
             (group, labels[*place]) = level.origin(group);
-            if let Split::Period(_) = self.grouping.splits[*place] {
-                first_day = labels[*place].as_ref().and_then(|day| day.parse::<Date>().ok());
+            if let Split::Period(_) | Split::Between(_) = self.grouping.splits[*place] {
+                stretch = labels[*place].clone();
             }
         }
+        let (first_day, passed) = stretch.as_ref().and_then(|label| label.split_once(' ')).unzip();
         for (label, split) in labels.iter_mut().zip(&self.grouping.splits) {
-            if let Split::Period(period) = split {
-                *label = first_day.map(|day| period.label(day).into());
+            match split {
+                Split::Period(period) => {
+                    *label = first_day.and_then(|day| Some(period.label(day.parse().ok()?).into()))
+                }
+                Split::Between(_) => *label = passed.map(Text::from),
+                _ => {}
             }
         }
         labels
@@ -248,7 +270,8 @@ fn nodes(list: &str, measured: Option<&str>, level: &mut Level) -> Option<Vec<Me
     Some(names.iter().map(member).collect())
 }
 
-/// The longest stretches of time that none of a grouping's periods divides. Each is labelled by its first day.
+/// The longest stretches of time that none of a grouping's periods and moments divides.
+/// Each is labelled by its first day, and by how many of the moments have passed.
 struct Periods<'a> {
     grouping: &'a Grouping,
     clock: &'a Clock,
@@ -280,6 +303,14 @@ impl Periods<'_> {
             let bounds = self.clock.period(period, Timestamp(time))?;
             (day, from, to) = (day.max(bounds.0), from.max(bounds.1.0), to.min(bounds.2.0));
         }
-        Ok((from.min(time), to.max(time.saturating_add(1)), level.label(Some(&day.to_string()))))
+        let mut passed = 0;
+        for split in &self.grouping.splits {
+            if let Split::Between(moments) = split {
+                passed = moments.partition_point(|moment| moment.0 <= time);
+                from = moments[..passed].last().map_or(from, |last| last.0.max(from));
+                to = moments.get(passed).map_or(to, |next| next.0.min(to));
+            }
+        }
+        Ok((from.min(time), to.max(time.saturating_add(1)), level.label(Some(&format!("{day} {passed}")))))
     }
 }
