@@ -85,7 +85,8 @@ impl Job<'_> {
             "batch"
         };
         let gres = if *gpus > 0 { format!("gres/gpu={gpus},") } else { String::new() };
-        let request = format!("billing={cpus},cpu={cpus},{gres}mem={memory_mib}M,node={nodes}");
+        let billing = cpus + 16 * gpus;
+        let request = format!("billing={billing},cpu={cpus},{gres}mem={memory_mib}M,node={nodes}");
         let (submit, priority) = (Time(self.submit), random.0.u32(1..99_999));
         write!(out, "{name}|{user}|{account}|{account}|sbatch {name}.sh|{state}{by}|{}|", Length(limit))?;
         if state == "CANCELLED" && fate < 0.11 {
@@ -108,7 +109,7 @@ impl Job<'_> {
         writeln!(
             out,
             "{}|{submit}|{}|{}|{partition}|{exit}|{node_list}|{priority}|{nodes}|{nodes}|{nodes}|{request}||\
-             billing={cpus},{}|||{cpus}|{cpus}|{cpus}|{}|{}||||{memory_mib}M||||||||||||{id}|{raw}|0||",
+             billing={billing},{}|||{cpus}|{cpus}|{cpus}|{}|{}||||{memory_mib}M||||||||||||{id}|{raw}|0||",
             Length(elapsed),
             Time(start),
             Time(start + elapsed),

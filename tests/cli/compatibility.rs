@@ -228,12 +228,14 @@ fn the_client_understands_protocol_2() {
     let listener = UnixListener::bind(sandbox.path("old")).unwrap();
     let mut client = sandbox.command(&Vec::from_iter(GROUPED.split(' ')));
     let client = client.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let mut server = Peer::answer(&listener, 2);
-    server.send(&fixture("protocol-2/abilities"));
-    server.receive();
-    server.send(&fixture("protocol-2/groups.answer"));
-    assert_contains(
-        &Ran::from(client.wait_with_output().unwrap()).succeeded().stdout,
-        "\nwren,2024-01,1,0.0555",
-    );
+    for kind in ["tariff", "groups"] {
+        let mut server = Peer::answer(&listener, 2);
+        server.send(&fixture("protocol-2/abilities"));
+        server.receive();
+        server.send(&fixture(&format!("protocol-2/{kind}.answer")));
+    }
+    // The server charged 9 an hour for those 200 CPU seconds.
+    let printed = Ran::from(client.wait_with_output().unwrap()).succeeded().stdout;
+    assert_contains(&printed, "\nwren,2024-01,1,0.0555");
+    assert_contains(&printed, ",0.50,");
 }

@@ -128,6 +128,9 @@ fn no_field_is_lost_on_any_way() {
     let (alone, merged, copy) = (Sandbox::with([full.clone()]), Sandbox::with([full, bare]), Sandbox::new());
     copy.stdout(&["import", merged.path("store").to_str().unwrap()]);
     let _serving = Serving::start(&merged);
+    for sandbox in [&alone, &merged, &copy] {
+        sandbox.write("sledger.toml", "[[billing.rates]]\nfrom = 1970-01-01\ncpu_hour = 1");
+    }
 
     for command in [&["jobs", "-o", "all"][..], &["job", "9", "--steps"]] {
         let row = |sandbox: &Sandbox, more: &[&str]| {

@@ -3,6 +3,8 @@
 mod advise;
 mod arrays;
 mod batsim;
+mod books;
+mod cents;
 mod compatibility;
 mod every_field;
 mod export;
@@ -28,6 +30,7 @@ mod sacct_cases;
 mod sacct_habits;
 mod serve;
 mod settings;
+mod statement;
 mod stats;
 mod store;
 mod support;

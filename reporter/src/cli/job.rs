@@ -19,8 +19,8 @@ use crate::{
         job_lists::{self, EachDetail},
         plot::{ImageFormat, Look},
     },
-    report::job,
-    system::diagnostics::{WrongUsage, note, stdout, warn},
+    report::{books::priced, job},
+    system::diagnostics::{WrongUsage, fail_afterwards, note, stdout, warn},
 };
 
 /// Show one job in full: its runs, steps and nodes, and what it left unused
@@ -61,9 +61,17 @@ impl Args {
         self.plot.as_deref().map(ImageFormat::of).transpose()?;
         let mut selection = self.selection.open()?;
         selection.filter.jobs.extend(&self.ids);
+        // A bad rate is no reason to keep a job from its owner.
+        let tariff = match selection.ledger.tariff() {
+            Err(error) if !(self.steps || self.nodes || self.timeline) => {
+                fail_afterwards(format_args!("{error:#}"));
+                Default::default()
+            }
+            tariff => tariff.unwrap_or_default(),
+        };
         let mut runs = Vec::new();
         selection.scan(|run| {
-            runs.push(run.clone());
+            runs.push(priced(run, &tariff)?);
             Ok(())
         })?;
         let missing = self.ids.iter().filter(|id| !runs.iter().any(|run| id.selects(&run.id)));
@@ -83,7 +91,11 @@ impl Args {
         }
 
         let query = Query::from(selection.filter.clone());
-        let each: EachDetail = &|visit| selection.ledger.scan_details(&query, visit);
+        let each: EachDetail = &|visit| {
+            selection.ledger.scan_details(&query, &mut |detail| {
+                visit(RunDetail { run: priced(&detail.run, &tariff)?, ..detail })
+            })
+        };
         let style = output::style(self.format.format, &selection.zone);
         self.plot.as_ref().map_or(Ok(()), |path| plot(each, &runs, &style, &self.look.look(), path))?;
         match style.format {

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     model::{
+        books::{self, Books},
         fields::{
             self,
             choice::{self, BadChoice, Chosen},
@@ -18,8 +19,12 @@ use crate::{
         run::Run,
     },
     render::{Format, listing::Listing},
-    report::arrays::{self, Array},
-    system::diagnostics::{WrongUsage, stdout},
+    report::{
+        arrays::{self, Array},
+        books::{priced, unpriced},
+    },
+    store::sort_runs,
+    system::diagnostics::{WrongUsage, stdout, warn},
     table::Column,
 };
 
@@ -29,6 +34,7 @@ use crate::{
   sledger jobs --me -S 7d
   sledger jobs -s FAILED,OOM -o job_id,name,peak_mem_bytes,mem_bytes
   sledger jobs --sort -cpu_used_s --limit 10
+  sledger jobs --sort -cost -o job_id,user,billing,cost,energy_kwh
   sledger jobs -o all --format csv
   sledger jobs --arrays --me
   sledger jobs -XnP -o JobID,State,Elapsed,MaxRSS")]
@@ -80,7 +86,31 @@ impl Args {
         let own =
             |column: Column<Run>| fields::of_run().into_iter().find(|own| own.heading == column.heading);
         let order = listing.sorted_by.map(|column| (own(column).unwrap_or(column), descending));
-        listing.write(stdout(), |limit, visit| selection.list(order, limit, visit))
+        let of_books =
+            |column: &Column<Run>| books::columns::<Run>().iter().any(|own| own.heading == column.heading);
+        let by_books = order.filter(|(column, _)| of_books(column));
+        if by_books.is_none() && !listing.named.iter().any(|chosen| of_books(&chosen.column)) {
+            return listing.write(stdout(), |limit, visit| selection.list(order, limit, visit));
+        }
+        let (tariff, mut all) = (selection.ledger.tariff()?, Books::default());
+        listing.write(stdout(), |limit, visit| {
+            let mut visit = |run: &Run| {
+                let run = priced(run, &tariff)?;
+                run.books.iter().for_each(|books| all.add(books));
+                visit(&run)
+            };
+            match by_books {
+                Some(_) => sort_runs(
+                    order,
+                    limit,
+                    |sort| selection.scan(|run| sort(&priced(run, &tariff)?)).map(drop),
+                    &mut visit,
+                ),
+                None => selection.list(order, limit, visit),
+            }
+        })?;
+        unpriced(&all).into_iter().for_each(warn);
+        Ok(())
     }
 
     /// Finds mistakes in the options before a dump is read.

@@ -24,6 +24,7 @@ mod sacct_habits;
 mod selection;
 mod serve;
 mod source;
+mod statement;
 mod stats;
 mod usage;
 mod waste;
@@ -55,6 +56,7 @@ enum Command {
     Jobs(jobs::Args),
     Job(job::Args),
     Usage(usage::Args),
+    Statement(statement::Args),
     Stats(stats::Args),
     Snakemake(workflow::SnakemakeArgs),
     Nextflow(workflow::NextflowArgs),
@@ -83,6 +85,7 @@ impl Command {
             Self::Jobs(args) => args.run(),
             Self::Job(args) => args.run(),
             Self::Usage(args) => args.run(),
+            Self::Statement(args) => args.run(),
             Self::Stats(args) => args.run(),
             Self::Snakemake(args) => args.run(),
             Self::Nextflow(args) => args.run(),

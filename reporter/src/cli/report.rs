@@ -6,9 +6,9 @@ use anyhow::{Result, bail};
 
 use super::{advise::MIN_RUNS, selection::SelectionArgs, workflow::find};
 use crate::{
-    columns::group_runs,
+    columns::{group_priced, group_runs},
     import::workflow::Engine,
-    model::{condition::Condition, fields::inner, query::Filter, run::Run},
+    model::{condition::Condition, fields::inner, grouping::Groupings, query::Filter, run::Run},
     render::{
         self,
         file::write_whole,
@@ -16,8 +16,8 @@ use crate::{
         html::{self, Extras},
         plot::{ImageFormat, Look, Size},
     },
-    report::{advice::Advisor, overview::Overview, workflow::WorkflowJob},
-    system::diagnostics::{WrongUsage, note},
+    report::{advice::Advisor, overview::Overview, statement::by_owner, workflow::WorkflowJob},
+    system::diagnostics::{WrongUsage, note, warn},
 };
 
 /// Write one page with charts and tables, which needs no server and can be mailed
@@ -51,6 +51,8 @@ impl Args {
         let look = Look { title: None, size: self.size };
         let zone = self.selection.zone();
         let filter = self.selection.filter.filter(&zone)?;
+        let books = Groupings::new(vec![by_owner()], &zone);
+        let charged;
         let (overview, advisor, title, names, timeline, roofline);
         if self.logs.is_empty() {
             let selection = self.selection.open()?;
@@ -58,6 +60,7 @@ impl Args {
             if overview.runs == 0 {
                 bail!("no job matches, so there is nothing to report");
             }
+            charged = selection.group(&books)?;
             advisor = Advisor::of_history(&*selection.ledger, &filter)?;
             (title, names, timeline) = (filter_words::describe("Slurm jobs", &filter), "Job names", None);
             let with_io = filter.clone().and(Condition::is_known(inner::IO_POINTS)).into();
@@ -75,6 +78,12 @@ impl Args {
                 &|groupings| group_runs(&window, groupings, |add| runs.iter().try_for_each(add)),
                 &zone,
             )?;
+            let ask = |window: &Filter, books: &Groupings| {
+                group_runs(window, books, |add| runs.iter().try_for_each(add))
+            };
+            // sacct may have stood in for a server that is down.
+            let tariff = self.selection.source.tariff().inspect_err(|error| warn(format_args!("{error:#}")));
+            charged = group_priced(&window, &books, || Ok(tariff.unwrap_or_default()), ask)?;
             advisor = Advisor::of_workflow(&workflow.jobs);
             title =
                 format!("{:?}: {}", workflow.engine, workflow.title.rsplit('/').next().unwrap_or_default());
@@ -85,7 +94,7 @@ impl Args {
         let title = self.title.unwrap_or(title);
         let [timeline, roofline] =
             [timeline, roofline].map(|figure| figure.map(|it| it.to_svg()).transpose());
-        let page = html::page(
+        let mut page = html::page(
             overview,
             Extras {
                 title,
@@ -97,6 +106,7 @@ impl Args {
             },
             &zone,
         );
+        page.add_books(&charged.groups[0], &zone);
         write_whole(&self.output, |out| page.write(out))?;
         note(format_args!("Wrote {}", self.output.display()));
         Ok(())

@@ -2,6 +2,7 @@
 
 use std::{
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
@@ -12,7 +13,10 @@ use sledger_wire::Address;
 
 use super::dump::DumpArgs;
 use crate::{
-    model::query::{Ledger, Viewer},
+    model::{
+        books::tariff::Tariff,
+        query::{Ledger, Viewer},
+    },
     serve::Client,
     store::Store,
     system::{
@@ -126,6 +130,14 @@ impl SourceArgs {
             Some(address) => Box::new(Client::new(Settings::load()?.server_at(address))),
             None => Box::new(self.store.open()?.view(Viewer::Admin)),
         })
+    }
+
+    /// That of the source, without opening it.
+    pub fn tariff(&self) -> Result<Arc<Tariff>> {
+        match self.server()?.filter(|_| self.data.is_empty()) {
+            Some(address) => Client::new(Settings::load()?.server_at(address)).tariff(),
+            None => settings::tariff().map(Arc::new),
+        }
     }
 
     /// Options come before variables, and those before the site's settings. Among equals a store wins.

@@ -27,6 +27,7 @@ const TABLE_ROWS: usize = 60;
   sledger usage --by account,month --format csv
   sledger usage --by node --sort -failed_jobs -n 10
   sledger usage --by partition --waits
+  sledger usage --by account --sort -cost
   sledger usage --by account -S 2026-03 -E 2026-04 --compare")]
 pub struct Args {
     /// One row for each combination of these
@@ -48,6 +49,9 @@ pub struct Args {
     /// Show the median and the 90th percentile of the waits, from eligible to start. Other formats always have them
     #[arg(long)]
     waits: bool,
+    /// Show billing hours, cost and energy. With rates or watts in sledger.toml, and in other formats, they are always there
+    #[arg(long)]
+    billing: bool,
     /// Set the period from --since to --until, or to now, beside the one of the same length before it
     #[arg(long, requires = "since", conflicts_with = "at")]
     compare: bool,
@@ -60,8 +64,9 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let keys = distinct(&self.by)?;
-        let columns =
-            [Row::columns(), if self.compare { Row::comparing_columns() } else { Vec::new() }].concat();
+        let of_books = Row::book_columns(self.compare);
+        let comparing = if self.compare { Row::comparing_columns() } else { Vec::new() };
+        let columns = [&Row::columns()[..], &comparing, &of_books].concat();
         let order = self.sort.as_deref().map(|field| order(field, keys, &columns)).transpose()?;
         let mut wanted =
             Vec::from_iter(order.and_then(|order| order.by.ok()).map(|column| column.heading.name));
@@ -69,6 +74,7 @@ impl Args {
         let waits = Vec::from_iter(Row::wait_columns().iter().map(|column| column.heading.name));
         let shows_waits = self.waits || waits.iter().any(|name| wanted.contains(name));
         wanted.extend(waits.iter().filter(|_| shows_waits));
+        wanted.extend(self.billing.then_some("billing_hours"));
         if self.compare && keys.iter().any(|key| key.period().is_some()) {
             return Err(WrongUsage(
                 "--compare sets two periods side by side, so --by cannot name a period".into(),
@@ -86,14 +92,17 @@ impl Args {
         if self.compare {
             selection.filter.until.get_or_insert_with(Timestamp::now);
         }
-        let mut usage = Usage::gather(
-            &|groupings| selection.group(groupings),
-            keys,
-            (Hours::Usage, waits),
-            &selection.zone,
-        )?;
-        let periods = self.compare.then(|| compare(&mut usage, keys, &selection)).transpose()?;
+        let tariff = selection.ledger.tariff()?;
+        let has_books = !style.is_table()
+            || tariff.has_rates()
+            || tariff.has_watts()
+            || of_books.iter().any(|column| wanted.contains(&column.heading.name));
+        let hours = if has_books { Hours::Books } else { Hours::Usage };
+        let mut usage =
+            Usage::gather(&|groupings| selection.group(groupings), keys, (hours, waits), &selection.zone)?;
+        let periods = self.compare.then(|| compare(&mut usage, (keys, hours), &selection)).transpose()?;
         usage.warn_of_gaps(keys);
+        usage.warn_of_books(wanted.contains(&"billing_hours"));
 
         let (mut out, all, limit) = (stdout(), usage.rows.len(), style.most_rows(self.limit, TABLE_ROWS));
         let is_ranked = style.is_table() || order.is_some() || self.limit.is_some();
@@ -105,7 +114,11 @@ impl Args {
             return Ok(out.flush()?);
         }
         let columns = render::usage::table_columns(&usage.total, &wanted);
+        let currency = tariff.currency.as_ref().filter(|_| usage.total.as_ref().cost().is_some());
         render::usage::write_table(&mut out, &style, keys, &columns, (usage, all))?;
+        currency
+            .iter()
+            .try_for_each(|currency| writeln!(out, "Costs are in {}.", human::printable(currency)))?;
         periods.iter().try_for_each(|periods| writeln!(out, "{periods}"))?;
         if all > limit {
             writeln!(
@@ -120,7 +133,7 @@ impl Args {
 /// Says which periods those are.
 fn compare(
     usage: &mut Usage,
-    keys: &[Key],
+    (keys, hours): (&[Key], Hours),
     Selection { ledger, filter, zone }: &Selection,
 ) -> Result<String> {
     let (since, until) = filter.window();
@@ -129,7 +142,7 @@ fn compare(
     usage.set_beside(Usage::gather(
         &|groupings| ledger.group(&filter, groupings),
         keys,
-        (Hours::Usage, Waits::None),
+        (hours, Waits::None),
         zone,
     )?);
     let [start, since, until] =
@@ -147,7 +160,9 @@ fn order(field: &str, keys: &[Key], columns: &[Column<Row>]) -> Result<Order, Wr
         return Err(WrongUsage("--sort takes one field".into()));
     } else if Key::from_str(name, true).is_ok() {
         return Err(WrongUsage(format!("--sort {name} needs --by {name}")));
-    } else if !columns.iter().any(is_comparing) && Row::comparing_columns().iter().any(is_comparing) {
+    } else if !columns.iter().any(is_comparing)
+        && [Row::comparing_columns(), Row::book_columns(true)].concat().iter().any(is_comparing)
+    {
         return Err(WrongUsage(format!("--sort {name} needs --compare")));
     }
     match fields::select(columns, name).map_err(|error| WrongUsage(error.to_string()))?[..] {

@@ -13,7 +13,7 @@ pub use self::{
     catalog::{ColumnId, Row},
     cells::{Cells, UNKNOWN},
     chunk::{Chunk, Source},
-    group::group_in_parallel,
+    group::{group_in_parallel, group_priced},
     in_memory::{RunTest, group_runs},
     select::{Selector, keep},
 };

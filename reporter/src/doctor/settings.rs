@@ -31,6 +31,9 @@ pub fn check() -> Vec<Finding> {
     faults.extend(settings.coordinators.keys().filter_map(|account| misplaced("coordinators", account)));
     faults.extend(unknown_users(&settings));
     faults.extend(wrong_places(&settings));
+    faults.extend(settings::tariff().err().map(|error| {
+        SETTINGS.problem(format_args!("{error:#}"), "correct that line; the server needs no restart")
+    }));
     if !path.exists() && faults.is_empty() {
         return vec![SETTINGS.skipped(format_args!("there is no {}", path.display()))];
     }
@@ -55,7 +58,7 @@ fn unknown_key(UnknownKey { name, line, nearest }: &UnknownKey) -> Finding {
 
 /// In TOML, a line that is added at the end lands in the last section.
 fn misplaced(section: &str, key: &str) -> Option<Finding> {
-    (key != "lab" && is_top_level::<Settings>(key)).then(|| {
+    (!["lab", "billing", "energy"].contains(&key) && is_top_level::<Settings>(key)).then(|| {
         let cure = format!("move `{key}` above the first section of {}", Settings::path().display());
         SETTINGS.problem(format_args!("`{key}` stands in [{section}], where it has another meaning"), cure)
     })

@@ -1,12 +1,13 @@
 //! The grouped query: totals and other figures for groups of runs, worked out where the runs are.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::tz::TimeZone;
 use minicbor::{Decode, Encode};
 use sledger_record::{Text, Timestamp};
 
 use super::{
+    books::{amount::Exact, tariff::Tariff},
     calendar::Period,
     clock::Clock,
     distribution::Distribution,
@@ -23,12 +24,29 @@ pub struct Groupings {
     /// With more groups than these, the answer is [`TooManyGroups`].
     #[n(2)]
     pub most_groups: Option<u64>,
+    /// The ledger fills this in, so nobody who asks can choose the prices.
+    #[cbor(skip)]
+    pub pricing: Pricing,
+}
+
+/// An account and a user.
+pub type Owner = [Option<Text>; 2];
+
+#[derive(Clone, Debug, Default)]
+pub struct Pricing {
+    pub tariff: Arc<Tariff>,
+    /// If the window begins within a month: when that began, and each owner's cost until the window.
+    pub carried: Option<(i64, Arc<BTreeMap<Owner, Exact>>)>,
 }
 
 impl Groupings {
     pub fn new(each: Vec<Grouping>, zone: &TimeZone) -> Self {
         let has_periods = each.iter().any(|grouping| grouping.periods().next().is_some());
-        Self { each, clock: if has_periods { Clock::of(zone) } else { Clock::default() }, most_groups: None }
+        Self { each, clock: if has_periods { Clock::of(zone) } else { Clock::default() }, ..Self::default() }
+    }
+
+    pub fn has_books(&self) -> bool {
+        self.each.iter().any(|grouping| grouping.hours == Hours::Books)
     }
 }
 
@@ -91,6 +109,9 @@ pub enum Hours {
     Usage,
     #[n(2)]
     UsageAndWaste,
+    /// Those of `Usage`, and billing hours, cost and energy.
+    #[n(3)]
+    Books,
 }
 
 /// Of a field in whole units, over the runs that have it. A run that is shared among periods counts where it starts.

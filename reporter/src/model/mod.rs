@@ -1,10 +1,12 @@
 //! Runs, the questions that can be asked of them, and their fields. Nothing here reads or writes anything.
 
+pub mod books;
 pub mod calendar;
 pub mod clock;
 pub mod condition;
 pub mod definition;
 pub mod distribution;
+pub mod entry;
 #[allow(dead_code, reason = "the kinds of facts are still to come")]
 pub mod fact;
 pub mod fields;
@@ -12,6 +14,7 @@ pub mod grouping;
 pub mod hosts;
 pub mod io_point;
 pub mod key;
+pub mod money;
 pub mod query;
 pub mod queue;
 pub mod recurring;

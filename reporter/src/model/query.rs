@@ -1,12 +1,13 @@
 //! Which runs a report asks for, who is asking, and the trait through which every source answers.
 
-use std::{collections::BTreeSet, fmt, str::FromStr};
+use std::{collections::BTreeSet, fmt, str::FromStr, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 use minicbor::{Decode, Encode};
 use sledger_record::{Association, JobId, Part, State, Text, Timestamp};
 
 use super::{
+    books::tariff::Tariff,
     condition::Condition,
     fact::{Fact, FactQuery},
     fields,
@@ -29,6 +30,9 @@ pub trait Ledger {
     /// Those that the viewer may know, by kind, cluster, subject and beginning.
     /// A server that keeps none gives the error [`NoFacts`](super::fact::NoFacts).
     fn facts(&self, query: &FactQuery) -> Result<Vec<Fact>>;
+
+    /// What its groups are priced by: the sledger.toml of the host that answers, as it is now.
+    fn tariff(&self) -> Result<Arc<Tariff>>;
 
     /// Whether the last answer is known to have covered everyone's runs, and not only the viewer's.
     fn shows_everyone(&self) -> bool;

@@ -8,11 +8,16 @@ use sledger_record::{
     Request, Seconds, State, Text, TimeLimit, Timestamp, Usage,
 };
 
+use super::books::{Books, HasBooks};
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Run {
     /// Stored and sent apart from the run, since many share it.
     #[cbor(skip)]
     pub association: Arc<Association>,
+    /// Filled in by the reports that show a cost, from the rates of that moment.
+    #[cbor(skip)]
+    pub books: Option<Box<Books>>,
     #[n(0)]
     pub outcome: Outcome,
     #[n(1)]
@@ -36,6 +41,12 @@ pub struct Run {
     /// Each node's part of the CPU time, for a run that was measured on all of several.
     #[n(9)]
     pub node_cpu: Option<Vec<(Text, Millis)>>,
+}
+
+impl HasBooks for Run {
+    fn books(&self) -> Option<&Books> {
+        self.books.as_deref()
+    }
 }
 
 /// Where a run's figures came from, and what limits them.

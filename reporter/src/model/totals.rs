@@ -3,7 +3,11 @@
 use minicbor::{Decode, Encode};
 use sledger_record::State;
 
-use super::run::Run;
+use super::{
+    books::{Books, HasBooks},
+    money::Money,
+    run::Run,
+};
 use crate::table::{Column, Value};
 
 /// Those called `Measured` are pairs, over the runs for which both are known. The protocol sends them in this order.
@@ -40,7 +44,7 @@ pub struct Traits(pub u32);
 
 impl Traits {
     pub const FROM_SLURM: u32 = 1;
-    const WHOLE_USAGE: u32 = 1 << 1;
+    pub const WHOLE_USAGE: u32 = 1 << 1;
     pub const IMPLAUSIBLE_CPU: u32 = 1 << 2;
     const NEVER_STARTED: u32 = 1 << 3;
     const HAS_STATE: u32 = 1 << 4;
@@ -179,18 +183,22 @@ pub struct Totals {
     /// Of each term. A later version may send more.
     #[n(2)]
     sums: Vec<Option<f64>>,
+    /// Where they were asked for.
+    #[n(3)]
+    pub books: Option<Box<Books>>,
 }
 
 impl Default for Totals {
     fn default() -> Self {
-        Self { jobs: 0, failed_jobs: Some(0), sums: Vec::new() }
+        Self { jobs: 0, failed_jobs: Some(0), sums: Vec::new(), books: None }
     }
 }
 
 impl Totals {
     /// Zero for each figure that this has.
     pub fn nothing_like_it(&self) -> Self {
-        Self { sums: self.sums.iter().map(|sum| sum.and(Some(0.0))).collect(), ..Self::default() }
+        let books = self.books.as_ref().map(|books| Box::new(books.nothing_like_it()));
+        Self { sums: self.sums.iter().map(|sum| sum.and(Some(0.0))).collect(), books, ..Self::default() }
     }
 
     pub fn add_term(&mut self, term: usize, amount: f64) {
@@ -217,6 +225,7 @@ impl Totals {
         for (term, sum) in other.sums.iter().take(TERMS).enumerate() {
             sum.iter().for_each(|sum| self.add_term(term, *sum));
         }
+        other.books.iter().for_each(|books| self.books.get_or_insert_default().add(books));
     }
 
     fn seconds(&self, term: Term) -> Option<f64> {
@@ -263,6 +272,14 @@ impl Totals {
         self.share(Term::MeasuredMemoryUsed, Term::MeasuredMemory)
     }
 
+    pub fn billing_hours(&self) -> Option<f64> {
+        self.books.as_ref()?.billing_hours()
+    }
+
+    pub fn cost(&self) -> Option<Money> {
+        self.books.as_ref()?.cost()
+    }
+
     /// Of any row that has totals.
     pub fn columns<R: AsRef<Self>>() -> Vec<Column<R>> {
         let column = Column::<R>::new;
@@ -278,6 +295,12 @@ impl Totals {
             column("gpu_idle_hours", "GPU IDLE", |row| row.as_ref().gpu_idle_hours().into()),
             column("shard_hours", "SHARD HOURS", |row| row.as_ref().hours(Term::Shard).into()),
         ]
+    }
+}
+
+impl<R: AsRef<Totals>> HasBooks for R {
+    fn books(&self) -> Option<&Books> {
+        self.as_ref().books.as_deref()
     }
 }
 

@@ -9,9 +9,13 @@ use crate::{
     merge,
     model::{
         fields,
+        money::Money,
         run::{Run, RunDetail},
     },
-    report::job::{exit_code_and_signal, held_cpu_seconds, next_time, unused},
+    report::{
+        books::{energy_in_words, unpriced},
+        job::{exit_code_and_signal, held_cpu_seconds, next_time, unused},
+    },
     table::human::{self, bytes, count, duration, percent},
 };
 
@@ -146,7 +150,7 @@ fn resources(run: &Run) -> Option<String> {
     Some(nodes.map_or(held.clone(), |nodes| format!("{held} on {nodes}")))
 }
 
-fn usage_lines(run: &Run) -> [(&'static str, Option<String>); 10] {
+fn usage_lines(run: &Run) -> [(&'static str, Option<String>); 11] {
     let usage = &run.usage;
     let size = |size: sledger_record::Bytes| bytes(size.0 as f64);
     let cpu_time = |time: sledger_record::Millis| duration(time.seconds());
@@ -217,11 +221,33 @@ fn usage_lines(run: &Run) -> [(&'static str, Option<String>); 10] {
         ("I/O", by_method(io, usage.io_method).or_else(not_measured)),
         ("GPU", by_method(gpu, usage.gpu_method).or_else(|| not_measured().filter(|_| run.gpus() > Some(0)))),
         ("Stalled", stalled),
-        ("Energy", usage.energy_joules.map(energy)),
+        ("Energy", own_energy(run)),
+        ("Cost", cost(run)),
         ("Unused", unused),
         ("Next time", next_time(run).map(String::from)),
         ("Caveat", run.caveat().map(String::from)),
     ]
+}
+
+fn own_energy(run: &Run) -> Option<String> {
+    let books = run.books.as_ref()?;
+    let [cpu_hours, gpu_hours] = books.energy.left_out_hours();
+    let own = energy_in_words(books).map(|words| match (cpu_hours > 0.0, gpu_hours > 0.0) {
+        (true, _) => words + "; without its CPUs",
+        (_, true) => words + "; without its GPUs",
+        _ => words,
+    });
+    let of_nodes = run.usage.energy_joules.filter(|_| books.energy.has_shared_nodes || own.is_none());
+    let of_nodes =
+        of_nodes.map(|joules| format!("its nodes took {}, with all that ran on them", energy(joules)));
+    own.into_iter().chain(of_nodes).reduce(|own, of_nodes| own + "; " + &of_nodes)
+}
+
+fn cost(run: &Run) -> Option<String> {
+    let books = run.books.as_ref()?;
+    let so_far = if books.provisional_cost() > Some(Money(0)) { " so far" } else { "" };
+    let cost = books.cost().map(|cost| format!("{}{so_far}", cost.in_currency(books.currency.as_ref())));
+    cost.into_iter().chain(unpriced(books)).reduce(|cost, unpriced| cost + "; " + &unpriced)
 }
 
 fn out_of(held: Option<String>, share: Option<f64>) -> String {

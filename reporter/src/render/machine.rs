@@ -139,6 +139,7 @@ pub fn write_figure(out: &mut impl Write, value: &Value, zone: &TimeZone, unknow
             Ok(serde_json::to_writer(out, &figure)?)
         }
         Value::Time(time) => write_rfc3339(out, time, zone),
+        Value::Money(cents) => out.write_all(human::money(cents).replace(',', "").as_bytes()),
         _ => out.write_all(unknown.as_bytes()),
     }
 }

@@ -19,6 +19,7 @@ pub mod profile;
 pub mod regression;
 pub mod roofline;
 pub mod sacct;
+pub mod statement;
 pub mod stats;
 pub mod swf;
 mod table;

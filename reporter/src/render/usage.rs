@@ -33,15 +33,16 @@ pub fn says_nothing(column: &Column<Row>, total: &Row) -> bool {
 
 /// The most telling first, since a narrow terminal loses the last ones. `wanted` are the fields that were asked about.
 pub fn table_columns(total: &Row, wanted: &[&str]) -> Vec<Column<Row>> {
-    let all = [Row::columns(), Row::comparing_columns()].concat();
+    let all = [Row::columns(), Row::comparing_columns(), Row::book_columns(true)].concat();
     let mut columns = match total.before {
         None => fields::named(
             &all,
-            "jobs,cpu_hours,cpu_used_hours,gpu_hours,mem_gib_hours,cpu_efficiency,mem_efficiency,gpu_used_hours,gpu_idle_hours,shard_hours",
+            "jobs,cost,unpriced_cpu_hours,unpriced_gpu_hours,cpu_hours,cpu_used_hours,gpu_hours,mem_gib_hours,billing_hours,\
+             cpu_efficiency,mem_efficiency,energy_kwh,estimated_energy_kwh,carbon_kg,gpu_used_hours,gpu_idle_hours,shard_hours",
         ),
         Some(_) => fields::named(
             &all,
-            "jobs,previous_jobs,cpu_hours,previous_cpu_hours,cpu_hours_change,gpu_hours,previous_gpu_hours,gpu_hours_change,cpu_efficiency,previous_cpu_efficiency",
+            "jobs,previous_jobs,cost,previous_cost,cost_change,cpu_hours,previous_cpu_hours,cpu_hours_change,gpu_hours,previous_gpu_hours,gpu_hours_change,cpu_efficiency,previous_cpu_efficiency",
         ),
     };
     // A figure is shown with its counterparts, or not at all.

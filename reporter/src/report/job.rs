@@ -4,7 +4,7 @@ use sledger_record::{Bytes, Seconds, State};
 
 use crate::{
     model::{
-        fields,
+        books, fields,
         run::Run,
         totals::{Term, Totals},
     },
@@ -78,7 +78,7 @@ pub fn exit_code_and_signal(run: &Run) -> (Option<u32>, Option<u32>) {
     (outcome.exit_code.filter(|code| *code > 0 || (exited && signal.is_none())), signal)
 }
 
-/// A run's fields, and what it left unused.
+/// A run's fields, what it left unused, and its cost and energy.
 pub fn columns() -> Vec<Column<Run>> {
     let column = Column::<Run>::new;
     let mut columns = fields::of_run();
@@ -89,5 +89,6 @@ pub fn columns() -> Vec<Column<Run>> {
         column("unused_gpu_hours", "UNUSED GPU HOURS", |run| unused(run).gpu_hours.into()),
     ]);
     columns.extend(later);
+    columns.extend(books::columns());
     columns
 }

@@ -3,6 +3,7 @@
 pub mod advice;
 pub mod arrays;
 pub mod batsim;
+pub mod books;
 pub mod job;
 pub mod job_timeline;
 pub mod lab;
@@ -10,6 +11,7 @@ pub mod lacking;
 pub mod months;
 pub mod overview;
 pub mod roofline;
+pub mod statement;
 pub mod stats;
 pub mod swf;
 pub mod usage;

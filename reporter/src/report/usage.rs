@@ -6,12 +6,15 @@ use anyhow::{Context, Result};
 use jiff::{ToSpan, civil::Time, tz::TimeZone};
 use sledger_record::Timestamp;
 
+use super::books::{billing_gap, energy_gaps, unpriced};
 use crate::{
     model::{
+        books::{self, Books, HasBooks},
         calendar,
         distribution::Distribution,
         grouping::{Group, Grouped, Grouping, Groupings, Hours, Method, roll_up},
         key::Key,
+        money::Money,
         totals::{Gaps, Totals},
     },
     system::diagnostics::warn,
@@ -131,6 +134,15 @@ impl Usage {
         }
     }
 
+    /// `needs_billing` is whether to speak of billing hours even if no run has any.
+    pub fn warn_of_books(&self, needs_billing: bool) {
+        let mut all = Books::default();
+        let periods = [Some(&self.total.group.totals), self.total.before.as_ref()];
+        periods.into_iter().filter_map(|totals| totals?.books()).for_each(|books| all.add(books));
+        let billing = billing_gap(&all).filter(|_| needs_billing || all.billing_hours().is_some());
+        unpriced(&all).into_iter().chain(billing).chain(energy_gaps(&all)).for_each(warn);
+    }
+
     /// Keeps `limit` rows: the first by `order`, else the newest periods or the most CPU hours. Says which those are.
     pub fn rank(&mut self, keys: &[Key], order: Option<Order>, limit: usize) -> &'static str {
         let period = keys.iter().position(|key| key.period().is_some());
@@ -193,14 +205,22 @@ impl Row {
         [Totals::columns(), Self::wait_columns(), vec![failed]].concat()
     }
 
+    /// Those that need `Hours::Books`. They come after all others.
+    pub fn book_columns(compares: bool) -> Vec<Column<Self>> {
+        fn kwh(totals: &Totals) -> Option<f64> {
+            totals.books()?.energy.kwh()
+        }
+        let column = Column::<Self>::new;
+        let comparing = [
+            column("previous_billing_hours", "BEFORE", |row| before(row, Totals::billing_hours).into()),
+            column("previous_cost", "BEFORE", |row| before(row, Totals::cost).into()),
+            column("previous_energy_kwh", "BEFORE", |row| before(row, kwh).into()),
+            column("cost_change", "CHANGE", |row| change(row, |totals| totals.cost().map(Money::units))),
+        ];
+        books::columns().into_iter().chain(comparing.into_iter().filter(|_| compares)).collect()
+    }
+
     pub fn comparing_columns() -> Vec<Column<Self>> {
-        fn before(row: &Row, figure: fn(&Totals) -> Option<f64>) -> Option<f64> {
-            figure(row.before.as_ref()?)
-        }
-        fn change(row: &Row, figure: fn(&Totals) -> Option<f64>) -> Value<'static> {
-            let both = figure(&row.group.totals).zip(before(row, figure).filter(|before| *before > 0.0));
-            Value::fraction(both.map(|(now, before)| (now - before) / before))
-        }
         let column = Column::<Self>::new;
         vec![
             column("previous_jobs", "BEFORE", |row| row.before.as_ref().map(|before| before.jobs).into()),
@@ -218,6 +238,15 @@ impl Row {
             column("gpu_hours_change", "CHANGE", |row| change(row, Totals::gpu_hours)),
         ]
     }
+}
+
+fn before<T>(row: &Row, figure: fn(&Totals) -> Option<T>) -> Option<T> {
+    figure(row.before.as_ref()?)
+}
+
+fn change(row: &Row, figure: fn(&Totals) -> Option<f64>) -> Value<'static> {
+    let both = figure(&row.group.totals).zip(before(row, figure).filter(|before| *before > 0.0));
+    Value::fraction(both.map(|(now, before)| (now - before) / before))
 }
 
 /// When the period before began: as many months or days earlier, where the period is of whole ones.

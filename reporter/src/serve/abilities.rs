@@ -14,11 +14,19 @@ use crate::{
 /// A new kind of filter, step of a condition, split, measure or term gets a name here.
 const FEATURES: [&str; 6] = ["states in window", "nodes", "at", "conditions", "order", "groups"];
 
+/// The tariff, and groups that are priced by it.
+pub const BOOKS: &str = "books";
+
 pub const FACTS: &str = "facts";
 
 /// The features, and the fields.
 pub fn ours() -> Vec<Text> {
-    FEATURES.into_iter().chain([FACTS]).chain(ColumnId::all().map(ColumnId::name)).map(Text::from).collect()
+    FEATURES
+        .into_iter()
+        .chain([FACTS, BOOKS])
+        .chain(ColumnId::all().map(ColumnId::name))
+        .map(Text::from)
+        .collect()
 }
 
 /// Everything is taken apart by name, so that a new member does not compile until it has been thought of.
@@ -67,6 +75,7 @@ pub fn needed_for(query: &Query, groupings: Option<&Groupings>) -> Vec<Text> {
         });
         needs.extend(of_splits.chain(whole_at).chain(measures.iter().map(|measure| &measure.field)).cloned());
     }
+    needs.extend(groupings.filter(|groupings| groupings.has_books()).map(|_| BOOKS.into()));
     needs.sort();
     needs.dedup();
     needs

@@ -21,12 +21,14 @@ use super::{
 };
 use crate::{
     model::{
+        books::tariff::Tariff,
         condition::MOST_STEPS,
         grouping::{Groupings, TooManyGroups},
         query::{Filter, Ledger, Viewer},
         run::{Run, RunDetail},
     },
     store::{OutOfTime, Store, View},
+    system::settings::BadTariff,
 };
 
 const LIMITS: Limits =
@@ -74,6 +76,7 @@ impl Answers {
             Err(error) if error.is::<Refusal>() || error.is::<OutOfTime>() => {
                 (Item::Refused(error.to_string()), Some(error))
             }
+            Err(error) if error.is::<BadTariff>() => (Item::Refused(format!("{error:#}")), Some(error)),
             // The store's own words might quote another user's job.
             Err(error) => (Item::Refused("it cannot read its store; its log says why".into()), Some(error)),
         };
@@ -95,7 +98,7 @@ impl Answers {
             .receive(MAX_REQUEST)
             .map_err(|error| Refusal(format!("the query cannot be read: {error}")))?;
         check(&request)?;
-        if !folding.catch_up() {
+        if !request.tariff && !folding.catch_up() {
             let warning = "the newest records may be left out: the server has not yet taken them in";
             stream.send(&Item::Warning(warning.into()))?;
         }
@@ -105,6 +108,7 @@ impl Answers {
         let view = Store::open(&self.store)?.view(viewer).until(Instant::now() + LONGEST_ANSWER);
         let is_of_protocol_1 = stream.channel.version() == 1;
         match request {
+            Request { tariff: true, .. } => stream.send(&Item::Tariff(Tariff::clone(&*view.tariff()?)))?,
             Request { facts: Some(query), .. } => {
                 view.facts(&query)?.into_iter().try_for_each(|fact| stream.send(&Item::Fact(fact)))?
             }

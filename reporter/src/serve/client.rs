@@ -1,7 +1,7 @@
 //! A server as a source of runs. Each question is a connection of its own. What the server cannot do is done here.
 
 use std::{
-    cell::Cell,
+    cell::{Cell, OnceCell},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -19,8 +19,9 @@ use super::{
     protocol_1::{self, PlacedSums, Summable},
 };
 use crate::{
-    columns::{RunTest, group_runs},
+    columns::{RunTest, group_priced, group_runs},
     model::{
+        books::tariff::Tariff,
         fact::{Fact, FactQuery, NoFacts},
         fields,
         grouping::{Grouped, Groupings, TooManyGroups},
@@ -28,10 +29,13 @@ use crate::{
         run::{Run, RunDetail},
     },
     store::sort_runs,
-    system::diagnostics::warn,
+    system::{diagnostics::warn, settings},
 };
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
+
+/// Well within the time for which a server waits for a request.
+const UNUSED_TIME: Duration = Duration::from_secs(1);
 
 /// More job ids than these would not fit into a request.
 const MOST_JOBS_SENT: usize = 20_000;
@@ -40,6 +44,9 @@ pub struct Client {
     server: Server,
     shows_everyone: Cell<bool>,
     warned: Cell<bool>,
+    tariff: OnceCell<Arc<Tariff>>,
+    /// A call that could not answer one question serves for the next, since a server logs each that is dropped.
+    unused: Cell<Option<(Call, Instant)>>,
 }
 
 /// Unless details were asked for, only the run is filled in.
@@ -51,6 +58,7 @@ struct Rest {
     grouped: Grouped,
     sums: Vec<PlacedSums>,
     facts: Vec<Fact>,
+    tariff: Tariff,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -72,10 +80,19 @@ impl Call {
 
 impl Client {
     pub fn new(server: Server) -> Self {
-        Self { server, shows_everyone: Cell::new(false), warned: Cell::new(false) }
+        Self {
+            server,
+            shows_everyone: Cell::new(false),
+            warned: Cell::new(false),
+            tariff: OnceCell::new(),
+            unused: Cell::new(None),
+        }
     }
 
     fn call(&self) -> Result<Call> {
+        if let Some((call, _)) = self.unused.take().filter(|(_, since)| since.elapsed() < UNUSED_TIME) {
+            return Ok(call);
+        }
         let call = || {
             let mut channel = self.server.connect(Purpose::Query, Instant::now() + CONNECT_TIME)?;
             let abilities = if channel.version() > 1 { channel.receive(MAX_REQUEST)? } else { Vec::new() };
@@ -148,6 +165,7 @@ impl Client {
                     .get_mut(grouping as usize)
                     .ok_or_else(|| failed(Error::Foreign))?
                     .push(group),
+                Item::Tariff(tariff) => rest.tariff = tariff,
                 Item::Fact(fact) => rest.facts.push(fact),
                 Item::Counted(runs, gaps) => (rest.grouped.runs, rest.grouped.gaps) = (runs, gaps),
                 Item::Association(association) => associations.push(Arc::new(association.into_owned())),
@@ -164,6 +182,13 @@ impl Client {
     }
 
     fn group_here(&self, call: Call, filter: &Filter, groupings: &Groupings) -> Result<Grouped> {
+        self.unused.set(Some((call, Instant::now())));
+        let ask =
+            |filter: &Filter, groupings: &Groupings| self.group_fetched(self.call()?, filter, groupings);
+        group_priced(filter, groupings, || self.tariff(), ask)
+    }
+
+    fn group_fetched(&self, call: Call, filter: &Filter, groupings: &Groupings) -> Result<Grouped> {
         let mut request = Request::new(widened(filter), false, None);
         request.summable = Summable::of(groupings).filter(|_| {
             request.query.filter == *filter
@@ -218,6 +243,22 @@ impl Ledger for Client {
         let (call, request) = (self.call()?, Request::for_facts(query.clone()));
         ensure!(call.can_answer(&request), NoFacts);
         self.fetch(call, &request, &mut |_| Err(Error::Foreign.into())).map(|rest| rest.facts)
+    }
+
+    /// This host's stands in where the server is too old to have one.
+    fn tariff(&self) -> Result<Arc<Tariff>> {
+        if let Some(known) = self.tariff.get() {
+            return Ok(Arc::clone(known));
+        }
+        let (call, request) = (self.call()?, Request::for_tariff());
+        let tariff = match call.can_answer(&request) {
+            true => self.fetch(call, &request, &mut |_| Err(Error::Foreign.into()))?.tariff,
+            false => {
+                self.unused.set(Some((call, Instant::now())));
+                settings::tariff()?
+            }
+        };
+        Ok(Arc::clone(self.tariff.get_or_init(|| tariff.into())))
     }
 
     fn shows_everyone(&self) -> bool {

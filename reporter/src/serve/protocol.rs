@@ -11,6 +11,7 @@ use super::{
     protocol_1::{Summable, Sums},
 };
 use crate::model::{
+    books::tariff::Tariff,
     fact::{Fact, FactQuery},
     grouping::{Group, Groupings},
     query::Query,
@@ -48,12 +49,24 @@ pub struct Request {
     /// Asks for these in place of runs. Nothing else of the request counts then.
     #[n(5)]
     pub facts: Option<FactQuery>,
+    /// Asks for the tariff, and nothing else.
+    #[n(6)]
+    #[cbor(default)]
+    pub tariff: bool,
 }
 
 impl Request {
     pub fn new(query: Query, details: bool, groupings: Option<Groupings>) -> Self {
         let needs = abilities::needed_for(&query, groupings.as_ref());
-        Self { query, details, summable: None, groupings, needs, facts: None }
+        Self { query, details, summable: None, groupings, needs, facts: None, tariff: false }
+    }
+
+    pub fn for_tariff() -> Self {
+        Self {
+            tariff: true,
+            needs: vec![abilities::BOOKS.into()],
+            ..Self::new(Query::default(), false, None)
+        }
     }
 
     pub fn for_facts(query: FactQuery) -> Self {
@@ -96,4 +109,6 @@ pub enum Item<'a> {
     TooManyGroups,
     #[n(10)]
     Fact(#[n(0)] Fact),
+    #[n(11)]
+    Tariff(#[n(0)] Tariff),
 }

@@ -25,6 +25,7 @@ pub fn value(value: &Value, zone: &TimeZone) -> String {
         Value::ByteRate(rate) => bytes(*rate),
         Value::Seconds(length) => duration(*length),
         Value::Time(moment) => time(*moment, zone),
+        Value::Money(cents) => money(*cents),
     }
 }
 
@@ -95,6 +96,12 @@ pub fn fixed(figure: f64, decimals: usize) -> String {
     }
     let is_negative = figure < 0.0 && digits.contains(|digit| matches!(digit, '1'..='9'));
     if is_negative { format!("-{digits}") } else { digits }
+}
+
+/// `1,234.50`
+pub fn money(cents: i64) -> String {
+    let (sign, cents) = (if cents < 0 { "-" } else { "" }, cents.unsigned_abs());
+    format!("{sign}{}.{:02}", fixed((cents / 100) as f64, 0), cents % 100)
 }
 
 pub fn percent(share: f64) -> String {

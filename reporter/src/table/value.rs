@@ -18,6 +18,8 @@ pub enum Value<'a> {
     ByteRate(f64),
     Seconds(f64),
     Time(Timestamp),
+    /// In hundredths of the currency.
+    Money(i64),
 }
 
 impl Value<'_> {
@@ -32,6 +34,7 @@ impl Value<'_> {
             | Self::Fraction(figure)
             | Self::Seconds(figure)
             | Self::ByteRate(figure) => Some(figure),
+            Self::Money(cents) => Some(cents as f64 / 100.0),
             Self::Unknown | Self::Text(_) | Self::Flag(_) | Self::Time(_) => None,
         }
     }

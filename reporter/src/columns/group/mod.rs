@@ -2,25 +2,30 @@
 //!
 //! All sums are of whole numbers, so the answer does not depend on the order of runs, chunks or threads.
 
+mod bookkeeper;
 mod labels;
 mod measures;
 mod node_sets;
 mod pieces;
+mod rounding;
 mod sums;
 
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 
+pub use self::rounding::group_priced;
 use self::{
+    bookkeeper::Bookkeeper,
     measures::Gathered,
     pieces::Splitter,
+    rounding::Joined,
     sums::{Inputs, Sum},
 };
 use super::{catalog::ColumnId, chunk::Chunk};
 use crate::{
     model::{
-        grouping::{Group, Grouped, Grouping, Groupings, Hours, TooManyGroups},
+        grouping::{Group, Grouped, Grouping, Groupings, Hours, Pricing, TooManyGroups},
         query::Filter,
         totals::Gaps,
     },
@@ -29,6 +34,9 @@ use crate::{
 
 /// About the most values that are held at once for distributions, unless a single one needs more.
 const MOST_GATHERED: usize = 12_000_000;
+
+/// So many of the books' lines take the memory of one group.
+const LINES_A_GROUP: usize = 16;
 
 pub struct Grouper<'a> {
     each: Vec<OneGrouping<'a>>,
@@ -43,6 +51,8 @@ struct OneGrouping<'a> {
     /// By the group's number, as is each measure's list.
     sums: Vec<Sum>,
     measures: Vec<(ColumnId, Vec<Gathered>)>,
+    pricing: &'a Pricing,
+    keeper: Option<Bookkeeper<'a>>,
 }
 
 impl<'a> Grouper<'a> {
@@ -56,6 +66,8 @@ impl<'a> Grouper<'a> {
                 splitter: Splitter::new(grouping, filter.window(), &groupings.clock, most_groups)?,
                 sums: Vec::new(),
                 measures: measures.collect::<Result<_>>()?,
+                pricing: &groupings.pricing,
+                keeper: (grouping.hours == Hours::Books).then(|| Bookkeeper::new(&groupings.pricing.tariff)),
             })
         };
         let each = groupings.each.iter().map(one).collect::<Result<_>>()?;
@@ -70,7 +82,7 @@ impl<'a> Grouper<'a> {
         let has_hours = self.each.iter().any(|one| one.grouping.hours != Hours::None);
         let inputs = Inputs::read(chunk, has_hours)?;
         inputs.count_gaps(rows, &mut self.gaps);
-        for OneGrouping { grouping, splitter, sums, measures } in &mut self.each {
+        for OneGrouping { grouping, splitter, sums, measures, keeper, .. } in &mut self.each {
             splitter.split(chunk, rows, &inputs, &mut |pieces, groups| {
                 sums.resize_with(groups, Sum::default);
                 inputs.add_up(grouping.hours, pieces, sums);
@@ -78,10 +90,11 @@ impl<'a> Grouper<'a> {
                     gathered.resize_with(groups, Gathered::default);
                     measures::gather(measure.method, chunk.numbers(*column)?, pieces, gathered);
                 }
-                Ok(())
+                keeper.as_mut().map_or(Ok(()), |keeper| keeper.enter(chunk, &inputs, pieces, groups))
             })?;
         }
-        let groups: usize = self.each.iter().map(|one| one.sums.len()).sum();
+        let lines = |one: &OneGrouping| one.keeper.as_ref().map_or(0, |keeper| keeper.lines.len());
+        let groups: usize = self.each.iter().map(|one| one.sums.len().max(lines(one) / LINES_A_GROUP)).sum();
         ensure!(groups as u64 <= self.most_groups, TooManyGroups);
         Ok(())
     }
@@ -99,10 +112,11 @@ impl<'a> Grouper<'a> {
     }
 }
 
-fn joined(threads: Vec<OneGrouping>) -> Result<Vec<Group>> {
-    let measures = &threads[0].grouping.measures;
+fn joined(mut threads: Vec<OneGrouping>) -> Result<Vec<Group>> {
+    let (grouping, pricing) = (threads[0].grouping, threads[0].pricing);
+    let measures = &grouping.measures;
     let mut by_labels = BTreeMap::<_, (Sum, Vec<Vec<Gathered>>)>::new();
-    for mut thread in threads {
+    for thread in &mut threads {
         for (number, sum) in thread.sums.iter().enumerate().filter(|(_, sum)| sum.is_touched()) {
             let (total, gathered) = by_labels.entry(thread.splitter.labels_of(number as u32)).or_default();
             total.add(sum);
@@ -113,11 +127,20 @@ fn joined(threads: Vec<OneGrouping>) -> Result<Vec<Group>> {
     }
     let size = |gathered: &[Vec<Gathered>]| gathered.iter().flatten().map(Gathered::size).sum::<usize>();
     let work = by_labels.values().map(|(_, gathered)| size(gathered)).sum::<usize>();
-    parallel::map(by_labels.into_iter(), work / 50_000, |(labels, (sum, gathered))| {
+    let mut groups = parallel::map(by_labels.into_iter(), work / 50_000, |(labels, (sum, gathered))| {
         let figures =
             measures.iter().zip(gathered).map(|(measure, parts)| measures::figure(measure.method, parts));
         Ok(Group { labels, totals: sum.totals(), figures: figures.collect() })
-    })
+    })?;
+    if grouping.hours == Hours::Books {
+        let mut joined = Joined::default();
+        for OneGrouping { splitter, sums, keeper, .. } in threads {
+            let labels = |number: usize| sums[number].is_touched().then(|| splitter.labels_of(number as u32));
+            keeper.into_iter().for_each(|keeper| joined.add(keeper, labels, &mut groups));
+        }
+        joined.charge(&mut groups, grouping, pricing)?;
+    }
+    Ok(groups)
 }
 
 /// `open` gives a part's chunk and its selected rows. `runs` is about how many all parts have.

@@ -51,15 +51,18 @@ impl NodeSets {
                 known.get_or_insert_with(|| self.count(list, level, &mut members)).clone()
             });
             let (own, share) = (&members[own], pieces.share(piece));
-            let all: f64 = own.iter().map(|(_, nodes)| nodes).sum();
+            let (all, mut before) = (own.iter().map(|(_, nodes)| nodes).sum::<f64>(), 0.0);
             for (index, &(label, nodes)) in own.iter().enumerate() {
                 let (group, part) = (level.group(piece.group, label), [nodes, all]);
                 match share {
                     None if own.len() == 1 => cut.each.push(Piece::whole(piece.row, group)),
-                    _ => {
-                        cut.push(piece.row, group, share.unwrap_or(&Share::ALL).part(part, part, index == 0))
-                    }
+                    _ => cut.push(
+                        piece.row,
+                        group,
+                        share.unwrap_or(&Share::ALL).part(before, part, part, index == 0),
+                    ),
                 }
+                before += nodes;
             }
         }
         cut

@@ -16,6 +16,7 @@ use crate::{
     columns::{catalog::ColumnId, chunk::Chunk},
     model::{
         clock::Clock,
+        entry::Part,
         fields::inner,
         grouping::{Grouping, Split, TooManyGroups},
         hosts,
@@ -152,7 +153,8 @@ impl<'a> Splitter<'a> {
                 if is_counted && has_start {
                     cut.each.push(Piece::whole(row, group));
                 } else if is_counted || held[0] > 0.0 {
-                    cut.push(row, group, Share { held, used: held, is_counted, has_start });
+                    let part = Part { time: [from, to.min(period_end)], ..Part::ALL };
+                    cut.push(row, group, Share { held, used: held, is_counted, has_start, part });
                 }
                 if cut.each.len() >= PIECES_AT_ONCE {
                     self.share_out(chunk, mem::take(&mut cut), next, sink)?;
@@ -191,7 +193,7 @@ impl<'a> Splitter<'a> {
                 };
                 found.filter(|members| !members.is_empty()).unwrap_or_else(|| vec![Member::ALL])
             });
-            let share = pieces.share(piece);
+            let (share, mut before) = (pieces.share(piece), 0.0);
             for (index, member) in members.iter().enumerate() {
                 let group = self.levels[depth].group(piece.group, member.label);
                 match share {
@@ -199,9 +201,15 @@ impl<'a> Splitter<'a> {
                     _ => cut.push(
                         piece.row,
                         group,
-                        share.unwrap_or(&Share::ALL).part(member.held, member.used, is_by_node || index == 0),
+                        share.unwrap_or(&Share::ALL).part(
+                            before,
+                            member.held,
+                            member.used,
+                            is_by_node || index == 0,
+                        ),
                     ),
                 }
+                before += member.held[0];
             }
             if cut.each.len() >= PIECES_AT_ONCE {
                 self.share_out(chunk, mem::take(&mut cut), depth + 1, sink)?;

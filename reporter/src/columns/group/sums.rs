@@ -5,6 +5,7 @@ use anyhow::Result;
 use crate::{
     columns::{catalog::ColumnId, chunk::Chunk},
     model::{
+        entry::Part,
         fields::inner,
         grouping::Hours,
         totals::{Facts, Gaps, TERMS, Term, Totals, Traits},
@@ -35,15 +36,23 @@ pub struct Share {
     /// Whether the run counts as a job here.
     pub is_counted: bool,
     pub has_start: bool,
+    /// Which part it is, for the books.
+    pub part: Part,
 }
 
 impl Share {
-    pub const ALL: Self = Self { held: [1.0; 2], used: [1.0; 2], is_counted: true, has_start: true };
+    pub const ALL: Self =
+        Self { held: [1.0; 2], used: [1.0; 2], is_counted: true, has_start: true, part: Part::ALL };
 
-    pub fn part(&self, held: [f64; 2], used: [f64; 2], counts: bool) -> Self {
+    /// `before` is what the earlier members hold, in the unit of `held`.
+    pub fn part(&self, before: f64, held: [f64; 2], used: [f64; 2], counts: bool) -> Self {
         let times = |a: [f64; 2], b: [f64; 2]| [a[0] * b[0], a[1] * b[1]];
         let (is_counted, has_start) = (self.is_counted && counts, self.has_start && counts);
-        Self { held: times(self.held, held), used: times(self.used, used), is_counted, has_start }
+        let [from, to] = self.part.portion;
+        let portion =
+            [before, before + held[0]].map(|mark| mark / held[1]).map(|at| from * (1.0 - at) + to * at);
+        let part = Part { portion, ..self.part };
+        Self { held: times(self.held, held), used: times(self.used, used), is_counted, has_start, part }
     }
 }
 
@@ -155,6 +164,12 @@ impl<'a> Inputs<'a> {
         Traits(self.traits[row as usize] as u32)
     }
 
+    /// Only if hours are wanted.
+    #[inline]
+    pub fn facts(&self, row: u32) -> Facts {
+        facts(self.traits(row), self.figures.as_ref().expect("books come with hours"), row as usize)
+    }
+
     pub fn count_gaps(&self, rows: &[u32], gaps: &mut Gaps) {
         let Some([elapsed, cpus, ..]) = self.figures else { return };
         // Mostly there are none, which one quick look at the whole chunk shows.
@@ -175,7 +190,7 @@ impl<'a> Inputs<'a> {
     pub fn add_up(&self, hours: Hours, pieces: &Pieces, sums: &mut [Sum]) {
         match hours {
             Hours::None => self.add_each::<false, false>(pieces, sums),
-            Hours::Usage => self.add_each::<true, false>(pieces, sums),
+            Hours::Usage | Hours::Books => self.add_each::<true, false>(pieces, sums),
             Hours::UsageAndWaste => self.add_each::<true, true>(pieces, sums),
         }
     }

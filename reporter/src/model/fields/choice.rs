@@ -2,7 +2,7 @@
 
 use super::{DERIVED, RUN, UnknownField, sacct, select};
 use crate::{
-    model::run::Run,
+    model::{books, run::Run},
     table::{Column, Field, Heading},
 };
 
@@ -38,7 +38,8 @@ pub fn sacct_names() -> impl Iterator<Item = &'static str> {
 }
 
 pub fn of_runs(list: &str) -> Result<Vec<Chosen<Run>>, BadChoice> {
-    let (own, derived) = (super::of_run(), Vec::from_iter(DERIVED.iter().map(Field::column)));
+    let own = [super::of_run(), vec![super::cost()]].concat();
+    let derived = Vec::from_iter(DERIVED.iter().map(Field::column).chain(books::columns()));
     each_name(list, |typed| {
         let columns = select(&own, typed).or_else(|unknown| select(&derived, typed).map_err(|_| unknown))?;
         let as_sacct = of_jobs().find_map(|field| field.column_called(typed));

@@ -12,7 +12,7 @@ use std::{borrow::Cow, sync::LazyLock};
 use sledger_record::{Association, NodeRecord, StepRecord, Text};
 
 use crate::{
-    model::run::Run,
+    model::{books, run::Run},
     table::{Column, Field, Value},
 };
 
@@ -45,6 +45,11 @@ pub fn split_off_later(columns: &mut Vec<Column<Run>>) -> Vec<Column<Run>> {
 
 pub fn of_run() -> Vec<Column<Run>> {
     RUN.iter().map(Field::column).collect()
+}
+
+/// It follows from the rates of the moment, so no store has it.
+pub fn cost() -> Column<Run> {
+    named(&books::columns(), "cost")[0]
 }
 
 pub fn of_step() -> Vec<Column<StepRecord>> {

@@ -1,6 +1,7 @@
 //! One self-contained page. Here are its parts; `templates/report.html` lays them out and escapes all text.
 
 mod activity;
+mod books;
 mod sections;
 
 use std::io::Write;

@@ -8,7 +8,7 @@ mod tests;
 use std::{
     mem, panic,
     sync::{
-        Mutex, MutexGuard, PoisonError,
+        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
         atomic::{AtomicU64, Ordering},
         mpsc,
     },
@@ -22,15 +22,16 @@ use rusqlite::Connection;
 pub use self::snapshot::{OutOfTime, Snapshot};
 use super::{Store, associations::Associations, blob::Damaged, facts, rows};
 use crate::{
-    columns::group_in_parallel,
+    columns::{group_in_parallel, group_priced},
     model::{
+        books::tariff::Tariff,
         fact::{Fact, FactQuery},
         fields::inner,
         grouping::{Grouped, Grouping, Groupings, Method, Split},
         query::{Filter, Ledger, Query, Viewer},
         run::{Run, RunDetail},
     },
-    system::diagnostics::fail_afterwards,
+    system::{diagnostics::fail_afterwards, settings},
 };
 
 /// About how many records cross between the threads of a scan at once.
@@ -45,6 +46,7 @@ pub struct View {
     viewer: Viewer,
     deadline: Option<Instant>,
     damaged: AtomicU64,
+    tariff: OnceLock<Arc<Tariff>>,
 }
 
 impl Store {
@@ -53,7 +55,13 @@ impl Store {
             // A query reads each page once, and fresh memory for a larger cache costs more than reading.
             let _ = self.connection.execute_batch("PRAGMA cache_size = -1000");
         }
-        View { store: Mutex::new(self), viewer, deadline: None, damaged: AtomicU64::new(0) }
+        View {
+            store: Mutex::new(self),
+            viewer,
+            deadline: None,
+            damaged: AtomicU64::new(0),
+            tariff: OnceLock::new(),
+        }
     }
 }
 
@@ -77,7 +85,13 @@ impl Ledger for View {
     }
 
     fn group(&self, filter: &Filter, groupings: &Groupings) -> Result<Grouped> {
-        group(&Snapshot::take(self, filter)?, groupings)
+        let ask = |filter: &Filter, groupings: &Groupings| group(&Snapshot::take(self, filter)?, groupings);
+        group_priced(filter, groupings, || self.tariff(), ask)
+    }
+
+    fn tariff(&self) -> Result<Arc<Tariff>> {
+        let read = || settings::tariff().map(|read| self.tariff.get_or_init(|| read.into()));
+        self.tariff.get().map_or_else(read, Ok).cloned()
     }
 
     fn facts(&self, query: &FactQuery) -> Result<Vec<Fact>> {

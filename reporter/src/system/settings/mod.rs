@@ -4,6 +4,7 @@ mod lab;
 mod plugstack;
 mod slurm;
 mod slurm_conf;
+mod tariff;
 pub mod unknown;
 
 use std::{
@@ -15,7 +16,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use sledger_wire::{Address, Munge, Remote, handshake::Server};
 
 pub use self::{
@@ -26,6 +27,7 @@ pub use self::{
         slurm_user, variable,
     },
     slurm_conf::{Mistake, SlurmConf},
+    tariff::{BadTariff, tariff},
 };
 use self::{slurm::uid_of, unknown::UnknownKey};
 use crate::{model::query::Person, system::diagnostics::warn};
@@ -45,6 +47,10 @@ pub struct Settings {
     /// For each account, those who see all its jobs.
     pub coordinators: BTreeMap<String, Vec<UserSetting>>,
     pub lab: LabSettings,
+    /// [`tariff`] reads these three.
+    pub billing: IgnoredAny,
+    pub energy: IgnoredAny,
+    pub timezone: IgnoredAny,
 }
 
 #[derive(Clone, Debug, Deserialize)]

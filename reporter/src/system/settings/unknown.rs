@@ -52,7 +52,7 @@ pub fn read<T: DeserializeOwned>(text: &str) -> Result<(T, Vec<UnknownKey>)> {
     }
 }
 
-fn line_at(span: &Range<usize>, text: &str) -> usize {
+pub(super) fn line_at(span: &Range<usize>, text: &str) -> usize {
     text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1
 }
 

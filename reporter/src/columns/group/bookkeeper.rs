@@ -1,0 +1,136 @@
+//! Keeps the books of one thread's groups. Costs stay exact here, apart for each owner and month.
+
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+use sledger_record::Text;
+
+use super::sums::{Inputs, Pieces};
+use crate::{
+    columns::{catalog::ColumnId, cells::UNKNOWN, chunk::Chunk},
+    model::{
+        books::{
+            Books,
+            amount::Exact,
+            tariff::{Place, Rate, Tariff},
+        },
+        entry::{Holding, Part, Terms},
+        fields::inner,
+        grouping::Owner,
+    },
+};
+
+/// Costs that are rounded together.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Line {
+    pub owner: u32,
+    /// When it begins.
+    pub month: i64,
+    pub group: u32,
+    pub is_provisional: bool,
+}
+
+pub struct Bookkeeper<'a> {
+    tariff: &'a Tariff,
+    /// By the group's number.
+    pub books: Vec<Books>,
+    pub lines: FxHashMap<Line, Exact>,
+    pub owners: FxHashMap<Owner, u32>,
+    places: FxHashMap<Place, u32>,
+    terms: Vec<Terms>,
+    /// The numbers of an owner and a place. This spares most chunks the reading of their texts.
+    of_association: FxHashMap<i64, (u32, u32)>,
+    /// Each one's beginning and end, in order.
+    months: Vec<(i64, i64)>,
+}
+
+impl<'a> Bookkeeper<'a> {
+    pub fn new(tariff: &'a Tariff) -> Self {
+        Self {
+            tariff,
+            books: Vec::new(),
+            lines: FxHashMap::default(),
+            owners: FxHashMap::default(),
+            places: FxHashMap::default(),
+            terms: Vec::new(),
+            of_association: FxHashMap::default(),
+            months: Vec::new(),
+        }
+    }
+
+    pub fn enter(&mut self, chunk: &Chunk, inputs: &Inputs, pieces: &Pieces, groups: usize) -> Result<()> {
+        self.books.resize_with(groups, Books::default);
+        let numbers = |name| chunk.numbers(ColumnId::named(name)?);
+        let (starts, ends) = (numbers(inner::CREDITED_FROM)?, numbers(inner::CREDITED_UNTIL)?);
+        let (associations, active_until) = (numbers(inner::ASSOCIATION)?, numbers(inner::ACTIVE_UNTIL)?);
+        let (billing, node_joules, gpu_joules) =
+            (numbers("billing")?, numbers("energy_j")?, numbers("gpu_energy_j")?);
+        let nodes = self.tariff.power.node_cpus.map(|_| numbers("nodes")).transpose()?;
+        for piece in &pieces.each {
+            let (row, facts) = (piece.row as usize, inputs.facts(piece.row));
+            let figure = |numbers: &[i64]| u64::try_from(numbers[row]).ok();
+            let run = Holding {
+                traits: facts.traits,
+                span: (starts[row] != UNKNOWN && ends[row] != UNKNOWN).then(|| (starts[row], ends[row])),
+                elapsed: facts.elapsed,
+                held: [facts.cpus, facts.gpus, facts.memory, figure(billing)],
+                nodes: nodes.and_then(figure),
+                shards: facts.shards,
+                node_joules: figure(node_joules),
+                gpu_joules: figure(gpu_joules),
+            };
+            let (owner, place) = match self.of_association.get(&associations[row]) {
+                Some(known) => *known,
+                None => self.look_up(chunk, piece.row, associations[row])?,
+            };
+            let line =
+                Line { owner, month: 0, group: piece.group, is_provisional: active_until[row] == i64::MAX };
+            self.enter_by_month(
+                &run,
+                pieces.share(piece).map_or(Part::ALL, |share| share.part),
+                (line, place),
+            );
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn enter_by_month(&mut self, run: &Holding, part: Part, (line, place): (Line, u32)) {
+        let (start, end) = run.span.filter(|_| self.tariff.has_rates()).unwrap_or((i64::MIN, i64::MAX));
+        let (mut from, to) = (part.time[0].max(start), part.time[1].min(end));
+        loop {
+            let (month, next) = if start == i64::MIN { (start, end) } else { self.month(from) };
+            let (books, terms) = (&mut self.books[line.group as usize], &self.terms[place as usize]);
+            let cost = books.enter(self.tariff, terms, run, Part { time: [from, to.min(next)], ..part });
+            if cost != Exact::default() {
+                *self.lines.entry(Line { month, ..line }).or_default() += cost;
+            }
+            if to <= next {
+                return;
+            }
+            from = next;
+        }
+    }
+
+    #[inline]
+    fn month(&mut self, time: i64) -> (i64, i64) {
+        let place = self.months.partition_point(|(_, end)| *end <= time);
+        if self.months.get(place).is_none_or(|(start, _)| time < *start) {
+            self.months.insert(place, self.tariff.month(time));
+        }
+        self.months[place]
+    }
+
+    fn look_up(&mut self, chunk: &Chunk, row: u32, association: i64) -> Result<(u32, u32)> {
+        let text =
+            |name| Ok::<_, anyhow::Error>(chunk.cells(ColumnId::named(name)?)?.text(row).map(Text::from));
+        let [partition, qos, cluster] = Rate::CONDITIONS.map(text);
+        let place = *self.places.entry([partition?, qos?, cluster?]).or_insert_with_key(|place| {
+            self.terms.push(Terms::new(self.tariff, place));
+            self.terms.len() as u32 - 1
+        });
+        let next = self.owners.len() as u32;
+        let owner = *self.owners.entry([text("account")?, text("user")?]).or_insert(next);
+        self.of_association.extend((association != UNKNOWN).then_some((association, (owner, place))));
+        Ok((owner, place))
+    }
+}

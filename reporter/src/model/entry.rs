@@ -1,0 +1,221 @@
+//! Enters a run, or a part of one, into the books. A job's page and the totals of millions both come this way.
+
+use sledger_record::{Association, Timestamp};
+
+use super::{
+    books::{
+        Books,
+        amount::{Amount, Exact, ONE, TooCostly},
+        tariff::{Basis, Place, Power, Resource, Schedule, Tariff},
+    },
+    run::Run,
+    totals::Traits,
+};
+
+/// All that the books need of a run.
+pub struct Holding {
+    pub traits: Traits,
+    pub span: Option<(i64, i64)>,
+    pub elapsed: Option<u64>,
+    /// CPUs, GPUs, bytes, and millionths of billing.
+    pub held: [Option<u64>; 4],
+    pub nodes: Option<u64>,
+    pub shards: Option<u64>,
+    pub node_joules: Option<u64>,
+    pub gpu_joules: Option<u64>,
+}
+
+/// What the runs of one place have in common.
+#[derive(Clone, Default)]
+pub struct Terms {
+    schedule: Schedule,
+    is_exclusive: bool,
+}
+
+impl Terms {
+    pub fn new(tariff: &Tariff, place: &Place) -> Self {
+        let is_it = |name: &str| place[0].as_ref().is_some_and(|own| own.eq_ignore_ascii_case(name));
+        let is_exclusive = tariff.power.exclusive_partitions.iter().any(|name| is_it(name));
+        Self { schedule: tariff.schedule(place), is_exclusive }
+    }
+}
+
+/// A stretch of a run's time, and a slice of its nodes or GPUs on a scale from 0 to 1.
+#[derive(Clone, Copy)]
+pub struct Part {
+    pub time: [i64; 2],
+    pub portion: [f64; 2],
+}
+
+impl Part {
+    pub const ALL: Self = Self { time: [i64::MIN, i64::MAX], portion: [0.0, 1.0] };
+}
+
+impl Holding {
+    fn of(run: &Run) -> Self {
+        let count = |count: Option<u32>| count.map(u64::from);
+        Self {
+            traits: Traits::of(run),
+            span: run.credited_span().map(|(Timestamp(start), Timestamp(end))| (start, end)),
+            elapsed: run.elapsed().map(|elapsed| elapsed.0),
+            held: [
+                count(run.cpus()),
+                count(run.gpus()),
+                run.memory().map(|bytes| bytes.0),
+                run.billing_millionths(),
+            ],
+            nodes: count(run.nodes()),
+            shards: count(run.shards()),
+            node_joules: run.usage.energy_joules,
+            gpu_joules: run.usage.gpu_energy_joules,
+        }
+    }
+
+    /// Slurm does not say when a run was suspended, so all that it held is spread evenly over its span.
+    #[inline]
+    fn share_of(&self, mut whole: Amount, Part { time: [from, to], portion }: Part) -> Amount {
+        if let Some((start, end)) =
+            self.span.filter(|(start, end)| start < end && (*start < from || to < *end))
+        {
+            let marks = [from, to].map(|time| time.clamp(start, end).abs_diff(start));
+            whole = whole.slice(marks, end.abs_diff(start));
+        }
+        const SCALE: u64 = 1 << 52;
+        let marks = || portion.map(|mark| (mark * SCALE as f64) as u64);
+        if portion == Part::ALL.portion { whole } else { whole.slice(marks(), SCALE) }
+    }
+
+    /// For each resource, and last for the run itself.
+    #[inline]
+    fn amounts(&self, elapsed: u64, part: Part) -> [Option<Amount>; 5] {
+        let [cpus, gpus, bytes, millionths] = self.held;
+        let each = [
+            (cpus, ONE),
+            (gpus, ONE),
+            (bytes.map(|bytes| bytes.div_ceil(1024)), ONE >> 20),
+            (millionths, ONE / 1_000_000),
+            (Some(1), ONE),
+        ];
+        // Without suspension, a part needs no division.
+        let unbroken = self.span.filter(|(start, end)| end.abs_diff(*start) == elapsed);
+        let (seconds, part) = unbroken.map_or((elapsed, part), |(start, end)| {
+            let [from, to] = part.time.map(|time| time.min(end).max(start));
+            (to.abs_diff(from), Part { time: Part::ALL.time, ..part })
+        });
+        each.map(|(held, unit)| {
+            Some(
+                self.share_of(
+                    Amount::new(u128::from(held?.saturating_mul(unit)) * u128::from(seconds)),
+                    part,
+                ),
+            )
+        })
+    }
+
+    fn has_whole_nodes(&self, terms: &Terms, power: &Power) -> bool {
+        let all = power.node_cpus.zip(self.nodes).map(|(each, nodes)| nodes.saturating_mul(each.into()));
+        terms.is_exclusive || all.is_some_and(|all| all > 0 && self.held[Resource::Cpu as usize] >= Some(all))
+    }
+}
+
+impl Books {
+    /// Of one whole run, rounded by itself.
+    pub fn of(run: &Run, tariff: &Tariff) -> Result<Self, TooCostly> {
+        let Association { partition, qos, cluster, .. } = &*run.association;
+        let terms = Terms::new(tariff, &[partition, qos, cluster].map(Clone::clone));
+        let mut books = Self::default();
+        let cost = books.enter(tariff, &terms, &Holding::of(run), Part::ALL).rounded()?;
+        books.charge(cost, run.state().is_some_and(|state| !state.is_finished()));
+        books.close(tariff);
+        Ok(books)
+    }
+
+    /// Gives the part's cost, which is for the caller to round and to `charge`.
+    #[inline]
+    pub fn enter(&mut self, tariff: &Tariff, terms: &Terms, run: &Holding, part: Part) -> Exact {
+        let mut cost = Exact::default();
+        let Some(elapsed) = run.elapsed else {
+            self.add_charge(tariff.has_rates().then_some(Basis::NoTime), &[None; 5]);
+            return cost;
+        };
+        let amounts = run.amounts(elapsed, part);
+        match amounts[Resource::Billing as usize] {
+            Some(billing) => *self.billing.get_or_insert_default() += billing,
+            None => self.lacks_billing |= elapsed > 0,
+        }
+        if elapsed == 0 {
+            return cost;
+        }
+        self.enter_energy(&tariff.power, terms, run, (part, &amounts));
+        let Some((start, end)) = run.span else {
+            self.add_charge(tariff.has_rates().then_some(Basis::NoTime), &amounts);
+            return cost;
+        };
+        let (first, to) = (part.time[0].max(start), part.time[1].min(end));
+        let mut from = first;
+        // A run that ends just as a period begins has a part there, of no length.
+        while let Some((basis, until)) = terms.schedule.at(from).filter(|_| from < to || start == end) {
+            let own = match from == first && to <= until {
+                true => amounts,
+                false => run.amounts(elapsed, Part { time: [from, until.min(to)], ..part }),
+            };
+            cost += self.price(tariff, basis, &own);
+            if to <= until {
+                break;
+            }
+            from = until;
+        }
+        cost
+    }
+
+    #[inline]
+    fn price(&mut self, tariff: &Tariff, basis: Basis, amounts: &[Option<Amount>; 5]) -> Exact {
+        let Basis::Rate(index) = basis else {
+            self.add_charge(Some(basis), amounts);
+            return Exact::default();
+        };
+        let (mut cost, mut lacking) = (Exact::default(), None);
+        for resource in Resource::ALL {
+            match (tariff.rates[index as usize].prices[resource as usize], amounts[resource as usize]) {
+                (Some(price), None) if price.0 > 0 => lacking = Some(Basis::Lacking(resource)),
+                (Some(price), amount) => cost += amount.unwrap_or_default().at(price),
+                (None, _) => {}
+            }
+        }
+        self.add_charge((cost != Exact::default() || lacking.is_none()).then_some(basis), amounts);
+        self.add_charge(lacking, amounts);
+        cost
+    }
+
+    /// A reading counts only if it covers the whole run, and hardware that no other job had.
+    #[inline]
+    fn enter_energy(
+        &mut self,
+        power: &Power,
+        terms: &Terms,
+        run: &Holding,
+        (part, amounts): (Part, &[Option<Amount>; 5]),
+    ) {
+        let energy = &mut self.energy;
+        let mut measure = |joules: Option<u64>| {
+            let joules = joules.filter(|_| run.traits.has(Traits::WHOLE_USAGE))?;
+            let whole = Amount::new(u128::from(joules) * u128::from(ONE));
+            *energy.measured.get_or_insert_default() += run.share_of(whole, part);
+            Some(())
+        };
+        if run.node_joules.is_some()
+            && run.has_whole_nodes(terms, power)
+            && measure(run.node_joules).is_some()
+        {
+            return;
+        }
+        let has_own_gpus = run.held[Resource::Gpu as usize] > Some(0) && run.shards.unwrap_or(0) == 0;
+        let are_gpus_measured = measure(run.gpu_joules.filter(|_| has_own_gpus)).is_some();
+        energy.has_shared_nodes |= run.node_joules.is_some() && !run.has_whole_nodes(terms, power);
+        energy.lacks_cpus |= amounts[Resource::Cpu as usize].is_none();
+        energy.unmeasured[0] += amounts[Resource::Cpu as usize].unwrap_or_default();
+        if !are_gpus_measured {
+            energy.unmeasured[1] += amounts[Resource::Gpu as usize].unwrap_or_default();
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! The page's section on cost and energy.
+
+use jiff::tz::TimeZone;
+
+use super::{Page, Section, Table, figure, largest};
+use crate::{
+    model::{
+        books::{self, HasBooks},
+        fields,
+        grouping::{Group, roll_up},
+    },
+    report::books::{energy_gaps, energy_in_words, unpriced},
+    table::Column,
+};
+
+const TABLE_ROWS: usize = 15;
+
+impl Page {
+    /// The groups are by account and user. With neither a cost nor an energy, the page stays as it is.
+    pub fn add_books(&mut self, groups: &[Group], zone: &TimeZone) {
+        let Some(all) = roll_up(groups, &[]).pop().and_then(|all| all.totals.books) else { return };
+        let cost = all.cost().map(|cost| cost.in_currency(all.currency.as_ref()));
+        let lead = [
+            cost.as_ref().map(|cost| format!("Cost: {cost}")),
+            energy_in_words(&all).map(|words| format!("Energy: {words}")),
+        ];
+        let sentences =
+            Vec::from_iter(lead.into_iter().flatten().chain(unpriced(&all)).chain(energy_gaps(&all)));
+        if sentences.is_empty() {
+            return;
+        }
+        let headlines = [("Cost", cost), ("kWh", all.energy.kwh().map(figure))];
+        self.headlines.extend(headlines.into_iter().filter_map(|(label, figure)| Some((label, figure?))));
+        let tables = [("Accounts", 0), ("Users", 1)]
+            .map(|(kind, place)| ranking(kind, roll_up(groups, &[place]), zone));
+        let section = Section { tables: tables.into(), ..Section::new("books", "Cost and energy") };
+        let after_consumers =
+            self.sections.iter().position(|section| section.id == "consumers").map_or(0, |place| place + 1);
+        self.sections.insert(after_consumers, section.saying(sentences.join(". ") + "."));
+    }
+}
+
+fn ranking(kind: &str, mut groups: Vec<Group>, zone: &TimeZone) -> Table {
+    let titles = [
+        ("cost", "Cost"),
+        ("provisional_cost", "Provisional"),
+        ("unpriced_cpu_hours", "Unpriced CPU hours"),
+        ("billing_hours", "Billing hours"),
+        ("energy_kwh", "kWh"),
+        ("estimated_energy_kwh", "Estimated kWh"),
+        ("carbon_kg", "kg CO2e"),
+    ];
+    let mut columns = vec![Column::<Group>::new("name", "Name", |group| group.labels[0].as_ref().into())];
+    for (name, title) in titles {
+        let mut column = fields::named(&books::columns(), name)[0];
+        column.heading.title = title;
+        columns.extend(groups.iter().any(|group| column.of(group).number() > Some(0.0)).then_some(column));
+    }
+    let kwh = |group: &Group| group.books().and_then(|books| books.energy.kwh()).unwrap_or(0.0);
+    groups.sort_by(|a, b| b.totals.cost().cmp(&a.totals.cost()).then(kwh(b).total_cmp(&kwh(a))));
+    let caption = largest(kind, TABLE_ROWS, &mut groups);
+    Table::new(caption, &columns, &groups, zone)
+}

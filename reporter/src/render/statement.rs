@@ -1,0 +1,226 @@
+//! A statement as text, as rows for a program, and as a page to print.
+
+use std::io::Write;
+
+use anyhow::Result;
+use askama::Template;
+use jiff::{civil::Time, tz::TimeZone};
+use sledger_record::Timestamp;
+use unicode_width::UnicodeWidthStr;
+
+use super::{Style, filter_words};
+use crate::{
+    model::{
+        books::{self, HasBooks, tariff::Rate},
+        calendar, fields,
+        grouping::Group,
+        money::Money,
+        query::Filter,
+        totals::Totals,
+    },
+    report::{
+        books::energy_in_words,
+        statement::{Item, Statement},
+    },
+    table::{Column, Heading, Value, human},
+};
+
+/// A statement in words and figures, which the text and the page only lay out.
+#[derive(Template)]
+#[template(path = "statement.html")]
+pub struct Sheet {
+    title: String,
+    facts: Vec<(&'static str, String)>,
+    total: String,
+    reservations: Vec<String>,
+    tables: Vec<Table>,
+    remarks: Vec<String>,
+}
+
+struct Table {
+    caption: &'static str,
+    /// How many of the columns hold text. Figures follow.
+    texts: usize,
+    headings: Vec<&'static str>,
+    rows: Vec<Vec<String>>,
+    total: Vec<String>,
+}
+
+const ROUNDING: &str = "Hours are those allocated within the period, without suspended time. Each user's cost is \
+    rounded to the cent once a month";
+
+impl Sheet {
+    pub fn new(statement: &Statement, filter: &Filter, zone: &TimeZone) -> Self {
+        let currency = statement.currency.as_ref();
+        let facts = [
+            ("From", statement.issuer.as_ref().map(ToString::to_string)),
+            ("Period", Some(period(statement, zone))),
+            ("Currency", currency.map(ToString::to_string)),
+            ("Made", Some(moment(statement.made, zone))),
+        ];
+        let fact = |(label, text): (_, Option<String>)| Some((label, human::printable(&text?).into_owned()));
+        let is_priced = statement.total.cost().is_some() && !statement.rows.is_empty();
+        let tables = [
+            (!statement.rows.is_empty()).then(|| by_user(statement)),
+            is_priced.then(|| by_rate(statement, zone)),
+        ];
+        let energy =
+            statement.total.books().and_then(energy_in_words).map(|words| format!("Energy: {words}"));
+        Self {
+            title: human::printable(&filter_words::describe("Statement for jobs", filter)).into_owned(),
+            facts: facts.into_iter().filter_map(fact).collect(),
+            total: statement.total.cost().map_or("not priced".into(), |cost| cost.in_currency(currency)),
+            reservations: statement.reservations.clone(),
+            tables: tables.into_iter().flatten().collect(),
+            remarks: match statement.rows.is_empty() {
+                true => vec!["No job matches".into()],
+                false => energy.into_iter().chain(statement.gaps.clone()).chain([ROUNDING.into()]).collect(),
+            },
+        }
+    }
+
+    pub fn write_page(&self, out: &mut impl Write) -> Result<()> {
+        Ok(Template::write_into(self, out)?)
+    }
+
+    pub fn write_text(&self, mut out: impl Write) -> Result<()> {
+        writeln!(out, "{}", self.title)?;
+        for (label, text) in self.facts.iter().chain([&("Total", self.total.clone())]) {
+            writeln!(out, "  {label:<9} {text}")?;
+        }
+        self.reservations.iter().try_for_each(|sentence| writeln!(out, "  {sentence}."))?;
+        // They are never cut to the terminal's width, which would cost them their last column.
+        for table in &self.tables {
+            writeln!(out)?;
+            table.write_text(&mut out)?;
+        }
+        writeln!(out)?;
+        self.remarks.iter().try_for_each(|sentence| writeln!(out, "{sentence}."))?;
+        Ok(out.flush()?)
+    }
+}
+
+impl Table {
+    fn write_text(&self, out: &mut impl Write) -> Result<()> {
+        let headings = Vec::from_iter(self.headings.iter().map(ToString::to_string));
+        let lines = || [&headings].into_iter().chain(&self.rows).chain([&self.total]);
+        let widths =
+            Vec::from_iter((0..headings.len()).map(|place| lines().map(|line| line[place].width()).max()));
+        for line in lines() {
+            let cells = line.iter().zip(&widths).enumerate().map(|(place, (cell, width))| {
+                let padding = " ".repeat(width.unwrap_or(0) - cell.width());
+                if place < self.texts { format!("{cell}{padding}") } else { padding + cell }
+            });
+            writeln!(out, "{}", Vec::from_iter(cells).join("  "))?;
+        }
+        Ok(())
+    }
+}
+
+/// Midnight is left out.
+fn moment(time: Timestamp, zone: &TimeZone) -> String {
+    human::time(time, zone).replace(" 00:00:00", "")
+}
+
+fn period(Statement { since, until, .. }: &Statement, zone: &TimeZone) -> String {
+    let ends_with_a_day = calendar::local(*until, zone).time() == Time::midnight();
+    let last = match ends_with_a_day {
+        true => format!("{} inclusive", calendar::local(Timestamp(until.0 - 1), zone).date()),
+        false => moment(*until, zone),
+    };
+    let first = since.map_or("up".into(), |since| moment(since, zone));
+    format!("{first} to {last}, {}", zone.iana_name().unwrap_or("local time"))
+}
+
+/// Enough decimals that hours times a price can be checked.
+fn hours(hours: f64, decimals: usize) -> String {
+    let digits = format!("{hours:.decimals$}");
+    let (whole, fraction) = digits.split_once('.').unwrap_or_default();
+    format!("{}.{fraction}", human::fixed(whole.parse().unwrap_or(hours), 0))
+}
+
+fn by_user(statement: &Statement) -> Table {
+    let titles = [
+        ("jobs", "Jobs"),
+        ("cpu_hours", "CPU hours"),
+        ("gpu_hours", "GPU hours"),
+        ("mem_gib_hours", "GiB hours"),
+        ("billing_hours", "Billing hours"),
+        ("energy_kwh", "kWh"),
+        ("unpriced_cpu_hours", "Unpriced CPU hours"),
+        ("provisional_cost", "Provisional"),
+        ("cost", "Cost"),
+    ];
+    let all = [Totals::columns(), books::columns()].concat();
+    let mut columns = Vec::from_iter(titles.map(|(name, title)| (title, fields::named(&all, name)[0])));
+    columns.retain(|(_, column)| {
+        column.heading.name == "cost" || column.of(&statement.total).number() > Some(0.0)
+    });
+    let cell = |value| match value {
+        Value::Number(figure) => hours(figure, 2),
+        Value::Count(count) => human::fixed(count as f64, 0),
+        other => human::value(&other, &TimeZone::UTC),
+    };
+    let figures = |totals| Vec::from_iter(columns.iter().map(|(_, column)| cell(column.of(totals))));
+    // The account gets a column only if there are several.
+    let first = usize::from(statement.rows.iter().all(|row| row.labels[0] == statement.rows[0].labels[0]));
+    let labels = |row: &Group| {
+        Vec::from_iter(
+            row.labels[first..].iter().map(|label| human::value(&label.as_ref().into(), &TimeZone::UTC)),
+        )
+    };
+    let total = ["Total", ""][..2 - first].iter().map(ToString::to_string);
+    Table {
+        caption: "By user",
+        texts: 2 - first,
+        headings: ["Account", "User"][first..]
+            .iter()
+            .copied()
+            .chain(columns.iter().map(|(title, _)| *title))
+            .collect(),
+        rows: statement.rows.iter().map(|row| [labels(row), figures(&row.totals)].concat()).collect(),
+        total: total.chain(figures(&statement.total)).collect(),
+    }
+}
+
+fn by_rate(statement: &Statement, zone: &TimeZone) -> Table {
+    let row = |Item { rate, resource, hours: held, price, amount }: &Item| {
+        let conditions = Rate::CONDITIONS.iter().zip(&rate.conditions);
+        let named =
+            conditions.filter_map(|(key, name)| Some(format!("{key} {}", human::printable(name.as_ref()?))));
+        let jobs = named.reduce(|a, b| a + ", " + &b).unwrap_or("general".into());
+        vec![
+            jobs,
+            moment(rate.from, zone),
+            resource.hours().into(),
+            hours(*held, 4),
+            price.to_string(),
+            amount.to_string(),
+        ]
+    };
+    let summary = |label: &str, amount: Money| {
+        [vec![label.to_owned()], vec![String::new(); 4], vec![amount.to_string()]].concat()
+    };
+    let rounding = (statement.rounding != Money(0)).then(|| summary("Rounding", statement.rounding));
+    Table {
+        caption: "By rate",
+        texts: 3,
+        headings: vec!["Rate", "Valid from", "Item", "Quantity", "Price", "Amount"],
+        rows: statement.items.iter().map(row).chain(rounding).collect(),
+        total: summary("Total", statement.total.cost().unwrap_or_default()),
+    }
+}
+
+/// Each row says whose, when and in what currency, so that the files of many statements can be joined.
+pub fn write_rows(out: impl Write, statement: &Statement, style: &Style) -> Result<()> {
+    let held = fields::named(&Totals::columns(), "jobs,cpu_hours,gpu_hours,mem_gib_hours");
+    let columns: Vec<Column<Group>> = [held, books::columns()].concat();
+    let own = ["account", "user", "since", "until", "currency"].map(|name| Heading { name, title: name });
+    let mut rows = style.rows(out, own.into_iter().chain(columns.iter().map(|column| column.heading)))?;
+    for row in &statement.rows {
+        let labels = row.labels.iter().map(|label| label.as_ref().into());
+        let common = [statement.since.into(), statement.until.into(), statement.currency.as_ref().into()];
+        rows.write(labels.chain(common).chain(columns.iter().map(|column| column.of(row))))?;
+    }
+    Ok(rows.finish()?)
+}
