@@ -77,6 +77,8 @@ fn the_rate_with_the_most_conditions_and_then_the_latest_prices_each_hour() {
         );
     }
     assert_contains(&sandbox.stdout(&["job", "2"]), "Cost       12.02 EUR\n");
+    assert_contains(&sandbox.stdout(&["job", "2,3"]), " 53.27\n");
+    sandbox.typed("jobs --where cost>1").failed_with(2, "try --sort -cost");
     assert_contains(&sandbox.stdout(&["job", "1"]), "3.00 EUR; 20.0 CPU hours are not priced");
     assert_eq!(pick(&sandbox.rows(&["job", "3"]), "cost,billing_hours"), json!([[41.25, 125]]));
     assert_eq!(
@@ -105,6 +107,7 @@ fn what_cannot_be_priced_has_no_cost() {
     assert_eq!(cost(&["-u", "lark"]), json!([[null, 8]]));
     sandbox.write("sledger.toml", "");
     assert_eq!(cost(&["-u", "wren"]), json!([[null, null]]));
+    assert_eq!(pick(&sandbox.rows(&["usage"]), "billing_hours"), json!([[null], [125], [null], [110]]));
     assert_contains(&sandbox.typed("usage -u lark --billing").stderr, "left out of the billing hours");
 }
 
@@ -264,9 +267,7 @@ fn the_report_has_cost_and_energy() {
     sandbox.write("sledger.toml", format!("{RATES}[energy]\ncpu_watts = 10\ngpu_watts = 0"));
     sandbox.stdout(&["report"]);
     // 3 + 12.02 + 41.25 + 2, and 158 CPU hours at 10 W.
-    for part in
-        ["<dt>Cost</dt><dd>58.27 EUR</dd>", "1.58 kWh, estimated", "no rate covers them", ">56.27</td>"]
-    {
+    for part in ["Cost: 58.27 EUR", "1.58 kWh, estimated", "no rate covers them", ">56.27</td>"] {
         assert_contains(&sandbox.read("report.html"), part);
     }
 }

@@ -51,6 +51,13 @@ impl Part {
     pub const ALL: Self = Self { time: [i64::MIN, i64::MAX], portion: [0.0, 1.0] };
 }
 
+const MILLIONTH: u64 = ONE / 1_000_000;
+
+#[inline]
+fn over_time(held: Option<u64>, unit: u64, seconds: u64) -> Option<Amount> {
+    Some(Amount::new(u128::from(held?.saturating_mul(unit)) * u128::from(seconds)))
+}
+
 impl Holding {
     fn of(run: &Run) -> Self {
         let count = |count: Option<u32>| count.map(u64::from);
@@ -93,7 +100,7 @@ impl Holding {
             (cpus, ONE),
             (gpus, ONE),
             (bytes.map(|bytes| bytes.div_ceil(1024)), ONE >> 20),
-            (millionths, ONE / 1_000_000),
+            (millionths, MILLIONTH),
             (Some(1), ONE),
         ];
         // Without suspension, a part needs no division.
@@ -102,14 +109,7 @@ impl Holding {
             let [from, to] = part.time.map(|time| time.min(end).max(start));
             (to.abs_diff(from), Part { time: Part::ALL.time, ..part })
         });
-        each.map(|(held, unit)| {
-            Some(
-                self.share_of(
-                    Amount::new(u128::from(held?.saturating_mul(unit)) * u128::from(seconds)),
-                    part,
-                ),
-            )
-        })
+        each.map(|(held, unit)| Some(self.share_of(over_time(held, unit, seconds)?, part)))
     }
 
     fn has_whole_nodes(&self, terms: &Terms, power: &Power) -> bool {
@@ -130,6 +130,23 @@ impl Books {
         Ok(books)
     }
 
+    /// What `enter` does with a whole run that has no rate and no reading, from its CPUs, GPUs and billing.
+    #[inline]
+    pub fn enter_plain(&mut self, elapsed: u64, [cpus, gpus, millionths]: [Option<u64>; 3]) {
+        self.enter_billing(elapsed, over_time(millionths, MILLIONTH, elapsed));
+        if elapsed > 0 {
+            self.energy.leave_unmeasured([cpus, gpus].map(|held| over_time(held, ONE, elapsed)));
+        }
+    }
+
+    #[inline]
+    fn enter_billing(&mut self, elapsed: u64, billing: Option<Amount>) {
+        match billing {
+            Some(billing) => *self.billing.get_or_insert_default() += billing,
+            None => self.lacks_billing |= elapsed > 0,
+        }
+    }
+
     /// Gives the part's cost, which is for the caller to round and to `charge`.
     #[inline]
     pub fn enter(&mut self, tariff: &Tariff, terms: &Terms, run: &Holding, part: Part) -> Exact {
@@ -139,10 +156,7 @@ impl Books {
             return cost;
         };
         let amounts = run.amounts(elapsed, part);
-        match amounts[Resource::Billing as usize] {
-            Some(billing) => *self.billing.get_or_insert_default() += billing,
-            None => self.lacks_billing |= elapsed > 0,
-        }
+        self.enter_billing(elapsed, amounts[Resource::Billing as usize]);
         if elapsed == 0 {
             return cost;
         }
@@ -212,10 +226,7 @@ impl Books {
         let has_own_gpus = run.held[Resource::Gpu as usize] > Some(0) && run.shards.unwrap_or(0) == 0;
         let are_gpus_measured = measure(run.gpu_joules.filter(|_| has_own_gpus)).is_some();
         energy.has_shared_nodes |= run.node_joules.is_some() && !run.has_whole_nodes(terms, power);
-        energy.lacks_cpus |= amounts[Resource::Cpu as usize].is_none();
-        energy.unmeasured[0] += amounts[Resource::Cpu as usize].unwrap_or_default();
-        if !are_gpus_measured {
-            energy.unmeasured[1] += amounts[Resource::Gpu as usize].unwrap_or_default();
-        }
+        let [cpus, gpus, ..] = *amounts;
+        energy.leave_unmeasured([cpus, gpus.filter(|_| !are_gpus_measured)]);
     }
 }

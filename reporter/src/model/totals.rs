@@ -217,6 +217,7 @@ impl Totals {
         self.failed_jobs =
             self.failed_jobs.map(|failed| failed + u64::from(facts.traits.has(Traits::FAILED)));
         facts.terms(true, |term, amount| self.add_term(term as usize, amount as f64));
+        run.books.iter().for_each(|books| self.books.get_or_insert_default().add(books));
     }
 
     pub fn add_all(&mut self, other: &Self) {

@@ -8,7 +8,7 @@ use super::{Style, write_json_object};
 use crate::{
     merge,
     model::{
-        fields,
+        books, fields,
         run::{Run, RunDetail},
         totals::Totals,
     },
@@ -43,7 +43,8 @@ pub fn write_pages(mut out: impl Write, each: EachDetail, runs: &[Run], style: &
         runs.iter().for_each(|run| totals.add(run));
         writeln!(out, "\nAll {} together:", human::count(totals.jobs, "run"))?;
         let totals = [totals];
-        style.write(&mut out, &fields::with_values(Totals::columns(), &totals)[1..], &totals)?;
+        let columns = [Totals::columns(), fields::named(&books::columns(), "cost,energy_kwh")].concat();
+        style.write(&mut out, &fields::with_values(columns, &totals)[1..], &totals)?;
     }
     Ok(out.flush()?)
 }

@@ -60,12 +60,31 @@ impl<'a> Bookkeeper<'a> {
     pub fn enter(&mut self, chunk: &Chunk, inputs: &Inputs, pieces: &Pieces, groups: usize) -> Result<()> {
         self.books.resize_with(groups, Books::default);
         let numbers = |name| chunk.numbers(ColumnId::named(name)?);
-        let (starts, ends) = (numbers(inner::CREDITED_FROM)?, numbers(inner::CREDITED_UNTIL)?);
-        let (associations, active_until) = (numbers(inner::ASSOCIATION)?, numbers(inner::ACTIVE_UNTIL)?);
         let (billing, node_joules, gpu_joules) =
             (numbers("billing")?, numbers("energy_j")?, numbers("gpu_energy_j")?);
+        // Without rates, most runs need no more than this.
+        let mut others = Vec::new();
+        for piece in pieces.each.iter().filter(|_| !self.tariff.has_rates()) {
+            let (row, facts) = (piece.row as usize, inputs.facts(piece.row));
+            match facts
+                .elapsed
+                .filter(|_| pieces.share(piece).is_none() && node_joules[row].max(gpu_joules[row]) < 0)
+            {
+                Some(elapsed) => {
+                    let held = [facts.cpus, facts.gpus, billing[row].try_into().ok()];
+                    self.books[piece.group as usize].enter_plain(elapsed, held)
+                }
+                None => others.push(*piece),
+            }
+        }
+        let others = if self.tariff.has_rates() { &pieces.each } else { &others };
+        if others.is_empty() {
+            return Ok(());
+        }
+        let (starts, ends) = (numbers(inner::CREDITED_FROM)?, numbers(inner::CREDITED_UNTIL)?);
+        let (associations, active_until) = (numbers(inner::ASSOCIATION)?, numbers(inner::ACTIVE_UNTIL)?);
         let nodes = self.tariff.power.node_cpus.map(|_| numbers("nodes")).transpose()?;
-        for piece in &pieces.each {
+        for piece in others {
             let (row, facts) = (piece.row as usize, inputs.facts(piece.row));
             let figure = |numbers: &[i64]| u64::try_from(numbers[row]).ok();
             let run = Holding {

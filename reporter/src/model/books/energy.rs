@@ -13,7 +13,7 @@ pub struct Energy {
     pub measured: Option<Amount>,
     /// The time of CPUs and of GPUs that no reading covers.
     #[n(1)]
-    pub unmeasured: [Amount; 2],
+    unmeasured: [Amount; 2],
     /// Whether a reading was set aside, since other jobs may have had a part in it.
     #[n(2)]
     pub has_shared_nodes: bool,
@@ -33,6 +33,14 @@ impl Energy {
     pub(super) fn assume(&mut self, power: &Power) {
         self.watts = [power.cpu_watts, power.gpu_watts];
         (self.pue, self.grams_per_kwh) = (power.pue, power.grams_per_kwh);
+    }
+
+    /// The time of CPUs and of GPUs.
+    #[inline]
+    pub fn leave_unmeasured(&mut self, [cpus, gpus]: [Option<Amount>; 2]) {
+        self.lacks_cpus |= cpus.is_none();
+        self.unmeasured[0] += cpus.unwrap_or_default();
+        self.unmeasured[1] += gpus.unwrap_or_default();
     }
 
     pub(super) fn add(&mut self, other: &Self) {

@@ -13,7 +13,7 @@ use super::{
     types::{Type, Unit},
 };
 use crate::{
-    model::{calendar, fields},
+    model::{books, calendar, fields, run::Run},
     table::{Kind, human::printable},
 };
 
@@ -312,6 +312,8 @@ fn no_field(word: &str) -> String {
         fields::lack_of(word)
     } else if fields::DERIVED.iter().any(|field| is_it(field.heading.name)) {
         format!("{word} is only for -o and --sort: work it out from a run's fields, as in cpus * elapsed_s")
+    } else if books::columns::<Run>().iter().any(|column| is_it(column.heading.name)) {
+        format!("{word} follows from sledger.toml, and is only for -o and --sort: try --sort -{word}")
     } else if is_it("node") {
         "a run has no field node: -N chooses runs by node".into()
     } else {

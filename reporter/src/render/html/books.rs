@@ -2,7 +2,7 @@
 
 use jiff::tz::TimeZone;
 
-use super::{Page, Section, Table, figure, largest};
+use super::{Page, Section, Table, largest};
 use crate::{
     model::{
         books::{self, HasBooks},
@@ -21,7 +21,7 @@ impl Page {
         let Some(all) = roll_up(groups, &[]).pop().and_then(|all| all.totals.books) else { return };
         let cost = all.cost().map(|cost| cost.in_currency(all.currency.as_ref()));
         let lead = [
-            cost.as_ref().map(|cost| format!("Cost: {cost}")),
+            cost.map(|cost| format!("Cost: {cost}")),
             energy_in_words(&all).map(|words| format!("Energy: {words}")),
         ];
         let sentences =
@@ -29,8 +29,6 @@ impl Page {
         if sentences.is_empty() {
             return;
         }
-        let headlines = [("Cost", cost), ("kWh", all.energy.kwh().map(figure))];
-        self.headlines.extend(headlines.into_iter().filter_map(|(label, figure)| Some((label, figure?))));
         let tables = [("Accounts", 0), ("Users", 1)]
             .map(|(kind, place)| ranking(kind, roll_up(groups, &[place]), zone));
         let section = Section { tables: tables.into(), ..Section::new("books", "Cost and energy") };
