@@ -37,6 +37,11 @@ struct sledger_job {
 	uint32_t uid, gid;
 	const char *cluster, *user, *account, *partition, *qos;
 	const char *name, *comment, *work_dir;
+	const char *reservation, *constraints, *wckey, *submit_line, *command, *stdout_path;
+	/* Slurm's word for why the job last waited, or null. */
+	const char *reason;
+	uint32_t priority;
+	bool is_batch;
 
 	uint32_t base_state;
 	bool requeued, resizing, revoked;
@@ -47,10 +52,12 @@ struct sledger_job {
 	int64_t seconds_run_before_suspend;
 	uint32_t time_limit_minutes;
 
-	const char *node_list;
+	const char *node_list, *failed_node;
 	uint32_t nodes_requested, tasks_requested;
-	/* Lists like "1=4,2=8000", by TRES id, and one like "cpu=4,mem=8000M". */
-	const char *requested_tres, *allocated_tres, *requested_tres_by_name;
+	/* Lists like "1=4,2=8000", by TRES id, and like "cpu=4,mem=8000M". */
+	const char *requested_tres, *allocated_tres, *requested_tres_by_name, *allocated_tres_by_name;
+	/* With the fraction that the lists lack. SLEDGER_NO_VALUE until Slurm has computed it. */
+	double billing;
 	struct sledger_gres_list requested_gres, allocated_gres;
 };
 
@@ -62,6 +69,9 @@ int64_t sledger_next_task(void *tasks, int64_t from);
 
 /* JobCompLoc, or null. */
 const char *sledger_location(void);
+
+/* JobCompParams, or null. */
+const char *sledger_parameters(void);
 
 /* False in sacct, which also loads the plugin. */
 bool sledger_in_controller(void);

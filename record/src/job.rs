@@ -30,6 +30,14 @@ pub struct JobRecord {
     pub original: Option<Box<[u8]>>,
 }
 
+impl JobRecord {
+    pub fn forget_submit_line(&mut self) {
+        if self.request.submit_line.take().is_some() {
+            self.original = None;
+        }
+    }
+}
+
 /// Where a job record came from. Where two disagree, the later one in this list is believed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 #[cbor(index_only)]

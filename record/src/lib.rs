@@ -12,6 +12,7 @@ mod io_profile;
 mod job;
 pub mod limiter;
 mod node;
+pub mod parameters;
 pub mod spool;
 mod state;
 mod task_range;

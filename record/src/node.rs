@@ -44,6 +44,9 @@ pub struct NodeRecord {
     /// The GPUs that the step held. Steps may hold the same one, so `usage` has no GPU figures.
     #[n(13)]
     pub gpus: Option<Vec<GpuRecord>>,
+    /// Of the first task here that did not succeed, as `wait` gives it.
+    #[n(15)]
+    pub wait_status: Option<u32>,
     /// The record as it came, if a newer version wrote it with fields that this one does not know.
     #[cbor(skip)]
     pub original: Option<Box<[u8]>>,

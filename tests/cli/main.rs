@@ -36,5 +36,7 @@ mod store;
 mod support;
 mod swf;
 mod usage;
+mod why;
 mod workflow_comparison;
 mod workflows;
+mod xdmod;

@@ -35,11 +35,11 @@ fn differs(name: &str, theirs: &Row, ours: &str) -> bool {
         ("UserCPU", user) => ours.get(..7) == user.get(..7) || user == "00:00:00",
         // After a resize, sacct's ReqCPUS and ReqTRES disagree, and we go by the latter.
         ("ReqCPUS", _) => theirs["ReqTRES"].contains(&format!("cpu={ours},")),
-        ("JobName", name) => ours == name.replace('\t', "\\t"),
+        ("JobName" | "SubmitLine", name) => ours == name.replace('\t', "\\t"),
         // 22.05 gives the request, and both give a cancelled range a start and the others absurd waits.
         ("AllocCPUS" | "NCPUS", _) if never_started => ours == "0",
         ("Start", _) if never_started => ours == "None",
-        _ if name.starts_with("Planned") || name.starts_with("Res") && name != "Restarts" => {
+        _ if name.starts_with("Planned") || name.starts_with("Resv") || name == "Reserved" => {
             never_started && ours.is_empty()
         }
         _ => false,

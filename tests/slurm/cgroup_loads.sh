@@ -20,6 +20,7 @@ memory_loads() {
     submit file 'dd if=/dev/zero of=file bs=4M count=75; dd if=file of=/dev/null bs=4M; rm file'
     submit shared 'load share 200 3 5'
     submit child-oom 'load hold 300 0; true' --mem 100M
+    submit step-oom 'srun load hold 300 0' --mem 100M
     as_alice srun --quiet --job-name "tasks.$pass" --ntasks 2 load together 100 2 2 "tasks.$pass"
     wait_until has_spun
     beside=$(cpu_beside_load "$stuck")

@@ -39,6 +39,11 @@ fn known_loads_with_and_without_contain_spank() {
         assert_near(job("cancelled"), "cpu_used_s", ms / 1000.0, ms / 1000.0 * 0.05);
         assert!(job("cancelled")["cpu_stall_s"].is_number());
         assert_eq!(job("child-oom")["oom_kills"], 1);
+        for (load, who) in [("child-oom", "The batch script"), ("step-oom", "Step 0")] {
+            let why = job(load)["why"].as_str().unwrap_or_default();
+            let opening = format!("{who} ran out of memory on node1 (measured peak ");
+            assert!(why.starts_with(&opening) && why.contains("job's limit 100M)"), "{}", job(load));
+        }
 
         // Device N of the stand-in holds N + 1 GiB.
         for (load, gib) in [("one-gpu", 1.0), ("two-gpus", 5.0)] {

@@ -39,7 +39,8 @@ fn a_job_is_recorded_in_full(slurm: Slurm) {
     assert_eq!((outcome.state, outcome.exit_code, outcome.signal), (Some(State::Failed), Some(3), Some(0)));
     assert_eq!(outcome.node_list.as_deref(), Some("node[1-2]"));
     let (cpus, nodes, memory) = (Some(6), Some(2), Some(Bytes::from_mib(3000)));
-    let asked = Resources { cpus, nodes, memory, gpus: gpus(&[(4, None)]), ..Resources::default() };
+    let asked =
+        Resources { cpus, nodes, memory, gpus: gpus(&[(4, None)]), billing: Some(6), ..Resources::default() };
     assert_eq!(request.resources, asked);
     assert_eq!(outcome.allocated, Resources { gpus: gpus(&[(2, Some("a100")), (2, Some("v100"))]), ..asked });
 

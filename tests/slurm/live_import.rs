@@ -32,7 +32,7 @@ fn a_first_import_finds_where_history_begins(slurm: Slurm) {
     }
     cluster.wait_until("[[ $(sacct -nX -j 1,2,3,4 -o State | grep -c 'COMPLETED\\|CANCELLED') == 4 ]]");
     let (printed, calls) = counted(&cluster, "import");
-    assert!(printed.starts_with("4 added") && calls <= 13, "{calls} calls: {printed}");
+    assert!(printed.starts_with("4 added") && calls <= 14, "{calls} calls: {printed}");
 
     // Only the host's root has MariaDB's client.
     if slurm == Slurm::Host {
@@ -50,7 +50,7 @@ fn a_first_import_finds_where_history_begins(slurm: Slurm) {
     cluster.wait_until("sacctmgr show config | grep 'MaxQueryTimeRange *= 3-'");
     assert!(!cluster.shell("alice", "sacct -S now-4days").output().unwrap().status.success());
     let (printed, calls) = counted(&cluster, "import");
-    assert!(printed.contains("\n4 added") && calls <= 16, "{calls} calls: {printed}");
+    assert!(printed.contains("\n4 added") && calls <= 17, "{calls} calls: {printed}");
     let (printed, calls) = counted(&cluster, &format!("snakemake --run {RUN} --format csv"));
     assert!(printed.matches("COMPLETED").count() == 3 && calls <= 10, "{calls} calls: {printed}");
     assert!(printed.contains("asking sacct"));

@@ -92,8 +92,20 @@ fn request(job: &Job, eligible: Option<Timestamp>) -> Request {
         comment: job.comment(),
         work_dir: job.work_dir(),
         eligible,
-        ..Request::default()
+        priority: Some(job.priority).filter(|priority| *priority < NO_VALUE),
+        reason: job.reason(),
+        submit_line: job.submit_line(),
+        script_path: job.command(),
+        stdout_path: job.stdout_path().or_else(|| default_output(job).map(Into::into)),
+        wckey: job.wckey(),
+        constraints: job.constraints(),
+        reservation: job.reservation(),
     }
+}
+
+/// Without a script, the output goes to srun or salloc, of whose files the controller knows nothing.
+fn default_output(job: &Job) -> Option<&'static str> {
+    job.is_batch.then_some(if job.array_job_id > 0 { "slurm-%A_%a.out" } else { "slurm-%j.out" })
 }
 
 /// The whole outcome of a run that never started.
@@ -108,6 +120,7 @@ fn ending(job: &Job) -> Outcome {
         signal,
         cancelled_by: (state == Some(State::Cancelled) && job.cancelled_by < NO_VALUE)
             .then_some(job.cancelled_by),
+        failed_node: job.failed_node(),
         ..Outcome::default()
     }
 }

@@ -31,7 +31,7 @@ static plugin_version: u32 = slurm::BUILT_FOR_SLURM;
 extern "C" fn jobcomp_p_set_location() -> c_int {
     guard("set_location", || {
         if slurm::in_controller() {
-            plugin::start(slurm::location());
+            plugin::start(slurm::location(), &slurm::parameters().unwrap_or_default());
         }
     });
     SUCCESS

@@ -4,6 +4,7 @@ use std::{
     path::PathBuf,
     sync::{
         Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
         mpsc::{self, RecvTimeoutError, Sender},
     },
     thread::{self, JoinHandle},
@@ -11,7 +12,7 @@ use std::{
 };
 
 use sledger_plugin_common::{Losses, catch, log};
-use sledger_record::{Record, frame};
+use sledger_record::{Record, frame, parameters};
 
 use crate::{convert, inbox::Inbox, resizes::Note, slurm::Job};
 
@@ -20,12 +21,14 @@ const TENDING_PERIOD: Duration = Duration::from_millis(500);
 
 pub static LOSSES: Losses = Losses::new();
 static INBOX: Inbox = Inbox::new();
+static KEEPS_SUBMIT_LINES: AtomicBool = AtomicBool::new(false);
 
 /// The thread, and a sender whose end tells it to finish.
 static TENDER: Mutex<Option<(Sender<()>, JoinHandle<()>)>> = Mutex::new(None);
 
 /// Slurm may call this again with the same or another location.
-pub fn start(location: Option<PathBuf>) {
+pub fn start(location: Option<PathBuf>, settings: &str) {
+    KEEPS_SUBMIT_LINES.store(parameters::keep_submit_lines(settings), Ordering::Relaxed);
     INBOX.move_to(location);
     let mut tender = TENDER.lock().unwrap_or_else(PoisonError::into_inner);
     if tender.is_some() {
@@ -59,9 +62,12 @@ pub fn stop() {
 pub fn record(job: &Job) {
     let note =
         (job.last_resize > 0).then(|| INBOX.store()).flatten().map(|store| Note::of(job.job_id, &store));
-    let record = Record::Job(convert::record(job, note.as_ref().and_then(Note::read)));
+    let mut record = convert::record(job, note.as_ref().and_then(Note::read));
+    if !KEEPS_SUBMIT_LINES.load(Ordering::Relaxed) {
+        record.forget_submit_line();
+    }
     let lost = |cause: &dyn std::fmt::Display| LOSSES.add(format_args!("job {}", job.job_id), cause);
-    match frame::encode(&record) {
+    match frame::encode(&Record::Job(record)) {
         Ok(frame) => INBOX.append(frame).unwrap_or_else(|full| lost(&full)),
         Err(too_large) => lost(&too_large),
     }

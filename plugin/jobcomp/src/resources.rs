@@ -7,7 +7,20 @@ use sledger_record::{Bytes, Gpus, Resources, Text, tres};
 use crate::slurm::{Gres, Job, NO_VALUE};
 
 pub fn allocated(job: &Job) -> Resources {
-    resources(job.allocated_tres(), job.allocated_gres(), |gres| gres.total)
+    let mut allocated = resources(job.allocated_tres(), job.allocated_gres(), |gres| gres.total);
+    allocated.other_tres = by_name(job.allocated_tres_by_name()).other_tres;
+    // The list leaves out a billing below 1. If the two differ otherwise, it is the list that Slurm charges.
+    let whole = job.billing as u32;
+    if job.billing >= 0.0 && whole < NO_VALUE && whole == allocated.billing.unwrap_or(0) {
+        allocated.billing = Some(whole);
+        let millionths = Some((job.billing * 1e6).round() as u64);
+        allocated.billing_millionths = millionths.filter(|_| millionths != allocated.exact_billing());
+    }
+    allocated
+}
+
+fn by_name(list: Option<Text>) -> Resources {
+    list.and_then(|list| tres::parse(&list).ok()).unwrap_or_default()
 }
 
 pub fn requested(job: &Job) -> Resources {
@@ -23,15 +36,15 @@ pub fn requested(job: &Job) -> Resources {
         counts.into_iter().find(|count| *count > 0).unwrap_or(gres.total)
     };
     let mut requested = resources(job.requested_tres(), job.requested_gres(), asked);
+    let tracked = by_name(job.requested_tres_by_name());
     // An exclusive job's GRES request grows to the whole node, but the tracked list keeps the user's.
     if requested.gpu_count() != Some(0)
-        && let Some(tracked) = job.requested_tres_by_name().and_then(|list| tres::parse(&list).ok())
         && tracked.gpu_count() > Some(0)
         && tracked.gpu_count() != requested.gpu_count()
     {
         requested.gpus = tracked.gpus;
     }
-    requested
+    Resources { other_tres: tracked.other_tres, ..requested }
 }
 
 fn resources(tres: Option<Text>, gres: Option<Vec<Gres>>, count: impl Fn(&Gres) -> u64) -> Resources {
@@ -40,6 +53,7 @@ fn resources(tres: Option<Text>, gres: Option<Vec<Gres>>, count: impl Fn(&Gres) 
         cpus: listed("1=").and_then(|cpus| cpus.parse().ok()),
         memory: listed("2=").and_then(|mib| mib.parse().ok()).filter(|mib| *mib > 0).map(Bytes::from_mib),
         nodes: listed("4=").and_then(|nodes| nodes.parse().ok()),
+        billing: listed("5=").and_then(|billing| billing.parse().ok()),
         ..Resources::default()
     };
     let Some(gres) = gres else { return resources };

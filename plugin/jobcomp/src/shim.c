@@ -14,6 +14,11 @@
 #else
 #include "src/common/gres.h"
 #endif
+#if __has_include("src/common/job_state_reason.h")
+#include "src/common/job_state_reason.h"
+#else
+#define job_state_reason_string job_reason_string
+#endif
 
 #include "sledger_job.h"
 
@@ -78,6 +83,9 @@ static void flatten_outcome(const job_record_t *job, struct sledger_job *flat)
 	flat->wait_status = job->exit_code;
 	flat->cancelled_by = job->requid;
 	flat->restarts = job->restart_cnt;
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(23, 2, 0)
+	flat->failed_node = job->failed_node;
+#endif
 
 	flat->start = job->start_time;
 	flat->end = job->end_time;
@@ -94,10 +102,35 @@ static void flatten_resources(const job_record_t *job, struct sledger_job *flat)
 	flat->requested_tres = job->tres_req_str;
 	flat->allocated_tres = job->tres_alloc_str;
 	flat->requested_tres_by_name = job->tres_fmt_req_str;
+	flat->allocated_tres_by_name = job->tres_fmt_alloc_str;
+	flat->billing = job->billable_tres;
 	if (job->gres_list_req)
 		list_for_each_ro(job->gres_list_req, flatten_gres, &flat->requested_gres);
 	if (job->gres_list_alloc)
 		list_for_each_ro(job->gres_list_alloc, flatten_gres, &flat->allocated_gres);
+}
+
+static void flatten_request(const job_record_t *job, struct sledger_job *flat)
+{
+	flat->reservation = job->resv_name;
+	flat->wckey = job->wckey;
+	flat->priority = job->priority;
+	flat->is_batch = job->batch_flag;
+	if (job->state_reason_prev_db != WAIT_NO_REASON)
+		flat->reason = job_state_reason_string(job->state_reason_prev_db);
+	if (!job->details)
+		return;
+
+	flat->submit = job->details->submit_time;
+	flat->eligible = job->details->begin_time;
+	flat->work_dir = job->details->work_dir;
+	flat->nodes_requested = job->details->min_nodes;
+	flat->tasks_requested = job->details->num_tasks;
+	flat->constraints = job->details->features;
+	flat->submit_line = job->details->submit_line;
+	flat->stdout_path = job->details->std_out;
+	if (job->details->argc && job->details->argv)
+		flat->command = job->details->argv[0];
 }
 
 void sledger_flatten_job(void *record, struct sledger_job *flat)
@@ -107,13 +140,7 @@ void sledger_flatten_job(void *record, struct sledger_job *flat)
 	flatten_identity(job, flat);
 	flatten_outcome(job, flat);
 	flatten_resources(job, flat);
-	if (job->details) {
-		flat->submit = job->details->submit_time;
-		flat->eligible = job->details->begin_time;
-		flat->work_dir = job->details->work_dir;
-		flat->nodes_requested = job->details->min_nodes;
-		flat->tasks_requested = job->details->num_tasks;
-	}
+	flatten_request(job, flat);
 }
 
 int64_t sledger_next_task(void *tasks, int64_t from)
@@ -127,6 +154,11 @@ int64_t sledger_next_task(void *tasks, int64_t from)
 const char *sledger_location(void)
 {
 	return slurm_conf.job_comp_loc;
+}
+
+const char *sledger_parameters(void)
+{
+	return slurm_conf.job_comp_params;
 }
 
 bool sledger_in_controller(void)

@@ -34,6 +34,12 @@ pub fn location() -> Option<PathBuf> {
     unsafe { bytes(ffi::sledger_location()) }.map(|path| OsStr::from_bytes(path).into())
 }
 
+/// `JobCompParams`. Likewise only for `set_location`.
+pub fn parameters() -> Option<Text> {
+    // SAFETY: the shim gives null or Slurm's C string.
+    unsafe { text(ffi::sledger_parameters(), MAX_LIST) }
+}
+
 /// A job during a hook. Its numbers are fields, and its strings are methods.
 pub struct Job(ffi::sledger_job);
 
@@ -69,7 +75,8 @@ impl Job {
     }
 
     texts!(MAX_TEXT: cluster user account partition qos name comment work_dir);
-    texts!(MAX_LIST: node_list requested_tres allocated_tres requested_tres_by_name);
+    texts!(MAX_TEXT: reservation constraints wckey submit_line command stdout_path reason failed_node);
+    texts!(MAX_LIST: node_list requested_tres allocated_tres requested_tres_by_name allocated_tres_by_name);
 
     /// The array tasks that have not started, in rising order.
     pub fn pending_tasks(&self) -> impl Iterator<Item = u32> {

@@ -62,9 +62,9 @@ extern "C" fn slurm_spank_task_post_fork(spank: Spank) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn slurm_spank_task_exit() -> c_int {
+extern "C" fn slurm_spank_task_exit(spank: Spank) -> c_int {
     step_hook("spank_task_exit", |step| {
-        step.task_ended();
+        step.task_ended(spank.task_wait_status());
         Ok(())
     })
 }

@@ -73,6 +73,7 @@ impl Spank {
             usage: Usage::default(),
             timeline: None,
             gpus: None,
+            wait_status: None,
             original: None,
         })
     }
@@ -87,6 +88,11 @@ impl Spank {
     /// `None` in the extern step, which has no tasks.
     pub fn task_pid(&self) -> Option<Pid> {
         self.number(spank_item_S_TASK_PID)
+    }
+
+    /// Only in `task_exit`.
+    pub fn task_wait_status(&self) -> Option<u32> {
+        self.number(spank_item_S_TASK_EXIT_STATUS)
     }
 
     /// A variable of the job's environment.

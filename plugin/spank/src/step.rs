@@ -40,6 +40,7 @@ struct State {
     gpus: Vec<GpuTally>,
     forked: u32,
     ended: u32,
+    first_failure: Option<u32>,
     start: Instant,
     start_ms: i64,
     length: Option<Duration>,
@@ -63,6 +64,7 @@ impl Step {
             gpus: gpus.indices.iter().copied().map(GpuTally::new).collect(),
             forked: 0,
             ended: 0,
+            first_failure: None,
             start: Instant::now(),
             start_ms: 0,
             length: None,
@@ -123,9 +125,10 @@ impl Step {
     }
 
     /// After the last task, the cgroup is still there and the processes left behind still live.
-    pub fn task_ended(&self) {
+    pub fn task_ended(&self, wait_status: Option<u32>) {
         let mut state = self.state();
         state.ended += 1;
+        state.first_failure = state.first_failure.or(wait_status.filter(|status| *status != 0));
         if state.ended >= state.forked {
             self.end(state);
         }
@@ -157,6 +160,7 @@ impl Step {
             start_ms: state.start_ms,
             end_ms: state.start_ms.saturating_add_unsigned(length_ms),
             usage: state.tally.usage(),
+            wait_status: state.first_failure,
             timeline: state.tally.timeline(length_ms),
             gpus: (!gpus.is_empty()).then_some(gpus),
             ..self.identity.clone()

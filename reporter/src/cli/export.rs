@@ -34,6 +34,8 @@ enum Target {
     Swf,
     /// What `sacct -P -D --noconvert` would print, for older scripts
     Sacct,
+    /// One cluster's finished jobs, for `xdmod-shredder -f slurm`
+    Xdmod,
 }
 
 /// Write the history for other programs
@@ -41,7 +43,8 @@ enum Target {
 #[command(after_help = "Examples:
   sledger export --to parquet -o ledger              Again later: only what changed is replaced
   sledger export --to swf --anonymise -o trace.swf
-  sledger export --to sacct -S 2026-01-01 -o - | ./old-script")]
+  sledger export --to sacct -S 2026-01-01 -o - | ./old-script
+  sledger export --to xdmod --cluster heron -S 2026-01-01 -o slurm.log")]
 pub struct Args {
     /// The format
     #[arg(long, value_name = "FORMAT", value_enum, ignore_case = true)]
@@ -105,6 +108,7 @@ impl Args {
             Target::Parquet => self.parquet(selection)?,
             Target::Swf => self.swf(&selection)?,
             Target::Sacct => self.sacct(&selection)?,
+            Target::Xdmod => self.xdmod(&selection)?,
         };
         note(format_args!("Exported {what}"));
         Ok(())
@@ -146,6 +150,20 @@ impl Args {
             Ok(out.flush()?)
         })?;
         Ok(count(runs, "run"))
+    }
+
+    fn xdmod(&self, selection: &Selection) -> Result<String> {
+        let mut log = render::xdmod::Log::default();
+        self.write(|out| {
+            let mut out = BufWriter::new(out);
+            selection.scan(|run| log.write(&mut out, run))?;
+            for (cause, runs) in &log.left_out {
+                warn(format_args!("{} left out: {cause}", count(*runs, "run")));
+            }
+            ensure!(log.jobs > 0, "no finished job matches");
+            Ok(out.flush()?)
+        })?;
+        Ok(count(log.jobs, "job"))
     }
 
     fn parquet(&self, Selection { ledger, filter, zone }: Selection) -> Result<String> {

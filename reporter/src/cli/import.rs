@@ -97,7 +97,12 @@ impl LiveArgs {
 impl Args {
     pub fn run(self) -> Result<()> {
         let reading = self.dump.options(self.cluster.as_deref(), &self.zone.zone());
-        let options = Options { dry_run: self.dry_run, allow_shifted: self.allow_shifted, ..reading };
+        let options = Options {
+            dry_run: self.dry_run,
+            allow_shifted: self.allow_shifted,
+            keeps_submit_lines: Settings::load()?.keeps_submit_lines(),
+            ..reading
+        };
         let dir = self.store.dir()?;
         let destination = Destination::at(&dir, self.dry_run)?;
         match destination.existing() {

@@ -217,6 +217,8 @@ impl<'a> Fields<'a> {
                 "unknown" => None,
                 _ => moment("EligibleTime")?.map(|moment| moment.not_before(submit)),
             },
+            wckey: self.word("WcKey"),
+            reservation: self.word("ReservationName"),
             ..Request::default()
         };
         Ok(Some(JobRecord {

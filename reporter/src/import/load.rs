@@ -20,7 +20,7 @@ use super::{
     sink::{Item, Losses, Sink, Stopped},
     tally::{Tally, shortfall},
 };
-use crate::store::Store;
+use crate::{store::Store, system::names::Names};
 
 /// About how much memory the items take that cross between the threads at once.
 const CHUNK_BYTES: usize = 1 << 20;
@@ -97,7 +97,17 @@ fn read_in_chunks(
     send: Deliver,
 ) -> Result<Losses> {
     let (mut chunk, mut bytes) = (Vec::new(), 0);
-    let mut take = |item: Item| {
+    let mut names = Names::default();
+    let mut take = |mut item: Item| {
+        for record in item.records_mut() {
+            let Record::Job(job) = record else { continue };
+            if !options.keeps_submit_lines {
+                job.forget_submit_line();
+            }
+            if options.has_local_uids {
+                names.name_canceller(&mut job.outcome);
+            }
+        }
         bytes += match &item {
             Item::Record(record) => weight(record),
             Item::Run(_, records) => records.iter().map(weight).sum(),
@@ -123,10 +133,13 @@ fn weight(record: &Record) -> usize {
     let Record::Job(JobRecord { id, association, request, outcome, steps, .. }) = record else {
         return size_of::<Record>();
     };
-    let texts: [&Option<Text>; 10] = [
+    let texts: [&Option<Text>; 13] = [
         &request.name,
         &request.comment,
         &request.work_dir,
+        &request.submit_line,
+        &request.stdout_path,
+        &request.constraints,
         &outcome.node_list,
         &association.cluster,
         &association.user,

@@ -56,6 +56,9 @@ pub struct Options {
     pub dry_run: bool,
     /// Whether to take runs that the store has at times a zone's offset away.
     pub allow_shifted: bool,
+    pub keeps_submit_lines: bool,
+    /// Whether this host can name the users. A file may be from another site.
+    pub has_local_uids: bool,
 }
 
 impl Options {
@@ -68,6 +71,8 @@ impl Options {
             strict: false,
             dry_run: false,
             allow_shifted: false,
+            keeps_submit_lines: true,
+            has_local_uids: false,
         }
     }
 }

@@ -32,6 +32,16 @@ pub enum Item {
     Present(#[n(0)] Present),
 }
 
+impl Item {
+    pub fn records_mut(&mut self) -> &mut [Record] {
+        match self {
+            Self::Record(record) => std::slice::from_mut(record),
+            Self::Run(_, records) => records,
+            _ => &mut [],
+        }
+    }
+}
+
 /// The records have nowhere to go, so reading on is pointless.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot store the records")]
@@ -95,12 +105,7 @@ impl<'a> Sink<'a> {
     }
 
     pub fn put_item(&mut self, mut item: Item) -> Result<()> {
-        let records = match &mut item {
-            Item::Record(record) => std::slice::from_mut(record),
-            Item::Run(_, records) => records,
-            Item::Note(..) | Item::Fact(_) | Item::Present(_) => &mut [],
-        };
-        for record in records {
+        for record in item.records_mut() {
             let cluster = match record {
                 Record::Job(job) => &mut job.association.cluster,
                 Record::Node(node) => &mut node.cluster,

@@ -7,6 +7,7 @@ use sledger_record::{Bytes, Millis, NodeRecord, StepId, Text, Usage};
 
 use super::{curve::Curve, gpus::GpuSums, timeline::Quantity};
 use crate::model::{
+    failure::Failure,
     fields::measured::{fill, together},
     run::RunDetail,
 };
@@ -37,6 +38,9 @@ pub struct Digest {
     /// The steps from some of whose nodes no record has come.
     #[n(9)]
     short_steps: i64,
+    #[n(10)]
+    #[cbor(default)]
+    pub failures: Vec<Failure>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
@@ -69,6 +73,7 @@ impl Digest {
             let Range { start, end } = record.life();
             self.life = Some(self.life.map_or((start, end), |life| (life.0.min(start), life.1.max(end))));
             self.note_step(record.step);
+            Failure::on_node(record).into_iter().for_each(|failure| failure.add_to(&mut self.failures));
             let node = self.nodes.entry(record.node.clone()).or_default();
             node.records += 1;
             node.cpu = node.cpu.into_iter().chain(record.usage.cpu).reduce(|a, b| a + b);

@@ -27,6 +27,7 @@ use self::{
     owner::{Clue, owner},
 };
 use crate::model::{
+    failure::Failure,
     fields::measured::fill,
     run::{Mark, RunDetail},
 };
@@ -149,6 +150,9 @@ pub fn add_up_usage(detail: &mut RunDetail, measured: &Digest) {
         usage.peak_node_memory = usage.peak_node_memory.or(usage.peak_memory);
     }
     detail.run.usage = usage;
+    let failures = reported.iter().filter_map(Failure::of_step).chain(measured.failures.iter().cloned());
+    let is_exact = detail.run.marks.has(Mark::FromController);
+    detail.run.failure = Failure::behind(&detail.run.outcome, is_exact, failures);
 
     if let Some((start, end)) = measured.life {
         let (run, is_incomplete) = (&mut detail.run, steps::lack_measurements(&reported, measured));

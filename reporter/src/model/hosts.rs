@@ -18,6 +18,20 @@ pub fn expand(list: &str) -> Result<Vec<String>, BadHosts> {
     each(list, |host| hosts.push(host.to_owned())).map(|()| hosts)
 }
 
+pub fn is_one(list: &str) -> bool {
+    !list.contains([',', '['])
+}
+
+pub fn first(list: &str) -> Option<String> {
+    let mut first = None;
+    let mut keep_and_stop = |host: &str| {
+        first = Some(host.to_owned());
+        Err(BadHosts::TooMany)
+    };
+    let _ = complete(&mut String::new(), pieces(list).next()?, &mut keep_and_stop);
+    first
+}
+
 /// After an error, only some of the hosts have been visited.
 pub fn each(list: &str, mut visit: impl FnMut(&str)) -> Result<(), BadHosts> {
     let (mut name, mut left) = (String::new(), MOST);

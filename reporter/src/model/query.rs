@@ -305,6 +305,14 @@ impl Viewer {
         *self == Self::Admin || PUBLIC_FACTS.contains(&fact.kind.as_str())
     }
 
+    /// A submit line can hold secrets, so seeing the job is not enough.
+    pub fn may_see_submit_line(&self, association: &Association) -> bool {
+        match self {
+            Self::Admin => true,
+            Self::User { person, .. } => person.owns(association),
+        }
+    }
+
     pub fn may_see(&self, association: &Association) -> bool {
         match self {
             Self::Admin => true,

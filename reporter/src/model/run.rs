@@ -8,7 +8,10 @@ use sledger_record::{
     Request, Seconds, State, Text, TimeLimit, Timestamp, Usage,
 };
 
-use super::books::{Books, HasBooks};
+use super::{
+    books::{Books, HasBooks},
+    failure::Failure,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Run {
@@ -41,6 +44,9 @@ pub struct Run {
     /// Each node's part of the CPU time, for a run that was measured on all of several.
     #[n(9)]
     pub node_cpu: Option<Vec<(Text, Millis)>>,
+    /// The failed step that accounts for the run's end.
+    #[n(12)]
+    pub failure: Option<Failure>,
 }
 
 impl HasBooks for Run {

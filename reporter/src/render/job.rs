@@ -1,8 +1,11 @@
 //! One run in full, for people.
 
-use std::io::{self, Write};
+use std::{
+    fmt::Display,
+    io::{self, Write},
+};
 
-use sledger_record::{Method, Seconds, State, TimeLimit};
+use sledger_record::{Method, Seconds, State, Text, TimeLimit};
 
 use super::Style;
 use crate::{
@@ -10,7 +13,9 @@ use crate::{
     model::{
         fields,
         money::Money,
+        output_path,
         run::{Run, RunDetail},
+        why,
     },
     report::{
         books::{energy_in_words, unpriced},
@@ -37,6 +42,13 @@ pub const USAGE_FIELDS: &[&str] = &[
 
 pub fn write(out: &mut impl Write, detail: &RunDetail, style: &Style) -> io::Result<()> {
     let run = &detail.run;
+    let mut output = output_path::resolve(run);
+    if let Some(sentence) = why::sentence(run) {
+        writeln!(out, "{}", human::printable(&sentence))?;
+        if let Some(path) = output.take_if(|_| !run.never_started()) {
+            writeln!(out, "Its output: {}", human::printable(&path))?;
+        }
+    }
     let attempt = (run.attempt > 0).then(|| format!("attempt {}", run.attempt));
     let raw = run.id.raw.filter(|_| run.id.member().is_some()).map(|raw| format!("id {raw}"));
     let tasks = run.id.tasks().filter(|tasks| *tasks > 1).map(|tasks| count(tasks, "task"));
@@ -47,6 +59,7 @@ pub fn write(out: &mut impl Write, detail: &RunDetail, style: &Style) -> io::Res
     let waited = |start| {
         run.wait().map_or(time(start), |wait| format!("{}, after waiting {}", time(start), span(wait)))
     };
+    let text = |text: &Option<Text>| text.as_ref().map(ToString::to_string);
     let lines = [
         ("User", owner(run)),
         ("State", state(run)),
@@ -54,8 +67,12 @@ pub fn write(out: &mut impl Write, detail: &RunDetail, style: &Style) -> io::Res
         ("Started", run.outcome.start.map(waited).or(run.never_started().then(|| "never".into()))),
         ("Ended", run.outcome.end.map(time)),
         ("Resources", resources(run)),
-        ("Folder", run.request.work_dir.as_ref().map(ToString::to_string)),
-        ("Comment", run.request.comment.as_ref().map(ToString::to_string)),
+        ("Scheduling", scheduling(run)),
+        ("Folder", text(&run.request.work_dir)),
+        ("Script", text(&run.request.script_path)),
+        ("Command", text(&run.request.submit_line)),
+        ("Output", output),
+        ("Comment", text(&run.request.comment)),
         ("Source", Some(run.source().into_owned())),
     ];
     write_lines(out, lines)?;
@@ -105,7 +122,6 @@ fn write_list<R>(
 
 fn owner(run: &Run) -> Option<String> {
     let association = &run.association;
-    let labelled = |label, value: &Option<_>| value.as_ref().map(|value| format!("{label} {value}"));
     join([
         fields::user_label(association),
         labelled("group", &association.group),
@@ -116,12 +132,27 @@ fn owner(run: &Run) -> Option<String> {
     ])
 }
 
+fn scheduling(run: &Run) -> Option<String> {
+    let request = &run.request;
+    join([
+        labelled("priority", &request.priority),
+        labelled("reservation", &request.reservation),
+        labelled("constraints", &request.constraints),
+        labelled("wckey", &request.wckey),
+        labelled("billing", &run.billing_millionths().map(|millionths| millionths as f64 / 1e6)),
+    ])
+}
+
+fn labelled(label: &str, value: &Option<impl Display>) -> Option<String> {
+    value.as_ref().map(|value| format!("{label} {value}"))
+}
+
 fn state(run: &Run) -> Option<String> {
     let outcome = &run.outcome;
     let (exit_code, signal) = exit_code_and_signal(run);
     join([
         Some(outcome.state.map_or("unknown", State::name).to_owned()),
-        outcome.cancelled_by.map(|uid| format!("by uid {uid}")),
+        labelled("by", &why::canceller(run)),
         exit_code.map(|code| format!("exit code {code}")),
         signal.map(|signal| format!("signal {signal}")),
     ])

@@ -28,7 +28,7 @@ pub type EachDetail<'a> = &'a dyn Fn(&mut dyn FnMut(RunDetail) -> Result<()>) ->
 /// A page for each run, or a line if there are many, and their totals.
 pub fn write_pages(mut out: impl Write, each: EachDetail, runs: &[Run], style: &Style) -> Result<()> {
     if runs.len() as u64 > MOST_PAGES {
-        let list = "job_id,state,elapsed_s,cpu_efficiency,peak_mem_bytes,mem_efficiency,gpu_utilization,cost,node_list";
+        let list = "job_id,state,elapsed_s,cpu_efficiency,peak_mem_bytes,mem_efficiency,gpu_utilization,cost,node_list,why";
         style.write(&mut out, &fields::with_values(fields::named(&job::columns(), list), runs), runs)?;
         writeln!(out, "\n`sledger job {}` shows one of them in full.", runs[0].id)?;
     } else {

@@ -27,6 +27,7 @@ pub mod timeline;
 pub mod usage;
 pub mod workflow;
 pub mod workflow_comparison;
+pub mod xdmod;
 
 use std::io::{self, Write};
 

@@ -141,7 +141,7 @@ impl<W: Write> Row<'_, W> {
     }
 }
 
-struct Size(Bytes);
+pub(super) struct Size(pub Bytes);
 
 impl Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

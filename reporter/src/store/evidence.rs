@@ -103,6 +103,7 @@ fn with_original(stored: Record, original: Option<ByteVec>) -> Record {
         (Some(Record::Job(mut anew)), Record::Job(stored)) => {
             (anew.association.user, anew.association.group) =
                 (stored.association.user, stored.association.group);
+            anew.outcome.canceller = stored.outcome.canceller;
             anew.into()
         }
         (Some(Record::Node(anew)), Record::Node(stored)) => NodeRecord { user: stored.user, ..anew }.into(),

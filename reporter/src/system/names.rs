@@ -2,7 +2,7 @@
 
 use nix::unistd::{Gid, Group, Uid, User};
 use rustc_hash::FxHashMap;
-use sledger_record::{JobRecord, Record, Text};
+use sledger_record::{JobRecord, Outcome, Record, Text};
 
 use crate::model::query::Person;
 
@@ -16,13 +16,18 @@ pub struct Names {
 impl Names {
     pub fn complete(&mut self, record: &mut Record) {
         match record {
-            Record::Job(JobRecord { association, .. }) => {
+            Record::Job(JobRecord { association, outcome, .. }) => {
+                self.name_canceller(outcome);
                 association.user = association.user.take().or_else(|| self.user(association.uid?));
                 association.group = association.group.take().or_else(|| self.group(association.gid?));
             }
             Record::Node(node) => node.user = node.user.take().or_else(|| self.user(node.uid)),
             Record::Io(_) => {}
         }
+    }
+
+    pub fn name_canceller(&mut self, outcome: &mut Outcome) {
+        outcome.canceller = outcome.canceller.take().or_else(|| self.user(outcome.cancelled_by?));
     }
 
     fn user(&mut self, uid: u32) -> Option<Text> {

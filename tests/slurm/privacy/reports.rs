@@ -83,6 +83,8 @@ pub const REPORTS: &[Report] = &[
         let ids = out.lines().skip(1).filter_map(|line| line.split('|').next());
         [ids.filter(|id| !id.contains('.')).map(String::from).collect(), ids_of(jobs)]
     }),
+    report("export --to xdmod -o -", for_xdmod, |out, jobs| [vec![out.lines().count().to_string()], count(jobs)])
+        .or_says("no finished job matches"),
     report("export --to swf -o -", all, |out, jobs| {
         [vec![out.lines().filter(|line| !line.starts_with(';')).count().to_string()], count(jobs)]
     }),
@@ -165,4 +167,9 @@ fn word_after(text: &str, label: &str) -> Vec<String> {
     Vec::from_iter(
         text.split_once(label).and_then(|(_, rest)| rest.split([' ', '<']).next()).map(String::from),
     )
+}
+
+fn for_xdmod(job: &Job) -> bool {
+    !["REQUEUED", "RESIZING", "RUNNING"].contains(&job.get("State"))
+        && !["", "None assigned"].contains(&job.get("NodeList"))
 }

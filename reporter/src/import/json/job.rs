@@ -140,6 +140,14 @@ fn time_limit(value: &Value) -> Option<TimeLimit> {
     positive(value).map(|minutes| TimeLimit::Limited(Seconds(u64::from(minutes) * 60)))
 }
 
+/// Everywhere else, a `*` marks the user's default.
+fn wckey(value: &Value) -> Option<Text> {
+    let key = value["wckey"].as_str()?;
+    let is_default =
+        value["flags"].as_array().is_some_and(|flags| flags.contains(&"ASSIGNED_DEFAULT".into()));
+    if is_default { Some(format!("*{}", key.trim_start_matches('*')).into()) } else { Text::non_empty(key) }
+}
+
 pub fn job(job: &Value) -> Result<JobRecord> {
     let (id, times) = (id(job)?, &job["time"]);
     let state = state(&job["state"]["current"])?;
@@ -155,7 +163,9 @@ pub fn job(job: &Value) -> Result<JobRecord> {
         exit_code,
         signal,
         suspended: seconds(&times["suspended"]),
-        ..Outcome::default()
+        cancelled_by: None,
+        canceller: text(&job["kill_request_user"]).filter(|_| state == State::Cancelled),
+        failed_node: text(&job["failed_node"]),
     };
     let had_no_nodes =
         outcome.node_list.as_deref() == Some(value::NO_NODES) && outcome.elapsed <= Some(Seconds(0));
@@ -171,7 +181,14 @@ pub fn job(job: &Value) -> Result<JobRecord> {
         comment: text(&job["comment"]["job"]),
         work_dir: text(&job["working_directory"]),
         eligible: time(&times["eligible"]),
-        ..Request::default()
+        priority: small(&job["priority"]),
+        reason: text(&job["state"]["reason"]).filter(|reason| !value::is_blank(reason)),
+        submit_line: text(&job["submit_line"]),
+        script_path: None,
+        stdout_path: text(&job["stdout"]),
+        wckey: wckey(&job["wckey"]),
+        constraints: text(&job["constraints"]),
+        reservation: text(&job["reservation"]["name"]),
     };
     let association = Association {
         cluster: text(&job["cluster"]),

@@ -83,6 +83,7 @@ impl Live {
         };
         let mut walk = Walk {
             selection,
+            columns: sacct::columns(options.keeps_submit_lines)?,
             // An import that leaves a gap after the last one must not hide the gap from the next.
             note: reached
                 .zip(from)
@@ -95,7 +96,7 @@ impl Live {
         };
         // sacct's own times are in no doubt, so nothing is held back for the check of zones.
         let mut shifts = ShiftCheck::against(destination, options)?;
-        let options = Options { allow_shifted: true, ..options.clone() };
+        let options = Options { allow_shifted: true, has_local_uids: true, ..options.clone() };
         let tally = load::load(destination, &options, |sink| {
             let watch = |item: &Item| {
                 shifts.iter_mut().for_each(|shifts| shifts.see_at_once(item));
@@ -141,6 +142,7 @@ fn unfinished_jobs(destination: &Destination, cluster: Option<&str>) -> Result<B
 struct Walk {
     /// The options that say whose jobs, on which cluster.
     selection: Vec<String>,
+    columns: String,
     /// The note that says how far imports have come, and its value so far.
     note: Option<(String, Option<i64>)>,
     /// Jobs that the store has as pending or running, and sacct has not mentioned yet.
@@ -197,6 +199,6 @@ impl Walk {
             let hash = self.hasher.hash_one(minicbor::to_vec(job).unwrap_or_default());
             self.in_this_window.insert(hash) && !self.in_last_window.contains(&hash)
         };
-        sink.filtered(is_news, |sink| sacct::read(selection, sink))
+        sink.filtered(is_news, |sink| sacct::read(selection, &self.columns, sink))
     }
 }

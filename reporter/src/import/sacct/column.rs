@@ -69,14 +69,15 @@ columns! {
     Id: JobId "JobID", JobIdRaw "JobIDRaw";
     State: State "State";
     Time: Submit "Submit", Eligible "Eligible", Start "Start", End "End";
-    Word: Cluster "Cluster", User "User", Account "Account", Qos "QOS";
+    Word: Cluster "Cluster", User "User", Account "Account", Qos "QOS", FailedNode "FailedNode";
     List: Partition "Partition", NodeList "NodeList", AllocGres "AllocGRES", ReqGres "ReqGRES";
     Tres: AllocTres "AllocTRES", ReqTres "ReqTRES", UsageIn "TRESUsageInTot", UsageOut "TRESUsageOutTot",
         UsageInAve "TRESUsageInAve", UsageInMax "TRESUsageInMax";
-    Text: JobName "JobName", Comment "Comment";
+    Text: JobName "JobName", Comment "Comment", Constraints "Constraints", WcKey "WCKey", StdOut "StdOut";
+    Command: SubmitLine "SubmitLine";
     Path: WorkDir "WorkDir";
-    Other: Group "Group";
-    Figure: Uid "UID", Gid "GID", ExitCode "ExitCode", Restarts "Restarts",
+    Other: Group "Group", Reservation "Reservation", Reason "Reason";
+    Figure: Uid "UID", Gid "GID", ExitCode "ExitCode", Restarts "Restarts", Priority "Priority",
         Elapsed "Elapsed", ElapsedRaw "ElapsedRaw", Suspended "Suspended",
         Timelimit "Timelimit", TimelimitRaw "TimelimitRaw", CpuTime "CPUTime", CpuTimeRaw "CPUTimeRAW",
         Cpus "AllocCPUS" | "NCPUS", Nodes "NNodes", AllocNodes "AllocNodes", Tasks "NTasks",
@@ -89,18 +90,14 @@ columns! {
 
 /// Columns that are passed over, but whose shape helps to divide a row.
 const UNUSED: &[(Shape, &str)] = &[
-    (
-        Shape::Text,
-        "AdminComment SystemComment Constraints Container Extra Licenses StdErr StdIn StdOut WCKey",
-    ),
-    (Shape::Command, "SubmitLine"),
+    (Shape::Text, "AdminComment SystemComment Container Extra Licenses StdErr StdIn"),
     (Shape::List, "Flags"),
     (Shape::Word, "Layout MaxRSSNode MaxVMSizeNode MaxPagesNode MinCPUNode MaxDiskReadNode MaxDiskWriteNode"),
     (
         Shape::Figure,
         "AssocID AveCPUFreq AvePages AveVMSize DBIndex DerivedExitCode MaxPages MaxVMSize MinCPU",
     ),
-    (Shape::Figure, "Planned PlannedCPU PlannedCPURAW Priority QOSRAW Reserved ResvCPU ResvCPURAW WCKeyID"),
+    (Shape::Figure, "Planned PlannedCPU PlannedCPURAW QOSRAW Reserved ResvCPU ResvCPURAW WCKeyID"),
 ];
 
 impl Column {

@@ -17,10 +17,22 @@ pub use self::{
     row::{BadValue, Row},
 };
 
-/// All that a record takes from sacct, in columns that every release has.
+/// The figures that a record takes from sacct, in columns that every release has.
 pub const BEST_COLUMNS: &str = "JobID,JobIDRaw,Cluster,User,UID,Group,GID,Account,Partition,QOS,JobName,State,\
 ExitCode,Submit,Eligible,Start,End,ElapsedRaw,Suspended,Comment,TimelimitRaw,ReqCPUS,ReqMem,ReqTRES,AllocTRES,\
 NNodes,NodeList,NTasks,TotalCPU,SystemCPU,TRESUsageInTot,TRESUsageOutTot,ConsumedEnergyRaw,WorkDir";
+
+/// A job's details. Releases differ in which of them they have.
+pub const DETAIL_COLUMNS: [Column; 8] = [
+    Column::Priority,
+    Column::Reservation,
+    Column::Reason,
+    Column::WcKey,
+    Column::Constraints,
+    Column::FailedNode,
+    Column::StdOut,
+    Column::SubmitLine,
+];
 
 /// How to make a dump that can be read.
 pub fn advice() -> String {

@@ -7,7 +7,7 @@ use sledger_record::{Association, Resources, State};
 
 use super::{measured, sacct, text};
 use crate::{
-    model::run::Run,
+    model::{output_path, run::Run, why},
     table::{Field, Read::*, Value},
 };
 
@@ -76,12 +76,14 @@ pub fn fields() -> Vec<Field<Run>> {
         field("priority", "PRIORITY", Count(|run| run.request.priority), "Its priority, as Slurm last computed it").generation(2).alias("Priority"),
         field("reservation", "RESERVATION", Text(|run| text(&run.request.reservation)), "The reservation that it ran in, or asked for").generation(2).alias("Reservation"),
         field("constraints", "CONSTRAINTS", Text(|run| text(&run.request.constraints)), "The node features that it asked for").generation(2).alias("Constraints"),
-        field("wckey", "WCKEY", Text(|run| text(&run.request.wckey)), "Its workload characterization key; * marks a default").generation(2).alias("WCKey"),
+        field("wckey", "WCKEY", Text(|run| text(&run.request.wckey)), "Its workload characterization key; a star marks a default").generation(2).alias("WCKey"),
         field("reason", "REASON", Text(|run| text(&run.request.reason)), "Slurm's word for why it waits, or last waited").generation(2)
             .alias_as("Reason", |run| run.request.reason.as_deref().unwrap_or("None").into()),
+        field("why", "WHY", Text(|run| why::sentence(run).map(Cow::Owned)), "One sentence on why it did not complete, or why it waits").generation(2),
         field("submit_line", "SUBMIT LINE", Text(|run| text(&run.request.submit_line)), "The command line that submitted it; only for its owner and admins").generation(2).alias("SubmitLine"),
         field("script_path", "SCRIPT", Text(|run| text(&run.request.script_path)), "The script or command that was submitted").generation(2),
-        field("stdout_path", "OUTPUT", Text(|run| text(&run.request.stdout_path)), "The file of its standard output").generation(2).alias("StdOut"),
+        field("stdout_path", "OUTPUT", Text(|run| output_path::resolve(run).map(Cow::Owned)), "The file of its standard output").generation(2)
+            .alias_as("StdOut", |run| run.request.stdout_path.as_ref().into()),
         field("billing", "BILLING", Millionths(Run::billing_millionths), "The billing TRES; only the plugin knows its fraction").generation(2),
     ]);
     fields

@@ -89,9 +89,10 @@ impl Table {
                 (Cells::Integers(cells), Value::Seconds(whole)) if whole.fract() == 0.0 => {
                     cells.push(whole as i64)
                 }
-                (Cells::Doubles(cells), Value::Seconds(figure) | Value::Fraction(figure)) => {
-                    cells.push(figure)
-                }
+                (
+                    Cells::Doubles(cells),
+                    Value::Seconds(figure) | Value::Fraction(figure) | Value::Number(figure),
+                ) => cells.push(figure),
                 (_, value) => bail!("{value:?} does not fit the type of the column {}", buffer.name),
             }
         }

@@ -1,6 +1,7 @@
 //! Answers queries. Every run and every group comes from a [`Snapshot`], which applies the viewer.
 
 mod ordered;
+mod secrets;
 mod snapshot;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ use std::{
 use anyhow::{Result, anyhow};
 use rusqlite::Connection;
 
+use self::secrets::Loaded;
 pub use self::snapshot::{OutOfTime, Snapshot};
 use super::{Store, associations::Associations, blob::Damaged, facts, rows};
 use crate::{
@@ -131,19 +133,23 @@ impl View {
     }
 
     /// A damaged run is noted and left out, so that the others can still be reported.
-    fn load<T>(&self, load: Load<T>, id: i64, associations: &mut Associations) -> Result<Option<T>> {
+    fn load<T: Loaded>(&self, load: Load<T>, id: i64, associations: &mut Associations) -> Result<Option<T>> {
         match load(&self.store().connection, id, associations) {
             Err(error) if error.is::<Damaged>() => {
                 self.damaged.fetch_add(1, Ordering::Relaxed);
                 self.damage().filter(|_| self.deadline.is_none()).into_iter().for_each(fail_afterwards);
                 Ok(None)
             }
-            loaded => loaded,
+            Ok(Some(mut loaded)) => {
+                loaded.hide_from(&self.viewer);
+                Ok(Some(loaded))
+            }
+            nothing => nothing,
         }
     }
 
     /// One thread finds and decodes the runs while this one visits them.
-    fn stream<T: Send>(
+    fn stream<T: Loaded + Send>(
         &self,
         query: &Query,
         load: Load<T>,

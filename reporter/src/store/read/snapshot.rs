@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use rusqlite::Connection;
 use rustc_hash::FxHashSet;
 
-use super::View;
+use super::{View, secrets};
 use crate::{
     columns::{Cells, Chunk, ColumnId, Row, Selector, Source, keep},
     model::{
@@ -33,6 +33,8 @@ pub struct Snapshot<'a> {
     pub parts: Vec<Part>,
     /// The ids of the associations that may pass; `None` if all do.
     admitted: Option<FxHashSet<i64>>,
+    /// Whether runs may pass whose submit lines the viewer may not see.
+    hides_secrets: bool,
     /// By id. Their chunks no longer speak for these runs.
     tail: Vec<i64>,
 }
@@ -47,8 +49,15 @@ impl<'a> Snapshot<'a> {
     pub fn take(view: &'a View, filter: &'a Filter) -> Result<Self> {
         let selector = Selector::new(filter)?;
         view.store().connection.execute_batch("BEGIN")?;
-        let mut snapshot =
-            Self { view, filter, selector, parts: Vec::new(), admitted: None, tail: Vec::new() };
+        let mut snapshot = Self {
+            view,
+            filter,
+            selector,
+            parts: Vec::new(),
+            admitted: None,
+            hides_secrets: false,
+            tail: Vec::new(),
+        };
         let store = view.store();
         let loose = match filter.jobs.is_empty() {
             true => snapshot.find_chunks(&store.connection)?,
@@ -63,10 +72,15 @@ impl<'a> Snapshot<'a> {
     fn find_chunks(&mut self, connection: &Connection) -> Result<Vec<i64>> {
         self.tail = rows::numbers(connection, "SELECT run FROM tail ORDER BY run", [])?;
         let mut loose = self.tail.clone();
+        let viewer = &self.view.viewer;
+        let has_secrets =
+            |association: &_| viewer.may_see(association) && !viewer.may_see_submit_line(association);
+        self.hides_secrets =
+            *viewer != Viewer::Admin && !associations::ids_where(connection, has_secrets)?.is_empty();
         for directory in Directory::read_all(connection)? {
             match directory {
-                Ok(directory) if !self.selector.may_select(|column| Some(directory.entry(column)?.range)) => {
-                }
+                Ok(directory)
+                    if !self.selector.may_select(|column| Some(self.entry(&directory, column)?.range)) => {}
                 Ok(directory) => self.parts.push(Part::Stored(directory)),
                 Err(chunk) => {
                     loose.extend(chunks::ids_in(chunk).filter(|id| self.tail.binary_search(id).is_err()))
@@ -79,6 +93,11 @@ impl<'a> Snapshot<'a> {
             self.admitted = Some(associations::ids_where(connection, admits)?);
         }
         Ok(loose)
+    }
+
+    /// What is hidden is made from the runs instead, as if the chunk lacked it.
+    fn entry(&self, directory: &Directory, column: ColumnId) -> Option<chunks::Entry> {
+        directory.entry(column).filter(|_| !(self.hides_secrets && secrets::are_in(column)))
     }
 
     /// With `admitted`, the gate through which every run passes.
@@ -173,7 +192,7 @@ struct Stored<'a> {
 
 impl Stored<'_> {
     fn read(&self, column: ColumnId) -> Result<Option<Cells>> {
-        let Some(entry) = self.directory.entry(column) else { return Ok(None) };
+        let Some(entry) = self.snapshot.entry(self.directory, column) else { return Ok(None) };
         let fetched = entry.fetch(&self.snapshot.view.store().connection)?;
         Ok(entry.unpack(&fetched).ok())
     }

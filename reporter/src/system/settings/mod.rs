@@ -17,6 +17,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, de::IgnoredAny};
+use sledger_record::parameters;
 use sledger_wire::{Address, Munge, Remote, handshake::Server};
 
 pub use self::{
@@ -44,6 +45,7 @@ pub struct Settings {
     pub listen: Option<String>,
     pub socket: Option<PathBuf>,
     pub admins: Vec<UserSetting>,
+    pub submit_lines: Option<bool>,
     /// For each account, those who see all its jobs.
     pub coordinators: BTreeMap<String, Vec<UserSetting>>,
     pub lab: LabSettings,
@@ -108,6 +110,12 @@ impl Settings {
             return Path::new(slurm::USUAL_CONF).with_file_name(FILE_NAME);
         }
         beside
+    }
+
+    /// Either this file or `JobCompParams` can forbid it. The controller's plugin reads only the latter.
+    pub fn keeps_submit_lines(&self) -> bool {
+        self.submit_lines != Some(false)
+            && parameters::keep_submit_lines(&slurm_setting("JobCompParams").unwrap_or_default())
     }
 
     /// The site's store, which may be on another host.

@@ -126,6 +126,10 @@ impl<'a> Row<'a> {
         Text::non_empty(self.raw(column).trim_ascii())
     }
 
+    fn detail(&self, column: Column) -> Option<Text> {
+        self.word(column).filter(|text| !value::is_blank(text))
+    }
+
     fn count(&self, column: Column) -> Reading<Option<u32>> {
         Ok(self.get(column, COUNT, value::count)?.filter(|count| *count > 0))
     }
@@ -198,7 +202,7 @@ impl<'a> Row<'a> {
     }
 
     fn node_list(&self) -> Option<Text> {
-        self.word(NodeList).filter(|list| list.as_str() != value::NO_NODES && !value::is_blank(list))
+        self.detail(NodeList).filter(|list| list.as_str() != value::NO_NODES)
     }
 
     fn job(&self, id: JobId) -> Reading<JobRecord> {
@@ -255,7 +259,8 @@ impl<'a> Row<'a> {
             signal,
             suspended,
             cancelled_by,
-            ..Outcome::default()
+            canceller: None,
+            failed_node: self.detail(FailedNode),
         };
         super::tidy(&mut outcome, submit, self.never_started(state, start.is_some(), elapsed));
         Ok((submit, outcome))
@@ -314,7 +319,15 @@ impl<'a> Row<'a> {
             comment: Text::non_empty(self.raw(Comment)),
             work_dir: Text::non_empty(self.raw(WorkDir)),
             eligible: self.moment(Eligible)?.map(|moment| moment.not_before(submit)),
-            ..Request::default()
+            // No total depends on it, so one that a spreadsheet has rounded is not worth the row.
+            priority: self.number(Priority).unwrap_or_default(),
+            reason: self.detail(Reason),
+            submit_line: self.detail(SubmitLine),
+            script_path: None,
+            stdout_path: self.detail(StdOut),
+            wckey: self.detail(WcKey),
+            constraints: self.detail(Constraints),
+            reservation: self.detail(Reservation),
         })
     }
 

@@ -1,0 +1,98 @@
+//! A job's details and billing, from the controller's plugin and from sacct, and who sees its submit line.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Cluster, Slurm};
+
+on_each_slurm!(without_slurmdbd, sacct_agrees_but_cuts_the_fraction);
+
+const WEIGHTED: &str = "PartitionName=cpu Nodes=node[1-2] Default=YES TRESBillingWeights=CPU=0.75,Mem=0.125G";
+const NODE1: &str =
+    "NodeName=node1 NodeAddr=127.0.0.1 Port=17001 CPUs=16 RealMemory=32000 Gres=gpu:a100:4 Features=fast";
+
+/// 3 × 0.75 + 2 × 0.125
+const FULL: &str =
+    "-J fit -A vision -c3 --mem 2G -C fast --reservation course --wckey moss -o %x-%u-%5j.out fit.sh hunter2";
+
+/// Submits the jobs 1 to 3 as alice, and waits for them.
+fn start(slurm: Slurm, options: &[&str]) -> Cluster {
+    let cluster = Cluster::start(slurm, &[&["--conf", WEIGHTED, "--conf", NODE1], options].concat());
+    cluster.run("scontrol create reservation=course users=alice nodes=node1 starttime=now duration=60");
+    cluster.run_as("alice", "printf '#!/bin/sh\\n' >fit.sh");
+    cluster.sbatch("alice", &format!("--hold {FULL}"));
+    cluster.sbatch("alice", "-a 7 -d afterany:1 --mem 1G --wrap true");
+    cluster.run_as("alice", "scontrol release 1; srun -L solver:2 -p gpu -c2 /bin/true");
+    cluster.wait_for_empty_queue();
+    cluster
+}
+
+fn column(rows: &[Value], field: &str) -> Value {
+    rows.iter().map(|row| row[field].clone()).collect()
+}
+
+fn without_slurmdbd(slurm: Slurm) {
+    let cluster = start(slurm, &["--conf", "Licenses=solver:4"]);
+    let runs = cluster.report("jobs -o all");
+    assert_eq!(column(&runs, "billing"), json!([2.5, 0.875, 2]));
+    assert_eq!(column(&runs, "script_path"), json!(["/home/alice/fit.sh", null, "/bin/true"]));
+    let written = cluster.run("ls /home/alice/*.out");
+    let (named, default) = written.split_once('\n').unwrap();
+    assert_eq!(column(&runs, "stdout_path"), json!([named, default, null]));
+    let details = ["reservation", "constraints", "wckey", "submit_line"].map(|field| &runs[0][field]);
+    assert_eq!(json!(details), json!(["course", "fast", "moss", format!("sbatch --parsable --hold {FULL}")]));
+    assert_eq!(runs[0]["priority"].to_string(), cluster.run("squeue -h -t all -j 1 -o %Q"));
+
+    cluster.run(
+        r#"printf 'socket = "/tmp/ledger"\n[coordinators]\nvision = ["bob"]\n' >/etc/slurm/sledger.toml"#,
+    );
+    cluster.run("setsid sledger serve &>/dev/null </dev/null &");
+    cluster.wait_until("sledger jobs --server /tmp/ledger");
+    for question in [
+        "job 1",
+        "job 1 --format json",
+        "jobs -o all",
+        "jobs --where \"submit_line ~ '*hunter*'\" -o submit_line",
+    ] {
+        let [owner, coordinator] =
+            ["alice", "bob"].map(|user| cluster.run_as(user, &format!("sledger {question}")));
+        assert!(
+            owner.contains("hunter2") && !coordinator.contains("hunter2"),
+            "{question}:\n{owner}\n{coordinator}"
+        );
+        assert_eq!(coordinator.contains("fit.sh"), !question.contains("--where"), "{coordinator}");
+    }
+
+    cluster.stop_controller("TERM");
+    cluster.run("echo JobCompParams=no_submit_line >>/etc/slurm/slurm.conf");
+    cluster.start_controller();
+    let job = cluster.sbatch("alice", "fit.sh swordfish");
+    cluster.wait_for_empty_queue();
+    let runs = cluster.report(&format!("jobs -j {job} -o script_path,submit_line"));
+    assert_eq!(runs, [json!({"script_path": "/home/alice/fit.sh", "submit_line": null})]);
+    cluster.run("! grep -r swordfish $SLEDGER_STORE");
+}
+
+fn sacct_agrees_but_cuts_the_fraction(slurm: Slurm) {
+    let licences = ["--conf", "Licenses=solver:4", "--conf", "AccountingStorageTRES=gres/gpu,license/solver"];
+    let cluster = start(slurm, &[&["--accounting"], &licences[..]].concat());
+    cluster.wait_until("[[ $(sacct -anXj 1,2,3 -o State | grep -c COMPLETED) == 3 ]]");
+    let recorded = cluster.report("jobs -o all");
+    cluster.run("sledger import --store /tmp/imported");
+    let imported = cluster.report("jobs -o all --store /tmp/imported");
+    assert_eq!(column(&imported, "billing"), json!([2, null, 2]));
+    for field in ["reservation", "constraints", "submit_line"] {
+        assert_eq!(column(&imported, field), column(&recorded, field), "{field}");
+    }
+    // sacct has StdOut from 24.05 on.
+    assert_eq!(
+        imported[0]["stdout_path"],
+        if slurm == Slurm::Host { &Value::Null } else { &recorded[0]["stdout_path"] }.clone()
+    );
+
+    let asked = "-XnP -j 1,3 -o JobID,ReqTRES,AllocTRES,Reservation,Constraints,Reason,SubmitLine";
+    let of_sacct = cluster.run(&format!("sacct -a {asked}"));
+    assert!(of_sacct.contains("license/solver=2"), "{of_sacct}");
+    assert_eq!(cluster.run(&format!("sledger jobs {asked}")), of_sacct);
+    cluster.run("sledger import");
+    assert_eq!(column(&cluster.report("jobs -o billing"), "billing"), json!([2.5, 0.875, 2]));
+}
