@@ -1,5 +1,6 @@
 //! Black-box tests of the `sledger` binary, one module a command.
 
+mod accounts;
 mod advise;
 mod arrays;
 mod batsim;

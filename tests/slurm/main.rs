@@ -5,6 +5,7 @@
 #[macro_use]
 mod harness;
 
+mod accounts;
 mod advice;
 mod cgroups;
 mod configless;

@@ -6,6 +6,7 @@ use sledger_record::{State, Text, Timestamp};
 
 use crate::{
     model::{
+        accounts::{AccountId, Subtree, Tree},
         calendar,
         condition::Condition,
         hosts,
@@ -29,6 +30,9 @@ pub struct FilterArgs {
     /// Accounts
     #[arg(short = 'A', long, value_name = "ACCOUNTS", value_delimiter = ',', alias = "accounts")]
     account: Vec<String>,
+    /// These accounts and all that were below them at the time
+    #[arg(long, value_name = "ACCOUNTS", value_delimiter = ',', value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    under: Vec<String>,
     /// States, by name or code: COMPLETED, F, TO, OOM. With -S or -E, the state at some time in between, as in sacct
     #[arg(short, long, value_name = "STATES", value_delimiter = ',')]
     state: Vec<State>,
@@ -68,6 +72,7 @@ pub struct FilterArgs {
 struct JobList(Vec<JobSelector>);
 
 impl FilterArgs {
+    /// `--under` has only its own accounts until [`with_tree`](crate::report::accounts::with_tree) adds those below.
     pub fn filter(&self, zone: &TimeZone) -> Result<Filter> {
         let time = |text: &Option<String>| text.as_deref().map(|text| time_argument(text, zone)).transpose();
         let (since, until) = (time(&self.since)?, time(&self.until)?);
@@ -96,9 +101,11 @@ impl FilterArgs {
                 .map_err(|error| WrongUsage(format!("--where: {error}")))
         };
         let texts = |list: &[String]| list.iter().map(|item| item.trim().into()).collect();
+        let tops = self.under.iter().map(|name| AccountId::new(None, name.trim())).collect();
         Ok(Filter {
             users: texts(&self.user),
             accounts: texts(&self.account),
+            under: Subtree::new(tops, &Tree::default()),
             partitions: texts(&self.partition),
             qos: texts(&self.qos),
             clusters: texts(&self.cluster),

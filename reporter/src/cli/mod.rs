@@ -1,5 +1,6 @@
 //! The command line. Each command wires a source to a report and the report to an output.
 
+mod accounts;
 mod advise;
 mod backup;
 mod batsim;
@@ -57,6 +58,7 @@ enum Command {
     Job(job::Args),
     Usage(usage::Args),
     Statement(statement::Args),
+    Accounts(accounts::Args),
     Stats(stats::Args),
     Snakemake(workflow::SnakemakeArgs),
     Nextflow(workflow::NextflowArgs),
@@ -86,6 +88,7 @@ impl Command {
             Self::Job(args) => args.run(),
             Self::Usage(args) => args.run(),
             Self::Statement(args) => args.run(),
+            Self::Accounts(args) => args.run(),
             Self::Stats(args) => args.run(),
             Self::Snakemake(args) => args.run(),
             Self::Nextflow(args) => args.run(),

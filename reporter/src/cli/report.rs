@@ -16,7 +16,9 @@ use crate::{
         html::{self, Extras},
         plot::{ImageFormat, Look, Size},
     },
-    report::{advice::Advisor, overview::Overview, statement::by_owner, workflow::WorkflowJob},
+    report::{
+        accounts::Accounts, advice::Advisor, overview::Overview, statement::by_owner, workflow::WorkflowJob,
+    },
     system::diagnostics::{WrongUsage, note, warn},
 };
 
@@ -53,7 +55,7 @@ impl Args {
         let filter = self.selection.filter.filter(&zone)?;
         let books = Groupings::new(vec![by_owner()], &zone);
         let charged;
-        let (overview, advisor, title, names, timeline, roofline);
+        let (overview, advisor, title, names, timeline, roofline, accounts);
         if self.logs.is_empty() {
             let selection = self.selection.open()?;
             overview = Overview::gather(&|groupings| selection.group(groupings), &zone)?;
@@ -61,8 +63,10 @@ impl Args {
                 bail!("no job matches, so there is nothing to report");
             }
             charged = selection.group(&books)?;
-            advisor = Advisor::of_history(&*selection.ledger, &filter)?;
-            (title, names, timeline) = (filter_words::describe("Slurm jobs", &filter), "Job names", None);
+            let filter = &selection.filter;
+            accounts = Accounts::gather_if_any(&*selection.ledger, filter, &zone)?;
+            advisor = Advisor::of_history(&*selection.ledger, filter)?;
+            (title, names, timeline) = (filter_words::describe("Slurm jobs", filter), "Job names", None);
             let with_io = filter.clone().and(Condition::is_known(inner::IO_POINTS)).into();
             roofline = render::roofline::of_runs(&|visit| selection.ledger.scan(&with_io, visit), &look)?;
         } else {
@@ -84,6 +88,7 @@ impl Args {
             // sacct may have stood in for a server that is down.
             let tariff = self.selection.source.tariff().inspect_err(|error| warn(format_args!("{error:#}")));
             charged = group_priced(&window, &books, || Ok(tariff.unwrap_or_default()), ask)?;
+            accounts = None;
             advisor = Advisor::of_workflow(&workflow.jobs);
             title =
                 format!("{:?}: {}", workflow.engine, workflow.title.rsplit('/').next().unwrap_or_default());
@@ -102,6 +107,7 @@ impl Args {
                 names,
                 timeline: timeline?,
                 roofline: roofline?,
+                accounts,
                 advice: advisor.into_rows(MIN_RUNS),
             },
             &zone,

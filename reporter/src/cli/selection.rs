@@ -10,7 +10,7 @@ use crate::{
         query::{Filter, Ledger, Order, Query},
         run::Run,
     },
-    report::lacking,
+    report::{accounts::with_tree, lacking},
     store::sort_runs,
     table::Column,
 };
@@ -46,7 +46,8 @@ impl SelectionArgs {
     pub fn open(&self) -> Result<Selection> {
         let zone = self.zone();
         let filter = self.filter.filter(&zone)?;
-        Ok(Selection { ledger: self.source.open(&self.filter.cluster, &zone)?, filter, zone })
+        let ledger = self.source.open(&self.filter.cluster, &zone)?;
+        Ok(Selection { filter: with_tree(filter, Some(&*ledger))?, ledger, zone })
     }
 }
 

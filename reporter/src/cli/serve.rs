@@ -69,6 +69,6 @@ impl Args {
         }
         let (listeners, bound): (_, Vec<_>) = listeners.into_iter().unzip();
         note(format_args!("sledger: serving {} on {}", dir.display(), bound.join(" and ")));
-        serve(&store, dir, listeners, munge, Access::new(settings))
+        serve(&store, dir, listeners, munge, Access::of_site())
     }
 }

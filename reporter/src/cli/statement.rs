@@ -11,7 +11,10 @@ use super::{
     selection::SelectionArgs,
 };
 use crate::{
-    model::calendar::{self, Period},
+    model::{
+        calendar::{self, Period},
+        query::Filter,
+    },
     render::{
         Format,
         file::write_whole,
@@ -69,13 +72,14 @@ impl Args {
                 "-o writes a page, FILE.html. For a PDF, print that from a browser; for rows, use --format csv > FILE".into()
             ));
         }
-        if self.selection.filter.filter(&self.selection.zone())?.accounts.is_empty() {
-            bail!(WrongUsage("name the account with -A; `sledger usage --by account` lists them".into()));
+        let named = self.selection.filter.filter(&self.selection.zone())?;
+        if named.accounts.is_empty() && named.under.is_empty() {
+            bail!(WrongUsage("name the account with -A or --under; `sledger accounts` lists them".into()));
         }
         let mut selection = self.selection.open()?;
         let tariff = selection.ledger.tariff()?;
         let zone = self.selection.zone.zone_or(|| tariff.zone());
-        selection.filter = self.selection.filter.filter(&zone)?;
+        selection.filter = Filter { under: selection.filter.under, ..self.selection.filter.filter(&zone)? };
         if let Some(month) = self.month {
             let day = match month {
                 Month::Of(day) => day,

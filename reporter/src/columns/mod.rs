@@ -8,6 +8,7 @@ mod group;
 mod in_memory;
 pub mod packing;
 mod select;
+mod under;
 
 pub use self::{
     catalog::{ColumnId, Row},
@@ -16,4 +17,5 @@ pub use self::{
     group::{group_in_parallel, group_priced},
     in_memory::{RunTest, group_runs},
     select::{Selector, keep},
+    under::charged_to,
 };

@@ -7,9 +7,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use sledger_record::{State, Text};
 use wildmatch::WildMatch;
 
-use super::{catalog::ColumnId, cells::UNKNOWN, chunk::Chunk, evaluate::evaluate};
+use super::{catalog::ColumnId, cells::UNKNOWN, chunk::Chunk, evaluate::evaluate, under::charged_to};
 use crate::{
     model::{
+        accounts::Subtree,
         condition::{Comparison, Condition, Step},
         fields::inner,
         grouping::Group,
@@ -30,6 +31,7 @@ enum Test {
     /// One of the states at some time in the window, whose end is not part of it.
     StatesDuring(Vec<State>, i64, i64),
     RunningAt(i64),
+    Under(Subtree),
     Holds(Condition),
     /// For each recurring name and number of a user, the first submission that is wanted.
     Recent {
@@ -56,6 +58,7 @@ impl Selector {
             nodes,
             at,
             conditions,
+            under,
         } = filter;
         let within = |name, range| Ok::<_, anyhow::Error>(Test::Within(ColumnId::named(name)?, range));
         let mut tests = Vec::new();
@@ -68,6 +71,7 @@ impl Selector {
         if let Some(at) = at {
             tests.extend([within(inner::RAN_FROM, UNKNOWN + 1..=at.0)?, Test::RunningAt(at.0)]);
         }
+        tests.extend(under.has_moves().then(|| Test::Under(under.clone())));
         if !names.is_empty() {
             let (patterns, plain): (Vec<_>, Vec<_>) =
                 names.iter().cloned().partition(|name| name.contains(['*', '?']));
@@ -160,6 +164,8 @@ impl Test {
                     false => rows.clear(),
                 }
             }
+            // As with `since`, a run that ends just as its account enters is counted there.
+            Self::Under(subtree) => keep(rows, charged_to(subtree, chunk, 1)?),
             Self::RunningAt(at) => {
                 let (from, until) = (cells(inner::RAN_FROM)?, cells(inner::ACTIVE_UNTIL)?);
                 keep(rows, |row| until.number(row) > Some(*at) || from.number(row) == Some(*at));

@@ -1,5 +1,6 @@
 //! Reads the history that people already have, and turns it into records.
 
+mod accounts;
 mod boundary;
 mod cells;
 pub mod darshan;
@@ -34,7 +35,7 @@ use jiff::tz::TimeZone;
 use sledger_record::Text;
 
 use self::sink::Sink;
-pub use self::{destination::Destination, live::Live, tally::Tally};
+pub use self::{accounts::Look, destination::Destination, live::Live, tally::Tally};
 use crate::{
     store::Store,
     system::{diagnostics::fail_afterwards, input},

@@ -50,6 +50,7 @@ impl Fact {
         body.with_context(|| format!("what is stored of the {} {} cannot be read", self.kind, self.subject))
     }
 
+    #[allow(dead_code, reason = "the history of nodes is still to come")]
     pub fn holds_at(&self, time: Timestamp) -> bool {
         self.from <= time && self.until.is_none_or(|until| time < until)
     }
@@ -99,5 +100,5 @@ impl FactQuery {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the server is too old to know the site's accounts and nodes; upgrade `sledger serve`")]
+#[error("the server is too old to know the site's accounts, budgets and nodes; upgrade `sledger serve`")]
 pub struct NoFacts;

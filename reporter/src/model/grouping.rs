@@ -35,8 +35,8 @@ pub type Owner = [Option<Text>; 2];
 #[derive(Clone, Debug, Default)]
 pub struct Pricing {
     pub tariff: Arc<Tariff>,
-    /// If the window begins within a month: when that began, and each owner's cost until the window.
-    pub carried: Option<(i64, Arc<BTreeMap<Owner, Exact>>)>,
+    /// If the window begins within a month: for each owner, when their running total began, and what it came to.
+    pub carried: Arc<BTreeMap<Owner, (i64, Exact)>>,
 }
 
 impl Groupings {
@@ -96,6 +96,11 @@ pub enum Split {
     /// A run's hours are shared among these lists of hosts, by how many of its nodes each has. The label is a list's place.
     #[n(5)]
     NodeSet(#[n(0)] Vec<Text>),
+}
+
+/// Where the stretch begins that [`Split::Between`] gave this label.
+pub fn stretch_start(label: Option<&Text>, moments: &[Timestamp]) -> Option<i64> {
+    Some(moments.get(..label?.parse().ok()?)?.last().map_or(i64::MIN, |last| last.0))
 }
 
 /// Which of the totals are wanted besides the number of jobs.

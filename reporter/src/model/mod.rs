@@ -1,5 +1,6 @@
 //! Runs, the questions that can be asked of them, and their fields. Nothing here reads or writes anything.
 
+pub mod accounts;
 pub mod books;
 pub mod calendar;
 pub mod clock;
@@ -7,7 +8,6 @@ pub mod condition;
 pub mod definition;
 pub mod distribution;
 pub mod entry;
-#[allow(dead_code, reason = "the kinds of facts are still to come")]
 pub mod fact;
 pub mod failure;
 pub mod fields;

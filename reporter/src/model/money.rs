@@ -13,7 +13,6 @@ use crate::table::{Value, human};
 pub struct Money(#[n(0)] pub i64);
 
 impl Money {
-    #[allow(dead_code, reason = "budgets are still to come")]
     pub fn parse(text: &str) -> Result<Self, BadDecimal> {
         Ok(Self(decimal(text, 2)?.cast_signed()))
     }

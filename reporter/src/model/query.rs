@@ -7,6 +7,7 @@ use minicbor::{Decode, Encode};
 use sledger_record::{Association, JobId, Part, State, Text, Timestamp};
 
 use super::{
+    accounts::{ALWAYS, Subtree, Tree, budget::Budgets, meets, time_of},
     books::tariff::Tariff,
     condition::Condition,
     fact::{Fact, FactQuery},
@@ -33,6 +34,12 @@ pub trait Ledger {
 
     /// What its groups are priced by: the sledger.toml of the host that answers, as it is now.
     fn tariff(&self) -> Result<Arc<Tariff>>;
+
+    /// As much of the account tree as the viewer may know.
+    fn tree(&self) -> Result<Tree>;
+
+    /// Those of the viewer's accounts, as of now. They count everyone's runs, and so take no filter.
+    fn budgets(&self) -> Result<Budgets>;
 
     /// Whether the last answer is known to have covered everyone's runs, and not only the viewer's.
     fn shows_everyone(&self) -> bool;
@@ -127,6 +134,10 @@ pub struct Filter {
     #[n(14)]
     #[cbor(default)]
     pub conditions: Vec<Condition>,
+    /// Runs that were charged to it. Totals count only the hours for which their accounts were in it.
+    #[n(15)]
+    #[cbor(default)]
+    pub under: Subtree,
 }
 
 impl Filter {
@@ -153,6 +164,7 @@ impl Filter {
         (self.users.is_empty() || self.users.iter().any(is_user))
             && self.owner.as_ref().is_none_or(|owner| owner.owns(association))
             && listed(&self.accounts, &association.account)
+            && (self.under.is_empty() || !self.under.spans_of(association).is_empty())
             && listed(&self.partitions, &association.partition)
             && listed(&self.qos, &association.qos)
             && listed(&self.clusters, &association.cluster)
@@ -160,7 +172,7 @@ impl Filter {
 
     pub fn restricts_associations(&self) -> bool {
         let lists = [&self.users, &self.accounts, &self.partitions, &self.qos, &self.clusters];
-        self.owner.is_some() || lists.iter().any(|list| !list.is_empty())
+        self.owner.is_some() || !self.under.is_empty() || lists.iter().any(|list| !list.is_empty())
     }
 
     /// Goes by the association and the id. The rest of the filter is applied to columns.
@@ -185,7 +197,10 @@ impl Filter {
         let nobody = association.user.is_none() && association.uid.is_none();
         let lacks = [
             ("User", nobody && (self.owner.is_some() || !self.users.is_empty())),
-            ("Account", association.account.is_none() && !self.accounts.is_empty()),
+            (
+                "Account",
+                association.account.is_none() && !(self.accounts.is_empty() && self.under.is_empty()),
+            ),
             ("Partition", association.partition.is_none() && !self.partitions.is_empty()),
             ("QOS", association.qos.is_none() && !self.qos.is_empty()),
             ("Cluster", association.cluster.is_none() && !self.clusters.is_empty()),
@@ -293,7 +308,8 @@ pub enum Viewer {
     Admin,
     User {
         person: Person,
-        coordinated_accounts: Vec<Text>,
+        /// They see the runs that were charged to it.
+        coordinated: Subtree,
     },
 }
 
@@ -313,15 +329,30 @@ impl Viewer {
         }
     }
 
-    pub fn may_see(&self, association: &Association) -> bool {
+    pub fn may_see(&self, run: &Run) -> bool {
         match self {
             Self::Admin => true,
-            Self::User { person, coordinated_accounts } => {
-                person.owns(association)
-                    || association.account.as_ref().is_some_and(|account| {
-                        coordinated_accounts.iter().any(|own| own.eq_ignore_ascii_case(account))
-                    })
+            Self::User { person, coordinated } => {
+                person.owns(&run.association) || meets(coordinated.spans_of(&run.association), time_of(run))
             }
         }
     }
+
+    /// Of an association's runs.
+    pub fn sight(&self, association: &Association) -> Sight {
+        let Self::User { person, coordinated } = self else { return Sight::All };
+        match coordinated.spans_of(association) {
+            spans if person.owns(association) || spans == [ALWAYS] => Sight::All,
+            [] => Sight::None,
+            _ => Sight::Some,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sight {
+    None,
+    /// The account has moved into or out of what the viewer coordinates.
+    Some,
+    All,
 }

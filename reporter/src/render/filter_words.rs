@@ -14,6 +14,7 @@ pub fn describe(jobs: &str, filter: &Filter) -> String {
     let Filter {
         users,
         accounts,
+        under,
         partitions,
         qos,
         clusters,
@@ -37,6 +38,7 @@ pub fn describe(jobs: &str, filter: &Filter) -> String {
         ("of", list(users)),
         ("of", list(owner)),
         ("in account", list(accounts)),
+        ("under account", list(under.tops().iter().map(|top| &top.name))),
         ("on", list(clusters)),
         ("in partition", list(partitions)),
         ("with QOS", list(qos)),

@@ -1,5 +1,6 @@
 //! Turns a report's rows into text and pictures. One list of columns serves every format.
 
+pub mod accounts;
 pub mod advice;
 pub mod batsim;
 pub mod ccbr;

@@ -1,9 +1,11 @@
 //! The reports. They take runs and give rows, and know neither SQL nor output formats.
 
+pub mod accounts;
 pub mod advice;
 pub mod arrays;
 pub mod batsim;
 pub mod books;
+pub mod budgets;
 pub mod job;
 pub mod job_timeline;
 pub mod lab;

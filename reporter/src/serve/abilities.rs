@@ -17,13 +17,16 @@ const FEATURES: [&str; 6] = ["states in window", "nodes", "at", "conditions", "o
 /// The tariff, and groups that are priced by it.
 pub const BOOKS: &str = "books";
 
+/// The tree, budgets, and the filter by subtree.
+pub const ACCOUNTS: &str = "accounts";
+
 pub const FACTS: &str = "facts";
 
 /// The features, and the fields.
 pub fn ours() -> Vec<Text> {
     FEATURES
         .into_iter()
-        .chain([FACTS, BOOKS])
+        .chain([ACCOUNTS, FACTS, BOOKS])
         .chain(ColumnId::all().map(ColumnId::name))
         .map(Text::from)
         .collect()
@@ -48,6 +51,7 @@ pub fn needed_for(query: &Query, groupings: Option<&Groupings>) -> Vec<Text> {
         nodes,
         at,
         conditions,
+        under,
     } = filter;
     let used = [
         *states_in_window,
@@ -76,6 +80,7 @@ pub fn needed_for(query: &Query, groupings: Option<&Groupings>) -> Vec<Text> {
         needs.extend(of_splits.chain(whole_at).chain(measures.iter().map(|measure| &measure.field)).cloned());
     }
     needs.extend(groupings.filter(|groupings| groupings.has_books()).map(|_| BOOKS.into()));
+    needs.extend((!under.is_empty()).then(|| ACCOUNTS.into()));
     needs.sort();
     needs.dedup();
     needs
@@ -91,6 +96,7 @@ pub fn widened(filter: &Filter) -> Filter {
         nodes: Vec::new(),
         at: None,
         conditions: Vec::new(),
+        under: Default::default(),
         ..filter.clone()
     }
 }

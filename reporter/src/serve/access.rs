@@ -1,11 +1,14 @@
 //! What a uid may do through the server.
 
-use std::collections::BTreeMap;
-
+use anyhow::Result;
 use nix::unistd::Uid;
 
 use crate::{
-    model::query::{Person, Viewer},
+    model::{
+        accounts::{AccountId, Subtree, Tree},
+        query::Viewer,
+    },
+    store::Store,
     system::{
         names,
         settings::{self, Settings, UserSetting},
@@ -14,38 +17,46 @@ use crate::{
 
 pub struct Access {
     slurm_user: Option<u32>,
-    admins: Vec<UserSetting>,
-    coordinators: BTreeMap<String, Vec<UserSetting>>,
+}
+
+/// A viewer, and why they may be seeing less than is due.
+pub struct Admission {
+    pub viewer: Viewer,
+    pub fault: Option<anyhow::Error>,
 }
 
 impl Access {
-    pub fn new(settings: Settings) -> Self {
-        Self {
-            slurm_user: settings::slurm_user(),
-            admins: settings.admins,
-            coordinators: settings.coordinators,
-        }
+    pub fn of_site() -> Self {
+        Self { slurm_user: settings::slurm_user() }
     }
 
     pub fn may_deliver(&self, uid: u32) -> bool {
         uid == 0 || Some(uid) == self.slurm_user
     }
 
-    pub fn viewer(&self, uid: u32) -> Viewer {
+    /// By sledger.toml and the store as they are now, so that a right ends when it is taken away.
+    /// What cannot be read gives no rights.
+    pub fn admit(&self, uid: u32, store: &Store) -> Admission {
         // These could read the store's files anyway.
         if self.may_deliver(uid) || uid == Uid::effective().as_raw() {
-            return Viewer::Admin;
+            return Admission { viewer: Viewer::Admin, fault: None };
         }
-        self.viewer_of(names::person(uid))
-    }
-
-    fn viewer_of(&self, person: Person) -> Viewer {
-        let lists = |users: &[UserSetting]| users.iter().any(|user| user.is(&person));
-        if lists(&self.admins) {
-            return Viewer::Admin;
-        }
-        let coordinated = self.coordinators.iter().filter(|(_, users)| lists(users));
-        let coordinated_accounts = coordinated.map(|(account, _)| account.as_str().into()).collect();
-        Viewer::User { person, coordinated_accounts }
+        let (person, mut listed) = (names::person(uid), Vec::new());
+        let mut coordinated = || -> Result<Option<Subtree>> {
+            let (settings, lists) =
+                (Settings::load()?, |users: &[UserSetting]| users.iter().any(|user| user.is(&person)));
+            if lists(&settings.admins) {
+                return Ok(None);
+            }
+            let own = settings.coordinators.iter().filter(|(_, users)| lists(users));
+            listed.extend(own.map(|(account, _)| AccountId::new(None, account)));
+            store.coordinated_by(&person, listed.clone()).map(Some)
+        };
+        let (coordinated, fault) = match coordinated() {
+            Ok(None) => return Admission { viewer: Viewer::Admin, fault: None },
+            Ok(Some(coordinated)) => (coordinated, None),
+            Err(fault) => (Subtree::new(listed, &Tree::default()), Some(fault)),
+        };
+        Admission { viewer: Viewer::User { person, coordinated }, fault }
     }
 }

@@ -14,8 +14,9 @@ use sledger_wire::{Channel, Error};
 
 use super::{
     abilities,
+    access::{Access, Admission},
     folding::Folding,
-    protocol::{Item, LONGEST_ANSWER, LONGEST_WAIT, MAX_REQUEST, MOST_GROUPS, Request},
+    protocol::{Item, LONGEST_ANSWER, LONGEST_WAIT, MAX_REQUEST, MOST_GROUPS, OfAccounts, Request},
     protocol_1,
     turns::{Limits, Place, Turns},
 };
@@ -24,7 +25,7 @@ use crate::{
         books::tariff::Tariff,
         condition::MOST_STEPS,
         grouping::{Groupings, TooManyGroups},
-        query::{Filter, Ledger, Viewer},
+        query::{Filter, Ledger},
         run::{Run, RunDetail},
     },
     store::{OutOfTime, Store, View},
@@ -63,13 +64,12 @@ impl Answers {
         &self,
         channel: &mut Channel,
         place: Place,
-        viewer: Viewer,
+        access: &Access,
         folding: &Folding,
     ) -> Result<(), String> {
-        let shows_everyone = viewer == Viewer::Admin;
         let mut stream = Stream { channel, numbers: FxHashMap::default() };
-        let (last, problem) = match self.run(&mut stream, place, viewer, folding) {
-            Ok(()) => (Item::End { shows_everyone }, None),
+        let (last, problem) = match self.run(&mut stream, place, access, folding) {
+            Ok((shows_everyone, fault)) => (Item::End { shows_everyone }, fault),
             Err(error) if error.is::<TooManyGroups>() => (Item::TooManyGroups, None),
             // As after `| head`.
             Err(error) if error.is::<Error>() => return Ok(()),
@@ -86,14 +86,21 @@ impl Answers {
         problem.map_or(Ok(()), |problem| Err(format!("{problem:#}")))
     }
 
-    fn run(&self, stream: &mut Stream, mut place: Place, viewer: Viewer, folding: &Folding) -> Result<()> {
+    /// Says whether the viewer sees everyone's runs, and why their rights could not be read.
+    fn run(
+        &self,
+        stream: &mut Stream,
+        mut place: Place,
+        access: &Access,
+        folding: &Folding,
+    ) -> Result<(bool, Option<anyhow::Error>)> {
         if stream.channel.version() > 1 {
             stream.channel.socket.allow(REQUEST_TIME);
             stream.channel.send(&abilities::ours()).and_then(|()| stream.channel.flush())?;
         }
         place.await_turn(LONGEST_WAIT).map_err(Refusal)?;
         stream.channel.socket.allow(REQUEST_TIME);
-        let request: Request = stream
+        let mut request: Request = stream
             .channel
             .receive(MAX_REQUEST)
             .map_err(|error| Refusal(format!("the query cannot be read: {error}")))?;
@@ -105,10 +112,25 @@ impl Answers {
 
         // On Linux this is of this thread, and of those that it starts. Without it, queries are only less polite.
         let _ = rustix::process::nice(NICENESS);
-        let view = Store::open(&self.store)?.view(viewer).until(Instant::now() + LONGEST_ANSWER);
+        let store = Store::open(&self.store)?;
+        let Admission { viewer, fault } = access.admit(place.uid, &store);
+        if fault.is_some() {
+            let warning =
+                "jobs that you may see as an admin or coordinator may be left out; the server's log says why";
+            stream.send(&Item::Warning(warning.into()))?;
+        }
+        let view = store.view(viewer).until(Instant::now() + LONGEST_ANSWER);
+        let under = &mut request.query.filter.under;
+        if !under.is_empty() {
+            *under = under.in_tree(&view.tree()?);
+        }
         let is_of_protocol_1 = stream.channel.version() == 1;
         match request {
             Request { tariff: true, .. } => stream.send(&Item::Tariff(Tariff::clone(&*view.tariff()?)))?,
+            Request { accounts: Some(OfAccounts::Tree), .. } => stream.send(&Item::Tree(view.tree()?))?,
+            Request { accounts: Some(OfAccounts::Budgets), .. } => {
+                stream.send(&Item::Budgets(self.in_grouping_turn(&place, || view.budgets())?))?
+            }
             Request { facts: Some(query), .. } => {
                 view.facts(&query)?.into_iter().try_for_each(|fact| stream.send(&Item::Fact(fact)))?
             }
@@ -131,7 +153,15 @@ impl Answers {
                 })?
             }
         }
-        view.damage().map_or(Ok(()), |damage| Ok(stream.send(&Item::Warning(damage.into()))?))
+        view.damage().into_iter().try_for_each(|damage| stream.send(&Item::Warning(damage.into())))?;
+        Ok((view.shows_everyone(), fault))
+    }
+
+    /// The turn ends before anything is sent, so that a client that reads slowly keeps nobody else waiting.
+    fn in_grouping_turn<T>(&self, place: &Place, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let mut turn = self.grouping_turns.join(place.uid).map_err(Refusal)?;
+        turn.await_turn(LONGEST_WAIT).map_err(Refusal)?;
+        work()
     }
 
     fn send_groups(
@@ -143,11 +173,8 @@ impl Answers {
         groupings: Groupings,
     ) -> Result<()> {
         let most_groups = Some(groupings.most_groups.map_or(MOST_GROUPS, |most| most.min(MOST_GROUPS)));
-        let mut turn = self.grouping_turns.join(place.uid).map_err(Refusal)?;
-        turn.await_turn(LONGEST_WAIT).map_err(Refusal)?;
-        let grouped = view.group(filter, &Groupings { most_groups, ..groupings })?;
-        // A client that reads slowly keeps nobody else waiting.
-        drop(turn);
+        let grouped =
+            self.in_grouping_turn(place, || view.group(filter, &Groupings { most_groups, ..groupings }))?;
         for (groups, number) in grouped.groups.into_iter().zip(0..) {
             groups.into_iter().try_for_each(|group| stream.send(&Item::Group(number, group)))?;
         }
@@ -167,6 +194,7 @@ fn check(Request { query, groupings, needs, .. }: &Request) -> Result<()> {
     let parts =
         groupings.iter().flat_map(|all| &all.each).map(|one| 1 + one.splits.len() + one.measures.len());
     for (what, count, most) in [
+        ("accounts to look under", filter.under.tops().len(), MOST_NAME_PATTERNS),
         ("name patterns", filter.names.len(), MOST_NAME_PATTERNS),
         (
             "parts of conditions",

@@ -15,12 +15,13 @@ use sledger_wire::{
 
 use super::{
     abilities,
-    protocol::{Item, LONGEST_ANSWER, LONGEST_WAIT, MAX_ITEM, MAX_REQUEST, MOST_GROUPS, Request},
+    protocol::{Item, LONGEST_ANSWER, LONGEST_WAIT, MAX_ITEM, MAX_REQUEST, MOST_GROUPS, OfAccounts, Request},
     protocol_1::{self, PlacedSums, Summable},
 };
 use crate::{
     columns::{RunTest, group_priced, group_runs},
     model::{
+        accounts::{Tree, budget::Budgets},
         books::tariff::Tariff,
         fact::{Fact, FactQuery, NoFacts},
         fields,
@@ -59,6 +60,8 @@ struct Rest {
     sums: Vec<PlacedSums>,
     facts: Vec<Fact>,
     tariff: Tariff,
+    tree: Tree,
+    budgets: Budgets,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -166,6 +169,8 @@ impl Client {
                     .ok_or_else(|| failed(Error::Foreign))?
                     .push(group),
                 Item::Tariff(tariff) => rest.tariff = tariff,
+                Item::Tree(tree) => rest.tree = tree,
+                Item::Budgets(budgets) => rest.budgets = budgets,
                 Item::Fact(fact) => rest.facts.push(fact),
                 Item::Counted(runs, gaps) => (rest.grouped.runs, rest.grouped.gaps) = (runs, gaps),
                 Item::Association(association) => associations.push(Arc::new(association.into_owned())),
@@ -179,6 +184,12 @@ impl Client {
                 Item::Refused(reason) => return Err(failed(Error::Refused(reason))),
             }
         }
+    }
+
+    fn of_site(&self, request: &Request) -> Result<Rest> {
+        let call = self.call()?;
+        ensure!(call.can_answer(request), NoFacts);
+        self.fetch(call, request, &mut |_| Err(Error::Foreign.into()))
     }
 
     fn group_here(&self, call: Call, filter: &Filter, groupings: &Groupings) -> Result<Grouped> {
@@ -240,9 +251,21 @@ impl Ledger for Client {
     }
 
     fn facts(&self, query: &FactQuery) -> Result<Vec<Fact>> {
-        let (call, request) = (self.call()?, Request::for_facts(query.clone()));
-        ensure!(call.can_answer(&request), NoFacts);
-        self.fetch(call, &request, &mut |_| Err(Error::Foreign.into())).map(|rest| rest.facts)
+        self.of_site(&Request::for_facts(query.clone())).map(|rest| rest.facts)
+    }
+
+    /// That of this host's sledger.toml stands in where the server is too old to have one.
+    fn tree(&self) -> Result<Tree> {
+        match self.of_site(&Request::for_accounts(OfAccounts::Tree)) {
+            Err(error) if error.is::<NoFacts>() => {
+                Some(settings::tree()?).filter(|tree| !tree.is_empty()).ok_or(error)
+            }
+            answer => answer.map(|rest| rest.tree),
+        }
+    }
+
+    fn budgets(&self) -> Result<Budgets> {
+        self.of_site(&Request::for_accounts(OfAccounts::Budgets)).map(|rest| rest.budgets)
     }
 
     /// This host's stands in where the server is too old to have one.

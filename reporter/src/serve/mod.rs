@@ -118,9 +118,7 @@ impl Server {
         let mut channel = caller.admit(socket.clone()).map_err(|error| error.to_string())?;
         match caller.purpose {
             Purpose::Deliver => self.deliveries.receive(&mut channel, place),
-            Purpose::Query => {
-                self.answers.answer(&mut channel, place, self.access.viewer(caller.uid), &self.folding)
-            }
+            Purpose::Query => self.answers.answer(&mut channel, place, &self.access, &self.folding),
         }
     }
 }

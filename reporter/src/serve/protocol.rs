@@ -11,6 +11,7 @@ use super::{
     protocol_1::{Summable, Sums},
 };
 use crate::model::{
+    accounts::{Tree, budget::Budgets},
     books::tariff::Tariff,
     fact::{Fact, FactQuery},
     grouping::{Group, Groupings},
@@ -53,12 +54,24 @@ pub struct Request {
     #[n(6)]
     #[cbor(default)]
     pub tariff: bool,
+    /// Asks for this, and nothing else.
+    #[n(7)]
+    pub accounts: Option<OfAccounts>,
+}
+
+#[derive(Clone, Copy, Encode, Decode)]
+#[cbor(index_only)]
+pub enum OfAccounts {
+    #[n(0)]
+    Tree,
+    #[n(1)]
+    Budgets,
 }
 
 impl Request {
     pub fn new(query: Query, details: bool, groupings: Option<Groupings>) -> Self {
         let needs = abilities::needed_for(&query, groupings.as_ref());
-        Self { query, details, summable: None, groupings, needs, facts: None, tariff: false }
+        Self { query, details, summable: None, groupings, needs, facts: None, tariff: false, accounts: None }
     }
 
     pub fn for_tariff() -> Self {
@@ -67,6 +80,11 @@ impl Request {
             needs: vec![abilities::BOOKS.into()],
             ..Self::new(Query::default(), false, None)
         }
+    }
+
+    pub fn for_accounts(what: OfAccounts) -> Self {
+        let needs = vec![abilities::ACCOUNTS.into()];
+        Self { accounts: Some(what), needs, ..Self::new(Query::default(), false, None) }
     }
 
     pub fn for_facts(query: FactQuery) -> Self {
@@ -111,4 +129,8 @@ pub enum Item<'a> {
     Fact(#[n(0)] Fact),
     #[n(11)]
     Tariff(#[n(0)] Tariff),
+    #[n(12)]
+    Tree(#[n(0)] Tree),
+    #[n(13)]
+    Budgets(#[n(0)] Budgets),
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use rusqlite::{Connection, Params};
-use sledger_record::Text;
+use sledger_record::{Text, Timestamp};
 
 use super::{
-    Batch,
+    Batch, Store,
     blob::{self, Damaged},
 };
 use crate::model::fact::{Fact, FactQuery, Present};
@@ -45,6 +45,17 @@ pub fn damaged(connection: &Connection) -> Result<Vec<i64>> {
     Ok(rows(connection, "true", [])?.iter().filter(|row| row.fact.is_err()).map(|row| row.id).collect())
 }
 
+fn note_of_last_look(kind: &str, cluster: &str) -> String {
+    format!("saw every {kind} of {cluster}")
+}
+
+impl Store {
+    /// It is a note, and so does not go with the facts to another store.
+    pub(super) fn last_seen_whole(&self, kind: &str, cluster: &str) -> Result<Option<Timestamp>> {
+        Ok(self.note(&note_of_last_look(kind, cluster))?.map(Timestamp))
+    }
+}
+
 impl Batch<'_> {
     /// It replaces the fact of the same subject and beginning, but never reopens one that has ended.
     pub fn add_fact(&self, fact: &Fact) -> Result<()> {
@@ -59,6 +70,9 @@ impl Batch<'_> {
 
     /// Ends the facts that no longer hold and begins those that are new. The others are not touched.
     pub fn set_present(&self, Present { cluster, kind, at, subjects, is_whole }: &Present) -> Result<()> {
+        if *is_whole {
+            self.set_note(&note_of_last_look(kind, cluster), at.0)?;
+        }
         let found = BTreeMap::from_iter(subjects.iter().map(|(subject, body)| (subject, body)));
         let mut new = found.clone();
         let lasting = "kind = ?1 AND cluster = ?2 AND (until IS NULL OR until > ?3)";
@@ -106,10 +120,8 @@ impl Batch<'_> {
 
 #[cfg(test)]
 mod tests {
-    use sledger_record::Timestamp;
-
     use super::*;
-    use crate::{model::fact::Body, store::Store};
+    use crate::model::fact::Body;
 
     impl Body for u8 {
         const KIND: &'static str = "number";

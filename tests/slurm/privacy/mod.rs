@@ -1,6 +1,7 @@
 //! Through the server, every report shows each viewer the jobs that they may see, and is in every byte
 //! what a store of only those jobs would give.
 
+mod accounts;
 mod history;
 mod reports;
 

@@ -23,7 +23,7 @@ use crate::{
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Line {
     pub owner: u32,
-    /// When it begins.
+    /// When it begins, or when the account last moved in it.
     pub month: i64,
     pub group: u32,
     pub is_provisional: bool,
@@ -35,6 +35,8 @@ pub struct Bookkeeper<'a> {
     pub books: Vec<Books>,
     pub lines: FxHashMap<Line, Exact>,
     pub owners: FxHashMap<Owner, u32>,
+    /// By the owner's number.
+    moves: Vec<&'a [i64]>,
     places: FxHashMap<Place, u32>,
     terms: Vec<Terms>,
     /// The numbers of an owner and a place. This spares most chunks the reading of their texts.
@@ -50,6 +52,7 @@ impl<'a> Bookkeeper<'a> {
             books: Vec::new(),
             lines: FxHashMap::default(),
             owners: FxHashMap::default(),
+            moves: Vec::new(),
             places: FxHashMap::default(),
             terms: Vec::new(),
             of_association: FxHashMap::default(),
@@ -117,7 +120,11 @@ impl<'a> Bookkeeper<'a> {
         let (start, end) = run.span.filter(|_| self.tariff.has_rates()).unwrap_or((i64::MIN, i64::MAX));
         let (mut from, to) = (part.time[0].max(start), part.time[1].min(end));
         loop {
-            let (month, next) = if start == i64::MIN { (start, end) } else { self.month(from) };
+            let (mut month, mut next) = if start == i64::MIN { (start, end) } else { self.month(from) };
+            for &moved in self.moves[line.owner as usize].iter().filter(|_| start != i64::MIN) {
+                (month, next) =
+                    if moved <= from { (month.max(moved), next) } else { (month, next.min(moved)) };
+            }
             let (books, terms) = (&mut self.books[line.group as usize], &self.terms[place as usize]);
             let cost = books.enter(self.tariff, terms, run, Part { time: [from, to.min(next)], ..part });
             if cost != Exact::default() {
@@ -148,7 +155,11 @@ impl<'a> Bookkeeper<'a> {
             self.terms.len() as u32 - 1
         });
         let next = self.owners.len() as u32;
-        let owner = *self.owners.entry([text("account")?, text("user")?]).or_insert(next);
+        let owner =
+            *self.owners.entry([text("account")?, text("user")?]).or_insert_with_key(|[account, _]| {
+                self.moves.push(self.tariff.moves_of(account.as_ref()));
+                next
+            });
         self.of_association.extend((association != UNKNOWN).then_some((association, (owner, place))));
         Ok((owner, place))
     }

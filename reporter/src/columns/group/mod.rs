@@ -63,7 +63,7 @@ impl<'a> Grouper<'a> {
                 grouping.measures.iter().map(|measure| Ok((ColumnId::named(&measure.field)?, Vec::new())));
             Ok(OneGrouping {
                 grouping,
-                splitter: Splitter::new(grouping, filter.window(), &groupings.clock, most_groups)?,
+                splitter: Splitter::new(grouping, filter, &groupings.clock, most_groups)?,
                 sums: Vec::new(),
                 measures: measures.collect::<Result<_>>()?,
                 pricing: &groupings.pricing,

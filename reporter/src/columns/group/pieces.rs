@@ -13,13 +13,15 @@ use super::{
     sums::{Inputs, Piece, Pieces, Share},
 };
 use crate::{
-    columns::{catalog::ColumnId, chunk::Chunk},
+    columns::{catalog::ColumnId, chunk::Chunk, under::Stays},
     model::{
+        accounts::{ALWAYS, Subtree},
         clock::Clock,
         entry::Part,
         fields::inner,
         grouping::{Grouping, Split, TooManyGroups},
         hosts,
+        query::Filter,
         totals::Traits,
     },
 };
@@ -38,16 +40,13 @@ pub struct Splitter<'a> {
     periods: Periods<'a>,
     node_sets: Option<NodeSets>,
     window: (i64, i64),
+    /// If accounts have entered or left it, the window is narrower for their runs.
+    under: Option<Subtree>,
     most_groups: u64,
 }
 
 impl<'a> Splitter<'a> {
-    pub fn new(
-        grouping: &'a Grouping,
-        window: (Timestamp, Timestamp),
-        clock: &'a Clock,
-        most_groups: u64,
-    ) -> Result<Self> {
+    pub fn new(grouping: &'a Grouping, filter: &Filter, clock: &'a Clock, most_groups: u64) -> Result<Self> {
         let stage = |place: &usize| match grouping.splits[*place] {
             Split::Field(_) => 0,
             Split::Period(_) | Split::Between(_) => 1,
@@ -72,7 +71,8 @@ impl<'a> Splitter<'a> {
             levels,
             periods,
             node_sets,
-            window: (window.0.0, window.1.0),
+            window: (filter.window().0.0, filter.window().1.0),
+            under: filter.under.has_moves().then(|| filter.under.clone()),
             most_groups,
         })
     }
@@ -93,7 +93,7 @@ impl<'a> Splitter<'a> {
         let has_periods = matches!(self.split_at(depth), Some(Split::Period(_) | Split::Between(_)));
         match &self.grouping.whole_at {
             Some(time) if has_periods => self.place_in_periods(chunk, pieces, (time, depth), sink),
-            None if has_periods || self.window != (i64::MIN, i64::MAX) => {
+            None if has_periods || self.under.is_some() || self.window != (i64::MIN, i64::MAX) => {
                 self.cut_by_time(chunk, &pieces, (has_periods, depth), sink)
             }
             _ => self.share_out(chunk, pieces, depth, sink),
@@ -129,8 +129,9 @@ impl<'a> Splitter<'a> {
     ) -> Result<()> {
         let [starts, ends] =
             [inner::CREDITED_FROM, inner::CREDITED_UNTIL].map(|name| chunk.cells(ColumnId::named(name)?));
-        let (starts, ends, (since, until), next) =
-            (starts?, ends?, self.window, depth + usize::from(has_periods));
+        let under = self.under.clone();
+        let mut stays = under.as_ref().map(|under| Stays::new(under, chunk)).transpose()?;
+        let (starts, ends, window, next) = (starts?, ends?, self.window, depth + usize::from(has_periods));
         let mut cut = Pieces { each: Vec::with_capacity(whole.each.len()), shares: Vec::new() };
         for &Piece { row, group, .. } in &whole.each {
             let Some((start, end)) = starts.number(row).zip(ends.number(row)) else {
@@ -140,26 +141,29 @@ impl<'a> Splitter<'a> {
                 ));
                 continue;
             };
-            let (mut from, to) = (start.max(since), end.min(until));
-            while from <= to && from < until {
-                let (mut group, mut period_end) = (group, i64::MAX);
-                if has_periods {
-                    let (label, end) = self.periods.around(from, &mut self.levels[depth])?;
-                    (group, period_end) = (self.levels[depth].group(group, label), end);
+            for stay in stays.as_mut().map_or(&[ALWAYS][..], |stays| stays.of(row)) {
+                let (since, until) = (window.0.max(stay.start), window.1.min(stay.end));
+                let (mut from, to) = (start.max(since), end.min(until));
+                while from <= to && from < until {
+                    let (mut group, mut period_end) = (group, i64::MAX);
+                    if has_periods {
+                        let (label, end) = self.periods.around(from, &mut self.levels[depth])?;
+                        (group, period_end) = (self.levels[depth].group(group, label), end);
+                    }
+                    let (is_counted, has_start) = (end < period_end.min(until), from == start);
+                    let held =
+                        [to.min(period_end).abs_diff(from), end.abs_diff(start)].map(|length| length as f64);
+                    if is_counted && has_start {
+                        cut.each.push(Piece::whole(row, group));
+                    } else if is_counted || held[0] > 0.0 {
+                        let part = Part { time: [from, to.min(period_end)], ..Part::ALL };
+                        cut.push(row, group, Share { held, used: held, is_counted, has_start, part });
+                    }
+                    if cut.each.len() >= PIECES_AT_ONCE {
+                        self.share_out(chunk, mem::take(&mut cut), next, sink)?;
+                    }
+                    from = period_end;
                 }
-                let (is_counted, has_start) = (end < period_end.min(until), from == start);
-                let held =
-                    [to.min(period_end).abs_diff(from), end.abs_diff(start)].map(|length| length as f64);
-                if is_counted && has_start {
-                    cut.each.push(Piece::whole(row, group));
-                } else if is_counted || held[0] > 0.0 {
-                    let part = Part { time: [from, to.min(period_end)], ..Part::ALL };
-                    cut.push(row, group, Share { held, used: held, is_counted, has_start, part });
-                }
-                if cut.each.len() >= PIECES_AT_ONCE {
-                    self.share_out(chunk, mem::take(&mut cut), next, sink)?;
-                }
-                from = period_end;
             }
         }
         self.share_out(chunk, cut, next, sink)

@@ -1,9 +1,12 @@
 //! Rounds costs so that parts add up to their total, also between one question and another.
 //!
-//! What a user owes in an account has a running total, which starts anew each month. It is that which is rounded,
-//! and a group is charged the cents by which it grew.
+//! What a user owes in an account has a running total, which starts anew each month and with each move.
+//! It is that which is rounded, and a group is charged the cents by which it grew.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use anyhow::Result;
 use sledger_record::{Text, Timestamp};
@@ -11,7 +14,7 @@ use sledger_record::{Text, Timestamp};
 use super::bookkeeper::{Bookkeeper, Line};
 use crate::model::{
     books::{amount::Exact, tariff::Tariff},
-    grouping::{Group, Grouped, Grouping, Groupings, Hours, Owner, Pricing, Split},
+    grouping::{Group, Grouped, Grouping, Groupings, Hours, Owner, Pricing, Split, stretch_start},
     query::Filter,
 };
 
@@ -27,16 +30,29 @@ pub fn group_priced(
     }
     let mut pricing = Pricing { tariff: tariff()?, ..Pricing::default() };
     let since = filter.since.filter(|_| pricing.tariff.has_rates());
-    let month = since.map(|since| Timestamp(pricing.tariff.month(since.0).0));
-    if month < since {
-        let splits = ["account", "user"].map(|field| Split::Field(field.into())).into();
+    let before = since.map(|since| pricing.tariff.month(since.0).0..since.0);
+    if let Some(before) = before.filter(|before| !before.is_empty()) {
+        let moves = pricing.tariff.moves.values().flatten().filter(|moved| before.contains(moved));
+        let moments = Vec::from_iter(BTreeSet::from_iter(moves.copied().map(Timestamp)));
+        let mut splits = Vec::from(["account", "user"].map(|field| Split::Field(field.into())));
+        splits.extend((!moments.is_empty()).then(|| Split::Between(moments.clone())));
         let each = vec![Grouping { splits, hours: Hours::Books, ..Grouping::default() }];
         let by_owner = Groupings { each, pricing: pricing.clone(), ..Groupings::default() };
-        let earlier = ask(&Filter { since: month, until: since, ..filter.clone() }, &by_owner)?;
-        let carried = earlier.groups.into_iter().flatten().filter_map(|group| {
-            Some((group.labels.try_into().ok()?, group.totals.books?.exact_cost(&pricing.tariff)))
-        });
-        pricing.carried = month.map(|month| (month.0, Arc::new(carried.collect())));
+        let earlier =
+            ask(&Filter { since: Some(Timestamp(before.start)), until: since, ..filter.clone() }, &by_owner)?;
+        let mut carried = BTreeMap::<Owner, (i64, Exact)>::new();
+        for Group { labels, totals, .. } in earlier.groups.into_iter().flatten() {
+            let moves = pricing.tariff.moves_of(labels[0].as_ref()).iter().copied();
+            let began = moves.filter(|moved| *moved <= before.end).fold(before.start, i64::max);
+            let from = labels.get(2).and_then(|passed| stretch_start(passed.as_ref(), &moments));
+            if let Some(books) = totals.books.filter(|_| from.unwrap_or(i64::MIN).max(before.start) >= began)
+            {
+                let owner = [labels[0].clone(), labels[1].clone()];
+                carried.entry(owner).or_insert((began, Exact::default())).1 +=
+                    books.exact_cost(&pricing.tariff);
+            }
+        }
+        pricing.carried = Arc::new(carried);
     }
     ask(filter, &Groupings { pricing, ..groupings.clone() })
 }
@@ -78,10 +94,8 @@ impl Joined {
         self.lines.sort_unstable_by_key(|(line, _)| {
             (line.owner, line.month, turns[line.group as usize], line.is_provisional)
         });
-        for (month, costs) in pricing.carried.iter().filter(|_| grouping.whole_at.is_none()) {
-            carried.extend(
-                costs.iter().filter_map(|(owner, cost)| Some(((*self.owners.get(owner)?, *month), *cost))),
-            );
+        for (owner, (began, cost)) in pricing.carried.iter().filter(|_| grouping.whole_at.is_none()) {
+            carried.extend(self.owners.get(owner).map(|owner| ((*owner, *began), *cost)));
         }
         for lines in self.lines.chunk_by(|(a, _), (b, _)| (a.owner, a.month) == (b.owner, b.month)) {
             let mut total = carried.get(&(lines[0].0.owner, lines[0].0.month)).copied().unwrap_or_default();

@@ -18,7 +18,7 @@ use sledger_record::{Record, Timestamp, spool};
 
 pub use self::sacct::{fetch_jobs, fetch_named};
 use super::{
-    Destination, Options, Tally, load,
+    Destination, Look, Options, Tally, load,
     shift::ShiftCheck,
     sink::{Item, Sink},
 };
@@ -102,6 +102,10 @@ impl Live {
                 shifts.iter_mut().for_each(|shifts| shifts.see_at_once(item));
                 true
             };
+            // The jobs matter more, and are worth having without the accounts.
+            let Look { items, failure } = Look::at_accounts(cluster);
+            failure.into_iter().for_each(|failure| warn(format_args!("{failure:#}")));
+            items.into_iter().try_for_each(|item| sink.put_item(item))?;
             sink.filtered(watch, |sink| walk.through(start, until, sink))
         })?;
         if let Some(shifted) = shifts.map_or(Ok(None), ShiftCheck::finish)? {

@@ -1,5 +1,7 @@
 //! What a site charges, and what it assumes about energy.
 
+use std::collections::BTreeMap;
+
 use jiff::tz::TimeZone;
 use minicbor::{Decode, Encode};
 use sledger_record::{Text, Timestamp};
@@ -22,6 +24,9 @@ pub struct Tariff {
     pub clock: Clock,
     #[n(5)]
     pub power: Power,
+    /// When each account changed its place in the tree. Rounding begins anew there, so that subtrees add up.
+    #[cbor(skip)]
+    pub moves: BTreeMap<Text, Vec<i64>>,
 }
 
 #[derive(Clone, Debug, Default, Encode, Decode)]
@@ -156,6 +161,12 @@ impl Tariff {
         let month = self.clock.period(Period::Month, Timestamp(time));
         let bounds = month.ok().map(|(_, from, to)| (from.0, to.0));
         bounds.filter(|(from, to)| (*from..*to).contains(&time)).unwrap_or((time, i64::MAX))
+    }
+
+    pub fn moves_of(&self, account: Option<&Text>) -> &[i64] {
+        account
+            .and_then(|account| self.moves.get(account.to_ascii_lowercase().as_str()))
+            .map_or(&[], Vec::as_slice)
     }
 
     pub fn schedule(&self, place: &Place) -> Schedule {

@@ -1,5 +1,6 @@
 //! One self-contained page. Here are its parts; `templates/report.html` lays them out and escapes all text.
 
+mod accounts;
 mod activity;
 mod books;
 mod sections;

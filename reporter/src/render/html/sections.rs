@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 use sledger_record::Timestamp;
 
-use super::{Chart, Page, Section, Table, activity, figure, largest, shortened, text};
+use super::{Chart, Page, Section, Table, accounts, activity, figure, largest, shortened, text};
 use crate::{
     model::{
         calendar, fields,
@@ -13,6 +13,7 @@ use crate::{
     },
     render::filter_words,
     report::{
+        accounts::Accounts,
         advice::{self, most_pressing},
         overview::{Overview, Tenths},
     },
@@ -30,10 +31,12 @@ pub struct Extras<Advice> {
     /// Both from `Figure::to_svg`.
     pub timeline: Option<String>,
     pub roofline: Option<String>,
+    pub accounts: Option<Accounts>,
     pub advice: Advice,
 }
 
 pub fn page(overview: Overview, extras: Extras<impl Iterator<Item = advice::Row>>, zone: &TimeZone) -> Page {
+    let tree = extras.accounts.map(|accounts| accounts::section(accounts, zone));
     let [users, accounts, names] = [overview.by_user, overview.by_account, overview.by_name];
     let median_wait = overview.waits.all.map(|waits| waits.median);
     let timeline = extras.timeline.map(|timeline| {
@@ -43,6 +46,8 @@ pub fn page(overview: Overview, extras: Extras<impl Iterator<Item = advice::Row>
     let sections = timeline.into_iter().chain([
         activity::over_time(overview.by_day),
         consumers([("Users", &users), ("Accounts", &accounts), (extras.names, &names)], zone),
+    ]);
+    let sections = sections.chain(tree).chain([
         efficiency(overview.efficiencies),
         activity::waits(overview.waits, zone),
         failures(overview.by_state, (extras.names, &names), zone),

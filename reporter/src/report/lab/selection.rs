@@ -1,16 +1,18 @@
 //! Which jobs are counted, and which labs are shown.
 
 use anyhow::{Result, bail};
-use sledger_record::{Association, Seconds, Timestamp};
+use sledger_record::{Association, Seconds, Text, Timestamp};
 
 use super::{Census, Counted, Lab, queued_at};
 use crate::{
     model::{
+        accounts::{AccountId, Subtree},
         query::{Filter, Query},
         queue::QueuedJob,
         run::Run,
     },
     system::diagnostics::warn,
+    system::settings,
     table::human::count,
 };
 
@@ -45,7 +47,7 @@ impl Census<'_> {
     /// The labs that the filter chooses. `is_whole` says that the jobs are everyone's.
     pub fn chosen(&self, jobs: Vec<QueuedJob>, filter: &Filter, is_whole: bool) -> Result<Vec<Lab>> {
         check_counts(&jobs, self.counted)?;
-        let mut labs = filtered(self, jobs, filter);
+        let mut labs = filtered(self, jobs, filter)?;
         if !is_whole {
             warn(
                 "only the jobs that you may see are counted, so a lab may hold more, and what it has free is unknown",
@@ -74,9 +76,10 @@ fn check_counts(jobs: &[QueuedJob], counted: Counted) -> Result<()> {
 }
 
 /// Filters choose what is shown. What a lab has free still follows from all its jobs.
-fn filtered(census: &Census, mut jobs: Vec<QueuedJob>, filter: &Filter) -> Vec<Lab> {
+fn filtered(census: &Census, mut jobs: Vec<QueuedJob>, filter: &Filter) -> Result<Vec<Lab>> {
     let mut labs = census.labs(&jobs);
-    let of_jobs = Filter { accounts: Vec::new(), clusters: Vec::new(), ..filter.clone() };
+    let of_jobs =
+        Filter { accounts: Vec::new(), clusters: Vec::new(), under: Subtree::default(), ..filter.clone() };
     if of_jobs.restricts_associations() {
         let all = labs;
         // Other jobs stay, with nothing to count, since they tell which lab a user is in.
@@ -91,5 +94,16 @@ fn filtered(census: &Census, mut jobs: Vec<QueuedJob>, filter: &Filter) -> Vec<L
     }
     let of_labs = Filter { accounts: filter.accounts.clone(), ..Filter::default() };
     labs.retain(|lab| of_labs.admits(&Association { account: lab.name.clone(), ..Association::default() }));
-    labs
+    if !filter.under.is_empty() {
+        // Slurm's tree is at hand here with the quotas, and speaks first.
+        let under = filter.under.in_tree(&settings::tree()?);
+        let is_top = |name: &Text| under.tops().contains(&AccountId::new(None, name));
+        let is_under =
+            |name: &Text| match census.accounts.by_name.get(name).is_some_and(|it| it.parent.is_some()) {
+                true => census.accounts.lineage(name).any(|(name, _)| is_top(name)),
+                false => under.has_now(&AccountId::new(None, name)),
+            };
+        labs.retain(|lab| lab.name.as_ref().is_some_and(is_under));
+    }
+    Ok(labs)
 }

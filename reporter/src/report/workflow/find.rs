@@ -13,6 +13,7 @@ use crate::{
         run::Run,
         workflow::{Accounting, Engine, Log, Submission},
     },
+    report::accounts::with_tree,
     system::diagnostics::{remark, warn},
     table::human::count,
 };
@@ -92,7 +93,7 @@ impl Sources<'_> {
         Ok(Workflow {
             engine: logs.first().context("no log was named")?.engine,
             title,
-            jobs: chosen(jobs, filter)?,
+            jobs: chosen(jobs, filter, self.ledger.as_deref())?,
         })
     }
 
@@ -127,7 +128,7 @@ impl Sources<'_> {
         if runs.is_empty() {
             bail!("no job is named {id:?}, as those of a run with this \"SLURM run ID\" would be{searched}");
         }
-        let jobs = chosen(without_log(runs).into_iter(), filter)?;
+        let jobs = chosen(without_log(runs).into_iter(), filter, self.ledger.as_deref())?;
         Ok(Workflow { engine: Engine::Snakemake, title: format!("run {id}"), jobs })
     }
 
@@ -175,8 +176,12 @@ fn warn_of(submissions: &[&Submission], what: &str, cause: &str) {
 }
 
 /// Applies the filters. A run that two logs name, as when it was resumed, counts once.
-fn chosen(jobs: impl Iterator<Item = WorkflowJob>, filter: &Filter) -> Result<Vec<WorkflowJob>> {
-    let filter = Filter { clusters: Vec::new(), ..filter.clone() };
+fn chosen(
+    jobs: impl Iterator<Item = WorkflowJob>,
+    filter: &Filter,
+    ledger: Option<&dyn Ledger>,
+) -> Result<Vec<WorkflowJob>> {
+    let filter = with_tree(Filter { clusters: Vec::new(), ..filter.clone() }, ledger)?;
     let (test, mut seen, mut chosen) = (RunTest::new(&filter)?, BTreeSet::new(), Vec::new());
     for job in jobs {
         let unknown = Run { id: job.submission.job.clone(), ..Run::default() };

@@ -1,5 +1,6 @@
 //! Answers queries. Every run and every group comes from a [`Snapshot`], which applies the viewer.
 
+mod accounts;
 mod ordered;
 mod secrets;
 mod snapshot;
@@ -26,6 +27,7 @@ use super::{Store, associations::Associations, blob::Damaged, facts, rows};
 use crate::{
     columns::{group_in_parallel, group_priced},
     model::{
+        accounts::{Tree, budget::Budgets},
         books::tariff::Tariff,
         fact::{Fact, FactQuery},
         fields::inner,
@@ -33,7 +35,7 @@ use crate::{
         query::{Filter, Ledger, Query, Viewer},
         run::{Run, RunDetail},
     },
-    system::{diagnostics::fail_afterwards, settings},
+    system::diagnostics::fail_afterwards,
 };
 
 /// About how many records cross between the threads of a scan at once.
@@ -92,8 +94,16 @@ impl Ledger for View {
     }
 
     fn tariff(&self) -> Result<Arc<Tariff>> {
-        let read = || settings::tariff().map(|read| self.tariff.get_or_init(|| read.into()));
+        let read = || self.read_tariff().map(|read| self.tariff.get_or_init(|| read.into()));
         self.tariff.get().map_or_else(read, Ok).cloned()
+    }
+
+    fn tree(&self) -> Result<Tree> {
+        self.known_tree()
+    }
+
+    fn budgets(&self) -> Result<Budgets> {
+        self.known_budgets()
     }
 
     fn facts(&self, query: &FactQuery) -> Result<Vec<Fact>> {

@@ -50,6 +50,7 @@ mod tests {
     use super::*;
     use crate::{
         model::{
+            accounts::{AccountId, Subtree, Tree},
             condition::Condition,
             grouping::{Grouping, Groupings, Method, Split},
             query::{Filter, Ledger, Person},
@@ -75,7 +76,7 @@ mod tests {
         assert!(store.connection.prepare("SELECT 1 FROM chunks").unwrap().exists([]).unwrap());
         let view = store.view(Viewer::User {
             person: Person { uid: 0, name: None },
-            coordinated_accounts: vec!["moss".into()],
+            coordinated: Subtree::new(vec![AccountId::new(None, "moss")], &Tree::default()),
         });
         let count = |text| {
             let (filter, mut runs) =

@@ -8,10 +8,10 @@ use rustc_hash::FxHashSet;
 
 use super::{View, secrets};
 use crate::{
-    columns::{Cells, Chunk, ColumnId, Row, Selector, Source, keep},
+    columns::{Cells, Chunk, ColumnId, Row, Selector, Source, charged_to, keep},
     model::{
         fields::inner,
-        query::{Filter, Viewer},
+        query::{Filter, Sight, Viewer},
         run::Run,
     },
     store::{
@@ -28,6 +28,7 @@ pub struct OutOfTime;
 
 pub struct Snapshot<'a> {
     view: &'a View,
+    viewer: &'a Viewer,
     pub filter: &'a Filter,
     pub selector: Selector,
     pub parts: Vec<Part>,
@@ -35,6 +36,8 @@ pub struct Snapshot<'a> {
     admitted: Option<FxHashSet<i64>>,
     /// Whether runs may pass whose submit lines the viewer may not see.
     hides_secrets: bool,
+    /// The associations of which the viewer sees only the runs of some times.
+    dated: FxHashSet<i64>,
     /// By id. Their chunks no longer speak for these runs.
     tail: Vec<i64>,
 }
@@ -47,10 +50,16 @@ pub enum Part {
 
 impl<'a> Snapshot<'a> {
     pub fn take(view: &'a View, filter: &'a Filter) -> Result<Self> {
+        Self::take_as(view, &view.viewer, filter)
+    }
+
+    pub(super) fn take_as(view: &'a View, viewer: &'a Viewer, filter: &'a Filter) -> Result<Self> {
         let selector = Selector::new(filter)?;
         view.store().connection.execute_batch("BEGIN")?;
         let mut snapshot = Self {
             view,
+            viewer,
+            dated: FxHashSet::default(),
             filter,
             selector,
             parts: Vec::new(),
@@ -72,9 +81,10 @@ impl<'a> Snapshot<'a> {
     fn find_chunks(&mut self, connection: &Connection) -> Result<Vec<i64>> {
         self.tail = rows::numbers(connection, "SELECT run FROM tail ORDER BY run", [])?;
         let mut loose = self.tail.clone();
-        let viewer = &self.view.viewer;
-        let has_secrets =
-            |association: &_| viewer.may_see(association) && !viewer.may_see_submit_line(association);
+        let viewer = self.viewer;
+        let has_secrets = |association: &_| {
+            viewer.sight(association) != Sight::None && !viewer.may_see_submit_line(association)
+        };
         self.hides_secrets =
             *viewer != Viewer::Admin && !associations::ids_where(connection, has_secrets)?.is_empty();
         for directory in Directory::read_all(connection)? {
@@ -87,10 +97,14 @@ impl<'a> Snapshot<'a> {
                 }
             }
         }
-        if self.view.viewer != Viewer::Admin || self.filter.restricts_associations() {
-            let admits =
-                |association: &_| self.view.viewer.may_see(association) && self.filter.admits(association);
+        if *self.viewer != Viewer::Admin || self.filter.restricts_associations() {
+            let admits = |association: &_| {
+                self.viewer.sight(association) != Sight::None && self.filter.admits(association)
+            };
             self.admitted = Some(associations::ids_where(connection, admits)?);
+        }
+        if matches!(self.viewer, Viewer::User { coordinated, .. } if coordinated.has_moves()) {
+            self.dated = associations::ids_where(connection, |it| self.viewer.sight(it) == Sight::Some)?;
         }
         Ok(loose)
     }
@@ -100,9 +114,9 @@ impl<'a> Snapshot<'a> {
         directory.entry(column).filter(|_| !(self.hides_secrets && secrets::are_in(column)))
     }
 
-    /// With `admitted`, the gate through which every run passes.
+    /// With `admitted` and `dated`, the gate through which every run passes.
     pub fn admits(&self, run: &Run) -> bool {
-        self.view.viewer.may_see(&run.association) && self.filter.admits_run(run)
+        self.viewer.may_see(run) && self.filter.admits_run(run)
     }
 
     pub fn check_time(&self) -> Result<()> {
@@ -136,6 +150,10 @@ impl<'a> Snapshot<'a> {
         if let Some(admitted) = &self.admitted {
             let associations = chunk.numbers(ColumnId::named(inner::ASSOCIATION)?)?;
             keep(&mut rows, |row| admitted.contains(&associations[row as usize]));
+            if let (Viewer::User { coordinated, .. }, false) = (self.viewer, self.dated.is_empty()) {
+                let mut was_theirs = charged_to(coordinated, &chunk, 0)?;
+                keep(&mut rows, |row| !self.dated.contains(&associations[row as usize]) || was_theirs(row));
+            }
         }
         let [first, end] = [directory.chunk, directory.chunk + 1]
             .map(|chunk| self.tail.partition_point(|id| chunks::of_run(*id) < chunk));

@@ -9,6 +9,7 @@ use sledger_record::*;
 use crate::{
     merge::merge,
     model::{
+        accounts::{AccountId, Declared, Entry, Subtree, Tree},
         calendar::{Period, local},
         condition::Condition,
         grouping::{Grouping, Groupings, Hours, Method as How},
@@ -72,6 +73,26 @@ const CONDITIONS: [(&str, Test); 6] = [
     ("gpus >= 2", |run| run.gpus() == Some(2)),
 ];
 
+/// When the account fern is below woods.
+const IN_WOODS: std::ops::Range<i64> = YEAR.start + 4_000_000..YEAR.start + 17_000_000;
+
+fn woods(tops: &[&str]) -> Subtree {
+    let moves = vec![(Timestamp(IN_WOODS.start), Some("woods".into())), (Timestamp(IN_WOODS.end), None)];
+    let fern =
+        Declared { name: "fern".into(), entry: Entry { moves, ..Entry::default() }, ..Declared::default() };
+    Subtree::new(
+        tops.iter().map(|top| AccountId::new(None, top)).collect(),
+        &Tree::new(&[fern], &[]).unwrap(),
+    )
+}
+
+fn is_in_woods(run: &Run, for_seconds: i64) -> bool {
+    let (start, end) = run.span().unwrap();
+    run.association.account.as_deref() == Some("fern")
+        && start.0 < IN_WOODS.end
+        && (start.0 >= IN_WOODS.start || end.0 >= IN_WOODS.start + for_seconds)
+}
+
 /// A viewer and a filter, and the runs that they leave.
 fn question<'a>(random: &mut Rng, runs: &'a [Run]) -> (Viewer, Filter, Vec<&'a Run>) {
     let (mut viewer, mut filter, mut runs) = (Viewer::Admin, Filter::default(), Vec::from_iter(runs));
@@ -79,12 +100,17 @@ fn question<'a>(random: &mut Rng, runs: &'a [Run]) -> (Viewer, Filter, Vec<&'a R
         let (uid, coordinates) = (random.u32(..5), random.bool());
         viewer = Viewer::User {
             person: Person { uid, name: None },
-            coordinated_accounts: Vec::from_iter(coordinates.then(|| "moss".into())),
+            coordinated: if coordinates { woods(&["moss", "woods"]) } else { Subtree::default() },
         };
         runs.retain(|run| {
             run.association.uid == Some(uid)
-                || (coordinates && run.association.account.as_deref() == Some("moss"))
+                || (coordinates
+                    && (run.association.account.as_deref() == Some("moss") || is_in_woods(run, 1)))
         });
+    }
+    if random.u8(..4) == 0 {
+        filter.under = woods(&["woods"]);
+        runs.retain(|run| is_in_woods(run, 0));
     }
     let end = |run: &Run| run.outcome.end.map_or(i64::MAX, |end| end.0);
     if random.bool() {
@@ -118,7 +144,10 @@ fn question<'a>(random: &mut Rng, runs: &'a [Run]) -> (Viewer, Filter, Vec<&'a R
 type Plain = BTreeMap<Vec<Option<String>>, (u64, [Option<f64>; 2], Vec<u64>)>;
 
 fn add_up(runs: &[&Run], keys: &[Key], filter: &Filter, zone: &TimeZone) -> Plain {
-    let (mut groups, (since, until)) = (Plain::new(), filter.window());
+    let (mut groups, (mut since, mut until)) = (Plain::new(), filter.window());
+    if !filter.under.is_empty() {
+        (since, until) = (since.max(Timestamp(IN_WOODS.start)), until.min(Timestamp(IN_WOODS.end)));
+    }
     for run in runs {
         let ((start, end), nodes) =
             (run.span().unwrap(), if keys.contains(&Key::Node) { nodes_of(run) } else { &[""] });

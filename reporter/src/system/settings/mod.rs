@@ -1,5 +1,6 @@
 //! The site's `sledger.toml`, and what we read of Slurm's own configuration.
 
+mod accounts;
 mod lab;
 mod plugstack;
 mod slurm;
@@ -21,6 +22,7 @@ use sledger_record::parameters;
 use sledger_wire::{Address, Munge, Remote, handshake::Server};
 
 pub use self::{
+    accounts::{accounts, tree},
     lab::LabSettings,
     plugstack::{PlugstackLine, SPANK_FILE, plugstack_conf, plugstack_line, plugstack_lines},
     slurm::{
@@ -53,6 +55,8 @@ pub struct Settings {
     pub billing: IgnoredAny,
     pub energy: IgnoredAny,
     pub timezone: IgnoredAny,
+    /// [`accounts`] reads this.
+    pub accounts: IgnoredAny,
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -71,13 +71,15 @@ impl RunningConf {
     /// The controller is asked once.
     pub fn ask() -> Result<&'static Self, &'static anyhow::Error> {
         static ANSWER: OnceLock<Result<RunningConf>> = OnceLock::new();
-        let ask = || {
-            let said =
-                SlurmCommand::new("scontrol", ["show", "config"]).timeout(CONTROLLER_PATIENCE).stream()?;
-            let lines = said.lines().collect::<Result<Vec<_>, _>>()?;
-            Ok(Self(lines.iter().filter_map(|line| Self::pair(line)).collect()))
-        };
+        let ask =
+            || Self::read(SlurmCommand::new("scontrol", ["show", "config"]).timeout(CONTROLLER_PATIENCE));
         ANSWER.get_or_init(ask).as_ref()
+    }
+
+    /// What scontrol's or sacctmgr's `show config` says now.
+    pub fn read(command: SlurmCommand) -> Result<Self> {
+        let lines = command.stream()?.lines().collect::<Result<Vec<_>, _>>()?;
+        Ok(Self(lines.iter().filter_map(|line| Self::pair(line)).collect()))
     }
 
     /// Of lines such as `SlurmctldHost[0] = head` and `SlurmUser = slurm(64030)`.

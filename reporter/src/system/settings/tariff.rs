@@ -18,9 +18,10 @@ use super::{
 };
 use crate::{
     model::{
+        accounts::Tree,
         books::tariff::{Power, Rate, Resource, Tariff},
         clock::Clock,
-        money::Price,
+        money::{BadDecimal, Price},
     },
     system::diagnostics::warn,
 };
@@ -29,40 +30,49 @@ const MOST_RATES: usize = 1000;
 
 /// As the file has it at this moment.
 pub fn tariff() -> Result<Tariff> {
+    read(|file| file.tariff())
+}
+
+pub(super) fn read<T: Default>(part: impl FnOnce(File) -> Result<T>) -> Result<T> {
     let path = Settings::path();
     let text = match fs::read_to_string(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Tariff::default()),
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(T::default()),
         Err(error) if error.kind() == ErrorKind::PermissionDenied => {
             warn(format_args!("nothing is priced: cannot read {}: {error}", path.display()));
-            return Ok(Tariff::default());
+            return Ok(T::default());
         }
         text => text.map_err(anyhow::Error::from),
     };
-    let tariff = text.and_then(|text| File(&text).tariff());
-    tariff.with_context(|| BadTariff(path.display().to_string()))
+    text.and_then(|text| part(File(&text))).with_context(|| BadTariff(path.display().to_string()))
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("nothing is priced until {0} is corrected")]
 pub struct BadTariff(String);
 
-type Item<'a> = &'a Spanned<DeValue<'a>>;
+pub(super) type Item<'a> = &'a Spanned<DeValue<'a>>;
 
 #[derive(Clone, Copy)]
-struct File<'a>(&'a str);
+pub(super) struct File<'a>(&'a str);
 
-impl File<'_> {
-    fn tariff(self) -> Result<Tariff> {
+impl<'t> File<'t> {
+    pub(super) fn top(self) -> Result<DeTable<'t>> {
         // A server passes this on to its users, so it quotes no line that may be of another section.
         let broken = |error: Error| {
             anyhow!("line {}: {}", line_at(&error.span().unwrap_or_default(), self.0), error.message())
         };
-        let top = DeTable::parse(self.0).map_err(broken)?.into_inner();
+        Ok(DeTable::parse(self.0).map_err(broken)?.into_inner())
+    }
+
+    fn tariff(self) -> Result<Tariff> {
+        let top = self.top()?;
+        // Costs that cannot be rolled up are not given out either.
+        let tree = Tree::new(&self.accounts(&top)?, &[])?;
         let (none, section) = (DeTable::new(), |name| top.get(name));
         let billing = section("billing")
             .map(|item| self.table(item, &["currency", "issuer", "timezone", "rates"], false));
         let billing = billing.transpose()?.unwrap_or(&none);
-        let zone = self.zone([top.get("timezone"), billing.get("timezone")])?;
+        let zone = self.zone(&top)?;
         let rates = billing.get("rates").map(|list| self.rates(list, &zone)).transpose()?.unwrap_or_default();
         let text = |key| billing.get(key).map(|item| self.text(item)).transpose();
         Ok(Tariff {
@@ -72,16 +82,17 @@ impl File<'_> {
             clock: if rates.is_empty() { Clock::default() } else { Clock::of(&zone) },
             power: section("energy").map(|item| self.power(item)).transpose()?.unwrap_or_default(),
             rates,
+            moves: tree.moves_by_account(),
         })
     }
 
-    fn fault(self, span: Range<usize>, cause: impl Display) -> anyhow::Error {
+    pub(super) fn fault(self, span: Range<usize>, cause: impl Display) -> anyhow::Error {
         let line = line_at(&span, self.0);
         anyhow!("line {line}, `{}`: {cause}", self.0.lines().nth(line - 1).unwrap_or_default().trim())
     }
 
     /// Ignoring a key could change what people pay. So only one that may be of a newer version is let pass.
-    fn table<'a>(self, item: Item<'a>, known: &[&str], is_rate: bool) -> Result<&'a DeTable<'a>> {
+    pub(super) fn table<'a>(self, item: Item<'a>, known: &[&str], is_rate: bool) -> Result<&'a DeTable<'a>> {
         let table = item.get_ref().as_table().ok_or_else(|| self.fault(item.span(), "expected a section"))?;
         for key in table.keys().filter(|key| !known.contains(&key.get_ref().as_ref())) {
             let name = key.get_ref();
@@ -96,21 +107,22 @@ impl File<'_> {
         Ok(table)
     }
 
-    fn text(self, item: Item) -> Result<Text> {
+    pub(super) fn text(self, item: Item) -> Result<Text> {
         let text = item.get_ref().as_str().map(str::trim).filter(|text| !text.is_empty());
         text.map(Text::from).ok_or_else(|| self.fault(item.span(), "expected a name in quotes"))
     }
 
-    fn decimal(self, item: Item) -> Result<Price> {
+    pub(super) fn decimal<T>(self, item: Item, parse: fn(&str) -> Result<T, BadDecimal>) -> Result<T> {
         let typed = match item.get_ref() {
             DeValue::Integer(number) if number.radix() == 10 => number.as_str(),
             DeValue::Float(number) => number.as_str(),
             other => other.as_str().unwrap_or_default(),
         };
-        Price::parse(typed).map_err(|cause| self.fault(item.span(), cause))
+        parse(typed).map_err(|cause| self.fault(item.span(), cause))
     }
 
-    fn zone(self, items: [Option<Item>; 2]) -> Result<TimeZone> {
+    pub(super) fn zone(self, top: &DeTable) -> Result<TimeZone> {
+        let items = [top.get("timezone"), top.get("billing").and_then(|it| it.get_ref().get("timezone"))];
         let mut zones = Vec::new();
         for item in items.into_iter().flatten() {
             let unknown = |_| self.fault(item.span(), "expected a time zone such as \"Europe/Berlin\"");
@@ -161,14 +173,14 @@ impl File<'_> {
             );
         }
         for (price, key) in rate.prices.iter_mut().zip(Resource::KEYS) {
-            *price = table.get(key).map(|item| self.decimal(item)).transpose()?;
+            *price = table.get(key).map(|item| self.decimal(item, Price::parse)).transpose()?;
         }
         ensure!(rate.prices != [None; 4], lacks(format!("one of {}", Resource::KEYS.join(", "))));
         Ok(rate)
     }
 
     /// A date, or a date and time, with quotes or without.
-    fn moment(self, item: Item, zone: &TimeZone) -> Result<Timestamp> {
+    pub(super) fn moment(self, item: Item, zone: &TimeZone) -> Result<Timestamp> {
         let typed = item.get_ref().as_str().unwrap_or(&self.0[item.span()]).trim();
         let on_the_wall = || zone.to_timestamp(typed.parse::<DateTime>().ok()?).ok();
         let moment = typed.parse::<jiff::Timestamp>().ok().or_else(on_the_wall);
@@ -181,7 +193,7 @@ impl File<'_> {
         let table = self.table(item, &known, false)?;
         let at_least = |key, least: u64| {
             let Some(item) = table.get(key) else { return Ok(None) };
-            let number = self.decimal(item)?.0;
+            let number = self.decimal(item, Price::parse)?.0;
             ensure!(
                 number >= least * Price::ONE,
                 self.fault(item.span(), format_args!("it is below {least}"))

@@ -1,0 +1,199 @@
+//! The gate for accounts: whose jobs a coordinator sees, and what a user is told of the tree and of budgets.
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use anyhow::Result;
+use jiff::{civil::Date, tz::TimeZone};
+use sledger_record::{Association, Text, Timestamp};
+
+use super::{Snapshot, View, group};
+use crate::{
+    columns::group_priced,
+    model::{
+        accounts::{
+            AccountId, Declared, Listed, Subtree, Tree,
+            budget::{Bookkeeping, Budget, Budgets, Unit},
+            from_slurm::{Counter, Counting, Limits, People, Placement},
+        },
+        books::tariff::Tariff,
+        calendar,
+        fact::{Body, FactQuery},
+        grouping::Groupings,
+        query::{Filter, Ledger, Person, Viewer},
+    },
+    store::{Store, associations, facts},
+    system::settings,
+};
+
+/// How long Slurm's word on members and coordinators holds, if it cannot be asked again.
+const TRUSTED_FOR: i64 = 2 * 86_400;
+
+impl Store {
+    fn tree(&self, declared: &[Declared]) -> Result<Tree> {
+        Tree::new(declared, &facts::read(&self.connection, &FactQuery::of(&[Placement::KIND]))?)
+    }
+
+    /// What holds now. Of two facts about one account, the later speaks.
+    fn present<B: Body>(&self) -> Result<BTreeMap<AccountId, B>> {
+        let query = FactQuery { since: Some(Timestamp(i64::MAX - 1)), ..FactQuery::of(&[B::KIND]) };
+        let mut bodies = BTreeMap::new();
+        for fact in facts::read(&self.connection, &query)? {
+            bodies
+                .extend(fact.read()?.map(|body| (AccountId::new(Some(&fact.cluster), &fact.subject), body)));
+        }
+        Ok(bodies)
+    }
+
+    /// Only of clusters that were lately asked from here. Of any other, a removal would go unnoticed.
+    fn people(&self) -> Result<Vec<(AccountId, People)>> {
+        let (people, mut trusted) = (self.present::<People>()?, BTreeSet::new());
+        for cluster in BTreeSet::from_iter(people.keys().filter_map(|account| account.cluster.clone())) {
+            let seen = self.last_seen_whole(People::KIND, &cluster)?;
+            trusted
+                .extend(seen.filter(|seen| Timestamp::now().0 - seen.0 < TRUSTED_FOR).map(|_| Some(cluster)));
+        }
+        Ok(people.into_iter().filter(|(account, _)| trusted.contains(&account.cluster)).collect())
+    }
+
+    /// The accounts that sledger.toml lists for a person, those that Slurm gives them, and all below.
+    pub fn coordinated_by(&self, person: &Person, mut listed: Vec<AccountId>) -> Result<Subtree> {
+        let is_theirs = |(_, people): &(_, People)| is_among(person, &people.coordinators);
+        listed.extend(self.people()?.into_iter().filter(is_theirs).map(|(account, _)| account));
+        let tree = if listed.is_empty() { Tree::default() } else { self.tree(&settings::accounts()?)? };
+        Ok(Subtree::new(listed, &tree))
+    }
+
+    /// The accounts of the associations that pass `test`.
+    fn accounts_where(&self, test: impl Fn(&Association) -> bool) -> Result<BTreeSet<AccountId>> {
+        let found = RefCell::new(BTreeSet::new());
+        associations::ids_where(&self.connection, |association| {
+            let account = association.account.as_ref().filter(|_| test(association));
+            found
+                .borrow_mut()
+                .extend(account.map(|name| AccountId::new(association.cluster.as_deref(), name)));
+            false
+        })?;
+        Ok(found.into_inner())
+    }
+
+    /// Those that a person now coordinates, or is a member of: by Slurm's associations or by `members`.
+    /// Where neither speaks of an account, anyone may charge it, and so joins it.
+    fn own_accounts(
+        &self,
+        person: &Person,
+        coordinated: &Subtree,
+        declared: &[Declared],
+        tree: &Tree,
+    ) -> Result<Vec<AccountId>> {
+        let listing =
+            || declared.iter().filter_map(|account| Some((&account.name, account.members.as_ref()?)));
+        let is_open = |account: &AccountId| {
+            !tree.is_slurms(&account.name) && listing().all(|(name, _)| *name != account.name)
+        };
+        let charged =
+            self.accounts_where(|association| person.owns(association))?.into_iter().filter(is_open);
+        let listed = listing().filter(|(_, members)| is_among(person, members));
+        let of_slurm = self.people()?.into_iter().filter(|(_, people)| is_among(person, &people.members));
+        let listed = listed.map(|(name, _)| AccountId::new(None, name));
+        let below = tree
+            .entries()
+            .map(|(id, _)| id)
+            .filter(|id| coordinated.has_now(id) && (id.cluster.is_some() || !tree.is_slurms(&id.name)));
+        Ok(charged.chain(listed).chain(of_slurm.map(|(account, _)| account)).chain(below.cloned()).collect())
+    }
+
+    /// All that the site has set, with nothing used yet.
+    fn budgets(&self, declared: &[Declared], currency: Option<&Text>, zone: &TimeZone) -> Result<Budgets> {
+        let mut budgets = Budgets::default();
+        for Declared { name, budget, from, until, .. } in declared {
+            let Some(money) = budget else { continue };
+            let budget =
+                Budget::new(AccountId::new(None, name), Unit::Cents(currency.cloned()), money.0 as f64);
+            budgets.each.push(Budget { from: *from, until: *until, ..budget });
+        }
+        let (counters, today) = (self.present::<Counter>()?, calendar::local(Timestamp::now(), zone).date());
+        let midnight = |day: Date| zone.to_timestamp(day.into()).map(|time| Timestamp(time.as_second()));
+        for (account, Limits { minutes, counting }) in self.present()? {
+            if counting == Counting::Fading {
+                budgets.fading.extend((!minutes.is_empty()).then_some(account));
+                continue;
+            }
+            let (from, until) = counting.resets_around(today)?.unzip();
+            let (from, until) = (from.map(midnight).transpose()?, until.map(midnight).transpose()?);
+            for (tres, amount) in minutes {
+                let counted = counters.get(&account).and_then(|Counter { at, minutes }| {
+                    minutes.iter().find(|(name, _)| *name == tres).map(|(_, counted)| (*at, *counted as f64))
+                });
+                let budget = Budget::new(account.clone(), Unit::Minutes(tres), amount as f64);
+                budgets.each.push(Budget { from, until, counted, ..budget });
+            }
+        }
+        Ok(budgets)
+    }
+}
+
+fn is_among(person: &Person, users: &[Text]) -> bool {
+    person.name.as_ref().is_some_and(|name| users.contains(name))
+}
+
+impl View {
+    /// With the moves of Slurm's tree too.
+    pub(super) fn read_tariff(&self) -> Result<Tariff> {
+        let mut tariff = settings::tariff()?;
+        if tariff.has_rates() {
+            tariff.moves = self.store().tree(&settings::accounts()?)?.moves_by_account();
+        }
+        Ok(tariff)
+    }
+
+    /// A user is told of their own accounts, of those whose jobs they may see, and of what lies above these.
+    pub(super) fn known_tree(&self) -> Result<Tree> {
+        let (store, declared) = (self.store(), settings::accounts()?);
+        let tree = store.tree(&declared)?;
+        let Viewer::User { person, coordinated } = &self.viewer else { return Ok(tree) };
+        let used = store.accounts_where(|it| person.owns(it) || !coordinated.spans_of(it).is_empty())?;
+        let own = store.own_accounts(person, coordinated, &declared, &tree)?.into_iter();
+        Ok(tree.around(
+            used.into_iter().map(|it| (it, Listed::IfUsed)).chain(own.map(|it| (it, Listed::Always))),
+        ))
+    }
+
+    /// The one answer that rests on runs which the viewer may not see: a total for each budget of an account that
+    /// they belong to or coordinate. Nothing that they send has a part in it, so they cannot narrow it to a job.
+    pub(super) fn known_budgets(&self) -> Result<Budgets> {
+        let (declared, tariff) = (settings::accounts()?, self.tariff()?);
+        let (store, zone) = (self.store(), tariff.zone().unwrap_or_else(TimeZone::system));
+        let (tree, mut budgets) =
+            (store.tree(&declared)?, store.budgets(&declared, tariff.currency.as_ref(), &zone)?);
+        if let Viewer::User { person, coordinated } = &self.viewer {
+            let own = store.own_accounts(person, coordinated, &declared, &tree)?;
+            let is_own = |account: &AccountId| {
+                let is_there =
+                    |own: &AccountId| own.cluster.is_none() || account.is_on(own.cluster.as_deref());
+                own.iter().any(|own| own.name == account.name && is_there(own))
+            };
+            budgets.each.retain(|budget| is_own(&budget.account));
+            budgets.fading.retain(is_own);
+        }
+        drop(store);
+        let ask = |under, since, groupings: &Groupings| {
+            let of_all = |filter: &Filter, groupings: &Groupings| {
+                group(&Snapshot::take_as(self, &Viewer::Admin, filter)?, groupings)
+            };
+            let filter = Filter { under, since, ..Filter::default() };
+            Ok(group_priced(&filter, groupings, || self.tariff(), of_all)?.groups.remove(0))
+        };
+        Bookkeeping {
+            tree: &tree,
+            now: Timestamp::now(),
+            zone: &zone,
+            has_rates: tariff.has_rates(),
+            ask: &ask,
+        }
+        .settle(&mut budgets.each)?;
+        Ok(budgets)
+    }
+}
