@@ -14,8 +14,8 @@ const HEADER: &str = "JobName|User|Group|Account|SubmitLine|State|Timelimit|Elap
     JobIDRaw|ConsumedEnergyRaw|TRESUsageInAve|TRESUsageOutTot";
 
 /// 2023-01-01
-const BEGINNING: u64 = 1_672_531_200;
-const SPAN: u64 = 3 * 365 * 86_400;
+pub const BEGINNING: u64 = 1_672_531_200;
+pub const SPAN: u64 = 3 * 365 * 86_400;
 const FIRST_ID: u64 = 1_000_001;
 const LIMITS: [u64; 7] = [600, 3600, 14_400, 43_200, 86_400, 259_200, 604_800];
 

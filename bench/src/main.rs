@@ -1,6 +1,7 @@
 //! Loads for `scripts/bench`.
 
 mod history;
+mod machine;
 mod population;
 mod senders;
 mod shapes;
@@ -14,6 +15,7 @@ use anyhow::{Result, bail};
 
 const USAGE: &str = "usage:
   sledger-bench history JOBS               print an invented history as `sacct -aP --noconvert` would
+  sledger-bench show WHAT                  print its nodes as scontrol would, or its events or reservations as sacctmgr
   sledger-bench steps FIRST END            print the records of these steps of one job, as an inbox holds them
   sledger-bench requeues FIRST END         print these runs of one job as `sacct -P` would
   sledger-bench send HOST:PORT UID EACH    200 senders deliver records, EACH on a connection; prints count and seconds
@@ -25,6 +27,9 @@ fn main() -> Result<()> {
         ["history", jobs] => {
             Ok(history::write(BufWriter::with_capacity(1 << 20, io::stdout()), jobs.parse()?)?)
         }
+        ["show", "nodes"] => Ok(machine::nodes(BufWriter::new(io::stdout()))?),
+        ["show", "events"] => Ok(machine::events(BufWriter::new(io::stdout()))?),
+        ["show", "reservations"] => Ok(machine::reservations(BufWriter::new(io::stdout()))?),
         ["steps", first, end] => shapes::steps(BufWriter::new(io::stdout()), first.parse()?..end.parse()?),
         ["requeues", first, end] => {
             shapes::requeues(BufWriter::new(io::stdout()), first.parse()?..end.parse()?)

@@ -9,6 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 JOBS = int(os.environ["BENCH_JOBS"])
+CLUSTER = "bench"
+STAND_IN = """#!/bin/sh
+for what in nodes events reservations; do
+    case $* in *"show $what"*) sledger-bench show $what ;; esac
+done
+"""
 
 
 @dataclass
@@ -79,13 +85,27 @@ def import_packed(jobs: int, folder: str, program: str = "sledger") -> Cost:
         with subprocess.Popen(["sledger-bench", "history", str(jobs)], stdout=subprocess.PIPE) as made:
             subprocess.run(["zstd", "-1fq", "-o", "partial.psv.zst"], stdin=made.stdout, check=True)
         Path("partial.psv.zst").rename(packed)
-    return once([program, "import", "--store", folder, str(packed)])
+    return once([program, "import", "--store", folder, "--cluster", CLUSTER, str(packed)])
 
 
 def store(jobs: int) -> str:
     if not Path(f"store-{jobs}").exists():
         import_packed(jobs, f"store-{jobs}")
     return f"store-{jobs}"
+
+
+def import_node_history(folder: str) -> None:
+    """Gives a store the nodes, outages and reservations of its three years, through stand-ins for Slurm's commands."""
+    commands = Path("stand-ins").resolve()
+    commands.mkdir(exist_ok=True)
+    for name in ["sacct", "sacctmgr", "scontrol"]:
+        (commands / name).write_text(STAND_IN)
+        (commands / name).chmod(0o755)
+    subprocess.run(
+        sledger(f"import --quiet --allusers --since 2023-01-01 --cluster {CLUSTER} --store {folder}"),
+        env=os.environ | {"PATH": f"{commands}:{os.environ['PATH']}"},
+        check=True,
+    )
 
 
 def row(*cells: object) -> None:

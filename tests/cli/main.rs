@@ -37,6 +37,7 @@ mod store;
 mod support;
 mod swf;
 mod usage;
+mod utilization;
 mod why;
 mod workflow_comparison;
 mod workflows;

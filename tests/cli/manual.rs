@@ -2,16 +2,21 @@
 
 use std::{fs, process::Command};
 
-use crate::{help::commands, support::*};
+use crate::{
+    help::commands,
+    support::*,
+    utilization::{Told, import_history},
+};
 
 fn with_samples() -> Sandbox {
     let sandbox = Sandbox::new();
     assert!(Command::new("cp").arg("-r").arg(sample(".")).arg(sandbox.path("")).status().unwrap().success());
     sandbox.stdout(&["import", "manual/history.psv"]);
+    import_history(&sandbox, "heron", "2026-01-01", &Told::from_files(&sample("manual/nodes")));
     sandbox
 }
 
-/// Each page's `console` blocks run in a copy of `tests/samples`, on a store of `manual/history.psv`. A line of
+/// Each page's `console` blocks run in a copy of `tests/samples`, on a store of `manual/history.psv` and `manual/nodes`. A line of
 /// `...` stands for any lines, and a command shown without output need only succeed.
 #[test]
 fn every_console_example_works() {
@@ -68,6 +73,7 @@ fn the_reference_has_every_command_and_field() {
         "job 1001 --steps",
         "job 1001 --nodes",
         "usage",
+        "utilization",
         "waste",
         "advise",
         "advise --backtest",

@@ -28,6 +28,7 @@ mod source;
 mod statement;
 mod stats;
 mod usage;
+mod utilization;
 mod waste;
 mod workflow;
 
@@ -59,6 +60,7 @@ enum Command {
     Usage(usage::Args),
     Statement(statement::Args),
     Accounts(accounts::Args),
+    Utilization(utilization::Args),
     Stats(stats::Args),
     Snakemake(workflow::SnakemakeArgs),
     Nextflow(workflow::NextflowArgs),
@@ -89,6 +91,7 @@ impl Command {
             Self::Usage(args) => args.run(),
             Self::Statement(args) => args.run(),
             Self::Accounts(args) => args.run(),
+            Self::Utilization(args) => args.run(),
             Self::Stats(args) => args.run(),
             Self::Snakemake(args) => args.run(),
             Self::Nextflow(args) => args.run(),

@@ -17,7 +17,8 @@ use crate::{
         plot::{ImageFormat, Look, Size},
     },
     report::{
-        accounts::Accounts, advice::Advisor, overview::Overview, statement::by_owner, workflow::WorkflowJob,
+        accounts::Accounts, advice::Advisor, overview::Overview, statement::by_owner, utilization,
+        workflow::WorkflowJob,
     },
     system::diagnostics::{WrongUsage, note, warn},
 };
@@ -56,6 +57,7 @@ impl Args {
         let books = Groupings::new(vec![by_owner()], &zone);
         let charged;
         let (overview, advisor, title, names, timeline, roofline, accounts);
+        let mut utilization = None;
         if self.logs.is_empty() {
             let selection = self.selection.open()?;
             overview = Overview::gather(&|groupings| selection.group(groupings), &zone)?;
@@ -67,6 +69,7 @@ impl Args {
             accounts = Accounts::gather_if_any(&*selection.ledger, filter, &zone)?;
             advisor = Advisor::of_history(&*selection.ledger, filter)?;
             (title, names, timeline) = (filter_words::describe("Slurm jobs", filter), "Job names", None);
+            utilization = utilization::Overview::gather(&*selection.ledger, filter, &zone)?;
             let with_io = filter.clone().and(Condition::is_known(inner::IO_POINTS)).into();
             roofline = render::roofline::of_runs(&|visit| selection.ledger.scan(&with_io, visit), &look)?;
         } else {
@@ -109,6 +112,7 @@ impl Args {
                 roofline: roofline?,
                 accounts,
                 advice: advisor.into_rows(MIN_RUNS),
+                utilization: utilization.map(|it| html::utilization::draw(&it, &look, &zone)).transpose()?,
             },
             &zone,
         );

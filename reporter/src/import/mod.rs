@@ -14,6 +14,7 @@ mod json;
 mod lines;
 mod live;
 mod load;
+pub mod machine;
 mod other_store;
 pub mod queue;
 mod ready;

@@ -26,6 +26,7 @@ pub mod swf;
 mod table;
 pub mod timeline;
 pub mod usage;
+pub mod utilization;
 pub mod workflow;
 pub mod workflow_comparison;
 pub mod xdmod;

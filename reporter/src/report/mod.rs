@@ -17,5 +17,6 @@ pub mod statement;
 pub mod stats;
 pub mod swf;
 pub mod usage;
+pub mod utilization;
 pub mod waste;
 pub mod workflow;

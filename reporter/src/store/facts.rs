@@ -54,9 +54,24 @@ impl Store {
     pub(super) fn last_seen_whole(&self, kind: &str, cluster: &str) -> Result<Option<Timestamp>> {
         Ok(self.note(&note_of_last_look(kind, cluster))?.map(Timestamp))
     }
+
+    /// For whoever adds to them. Reports ask a `Ledger`.
+    pub fn facts(&self, query: &FactQuery) -> Result<Vec<Fact>> {
+        read(&self.connection, query)
+    }
 }
 
 impl Batch<'_> {
+    /// Facts of this kind then begin no earlier than `time`.
+    pub(super) fn cut_facts(&self, kind: &str, time: Timestamp) -> Result<()> {
+        for row in rows(&self.transaction, "kind = ?1 AND since < ?2", (kind, time.0))? {
+            self.transaction.execute("DELETE FROM facts WHERE id = ?1", [row.id])?;
+            let lasting = row.fact.into_iter().filter(|fact| fact.holds_at(time));
+            lasting.map(|fact| Fact { from: time, ..fact }).try_for_each(|fact| self.write_fact(&fact))?;
+        }
+        Ok(())
+    }
+
     /// It replaces the fact of the same subject and beginning, but never reopens one that has ended.
     pub fn add_fact(&self, fact: &Fact) -> Result<()> {
         let key = (fact.kind.as_str(), fact.cluster.as_str(), fact.subject.as_str(), fact.from.0);

@@ -15,7 +15,9 @@ use crate::{
     merge,
     model::{
         condition::{Comparison, Condition},
+        fact::Body,
         fields::inner,
+        machine::Covered,
         query::Filter,
         run::{Mark, Run},
     },
@@ -69,6 +71,9 @@ impl View {
         let (store, mut deleted) = (self.store(), 0);
         ensure!(store.writable, "you may not write to the store");
         store.connection.execute_batch("PRAGMA secure_delete = ON")?;
+        // Without its runs that time would seem idle.
+        let batch = store.batch()?;
+        batch.cut_facts(Covered::KIND, pruning.before).and_then(|()| batch.commit())?;
         for ids in pruning.ids.chunks(RUNS_AT_ONCE) {
             let (mut batch, mut continued) = (store.batch()?, FxHashSet::default());
             for id in ids {

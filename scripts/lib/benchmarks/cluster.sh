@@ -20,3 +20,25 @@ row() { awk "BEGIN { printf \"$1\\n\", $(IFS=, && echo "${*:2}") }"; }
 
 # percentile FILE PERCENT
 percentile() { sort -n "$1" | awk -v p="$2" '{ seen[NR] = $1 } END { print seen[int((NR * p + 99) / 100)] }'; }
+
+# seconds TIMES COMMAND: the mean, inside the cluster.
+seconds() {
+    cluster exec bash -ec "began=\$EPOCHREALTIME; for n in \$(seq $1); do $2 >/dev/null; done
+        echo \"(\$EPOCHREALTIME - \$began) / $1\""
+}
+
+sql() { cluster exec mariadb --no-defaults --host 127.0.0.1 --skip-column-names slurm_acct_db --execute "$1"; }
+
+# copy_a_job COPIES SECONDS COMMAND: runs it as a job, and copies its rows in slurmdbd into the past, so far apart.
+copy_a_job() {
+    local table columns
+    cluster as alice sbatch --quiet --wait --wrap "srun $3"
+    wait_for slurmdbd cluster exec sh -c 'sacct -an -o State | grep -c COMPLETED | grep -x 3'
+    for table in lab_job_table lab_step_table; do
+        columns=$(sql "SHOW COLUMNS FROM $table" | cut -f1 |
+            sed -E "s/^(job_db_inx|id_job)$/& + seq/; s/^time_(submit|eligible|start|end)$/& - $2 * seq/; t; s/^[a-z_]+$/\`&\`/" |
+            paste -sd,)
+        sql "INSERT INTO $table SELECT $columns FROM $table, seq_1_to_$1"
+    done
+    (($(cluster exec sacct -aXn -S 2020-01-01 -o JobID | wc -l) > $1)) || die "sacct does not list the copied jobs"
+}

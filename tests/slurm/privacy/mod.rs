@@ -37,6 +37,7 @@ done
 /// Each with what it must say.
 const OTHERS: &[(&str, &str)] = &[
     ("lab --at 2026-01-09T10:30 --cpus", "only the jobs that you may see"),
+    ("utilization --by partition -S 2026-01-01", "only the site's admins"),
     ("doctor -S 2020-01-01", "answers"),
     ("import STORE", "Permission denied"),
     ("import --store STORE /tmp/more.psv", "Permission denied"),

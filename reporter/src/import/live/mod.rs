@@ -19,6 +19,7 @@ use sledger_record::{Record, Timestamp, spool};
 pub use self::sacct::{fetch_jobs, fetch_named};
 use super::{
     Destination, Look, Options, Tally, load,
+    machine::Machine,
     shift::ShiftCheck,
     sink::{Item, Sink},
 };
@@ -97,6 +98,8 @@ impl Live {
         // sacct's own times are in no doubt, so nothing is held back for the check of zones.
         let mut shifts = ShiftCheck::against(destination, options)?;
         let options = Options { allow_shifted: true, has_local_uids: true, ..options.clone() };
+        let machine =
+            self.all_users.then(|| Machine::of(destination.existing(), cluster)).transpose()?.flatten();
         let tally = load::load(destination, &options, |sink| {
             let watch = |item: &Item| {
                 shifts.iter_mut().for_each(|shifts| shifts.see_at_once(item));
@@ -106,7 +109,8 @@ impl Live {
             let Look { items, failure } = Look::at_accounts(cluster);
             failure.into_iter().for_each(|failure| warn(format_args!("{failure:#}")));
             items.into_iter().try_for_each(|item| sink.put_item(item))?;
-            sink.filtered(watch, |sink| walk.through(start, until, sink))
+            sink.filtered(watch, |sink| walk.through(start, until, sink))?;
+            machine.iter().try_for_each(|machine| machine.import(start..until, sink))
         })?;
         if let Some(shifted) = shifts.map_or(Ok(None), ShiftCheck::finish)? {
             warn(shifted.of_earlier_import());

@@ -4,6 +4,7 @@ mod accounts;
 mod activity;
 mod books;
 mod sections;
+pub mod utilization;
 
 use std::io::Write;
 

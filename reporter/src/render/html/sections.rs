@@ -33,6 +33,7 @@ pub struct Extras<Advice> {
     pub roofline: Option<String>,
     pub accounts: Option<Accounts>,
     pub advice: Advice,
+    pub utilization: Option<super::utilization::Drawn>,
 }
 
 pub fn page(overview: Overview, extras: Extras<impl Iterator<Item = advice::Row>>, zone: &TimeZone) -> Page {
@@ -43,7 +44,7 @@ pub fn page(overview: Overview, extras: Extras<impl Iterator<Item = advice::Row>
         let section = Section { picture: Some(timeline), ..Section::new("timeline", "Timeline") };
         section.saying("Each job, from its submission to its end.")
     });
-    let sections = timeline.into_iter().chain([
+    let sections = timeline.into_iter().chain(extras.utilization.map(|drawn| drawn.0)).chain([
         activity::over_time(overview.by_day),
         consumers([("Users", &users), ("Accounts", &accounts), (extras.names, &names)], zone),
     ]);

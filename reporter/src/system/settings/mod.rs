@@ -26,8 +26,8 @@ pub use self::{
     lab::LabSettings,
     plugstack::{PlugstackLine, SPANK_FILE, plugstack_conf, plugstack_line, plugstack_lines},
     slurm::{
-        JOBCOMP_TYPE, RunningConf, controller_store, controllers, is_configless, slurm_conf, slurm_setting,
-        slurm_user, variable,
+        JOBCOMP_TYPE, RunningConf, controller_store, controllers, has_slurmdbd, is_configless, slurm_conf,
+        slurm_setting, slurm_user, variable,
     },
     slurm_conf::{Mistake, SlurmConf},
     tariff::{BadTariff, tariff},

@@ -120,6 +120,10 @@ pub fn controllers() -> Vec<String> {
     ["SlurmctldHost", "ControlMachine", "BackupController"].into_iter().flat_map(slurm_settings).collect()
 }
 
+pub fn has_slurmdbd() -> bool {
+    slurm_setting("AccountingStorageType").is_some_and(|plugin| plugin.ends_with("slurmdbd"))
+}
+
 pub fn slurm_user() -> Option<u32> {
     uid_of(&slurm_setting("SlurmUser")?)
 }

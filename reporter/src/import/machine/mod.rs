@@ -1,0 +1,225 @@
+//! Reads the history of nodes, outages and reservations: from slurmdbd, or by looking at the controller again and again.
+
+mod changes;
+mod controller;
+mod slurmdbd;
+#[cfg(test)]
+mod tests;
+
+use std::{io::BufRead, time::Duration};
+
+use anyhow::{Context, Result};
+use nix::unistd::Uid;
+use sledger_record::{Timestamp, tres};
+
+use self::{changes::Look, controller::SeenNode};
+use super::sink::{Item, Sink};
+use crate::{
+    model::{
+        fact::{Body, Fact, FactQuery, Present},
+        hosts,
+        machine::{Covered, LONGEST_GAP_S, Outage, Reservation, Roster, span_of},
+        spans::Span,
+    },
+    store::Store,
+    system::{
+        diagnostics::{remark, warn},
+        names,
+        settings::{self, RunningConf, has_slurmdbd, slurm_setting},
+        slurm_command::SlurmCommand,
+    },
+};
+
+/// Events reach slurmdbd late when it or the controller is busy.
+const OVERLAP_S: i64 = 2 * 3600;
+const IMPORT_TIMEOUT: Duration = Duration::from_secs(600);
+const LOOK_TIMEOUT: Duration = Duration::from_secs(10);
+
+const LAST_ATTEMPT: &str = "looked at the nodes";
+
+/// The subjects of [`Covered`].
+const BY_IMPORT: &str = "import";
+const BY_WATCHING: &str = "watching";
+
+/// One cluster, and what the store has of it so far.
+pub struct Machine {
+    cluster: String,
+    is_local: bool,
+    covered: Vec<Fact>,
+    lasting: Vec<Fact>,
+}
+
+impl Machine {
+    /// `None` if there is no Slurm here to name the cluster.
+    pub fn of(store: Option<&Store>, named: Option<&str>) -> Result<Option<Self>> {
+        let local = slurm_setting("ClusterName").map(|name| name.to_ascii_lowercase());
+        let Some(cluster) = named.map(str::to_ascii_lowercase).or(local.clone()) else { return Ok(None) };
+        let stored = |query: FactQuery| {
+            let facts = store.map_or(Ok(Vec::new()), |store| store.facts(&query))?;
+            anyhow::Ok(Vec::from_iter(facts.into_iter().filter(|fact| fact.cluster.as_str() == cluster)))
+        };
+        let kinds = FactQuery::of(&[Roster::KIND, Outage::KIND, Reservation::KIND]);
+        let lasting = stored(FactQuery { since: Some(Timestamp(i64::MAX)), ..kinds })?;
+        let covered = stored(FactQuery::of(&[Covered::KIND]))?;
+        Ok(Some(Self { is_local: local.as_ref() == Some(&cluster), cluster, covered, lasting }))
+    }
+
+    /// For a time whose jobs have all been imported. Jobs matter more, so a failure to read is only a warning.
+    pub(super) fn import(&self, jobs: Span, sink: &mut Sink) -> Result<()> {
+        if !sees_everything() {
+            remark("PrivateData hides jobs or nodes from you, so the history of the nodes is left out");
+            return Ok(());
+        }
+        let now = Timestamp::now().0;
+        match controller::ask_nodes((!self.is_local).then_some(&self.cluster), LOOK_TIMEOUT * 6) {
+            Ok(nodes) => sink.put_item(Item::Present(self.present(&nodes, now)))?,
+            Err(error) => warn(format_args!("the nodes' partitions are left out: {error:#}")),
+        }
+        match self.ask_slurmdbd(jobs.start, now, IMPORT_TIMEOUT) {
+            Ok(facts) => {
+                let mut facts = facts.into_iter().chain([self.covering(BY_IMPORT, jobs)]);
+                return facts.try_for_each(|fact| sink.put_item(Item::Fact(fact)));
+            }
+            Err(error) => warn(format_args!("the history of the nodes is left out: {error:#}")),
+        }
+        Ok(())
+    }
+
+    fn present(&self, nodes: &[SeenNode], at: i64) -> Present {
+        Present::whole(
+            &self.cluster,
+            Timestamp(at),
+            nodes.iter().map(|seen| (seen.name.clone(), seen.node.clone())),
+        )
+    }
+
+    fn covered_until(&self, subject: Option<&str>) -> Option<i64> {
+        let own =
+            self.covered.iter().filter(|fact| subject.is_none_or(|subject| fact.subject.as_str() == subject));
+        own.map(|fact| span_of(fact).end).max()
+    }
+
+    /// It lengthens the fact in which the span begins, if there is one.
+    fn covering(&self, subject: &str, span: Span) -> Fact {
+        let own = self.covered.iter().filter(|fact| fact.subject.as_str() == subject).map(span_of);
+        let earlier =
+            own.filter(|own| (own.start..=own.end).contains(&span.start)).max_by_key(|own| own.start);
+        let span = earlier.map_or(span.clone(), |earlier| earlier.start..earlier.end.max(span.end));
+        Fact::new(&self.cluster, subject, (Timestamp(span.start), Some(Timestamp(span.end))), &Covered {})
+    }
+
+    /// What slurmdbd no longer lists as lasting has ended earlier than we asked, so we ask again from its start.
+    fn ask_slurmdbd(&self, since: i64, now: i64, timeout: Duration) -> Result<Vec<Fact>> {
+        let since = (since - OVERLAP_S).max(1);
+        let unlisted = |facts: &[Fact]| {
+            let key = |fact: &Fact| (fact.kind.clone(), fact.subject.clone(), fact.from);
+            let listed = rustc_hash::FxHashSet::from_iter(facts.iter().map(key));
+            Vec::from_iter(self.lasting.iter().filter(|fact| !listed.contains(&key(fact))))
+        };
+        let mut facts = slurmdbd::ask(&self.cluster, [since, now], timeout)?;
+        if let Some(earliest) =
+            unlisted(&facts).iter().map(|fact| fact.from.0).min().filter(|from| *from < since)
+        {
+            facts = slurmdbd::ask(&self.cluster, [earliest, now], timeout)?;
+        }
+        // The rest was purged, or dates from before the site had a slurmdbd.
+        let last_known = Timestamp(self.covered_until(None).unwrap_or(since));
+        let ended = unlisted(&facts)
+            .into_iter()
+            .map(|fact| Fact { until: Some(last_known.max(fact.from)), ..fact.clone() });
+        facts.extend(Vec::from_iter(ended));
+        Ok(facts)
+    }
+}
+
+/// Brings the history in the store of the controller's plugin up to now, unless it is younger than `fresh_s`.
+/// Any other store lacks the jobs that have ended since its last import, whose nodes would seem idle.
+#[expect(dead_code)]
+pub fn watch(store: &Store, fresh_s: i64) -> Result<()> {
+    // Failures count too, or every command would wait for a slurmdbd that is down.
+    let at = Timestamp::now().0;
+    if store.note::<i64>(LAST_ATTEMPT)?.is_some_and(|last| (0..fresh_s.max(1)).contains(&(at - last))) {
+        return Ok(());
+    }
+    let batch = store.batch()?;
+    batch.set_note(LAST_ATTEMPT, at).and_then(|()| batch.commit())?;
+    let recorded = settings::controller_store().and_then(|dir| dir.canonicalize().ok());
+    let is_recorded = recorded.is_some() && recorded == store.dir().and_then(|dir| dir.canonicalize().ok());
+    let Some(machine) = is_recorded.then(|| Machine::of(Some(store), None)).transpose()?.flatten() else {
+        return Ok(());
+    };
+    let previous = machine.covered_until(Some(BY_WATCHING));
+    if previous >= Some(at) || !sees_everything() {
+        return Ok(());
+    }
+    let nodes = controller::ask_nodes(None, LOOK_TIMEOUT)?;
+    let (facts, since) = if has_slurmdbd() {
+        let since = previous.unwrap_or(at);
+        (machine.ask_slurmdbd(since, at, LOOK_TIMEOUT)?, since)
+    } else {
+        let look = Look { cluster: &machine.cluster, at, previous, lasting: &machine.lasting };
+        let since = previous.filter(|previous| at - previous <= LONGEST_GAP_S).unwrap_or(at);
+        (look.changes(&nodes, &controller::ask_reservations(LOOK_TIMEOUT)?), since)
+    };
+    let batch = store.batch()?;
+    // Another sledger may have looked meanwhile, and the changes are those since the look before.
+    if Machine::of(Some(store), None)?.is_some_and(|now| now.covered_until(Some(BY_WATCHING)) == previous) {
+        batch.set_present(&machine.present(&nodes, at))?;
+        facts
+            .iter()
+            .chain([&machine.covering(BY_WATCHING, since..at)])
+            .try_for_each(|fact| batch.add_fact(fact))?;
+    }
+    batch.commit().map(drop)
+}
+
+/// What `PrivateData` hides would pass for idle or absent.
+fn sees_everything() -> bool {
+    let sacctmgr = |words: &[&str]| SlurmCommand::new("sacctmgr", words).timeout(LOOK_TIMEOUT);
+    let hides = |kinds: &str| {
+        let kinds = kinds.to_ascii_lowercase();
+        ["job", "node", "partition", "reservation", "event"].iter().any(|kind| kinds.contains(kind))
+    };
+    let slurmdbd_hides = || {
+        RunningConf::read(sacctmgr(&["show", "config"])).map_or(true, |it| it.all("PrivateData").any(hides))
+    };
+    let is_operator = || {
+        let name = format!("name={}", names::me().name?);
+        let command = sacctmgr(&["--noheader", "--parsable2", "show", "user", &name, "format=AdminLevel"]);
+        each_line("sacctmgr", command, |level| Ok(Some(level != "None"))).ok()?.pop()
+    };
+    let me = Uid::effective();
+    me.is_root()
+        || settings::slurm_user() == Some(me.as_raw())
+        || !(slurm_setting("PrivateData").is_some_and(|kinds| hides(&kinds))
+            || has_slurmdbd() && slurmdbd_hides())
+        || is_operator() == Some(true)
+}
+
+fn each_line<T>(
+    program: &str,
+    command: SlurmCommand,
+    read: impl Fn(&str) -> Result<Option<T>>,
+) -> Result<Vec<T>> {
+    let mut found = Vec::new();
+    for line in command.stream()?.lines() {
+        let line = line?;
+        if !line.trim().is_empty() {
+            found.extend(read(&line).with_context(|| format!("{program} printed {line:.200}"))?);
+        }
+    }
+    Ok(found)
+}
+
+fn reservation(nodes: &str, list: &str, flags: &str, planned_end: i64) -> Result<Reservation> {
+    let has = |flag: &str| flags.split(',').any(|own| own == flag);
+    hosts::each(nodes, |_| ())?;
+    let size = tres::parse(list)?.into();
+    Ok(Reservation {
+        nodes: nodes.into(),
+        size,
+        is_maintenance: has("MAINT"),
+        ignores_jobs: has("IGNORE_JOBS"),
+        planned_end,
+    })
+}

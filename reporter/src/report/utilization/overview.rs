@@ -1,0 +1,53 @@
+//! What the page of `sledger report` shows of utilisation.
+
+use anyhow::Result;
+use jiff::tz::TimeZone;
+use sledger_record::Timestamp;
+
+use super::{Question, Utilization};
+use crate::model::{
+    fact::{Body, FactQuery, NoFacts},
+    key::Key,
+    machine::{Covered, Resource},
+    query::{Filter, Ledger},
+};
+
+const MOST_PERIODS: i64 = 130;
+
+pub struct Overview {
+    pub period: Key,
+    /// Of CPUs, and of GPUs and memory where there are any.
+    pub over_time: Vec<(Resource, Utilization)>,
+    pub cpus_by_partition: Utilization,
+    pub gpus_by_type: Utilization,
+}
+
+impl Overview {
+    /// `None` where no capacity is known, which is so for all but admins.
+    pub fn gather(ledger: &dyn Ledger, filter: &Filter, zone: &TimeZone) -> Result<Option<Self>> {
+        let covered =
+            FactQuery { since: filter.since, until: filter.until, ..FactQuery::of(&[Covered::KIND]) };
+        let has_history = match ledger.facts(&covered) {
+            Err(error) if error.is::<NoFacts>() => false,
+            facts => !facts?.is_empty(),
+        };
+        if !has_history {
+            return Ok(None);
+        }
+        let now = Timestamp::now();
+        let ask = |key, resource| Question::new(&[key], resource, filter, zone)?.ask(ledger, now);
+        let cpus_by_partition = ask(Key::Partition, Resource::Cpu)?;
+        let days = (cpus_by_partition.window.end - cpus_by_partition.window.start) / 86_400;
+        let fitting = [(Key::Day, 1), (Key::Week, 7), (Key::Month, 30)]
+            .into_iter()
+            .find(|(_, length)| days / length < MOST_PERIODS);
+        let period = fitting.map_or(Key::Year, |(period, _)| period);
+        let mut over_time = Vec::new();
+        for resource in [Resource::Cpu, Resource::Gpu, Resource::Mem] {
+            let hours = ask(period, resource)?;
+            over_time.extend((hours.total.capacity() > Some(0.0)).then_some((resource, hours)));
+        }
+        let gpus_by_type = ask(Key::GpuType, Resource::Gpu)?;
+        Ok((!over_time.is_empty()).then_some(Self { period, over_time, cpus_by_partition, gpus_by_type }))
+    }
+}
