@@ -152,9 +152,7 @@ fn any_split_by_period_user_or_subtree_adds_up_to_the_whole() {
 
         let mut together = 0;
         for part in [[window[0], cuts[1]], [cuts[1], cuts[2]], [cuts[2], window[1]]] {
-            for (chosen, accounts) in
-                [("-A cs,vision,speech", &ACCOUNTS[..3]), ("-A physics", &ACCOUNTS[3..])]
-            {
+            for (chosen, accounts) in [("--under cs", &ACCOUNTS[..3]), ("-A physics", &ACCOUNTS[3..])] {
                 let stated = cents(&ask(&format!("statement {chosen}"), part));
                 assert_eq!(
                     stated,

@@ -20,7 +20,7 @@ use crate::{
         file::write_whole,
         statement::{Sheet, write_rows},
     },
-    report::statement::Statement,
+    report::statement::{NOT_OF_EVERYONE, Statement},
     system::diagnostics::{WrongUsage, note, stdout, warn},
 };
 
@@ -94,11 +94,13 @@ impl Args {
                 (Some(since), Some(until), !filter.states.is_empty());
         }
 
+        let (ledger, filter) = (&selection.ledger, &selection.filter);
         let mut statement =
-            Statement::gather(&|groupings| selection.group(groupings), &selection.filter, &tariff, &zone)?;
-        statement.reservations.extend((!selection.ledger.shows_everyone()).then(|| {
-            "This has the jobs that its maker may see. Those are all of an account's only for its coordinators".into()
-        }));
+            Statement::gather(&|groupings| ledger.group(filter, groupings), filter, &tariff, &zone)?;
+        statement.reservations.extend((!ledger.shows_everyone()).then(|| NOT_OF_EVERYONE.into()));
+        if statement.rows.is_empty() {
+            selection.check_columns()?;
+        }
         let (style, sheet) =
             (output::style(self.format.format, &zone), Sheet::new(&statement, &selection.filter, &zone));
         if self.output.is_none() && style.is_table() {

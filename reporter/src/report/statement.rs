@@ -24,6 +24,8 @@ use crate::{
     table::human::count,
 };
 
+pub const NOT_OF_EVERYONE: &str = "Not the whole account: this has only the jobs that its maker may see. A coordinator or an admin sees all";
+
 pub struct Statement {
     /// Labelled by account and user.
     pub rows: Vec<Group>,

@@ -57,6 +57,10 @@ fn a_coordinator_sees_a_subtree_and_a_member_only_a_total() {
         json!([["cs", 121], ["vision", 121]])
     );
     assert_eq!(seen("bob", "accounts --budgets", "account,budget_used"), json!([["cs", 121.0]]));
+    for (user, is_partial) in [("bob@login", false), ("alice@login", true)] {
+        let statement = cluster.run_as(user, "sledger statement --under cs");
+        assert_eq!(statement.contains("Not the whole account"), is_partial, "{statement}");
+    }
 
     // alice has charged both, but `members` leaves her out of secret.
     let fields = "account,cpu_hours,budget_used";

@@ -14,7 +14,7 @@ use crate::{
     columns::group_priced,
     model::{
         accounts::{
-            AccountId, Declared, Listed, Subtree, Tree,
+            ALWAYS, AccountId, Declared, Listed, Span, Subtree, Tree,
             budget::{Bookkeeping, Budget, Budgets, Unit},
             from_slurm::{Counter, Counting, Limits, People, Placement},
         },
@@ -147,6 +147,36 @@ impl View {
             tariff.moves = self.store().tree(&settings::accounts()?)?.moves_by_account();
         }
         Ok(tariff)
+    }
+
+    /// Whether the viewer coordinates every account that the filter names, on each cluster and for all its window.
+    pub(super) fn coordinates_all(&self, filter: &Filter) -> Result<bool> {
+        let Viewer::User { coordinated, .. } = &self.viewer else { return Ok(true) };
+        let named =
+            Vec::from_iter(filter.accounts.iter().chain(filter.under.tops().iter().map(|top| &top.name)));
+        let is_theirs = |name: &&Text| {
+            coordinated
+                .tops()
+                .iter()
+                .any(|top| coordinated.has_now(&AccountId::new(top.cluster.as_deref(), name)))
+        };
+        if named.is_empty() || !named.iter().all(is_theirs) {
+            return Ok(false);
+        }
+        // Users are left out, since the answer would tell whether one of them has hidden runs.
+        let Filter { accounts, under, clusters, .. } = filter.clone();
+        let (scope, (since, until)) =
+            (Filter { accounts, under, clusters, ..Filter::default() }, filter.window());
+        let is_hidden = |association: &Association| {
+            let asked =
+                if scope.under.is_empty() { &[ALWAYS][..] } else { scope.under.spans_of(association) };
+            asked.iter().map(|span| span.start.max(since.0)..span.end.min(until.0)).any(|span| {
+                let covers = |own: &Span| own.start <= span.start && span.end <= own.end;
+                !span.is_empty() && !coordinated.spans_of(association).iter().any(covers)
+            })
+        };
+        Ok(associations::ids_where(&self.store().connection, |it| scope.admits(it) && is_hidden(it))?
+            .is_empty())
     }
 
     /// A user is told of their own accounts, of those whose jobs they may see, and of what lies above these.

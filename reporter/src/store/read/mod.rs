@@ -11,7 +11,7 @@ use std::{
     mem, panic,
     sync::{
         Arc, Mutex, MutexGuard, OnceLock, PoisonError,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
         mpsc,
     },
     thread,
@@ -50,6 +50,8 @@ pub struct View {
     viewer: Viewer,
     deadline: Option<Instant>,
     damaged: AtomicU64,
+    /// Whether the last groups with books were of accounts that the viewer coordinates.
+    were_coordinated: AtomicBool,
     tariff: OnceLock<Arc<Tariff>>,
 }
 
@@ -64,6 +66,7 @@ impl Store {
             viewer,
             deadline: None,
             damaged: AtomicU64::new(0),
+            were_coordinated: AtomicBool::new(false),
             tariff: OnceLock::new(),
         }
     }
@@ -73,7 +76,7 @@ type Load<T> = fn(&Connection, i64, &mut Associations) -> Result<Option<T>>;
 
 impl Ledger for View {
     fn shows_everyone(&self) -> bool {
-        self.viewer == Viewer::Admin
+        self.viewer == Viewer::Admin || self.were_coordinated.load(Ordering::Relaxed)
     }
 
     fn scan(&self, query: &Query, visit: &mut dyn FnMut(&Run) -> Result<()>) -> Result<()> {
@@ -90,6 +93,8 @@ impl Ledger for View {
 
     fn group(&self, filter: &Filter, groupings: &Groupings) -> Result<Grouped> {
         let ask = |filter: &Filter, groupings: &Groupings| group(&Snapshot::take(self, filter)?, groupings);
+        self.were_coordinated
+            .store(groupings.has_books() && self.coordinates_all(filter)?, Ordering::Relaxed);
         group_priced(filter, groupings, || self.tariff(), ask)
     }
 
@@ -166,6 +171,7 @@ impl View {
         weigh: fn(&T) -> (&Run, usize),
         visit: &mut dyn FnMut(T) -> Result<()>,
     ) -> Result<()> {
+        self.were_coordinated.store(false, Ordering::Relaxed);
         let mut snapshot = Snapshot::take(self, &query.filter)?;
         if query.for_advice {
             let recent = Grouping {

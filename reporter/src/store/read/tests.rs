@@ -309,3 +309,22 @@ fn columns_agree_with_a_plain_scan_across_zones_late_records_prunes_and_viewers(
         };
     assert_eq!(cells(Advisor::of_history(&view, &Filter::default()).unwrap()), cells(of_all));
 }
+
+#[test]
+fn only_a_coordinator_of_all_that_is_asked_is_told_that_the_answer_is_whole() {
+    let (store, mut random) = (Store::temporary().unwrap(), Rng::with_seed(1));
+    let mut batch = store.batch().unwrap();
+    batch.add_all((1..50).map(|id| job(&mut random, id).into())).and_then(|()| batch.commit()).unwrap();
+    let (person, coordinated) = (Person { uid: 1, name: None }, woods(&["moss", "woods"]));
+    let view = store.view(Viewer::User { person, coordinated });
+    let of = |accounts: &[&str]| Filter {
+        accounts: accounts.iter().map(|&it| it.into()).collect(),
+        ..Filter::default()
+    };
+    let under = Filter { under: woods(&["woods"]), ..Filter::default() };
+    let filters = [of(&["Moss"]), under, of(&[]), of(&["moss", "fern"]), of(&["unheard"])];
+    assert_eq!(
+        filters.map(|filter| view.coordinates_all(&filter).unwrap()),
+        [true, true, false, false, false]
+    );
+}
