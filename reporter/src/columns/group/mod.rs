@@ -6,6 +6,7 @@ mod bookkeeper;
 mod labels;
 mod measures;
 mod node_sets;
+mod periods;
 mod pieces;
 mod rounding;
 mod sums;

@@ -3,13 +3,13 @@
 use std::mem;
 
 use anyhow::{Result, ensure};
-use jiff::civil::Date;
 use rustc_hash::FxHashMap;
-use sledger_record::{Text, Timestamp};
+use sledger_record::Text;
 
 use super::{
     labels::Level,
     node_sets::NodeSets,
+    periods::Periods,
     sums::{Inputs, Piece, Pieces, Share},
 };
 use crate::{
@@ -61,7 +61,7 @@ impl<'a> Splitter<'a> {
             "a split is named twice"
         );
         let levels = (0..order.len()).map(|index| Level::new(index == 0)).collect();
-        let periods = Periods { grouping, clock, known: Vec::new(), last: 0 };
+        let periods = Periods::new(grouping, clock);
         let moments = grouping.splits.iter().filter(|split| matches!(split, Split::Between(_)));
         ensure!(moments.count() <= 1, "a split is named twice");
         let node_sets = NodeSets::of(grouping)?;
@@ -280,49 +280,4 @@ fn nodes(list: &str, measured: Option<&str>, level: &mut Level) -> Option<Vec<Me
         used: if is_known { [cpu_of(name), all] } else { held },
     };
     Some(names.iter().map(member).collect())
-}
-
-/// The longest stretches of time that none of a grouping's periods and moments divides.
-/// Each is labelled by its first day, and by how many of the moments have passed.
-struct Periods<'a> {
-    grouping: &'a Grouping,
-    clock: &'a Clock,
-    /// Each one's beginning, end and label, in order.
-    known: Vec<(i64, i64, u32)>,
-    /// The next run is mostly in the same one.
-    last: usize,
-}
-
-impl Periods<'_> {
-    /// The label and the end of the stretch around `time`.
-    #[inline]
-    fn around(&mut self, time: i64, level: &mut Level) -> Result<(u32, i64)> {
-        let holds =
-            |this: &Self| this.known.get(this.last).is_some_and(|(from, to, _)| (*from..*to).contains(&time));
-        if !holds(self) {
-            self.last = self.known.partition_point(|(_, to, _)| *to <= time);
-            if !holds(self) {
-                let stretch = self.look_up(time, level)?;
-                self.known.insert(self.last, stretch);
-            }
-        }
-        Ok((self.known[self.last].2, self.known[self.last].1))
-    }
-
-    fn look_up(&self, time: i64, level: &mut Level) -> Result<(i64, i64, u32)> {
-        let (mut day, mut from, mut to) = (Date::MIN, i64::MIN, i64::MAX);
-        for period in self.grouping.periods() {
-            let bounds = self.clock.period(period, Timestamp(time))?;
-            (day, from, to) = (day.max(bounds.0), from.max(bounds.1.0), to.min(bounds.2.0));
-        }
-        let mut passed = 0;
-        for split in &self.grouping.splits {
-            if let Split::Between(moments) = split {
-                passed = moments.partition_point(|moment| moment.0 <= time);
-                from = moments[..passed].last().map_or(from, |last| last.0.max(from));
-                to = moments.get(passed).map_or(to, |next| next.0.min(to));
-            }
-        }
-        Ok((from.min(time), to.max(time.saturating_add(1)), level.label(Some(&format!("{day} {passed}")))))
-    }
 }
