@@ -25,6 +25,9 @@ pub struct JobRecord {
     pub usage: Usage,
     #[n(7)]
     pub steps: Vec<StepRecord>,
+    /// When the queue showed this.
+    #[n(8)]
+    pub seen: Option<Timestamp>,
     /// The record as it came, if a newer version wrote it with fields that this one does not know.
     #[cbor(skip)]
     pub original: Option<Box<[u8]>>,
@@ -42,6 +45,10 @@ impl JobRecord {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 #[cbor(index_only)]
 pub enum Witness {
+    /// squeue, which is believed before all others while a run goes on. A record of its that has an end
+    /// and no state says that Slurm has forgotten the run.
+    #[n(6)]
+    Queue,
     /// A trace in the Standard Workload Format.
     #[n(5)]
     Swf,

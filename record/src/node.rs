@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use minicbor::{Decode, Encode};
 
-use crate::{Bytes, Millis, Series, StepId, Text, Timeline, Timestamp, Usage};
+use crate::{Bytes, Live, Millis, Series, StepId, Text, Timeline, Timestamp, Usage};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
 pub struct NodeRecord {
@@ -47,6 +47,9 @@ pub struct NodeRecord {
     /// Of the first task here that did not succeed, as `wait` gives it.
     #[n(15)]
     pub wait_status: Option<u32>,
+    /// Present in a snapshot, whose figures reach to `end_ms`. A later one or the final record replaces it.
+    #[n(14)]
+    pub live: Option<Live>,
     /// The record as it came, if a newer version wrote it with fields that this one does not know.
     #[cbor(skip)]
     pub original: Option<Box<[u8]>>,
@@ -71,6 +74,9 @@ pub struct GpuRecord {
     /// Busy microseconds a second.
     #[n(5)]
     pub timeline: Option<Series>,
+    /// In a snapshot: how busy it was since the one before, in thousandths.
+    #[n(6)]
+    pub recent_permille: Option<u16>,
 }
 
 impl NodeRecord {
@@ -81,6 +87,17 @@ impl NodeRecord {
 
     pub fn start(&self) -> Timestamp {
         Timestamp(self.start_ms.div_euclid(1000))
+    }
+
+    pub fn is_snapshot(&self) -> bool {
+        self.live.is_some()
+    }
+
+    /// The start by the store's clock where a snapshot tells it, and else by the node's.
+    pub fn likely_start(&self) -> Timestamp {
+        let by_store =
+            |live: &Live| live.taken_ms.saturating_sub_unsigned(self.end_ms.abs_diff(self.start_ms));
+        Timestamp(self.live.as_ref().map_or(self.start_ms, by_store).div_euclid(1000))
     }
 
     pub fn end(&self) -> Timestamp {

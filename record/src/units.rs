@@ -63,8 +63,12 @@ pub struct Timestamp(#[n(0)] pub i64);
 
 impl Timestamp {
     pub fn now() -> Self {
-        let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH);
-        Self(0) + Seconds(since_epoch.map_or(0, |elapsed| elapsed.as_secs()))
+        Self(Self::now_ms() / 1000)
+    }
+
+    /// Milliseconds since 1970.
+    pub fn now_ms() -> i64 {
+        SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64
     }
 
     /// `None` when `earlier` is the later of the two.

@@ -9,6 +9,10 @@ use sledger_record::*;
 
 use crate::{serve::Serving, support::*};
 
+/// Only a running job has these. `live.rs` carries them along the same ways.
+pub const OF_RUNNING: [&str; 5] =
+    ["sampled_at", "cpus_now", "mem_now_bytes", "gpu_utilization_now", "time_left_s"];
+
 fn usage() -> Usage {
     Usage {
         cpu: Some(Millis(700_000)),
@@ -109,6 +113,7 @@ fn record() -> JobRecord {
         },
         usage: usage(),
         steps: vec![step],
+        seen: None,
         original: None,
     }
 }
@@ -135,7 +140,9 @@ fn no_field_is_lost_on_any_way() {
     for command in [&["jobs", "-o", "all"][..], &["job", "9", "--steps"]] {
         let row = |sandbox: &Sandbox, more: &[&str]| {
             let mut row = sandbox.rows(&[command, more].concat()).remove(0);
-            row.as_object_mut().unwrap().remove("source");
+            row.as_object_mut()
+                .unwrap()
+                .retain(|name, _| name != "source" && !OF_RUNNING.contains(&name.as_str()));
             row
         };
         let expected = row(&alone, &[]);
@@ -150,13 +157,18 @@ fn no_field_is_lost_on_any_way() {
     for field in merged.rows(&["fields"]).iter().filter(|field| field["of"].as_str().unwrap().contains("run"))
     {
         let is_known = format!("{} is known", field["field"].as_str().unwrap());
-        assert_eq!(merged.rows(&["jobs", "--where", &is_known]).len(), 1, "{is_known}");
+        let due = usize::from(!OF_RUNNING.iter().any(|name| field["field"] == *name));
+        assert_eq!(merged.rows(&["jobs", "--where", &is_known]).len(), due, "{is_known}");
     }
     merged.stdout(&["export", "--to", "parquet", "-o", "out"]);
     for table in ["jobs", "steps"] {
         let file =
             File::open(merged.path(format!("out/{table}/cluster=lab/month=2024-01/data.parquet"))).unwrap();
         let row = SerializedFileReader::new(file).unwrap().into_iter().next().unwrap().unwrap();
-        assert!(row.get_column_iter().all(|(_, cell)| *cell != Field::Null), "{row}");
+        assert!(
+            row.get_column_iter()
+                .all(|(name, cell)| *cell != Field::Null || OF_RUNNING.contains(&name.as_str())),
+            "{row}"
+        );
     }
 }

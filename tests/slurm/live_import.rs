@@ -31,7 +31,8 @@ fn a_first_import_finds_where_history_begins(slurm: Slurm) {
         cluster.sbatch("alice", &format!("-J {RUN} --wrap true"));
     }
     // Slurm 22.05 tells slurmdbd whose a job is only every five seconds, which may be after its end.
-    cluster.wait_until("[[ $(sacct -nX -u alice -j 1,2,3,4 -o State | grep -c 'COMPLETED\\|CANCELLED') == 4 ]]");
+    cluster
+        .wait_until("[[ $(sacct -nX -u alice -j 1,2,3,4 -o State | grep -c 'COMPLETED\\|CANCELLED') == 4 ]]");
     let (printed, calls) = counted(&cluster, "import");
     assert!(printed.starts_with("4 added") && calls <= 14, "{calls} calls: {printed}");
 

@@ -38,6 +38,9 @@ pub enum Purpose {
     Deliver,
     #[n(1)]
     Query,
+    /// From protocol 2 on. The client sends one framed snapshot, and gets no answer.
+    #[n(2)]
+    Snapshot,
 }
 
 #[derive(Encode, Decode)]
@@ -84,6 +87,9 @@ impl Server {
         let version = newest.min(*VERSIONS.end());
         if version < oldest.max(*VERSIONS.start()) {
             return Err(Error::Version { oldest, newest });
+        }
+        if purpose == Purpose::Snapshot && version < 2 {
+            return Err(Error::Refused("it is too old to take snapshots".into()));
         }
         let local_uid = socket.peer_uid()?;
         let uid = local_uid.unwrap_or(greeting.uid);

@@ -10,6 +10,7 @@ pub mod handshake;
 mod munge;
 mod outage;
 mod plugstack;
+mod snapshot;
 mod socket;
 
 pub use backlog::{Backlog, Forwarded, MAX_DELIVERY, Receipt, Sender};
@@ -17,5 +18,6 @@ pub use channel::Channel;
 pub use error::Error;
 pub use munge::Munge;
 pub use outage::Outage;
-pub use plugstack::{Destination, Remote};
+pub use plugstack::{Arguments, Destination, Remote};
+pub use snapshot::{MAX_SNAPSHOT, send_snapshot};
 pub use socket::{Address, Socket};

@@ -1,6 +1,6 @@
 //! The words after the plugin's name in plugstack.conf, which say where a node's records go.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use sledger_record::tres::parse_size;
 
@@ -8,6 +8,15 @@ use crate::{Address, Munge, handshake::Server};
 
 const DEFAULT_SPOOL: &str = "/var/spool/sledger";
 const DEFAULT_SPOOL_MAX: u64 = 64 << 20;
+const DEFAULT_LIVE: u16 = 60;
+
+pub struct Arguments {
+    pub destination: Option<Destination>,
+    /// The time between a step's snapshots; `None` if it sends none.
+    pub live: Option<Duration>,
+    /// A wrong word does not stop the recording, as long as the rest will do.
+    pub mistakes: Vec<String>,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Destination {
@@ -35,10 +44,17 @@ impl Remote {
 }
 
 impl Destination {
-    pub const ARGUMENTS: &str = "store=, server=, spool=, spool_max=, munge_socket= and server_uid=";
+    pub const ARGUMENTS: &str = "store=, server=, spool=, spool_max=, munge_socket=, server_uid= and live=";
 
-    /// Gives the mistakes too. A wrong word does not stop the recording, as long as the rest will do.
+    /// Gives the mistakes too.
     pub fn parse(words: &[String]) -> (Option<Self>, Vec<String>) {
+        let Arguments { destination, mistakes, .. } = Arguments::parse(words);
+        (destination, mistakes)
+    }
+}
+
+impl Arguments {
+    pub fn parse(words: &[String]) -> Self {
         let (mut given, mut mistakes) = (Given::default(), Vec::new());
         for word in words {
             mistakes.extend(given.take(word).err());
@@ -46,7 +62,7 @@ impl Destination {
         let destination = match (given.address, given.store) {
             (Some(address), store) => {
                 mistakes.extend(store.map(|_| "store= is ignored, since server= is given too".to_owned()));
-                Some(Self::Server(Remote {
+                Some(Destination::Server(Remote {
                     address,
                     spool: given.spool.unwrap_or_else(|| DEFAULT_SPOOL.into()),
                     spool_max: given.spool_max.unwrap_or(DEFAULT_SPOOL_MAX),
@@ -54,7 +70,7 @@ impl Destination {
                     server_uid: given.server_uid,
                 }))
             }
-            (None, Some(store)) => Some(Self::Store(store)),
+            (None, Some(store)) => Some(Destination::Store(store)),
             (None, None) => {
                 mistakes.push(
                     "store= needs an absolute path, or server= an address, as in: \
@@ -64,7 +80,12 @@ impl Destination {
                 None
             }
         };
-        (destination, mistakes.iter().map(|mistake| format!("plugstack.conf: {mistake}")).collect())
+        let live = Duration::from_secs(given.live.unwrap_or(DEFAULT_LIVE).into());
+        Self {
+            destination,
+            live: Some(live).filter(|live| !live.is_zero()),
+            mistakes: mistakes.iter().map(|mistake| format!("plugstack.conf: {mistake}")).collect(),
+        }
     }
 }
 
@@ -76,6 +97,7 @@ struct Given {
     spool_max: Option<u64>,
     munge_socket: Option<PathBuf>,
     server_uid: Option<u32>,
+    live: Option<u16>,
 }
 
 impl Given {
@@ -89,6 +111,7 @@ impl Given {
             "munge_socket" => self.munge_socket = Some(path()?),
             "server" => self.address = Some(value.parse().map_err(|_| needs("HOST:PORT"))?),
             "server_uid" => self.server_uid = Some(value.parse().map_err(|_| needs("a number"))?),
+            "live" => self.live = Some(value.parse().map_err(|_| needs("whole seconds, up to 65535"))?),
             "spool_max" => {
                 self.spool_max =
                     Some(parse_size(value, 1 << 20).ok_or_else(|| needs("a size, such as 64M"))?);
@@ -120,6 +143,16 @@ mod tests {
             let (destination, mistakes) = parse(line);
             assert_eq!(destination, None, "{line}");
             assert!(mistakes.last().unwrap().contains("store= needs an absolute path"), "{line}");
+        }
+    }
+
+    #[test]
+    fn snapshots_come_each_minute_unless_a_valid_word_says_otherwise() {
+        for (word, seconds, mistakes) in
+            [("spool=/s", Some(60), 0), ("live=5", Some(5), 0), ("LIVE=0", None, 0), ("live=-1", Some(60), 1)]
+        {
+            let read = Arguments::parse(&["store=/s".into(), word.into()]);
+            assert_eq!((read.live.map(|live| live.as_secs()), read.mistakes.len()), (seconds, mistakes));
         }
     }
 

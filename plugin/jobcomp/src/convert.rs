@@ -49,6 +49,7 @@ pub fn record(job: &Job, noted: Option<Resize>) -> JobRecord {
         outcome,
         usage: Usage::default(),
         steps: Vec::new(),
+        seen: None,
         original: None,
     }
 }

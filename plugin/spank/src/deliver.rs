@@ -1,4 +1,4 @@
-//! Hands on a finished record: to a store on this host, or by way of the spool to the server.
+//! Hands on a record: to a store on this host, or by way of the spool to the server.
 
 use std::{
     io::{self, ErrorKind},
@@ -9,10 +9,13 @@ use std::{
 };
 
 use sledger_plugin_common::catch;
-use sledger_record::{NodeRecord, Timestamp, frame, spool::Spool};
-use sledger_wire::{Backlog, Destination, Outage, Remote, Sender};
+use sledger_record::{
+    NodeRecord, Timestamp, frame,
+    spool::{SNAPSHOTS, Spool},
+};
+use sledger_wire::{Backlog, Destination, Outage, Remote, Sender, handshake::Server, send_snapshot};
 
-use crate::{complaints, os, slurm};
+use crate::{complaints, os, slurm, snapshots};
 
 const WRITER: &str = "steps";
 
@@ -27,6 +30,10 @@ const IDENTITY_PATIENCE: Duration = Duration::from_secs(1);
 
 /// An error is the cause and its cure, for Slurm's log.
 pub fn deliver(destination: &Destination, record: NodeRecord) -> Result<(), String> {
+    if let Destination::Store(store) = destination {
+        // One that stays behind is dropped when it is taken in.
+        let _ = Spool::at(store.join(SNAPSHOTS)).withdraw(&snapshot_name(&record));
+    }
     let frame = frame::encode(&record.into()).map_err(|error| error.to_string())?;
     match destination {
         Destination::Server(remote) => spool_and_send(remote, frame),
@@ -38,6 +45,50 @@ pub fn deliver(destination: &Destination, record: NodeRecord) -> Result<(), Stri
             format!("cannot write to {}: {error}; {cure}", store.display())
         }),
     }
+}
+
+/// A snapshot that does not arrive is not missed for long, and the final record will name the cause in the log.
+pub fn offer_snapshot(destination: &Destination, mut snapshot: NodeRecord, taken: Instant) {
+    let name = snapshot_name(&snapshot);
+    let frame = move || {
+        snapshots::date(&mut snapshot, taken.elapsed());
+        frame::encode(&snapshot.into()).unwrap_or_default()
+    };
+    match destination {
+        Destination::Store(store) => {
+            let replace = |folder: Spool| {
+                folder.withdraw(&name)?;
+                folder.appender(&name)?.append(&frame())
+            };
+            let _ = Spool::provide(store, SNAPSHOTS).and_then(replace);
+        }
+        Destination::Server(remote) => {
+            let server = remote.server(slurm::slurm_user());
+            if is_backlog_sent(remote, &server) {
+                let _ = send_snapshot(&server, frame);
+            }
+        }
+    }
+}
+
+/// With no dot, which would begin the file's extension.
+fn snapshot_name(record: &NodeRecord) -> String {
+    format!("{}-{}-{}", record.job, record.step, record.node).replace('.', "_")
+}
+
+/// Final records go before snapshots.
+fn is_backlog_sent(remote: &Remote, server: &Server) -> bool {
+    let (backlog, outage) = (Backlog::at(&remote.spool), Outage::of(&remote.spool));
+    if !backlog.spool().files().is_ok_and(|files| !files.is_empty()) {
+        return true;
+    }
+    let forward = |mut sender| backlog.forward(&mut sender, None);
+    let is_sent =
+        outage.take_turn(Timestamp::now()) && Sender::connect(server, PATIENCE * 2).and_then(forward).is_ok();
+    if is_sent {
+        outage.end();
+    }
+    is_sent
 }
 
 /// While an extern step ends, one of Slurm's threads makes the whole process the job's user, to clean up after X11.

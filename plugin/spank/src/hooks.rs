@@ -10,7 +10,7 @@ use std::{
 
 use sledger_plugin_common::{catch, log};
 use sledger_record::NodeRecord;
-use sledger_wire::Destination;
+use sledger_wire::Arguments;
 
 use crate::{
     complaints,
@@ -40,7 +40,8 @@ extern "C" fn slurm_spank_init(spank: Spank, count: c_int, words: *const *const 
     }
     hook("spank_init", || {
         // SAFETY: Slurm passes the words of our line in plugstack.conf, and their number.
-        let (destination, mistakes) = Destination::parse(&unsafe { slurm::words(count, words) });
+        let Arguments { destination, live, mistakes } =
+            Arguments::parse(&unsafe { slurm::words(count, words) });
         if context == Context::Slurmd {
             mistakes.iter().for_each(log::error);
             return Ok(());
@@ -48,7 +49,7 @@ extern "C" fn slurm_spank_init(spank: Spank, count: c_int, words: *const *const 
         let destination = destination.ok_or_else(|| mistakes.join("; "))?;
         let identity = spank.identity()?;
         let gpus = Allocation::of(identity.step, |name| spank.variable(name));
-        STEP.get_or_init(|| Step::new(identity, destination, gpus)).start_threads();
+        STEP.get_or_init(|| Step::new(identity, destination, gpus)).start_threads(live);
         Ok(())
     })
 }

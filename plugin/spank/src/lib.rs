@@ -11,6 +11,7 @@ mod os;
 mod pace;
 mod probe;
 mod slurm;
+mod snapshots;
 mod step;
 mod tally;
 mod track;

@@ -111,6 +111,11 @@ impl Memory {
         usage.peak_memory_with_cache = self.cgroup.and_then(|cgroup| Some(Bytes(cgroup.peak?.max(peak))));
     }
 
+    /// At the latest sample.
+    pub fn level(&self) -> Option<u64> {
+        self.level
+    }
+
     pub fn series(&self, length_ms: u64) -> Option<Series> {
         self.level.and(self.track.series(length_ms))
     }

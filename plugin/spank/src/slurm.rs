@@ -74,6 +74,7 @@ impl Spank {
             timeline: None,
             gpus: None,
             wait_status: None,
+            live: None,
             original: None,
         })
     }

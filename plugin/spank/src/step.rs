@@ -8,18 +8,19 @@ use std::{
     ops::Range,
     process,
     sync::{Condvar, Mutex, MutexGuard, PoisonError},
-    time::{Duration, Instant, SystemTime, UNIX_EPOCH},
+    time::{Duration, Instant},
 };
 
 use sledger_plugin_common::catch;
-use sledger_record::NodeRecord;
+use sledger_record::{NodeRecord, Timestamp};
 use sledger_wire::Destination;
 
 use crate::{
-    complaints,
+    complaints, deliver,
     gpu::{Allocation, Devices, GpuTally},
     os, pace,
     probe::{self, Cgroup, PeakWatch, Pid, Target},
+    snapshots,
     tally::Tally,
 };
 
@@ -77,10 +78,13 @@ impl Step {
     }
 
     /// Only `init` can do this: under `contain_spank` the later hooks run in short-lived clones.
-    pub fn start_threads(&'static self) {
+    pub fn start_threads(&'static self, live: Option<Duration>) {
         self.start_thread("sledger-sample", "samples", Self::sample_processes);
         if self.gpus.can_be_measured() {
             self.start_thread("sledger-gpu", "GPU figures", Self::sample_gpus);
+        }
+        if let Some(interval) = live {
+            self.start_thread("sledger-live", "snapshots", move |step| step.send_snapshots(interval));
         }
     }
 
@@ -88,7 +92,7 @@ impl Step {
         &'static self,
         name: &'static str,
         gives: &'static str,
-        body: fn(&Self) -> Result<(), String>,
+        body: impl FnOnce(&Self) -> Result<(), String> + Send + 'static,
     ) {
         let complain = move |cause: String| complaints::tell(name, &format!("{self} lacks {gives}"), &cause);
         let run = move || {
@@ -118,8 +122,7 @@ impl Step {
             let of_tasks = pids.iter().find_map(|pid| Cgroup::of_task(*pid, stepd, job, step));
             state.tally.target.cgroup = of_tasks.or_else(|| Cgroup::of_empty_step(stepd, step));
             state.tally.memory.tasks_inherit(probe::stepd_peak_memory(stepd));
-            let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-            (state.start, state.start_ms) = (Instant::now(), since_epoch.as_millis() as i64);
+            (state.start, state.start_ms) = (Instant::now(), Timestamp::now_ms());
             self.enter(&mut state, Phase::Running);
         }
     }
@@ -155,8 +158,12 @@ impl Step {
         let length_ms = length_ms?;
         let remains = state.tally.target.read_remains();
         state.tally.add(length_ms, remains, None);
+        Some(self.record(&state, length_ms))
+    }
+
+    fn record(&self, state: &State, length_ms: u64) -> NodeRecord {
         let gpus: Vec<_> = state.gpus.iter().map(GpuTally::record).collect();
-        Some(NodeRecord {
+        NodeRecord {
             start_ms: state.start_ms,
             end_ms: state.start_ms.saturating_add_unsigned(length_ms),
             usage: state.tally.usage(),
@@ -164,7 +171,7 @@ impl Step {
             timeline: state.tally.timeline(length_ms),
             gpus: (!gpus.is_empty()).then_some(gpus),
             ..self.identity.clone()
-        })
+        }
     }
 
     /// After a fault the figures cannot be trusted, so there will be no record.
@@ -204,6 +211,23 @@ impl Step {
                     gpu.add(rested.clone(), reading);
                 }
             });
+        }
+        Ok(())
+    }
+
+    /// A thread of its own, so that neither the samples nor the step's end wait for a server.
+    fn send_snapshots(&self, interval: Duration) -> Result<(), String> {
+        let (mut pause, mut before) = (snapshots::first_delay(interval), None);
+        while self.rest(pause) {
+            pause = interval;
+            let state = self.state();
+            let (so_far, memory) = (self.record(&state, state.tally.latest_ms), state.tally.memory.level());
+            let taken = state.start + Duration::from_millis(state.tally.latest_ms);
+            drop(state);
+            if let Some(snapshot) = snapshots::next(before.as_ref(), so_far, memory, interval) {
+                deliver::offer_snapshot(&self.destination, snapshot.clone(), taken);
+                before = Some(snapshot);
+            }
         }
         Ok(())
     }

@@ -19,7 +19,7 @@ pub struct Tally {
     pub target: Target,
     pub memory: Memory,
     /// When the latest reading was taken, in milliseconds since the step's start.
-    latest_ms: u64,
+    pub latest_ms: u64,
     processes: BTreeMap<Pid, Process>,
     orphans: (Cpu, Io),
     reaped: Cpu,

@@ -28,6 +28,9 @@ use crate::frame::Frames;
 /// The folder in a store that takes appended records.
 pub const INBOX: &str = "inbox";
 
+/// The folder in a store that holds the latest snapshot of each step on its host, until it is taken in.
+pub const SNAPSHOTS: &str = "live";
+
 const OPEN: &str = "open";
 const SEALED: &str = "sealed";
 
@@ -47,9 +50,14 @@ impl Spool {
 
     /// The inbox of a store that exists. If it is missing, it is made for the store's owner.
     pub fn provide_inbox(store: &Path) -> io::Result<Self> {
+        Self::provide(store, INBOX)
+    }
+
+    /// The same for any folder of a store.
+    pub fn provide(store: &Path, name: &str) -> io::Result<Self> {
         let store = Folder::open(store)?;
-        store.provide_subfolder(INBOX)?;
-        Ok(Self::at(store.path().join(INBOX)))
+        store.provide_subfolder(name)?;
+        Ok(Self::at(store.path().join(name)))
     }
 
     pub fn folder(&self) -> io::Result<Folder> {
@@ -64,6 +72,12 @@ impl Spool {
     /// Opens the file that writers called `name` share.
     pub fn appender(&self, name: &str) -> io::Result<Appender> {
         Appender::open(&self.folder()?, name)
+    }
+
+    /// Deletes what writers called `name` have appended, unless a reader has taken it.
+    pub fn withdraw(&self, name: &str) -> io::Result<()> {
+        unless_gone(self.folder().and_then(|folder| folder.remove(Path::new(name).with_extension(OPEN))))
+            .map(drop)
     }
 
     /// Seals the open files, and lists all sealed ones, oldest first.

@@ -10,9 +10,11 @@ use super::{
     filter::time_argument,
     output::{self, FormatArgs},
     source::{StoreArgs, is_open_to_me, server_in_environment},
+    watching,
 };
 use crate::{
     doctor::{self, Finding, Site, Status},
+    store::Store,
     system::{diagnostics::stdout, settings::Settings},
     table::human::count,
 };
@@ -45,6 +47,10 @@ impl Args {
         let mut findings = doctor::check_configuration();
         if let Ok((settings, _)) = Settings::read() {
             let store = self.store.site_dir().or_else(|_| self.store.dir())?;
+            // If it cannot be opened, the checks say why.
+            if let Some(Ok(store)) = Store::exists(&store).then(|| Store::open(&store)) {
+                watching::catch_up_on_unfinished(&store);
+            }
             findings.extend(doctor::check_site(&Site {
                 settings,
                 may_open_store: is_open_to_me(&store),

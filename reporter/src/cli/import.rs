@@ -2,7 +2,7 @@
 
 use std::{
     io::Write,
-    path::{self, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 use anyhow::Result;
@@ -18,6 +18,7 @@ use super::{
     filter::time_argument,
     output::ZoneArgs,
     source::{StoreArgs, fold_inbox},
+    watching,
 };
 use crate::{
     import::{self, Destination, Live, Options},
@@ -86,10 +87,7 @@ impl LiveArgs {
         if since.is_some_and(|since| since > until.unwrap_or_else(Timestamp::now)) {
             return Err(WrongUsage("--since is later than --until, or than now".into()).into());
         }
-        let site = Settings::load()?.site_store();
-        let is_the_sites =
-            site.and_then(|dir| dir.canonicalize().or_else(|_| path::absolute(dir)).ok()).as_deref()
-                == Some(store);
+        let is_the_sites = watching::is_the_sites(store, &Settings::load()?);
         Ok(Live { since, until, all_users: self.allusers || is_the_sites || Uid::effective().is_root() })
     }
 }
@@ -116,9 +114,12 @@ impl Args {
             be_quiet();
         }
         let tally = if self.files.is_empty() {
-            self.live
-                .live(destination.dir().unwrap_or(&dir), &options.zone)?
-                .import(&destination, &options)?
+            let live = self.live.live(destination.dir().unwrap_or(&dir), &options.zone)?;
+            let tally = live.import(&destination, &options)?;
+            if let Some(store) = destination.existing().filter(|_| !self.dry_run && live.until.is_none()) {
+                watching::check_imported(store, self.cluster.as_deref(), live.all_users);
+            }
+            tally
         } else {
             import::import_files(&destination, &self.files, &options)?
         };

@@ -78,7 +78,7 @@ impl Args {
         let missing = missing.map(ToString::to_string).collect::<Vec<_>>().join(", ");
         if runs.is_empty() {
             bail!(
-                "no job {missing} is recorded that you may see. The plugins record a job when it ends; without them, run `sledger import`"
+                "no job {missing} is recorded that you may see. One that was just submitted shows within a minute; without the plugins, run `sledger import`"
             );
         } else if !missing.is_empty() {
             warn(format_args!("no job {missing} is recorded that you may see"));

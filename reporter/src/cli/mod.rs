@@ -27,9 +27,11 @@ mod serve;
 mod source;
 mod statement;
 mod stats;
+mod top;
 mod usage;
 mod utilization;
 mod waste;
+mod watching;
 mod workflow;
 
 use std::{env, process::ExitCode};
@@ -57,6 +59,7 @@ enum Command {
     Import(import::Args),
     Jobs(jobs::Args),
     Job(job::Args),
+    Top(top::Args),
     Usage(usage::Args),
     Statement(statement::Args),
     Accounts(accounts::Args),
@@ -88,6 +91,7 @@ impl Command {
             Self::Import(args) => args.run(),
             Self::Jobs(args) => args.run(),
             Self::Job(args) => args.run(),
+            Self::Top(args) => args.run(),
             Self::Usage(args) => args.run(),
             Self::Statement(args) => args.run(),
             Self::Accounts(args) => args.run(),

@@ -3,11 +3,11 @@
 use anyhow::Result;
 use jiff::tz::TimeZone;
 
-use super::{filter::FilterArgs, output::ZoneArgs, source::SourceArgs};
+use super::{filter::FilterArgs, output::ZoneArgs, source::SourceArgs, watching};
 use crate::{
     model::{
         grouping::{Grouped, Groupings},
-        query::{Filter, Ledger, Order, Query},
+        query::{Filter, Ledger, Order, Query, Viewer},
         run::Run,
     },
     report::{accounts::with_tree, lacking},
@@ -48,6 +48,16 @@ impl SelectionArgs {
         let filter = self.filter.filter(&zone)?;
         let ledger = self.source.open(&self.filter.cluster, &zone)?;
         Ok(Selection { filter: with_tree(filter, Some(&*ledger))?, ledger, zone })
+    }
+
+    /// Like `open`, but a user with only a personal store gets their jobs from squeue.
+    pub fn open_present(&self) -> Result<Selection> {
+        if !self.source.is_personal()? {
+            return self.open();
+        }
+        let zone = self.zone();
+        let ledger = Box::new(watching::own_jobs()?.view(Viewer::Admin));
+        Ok(Selection { ledger, filter: self.filter.filter(&zone)?, zone })
     }
 }
 

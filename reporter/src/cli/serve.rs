@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use nix::unistd::Uid;
 
-use super::source::StoreArgs;
+use super::{source::StoreArgs, watching::Watch};
 use crate::{
     serve::{Access, Listener, serve},
     store::Store,
@@ -69,6 +69,9 @@ impl Args {
         }
         let (listeners, bound): (_, Vec<_>) = listeners.into_iter().unzip();
         note(format_args!("sledger: serving {} on {}", dir.display(), bound.join(" and ")));
-        serve(&store, dir, listeners, munge, Access::of_site())
+        let watch = Watch::of(&store, &settings);
+        let catch_up =
+            move |store: &Store, occasion| watch.iter().try_for_each(|watch| watch.catch_up(store, occasion));
+        serve(&store, dir, listeners, munge, Access::of_site(), Box::new(catch_up))
     }
 }

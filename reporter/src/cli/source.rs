@@ -11,7 +11,7 @@ use jiff::tz::TimeZone;
 use nix::unistd::{AccessFlags, eaccess};
 use sledger_wire::Address;
 
-use super::dump::DumpArgs;
+use super::{dump::DumpArgs, watching};
 use crate::{
     model::{
         books::tariff::Tariff,
@@ -128,7 +128,7 @@ impl SourceArgs {
         }
         Ok(match self.server()? {
             Some(address) => Box::new(Client::new(Settings::load()?.server_at(address))),
-            None => Box::new(self.store.open()?.view(Viewer::Admin)),
+            None => Box::new(self.store.open().inspect(watching::catch_up)?.view(Viewer::Admin)),
         })
     }
 
@@ -138,6 +138,12 @@ impl SourceArgs {
             Some(address) => Client::new(Settings::load()?.server_at(address)).tariff(),
             None => settings::tariff().map(Arc::new),
         }
+    }
+
+    /// Whether no source is named, and the site has none for this user.
+    pub fn is_personal(&self) -> Result<bool> {
+        let is_named = !self.data.is_empty() || self.store.named().is_some() || self.server()?.is_some();
+        Ok(!is_named && Settings::load()?.site_store() != Some(self.store.dir()?))
     }
 
     /// Options come before variables, and those before the site's settings. Among equals a store wins.

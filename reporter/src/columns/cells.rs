@@ -49,6 +49,7 @@ impl Cells {
         match read {
             Read::Text(read) => Self::of_texts(runs.map(read)),
             Read::Word(read) => Self::of_texts(runs.map(|run| read(run).map(Cow::Borrowed))),
+            Read::Flag(read) => Self::of_numbers(runs.map(|run| Some(read(run).into()))),
             Read::Count(read) => Self::of_numbers(runs.map(|run| read(run).map(i64::from))),
             Read::LargeCount(read) | Read::Joules(read) | Read::Millionths(read) => {
                 Self::of_numbers(runs.map(|run| read(run).map(clamped)))

@@ -101,7 +101,7 @@ fn field<'a>(column: ColumnId, chunk: &'a Chunk, rows: &[u32]) -> Result<Operand
         Kind::Fraction => each(cells, rows, |bits| f64::from_bits(bits.cast_unsigned())),
         Kind::Millionths => each(cells, rows, |millionths| millionths as f64 / 1e6),
         Kind::Millis | Kind::Permille => each(cells, rows, |thousandths| thousandths as f64 / 1000.0),
-        Kind::Count | Kind::Joules | Kind::Bytes | Kind::Seconds | Kind::Time => {
+        Kind::Flag | Kind::Count | Kind::Joules | Kind::Bytes | Kind::Seconds | Kind::Time => {
             each(cells, rows, |whole| whole as f64)
         }
     })

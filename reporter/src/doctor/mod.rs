@@ -7,6 +7,7 @@ mod finding;
 mod jobcomp;
 mod permissions;
 mod plugin_file;
+mod queue;
 mod settings;
 mod site;
 mod slurm_conf;

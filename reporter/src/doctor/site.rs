@@ -14,6 +14,7 @@ use super::{
     daemons::{self, is_controller},
     finding::{Check, Finding, Status, quoted},
     permissions::{self, Account, is_same},
+    queue,
     settings::unknown_accounts,
     store,
     transport::{self, SERVER},
@@ -64,6 +65,7 @@ pub fn check(site: &Site) -> Vec<Finding> {
         (_, Ok(Some(address))) if answers => Some(Box::new(Client::new(site.settings.server_at(address)))),
         _ => None,
     };
+    findings.extend(ledger.as_deref().map(queue::check).unwrap_or_default());
     findings.push(match ledger.map(|ledger| coverage::check(&*ledger, site.since)) {
         Some(Ok(finding)) => finding,
         Some(Err(error)) => COVERAGE.skipped(format_args!("{error:#}")),

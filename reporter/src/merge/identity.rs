@@ -8,7 +8,7 @@ use std::cmp::{Ordering, Reverse};
 use rustc_hash::{FxHashMap, FxHashSet};
 use sledger_record::{Association, JobId, JobRecord, Outcome, Part, State, Witness};
 
-use super::overlay;
+use super::{overlay, queue};
 use crate::model::run::Run;
 
 /// A requeued job is submitted anew once its epilog is through, which takes no longer than this.
@@ -19,9 +19,10 @@ pub fn group(mut records: Vec<JobRecord>) -> Vec<Vec<JobRecord>> {
     if records.len() == 1 {
         return vec![records];
     }
+    queue::keep_latest_sightings(&mut records);
     records.sort_by(most_believed_first);
     records.dedup();
-    drop_stale_snapshots(&mut records);
+    drop_stale_looks(&mut records);
     // The records that name a run fully go first, so that vaguer ones find all runs to choose from.
     records.sort_by_key(|record| {
         let id = &record.id;
@@ -56,6 +57,7 @@ pub fn group(mut records: Vec<JobRecord>) -> Vec<Vec<JobRecord>> {
             }
         }
     }
+    groups.iter_mut().for_each(|(_, members)| queue::drop_sightings_if_reported(members));
     groups.into_iter().map(|(_, members)| members).collect()
 }
 
@@ -64,7 +66,8 @@ fn most_believed_first(a: &JobRecord, b: &JobRecord) -> Ordering {
     let belief = |record: &JobRecord| {
         let outcome = &record.outcome;
         let progress = (outcome.end, outcome.start.is_some(), outcome.elapsed, Reverse(record.id.tasks()));
-        (outcome.is_finished(), outcome.state.is_some(), record.witness, first_ending(record), progress)
+        let witness = (queue::is_of_queue(record) && !outcome.is_finished(), record.witness);
+        (outcome.is_finished(), outcome.state.is_some(), witness, first_ending(record), progress)
     };
     belief(b).cmp(&belief(a)).then_with(|| b.cmp(a))
 }
@@ -78,7 +81,7 @@ fn first_ending(record: &JobRecord) -> Option<impl Ord + use<>> {
 }
 
 /// Each import sees a running job anew. Only the latest such look is worth keeping.
-fn drop_stale_snapshots(sorted: &mut Vec<JobRecord>) {
+fn drop_stale_looks(sorted: &mut Vec<JobRecord>) {
     let mut seen = FxHashSet::default();
     sorted.retain(|record| {
         if record.outcome.state.is_none_or(State::is_finished) {

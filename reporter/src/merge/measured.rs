@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::Range};
 use minicbor::{Decode, Encode};
 use sledger_record::{Bytes, Millis, NodeRecord, StepId, Text, Usage};
 
-use super::{curve::Curve, gpus::GpuSums, timeline::Quantity};
+use super::{curve::Curve, gpus::GpuSums, recent::RecentCpu, timeline::Quantity};
 use crate::model::{
     failure::Failure,
     fields::measured::{fill, together},
@@ -41,6 +41,9 @@ pub struct Digest {
     #[n(10)]
     #[cbor(default)]
     pub failures: Vec<Failure>,
+    #[n(11)]
+    #[cbor(default)]
+    pub(super) recent: RecentCpu,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
@@ -74,6 +77,9 @@ impl Digest {
             self.life = Some(self.life.map_or((start, end), |life| (life.0.min(start), life.1.max(end))));
             self.note_step(record.step);
             Failure::on_node(record).into_iter().for_each(|failure| failure.add_to(&mut self.failures));
+            if !record.is_snapshot() {
+                self.recent.add(record);
+            }
             let node = self.nodes.entry(record.node.clone()).or_default();
             node.records += 1;
             node.cpu = node.cpu.into_iter().chain(record.usage.cpu).reduce(|a, b| a + b);

@@ -6,12 +6,17 @@
 mod curve;
 mod gpus;
 mod identity;
+mod live;
 mod measured;
 mod overlay;
 mod owner;
 pub mod partial;
+pub mod queue;
+mod recent;
 mod steps;
 mod timeline;
+
+use std::borrow::Cow;
 
 use sledger_record::{JobRecord, Millis, NodeRecord, Record, State, StepId, Text, Witness};
 
@@ -29,14 +34,22 @@ use self::{
 use crate::model::{
     failure::Failure,
     fields::measured::fill,
-    run::{Mark, RunDetail},
+    run::{Mark, Run, RunDetail},
+    sample::Sample,
 };
+
+/// Up to this many final records of a run are simply all read again when one is added.
+pub const FEW: u64 = 64;
 
 /// Merges all of a job at once, which is what the store's piecemeal merging must come to.
 #[cfg(test)]
 pub fn merge(records: impl IntoIterator<Item = Record>) -> Vec<RunDetail> {
     let mut runs = sort_into_runs(records, |_| None);
-    runs.iter_mut().for_each(|detail| add_up_usage(detail, &Digest::of(&detail.node_records)));
+    for detail in &mut runs {
+        let (snapshots, ended): (Vec<_>, Vec<_>) =
+            detail.node_records.iter().cloned().partition(NodeRecord::is_snapshot);
+        add_up_usage(detail, (&Digest::of(&ended), &ended), &snapshots);
+    }
     runs
 }
 
@@ -44,7 +57,7 @@ pub fn merge(records: impl IntoIterator<Item = Record>) -> Vec<RunDetail> {
 pub fn alone(record: JobRecord) -> RunDetail {
     let mut detail = from_job_records(vec![record]);
     number_attempts(std::slice::from_mut(&mut detail), |_| None);
-    add_up_usage(&mut detail, &Digest::default());
+    add_up_usage(&mut detail, (&Digest::default(), &[]), &[]);
     detail
 }
 
@@ -88,9 +101,14 @@ fn from_job_records(job_records: Vec<JobRecord>) -> RunDetail {
             Witness::Plugin => Mark::FromController,
             Witness::JobcompLog => Mark::FromJobcompLog,
             Witness::Swf => Mark::FromSwf,
+            Witness::Queue => Mark::FromQueue,
             Witness::Sacct | Witness::SacctRounded | Witness::SacctTable => Mark::FromSacct,
         };
         run.marks.set(mark, true);
+    }
+    if queue::is_of_queue(&job_records[0]) {
+        run.marks.set(Mark::Runaway, run.state().is_none());
+        run.counted_at = job_records[0].seen.filter(|_| run.is_running());
     }
     RunDetail { run, job_records, node_records: Vec::new() }
 }
@@ -126,9 +144,13 @@ fn number_attempts(runs: &mut [RunDetail], settled: impl Fn(&[JobRecord]) -> Opt
     }
 }
 
-/// A record that was sent twice may have been given a user name only once.
+/// A final record goes before its snapshots, and a later snapshot before an earlier one. A record that was sent
+/// twice may have been given a user name only once.
 fn distinct_node_records(mut nodes: Vec<NodeRecord>) -> Vec<NodeRecord> {
-    nodes.sort_unstable_by(|a, b| node_key(a).cmp(&node_key(b)).then_with(|| b.cmp(a)));
+    let reach = |node: &NodeRecord| if node.is_snapshot() { node.end_ms } else { i64::MAX };
+    nodes.sort_unstable_by(|a, b| {
+        node_key(a).cmp(&node_key(b)).then_with(|| (reach(b), b).cmp(&(reach(a), a)))
+    });
     nodes.dedup_by(|a, b| node_key(a) == node_key(b));
     nodes
 }
@@ -138,12 +160,20 @@ pub fn node_key(node: &NodeRecord) -> (i64, StepId, &Text, u32, &Option<Text>) {
     (node.start_ms, node.step, &node.node, node.job, &node.cluster)
 }
 
-/// It goes by `measured`, and not by the detail's own node records.
-pub fn add_up_usage(detail: &mut RunDetail, measured: &Digest) {
+/// It does not go by the detail's own node records. `ended` are the final ones: their digest, and they themselves
+/// if they are [`FEW`]. Among more, the snapshots' peaks are not laid over theirs.
+pub fn add_up_usage(detail: &mut RunDetail, ended: (&Digest, &[NodeRecord]), snapshots: &[NodeRecord]) {
+    let (mut measured, are_few) = (Cow::Borrowed(ended.0), ended.0.records <= FEW);
+    if !snapshots.is_empty() {
+        measured
+            .to_mut()
+            .add(&Vec::from_iter(ended.1.iter().filter(|_| are_few)), &Vec::from_iter(snapshots));
+    }
+    let (measured, sample) = (&*measured, live::sample(&detail.run, ended.0, snapshots));
     let reported = steps::reported(&detail.job_records);
-    let gpus = detail.run.gpus().zip(detail.run.elapsed());
-    let gpu_time = gpus.map(|(gpus, elapsed)| Millis(elapsed.0.saturating_mul(1000 * u64::from(gpus))));
-    let mut usage = measured.usage(gpu_time);
+    let mut usage = measured.usage(gpu_time(&detail.run, sample.as_ref()));
+    // A snapshot and an ended step may have held the same GPU at once.
+    usage.gpu_energy_joules.take_if(|_| !are_few && snapshots.iter().any(|snapshot| snapshot.gpus.is_some()));
     fill(&mut usage, &detail.run.usage);
     fill(&mut usage, &steps::total(&reported, detail.run.elapsed()));
     if detail.run.nodes() == Some(1) {
@@ -155,10 +185,21 @@ pub fn add_up_usage(detail: &mut RunDetail, measured: &Digest) {
     detail.run.failure = Failure::behind(&detail.run.outcome, is_exact, failures);
 
     if let Some((start, end)) = measured.life {
-        let (run, is_incomplete) = (&mut detail.run, steps::lack_measurements(&reported, measured));
+        let (run, is_incomplete) =
+            (&mut detail.run, sample.is_some() || steps::lack_measurements(&reported, measured));
+        run.sample = sample.map(Box::new);
         run.measured_time = Some(Millis(end.abs_diff(start)));
         run.node_cpu = (run.nodes() > Some(1) && !is_incomplete).then(|| measured.cpu_by_node());
         run.marks.set(Mark::FromNodes, true);
         run.marks.set(Mark::Incomplete, is_incomplete);
     }
+}
+
+/// The time of all the run's GPUs, as far as the measurements reach. What follows a last snapshot is not idle.
+fn gpu_time(run: &Run, sample: Option<&Sample>) -> Option<Millis> {
+    let each = match sample {
+        Some(sample) => live::elapsed_at(run, sample.oldest.0.saturating_mul(1000))?.0,
+        None => run.elapsed()?.0.saturating_mul(1000),
+    };
+    Some(Millis(each.saturating_mul(run.gpus()?.into())))
 }

@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use sledger_record::{Association, IoProfile, JobId, NodeRecord, StepId, Timestamp};
+use sledger_record::{Association, IoProfile, JobId, NodeRecord, Seconds, StepId, Timestamp};
 
 use super::identity;
 use crate::model::run::{Run, RunDetail};
 
 /// How far a node's clock may be from the controller's.
 pub const CLOCK_SKEW_S: i64 = 300;
+
+/// How long after a run's end a step of it may still start, with the time that its snapshot is under way.
+const LONGEST_LAUNCH: Seconds = Seconds(15);
 
 /// What a measurement says about the run that it belongs to.
 pub struct Clue {
@@ -18,6 +21,8 @@ pub struct Clue {
     restarts: Option<u32>,
     /// A job has one batch step a run.
     is_batch: bool,
+    /// Whether `start` is by the store's clock, as a snapshot's is.
+    is_on_time: bool,
 }
 
 impl Clue {
@@ -25,13 +30,21 @@ impl Clue {
         let (cluster, user) = (node.cluster.clone(), node.user.clone());
         let association = Association { cluster, user, uid: Some(node.uid), ..Association::default() };
         let is_batch = node.step == StepId::BATCH;
-        Self { job: node.job, association, start: node.start(), restarts: node.restarts, is_batch }
+        let (start, is_on_time) = (node.likely_start(), node.is_snapshot());
+        Self { job: node.job, association, start, restarts: node.restarts, is_batch, is_on_time }
     }
 
     pub fn of_profile(profile: &IoProfile) -> Self {
         let cluster = profile.cluster.clone();
         let association = Association { cluster, uid: Some(profile.uid), ..Association::default() };
-        Self { job: profile.job, association, start: profile.start, restarts: None, is_batch: false }
+        Self {
+            job: profile.job,
+            association,
+            start: profile.start,
+            restarts: None,
+            is_batch: false,
+            is_on_time: false,
+        }
     }
 
     /// Seconds from the measurement's start to the run's time on the nodes; `None` if it is not this run's.
@@ -50,6 +63,7 @@ impl Clue {
         let distance = start.0.saturating_sub(self.start.0).max(self.start.0.saturating_sub(end.0)).max(0);
         // A step that starts well after a run's end belongs to a later attempt, not to a wrong clock.
         let later_attempt = self.start > end && self.restarts.is_some_and(|restarts| restarts > run.attempt);
+        let later_attempt = later_attempt || (self.is_on_time && self.start > end + LONGEST_LAUNCH);
         (distance <= CLOCK_SKEW_S && !later_attempt).then_some(distance)
     }
 }

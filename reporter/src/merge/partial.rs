@@ -19,7 +19,7 @@ use crate::model::run::{Run, RunDetail};
 pub fn earliest_effect(record: &Record) -> Option<i64> {
     match record {
         Record::Job(job) => job.submit.map(|submit| submit.0.min(job.outcome.start.unwrap_or(submit).0)),
-        Record::Node(node) => Some(node.start().0.saturating_sub(CLOCK_SKEW_S)),
+        Record::Node(node) => Some(node.start().min(node.likely_start()).0.saturating_sub(CLOCK_SKEW_S)),
         Record::Io(profile) => Some(profile.start.0.saturating_sub(CLOCK_SKEW_S)),
     }
 }

@@ -20,6 +20,8 @@ pub fn steps(detail: &RunDetail) -> Vec<StepRecord> {
         let names: Vec<&str> = nodes.iter().map(|node| node.node.as_str()).collect();
         let from_nodes = StepRecord {
             id,
+            state: (detail.run.is_running() && nodes.iter().any(|node| node.is_snapshot()))
+                .then_some(State::Running),
             start,
             elapsed: end.zip(start).and_then(|(end, start)| end.since(start)),
             tasks: sum(nodes.iter().map(|node| node.tasks.map(u64::from)))

@@ -22,6 +22,7 @@ pub mod query;
 pub mod queue;
 pub mod recurring;
 pub mod run;
+pub mod sample;
 pub mod spans;
 pub mod swf;
 pub mod totals;

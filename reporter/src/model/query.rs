@@ -43,6 +43,9 @@ pub trait Ledger {
 
     /// Whether the last answer is known to have covered everyone's runs, and not only the viewer's.
     fn shows_everyone(&self) -> bool;
+
+    /// When the source had last seen Slurm's queue, by the last answer.
+    fn queue_seen(&self) -> Option<Timestamp>;
 }
 
 #[derive(Clone, Debug, Default, Encode, Decode)]

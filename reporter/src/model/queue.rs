@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sledger_record::{Association, Resources, Text};
+use sledger_record::{Association, JobRecord, Resources, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -43,4 +43,19 @@ impl Accounts {
         let entry = |name: &Text| self.by_name.get_key_value(name);
         std::iter::successors(entry(name), move |(_, account)| entry(account.parent.as_ref()?)).take(DEEPEST)
     }
+}
+
+/// A job as squeue shows it.
+pub struct Sighting {
+    pub record: JobRecord,
+    pub standing: Standing,
+    pub is_resized: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    GoesOn,
+    Over,
+    /// Slurm knows the job, but a flag such as COMPLETING hides its state.
+    InBetween,
 }

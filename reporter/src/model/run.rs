@@ -11,6 +11,7 @@ use sledger_record::{
 use super::{
     books::{Books, HasBooks},
     failure::Failure,
+    sample::Sample,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -47,6 +48,12 @@ pub struct Run {
     /// The failed step that accounts for the run's end.
     #[n(12)]
     pub failure: Option<Failure>,
+    /// Present if the usage rests on snapshots.
+    #[n(10)]
+    pub sample: Option<Box<Sample>>,
+    /// For a run that the queue shows as running or suspended: the moment to which its times reach.
+    #[n(11)]
+    pub counted_at: Option<Timestamp>,
 }
 
 impl HasBooks for Run {
@@ -71,6 +78,9 @@ pub enum Mark {
     /// Steps ran on across a resize, so the usage does not belong to this run alone.
     Resized = 1 << 5,
     FromSwf = 1 << 6,
+    FromQueue = 1 << 7,
+    /// Slurm forgot the run without reporting its end.
+    Runaway = 1 << 8,
 }
 
 impl Marks {
@@ -110,6 +120,34 @@ impl Run {
 
     pub fn state(&self) -> Option<State> {
         self.outcome.state
+    }
+
+    /// Pending, running or suspended.
+    pub fn goes_on(&self) -> bool {
+        self.state().is_some_and(|state| !state.is_finished())
+    }
+
+    /// Or suspended.
+    pub fn is_running(&self) -> bool {
+        matches!(self.state(), Some(State::Running | State::Suspended))
+    }
+
+    /// Lets the time pass for a run that the queue shows.
+    pub fn count_until(&mut self, moment: Timestamp) {
+        let Some(passed) = self.counted_at.and_then(|counted_at| moment.since(counted_at)) else { return };
+        let is_suspended = self.state() == Some(State::Suspended);
+        let growing = if is_suspended { &mut self.outcome.suspended } else { &mut self.outcome.elapsed };
+        (*growing, self.counted_at) = (Some(growing.unwrap_or_default() + passed), Some(moment));
+    }
+
+    /// Until the time limit.
+    pub fn time_left(&self) -> Option<Seconds> {
+        self.is_running().then(|| Some(Seconds(self.time_limit()?.0.saturating_sub(self.elapsed()?.0))))?
+    }
+
+    /// Whether the run is over and some of its measurements are missing, so that its usage is a lower bound.
+    pub fn is_partial(&self) -> bool {
+        self.is_from_slurm() && !self.goes_on() && self.marks.has(Mark::Incomplete)
     }
 
     /// Whether the run is known never to have had an allocation.
@@ -175,8 +213,7 @@ impl Run {
 
     /// Like `last_seen`, but a pending or running job goes on for ever, as it does for sacct.
     pub fn active_until(&self) -> Option<Timestamp> {
-        let goes_on = self.state().is_some_and(|state| !state.is_finished());
-        self.last_seen().map(|last| if goes_on { Timestamp(i64::MAX) } else { last })
+        self.last_seen().map(|last| if self.goes_on() { Timestamp(i64::MAX) } else { last })
     }
 
     /// Allocated, else requested; likewise `nodes`, `memory`, `gpus` and `shards`.
@@ -222,18 +259,29 @@ impl Run {
             Some(state) => !state.is_finished(),
             None => !self.is_from_slurm(),
         };
-        !(goes_on || self.marks.has(Mark::Incomplete) || self.marks.has(Mark::Resized))
+        !(goes_on
+            || [Mark::Incomplete, Mark::Resized, Mark::Runaway].iter().any(|mark| self.marks.has(*mark)))
     }
 
     /// False when only nodes or Darshan have spoken of this run so far.
     pub fn is_from_slurm(&self) -> bool {
-        [Mark::FromSacct, Mark::FromJobcompLog, Mark::FromController, Mark::FromSwf]
+        [Mark::FromSacct, Mark::FromJobcompLog, Mark::FromController, Mark::FromSwf, Mark::FromQueue]
             .into_iter()
             .any(|mark| self.marks.has(mark))
     }
 
+    /// The time over which the usage was measured, in seconds: a running job's is some seconds behind.
+    pub fn measured_elapsed(&self) -> Option<f64> {
+        self.elapsed_at_sample().map(Millis::seconds).or(Some(self.elapsed()?.0 as f64))
+    }
+
+    fn elapsed_at_sample(&self) -> Option<Millis> {
+        self.sample.as_ref()?.elapsed.filter(|_| !self.marks.has(Mark::Resized))
+    }
+
+    /// Of a running job, so far; likewise `memory_efficiency`.
     pub fn cpu_efficiency(&self) -> Option<f64> {
-        self.used_share(self.usage.cpu?.seconds(), f64::from(self.cpus()?) * self.elapsed()?.0 as f64)
+        self.used_share(self.usage.cpu?.seconds(), f64::from(self.cpus()?) * self.measured_elapsed()?)
     }
 
     pub fn memory_efficiency(&self) -> Option<f64> {
@@ -246,7 +294,7 @@ impl Run {
     }
 
     fn used_share(&self, used: f64, held: f64) -> Option<f64> {
-        (held > 0.0 && self.usage_is_whole()).then(|| used / held)
+        (held > 0.0 && (self.usage_is_whole() || self.elapsed_at_sample().is_some())).then(|| used / held)
     }
 
     /// More CPU time than the allocation held, beyond what whole seconds and a slow kill explain.
@@ -269,13 +317,14 @@ impl Run {
             && self.memory_efficiency().is_some_and(|share| (0.95..=1.01).contains(&share))
     }
 
-    /// `plugin`, `sacct`, `jobcomp`, `swf` or `darshan`, or several of them joined by `+`.
+    /// `plugin`, `sacct`, `jobcomp`, `swf`, `squeue` or `darshan`, or several of them joined by `+`.
     pub fn source(&self) -> Cow<'static, str> {
         let sources = [
             ("plugin", self.marks.has(Mark::FromController) || self.marks.has(Mark::FromNodes)),
             ("sacct", self.marks.has(Mark::FromSacct)),
             ("jobcomp", self.marks.has(Mark::FromJobcompLog)),
             ("swf", self.marks.has(Mark::FromSwf)),
+            ("squeue", self.marks.has(Mark::FromQueue)),
             ("darshan", !self.io_profiles.is_empty()),
         ];
         let names = sources.iter().filter(|(_, holds)| *holds).map(|(name, _)| Cow::Borrowed(*name));
@@ -286,7 +335,12 @@ impl Run {
     pub fn caveat(&self) -> Option<&'static str> {
         let caveats = [
             (!self.is_from_slurm(), "Slurm has not reported this run yet"),
-            (self.marks.has(Mark::Incomplete), "some nodes or steps have not reported"),
+            (self.marks.has(Mark::Runaway), "runaway: Slurm forgot it, so it ends at its last sign of life"),
+            (
+                self.is_partial() && self.sample.is_some(),
+                "partial: its figures reach only to its last snapshot",
+            ),
+            (self.is_partial(), "some nodes or steps have not reported"),
             (self.marks.has(Mark::Resized), "resized: its steps span several runs"),
             (self.cpu_is_implausible(), "implausible: more CPU time than was allocated"),
             (self.cpu_exceeds_allocation(), "used more CPUs than were allocated"),

@@ -20,6 +20,7 @@ use crate::{
     report::{
         books::{energy_in_words, unpriced},
         job::{exit_code_and_signal, held_cpu_seconds, next_time, unused},
+        top,
     },
     table::human::{self, bytes, count, duration, percent},
 };
@@ -181,7 +182,7 @@ fn resources(run: &Run) -> Option<String> {
     Some(nodes.map_or(held.clone(), |nodes| format!("{held} on {nodes}")))
 }
 
-fn usage_lines(run: &Run) -> [(&'static str, Option<String>); 11] {
+fn usage_lines(run: &Run) -> [(&'static str, Option<String>); 13] {
     let usage = &run.usage;
     let size = |size: sledger_record::Bytes| bytes(size.0 as f64);
     let cpu_time = |time: sledger_record::Millis| duration(time.seconds());
@@ -193,6 +194,7 @@ fn usage_lines(run: &Run) -> [(&'static str, Option<String>); 11] {
     };
     let time = join([
         run.elapsed().map(|elapsed| span(elapsed) + &limit),
+        run.time_left().map(|left| span(left) + " left"),
         run.outcome
             .suspended
             .filter(|suspended| suspended.0 > 0)
@@ -247,6 +249,7 @@ fn usage_lines(run: &Run) -> [(&'static str, Option<String>); 11] {
     ]);
     [
         ("Time", time),
+        ("Now", present(run)),
         ("CPU", by_method(cpu, usage.cpu_method).or_else(not_measured)),
         ("Memory", by_method(memory, usage.memory_method).or_else(not_measured)),
         ("I/O", by_method(io, usage.io_method).or_else(not_measured)),
@@ -254,6 +257,7 @@ fn usage_lines(run: &Run) -> [(&'static str, Option<String>); 11] {
         ("Stalled", stalled),
         ("Energy", own_energy(run)),
         ("Cost", cost(run)),
+        ("Alerts", top::alert_words(run)),
         ("Unused", unused),
         ("Next time", next_time(run).map(String::from)),
         ("Caveat", run.caveat().map(String::from)),
@@ -279,6 +283,17 @@ fn cost(run: &Run) -> Option<String> {
     let so_far = if books.provisional_cost() > Some(Money(0)) { " so far" } else { "" };
     let cost = books.cost().map(|cost| format!("{}{so_far}", cost.in_currency(books.currency.as_ref())));
     cost.into_iter().chain(unpriced(books)).reduce(|cost, unpriced| cost + "; " + &unpriced)
+}
+
+/// What the snapshots of a running job say.
+fn present(run: &Run) -> Option<String> {
+    let sample = run.sample.as_ref().filter(|_| run.is_running())?;
+    let figures = join([
+        sample.cpus.map(|cpus| format!("{} cores busy", human::fixed(cpus as f64 / 1e6, 2))),
+        sample.memory.map(|memory| bytes(memory.0 as f64) + " of memory"),
+        sample.gpu_permille.map(|permille| format!("GPUs {} busy", percent(f64::from(permille) / 1000.0))),
+    ])?;
+    Some(format!("{figures} ({} ago)", span(top::age(run)?)))
 }
 
 fn out_of(held: Option<String>, share: Option<f64>) -> String {

@@ -25,6 +25,7 @@ pub mod stats;
 pub mod swf;
 mod table;
 pub mod timeline;
+pub mod top;
 pub mod usage;
 pub mod utilization;
 pub mod workflow;

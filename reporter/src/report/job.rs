@@ -66,7 +66,7 @@ pub fn next_time(run: &Run) -> Option<&'static str> {
 
 /// The CPU time that the allocation held, in seconds.
 pub fn held_cpu_seconds(run: &Run) -> Option<f64> {
-    Some(f64::from(run.cpus()?) * run.elapsed()?.0 as f64)
+    Some(f64::from(run.cpus()?) * run.measured_elapsed()?)
 }
 
 /// The exit code and the signal, each only where it tells how the run ended.

@@ -16,6 +16,7 @@ pub mod roofline;
 pub mod statement;
 pub mod stats;
 pub mod swf;
+pub mod top;
 pub mod usage;
 pub mod utilization;
 pub mod waste;

@@ -19,6 +19,7 @@ use super::{
     protocol::{Item, LONGEST_ANSWER, LONGEST_WAIT, MAX_REQUEST, MOST_GROUPS, OfAccounts, Request},
     protocol_1,
     turns::{Limits, Place, Turns},
+    watching::{Occasion, Watching},
 };
 use crate::{
     model::{
@@ -52,11 +53,12 @@ pub struct Answers {
     pub turns: Turns,
     grouping_turns: Turns,
     store: PathBuf,
+    watching: Arc<Watching>,
 }
 
 impl Answers {
-    pub fn new(store: PathBuf) -> Self {
-        Self { turns: Turns::new(LIMITS), grouping_turns: Turns::new(GROUPING_LIMITS), store }
+    pub fn new(store: PathBuf, watching: Arc<Watching>) -> Self {
+        Self { turns: Turns::new(LIMITS), grouping_turns: Turns::new(GROUPING_LIMITS), store, watching }
     }
 
     /// An error is for the server's log. The client has been told what it may know.
@@ -69,7 +71,7 @@ impl Answers {
     ) -> Result<(), String> {
         let mut stream = Stream { channel, numbers: FxHashMap::default() };
         let (last, problem) = match self.run(&mut stream, place, access, folding) {
-            Ok((shows_everyone, fault)) => (Item::End { shows_everyone }, fault),
+            Ok(ending) => ending,
             Err(error) if error.is::<TooManyGroups>() => (Item::TooManyGroups, None),
             // As after `| head`.
             Err(error) if error.is::<Error>() => return Ok(()),
@@ -86,14 +88,14 @@ impl Answers {
         problem.map_or(Ok(()), |problem| Err(format!("{problem:#}")))
     }
 
-    /// Says whether the viewer sees everyone's runs, and why their rights could not be read.
+    /// Gives the answer's end, and why the viewer's rights could not be read.
     fn run(
         &self,
         stream: &mut Stream,
         mut place: Place,
         access: &Access,
         folding: &Folding,
-    ) -> Result<(bool, Option<anyhow::Error>)> {
+    ) -> Result<(Item<'static>, Option<anyhow::Error>)> {
         if stream.channel.version() > 1 {
             stream.channel.socket.allow(REQUEST_TIME);
             stream.channel.send(&abilities::ours()).and_then(|()| stream.channel.flush())?;
@@ -110,9 +112,11 @@ impl Answers {
             stream.send(&Item::Warning(warning.into()))?;
         }
 
+        let store = Store::open(&self.store)?;
+        self.watching.catch_up(&store, Occasion::Question);
+
         // On Linux this is of this thread, and of those that it starts. Without it, queries are only less polite.
         let _ = rustix::process::nice(NICENESS);
-        let store = Store::open(&self.store)?;
         let Admission { viewer, fault } = access.admit(place.uid, &store);
         if fault.is_some() {
             let warning =
@@ -154,7 +158,7 @@ impl Answers {
             }
         }
         view.damage().into_iter().try_for_each(|damage| stream.send(&Item::Warning(damage.into())))?;
-        Ok((view.shows_everyone(), fault))
+        Ok((Item::End { shows_everyone: view.shows_everyone(), queue_seen: view.queue_seen() }, fault))
     }
 
     /// The turn ends before anything is sent, so that a client that reads slowly keeps nobody else waiting.

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use sledger_record::{Association, Text};
+use sledger_record::{Association, Text, Timestamp};
 use sledger_wire::{
     Channel, Error,
     handshake::{Purpose, Server},
@@ -44,6 +44,7 @@ const MOST_JOBS_SENT: usize = 20_000;
 pub struct Client {
     server: Server,
     shows_everyone: Cell<bool>,
+    queue_seen: Cell<Option<Timestamp>>,
     warned: Cell<bool>,
     tariff: OnceCell<Arc<Tariff>>,
     /// A call that could not answer one question serves for the next, since a server logs each that is dropped.
@@ -86,6 +87,7 @@ impl Client {
         Self {
             server,
             shows_everyone: Cell::new(false),
+            queue_seen: Cell::new(None),
             warned: Cell::new(false),
             tariff: OnceCell::new(),
             unused: Cell::new(None),
@@ -176,7 +178,8 @@ impl Client {
                 Item::Association(association) => associations.push(Arc::new(association.into_owned())),
                 Item::Warning(warning) if !self.warned.replace(true) => warn(warning),
                 Item::Warning(_) => {}
-                Item::End { shows_everyone } => {
+                Item::End { shows_everyone, queue_seen } => {
+                    self.queue_seen.set(queue_seen);
                     self.shows_everyone.set(shows_everyone);
                     return Ok(rest);
                 }
@@ -224,6 +227,10 @@ fn widened(filter: &Filter) -> Query {
 }
 
 impl Ledger for Client {
+    fn queue_seen(&self) -> Option<Timestamp> {
+        self.queue_seen.get()
+    }
+
     fn scan(&self, query: &Query, visit: &mut dyn FnMut(&Run) -> Result<()>) -> Result<()> {
         self.ask(query, false, &mut |detail| visit(&detail.run))
     }

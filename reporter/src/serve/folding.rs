@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use super::journal::Journal;
+use super::{journal::Journal, snapshots::Snapshots};
 use crate::store::Store;
 
 const PERIOD: Duration = Duration::from_secs(1);
@@ -28,7 +28,7 @@ struct Rounds {
 }
 
 impl Folding {
-    pub fn run(&self, store: &Store) -> ! {
+    pub fn run(&self, store: &Store, snapshots: &Snapshots) -> ! {
         let journal = Journal::default();
         loop {
             self.rounds.lock().unwrap().begun += 1;
@@ -36,6 +36,9 @@ impl Folding {
             match &folded {
                 Ok(folded) => folded.warnings().into_iter().for_each(|warning| journal.warn(warning)),
                 Err(error) => journal.warn(format_args!("records stay in the inbox for now: {error:#}")),
+            }
+            if let Some(Err(error)) = folded.is_ok().then(|| snapshots.store_in(store)) {
+                journal.warn(format_args!("snapshots cannot be stored for now: {error:#}"));
             }
             let mut rounds = self.rounds.lock().unwrap();
             (rounds.ended, rounds.last_failed) = (rounds.begun, folded.is_err());

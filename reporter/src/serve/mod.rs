@@ -14,7 +14,9 @@ mod listener;
 mod lobby;
 mod protocol;
 mod protocol_1;
+mod snapshots;
 mod turns;
+mod watching;
 
 use std::{path::PathBuf, sync::Arc, thread, time::Duration};
 
@@ -25,13 +27,20 @@ use sledger_wire::{
     handshake::{self, Caller, Purpose},
 };
 
-pub use self::{access::Access, client::Client, listener::Listener};
+pub use self::{
+    access::Access,
+    client::Client,
+    listener::Listener,
+    watching::{Occasion, Watch},
+};
 use self::{
     answers::Answers,
     deliveries::Deliveries,
     folding::Folding,
     journal::Journal,
     lobby::{Lobby, Seat},
+    snapshots::Snapshots,
+    watching::Watching,
 };
 use crate::store::Store;
 
@@ -43,6 +52,7 @@ struct Server {
     access: Access,
     lobby: Arc<Lobby>,
     deliveries: Deliveries,
+    snapshots: Snapshots,
     answers: Answers,
     folding: Folding,
     refusals: Journal,
@@ -55,15 +65,18 @@ pub fn serve(
     listeners: Vec<Listener>,
     munge: Munge,
     access: Access,
+    watch: Watch,
 ) -> Result<()> {
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
+    let (watching, watchers_store) = (Arc::new(Watching::new(watch)), Store::open(&dir)?);
     let server = Arc::new(Server {
         munge,
         access,
         lobby: Arc::default(),
         deliveries: Deliveries::start(&dir)?,
-        answers: Answers::new(dir),
+        snapshots: Snapshots::new(),
+        answers: Answers::new(dir, Arc::clone(&watching)),
         folding: Folding::default(),
         refusals: Journal::default(),
     });
@@ -71,7 +84,8 @@ pub fn serve(
         let server = Arc::clone(&server);
         thread::Builder::new().spawn(move || server.accept_for_ever(&listener))?;
     }
-    server.folding.run(store)
+    thread::Builder::new().spawn(move || watching.run(&watchers_store))?;
+    server.folding.run(store, &server.snapshots)
 }
 
 impl Server {
@@ -106,10 +120,14 @@ impl Server {
             refuse(socket, reason)
         })?;
         let place = match caller.purpose {
-            Purpose::Deliver if !self.access.may_deliver(caller.uid) => {
+            Purpose::Deliver | Purpose::Snapshot if !self.access.may_deliver(caller.uid) => {
                 Err(format!("only root and SlurmUser may submit records, and this is uid {}", caller.uid))
             }
             Purpose::Deliver => self.deliveries.turns.join(caller.uid),
+            Purpose::Snapshot if self.deliveries.turns.has_queue() => {
+                Err("final records wait, and go before snapshots".into())
+            }
+            Purpose::Snapshot => self.snapshots.turns.join(caller.uid),
             Purpose::Query => self.answers.turns.join(caller.uid),
         };
         let place = place.map_err(|reason| refuse(socket, reason))?;
@@ -118,6 +136,7 @@ impl Server {
         let mut channel = caller.admit(socket.clone()).map_err(|error| error.to_string())?;
         match caller.purpose {
             Purpose::Deliver => self.deliveries.receive(&mut channel, place),
+            Purpose::Snapshot => self.snapshots.receive(&mut channel),
             Purpose::Query => self.answers.answer(&mut channel, place, &self.access, &self.folding),
         }
     }

@@ -111,6 +111,8 @@ pub enum Item<'a> {
     End {
         #[n(0)]
         shows_everyone: bool,
+        #[n(1)]
+        queue_seen: Option<Timestamp>,
     },
     #[n(5)]
     Refused(#[n(0)] String),

@@ -107,14 +107,15 @@ pub fn add_sums(grouped: &mut Grouped, groupings: &Groupings, all: &[PlacedSums]
     }
 }
 
-/// A client of protocol 1 knows no SWF traces, and gets their jobs as those of a job-completion log.
+/// A client of protocol 1 knows no SWF traces and no queue, and gets their jobs as those of a job-completion log.
 pub fn is_foreign(run: &Run) -> bool {
-    run.marks.has(Mark::FromSwf)
+    run.marks.has(Mark::FromSwf) || run.marks.has(Mark::FromQueue)
 }
 
 pub fn translate(mut detail: RunDetail) -> RunDetail {
     detail.run.marks.set(Mark::FromJobcompLog, is_foreign(&detail.run));
-    let of_traces = detail.job_records.iter_mut().filter(|record| record.witness == Witness::Swf);
-    of_traces.for_each(|record| record.witness = Witness::JobcompLog);
+    detail.run.marks.set(Mark::Incomplete, detail.run.marks.has(Mark::Runaway));
+    let foreign = detail.job_records.iter_mut().filter(|record| record.witness <= Witness::Swf);
+    foreign.for_each(|record| record.witness = Witness::JobcompLog);
     detail
 }

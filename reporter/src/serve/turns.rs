@@ -60,6 +60,11 @@ impl Turns {
         Self { limits, counts: Mutex::default(), freed: Condvar::new() }
     }
 
+    /// Whether more are present than may run.
+    pub fn has_queue(&self) -> bool {
+        self.counts.lock().unwrap().all.present > self.limits.running
+    }
+
     pub fn join(&self, uid: u32) -> Result<Place<'_>, String> {
         let Limits { what, present_each, present, .. } = self.limits;
         let mut counts = self.counts.lock().unwrap();

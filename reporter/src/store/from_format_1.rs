@@ -130,6 +130,7 @@ fn job_records(bytes: &[u8], run: &Run) -> Result<Vec<JobRecord>, Damaged> {
                 outcome,
                 usage,
                 steps,
+                seen: None,
                 original: None,
             }
         }

@@ -10,9 +10,9 @@ use std::{
 use anyhow::{Context, Result};
 use rusqlite::ErrorCode;
 use sledger_record::{
-    Record,
+    NodeRecord, Record,
     frame::{Frames, Unreadable},
-    spool::{INBOX, Sealed, Spool},
+    spool::{INBOX, SNAPSHOTS, Sealed, Spool},
 };
 
 use super::{PATIENCE, Store};
@@ -21,8 +21,8 @@ use crate::system::names::Names;
 /// Records in one transaction, which bounds memory and how long other writers wait.
 const RECORDS_AT_ONCE: usize = 20_000;
 
-/// Each query reads the runs in the tail one by one.
-const LONGEST_TAIL: i64 = 1000;
+/// Well under a process's usual limit.
+const OPEN_FILES: usize = 500;
 
 /// The note that counts the records ever lost to damage.
 const DAMAGED_RECORDS: &str = "damaged records";
@@ -83,12 +83,48 @@ impl Store {
                 }
             }
         }
+        if failure.is_none() {
+            failure = self.fold_snapshots(&mut names).context("cannot take in the steps' snapshots").err();
+        }
         if folded.records > 0 && failure.is_none() {
-            // A long tail only slows queries down, and the next fold tries again.
-            let _ = self.shorten_tail(LONGEST_TAIL);
+            self.tidy_tail();
         }
         self.connection.busy_timeout(PATIENCE)?;
         failure.map_or(Ok(folded), Err)
+    }
+
+    /// Those of the steps on this host. A torn one is no loss, since the next replaces it.
+    fn fold_snapshots(&self, names: &mut Names) -> Result<()> {
+        let Some(dir) = &self.dir else { return Ok(()) };
+        let paths = match Spool::at(dir.join(SNAPSHOTS)).seal() {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+            paths => paths?,
+        };
+        for paths in paths.chunks(OPEN_FILES) {
+            let files = paths.iter().filter_map(|path| Sealed::open(path).transpose());
+            let (files, mut records) = (files.collect::<Result<Vec<_>, _>>()?, Vec::new());
+            for record in files.iter().flat_map(Sealed::records) {
+                records.extend(record?.ok());
+            }
+            records.iter_mut().for_each(|record| names.complete(record));
+            self.commit(records, 0)?;
+            files.into_iter().try_for_each(Sealed::remove)?;
+        }
+        Ok(())
+    }
+
+    /// Gives up with an error if another writer keeps the database for longer than `patience`.
+    pub fn add_snapshots(&self, snapshots: &[NodeRecord], patience: Duration) -> Result<()> {
+        let mut names = Names::default();
+        let mut add = |some: &[NodeRecord]| {
+            let mut records = Vec::from_iter(some.iter().cloned().map(Record::Node));
+            records.iter_mut().for_each(|record| names.complete(record));
+            self.commit(records, 0)
+        };
+        self.connection.busy_timeout(patience)?;
+        let added = snapshots.chunks(RECORDS_AT_ONCE / 4).try_for_each(&mut add).map(|()| self.tidy_tail());
+        self.connection.busy_timeout(PATIENCE)?;
+        added
     }
 
     /// Adds the records in another store's inbox, and leaves that as it is.

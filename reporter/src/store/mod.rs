@@ -17,6 +17,7 @@ mod rows;
 mod schema;
 mod sorter;
 mod turns;
+mod unfinished;
 mod verify;
 mod write;
 
@@ -35,7 +36,7 @@ pub use self::{
     read::{OutOfTime, View},
     rows::EncodedRun,
     sorter::sort_runs,
-    write::{Batch, Changes},
+    write::{Batch, Changes, Scope},
 };
 
 pub const DATABASE: &str = "ledger.db";

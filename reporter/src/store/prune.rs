@@ -125,7 +125,7 @@ impl Batch<'_> {
                 let evidence =
                     Evidence { inherited: Some((run.attempt, run.marks.has(Mark::Resized))), ..evidence };
                 row.records = blob::sealed(evidence.encode(association), row.association);
-                self.rewrite_run(id, &row)?;
+                self.rewrite_run(id, &row, run)?;
             }
         }
         Ok(())

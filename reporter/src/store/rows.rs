@@ -210,12 +210,34 @@ pub fn each_node_record(
     connection: &Connection,
     run: i64,
     step: Option<i32>,
+    visit: impl FnMut(i64, &[u8]) -> Result<()>,
+) -> Result<()> {
+    let sql = "SELECT id, record FROM node_records WHERE run = ?1 AND step BETWEEN ?2 AND ?3";
+    each_blob(
+        connection,
+        sql,
+        (run, step.map_or(i64::MIN, i64::from), step.map_or(i64::MAX, i64::from)),
+        visit,
+    )
+}
+
+pub fn each_snapshot(
+    connection: &Connection,
+    run: i64,
+    visit: impl FnMut(i64, &[u8]) -> Result<()>,
+) -> Result<()> {
+    let sql = "SELECT id, record FROM node_records INDEXED BY snapshots_by_run WHERE run = ?1 AND live";
+    each_blob(connection, sql, [run], visit)
+}
+
+fn each_blob(
+    connection: &Connection,
+    sql: &str,
+    params: impl rusqlite::Params,
     mut visit: impl FnMut(i64, &[u8]) -> Result<()>,
 ) -> Result<()> {
-    let mut select = connection
-        .prepare_cached("SELECT id, record FROM node_records WHERE run = ?1 AND step BETWEEN ?2 AND ?3")?;
-    let mut found =
-        select.query((run, step.map_or(i64::MIN, i64::from), step.map_or(i64::MAX, i64::from)))?;
+    let mut select = connection.prepare_cached(sql)?;
+    let mut found = select.query(params)?;
     while let Some(row) = found.next()? {
         visit(row.get(0)?, blob::bytes(row, 1))?;
     }

@@ -33,10 +33,19 @@ CREATE TABLE node_records (
     id     INTEGER PRIMARY KEY,
     run    INTEGER NOT NULL,
     step   INTEGER NOT NULL,
-    record BLOB NOT NULL
+    record BLOB NOT NULL,
+    live   INTEGER -- 1 for a snapshot, which a later one or the final record overwrites; digests leave it out
 ) STRICT;
 
 CREATE INDEX node_records_by_run ON node_records (run, step);
+CREATE INDEX snapshots_by_run ON node_records (run) WHERE live;
+
+-- The runs that are pending, running or suspended.
+CREATE TABLE unfinished (
+    run           INTEGER PRIMARY KEY,
+    association   INTEGER NOT NULL,
+    ticking_since INTEGER -- its submit time, if it is counted up to now and so must be read from its row
+) STRICT;
 
 -- When each step of a run with a digest ran. A step is shorter than 2^scale ms, which bounds a search by time.
 CREATE TABLE step_spans (

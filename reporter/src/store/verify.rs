@@ -8,7 +8,7 @@ use super::{
     associations::Associations,
     blob::Damaged,
     chunks::{self, Directory},
-    facts, rows,
+    facts, rows, unfinished,
 };
 use crate::{
     columns::{Cells, ColumnId},
@@ -30,7 +30,9 @@ impl Store {
         let snapshot = self.connection.unchecked_transaction()?;
         let (mut verdict, mut associations) = (Verdict::default(), Associations::default());
         let directories = Directory::read_all(&snapshot)?;
-        let tail = rows::numbers(&snapshot, "SELECT run FROM tail ORDER BY run", [])?;
+        let mut tail = rows::numbers(&snapshot, "SELECT run FROM tail", [])?;
+        tail.extend(unfinished::ticking(&snapshot)?.iter().map(|run| run.id));
+        tail.sort_unstable();
         verdict.faults += directories.iter().filter(|directory| directory.is_err()).count() as u64;
         verdict.faults += facts::damaged(&snapshot)?.len() as u64;
         let sql = "SELECT id / ?1 FROM runs UNION SELECT chunk FROM chunks";

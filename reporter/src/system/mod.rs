@@ -7,3 +7,4 @@ pub mod names;
 pub mod parallel;
 pub mod settings;
 pub mod slurm_command;
+pub mod terminal;

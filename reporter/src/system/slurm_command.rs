@@ -46,6 +46,11 @@ impl SlurmCommand {
         self
     }
 
+    pub fn with(mut self, variable: &str, value: &str) -> Self {
+        self.command.env(variable, value);
+        self
+    }
+
     /// How long the command may print nothing before it is killed.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }

@@ -10,6 +10,7 @@ use super::{Heading, Value};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Text,
+    Flag,
     Count,
     Joules,
     Bytes,
@@ -28,6 +29,7 @@ impl Kind {
     pub fn unit(self) -> &'static str {
         match self {
             Self::Text => "text",
+            Self::Flag => "true or false",
             Self::Count | Self::Millionths => "count",
             Self::Joules => "joules",
             Self::Bytes => "bytes",
@@ -42,6 +44,7 @@ impl Kind {
 pub enum Read<R> {
     Text(for<'a> fn(&'a R) -> Option<Cow<'a, str>>),
     Word(fn(&R) -> Option<&'static str>),
+    Flag(fn(&R) -> bool),
     Count(fn(&R) -> Option<u32>),
     LargeCount(fn(&R) -> Option<u64>),
     Joules(fn(&R) -> Option<u64>),
@@ -58,6 +61,7 @@ impl<R> Read<R> {
     pub fn kind(&self) -> Kind {
         match self {
             Self::Text(_) | Self::Word(_) => Kind::Text,
+            Self::Flag(_) => Kind::Flag,
             Self::Count(_) | Self::LargeCount(_) => Kind::Count,
             Self::Joules(_) => Kind::Joules,
             Self::Bytes(_) => Kind::Bytes,
@@ -74,6 +78,7 @@ impl<R> Read<R> {
         match self {
             Self::Text(read) => read(row).map_or(Value::Unknown, Value::Text),
             Self::Word(read) => read(row).into(),
+            Self::Flag(read) => read(row).into(),
             Self::Count(read) => read(row).into(),
             Self::LargeCount(read) | Self::Joules(read) => read(row).into(),
             Self::Bytes(read) => read(row).into(),

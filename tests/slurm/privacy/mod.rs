@@ -47,6 +47,7 @@ const OTHERS: &[(&str, &str)] = &[
     ("rebuild --store STORE", "Permission denied"),
     ("serve --socket ./socket", "Permission denied"),
     ("forward --server head:6820 --spool STORE/inbox", "Permission denied"),
+    ("top", "No running jobs match"),
     ("fields", "job_id"),
     ("completions bash", "complete"),
     ("man-pages pages", ""),

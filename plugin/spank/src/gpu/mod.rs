@@ -101,6 +101,7 @@ impl GpuTally {
             peak_memory: self.peak_memory.map(Bytes),
             energy_joules: self.millijoules.map(|millijoules| millijoules / 1000),
             timeline: self.track.series(self.watched_until_ms),
+            recent_permille: None,
         }
     }
 }

@@ -209,6 +209,7 @@ pub fn job(job: &Value) -> Result<JobRecord> {
         outcome,
         usage,
         steps: Vec::new(),
+        seen: None,
         original: None,
     })
 }

@@ -3,7 +3,7 @@
 use std::io::BufRead;
 
 use anyhow::{Context, Result};
-use sledger_record::{Gpus, Text, tres};
+use sledger_record::{Gpus, Resources, Text, tres};
 
 use super::{Accounts, Cells, QueuedJob, known};
 use crate::system::{settings::slurm_setting, slurm_command::SlurmCommand};
@@ -56,7 +56,13 @@ fn job(cells: [&str; QUEUE_FIELDS.len()]) -> Result<Option<QueuedJob>> {
     let Some(mut job) = Cells { user, state, qos, tres, account, partition, id: Some(id) }.job()? else {
         return Ok(None);
     };
-    // Slurm lists GPUs and their types among a job's TRES only where AccountingStorageTRES names them.
+    add_gpus(&mut job.resources, requests, [nodes, sockets, tasks]);
+    Ok(Some(job))
+}
+
+/// Slurm lists GPUs and their types among a job's TRES only where AccountingStorageTRES names them.
+/// `requests` are those for each job, node, socket and task.
+pub(super) fn add_gpus(resources: &mut Resources, requests: [&str; 4], [nodes, sockets, tasks]: [&str; 3]) {
     let least =
         |count: &str| count.split('-').next().and_then(|count| count.parse::<u32>().ok()).unwrap_or(1);
     let times = [1, least(nodes), least(nodes).saturating_mul(least(sockets)), least(tasks)];
@@ -65,17 +71,16 @@ fn job(cells: [&str; QUEUE_FIELDS.len()]) -> Result<Option<QueuedJob>> {
         .zip(times)
         .map(|(list, times)| gpus_in(list, times))
         .find(|gpus| !gpus.is_empty());
-    let listed = job.resources.gpus.as_deref().unwrap_or_default();
+    let listed = resources.gpus.as_deref().unwrap_or_default();
     if let Some(asked) = asked.filter(|_| listed.iter().all(|gpus| gpus.kind.is_none())) {
-        let all = job.resources.gpu_count().filter(|count| *count > 0);
-        job.resources.gpus = Some(match all {
+        let all = resources.gpu_count().filter(|count| *count > 0);
+        resources.gpus = Some(match all {
             Some(_) => {
                 tres::gpus_by_type(all, asked.into_iter().filter(|gpus| gpus.kind.is_some()).collect())
             }
             None => asked,
         });
     }
-    Ok(Some(job))
 }
 
 /// Reads `gres:gpu:a100:2`, `gres/gpu=2`, `gpu` and the like, as Slurm's releases spell a request.

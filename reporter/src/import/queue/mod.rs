@@ -3,6 +3,7 @@
 mod accounts;
 mod live;
 mod saved;
+mod watch;
 
 use anyhow::{Result, bail};
 use sledger_record::{Association, Resources, State, Text};
@@ -10,6 +11,7 @@ use sledger_record::{Association, Resources, State, Text};
 pub use self::{
     live::{ask_accounts, ask_default_accounts, ask_queue, is_private},
     saved::{ACCOUNTS_COMMAND, QUEUE_COMMAND, read_accounts, read_queue},
+    watch::look,
 };
 use crate::model::queue::{Accounts, Phase, QueuedJob};
 

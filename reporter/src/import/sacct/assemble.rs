@@ -42,7 +42,8 @@ impl Steps {
         Ok(())
     }
 
-    pub fn into_job(mut self, job: JobRecord) -> JobRecord {
+    pub fn into_job(mut self, mut job: JobRecord) -> JobRecord {
+        forget_placeholders(&mut job);
         let plain_steps = self.whole.len();
         for part in self.components.into_values() {
             match self.whole[plain_steps..].last_mut().filter(|step| step.id == part.id) {
@@ -53,6 +54,16 @@ impl Steps {
         self.whole.sort_unstable();
         self.whole.dedup();
         JobRecord { steps: self.whole, ..job }
+    }
+}
+
+/// When a job's end reaches slurmdbd before its start, as it does for some seconds in Slurm 22.05, slurmdbd
+/// makes up the rest: the job is root's, is called `allocation`, and has no partition.
+fn forget_placeholders(JobRecord { association, request, .. }: &mut JobRecord) {
+    let is_roots = association.uid.map_or(association.user.as_deref() == Some("root"), |uid| uid == 0);
+    if is_roots && association.partition.is_none() && request.name.as_deref() == Some("allocation") {
+        *association = Association { cluster: association.cluster.take(), ..Association::default() };
+        *request = Default::default();
     }
 }
 

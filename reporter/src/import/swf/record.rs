@@ -79,6 +79,7 @@ pub fn of(job: &SwfJob, header: &Header, origin: Timestamp) -> Result<JobRecord,
         outcome,
         usage,
         steps: Vec::new(),
+        seen: None,
         original: None,
     })
 }

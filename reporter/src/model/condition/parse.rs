@@ -200,7 +200,9 @@ impl<'a> Parser<'a> {
 
     fn compared(&self, left: Part, comparison: Comparison, right: Part) -> Parsed {
         let (left, right) = (self.read_as(left.clone(), &right)?, self.read_as(right, &left)?);
-        if left.kind.shared_with(right.kind).is_none() {
+        // `1 < cpus < 4` would compare a truth, where only a flag is meant to be.
+        let is_chained = left.kind == Type::Truth && left.steps.len() > 1;
+        if is_chained || left.kind.shared_with(right.kind).is_none() {
             let cause =
                 format!("this is {}, and is compared with {}", right.kind.describe(), left.kind.describe());
             return Err(Mistake(right.place, cause));
@@ -263,6 +265,9 @@ impl<'a> Parser<'a> {
             Token::Text(text) => Ok(single(Step::Text(text.into()), Type::Text)),
             Token::Word(word) if word.eq_ignore_ascii_case("now") => {
                 Ok(single(Step::Number(self.now.0 as f64), Type::Number(Unit::Time)))
+            }
+            Token::Word(word) if ["true", "false"].iter().any(|truth| word.eq_ignore_ascii_case(truth)) => {
+                Ok(single(Step::Number(u8::from(word.eq_ignore_ascii_case("true")).into()), Type::Truth))
             }
             Token::Word(word) => match fields::find(word) {
                 Some(field) => Ok(single(Step::Field(field.heading.name.into()), field.read.kind().into())),

@@ -24,6 +24,7 @@ impl From<Kind> for Type {
     fn from(kind: Kind) -> Self {
         match kind {
             Kind::Text => Self::Text,
+            Kind::Flag => Self::Truth,
             Kind::Count | Kind::Joules | Kind::Permille | Kind::Millionths | Kind::Fraction => {
                 Self::Number(Unit::Count)
             }
@@ -49,7 +50,6 @@ impl Type {
     /// The type in which the two can be compared.
     pub fn shared_with(self, other: Self) -> Option<Self> {
         match (self, other) {
-            (Self::Truth, _) => None,
             _ if self == other => Some(self),
             (Self::Number(Unit::Bare), Self::Number(unit))
             | (Self::Number(unit), Self::Number(Unit::Bare)) => {

@@ -56,8 +56,8 @@ pub fn fields() -> Vec<Field<Run>> {
         field(NODE_CPU, Text(|run| Some(shares(run.node_cpu.as_ref()?.iter().map(|(node, cpu)| (cpu.0, node.as_str())))))),
         field(RECURRING_NAME, Text(recurring::name_if_over)),
         field(IO_POINTS, Count(io_points)),
-        field(CPU_TENTH, Count(|run| tenth(run.cpu_efficiency().filter(|_| !run.cpu_is_implausible())))),
-        field(MEMORY_TENTH, Count(|run| tenth(run.memory_efficiency()))),
+        field(CPU_TENTH, Count(|run| tenth(run.cpu_efficiency().filter(|_| !run.cpu_is_implausible() && !run.goes_on())))),
+        field(MEMORY_TENTH, Count(|run| tenth(run.memory_efficiency().filter(|_| !run.goes_on())))),
         field(TIME_TENTH, Count(|run| tenth(run.time_efficiency().filter(|_| run.outcome.is_finished())))),
         field(WAIT_CLASS, Count(|run| run.wait().map(|wait| WAIT_CLASSES_S.partition_point(|end| *end <= wait.0) as u32))),
     ]

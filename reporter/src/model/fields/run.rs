@@ -7,7 +7,11 @@ use sledger_record::{Association, Resources, State};
 
 use super::{measured, sacct, text};
 use crate::{
-    model::{output_path, run::Run, why},
+    model::{
+        output_path,
+        run::{Mark, Run},
+        why,
+    },
     table::{Field, Read::*, Value},
 };
 
@@ -85,6 +89,13 @@ pub fn fields() -> Vec<Field<Run>> {
         field("stdout_path", "OUTPUT", Text(|run| output_path::resolve(run).map(Cow::Owned)), "The file of its standard output").generation(2)
             .alias_as("StdOut", |run| run.request.stdout_path.as_ref().into()),
         field("billing", "BILLING", Millionths(Run::billing_millionths), "The billing TRES; only the plugin knows its fraction").generation(2),
+        field("partial", "PARTIAL", Flag(Run::is_partial), "It is over, and some node's final record is missing").generation(2),
+        field("runaway", "RUNAWAY", Flag(|run| run.marks.has(Mark::Runaway)), "Slurm forgot it without reporting its end").generation(2),
+        field("sampled_at", "SAMPLED", Time(|run| Some(run.sample.as_ref()?.oldest)), "The oldest snapshot that its figures rest on").generation(2),
+        field("cpus_now", "BUSY", Millionths(|run| run.sample.as_ref()?.cpus), "Busy cores, between its last two snapshots").generation(2),
+        field("mem_now_bytes", "MEM NOW", Bytes(|run| run.sample.as_ref()?.memory), "Memory in use at its last snapshots").generation(2),
+        field("gpu_utilization_now", "GPU NOW", Permille(|run| run.sample.as_ref()?.gpu_permille), "How busy its GPUs were, between its last two snapshots").generation(2),
+        field("time_left_s", "LEFT", Seconds(Run::time_left), "Until a running job's time limit").generation(2),
     ]);
     fields
 }

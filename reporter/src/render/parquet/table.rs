@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use parquet::{
     basic::{Compression, ZstdLevel},
-    data_type::{ByteArray, ByteArrayType, DoubleType, Int64Type},
+    data_type::{BoolType, ByteArray, ByteArrayType, DoubleType, Int64Type},
     file::{properties::WriterProperties, writer::SerializedFileWriter},
     schema::parser::parse_message_type,
 };
@@ -27,6 +27,7 @@ const GROUP_BYTES: usize = 16 << 20;
 enum Cells {
     /// All texts end to end, and where each ends.
     Texts(Vec<u8>, Vec<usize>),
+    Flags(Vec<bool>),
     Integers(Vec<i64>),
     Doubles(Vec<f64>),
 }
@@ -52,6 +53,7 @@ impl Table {
         for (name, kind) in columns {
             let (kind, annotation, cells) = match kind {
                 Kind::Text => ("BINARY", "(STRING)", Cells::Texts(Vec::new(), Vec::new())),
+                Kind::Flag => ("BOOLEAN", "", Cells::Flags(Vec::new())),
                 Kind::Time => ("INT64", "(TIMESTAMP(MILLIS,true))", Cells::Integers(Vec::new())),
                 Kind::Millis | Kind::Permille | Kind::Millionths | Kind::Fraction => {
                     ("DOUBLE", "", Cells::Doubles(Vec::new()))
@@ -85,6 +87,7 @@ impl Table {
                 (Cells::Integers(cells), Value::Count(count) | Value::Bytes(count)) => {
                     cells.push(count.try_into().unwrap_or(i64::MAX));
                 }
+                (Cells::Flags(cells), Value::Flag(flag)) => cells.push(flag),
                 (Cells::Integers(cells), Value::Time(time)) => cells.push(time.0.saturating_mul(1000)),
                 (Cells::Integers(cells), Value::Seconds(whole)) if whole.fract() == 0.0 => {
                     cells.push(whole as i64)
@@ -116,6 +119,9 @@ impl Table {
                     };
                     let texts: Vec<_> = ends.drain(..).map(cut).collect();
                     column.typed::<ByteArrayType>().write_batch(&texts, Some(&levels), None)
+                }
+                Cells::Flags(cells) => {
+                    column.typed::<BoolType>().write_batch(&std::mem::take(cells), Some(&levels), None)
                 }
                 Cells::Integers(cells) => {
                     column.typed::<Int64Type>().write_batch(&std::mem::take(cells), Some(&levels), None)

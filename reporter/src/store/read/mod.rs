@@ -20,10 +20,11 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use rusqlite::Connection;
+use sledger_record::Timestamp;
 
 use self::secrets::Loaded;
 pub use self::snapshot::{OutOfTime, Snapshot};
-use super::{Store, associations::Associations, blob::Damaged, facts, rows};
+use super::{Store, associations::Associations, blob::Damaged, facts, rows, unfinished::Looks};
 use crate::{
     columns::{group_in_parallel, group_priced},
     model::{
@@ -79,14 +80,18 @@ impl Ledger for View {
         self.viewer == Viewer::Admin || self.were_coordinated.load(Ordering::Relaxed)
     }
 
+    fn queue_seen(&self) -> Option<Timestamp> {
+        Looks::read(&self.store().connection).ok()?.latest()
+    }
+
     fn scan(&self, query: &Query, visit: &mut dyn FnMut(&Run) -> Result<()>) -> Result<()> {
-        self.stream(query, rows::row, |row| (&row.run, 1), &mut |row| visit(&row.run))
+        self.stream(query, rows::row, |row| (&mut row.run, 1), &mut |row| visit(&row.run))
     }
 
     fn scan_details(&self, query: &Query, visit: &mut dyn FnMut(RunDetail) -> Result<()>) -> Result<()> {
-        fn weigh(detail: &RunDetail) -> (&Run, usize) {
+        fn weigh(detail: &mut RunDetail) -> (&mut Run, usize) {
             let steps: usize = detail.job_records.iter().map(|record| record.steps.len()).sum();
-            (&detail.run, 1 + detail.node_records.len() + steps / 4)
+            (&mut detail.run, 1 + detail.node_records.len() + steps / 4)
         }
         self.stream(query, rows::detail, weigh, visit)
     }
@@ -168,7 +173,7 @@ impl View {
         &self,
         query: &Query,
         load: Load<T>,
-        weigh: fn(&T) -> (&Run, usize),
+        weigh: fn(&mut T) -> (&mut Run, usize),
         visit: &mut dyn FnMut(T) -> Result<()>,
     ) -> Result<()> {
         self.were_coordinated.store(false, Ordering::Relaxed);
@@ -193,8 +198,9 @@ impl View {
             let (mut associations, mut waiting, mut weight) = (Associations::default(), Vec::new(), 0);
             let send = |items| sender.send(items).map_err(|_| anyhow!("the scan was stopped"));
             ordered::each_id(snapshot, query, &mut |id| {
-                let Some(item) = self.load(load, id, &mut associations)? else { return Ok(()) };
-                let (run, own_weight) = weigh(&item);
+                let Some(mut item) = self.load(load, id, &mut associations)? else { return Ok(()) };
+                let (run, own_weight) = weigh(&mut item);
+                snapshot.count_up_to_now(run);
                 // The columns have said so, but they are only derived.
                 if snapshot.admits(run) {
                     weight += own_weight;

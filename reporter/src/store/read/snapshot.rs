@@ -5,6 +5,7 @@ use std::{cell::OnceCell, time::Instant};
 use anyhow::{Result, ensure};
 use rusqlite::Connection;
 use rustc_hash::FxHashSet;
+use sledger_record::Timestamp;
 
 use super::{View, secrets};
 use crate::{
@@ -19,6 +20,7 @@ use crate::{
         blob::Damaged,
         chunks::{self, Directory},
         rows::{self, WHOLE},
+        unfinished::{self, Looks, Ticking},
     },
 };
 
@@ -40,6 +42,8 @@ pub struct Snapshot<'a> {
     dated: FxHashSet<i64>,
     /// By id. Their chunks no longer speak for these runs.
     tail: Vec<i64>,
+    pub looks: Looks,
+    now: Timestamp,
 }
 
 pub enum Part {
@@ -66,8 +70,11 @@ impl<'a> Snapshot<'a> {
             admitted: None,
             hides_secrets: false,
             tail: Vec::new(),
+            looks: Looks::default(),
+            now: Timestamp::now(),
         };
         let store = view.store();
+        snapshot.looks = Looks::read(&store.connection)?;
         let loose = match filter.jobs.is_empty() {
             true => snapshot.find_chunks(&store.connection)?,
             false => ids_of_jobs(&store.connection, filter)?,
@@ -79,8 +86,10 @@ impl<'a> Snapshot<'a> {
 
     /// Gives the runs that no chunk speaks for.
     fn find_chunks(&mut self, connection: &Connection) -> Result<Vec<i64>> {
-        self.tail = rows::numbers(connection, "SELECT run FROM tail ORDER BY run", [])?;
-        let mut loose = self.tail.clone();
+        let mut loose = rows::numbers(connection, "SELECT run FROM tail", [])?;
+        let ticking = unfinished::ticking(connection)?;
+        self.tail = Vec::from_iter(loose.iter().copied().chain(ticking.iter().map(|run| run.id)));
+        self.tail.sort_unstable();
         let viewer = self.viewer;
         let has_secrets = |association: &_| {
             viewer.sight(association) != Sight::None && !viewer.may_see_submit_line(association)
@@ -106,7 +115,18 @@ impl<'a> Snapshot<'a> {
         if matches!(self.viewer, Viewer::User { coordinated, .. } if coordinated.has_moves()) {
             self.dated = associations::ids_where(connection, |it| self.viewer.sight(it) == Sight::Some)?;
         }
+        let may_pass = |run: &&Ticking| {
+            run.first_seen <= self.filter.window().1
+                && self.admitted.as_ref().is_none_or(|admitted| admitted.contains(&run.association))
+        };
+        loose.extend(ticking.iter().filter(may_pass).map(|run| run.id));
+        loose.sort_unstable();
+        loose.dedup();
         Ok(loose)
+    }
+
+    pub fn count_up_to_now(&self, run: &mut Run) {
+        self.looks.count_up_to(self.now, run);
     }
 
     /// What is hidden is made from the runs instead, as if the chunk lacked it.
@@ -166,7 +186,17 @@ impl<'a> Snapshot<'a> {
 
     fn load(&self, ids: &[i64]) -> Result<Vec<Option<Row>>> {
         let mut associations = Associations::default();
-        ids.iter().map(|id| self.view.load(rows::row, *id, &mut associations)).collect()
+        let load = |id: &i64| {
+            let mut row = self.view.load(rows::row, *id, &mut associations)?;
+            if let Some(Row { run, fingerprint, .. }) =
+                row.as_mut().filter(|row| row.run.counted_at.is_some())
+            {
+                self.count_up_to_now(run);
+                *fingerprint = fingerprint.zip(run.counted_at).map(|(stored, until)| stored ^ until.0);
+            }
+            Ok(row)
+        };
+        ids.iter().map(load).collect()
     }
 }
 

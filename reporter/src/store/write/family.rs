@@ -30,7 +30,7 @@ pub struct Known {
     /// As reports have shown it.
     pub run: Option<Run>,
     pub evidence: Evidence,
-    /// In place of its node records.
+    /// In place of its final node records.
     pub many_steps: Option<ManySteps>,
 }
 
@@ -104,23 +104,26 @@ impl Batch<'_> {
             association.filter(|_| !extent.is_thorough).and_then(|association| row.run(association).ok());
         let many_steps =
             row.digest.as_deref().filter(|_| run.is_some()).and_then(|digest| ManySteps::decode(digest).ok());
-        if many_steps.is_none() && (row.summary.is_some() || run.is_none()) {
-            rows::each_node_record(&self.transaction, id, None, |row, bytes| {
-                match decode_node(bytes) {
-                    Ok(node) => {
-                        let own = NodeRow { id: row, run: id, checksum: blob::checksum(bytes) };
-                        family
-                            .useless_rows
-                            .extend(family.node_rows.insert(owned_key(&node), own).map(|twin| twin.id));
-                        family.nodes.push(node);
-                    }
-                    Err(Damaged) => {
-                        family.damaged.push((format!("a node's record of job {job}"), bytes.to_vec()));
-                        family.useless_rows.push(row);
-                    }
+        let keep = |row, bytes: &[u8]| {
+            match decode_node(bytes) {
+                Ok(node) => {
+                    let own = NodeRow { id: row, run: id, checksum: blob::checksum(bytes) };
+                    family
+                        .useless_rows
+                        .extend(family.node_rows.insert(owned_key(&node), own).map(|twin| twin.id));
+                    family.nodes.push(node);
                 }
-                Ok(())
-            })?;
+                Err(Damaged) => {
+                    family.damaged.push((format!("a node's record of job {job}"), bytes.to_vec()));
+                    family.useless_rows.push(row);
+                }
+            }
+            Ok(())
+        };
+        if many_steps.is_some() {
+            rows::each_snapshot(&self.transaction, id, keep)?;
+        } else if row.summary.is_some() || run.is_none() {
+            rows::each_node_record(&self.transaction, id, None, keep)?;
         }
         family.runs.push(Known { id, row, run, evidence: evidence.unwrap_or_default(), many_steps });
         Ok(())

@@ -7,20 +7,17 @@ use std::{
 
 use anyhow::Result;
 use minicbor::{Decode, Encode};
-use sledger_record::NodeRecord;
+use sledger_record::{NodeRecord, Record};
 
 use super::Batch;
 use crate::{
-    merge::{self, Digest, partial},
+    merge::{self, Digest, FEW, partial},
     store::{
         blob::{self, Damaged},
         evidence::decode_node,
         rows,
     },
 };
-
-/// Up to this many node records are simply all read again.
-pub const FEW: u64 = 64;
 
 /// What `runs.digest` holds.
 #[derive(Clone, Default, Encode, Decode)]
@@ -142,7 +139,20 @@ impl Batch<'_> {
                 Ok(())
             })?;
         }
+        records.retain(|record| !record.as_ref().is_some_and(NodeRecord::is_snapshot));
         Ok(records.into_iter().collect())
+    }
+
+    /// Drops the snapshots whose final records the run has, which a merge of its stand-ins would not see.
+    pub(super) fn drop_late_snapshots(&self, run: i64, records: &mut Vec<Record>) -> Result<()> {
+        fn snapshot(record: &Record) -> Option<&NodeRecord> {
+            if let Record::Node(node) = record { Some(node).filter(|node| node.is_snapshot()) } else { None }
+        }
+        let steps = BTreeSet::from_iter(records.iter().filter_map(snapshot).map(|node| node.step.number()));
+        let ended = self.records_of_steps(run, &steps)?.unwrap_or_default();
+        let keys = BTreeSet::from_iter(ended.iter().map(merge::node_key));
+        records.retain(|record| snapshot(record).is_none_or(|node| !keys.contains(&merge::node_key(node))));
+        Ok(())
     }
 
     pub(super) fn write_step_spans(&self, run: i64, growth: &Growth) -> Result<()> {

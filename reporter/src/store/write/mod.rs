@@ -2,6 +2,7 @@
 
 mod family;
 mod known_ids;
+mod look;
 mod many_steps;
 mod remerge;
 mod tail;
@@ -15,6 +16,7 @@ use rusqlite::{Transaction, TransactionBehavior};
 use rustc_hash::FxHashMap;
 use sledger_record::{JobId, Record};
 
+pub use self::look::Scope;
 use self::{known_ids::KnownIds, tail::Changed};
 use super::{
     Store,

@@ -9,10 +9,10 @@ use sledger_record::{JobRecord, NodeRecord, Record, Timestamp};
 use super::{
     Batch, Changes,
     family::{Extent, Family, Known, NodeKey, NodeRow, owned_key},
-    many_steps::{FEW, Growth},
+    many_steps::Growth,
 };
 use crate::{
-    merge::{self, partial},
+    merge::{self, FEW, partial},
     model::run::{Mark, Run, RunDetail},
     store::{
         blob,
@@ -27,6 +27,7 @@ const THOROUGH: Extent = Extent { since: None, is_thorough: true };
 struct Merged {
     detail: RunDetail,
     nodes: Growth,
+    snapshots: Vec<NodeRecord>,
     /// The place among the known runs of the one whose node records it keeps, unseen.
     continues: Option<usize>,
 }
@@ -41,7 +42,7 @@ impl Batch<'_> {
             let is_doubtful = |known: &Known| known.run.is_none() || partial::is_vague(&known.evidence.jobs);
             if extent.since.is_some() && family.runs.iter().any(is_doubtful) {
                 extent.since = None;
-            } else if let Some(merged) = self.merged(&mut family, records.iter().cloned(), extent)? {
+            } else if let Some(merged) = self.merged(&mut family, records.clone(), extent)? {
                 return self.write(family, merged);
             } else {
                 extent = THOROUGH;
@@ -53,8 +54,9 @@ impl Batch<'_> {
     pub(in crate::store) fn derive_anew(&mut self, id: i64) -> Result<Vec<i64>> {
         let mut family = self.family(None, vec![id], THOROUGH)?;
         let ids = family.runs.iter().map(|known| known.id).collect();
-        let merged =
-            self.merged(&mut family, [], THOROUGH)?.expect("without digests, a merge needs nothing more");
+        let merged = self
+            .merged(&mut family, Vec::new(), THOROUGH)?
+            .expect("without digests, a merge needs nothing more");
         self.write(family, merged).map(|_| ids)
     }
 
@@ -62,9 +64,12 @@ impl Batch<'_> {
     fn merged(
         &self,
         family: &mut Family,
-        records: impl IntoIterator<Item = Record>,
+        mut records: Vec<Record>,
         extent: Extent,
     ) -> Result<Option<Vec<Merged>>> {
+        for known in family.runs.iter().filter(|known| known.many_steps.is_some()) {
+            self.drop_late_snapshots(known.id, &mut records)?;
+        }
         let mut settled = FxHashMap::<_, Vec<_>>::default();
         for known in &family.runs {
             let is_earlier = |run: &&Run| run.first_seen().map(|first| first.0) < extent.since;
@@ -101,14 +106,15 @@ impl Batch<'_> {
         }
         let mut merged = Vec::with_capacity(runs.len());
         for (mut detail, continued) in runs.into_iter().zip(continued) {
-            let records = mem::take(&mut detail.node_records);
+            let (snapshots, records): (Vec<_>, _) =
+                mem::take(&mut detail.node_records).into_iter().partition(NodeRecord::is_snapshot);
             let growth = match continued {
                 Some((_, id, many)) => self.growth(id, many, records)?,
                 None => Some(Growth::from_nothing(records)),
             };
             let Some(nodes) = growth else { return Ok(None) };
-            merge::add_up_usage(&mut detail, &nodes.grown.digest);
-            merged.push(Merged { detail, nodes, continues: continued.map(|(place, ..)| place) });
+            merge::add_up_usage(&mut detail, (&nodes.grown.digest, &nodes.records), &snapshots);
+            merged.push(Merged { detail, nodes, snapshots, continues: continued.map(|(place, ..)| place) });
         }
         Ok(Some(merged))
     }
@@ -117,13 +123,14 @@ impl Batch<'_> {
         let mut changes =
             Changes { added: merged.len().saturating_sub(family.runs.len()) as u64, ..Changes::default() };
         let mut unused = vec![true; family.runs.len()];
-        for (place, Merged { detail, nodes, continues }) in
+        for (place, Merged { detail, nodes, snapshots, continues }) in
             predecessors(&family.runs, &merged).into_iter().zip(merged)
         {
             place.into_iter().for_each(|place| unused[place] = false);
             let known = place.map(|place| &family.runs[place]);
             let id = known.map_or_else(|| self.new_id(), |known| known.id);
-            let nodes_changed = self.write_node_records(id, &nodes.records, &mut family.node_rows)?;
+            let nodes_changed = self.write_node_records(id, &nodes.records, &mut family.node_rows)?
+                | self.write_node_records(id, &snapshots, &mut family.node_rows)?;
             if continues.is_none() && known.is_some_and(|known| known.row.digest.is_some()) {
                 self.forget_step_spans(id)?;
             }
@@ -147,11 +154,14 @@ impl Batch<'_> {
                 .and_then(|known| known.evidence.inherited);
             let association = self.associations.id_of(&self.transaction, &detail.run.association)?;
             let (mut row, run) =
-                EncodedRun::new(detail, nodes.grown.digest.records, inherited).into_row(association);
+                EncodedRun::new(detail, nodes.grown.digest.records + snapshots.len() as u64, inherited)
+                    .into_row(association);
             row.digest = (nodes.grown.digest.records > FEW).then(|| nodes.grown.encode());
             if known.is_none_or(|known| known.row != row) {
                 self.write_run(id, known.is_none(), &row, run)?;
                 changes.updated += u64::from(is_updated);
+            } else if known.is_some_and(|known| known.run.is_none()) {
+                self.list_if_unfinished(id, false, &row, &run)?;
             }
         }
         for (known, _) in family.runs.iter().zip(unused).filter(|(_, is_unused)| *is_unused) {
@@ -180,9 +190,11 @@ impl Batch<'_> {
         for record in records {
             let (bytes, row) = (encode_node(record), rows.remove(&owned_key(record)));
             if row.as_ref().is_none_or(|row| (row.run, row.checksum) != (run, blob::checksum(&bytes))) {
-                let mut replace =
-                    self.transaction.prepare_cached("REPLACE INTO node_records VALUES (?1, ?2, ?3, ?4)")?;
-                replace.execute((row.map(|row| row.id), run, record.step.number(), bytes))?;
+                let mut replace = self
+                    .transaction
+                    .prepare_cached("REPLACE INTO node_records VALUES (?1, ?2, ?3, ?4, ?5)")?;
+                let live = record.is_snapshot().then_some(1);
+                replace.execute((row.map(|row| row.id), run, record.step.number(), bytes, live))?;
                 has_changed = true;
             }
         }

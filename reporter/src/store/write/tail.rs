@@ -17,11 +17,15 @@ use crate::{
         blob::Damaged,
         chunks,
         rows::{self, RunRow},
+        unfinished,
     },
 };
 
 /// How long other writers are kept waiting.
 const BATCH_TIME: Duration = Duration::from_secs(1);
+
+/// Each query reads the runs in the tail one by one.
+const LONGEST_TAIL: i64 = 1000;
 
 /// What a batch has changed, and no chunk has yet.
 #[derive(Default)]
@@ -34,6 +38,7 @@ pub struct Changed {
 impl Batch<'_> {
     pub(super) fn write_run(&mut self, id: i64, is_new: bool, row: &RunRow, run: Run) -> Result<()> {
         row.write(&self.transaction, id, is_new)?;
+        self.list_if_unfinished(id, is_new, row, &run)?;
         self.known_ids.add(row.job);
         match is_new {
             true => self.changed.new.push(row.as_row(id, run)),
@@ -42,15 +47,24 @@ impl Batch<'_> {
         Ok(())
     }
 
+    pub(super) fn list_if_unfinished(&self, id: i64, is_new: bool, row: &RunRow, run: &Run) -> Result<()> {
+        match (run.goes_on(), is_new) {
+            (true, _) => unfinished::list(&self.transaction, id, row.association, run),
+            (false, false) => unfinished::unlist(&self.transaction, id),
+            (false, true) => Ok(()),
+        }
+    }
+
     /// Leaves the run's node records.
     pub(in crate::store) fn delete_run(&mut self, id: i64) -> Result<()> {
         self.transaction.prepare_cached("DELETE FROM runs WHERE id = ?1")?.execute([id])?;
         self.changed.others.insert(id);
+        unfinished::unlist(&self.transaction, id)?;
         self.forget_step_spans(id)
     }
 
-    pub(in crate::store) fn rewrite_run(&mut self, id: i64, row: &RunRow) -> Result<()> {
-        self.write_run(id, false, row, Run::default())
+    pub(in crate::store) fn rewrite_run(&mut self, id: i64, row: &RunRow, run: Run) -> Result<()> {
+        self.write_run(id, false, row, run)
     }
 
     pub(super) fn make_full_chunks(&mut self) -> Result<()> {
@@ -109,7 +123,11 @@ impl Batch<'_> {
 
     pub(super) fn write_tail(&mut self) -> Result<()> {
         let Changed { new, others } = mem::take(&mut self.changed);
-        let mut insert = self.transaction.prepare_cached("INSERT OR IGNORE INTO tail VALUES (?1)")?;
+        // A run that is counted up to now is read from its row anyway, and changes with each snapshot.
+        let mut insert = self.transaction.prepare_cached(
+            "INSERT OR IGNORE INTO tail SELECT ?1
+             WHERE NOT EXISTS (SELECT 1 FROM unfinished WHERE run = ?1 AND ticking_since IS NOT NULL)",
+        )?;
         others
             .into_iter()
             .chain(new.iter().filter_map(|row| row.id))
@@ -119,6 +137,11 @@ impl Batch<'_> {
 }
 
 impl Store {
+    /// A long tail only slows queries down, so a failure is left to the next call.
+    pub(in crate::store) fn tidy_tail(&self) {
+        let _ = self.shorten_tail(LONGEST_TAIL);
+    }
+
     /// Makes chunks anew, for a second at most, until no more than `most` runs are in the tail. Says whether it came to that.
     pub fn shorten_tail(&self, most: i64) -> Result<bool> {
         let mut left = rows::numbers(&self.connection, "SELECT count(*) FROM tail", [])?[0];

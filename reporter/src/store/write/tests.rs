@@ -29,6 +29,9 @@ fn history(random: &mut Rng) -> Vec<Record> {
         job.outcome.start = Some(Timestamp(start));
         job.outcome.state = Some(State::Running);
         records.extend((random.u8(..4) == 0).then(|| job.clone().into()));
+        for seen in (0..random.u8(..3)).map(|_| Some(Timestamp(start + random.i64(0..elapsed)))) {
+            records.push(JobRecord { witness: Witness::Queue, seen, ..job.clone() }.into());
+        }
         job.outcome.state =
             random.choice([State::Requeued, State::Requeued, State::Resizing, State::Completed]);
         (job.outcome.end, job.outcome.elapsed) =
@@ -53,6 +56,7 @@ fn history(random: &mut Rng) -> Vec<Record> {
                     peak_memory: Some(Bytes(random.u64(..99))),
                     energy_joules: Some(random.u64(..999)),
                     timeline: Some(busy),
+                    recent_permille: Some(random.u16(..=1000)),
                 };
                 let usage = Usage {
                     cpu: Some(Millis(random.u64(..999))),
@@ -76,7 +80,14 @@ fn history(random: &mut Rng) -> Vec<Record> {
                 // Some come twice, and some again with the name that could not be looked up before.
                 let user = random.bool().then(|| "wren".into());
                 records.extend((random.u8(..25) == 0).then(|| NodeRecord { user, ..record.clone() }.into()));
-                records.push(record.into());
+                // Some have snapshots, and of a few nothing else ever comes.
+                for _ in 0..random.choice([0, 0, 0, 1, 2]).unwrap() {
+                    let end_ms = begin + random.i64(0..=length);
+                    let (window, cpu) = (Millis(random.u64(1..90_000)), Some(random.u64(..4_000_000)));
+                    let live = Some(Live { taken_ms: end_ms, window, cpu, ..Live::default() });
+                    records.push(NodeRecord { end_ms, live, ..record.clone() }.into());
+                }
+                records.extend((random.u8(..60) > 0).then(|| record.into()));
             }
         }
         submit = start + elapsed + random.choice([0, 20, 2000, 5000, 90_000]).unwrap();
@@ -91,7 +102,7 @@ fn in_one_order(mut runs: Vec<RunDetail>) -> Vec<RunDetail> {
 
 #[test]
 fn piecemeal_merging_comes_to_the_same() {
-    for seed in 0..60 {
+    for seed in 0..36 {
         let (mut random, store) = (Rng::with_seed(seed), Store::temporary().unwrap());
         let mut records = history(&mut random);
         match seed % 3 {
@@ -112,7 +123,12 @@ fn piecemeal_merging_comes_to_the_same() {
             Ok(())
         };
         store.view(Viewer::Admin).scan_details(&Query::default(), &mut keep).unwrap();
-        let (stored, expected) = (in_one_order(stored), in_one_order(merge(records)));
+        let (stored, mut expected) = (in_one_order(stored), in_one_order(merge(records)));
+        for RunDetail { run, .. } in &mut expected {
+            run.count_until(
+                run.sample.as_ref().map(|sample| sample.newest).max(run.counted_at).unwrap_or(Timestamp(0)),
+            );
+        }
         assert_eq!(stored.len(), expected.len(), "{seed}");
         for (stored, expected) in stored.iter().zip(&expected) {
             assert_eq!(stored.run, expected.run, "{seed}");

@@ -46,6 +46,8 @@ pub struct Settings {
     pub munge_socket: Option<PathBuf>,
     pub listen: Option<String>,
     pub socket: Option<PathBuf>,
+    /// Seconds between two looks at the queue; 0 for none.
+    pub queue_interval: Option<u32>,
     pub admins: Vec<UserSetting>,
     pub submit_lines: Option<bool>,
     /// For each account, those who see all its jobs.

@@ -229,6 +229,7 @@ impl<'a> Row<'a> {
             outcome,
             usage,
             steps: Vec::new(),
+            seen: None,
             original: None,
         })
     }

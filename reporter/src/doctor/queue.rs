@@ -1,0 +1,78 @@
+//! Whether the ledger knows what runs now, and which jobs it holds as running though they cannot be.
+
+use anyhow::Result;
+use sledger_record::{Seconds, State, Timestamp};
+
+use super::finding::{Check, Finding};
+use crate::{
+    model::{
+        condition::{Comparison, Condition},
+        query::{Filter, Ledger},
+        run::Run,
+    },
+    table::human::{count, duration},
+};
+
+const QUEUE: Check = Check("queue");
+const RUNAWAYS: Check = Check("runaway jobs");
+
+const NAMED_JOBS: usize = 20;
+
+/// More than any pause between two looks, and than Slurm lets a job outlive its limit by default.
+const OLD_LOOK: Seconds = Seconds(600);
+const OVERTIME: Seconds = Seconds(3600);
+
+pub fn check(ledger: &dyn Ledger) -> Vec<Finding> {
+    let runaways = runaways(ledger).unwrap_or_else(|error| vec![RUNAWAYS.skipped(format_args!("{error:#}"))]);
+    let watch = match ledger.queue_seen().map(|seen| Timestamp::now().since(seen).unwrap_or_default()) {
+        None => QUEUE.skipped("it has not been looked at for this store"),
+        Some(age) if age <= OLD_LOOK => QUEUE.ok("pending and running jobs are up to date"),
+        Some(age) => QUEUE.warning(
+            format_args!(
+                "it was last seen {} ago, so running jobs are counted only until then",
+                duration(age.0 as f64)
+            ),
+            "see that squeue works for the store's owner, and that sledger.toml has no `queue_interval = 0`",
+        ),
+    };
+    [watch].into_iter().chain(runaways).collect()
+}
+
+fn runaways(ledger: &dyn Ledger) -> Result<Vec<Finding>> {
+    let now = Timestamp::now();
+    let closed =
+        named(ledger, Filter::default().and(Condition::compare("runaway", Comparison::Equal, 1.0)), |_| {
+            true
+        })?;
+    let running =
+        Filter { states: vec![State::Running], since: Some(Timestamp(i64::MAX)), ..Filter::default() };
+    let overdue = named(ledger, running, |run| {
+        let latest_end = run.outcome.start.zip(run.time_limit()).map(|(start, limit)| start + limit);
+        let suspended = run.outcome.suspended.unwrap_or_default();
+        run.counted_at.is_none() && latest_end.is_some_and(|end| end + suspended + OVERTIME < now)
+    })?;
+    let cure = "`sledger import --since DATE` brings their ends if slurmdbd has them; \
+        `sacctmgr show runawayjobs` lists and fixes those that it holds as running too";
+    let faults = [
+        closed.map(|jobs| format!("Slurm forgot, and the ledger closed at their last sign of life, {jobs}")),
+        overdue.map(|jobs| format!("imported as running, and long past their time limits, are {jobs}")),
+    ];
+    Ok(RUNAWAYS.ok_unless(
+        faults.into_iter().flatten().map(|found| RUNAWAYS.warning(found, cure)).collect(),
+        "there are none",
+    ))
+}
+
+/// Such as `2 jobs: 7, 400_1`.
+fn named(ledger: &dyn Ledger, filter: Filter, is_wanted: impl Fn(&Run) -> bool) -> Result<Option<String>> {
+    let (mut ids, mut all) = (Vec::new(), 0);
+    ledger.scan(&filter.into(), &mut |run| {
+        if is_wanted(run) {
+            all += 1;
+            ids.extend((all <= NAMED_JOBS).then(|| run.id.to_string()));
+        }
+        Ok(())
+    })?;
+    let more = if all > NAMED_JOBS { " and more" } else { "" };
+    Ok((all > 0).then(|| format!("{}: {}{more}", count(all as u64, "job"), ids.join(", "))))
+}
