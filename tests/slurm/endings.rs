@@ -53,6 +53,7 @@ fn each_cause_is_named(slurm: Slurm) {
 
     let from_plugins = sentences(&cluster, "");
     assert!(from_plugins.contains("SIGSEGV on node2"), "{from_plugins}");
+    cluster.wait_until(&format!("[[ $(sacct -anXj $(seq -s, 20) | wc -l) == {} ]]", CAUSES.len()));
     cluster.wait_until("[[ $(sacct -anj $(seq -s, 20) -o State) != *@(RUNNING|PENDING)* ]]");
     cluster.run("sledger import --store /tmp/imported");
     for found in [from_plugins, sentences(&cluster, "--store /tmp/imported")] {
@@ -81,7 +82,7 @@ fn bring_about(cluster: &Cluster) {
         cluster.sbatch("alice", &format!("--no-requeue -J {name} {options} --wrap '{script}'"))
     };
     let running = |name: &str, options: &str| {
-        let job = submit(name, options, &format!("touch {name}; sleep 600"));
+        let job = submit(name, options, &format!("touch {name}; until [ -e stop ]; do sleep 1; done"));
         cluster.wait_until(&format!("test -e /home/alice/{name}"));
         job
     };
@@ -125,4 +126,6 @@ fn bring_about(cluster: &Cluster) {
     cluster.wait_for_state(&late, "DEADLINE");
     cluster.run("scontrol update node=node2 state=down reason=test");
     cluster.wait_for_empty_queue();
+    // The controller does not tell a node that is down to end its job.
+    cluster.run("touch /home/alice/stop");
 }
