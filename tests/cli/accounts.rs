@@ -229,6 +229,17 @@ fn a_mistake_in_the_tree_names_its_line_and_nothing_is_priced() {
     assert_eq!(rows(&sandbox, "usage --under cs", "cpu_hours"), json!([[1030]]));
 }
 
+#[test]
+fn labs_and_workflows_take_under() {
+    let sandbox = site();
+    sandbox.write("run.log", ["1", "3", "4"].map(|id| format!("[SLURM] submitted process P (x) > jobId: {id}; workDir: /w\n")).concat());
+    assert_eq!(rows(&sandbox, "nextflow run.log --under bio", "job_id"), json!([["3"]]));
+    sandbox.write("sledger.toml", "[accounts.guest-lab]\nparent = 'visitors'");
+    let [queue, assoc] = ["squeue", "assoc"].map(|name| sample(&format!("lab/{name}.txt")));
+    let labs = sandbox.rows(&["lab", "--queue", &queue, "--assoc", &assoc, "--under", "visitors"]);
+    assert_eq!(pick(&labs, "lab,user"), json!([["guest-lab", "gus"]]));
+}
+
 /// Stand-ins that print what Slurm 22.05 does, with the associations of the file `assoc`.
 fn with_slurm(sandbox: &Sandbox, half_life: &str) {
     sandbox.write("slurm.conf", "ClusterName=lab\nAccountingStorageType=accounting_storage/slurmdbd");

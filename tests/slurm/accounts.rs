@@ -10,6 +10,7 @@ on_each_slurm!(the_tree_its_coordinators_and_its_limits_are_slurms);
 
 /// carol is a member of genomics, and the coordinator of cs.
 const SITE: &str = "
+sacctmgr -i modify qos high set UsageFactor=600
 sacctmgr -i add account science
 sacctmgr -i add account cs parent=science GrpTRESMins=cpu=6000,mem=9000000
 sacctmgr -i add account bio parent=science
@@ -17,7 +18,6 @@ sacctmgr -i modify account vision set parent=cs
 sacctmgr -i add coordinator account=cs names=carol
 sacctmgr -i add user bob account=bio
 sacctmgr -i add coordinator account=bio names=bob
-sacctmgr -i modify qos high set UsageFactor=600
 echo 'socket = \"/tmp/sledger.socket\"' >>/etc/slurm/sledger.toml
 sledger import
 setpriv --reuid slurm --regid slurm --clear-groups setsid --fork sledger serve </dev/null &>/srv/log/server.log

@@ -7,6 +7,7 @@ use super::{
     permissions::{Account, is_same, writable_by_all},
 };
 use crate::{
+    model::accounts::{AccountId, Subtree},
     model::query::{Filter, Ledger, Query},
     system::settings::{
         self, Settings, UserSetting,
@@ -77,7 +78,8 @@ fn unknown_users(settings: &Settings) -> Vec<Finding> {
                 Some(uid) if key != "server_user" && *name == uid.to_string() => "write a uid without quotes",
                 Some(_) => return None,
             };
-            let cure = format!("{cure} in {}, and restart the server", Settings::path().display());
+            let restart = if key == "server_user" { ", and restart the server" } else { "" };
+            let cure = format!("{cure} in {}{restart}", Settings::path().display());
             Some(SETTINGS.problem(
                 format_args!("`{key}` names {name:?}, and no user on this host is called that"),
                 cure,
@@ -118,8 +120,9 @@ fn wrong_places(settings: &Settings) -> Vec<Finding> {
 
 /// `ledger` must show everyone's jobs.
 pub fn unknown_accounts(settings: &Settings, ledger: &dyn Ledger) -> Vec<Finding> {
-    let lacks_jobs = |accounts| {
-        let (filter, mut found) = (Filter { accounts, ..Filter::default() }, false);
+    let tree = ledger.tree().unwrap_or_default();
+    let lacks_jobs = |tops| {
+        let (filter, mut found) = (Filter { under: Subtree::new(tops, &tree), ..Filter::default() }, false);
         let scanned = ledger.scan(
             &Query { filter, newest_first: true, limit: Some(1), ..Query::default() },
             &mut |_| {
@@ -131,9 +134,9 @@ pub fn unknown_accounts(settings: &Settings, ledger: &dyn Ledger) -> Vec<Finding
     };
     let accounts = settings.coordinators.keys().filter(|account| misplaced("", account).is_none());
     let unknown =
-        accounts.filter(|account| lacks_jobs(vec![account.as_str().into()]) && !lacks_jobs(Vec::new()));
+        accounts.filter(|account| lacks_jobs(vec![AccountId::new(None, account)]) && !lacks_jobs(Vec::new()));
     let cure = format!(
-        "unless the account is new, correct its name in {}, and restart the server",
+        "unless the account is new, correct its name in {}",
         Settings::path().display()
     );
     let finding = |account| {

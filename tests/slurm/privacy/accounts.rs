@@ -66,7 +66,7 @@ fn a_coordinator_sees_a_subtree_and_a_member_only_a_total() {
     let fields = "account,cpu_hours,budget_used";
     assert_eq!(
         seen("alice", "accounts", fields),
-        json!([["vision", 0, 4321.0], ["secret", 2, null], ["vision", 1, null]])
+        json!([["vision", 0, 4321.0], ["vision", 1, null], ["secret", 2, null]])
     );
     for filter in ["-j 2", "--name hidden", "-S 2025-01-06", "--where 'cpus > 50'", "-A vision -S 2025-01-02"]
     {
