@@ -183,6 +183,10 @@ fn a_budget_runs_out_at_the_rate_of_the_last_30_days() {
         assert_is_in_days(&found[1]["runs_out"], 20, now);
         assert_eq!([&found[0]["runs_out"], &found[2]["runs_out"]], [&json!(day_in(-50, now)), &Value::Null]);
     }
+    assert_eq!(
+        rows(&sandbox, "accounts -A vision", "account,budget"),
+        json!([["cs", null], ["vision", 200.0]])
+    );
     sandbox.stdout(&["report", "-o", "page.html"]);
     for part in ["<td>\u{2003}vision</td>", "<caption>Budgets</caption>", ">-110.50</td>"] {
         assert_contains(&sandbox.read("page.html"), part);
@@ -232,7 +236,12 @@ fn a_mistake_in_the_tree_names_its_line_and_nothing_is_priced() {
 #[test]
 fn labs_and_workflows_take_under() {
     let sandbox = site();
-    sandbox.write("run.log", ["1", "3", "4"].map(|id| format!("[SLURM] submitted process P (x) > jobId: {id}; workDir: /w\n")).concat());
+    sandbox.write(
+        "run.log",
+        ["1", "3", "4"]
+            .map(|id| format!("[SLURM] submitted process P (x) > jobId: {id}; workDir: /w\n"))
+            .concat(),
+    );
     assert_eq!(rows(&sandbox, "nextflow run.log --under bio", "job_id"), json!([["3"]]));
     sandbox.write("sledger.toml", "[accounts.guest-lab]\nparent = 'visitors'");
     let [queue, assoc] = ["squeue", "assoc"].map(|name| sample(&format!("lab/{name}.txt")));

@@ -7,8 +7,10 @@ use super::{
     permissions::{Account, is_same, writable_by_all},
 };
 use crate::{
-    model::accounts::{AccountId, Subtree},
-    model::query::{Filter, Ledger, Query},
+    model::{
+        accounts::{AccountId, Subtree},
+        query::{Filter, Ledger, Query},
+    },
     system::settings::{
         self, Settings, UserSetting,
         unknown::{UnknownKey, is_near, is_top_level},
@@ -135,10 +137,7 @@ pub fn unknown_accounts(settings: &Settings, ledger: &dyn Ledger) -> Vec<Finding
     let accounts = settings.coordinators.keys().filter(|account| misplaced("", account).is_none());
     let unknown =
         accounts.filter(|account| lacks_jobs(vec![AccountId::new(None, account)]) && !lacks_jobs(Vec::new()));
-    let cure = format!(
-        "unless the account is new, correct its name in {}",
-        Settings::path().display()
-    );
+    let cure = format!("unless the account is new, correct its name in {}", Settings::path().display());
     let finding = |account| {
         SETTINGS.warning(format_args!("[coordinators] has the account {account:?}, which has no jobs"), &cure)
     };

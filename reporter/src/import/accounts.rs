@@ -15,7 +15,7 @@ use crate::{
     store::Store,
     system::{
         names,
-        settings::{RunningConf, slurm_setting},
+        settings::{RunningConf, has_slurmdbd, slurm_setting},
         slurm_command::SlurmCommand,
     },
 };
@@ -39,10 +39,8 @@ struct Account {
 impl Look {
     /// At this cluster, unless another is named. Without slurmdbd there is nothing to see.
     pub fn at_accounts(other_cluster: Option<&str>) -> Self {
-        let has_slurmdbd =
-            slurm_setting("AccountingStorageType").is_some_and(|kind| kind.contains("slurmdbd"));
         let cluster = other_cluster.map(str::to_owned).or_else(|| slurm_setting("ClusterName"));
-        let Some(cluster) = cluster.filter(|_| has_slurmdbd) else { return Self::default() };
+        let Some(cluster) = cluster.filter(|_| has_slurmdbd()) else { return Self::default() };
         let mut items = Vec::new();
         let asked = ask(&cluster.to_ascii_lowercase(), other_cluster.is_some(), &mut items);
         Self { items, failure: asked.context("Slurm's accounts could not all be read").err() }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 use jiff::tz::TimeZone;
-use sledger_record::{Association, Text, Timestamp};
+use sledger_record::{Text, Timestamp};
 
 use super::{
     budgets::{self, Standing},
@@ -24,6 +24,8 @@ use crate::{
     system::{diagnostics::warn, settings},
     table::{Column, Value},
 };
+
+const MOST_WAITS: usize = 2000;
 
 /// An account in one place. One that has moved has a row for each place in which it was charged.
 pub struct Row {
@@ -127,7 +129,7 @@ impl Accounts {
         let mut rows = rows.in_order();
 
         let names = BTreeSet::from_iter(rows.iter().filter_map(|row| row.path.last().cloned()));
-        let is_shown = |id: &AccountId| names.contains(&id.name) && is_on_chosen_cluster(id, filter);
+        let is_shown = |id: &AccountId| names.contains(&id.name) && is_chosen(id, filter);
         budgets.each.retain(|budget| is_shown(&budget.account));
         budgets.fading.retain(is_shown);
         let telling = budgets::most_telling(&budgets);
@@ -161,20 +163,18 @@ impl Accounts {
     }
 }
 
-const MOST_WAITS: usize = 2000;
-
-fn is_on_chosen_cluster(id: &AccountId, filter: &Filter) -> bool {
-    filter.clusters.is_empty() || filter.clusters.iter().any(|cluster| id.is_on(Some(cluster)))
+/// With `-A`, the accounts above have rows too, but their budgets are not what was asked for.
+fn is_chosen(id: &AccountId, Filter { accounts, clusters, .. }: &Filter) -> bool {
+    (accounts.is_empty() || accounts.iter().any(|name| name.eq_ignore_ascii_case(&id.name)))
+        && (clusters.is_empty() || clusters.iter().any(|cluster| id.is_on(Some(cluster))))
 }
 
 /// Whether an account gets a row even if it has no run.
 fn is_asked_for(id: &AccountId, filter: &Filter, end: i64) -> bool {
-    let named = Filter { accounts: filter.accounts.clone(), ..Filter::default() };
     let stays = filter.under.spans(id.cluster.as_deref(), Some(&id.name));
     let is_of_people = filter.owner.is_some() || !filter.users.is_empty();
-    named.admits(&Association { account: Some(id.name.clone()), ..Association::default() })
-        && (filter.under.is_empty() || stays.iter().any(|stay| stay.contains(&end)))
-        && is_on_chosen_cluster(id, filter)
+    (filter.under.is_empty() || stays.iter().any(|stay| stay.contains(&end)))
+        && is_chosen(id, filter)
         && !is_of_people
 }
 

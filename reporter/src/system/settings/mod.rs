@@ -1,6 +1,7 @@
 //! The site's `sledger.toml`, and what we read of Slurm's own configuration.
 
 mod accounts;
+mod file;
 mod lab;
 mod plugstack;
 mod slurm;
@@ -23,6 +24,7 @@ use sledger_wire::{Address, Munge, Remote, handshake::Server};
 
 pub use self::{
     accounts::{accounts, tree},
+    file::BadTariff,
     lab::LabSettings,
     plugstack::{PlugstackLine, SPANK_FILE, plugstack_conf, plugstack_line, plugstack_lines},
     slurm::{
@@ -30,7 +32,7 @@ pub use self::{
         slurm_setting, slurm_user, variable,
     },
     slurm_conf::{Mistake, SlurmConf},
-    tariff::{BadTariff, tariff},
+    tariff::tariff,
 };
 use self::{slurm::uid_of, unknown::UnknownKey};
 use crate::{model::query::Person, system::diagnostics::warn};
