@@ -19,7 +19,6 @@ sacctmgr -i add coordinator account=cs names=carol
 sacctmgr -i add user bob account=bio
 sacctmgr -i add coordinator account=bio names=bob
 echo 'socket = \"/tmp/sledger.socket\"' >>/etc/slurm/sledger.toml
-sledger import
 setpriv --reuid slurm --regid slurm --clear-groups setsid --fork sledger serve </dev/null &>/srv/log/server.log
 ";
 
@@ -31,6 +30,8 @@ fn the_tree_its_coordinators_and_its_limits_are_slurms(slurm: Slurm) {
     let cluster = Cluster::start(slurm, &options);
     cluster.run(SITE);
     cluster.wait_until("test -S /tmp/sledger.socket && sshare -nP -A cs -o GrpTRESMins | grep cpu=6000");
+    // Nothing has been imported, so the server has asked for itself.
+    wait_for("the tree", || cluster.run_as("carol", "sledger accounts").contains("vision").then_some(()));
     let rows = |user: &str, arguments: &str, fields: &[&str]| {
         let rows: Vec<Value> =
             serde_json::from_str(&cluster.run_as(user, &format!("sledger {arguments} --format json")))

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use sledger_record::Timestamp;
 
 use crate::{
-    import::queue,
+    import::{accounts, queue},
     serve::Occasion,
     store::Store,
     system::{
@@ -46,6 +46,11 @@ impl Watch {
     }
 
     pub fn catch_up(&self, store: &Store, occasion: Occasion) -> Result<()> {
+        let of_queue = self.look_at_queue(store, occasion);
+        of_queue.and(if occasion == Occasion::Timer { accounts::watch(store) } else { Ok(()) })
+    }
+
+    fn look_at_queue(&self, store: &Store, occasion: Occasion) -> Result<()> {
         let last = store.last_look(&self.cluster)?;
         let rest = last.took_ms.saturating_mul(REST).min(LONGEST_REST_MS);
         let pause = match occasion {

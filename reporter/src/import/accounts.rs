@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use nix::unistd::Uid;
 use sledger_record::{Text, Timestamp, tres};
 
-use super::sink::Item;
+use super::{ready, sink::Item};
 use crate::{
     model::{
         accounts::from_slurm::{Counter, Counting, Limits, People, Placement, TresMinutes},
@@ -22,10 +22,12 @@ use crate::{
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
+const WATCH_INTERVAL_S: i64 = 300;
+
 /// What could be found out, and why the rest could not.
 #[derive(Default)]
-pub struct Look {
-    pub(super) items: Vec<Item>,
+pub(super) struct Look {
+    pub items: Vec<Item>,
     pub failure: Option<anyhow::Error>,
 }
 
@@ -45,16 +47,18 @@ impl Look {
         let asked = ask(&cluster.to_ascii_lowercase(), other_cluster.is_some(), &mut items);
         Self { items, failure: asked.context("Slurm's accounts could not all be read").err() }
     }
+}
 
-    #[allow(dead_code, reason = "the watch on Slurm is still to come")]
-    pub fn store(self, store: &Store) -> Result<()> {
-        if !self.items.is_empty() {
-            let mut batch = store.batch()?;
-            self.items.into_iter().try_for_each(|item| super::ready::add(item.into(), &mut batch))?;
-            batch.commit()?;
-        }
-        self.failure.map_or(Ok(()), Err)
+/// Reads this cluster's accounts into the store, unless that was lately tried. A failure waits its turn too.
+pub fn watch(store: &Store) -> Result<()> {
+    if !store.begin_if_due("asked for the accounts", WATCH_INTERVAL_S)? {
+        return Ok(());
     }
+    let Look { items, failure } = Look::at_accounts(None);
+    let mut batch = store.batch()?;
+    items.into_iter().try_for_each(|item| ready::add(item.into(), &mut batch))?;
+    batch.commit()?;
+    failure.map_or(Ok(()), Err)
 }
 
 fn ask(cluster: &str, is_other: bool, items: &mut Vec<Item>) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Reads the history that people already have, and turns it into records.
 
-mod accounts;
+pub mod accounts;
 mod boundary;
 mod cells;
 pub mod darshan;
@@ -36,7 +36,7 @@ use jiff::tz::TimeZone;
 use sledger_record::Text;
 
 use self::sink::Sink;
-pub use self::{accounts::Look, destination::Destination, live::Live, tally::Tally};
+pub use self::{destination::Destination, live::Live, tally::Tally};
 use crate::{
     store::Store,
     system::{diagnostics::fail_afterwards, input},

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use rusqlite::{OptionalExtension, ToSql, types::FromSql};
+use sledger_record::Timestamp;
 
 use super::{Batch, Store};
 
@@ -9,6 +10,16 @@ impl Store {
     pub fn note<T: FromSql>(&self, name: &str) -> Result<Option<T>> {
         let sql = "SELECT value FROM notes WHERE name = ?1";
         Ok(self.connection.query_row(sql, [name], |row| row.get(0)).optional()?)
+    }
+
+    /// Whether what is noted under this name was last begun `pause_s` ago or more. If so, it is noted as begun now.
+    pub fn begin_if_due(&self, name: &str, pause_s: i64) -> Result<bool> {
+        let now = Timestamp::now().0;
+        if self.note::<i64>(name)?.is_some_and(|last| (0..pause_s).contains(&(now - last))) {
+            return Ok(false);
+        }
+        let batch = self.batch()?;
+        batch.set_note(name, now).and_then(|()| batch.commit()).map(|_| true)
     }
 }
 

@@ -18,7 +18,9 @@ use sledger_record::{Record, Timestamp, spool};
 
 pub use self::sacct::{fetch_jobs, fetch_named};
 use super::{
-    Destination, Look, Options, Tally, load,
+    Destination, Options, Tally,
+    accounts::Look,
+    load,
     machine::Machine,
     shift::ShiftCheck,
     sink::{Item, Sink},
