@@ -9,7 +9,7 @@ use sledger_record::*;
 
 use crate::{serve::Serving, support::*};
 
-/// Only a running job has these. `live.rs` carries them along the same ways.
+/// Only a running job has these. `running.rs` carries them along the same ways.
 pub const OF_RUNNING: [&str; 5] =
     ["sampled_at", "cpus_now", "mem_now_bytes", "gpu_utilization_now", "time_left_s"];
 

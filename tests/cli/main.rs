@@ -27,6 +27,7 @@ mod profiles;
 mod questions;
 mod report;
 mod roofline;
+mod running;
 mod sacct_cases;
 mod sacct_habits;
 mod serve;

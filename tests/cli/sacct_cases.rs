@@ -122,3 +122,16 @@ fn what_cannot_be_known_is_warned_of() {
         assert_contains(&Sandbox::new().run(&["import", &path(case)]).succeeded().stderr, warning);
     }
 }
+
+/// As Slurm 22.05 shows a job of which slurmdbd has heard the end, and not yet the start.
+#[test]
+fn a_placeholder_is_not_a_job_of_roots() {
+    let sandbox = Sandbox::new();
+    let header = "JobID|User|UID|Partition|JobName|State|Submit|Start|End|AllocTRES";
+    let rest = "COMPLETED|1700000000|1700000001|1700000003|cpu=1";
+    for row in ["7|root|0||allocation", "7|wren|64001|cpu|work"] {
+        sandbox.write("jobs.psv", format!("{header}\n{row}|{rest}\n"));
+        sandbox.stdout(&["import", "jobs.psv"]);
+    }
+    assert_eq!(pick(&sandbox.rows(&["jobs"]), "user,name"), serde_json::json!([["wren", "work"]]));
+}

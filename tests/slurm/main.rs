@@ -24,5 +24,6 @@ mod packages;
 mod prerequisites;
 mod privacy;
 mod reports;
+mod running;
 mod sacct_agreement;
 mod whole_cluster;

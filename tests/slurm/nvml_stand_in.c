@@ -2,7 +2,7 @@
  *
  * Device N is (N + 1) * 20% busy, has N + 1 GiB in use, and draws (N + 1) * 100 W. As in the real
  * library, a device that a cgroup denies is left out, and the others are numbered from 0.
- * Files in /run/nvml-stand-in change its behaviour: hang-in-init, hang-in-reading, mig.
+ * Files in /run/nvml-stand-in change its behaviour: hang-in-init, hang-in-reading, idle, mig.
  * It notes in /run/nvml-stand-in/loaded that it was started.
  */
 
@@ -82,7 +82,7 @@ int nvmlDeviceGetMigMode(struct device *device, unsigned *current, unsigned *pen
 int nvmlDeviceGetUtilizationRates(struct device *device, struct rates *rates)
 {
 	hang_if(SWITCHES "hang-in-reading");
-	*rates = (struct rates){ .gpu = (device->minor + 1) * 20 };
+	*rates = (struct rates){ .gpu = access(SWITCHES "idle", F_OK) == 0 ? 0 : (device->minor + 1) * 20 };
 	return SUCCESS;
 }
 

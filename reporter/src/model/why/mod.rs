@@ -17,6 +17,11 @@ const CANNOT_OPEN_OUTPUT: u32 = 53;
 
 /// `None` for a run that has completed or is running.
 pub fn sentence(run: &Run) -> Option<String> {
+    if run.marks.has(Mark::Runaway) {
+        return Some(
+            "Slurm forgot it without reporting its end, so it is closed at its last sign of life.".into(),
+        );
+    }
     let before_start = if run.never_started() { " before it started" } else { "" };
     let mut sentence = match run.state()? {
         State::Completed | State::Running | State::Suspended | State::Resizing => return None,

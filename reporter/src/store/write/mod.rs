@@ -3,6 +3,8 @@
 mod family;
 mod known_ids;
 mod look;
+#[cfg(test)]
+mod look_tests;
 mod many_steps;
 mod remerge;
 mod tail;
