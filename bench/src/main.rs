@@ -3,6 +3,7 @@
 mod history;
 mod machine;
 mod population;
+mod running;
 mod senders;
 mod shapes;
 
@@ -19,6 +20,8 @@ const USAGE: &str = "usage:
   sledger-bench steps FIRST END            print the records of these steps of one job, as an inbox holds them
   sledger-bench requeues FIRST END         print these runs of one job as `sacct -P` would
   sledger-bench send HOST:PORT UID EACH    200 senders deliver records, EACH on a connection; prints count and seconds
+  sledger-bench queue STEPS START          print the running jobs of so many steps as squeue would
+  sledger-bench snapshots HOST:PORT UID STEPS START MINUTES   send their snapshots; prints count and refusals
   sledger-bench munge                      200 threads make and check credentials; prints count and seconds";
 
 fn main() -> Result<()> {
@@ -35,6 +38,16 @@ fn main() -> Result<()> {
             shapes::requeues(BufWriter::new(io::stdout()), first.parse()?..end.parse()?)
         }
         ["send", address, uid, each] => senders::send(address.parse()?, uid.parse()?, each.parse()?),
+        ["queue", steps, start] => {
+            running::queue(BufWriter::new(io::stdout()), steps.parse()?, start.parse()?)
+        }
+        ["snapshots", address, uid, steps, start, minutes] => running::snapshots(
+            address.parse()?,
+            uid.parse()?,
+            steps.parse()?,
+            start.parse()?,
+            minutes.parse()?,
+        ),
         ["munge"] => senders::munge(),
         _ => bail!(USAGE),
     }

@@ -49,7 +49,7 @@ fn repeat(work: impl Fn() -> Result<()> + Sync) -> Result<()> {
 }
 
 /// Each is the batch step of a job of its own, with a full timeline.
-fn record(number: u32) -> NodeRecord {
+pub fn record(number: u32) -> NodeRecord {
     let end_ms = Timestamp::now().0 * 1000;
     let series = || Some(Series::new(8000, &Vec::from_iter(0..Series::MAX_SLOTS as u64)));
     NodeRecord {

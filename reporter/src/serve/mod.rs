@@ -18,10 +18,20 @@ mod snapshots;
 mod turns;
 mod watching;
 
-use std::{path::PathBuf, sync::Arc, thread, time::Duration};
+use std::{
+    io,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    thread,
+    time::Duration,
+};
 
 use anyhow::Result;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use rustix::process::getpriority_process;
 use sledger_wire::{
     Munge, Socket,
     handshake::{self, Caller, Purpose},
@@ -46,6 +56,14 @@ use crate::store::Store;
 
 /// How long a caller has to prove who it is.
 const HANDSHAKE_TIME: Duration = Duration::from_secs(5);
+
+/// Threads that wait for a connection, on each listener.
+const SPARE_THREADS: usize = 64;
+
+struct Door {
+    listener: Listener,
+    waiting: AtomicUsize,
+}
 
 struct Server {
     munge: Munge,
@@ -81,32 +99,49 @@ pub fn serve(
         refusals: Journal::default(),
     });
     for listener in listeners {
-        let server = Arc::clone(&server);
-        thread::Builder::new().spawn(move || server.accept_for_ever(&listener))?;
+        server.add_thread(&Arc::new(Door { listener, waiting: AtomicUsize::new(0) }))?;
     }
     thread::Builder::new().spawn(move || watching.run(&watchers_store))?;
     server.folding.run(store, &server.snapshots)
 }
 
 impl Server {
-    fn accept_for_ever(self: &Arc<Self>, listener: &Listener) -> ! {
+    /// Each thread takes a connection and attends to it, and one always stays behind to take the next.
+    /// Starting a thread for each would cost more than all the rest of a delivery.
+    fn accept(self: &Arc<Self>, door: &Arc<Door>) {
         loop {
-            let started = listener.accept().and_then(|(socket, origin)| {
-                let (server, seat) = (Arc::clone(self), self.lobby.enter(origin, &socket));
-                thread::Builder::new().spawn(move || server.attend(socket, seat))
+            let accepted = door.listener.accept().and_then(|(socket, origin)| {
+                let seat = self.lobby.enter(origin, &socket);
+                if door.waiting.fetch_sub(1, Ordering::SeqCst) == 1 {
+                    self.add_thread(door)?;
+                }
+                Ok((socket, seat))
             });
-            if let Err(error) = started {
-                self.refusals.warn(format_args!("cannot take a connection: {error}"));
-                thread::sleep(Duration::from_millis(50));
+            let (mut socket, seat) = match accepted {
+                Ok(accepted) => accepted,
+                Err(error) => {
+                    self.refusals.warn(format_args!("cannot take a connection: {error}"));
+                    thread::sleep(Duration::from_millis(50));
+                    continue;
+                }
+            };
+            let (origin, niceness) = (seat.origin(), getpriority_process(None));
+            if let Err(reason) = self.admit(&mut socket, seat) {
+                self.refusals.warn(format_args!("dropped a connection from {origin}: {reason}"));
             }
+            // A query has lowered the thread's priority for good.
+            if getpriority_process(None) != niceness || door.waiting.load(Ordering::SeqCst) >= SPARE_THREADS {
+                return;
+            }
+            door.waiting.fetch_add(1, Ordering::SeqCst);
         }
     }
 
-    fn attend(&self, mut socket: Socket, seat: Seat) {
-        let origin = seat.origin();
-        if let Err(reason) = self.admit(&mut socket, seat) {
-            self.refusals.warn(format_args!("dropped a connection from {origin}: {reason}"));
-        }
+    /// If it fails, the caller takes the thread's place.
+    fn add_thread(self: &Arc<Self>, door: &Arc<Door>) -> io::Result<()> {
+        door.waiting.fetch_add(1, Ordering::SeqCst);
+        let (server, door) = (Arc::clone(self), Arc::clone(door));
+        thread::Builder::new().spawn(move || server.accept(&door)).map(drop)
     }
 
     fn admit(&self, socket: &mut Socket, seat: Seat) -> Result<(), String> {
