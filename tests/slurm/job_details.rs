@@ -18,6 +18,8 @@ const FULL: &str =
 fn start(slurm: Slurm, options: &[&str]) -> Cluster {
     let cluster = Cluster::start(slurm, &[&["--conf", WEIGHTED, "--conf", NODE1], options].concat());
     cluster.run("scontrol create reservation=course users=alice nodes=node1 starttime=now duration=60");
+    // slurmdbd finds a job's reservation only if that began in an earlier second.
+    cluster.run("sleep 2");
     cluster.run_as("alice", "printf '#!/bin/sh\\n' >fit.sh");
     cluster.sbatch("alice", &format!("--hold {FULL}"));
     cluster.sbatch("alice", "-a 7 -d afterany:1 --mem 1G --wrap true");
