@@ -8,7 +8,8 @@ use sledger_record::spool::{self, INBOX};
 use super::sink::{Item, Sink};
 use crate::{
     model::{
-        fact::FactQuery,
+        accounts::from_slurm::People,
+        fact::{Body, FactQuery},
         query::{Ledger, Query, Viewer},
     },
     store::{DATABASE, Store},
@@ -42,9 +43,10 @@ pub fn read(dir: &Path, own_dir: Option<&Path>, sink: &mut Sink) -> Result<()> {
     newest.copy_inbox_of(dir)?.warnings().into_iter().for_each(warn);
     [Store::open_untouched(dir)?, newest].into_iter().try_for_each(|store| {
         let view = store.view(Viewer::Admin);
-        view.facts(&FactQuery::default())?
-            .into_iter()
-            .try_for_each(|fact| sink.put_item(Item::Fact(fact)))?;
+        // Rights come from Slurm alone: the other store may be old, or of another cluster of the same name.
+        let mut facts = view.facts(&FactQuery::default())?;
+        facts.retain(|fact| fact.kind.as_str() != People::KIND);
+        facts.into_iter().try_for_each(|fact| sink.put_item(Item::Fact(fact)))?;
         view.scan_details(&Query::default(), &mut |detail| {
             sink.put_item(Item::Run(detail.run.id.clone(), detail.into_records().collect()))
         })

@@ -47,7 +47,7 @@ impl Store {
         Ok(bodies)
     }
 
-    /// Only of clusters that were lately asked from here. Of any other, a removal would go unnoticed.
+    /// Only of clusters that were lately asked. Of any other, a removal would go unnoticed.
     fn people(&self) -> Result<Vec<(AccountId, People)>> {
         let (people, mut trusted) = (self.present::<People>()?, BTreeSet::new());
         for cluster in BTreeSet::from_iter(people.keys().filter_map(|account| account.cluster.clone())) {
@@ -225,5 +225,27 @@ impl View {
         }
         .settle(&mut budgets.each)?;
         Ok(budgets)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::fact::Present;
+
+    #[test]
+    fn slurms_word_on_people_holds_only_after_a_recent_and_whole_look() {
+        let store = Store::temporary().unwrap();
+        let batch = store.batch().unwrap();
+        for (cluster, hours_ago, is_whole) in
+            [("fresh", 40, true), ("stale", 50, true), ("partial", 0, false)]
+        {
+            let at = Timestamp(Timestamp::now().0 - hours_ago * 3600);
+            let present = Present::whole(cluster, at, [("cs".into(), People::default())]);
+            batch.set_present(&Present { is_whole, ..present }).unwrap();
+        }
+        batch.commit().unwrap();
+        let trusted = store.people().unwrap().into_iter().map(|(account, _)| account);
+        assert_eq!(Vec::from_iter(trusted), [AccountId::new(Some("fresh"), "cs")]);
     }
 }
