@@ -99,8 +99,6 @@ impl Args {
 
     fn ask(&self, order: Option<(Column<Run>, bool)>) -> Result<Top> {
         let selection = self.selection.open_present()?;
-        let mut top = top::running(&*selection.ledger, &selection.filter, order)?;
-        top.runs.truncate(self.limit.map_or(usize::MAX, |limit| limit as usize));
-        Ok(top)
+        top::running(&*selection.ledger, &selection.filter, order, self.limit.map(u64::from))
     }
 }

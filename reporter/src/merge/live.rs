@@ -39,7 +39,7 @@ pub fn sample(run: &Run, ended: &Digest, snapshots: &[NodeRecord]) -> Option<Sam
     let (read, busy) = (gpus.len() as u64, gpus.values().map(|permille| u64::from(*permille)).sum::<u64>());
     Some(Sample {
         elapsed: elapsed_at(run, mean_moment.unwrap_or(all.last()?.1.taken_ms)),
-        cpus: cpus.map(|cpus| cpus.round() as u64),
+        cpus: cpus.map(|cpus| ((cpus / 1e4).round() * 1e4) as u64),
         memory: all.iter().map(|(_, live)| live.memory).reduce(|a, b| Some(a? + b?)).flatten(),
         gpu_permille: busy
             .checked_div(read)

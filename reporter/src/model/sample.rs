@@ -16,7 +16,7 @@ pub struct Sample {
     /// How long the run had been running when its CPU time was read.
     #[n(3)]
     pub elapsed: Option<Millis>,
-    /// Millionths of a busy core. Like the rest, this is unknown once the run is over.
+    /// Millionths of a busy core, in whole hundredths. Like the rest, this is unknown once the run is over.
     #[n(4)]
     pub cpus: Option<u64>,
     #[n(5)]

@@ -8,7 +8,7 @@ use sledger_record::{Seconds, State, Timestamp};
 use crate::{
     model::{
         fields,
-        query::{Filter, Ledger},
+        query::{Filter, Ledger, Order, Query},
         run::Run,
     },
     table::{Column, Value, human},
@@ -96,19 +96,29 @@ pub struct Top {
 }
 
 /// Running and suspended runs, unless the filter names states. Without an order, the oldest come first.
-pub fn running(ledger: &dyn Ledger, filter: &Filter, order: Option<(Column<Run>, bool)>) -> Result<Top> {
+pub fn running(
+    ledger: &dyn Ledger,
+    filter: &Filter,
+    order: Option<(Column<Run>, bool)>,
+    limit: Option<u64>,
+) -> Result<Top> {
     let mut filter = Filter { since: Some(Timestamp(i64::MAX)), states_in_window: false, ..filter.clone() };
     if filter.states.is_empty() {
         filter.states = vec![State::Running, State::Suspended];
     }
+    let by_ledger = order
+        .zip(limit)
+        .and_then(|((column, descending), limit)| Order::of(column.heading.name, descending, limit));
+    let ledgers_limit = limit.filter(|_| order.is_none() || by_ledger.is_some());
     let mut runs = Vec::new();
-    ledger.scan(&filter.into(), &mut |run| {
+    ledger.scan(&Query { order: by_ledger, limit: ledgers_limit, ..filter.into() }, &mut |run| {
         runs.push(run.clone());
         Ok(())
     })?;
     if let Some((column, is_descending)) = order {
         runs.sort_by(|a, b| compare(&column.of(a), &column.of(b), is_descending));
     }
+    runs.truncate(limit.map_or(usize::MAX, |limit| limit as usize));
     let doubt = match ledger.queue_seen().map(|seen| Timestamp::now().since(seen)) {
         None => Some(
             "this source does not watch Slurm's queue, so it has only the jobs that were imported".into(),

@@ -15,6 +15,9 @@ start() { cluster start --dist "$DIST" "$@" 2>start.log || die "$(<start.log)"; 
 # put FILE: onto the cluster's PATH.
 put() { cluster exec install /dev/stdin "/srv/bin/${1##*/}" <"$1"; }
 
+# Senders that share one address would run out of ports, which a cluster's nodes do not.
+share_one_address() { cluster exec sysctl --quiet net.ipv4.tcp_max_tw_buckets=0; }
+
 # row FORMAT EXPRESSION...: awk's printf.
 row() { awk "BEGIN { printf \"$1\\n\", $(IFS=, && echo "${*:2}") }"; }
 
