@@ -26,4 +26,5 @@ mod privacy;
 mod reports;
 mod running;
 mod sacct_agreement;
+mod sreport_agreement;
 mod whole_cluster;

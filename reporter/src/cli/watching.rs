@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use sledger_record::Timestamp;
 
 use crate::{
-    import::{accounts, queue},
+    import::{accounts, machine, queue},
     serve::Occasion,
     store::Store,
     system::{
@@ -26,6 +26,9 @@ const LONGEST_REST_MS: i64 = 240_000;
 /// A question gets a look of its own if the last one was this quick, and is this old.
 const QUICK_MS: i64 = 200;
 const FRESH_MS: i64 = 2000;
+
+/// Nodes are looked at half as often as the queue, but well within the gap that makes their history unknown.
+const LONGEST_PAUSE_FOR_NODES_S: i64 = 240;
 
 pub struct Watch {
     cluster: String,
@@ -47,7 +50,13 @@ impl Watch {
 
     pub fn catch_up(&self, store: &Store, occasion: Occasion) -> Result<()> {
         let of_queue = self.look_at_queue(store, occasion);
-        of_queue.and(if occasion == Occasion::Timer { accounts::watch(store) } else { Ok(()) })
+        if occasion != Occasion::Timer {
+            return of_queue;
+        }
+        let of_nodes = machine::watch(store, (self.interval_ms / 500).min(LONGEST_PAUSE_FOR_NODES_S));
+        of_queue
+            .and(accounts::watch(store))
+            .and(of_nodes.context("the history of the nodes is not up to date"))
     }
 
     fn look_at_queue(&self, store: &Store, occasion: Occasion) -> Result<()> {

@@ -50,7 +50,6 @@ impl Fact {
         body.with_context(|| format!("what is stored of the {} {} cannot be read", self.kind, self.subject))
     }
 
-    #[allow(dead_code, reason = "the history of nodes is still to come")]
     pub fn holds_at(&self, time: Timestamp) -> bool {
         self.from <= time && self.until.is_none_or(|until| time < until)
     }

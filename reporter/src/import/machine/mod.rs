@@ -35,8 +35,6 @@ const OVERLAP_S: i64 = 2 * 3600;
 const IMPORT_TIMEOUT: Duration = Duration::from_secs(600);
 const LOOK_TIMEOUT: Duration = Duration::from_secs(10);
 
-const LAST_ATTEMPT: &str = "looked at the nodes";
-
 /// The subjects of [`Covered`].
 const BY_IMPORT: &str = "import";
 const BY_WATCHING: &str = "watching";
@@ -132,23 +130,19 @@ impl Machine {
     }
 }
 
-/// Brings the history in the store of the controller's plugin up to now, unless it is younger than `fresh_s`.
+/// Brings the history in the store of the controller's plugin up to now, unless that was lately tried.
 /// Any other store lacks the jobs that have ended since its last import, whose nodes would seem idle.
-#[expect(dead_code)]
-pub fn watch(store: &Store, fresh_s: i64) -> Result<()> {
+pub fn watch(store: &Store, pause_s: i64) -> Result<()> {
     // Failures count too, or every command would wait for a slurmdbd that is down.
-    let at = Timestamp::now().0;
-    if store.note::<i64>(LAST_ATTEMPT)?.is_some_and(|last| (0..fresh_s.max(1)).contains(&(at - last))) {
+    if !store.begin_if_due("looked at the nodes", pause_s)? {
         return Ok(());
     }
-    let batch = store.batch()?;
-    batch.set_note(LAST_ATTEMPT, at).and_then(|()| batch.commit())?;
     let recorded = settings::controller_store().and_then(|dir| dir.canonicalize().ok());
     let is_recorded = recorded.is_some() && recorded == store.dir().and_then(|dir| dir.canonicalize().ok());
     let Some(machine) = is_recorded.then(|| Machine::of(Some(store), None)).transpose()?.flatten() else {
         return Ok(());
     };
-    let previous = machine.covered_until(Some(BY_WATCHING));
+    let (previous, at) = (machine.covered_until(Some(BY_WATCHING)), Timestamp::now().0);
     if previous >= Some(at) || !sees_everything() {
         return Ok(());
     }
