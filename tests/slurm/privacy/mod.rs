@@ -11,10 +11,9 @@ use self::{
     history::{HISTORY, MORE, VIEWERS, Viewer},
     reports::{REPORTS, Report},
 };
-use crate::harness::{Cluster, STORE, Slurm, stdout_of};
+use crate::harness::{Cluster, STORE, Slurm, stdout_of, wait_for};
 
-const ROLES: &str =
-    r#"printf 'admins = [5003]\n[coordinators]\nPhysics = ["bob"]\n' >>/etc/slurm/sledger.toml"#;
+const ROLES: &str = r#"printf 'queue_interval = 2\nadmins = [5003]\n[coordinators]\nPhysics = ["bob"]\n' >>/etc/slurm/sledger.toml"#;
 
 const PREPARE: &str = r#"
 echo erin:x:5005:5005::/home/erin:/bin/bash >>/srv/passwd
@@ -74,6 +73,13 @@ fn each_viewer_gets_all_that_they_may_see_and_nothing_else() {
             "{command}: {said}"
         );
     }
+    let page_has_utilization = |viewer| {
+        cluster
+            .run_as(viewer, "sledger report -o page.html 2>&1; cat page.html")
+            .contains("id=\"utilization\"")
+    };
+    wait_for("an admin's page to show the nodes", || page_has_utilization("carol").then_some(()));
+    assert!(!page_has_utilization("alice") && !page_has_utilization("bob"));
     let listed = cluster.run("sledger --help | sed -n '/^Commands:/,/^$/s/^  \\([a-z-]\\+\\).*/\\1/p'");
     let tested = REPORTS
         .iter()

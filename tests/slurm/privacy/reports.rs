@@ -82,7 +82,8 @@ pub const REPORTS: &[Report] = &[
     report("advise /tmp/run.log --format csv", in_workflow, |out, jobs| {
         [rows(out).map(|row| row["name"].replace("rule_", "")).collect(), ids_of(jobs)]
     }),
-    report("report -o page.html && cat page.html", all, |out, jobs| [word_after(out, "<dt>Jobs</dt><dd>"), count(jobs)]),
+    // It ends before the server began to watch the nodes, which a store of some jobs knows nothing of.
+    report("report -E 2026-06-01 -o page.html && cat page.html", all, |out, jobs| [word_after(out, "<dt>Jobs</dt><dd>"), count(jobs)]),
     report("export --to sacct -o -", all, |out, jobs| {
         let ids = out.lines().skip(1).filter_map(|line| line.split('|').next());
         [ids.filter(|id| !id.contains('.')).map(String::from).collect(), ids_of(jobs)]

@@ -82,12 +82,13 @@ impl Workload {
         });
         let repair = reserve("repair", "Users=root Flags=MAINT", &mut || {});
 
-        let running = begin("bob", "-A vision -w node1 -c 3");
+        // Shrunk beside another job, it would leave its CPUs on node2 allocated in the eyes of 24.11's scontrol.
         let resized = begin("alice", "-A vision -N 2 -c 2");
         let resized_start = shown(&format!("job {resized}"), "StartTime");
+        cluster.run(&format!("sleep 2; scontrol update job={resized} NumNodes=1"));
+        let running = begin("bob", "-A vision -w node1 -c 3");
         let suspended = begin("carol", "-A genomics -p gpu -w node1 -c 2 --mem 1G --gres gpu:a100:2");
-        cluster
-            .run(&format!("sleep 2; scontrol update job={resized} NumNodes=1; scontrol suspend {suspended}"));
+        cluster.run(&format!("sleep 2; scontrol suspend {suspended}"));
         let paused = shown(&format!("job {suspended}"), "SuspendTime");
         cluster.run(&format!("sleep 2; scontrol resume {suspended}"));
         let suspension = shown(&format!("job {suspended}"), "SuspendTime") - paused;

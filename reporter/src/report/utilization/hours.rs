@@ -147,9 +147,9 @@ pub struct Hours {
     pub unknown_s: u64,
 }
 
-/// To a millisecond, which hides the noise of fractions.
+/// Rounding hides the noise of fractions, and still tells one MiB second from the next.
 fn hours(seconds: f64) -> f64 {
-    (seconds * 1e3).round() / 3.6e6
+    (seconds * 1e4).round() / 3.6e7
 }
 
 impl Hours {
