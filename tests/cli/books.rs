@@ -169,6 +169,9 @@ fn a_bad_rate_names_its_line_and_nothing_is_priced() {
             "that of line 14 are ambiguous",
         ),
         ("[[billing.rate]]\ncpu_hour = 1".into(), "line 19, `[[billing.rate]]`: `rate` is unknown"),
+        ("[[biling.rates]]\ncpu_hour = 1".into(), "line 19, `[[biling.rates]]`: `biling` is unknown"),
+        ("[[rates]]\ncpu_hour = 1".into(), "the nearest known key is `billing.rates`"),
+        (format!("{rate}cpu_hour = 0,5"), "TOML has numbers like 0.5"),
         ("[energy]\npue = 0.3".into(), "line 20, `pue = 0.3`: it is below 1"),
     ];
     for (more, said) in &cases {
@@ -269,5 +272,38 @@ fn the_report_has_cost_and_energy() {
     // 3 + 12.02 + 41.25 + 2, and 158 CPU hours at 10 W.
     for part in ["Cost: 58.27 EUR", "1.58 kWh, estimated", "no rate covers them", ">56.27</td>"] {
         assert_contains(&sandbox.read("report.html"), part);
+    }
+}
+
+#[test]
+fn gpus_are_free_only_by_a_price_of_zero() {
+    let sandbox = site();
+    let misspelt = format!("store = {:?}\n{}", sandbox.path("store"), RATES.replace("\"GPU\"", "\"gpus\""));
+    sandbox.write("sledger.toml", &misspelt);
+    // Job 3 falls to the general rate: 40 h × 0.25 + 80 GiB h × 0.001.
+    let of_pike = || pick(&sandbox.rows(&["usage", "-u", "pike"]), "cost,unpriced_gpu_hours");
+    assert_eq!(of_pike(), json!([[10.08, 20]]));
+    let said = "20.0 GPU hours are not priced in full: their rate has no gpu_hour";
+    assert_contains(&sandbox.stdout(&["statement", "-A", "vision"]), said);
+    assert_contains(&sandbox.run(&["doctor"]).stdout, "A rate has the partition \"gpus\", which has no jobs");
+
+    sandbox.write("sledger.toml", misspelt.replace("0.25", "0.25\ngpu_hour = 0"));
+    assert_eq!(of_pike(), json!([[10.08, 0]]));
+}
+
+#[test]
+fn periods_in_another_zone_than_the_sites_say_so() {
+    let sandbox = site();
+    for (line, is_said) in [
+        ("usage --by month --tz Asia/Tokyo", true),
+        ("accounts -S 2024-02 --tz Asia/Tokyo", true),
+        ("usage --tz Asia/Tokyo", false),
+        ("usage --by month --tz UTC", false),
+    ] {
+        assert_eq!(
+            sandbox.typed(line).succeeded().stderr.contains("--tz UTC makes them agree"),
+            is_said,
+            "{line}"
+        );
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::{
-    books::{placed, site},
+    books::{RATES, placed, site},
     support::*,
 };
 
@@ -49,6 +49,7 @@ fn mistakes_are_refused() {
     sandbox.typed("statement").failed_with(2, "name the account with -A");
     sandbox.typed("statement -A vision -o vision.pdf").failed_with(2, "FILE.html");
     sandbox.typed("statement -A vision --month March").failed_with(2, "such as 2026-03");
+    sandbox.typed("statement -A vision --at 2024-02-10").failed_with(2, "in place of --at");
     assert_contains(&sandbox.typed("statement -A visoin --format csv").stderr, "no job matches");
     sandbox.write("sledger.toml", "");
     assert_contains(
@@ -79,4 +80,30 @@ print(json.dumps('|'.join(Texts.found)))";
     {
         assert_contains(texts.as_str().unwrap(), part);
     }
+}
+
+#[test]
+fn a_subtree_has_a_total_for_each_account_and_says_who_moved() {
+    let sandbox = site();
+    let tree = "[accounts.vision]\nparent = 'cs'\n\
+        [accounts.speech]\nparent = 'cs'\nmoves = [{ from = 2024-02-20, parent = 'arts' }]";
+    sandbox.write("sledger.toml", format!("{RATES}{tree}"));
+    let text = sandbox.typed("statement --under cs --month 2024-02").succeeded().stdout;
+    assert_contains(&text, "Account speech counts until 2024-02-20 00:00:00, when it moved");
+    let is_subtotal = |line: &str| line.starts_with("vision ") && line.ends_with(" 51.27");
+    assert!(text.lines().any(is_subtotal), "{text}");
+    assert!(!sandbox.typed("statement --under cs --month 2024-01").succeeded().stdout.contains("moved"));
+    assert_contains(&sandbox.stdout(&["statement", "-A", "cs"]), "below cs are not included; --under cs");
+}
+
+#[test]
+fn a_pruned_period_is_called_incomplete() {
+    let sandbox = site();
+    sandbox.write("sledger.toml", format!("{RATES}[accounts.vision]\nbudget = 100"));
+    let pruned = sandbox.typed("prune --before 2024-01-10 --yes").succeeded();
+    assert_contains(&pruned.stderr, "the budget of vision is open");
+    let said = "jobs that ended before 2024-01-10 00:00:00 were pruned";
+    assert_contains(&sandbox.typed("statement -A vision --month 2024-01").succeeded().stdout, said);
+    assert_contains(&sandbox.typed("accounts").succeeded().stderr, said);
+    assert!(!sandbox.typed("statement -A vision --month 2024-02").succeeded().stdout.contains("pruned"));
 }

@@ -8,9 +8,12 @@ use sledger_record::Timestamp;
 
 use super::{filter::time_argument, output::ZoneArgs, source::StoreArgs};
 use crate::{
-    model::query::Viewer,
+    model::{accounts::Declared, query::Viewer},
     store::{Pruning, Store},
-    system::diagnostics::{note, stdout},
+    system::{
+        diagnostics::{note, stdout, warn},
+        settings,
+    },
 };
 
 const EXAMPLES: &str = "Examples:
@@ -54,6 +57,9 @@ impl Args {
         let mut out = stdout();
         writeln!(out, "{}: {}", dir.display(), describe(&pruning, &zone)?)?;
         out.flush()?;
+        if pruning.runs() > 0 {
+            warn_of_open_budgets(before);
+        }
         if self.dry_run {
             note(format_args!("This was a dry run: nothing was deleted."));
             return Ok(());
@@ -66,6 +72,18 @@ impl Args {
             out.flush()?;
         }
         if self.shrink { store.shrink() } else { Ok(()) }
+    }
+}
+
+fn warn_of_open_budgets(before: Timestamp) {
+    let declared = settings::accounts().unwrap_or_default();
+    let is_hit = |account: &&Declared| {
+        account.budget.is_some()
+            && account.from < Some(before)
+            && account.until.is_none_or(|end| end > Timestamp::now())
+    };
+    for Declared { name, .. } in declared.iter().filter(is_hit) {
+        warn(format_args!("the budget of {name} is open, and deleted runs no longer count against it"));
     }
 }
 

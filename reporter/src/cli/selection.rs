@@ -6,12 +6,14 @@ use jiff::tz::TimeZone;
 use super::{filter::FilterArgs, output::ZoneArgs, source::SourceArgs, watching};
 use crate::{
     model::{
+        books::tariff::Tariff,
         grouping::{Grouped, Groupings},
         query::{Filter, Ledger, Order, Query, Viewer},
         run::Run,
     },
     report::{accounts::with_tree, lacking},
     store::sort_runs,
+    system::diagnostics::warn,
     table::Column,
 };
 
@@ -109,6 +111,20 @@ impl Selection {
             self.check_columns()?;
         }
         Ok(grouped)
+    }
+
+    /// A month's cost differs from its statement's if the month begins at another moment.
+    pub fn remark_on_zone(&self, tariff: &Tariff, shows_times: bool) {
+        let offset = |zone: &TimeZone| zone.to_offset(jiff::Timestamp::now());
+        if let Some((name, site)) = tariff.zone_name.as_ref().zip(tariff.zone())
+            && tariff.has_rates()
+            && (shows_times || self.filter.since.or(self.filter.until).is_some())
+            && offset(&site) != offset(&self.zone)
+        {
+            warn(format_args!(
+                "these times are not in the site's zone, as statements are; --tz {name} makes them agree"
+            ));
+        }
     }
 
     /// Finding nothing is an error if the filter needs a column that the source lacks.

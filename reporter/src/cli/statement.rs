@@ -20,7 +20,7 @@ use crate::{
         file::write_whole,
         statement::{Sheet, write_rows},
     },
-    report::statement::{NOT_OF_EVERYONE, Statement},
+    report::statement::Statement,
     system::diagnostics::{WrongUsage, note, stdout, warn},
 };
 
@@ -31,7 +31,8 @@ use crate::{
   sledger statement -A vision --month 2026-03 -o vision.html
   sledger statement -A vision,speech -S 2026-01 -E 2026-04 --format csv
 
-Times are in the site's zone: `timezone` in sledger.toml, unless --tz names another.")]
+The period is in the site's zone: `timezone` in sledger.toml, unless --tz names another.
+A dump is read in the system's zone, as sacct writes it, unless --tz names another.")]
 pub struct Args {
     /// The period: 2026-03, `last` or `this` [default: from --since to --until, else all jobs so far]
     #[arg(long, value_name = "MONTH", value_parser = month, conflicts_with_all = ["since", "until"])]
@@ -76,6 +77,11 @@ impl Args {
         if named.accounts.is_empty() && named.under.is_empty() {
             bail!(WrongUsage("name the account with -A or --under; `sledger accounts` lists them".into()));
         }
+        if named.at.is_some() {
+            bail!(WrongUsage(
+                "a statement is of a period: give --month, or -S and -E, in place of --at".into()
+            ));
+        }
         let mut selection = self.selection.open()?;
         let tariff = selection.ledger.tariff()?;
         let zone = self.selection.zone.zone_or(|| tariff.zone());
@@ -94,10 +100,7 @@ impl Args {
                 (Some(since), Some(until), !filter.states.is_empty());
         }
 
-        let (ledger, filter) = (&selection.ledger, &selection.filter);
-        let mut statement =
-            Statement::gather(&|groupings| ledger.group(filter, groupings), filter, &tariff, &zone)?;
-        statement.reservations.extend((!ledger.shows_everyone()).then(|| NOT_OF_EVERYONE.into()));
+        let statement = Statement::gather(&*selection.ledger, &selection.filter, &tariff, &zone)?;
         if statement.rows.is_empty() {
             selection.check_columns()?;
         }
@@ -106,7 +109,7 @@ impl Args {
         if self.output.is_none() && style.is_table() {
             return sheet.write_text(stdout());
         }
-        statement.reservations.iter().for_each(warn);
+        statement.reservations.iter().chain(&statement.scope).for_each(warn);
         if statement.rows.is_empty() {
             warn("no job matches");
         }

@@ -93,6 +93,7 @@ impl Args {
             selection.filter.until.get_or_insert_with(Timestamp::now);
         }
         let tariff = selection.ledger.tariff()?;
+        selection.remark_on_zone(&tariff, keys.iter().any(|key| key.period().is_some()));
         let has_books = !style.is_table()
             || tariff.has_rates()
             || tariff.has_watts()

@@ -85,7 +85,11 @@ pub fn outdated_server(servers: &[Process], store: &Path) -> Option<Finding> {
     let path = Settings::path();
     let changed = fs::metadata(&path).and_then(|file| file.modified()).ok()?;
     (server.started()? + CLOCK_GRAIN < changed && changed <= SystemTime::now()).then(|| {
-        SERVER
-            .warning(format_args!("{} has changed since the server read it", path.display()), RESTART_SERVER)
+        let found = format!(
+            "{} has changed since the server read it; only `store`, `listen`, `socket`, `munge_socket` and \
+             `queue_interval` need a restart",
+            path.display()
+        );
+        SERVER.warning(found, RESTART_SERVER)
     })
 }

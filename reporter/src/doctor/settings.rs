@@ -1,5 +1,7 @@
 //! Whether sledger.toml says what its writer meant.
 
+use std::collections::BTreeMap;
+
 use sledger_wire::Address;
 
 use super::{
@@ -9,6 +11,7 @@ use super::{
 use crate::{
     model::{
         accounts::{AccountId, Subtree},
+        books::tariff::Rate,
         query::{Filter, Ledger, Query},
     },
     system::settings::{
@@ -120,26 +123,43 @@ fn wrong_places(settings: &Settings) -> Vec<Finding> {
     faults
 }
 
-/// `ledger` must show everyone's jobs.
-pub fn unknown_accounts(settings: &Settings, ledger: &dyn Ledger) -> Vec<Finding> {
-    let tree = ledger.tree().unwrap_or_default();
-    let lacks_jobs = |tops| {
-        let (filter, mut found) = (Filter { under: Subtree::new(tops, &tree), ..Filter::default() }, false);
-        let scanned = ledger.scan(
-            &Query { filter, newest_first: true, limit: Some(1), ..Query::default() },
-            &mut |_| {
-                found = true;
-                Ok(())
-            },
-        );
+/// Names that no job has, and so may be misspelt. `ledger` must show everyone's jobs.
+pub fn unknown_names(settings: &Settings, ledger: &dyn Ledger) -> Vec<Finding> {
+    let lacks_jobs = |filter| {
+        let (query, mut found) =
+            (Query { filter, newest_first: true, limit: Some(1), ..Query::default() }, false);
+        let scanned = ledger.scan(&query, &mut |_| {
+            found = true;
+            Ok(())
+        });
         scanned.is_ok() && !found
     };
-    let accounts = settings.coordinators.keys().filter(|account| misplaced("", account).is_none());
-    let unknown =
-        accounts.filter(|account| lacks_jobs(vec![AccountId::new(None, account)]) && !lacks_jobs(Vec::new()));
-    let cure = format!("unless the account is new, correct its name in {}", Settings::path().display());
-    let finding = |account| {
-        SETTINGS.warning(format_args!("[coordinators] has the account {account:?}, which has no jobs"), &cure)
+    if lacks_jobs(Filter::default()) {
+        return Vec::new();
+    }
+    let tree = ledger.tree().unwrap_or_default();
+    let account = |section, name: &str| {
+        let filter =
+            Filter { under: Subtree::new(vec![AccountId::new(None, name)], &tree), ..Filter::default() };
+        ((section, "account", name.to_owned()), filter)
+    };
+    let coordinated = settings.coordinators.keys().filter(|name| misplaced("", name).is_none());
+    let mut named = BTreeMap::from_iter(coordinated.map(|name| account("[coordinators]", name)));
+    let declared = settings::accounts().unwrap_or_default();
+    named.extend(declared.iter().filter(|it| it.budget.is_some()).map(|it| account("A budget", &it.name)));
+    for rate in settings::tariff().unwrap_or_default().rates {
+        for (place, name) in
+            rate.conditions.iter().enumerate().filter_map(|(at, name)| Some((at, name.as_ref()?)))
+        {
+            let mut filter = Filter::default();
+            [&mut filter.partitions, &mut filter.qos, &mut filter.clusters][place].push(name.clone());
+            named.insert(("A rate", Rate::CONDITIONS[place], name.to_string()), filter);
+        }
+    }
+    let unknown = named.into_iter().filter(|(_, filter)| lacks_jobs(filter.clone()));
+    let finding = |((section, kind, name), _)| {
+        let cure = format!("unless the {kind} is new, correct its name in {}", Settings::path().display());
+        SETTINGS.warning(format_args!("{section} has the {kind} {name:?}, which has no jobs"), cure)
     };
     unknown.map(finding).collect()
 }

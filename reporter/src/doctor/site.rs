@@ -15,7 +15,7 @@ use super::{
     finding::{Check, Finding, Status, quoted},
     permissions::{self, Account, is_same},
     queue,
-    settings::unknown_accounts,
+    settings::unknown_names,
     store,
     transport::{self, SERVER},
 };
@@ -58,7 +58,7 @@ pub fn check(site: &Site) -> Vec<Finding> {
         (Ok(store), _) => {
             let everyones = store.view(Viewer::Admin);
             if site.is_the_sites_store() {
-                findings.extend(unknown_accounts(&site.settings, &everyones));
+                findings.extend(unknown_names(&site.settings, &everyones));
             }
             Some(Box::new(everyones))
         }

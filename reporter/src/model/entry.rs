@@ -153,6 +153,7 @@ impl Books {
         let mut cost = Exact::default();
         let Some(elapsed) = run.elapsed else {
             self.add_charge(tariff.has_rates().then_some(Basis::NoTime), &[None; 5]);
+            self.energy.leave_unmeasured([None; 2]);
             return cost;
         };
         let amounts = run.amounts(elapsed, part);
@@ -188,9 +189,11 @@ impl Books {
             self.add_charge(Some(basis), amounts);
             return Exact::default();
         };
-        let (mut cost, mut lacking) = (Exact::default(), None);
+        let (rate, mut cost) = (&tariff.rates[index as usize], Exact::default());
+        let has_gpus = amounts[Resource::Gpu as usize].is_some_and(|held| held.get() > 0);
+        let mut lacking = (has_gpus && tariff.forgets_gpus(rate)).then_some(Basis::NoGpuPrice);
         for resource in Resource::ALL {
-            match (tariff.rates[index as usize].prices[resource as usize], amounts[resource as usize]) {
+            match (rate.prices[resource as usize], amounts[resource as usize]) {
                 (Some(price), None) if price.0 > 0 => lacking = Some(Basis::Lacking(resource)),
                 (Some(price), amount) => cost += amount.unwrap_or_default().at(price),
                 (None, _) => {}

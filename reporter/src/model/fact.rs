@@ -55,6 +55,21 @@ impl Fact {
     }
 }
 
+/// Runs that ended in this time have been deleted.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Pruned {}
+
+impl Body for Pruned {
+    const KIND: &'static str = "pruned";
+}
+
+impl Pruned {
+    /// Everyone may know it, so it does not begin with some job's time. Its subject keeps prunings apart.
+    pub fn before(time: Timestamp) -> Fact {
+        Fact::new("", &time.0.to_string(), (Timestamp(0), Some(time)), &Self {})
+    }
+}
+
 /// How the subjects of one kind were found on one cluster at one moment.
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Present {

@@ -10,7 +10,7 @@ use super::{
     accounts::{ALWAYS, Subtree, Tree, budget::Budgets, meets, time_of},
     books::tariff::Tariff,
     condition::Condition,
-    fact::{Fact, FactQuery},
+    fact::{Body, Fact, FactQuery, Pruned},
     fields,
     grouping::{Grouped, Groupings},
     hosts,
@@ -317,7 +317,7 @@ pub enum Viewer {
 }
 
 /// The kinds of facts that everyone may know. Any other is for admins.
-const PUBLIC_FACTS: &[&str] = &[];
+const PUBLIC_FACTS: &[&str] = &[Pruned::KIND];
 
 impl Viewer {
     pub fn may_know(&self, fact: &Fact) -> bool {

@@ -13,7 +13,7 @@ use crate::{
     model::{
         books::{self, HasBooks, tariff::Rate},
         calendar, fields,
-        grouping::Group,
+        grouping::{Group, roll_up},
         money::Money,
         query::Filter,
         totals::Totals,
@@ -60,8 +60,11 @@ impl Sheet {
         ];
         let fact = |(label, text): (_, Option<String>)| Some((label, human::printable(&text?).into_owned()));
         let is_priced = statement.total.cost().is_some() && !statement.rows.is_empty();
+        let accounts = roll_up(&statement.rows, &[0]);
         let tables = [
-            (!statement.rows.is_empty()).then(|| by_user(statement)),
+            (accounts.len() > 1).then(|| by_labels("By account", &["Account"], &accounts, &statement.total)),
+            (!statement.rows.is_empty())
+                .then(|| by_labels("By user", &["Account", "User"], &statement.rows, &statement.total)),
             is_priced.then(|| by_rate(statement, zone)),
         ];
         let energy =
@@ -70,10 +73,15 @@ impl Sheet {
             title: human::printable(&filter_words::describe("Statement for jobs", filter)).into_owned(),
             facts: facts.into_iter().filter_map(fact).collect(),
             total: statement.total.cost().map_or("not priced".into(), |cost| cost.in_currency(currency)),
-            reservations: statement.reservations.clone(),
+            reservations: statement
+                .reservations
+                .iter()
+                .chain(&statement.scope)
+                .map(|it| human::printable(it).into_owned())
+                .collect(),
             tables: tables.into_iter().flatten().collect(),
             remarks: match statement.rows.is_empty() {
-                true => vec!["No job matches".into()],
+                true => vec!["No job matches; `sledger accounts` lists the accounts".into()],
                 false => energy.into_iter().chain(statement.gaps.clone()).chain([ROUNDING.into()]).collect(),
             },
         }
@@ -139,7 +147,7 @@ fn hours(hours: f64, decimals: usize) -> String {
     format!("{}.{fraction}", human::fixed(whole.parse().unwrap_or(hours), 0))
 }
 
-fn by_user(statement: &Statement) -> Table {
+fn by_labels(caption: &'static str, keys: &[&'static str], rows: &[Group], total: &Totals) -> Table {
     let titles = [
         ("jobs", "Jobs"),
         ("cpu_hours", "CPU hours"),
@@ -153,9 +161,7 @@ fn by_user(statement: &Statement) -> Table {
     ];
     let all = [Totals::columns(), books::columns()].concat();
     let mut columns = Vec::from_iter(titles.map(|(name, title)| (title, fields::named(&all, name)[0])));
-    columns.retain(|(_, column)| {
-        column.heading.name == "cost" || column.of(&statement.total).number() > Some(0.0)
-    });
+    columns.retain(|(_, column)| column.heading.name == "cost" || column.of(total).number() > Some(0.0));
     let cell = |value| match value {
         Value::Number(figure) => hours(figure, 2),
         Value::Count(count) => human::fixed(count as f64, 0),
@@ -163,23 +169,19 @@ fn by_user(statement: &Statement) -> Table {
     };
     let figures = |totals| Vec::from_iter(columns.iter().map(|(_, column)| cell(column.of(totals))));
     // The account gets a column only if there are several.
-    let first = usize::from(statement.rows.iter().all(|row| row.labels[0] == statement.rows[0].labels[0]));
+    let first = usize::from(rows.iter().all(|row| row.labels[0] == rows[0].labels[0]));
     let labels = |row: &Group| {
         Vec::from_iter(
             row.labels[first..].iter().map(|label| human::value(&label.as_ref().into(), &TimeZone::UTC)),
         )
     };
-    let total = ["Total", ""][..2 - first].iter().map(ToString::to_string);
+    let texts = keys.len() - first;
     Table {
-        caption: "By user",
-        texts: 2 - first,
-        headings: ["Account", "User"][first..]
-            .iter()
-            .copied()
-            .chain(columns.iter().map(|(title, _)| *title))
-            .collect(),
-        rows: statement.rows.iter().map(|row| [labels(row), figures(&row.totals)].concat()).collect(),
-        total: total.chain(figures(&statement.total)).collect(),
+        caption,
+        texts,
+        headings: keys[first..].iter().copied().chain(columns.iter().map(|(title, _)| *title)).collect(),
+        rows: rows.iter().map(|row| [labels(row), figures(&row.totals)].concat()).collect(),
+        total: ["Total", ""][..texts].iter().map(ToString::to_string).chain(figures(total)).collect(),
     }
 }
 

@@ -70,7 +70,7 @@ pub fn with_tree(mut filter: Filter, ledger: Option<&dyn Ledger>) -> Result<Filt
 }
 
 /// A released server has neither a tree nor budgets, but still has totals.
-fn or_none<T: Default>(answer: Result<T>, lacking: &mut Option<NoFacts>) -> Result<T> {
+pub(super) fn or_none<T: Default>(answer: Result<T>, lacking: &mut Option<NoFacts>) -> Result<T> {
     answer.or_else(|error| error.downcast().map(|too_old| *lacking = Some(too_old)).map(|()| T::default()))
 }
 

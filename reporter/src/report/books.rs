@@ -1,6 +1,7 @@
 //! What a reader must know of a cost or an energy: which hours it leaves out, and why.
 
 use anyhow::Result;
+use sledger_record::Timestamp;
 
 use crate::{
     model::{
@@ -8,6 +9,8 @@ use crate::{
             Books, Charge,
             tariff::{Basis, Resource, Tariff},
         },
+        fact::{Body, FactQuery, NoFacts, Pruned},
+        query::Ledger,
         run::Run,
     },
     table::human::number,
@@ -18,8 +21,16 @@ pub fn priced(run: &Run, tariff: &Tariff) -> Result<Run> {
     Ok(Run { books: Some(Box::new(Books::of(run, tariff)?)), ..run.clone() })
 }
 
-const NO_BILLING: &str = "their billing TRES is unknown. Version 0.1.0 did not keep it; `sledger import` fills it in \
-    from sacct's AllocTRES";
+/// If runs that ended after `since` may have been deleted, the time before which they were.
+pub fn pruned_before(ledger: &dyn Ledger, since: Option<Timestamp>) -> Result<Option<Timestamp>> {
+    match ledger.facts(&FactQuery { since, ..FactQuery::of(&[Pruned::KIND]) }) {
+        Err(error) if error.is::<NoFacts>() => Ok(None),
+        facts => Ok(facts?.iter().filter_map(|fact| fact.until).max()),
+    }
+}
+
+const NO_BILLING: &str = "their billing TRES is unknown. Import them with sacct's AllocTRES, \
+    also if version 0.1.0 stored them";
 
 /// A sentence for each reason why hours are not priced.
 pub fn unpriced(books: &Books) -> Vec<String> {
@@ -29,6 +40,9 @@ pub fn unpriced(books: &Books) -> Vec<String> {
             Basis::NoRate => ("", "no rate covers them"),
             Basis::NoPlace => ("", "their rate depends on a partition or cluster that the jobs do not name"),
             Basis::NoTime => ("", "it is unknown when or how long the jobs ran"),
+            Basis::NoGpuPrice => {
+                (" in full", "their rate has no gpu_hour, though others do; free GPUs need a price of 0")
+            }
             Basis::Lacking(Resource::Billing) => (" in full", NO_BILLING),
             Basis::Lacking(Resource::Cpu) => {
                 (" in full", "their number of CPUs is unknown; that needs AllocCPUS")
@@ -62,7 +76,7 @@ pub fn energy_gaps(books: &Books) -> Vec<String> {
     let gaps = [
         hours(energy.left_out_hours())
             .map(|hours| format!("The energy leaves out {hours}: nothing measured them, and [energy] has no watts for them")),
-        energy.lacks_cpus.then(|| "The energy leaves out runs whose number of CPUs is unknown".into()),
+        energy.lacks_cpus.then(|| "The energy leaves out runs whose length or number of CPUs is unknown".into()),
         energy.has_shared_nodes.then(|| {
             "Slurm's ConsumedEnergy is not used for runs that may have shared a node; `exclusive_partitions` and \
              `node_cpus` in [energy] tell which did not"

@@ -1,15 +1,18 @@
 //! What an account owes for a period: by user, and by the rates that were applied.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
 use sledger_record::{Text, Timestamp};
 
 use super::{
-    books::{billing_gap, energy_gaps, unpriced},
-    usage::Ask,
+    accounts::or_none,
+    books::{billing_gap, energy_gaps, pruned_before, unpriced},
 };
 use crate::{
     model::{
+        accounts::{Place, Tree, lower_case},
         books::{
             Books, HasBooks,
             tariff::{Basis, Rate, Resource, Tariff},
@@ -18,13 +21,14 @@ use crate::{
         grouping::{Group, Grouped, Grouping, Groupings, Hours, Method, roll_up},
         key::Key,
         money::{Money, Price},
-        query::Filter,
+        query::{Filter, Ledger},
         totals::{Gaps, Totals},
     },
-    table::human::count,
+    table::human::{self, count},
 };
 
-pub const NOT_OF_EVERYONE: &str = "Not the whole account: this has only the jobs that its maker may see. A coordinator or an admin sees all";
+const NOT_OF_EVERYONE: &str = "Not the whole account: this has only the jobs that its maker may see. An admin sees all, \
+    and a coordinator those that ran while the account was theirs";
 
 pub struct Statement {
     /// Labelled by account and user.
@@ -41,6 +45,8 @@ pub struct Statement {
     pub rounding: Money,
     /// Whatever keeps the total from being whole and final.
     pub reservations: Vec<String>,
+    /// Which accounts it is of, where that may surprise.
+    pub scope: Vec<String>,
     /// What the energy and the billing hours leave out.
     pub gaps: Vec<String>,
 }
@@ -64,10 +70,14 @@ pub fn by_owner() -> Grouping {
 }
 
 impl Statement {
-    pub fn gather(ask: Ask, filter: &Filter, tariff: &Tariff, zone: &TimeZone) -> Result<Self> {
+    pub fn gather(ledger: &dyn Ledger, filter: &Filter, tariff: &Tariff, zone: &TimeZone) -> Result<Self> {
         let measures = Vec::from_iter(filter.since.is_none().then(|| Method::Least.of(inner::CREDITED_FROM)));
         let grouping = Grouping { measures, ..by_owner() };
-        let Grouped { mut groups, gaps, .. } = ask(&Groupings::new(vec![grouping], zone))?;
+        let Grouped { mut groups, gaps, .. } = ledger.group(filter, &Groupings::new(vec![grouping], zone))?;
+        let partial = (!ledger.shows_everyone()).then(|| NOT_OF_EVERYONE.to_owned());
+        let pruned = pruned_before(ledger, filter.since)?.map(|before| {
+            format!("Incomplete: jobs that ended before {} were pruned", human::time(before, zone))
+        });
         let (rows, made) = (groups.remove(0), Timestamp::now());
         let mut total = roll_up(&rows, &[]).pop().unwrap_or_default().totals;
         total.books.get_or_insert_default().close(tariff);
@@ -83,12 +93,40 @@ impl Statement {
             issuer: tariff.issuer.clone(),
             rounding: books.cost().unwrap_or_default() - items.iter().map(|item| item.amount).sum(),
             items,
-            reservations: reservations(&books, gaps, (tariff.has_rates(), ends_later)),
+            reservations: [
+                reservations(&books, gaps, (tariff.has_rates(), ends_later)),
+                pruned.into_iter().chain(partial).collect(),
+            ]
+            .concat(),
+            scope: scope(&or_none(ledger.tree(), &mut None)?, filter, zone),
             gaps: energy_gaps(&books).into_iter().chain(billing).collect(),
             rows,
             total,
         })
     }
+}
+
+fn scope(tree: &Tree, filter: &Filter, zone: &TimeZone) -> Vec<String> {
+    let (since, until) = filter.window();
+    let named = Vec::from_iter(filter.accounts.iter().map(|name| lower_case(name)));
+    let tops = Vec::from_iter(filter.under.tops().iter().map(|top| &top.name));
+    let mut sentences = BTreeSet::new();
+    for (id, _) in tree.entries() {
+        let places = tree.places(id.cluster.as_deref(), &id.name, since.0..until.0);
+        let above = places.iter().flat_map(|place| &place.path).filter(|_| !named.contains(&id.name));
+        sentences.extend(
+            above
+                .filter(|name| named.contains(name))
+                .map(|name| format!("The accounts below {name} are not included; --under {name} has them")),
+        );
+        let is_inside = |place: &Place| place.path.iter().any(|name| tops.contains(&name));
+        for pair in places.windows(2).filter(|pair| is_inside(&pair[0]) != is_inside(&pair[1])) {
+            let word = if is_inside(&pair[0]) { "until" } else { "from" };
+            let moved = human::time(Timestamp(pair[1].span.start), zone);
+            sentences.insert(format!("Account {} counts {word} {moved}, when it moved", id.name));
+        }
+    }
+    sentences.into_iter().collect()
 }
 
 fn items(books: &Books, tariff: &Tariff) -> Result<Vec<Item>> {

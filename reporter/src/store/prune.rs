@@ -15,7 +15,7 @@ use crate::{
     merge,
     model::{
         condition::{Comparison, Condition},
-        fact::Body,
+        fact::{Body, Pruned},
         fields::inner,
         machine::Covered,
         query::Filter,
@@ -71,8 +71,9 @@ impl View {
         let (store, mut deleted) = (self.store(), 0);
         ensure!(store.writable, "you may not write to the store");
         store.connection.execute_batch("PRAGMA secure_delete = ON")?;
-        // Without its runs that time would seem idle.
+        // Without its runs that time would seem idle, and cheap.
         let batch = store.batch()?;
+        batch.add_fact(&Pruned::before(pruning.before))?;
         batch.cut_facts(Covered::KIND, pruning.before).and_then(|()| batch.commit())?;
         for ids in pruning.ids.chunks(RUNS_AT_ONCE) {
             let (mut batch, mut continued) = (store.batch()?, FxHashSet::default());

@@ -12,7 +12,7 @@ use sledger_record::Text;
 
 pub use self::{
     subtree::{Subtree, meets, time_of},
-    tree::{Declared, Entry, Listed, Tree},
+    tree::{Declared, Entry, Listed, Place, Tree},
 };
 
 /// In seconds since the epoch.

@@ -17,7 +17,7 @@ pub struct Energy {
     /// Whether a reading was set aside, since other jobs may have had a part in it.
     #[n(2)]
     pub has_shared_nodes: bool,
-    /// Whether some run has neither a reading nor a number of CPUs.
+    /// Whether some run has neither a reading nor a number of CPU hours.
     #[n(3)]
     pub lacks_cpus: bool,
     /// The site's, so that a sum needs nothing else to be read.

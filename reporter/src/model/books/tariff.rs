@@ -127,6 +127,9 @@ pub enum Basis {
     NoPlace,
     #[n(4)]
     NoTime,
+    /// They held GPUs, for which other rates have a price and theirs has none. The rest is priced.
+    #[n(5)]
+    NoGpuPrice,
 }
 
 /// For the runs of one place: each moment from which a basis holds, in order. It is empty if nothing is priced.
@@ -145,6 +148,14 @@ impl Schedule {
 impl Tariff {
     pub fn has_rates(&self) -> bool {
         !self.rates.is_empty()
+    }
+
+    /// Whether this rate gives away GPUs that the site sells, without saying so by a price of 0.
+    pub fn forgets_gpus(&self, rate: &Rate) -> bool {
+        let prices = |rate: &Rate, resource| rate.prices[resource as usize].is_some();
+        !prices(rate, Resource::Gpu)
+            && !prices(rate, Resource::Billing)
+            && self.rates.iter().any(|other| prices(other, Resource::Gpu))
     }
 
     pub fn has_watts(&self) -> bool {

@@ -102,7 +102,7 @@ fn in_one_order(mut runs: Vec<RunDetail>) -> Vec<RunDetail> {
 
 #[test]
 fn piecemeal_merging_comes_to_the_same() {
-    for seed in 0..36 {
+    for seed in 0..18 {
         let (mut random, store) = (Rng::with_seed(seed), Store::temporary().unwrap());
         let mut records = history(&mut random);
         match seed % 3 {

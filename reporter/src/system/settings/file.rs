@@ -14,7 +14,7 @@ use toml::{
 
 use super::{
     Settings,
-    unknown::{is_near, line_at, nearest},
+    unknown::{SYNTAX, is_near, line_at, nearest},
 };
 use crate::{
     model::{books::tariff::Resource, money::BadDecimal},
@@ -47,7 +47,11 @@ impl<'t> File<'t> {
     pub fn top(self) -> Result<DeTable<'t>> {
         // A server passes this on to its users, so it quotes no line that may be of another section.
         let broken = |error: Error| {
-            anyhow!("line {}: {}", line_at(&error.span().unwrap_or_default(), self.0), error.message())
+            anyhow!(
+                "line {}: {}. {SYNTAX}",
+                line_at(&error.span().unwrap_or_default(), self.0),
+                error.message()
+            )
         };
         Ok(DeTable::parse(self.0).map_err(broken)?.into_inner())
     }

@@ -8,7 +8,7 @@ use toml::de::DeTable;
 use super::{
     accounts::declared,
     file::{File, Item, read},
-    unknown::line_at,
+    unknown::{is_near, line_at},
 };
 use crate::model::{
     accounts::Tree,
@@ -27,6 +27,7 @@ pub fn tariff() -> Result<Tariff> {
 impl File<'_> {
     fn tariff(self) -> Result<Tariff> {
         let top = self.top()?;
+        self.refuse_misspelt_sections(&top)?;
         // Costs that cannot be rolled up are not given out either.
         let tree = Tree::new(&declared(self, &top)?, &[])?;
         let (none, section) = (DeTable::new(), |name| top.get(name));
@@ -45,6 +46,21 @@ impl File<'_> {
             rates,
             moves: tree.moves_by_account(),
         })
+    }
+
+    /// Other commands only warn of an unknown key, but here it would change what people pay.
+    fn refuse_misspelt_sections(self, top: &DeTable) -> Result<()> {
+        for key in top.keys() {
+            let name = key.get_ref();
+            let meant = ["billing", "energy", "timezone", "accounts", "billing.rates"]
+                .into_iter()
+                .find(|known| known.rsplit('.').next().is_some_and(|last| is_near(name, last)));
+            if let Some(meant) = meant.filter(|meant| meant != name) {
+                let cause = format!("`{name}` is unknown; the nearest known key is `{meant}`");
+                return Err(self.fault(key.span(), cause));
+            }
+        }
+        Ok(())
     }
 
     fn rates(self, list: Item, zone: &TimeZone) -> Result<Vec<Rate>> {

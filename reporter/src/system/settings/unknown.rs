@@ -8,6 +8,8 @@ use anyhow::{Result, anyhow};
 use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue, Deserializer, Error};
 
+pub(super) const SYNTAX: &str = "TOML has numbers like 0.5 and 20000, dates like 2026-01-31, texts in quotes, and [[name]] for a section that repeats";
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct UnknownKey {
     /// With its sections, as in `lab.hiden`.
@@ -32,7 +34,8 @@ fn slips_between(word: &str, other: &str) -> usize {
 }
 
 pub fn read<T: DeserializeOwned>(text: &str) -> Result<(T, Vec<UnknownKey>)> {
-    let mut table = DeTable::parse(text).map_err(|error| on_one_line(&error, text))?;
+    let mut table =
+        DeTable::parse(text).map_err(|error| anyhow!("{}. {SYNTAX}", on_one_line(&error, text)))?;
     let mut unknown = Vec::<UnknownKey>::new();
     loop {
         let error = match T::deserialize(Deserializer::from(table.clone())) {
