@@ -1,6 +1,6 @@
 //! The manual's examples run, and print what it shows.
 
-use std::{fs, process::Command};
+use std::{collections::BTreeSet, fs, process::Command};
 
 use crate::{
     help::commands,
@@ -51,6 +51,31 @@ fn every_console_example_works() {
         }
     }
     assert!(examples > 30, "{examples}");
+}
+
+/// Most need a cluster, so they are only parsed.
+#[test]
+fn every_example_in_the_help_and_the_manual_has_real_options() {
+    let sandbox = Sandbox::new();
+    let pages = files_in(sample("../../docs")).into_iter().filter(|page| page.ends_with(".md"));
+    let mut texts = Vec::from_iter(pages.map(|page| fs::read_to_string(page).unwrap()));
+    texts.extend(commands(&sandbox).iter().map(|command| sandbox.stdout(&[command, "--help"])));
+    let lines =
+        texts.iter().flat_map(|text| text.lines()).filter_map(|line| line.trim().strip_prefix("sledger "));
+    let examples = BTreeSet::from_iter(lines.map(|line| {
+        ["  ", " #", " | ", " >", " && ", " \\"].iter().fold(line, |line, end| {
+            let is_outside_quotes = |at: &usize| line[..*at].matches(['\'', '"']).count() % 2 == 0;
+            &line[..line.match_indices(end).map(|(at, _)| at).find(is_outside_quotes).unwrap_or(line.len())]
+        })
+    }));
+    assert!(examples.len() > 80, "{examples:?}");
+    for example in examples {
+        let mut split = Command::new("xargs");
+        let words = split.args(["-a", sandbox.write("line", example).to_str().unwrap(), "printf", "%s\\n"]);
+        let words = Ran::from(words.output().unwrap()).succeeded().stdout;
+        let said = sandbox.run(&Vec::from_iter(words.lines().chain(["--help"]))).stderr;
+        assert!(!said.contains("unexpected argument '-"), "sledger {example}: {said}");
+    }
 }
 
 #[test]

@@ -106,6 +106,15 @@ fn top_marks_what_is_idle_or_near_a_limit_and_nothing_that_is_unknown() {
 }
 
 #[test]
+fn a_step_that_has_ended_is_spread_over_the_time_since() {
+    let job = running("1", "cpu=1");
+    let ended = NodeRecord { live: None, ..snapshot(&job, "0", 10, 1) };
+    let sandbox = Sandbox::with([Record::from(snapshot(&job, "batch", 40, 0)), ended.into(), job.into()]);
+    // 10 s of work in the first 40.
+    assert_eq!(pick(&sandbox.rows(&["top", "--sort", "busy"]), "cpu_efficiency"), json!([[0.25]]));
+}
+
+#[test]
 fn a_stale_figure_shows_its_age_and_accuses_nobody() {
     let job = running("1", "cpu=1");
     let mut old = snapshot(&job, "batch", 100, 0);

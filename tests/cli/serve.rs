@@ -123,8 +123,10 @@ fn a_client_names_the_address_that_it_tried() {
     let sandbox = Sandbox::new();
     sandbox.write("sledger.toml", "server = './gone'");
     let ran = sandbox.command(&["jobs"]).env_remove("SLEDGER_STORE").output().unwrap();
-    Ran::from(ran)
-        .failed_with(1, "cannot ask the server at ./gone: No such file or directory (os error 2)\n");
+    Ran::from(ran).failed_with(
+        1,
+        "cannot ask the server at ./gone: No such file or directory (os error 2). If that lasts",
+    );
     sandbox.typed("jobs --server head").failed_with(2, "expected HOST:PORT");
 }
 

@@ -24,7 +24,7 @@ use crate::{
 
 Examples:
   sledger top --me
-  sledger top -p gpu --sort gpu_utilization_now
+  sledger top -r gpu --sort gpu_utilization_now
   sledger top --where 'gpu_utilization < 5% and elapsed_s > 1h' --format csv
   sledger top -s PENDING --once"
 )]

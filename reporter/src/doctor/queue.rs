@@ -26,7 +26,9 @@ pub fn check(ledger: &dyn Ledger) -> Vec<Finding> {
     let runaways = runaways(ledger).unwrap_or_else(|error| vec![RUNAWAYS.skipped(format_args!("{error:#}"))]);
     let watch = match ledger.queue_seen().map(|seen| Timestamp::now().since(seen).unwrap_or_default()) {
         None => QUEUE.skipped("it has not been looked at for this store"),
-        Some(age) if age <= OLD_LOOK => QUEUE.ok("pending and running jobs are up to date"),
+        Some(age) if age <= OLD_LOOK => {
+            QUEUE.ok(format_args!("it was last seen {} ago", duration(age.0 as f64)))
+        }
         Some(age) => QUEUE.warning(
             format_args!(
                 "it was last seen {} ago, so running jobs are counted only until then",

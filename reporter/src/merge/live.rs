@@ -59,7 +59,8 @@ fn cpu_rates(all: &[(&NodeRecord, &Live)], ended: &Digest) -> Option<Vec<(f64, i
         Some((live.cpu? as f64 * (age as f64 / window.0.max(1) as f64).min(1.0), live.taken_ms))
     };
     let of_ended = ended.life.map(|(_, last_end)| {
-        let moment = last_end.saturating_sub(newest.end_ms).saturating_add(*taken_ms);
+        // What they used holds from their end on, and so at the snapshot too.
+        let moment = last_end.saturating_sub(newest.end_ms).max(0).saturating_add(*taken_ms);
         Some((ended.recent.rate(last_end.max(newest.end_ms), *window), moment))
     });
     all.iter().map(rate).chain(of_ended).collect()

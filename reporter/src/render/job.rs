@@ -5,7 +5,7 @@ use std::{
     io::{self, Write},
 };
 
-use sledger_record::{Method, Seconds, State, Text, TimeLimit};
+use sledger_record::{Method, Seconds, State, Text, TimeLimit, Timestamp};
 
 use super::Style;
 use crate::{
@@ -65,7 +65,10 @@ pub fn write(out: &mut impl Write, detail: &RunDetail, style: &Style) -> io::Res
         ("User", owner(run)),
         ("State", state(run)),
         ("Submitted", run.submit.map(time)),
-        ("Started", run.outcome.start.map(waited).or(run.never_started().then(|| "never".into()))),
+        (
+            "Started",
+            run.outcome.start.map(waited).or_else(|| run.never_started().then(|| unstarted(run, style))),
+        ),
         ("Ended", run.outcome.end.map(time)),
         ("Resources", resources(run)),
         ("Scheduling", scheduling(run)),
@@ -92,6 +95,14 @@ pub fn write(out: &mut impl Write, detail: &RunDetail, style: &Style) -> io::Res
         write_list(out, style, columns, &merge::nodes(detail), "--nodes")?;
     }
     Ok(())
+}
+
+fn unstarted(run: &Run, style: &Style) -> String {
+    match run.request.eligible.filter(|eligible| *eligible > Timestamp::now()) {
+        _ if run.state() != Some(State::Pending) => "never".into(),
+        Some(eligible) => format!("not before {}", human::time(eligible, &style.zone)),
+        None => "not yet".into(),
+    }
 }
 
 fn write_lines(
@@ -186,7 +197,13 @@ fn usage_lines(run: &Run) -> [(&'static str, Option<String>); 13] {
     let usage = &run.usage;
     let size = |size: sledger_record::Bytes| bytes(size.0 as f64);
     let cpu_time = |time: sledger_record::Millis| duration(time.seconds());
-    let not_measured = || Some("not measured".to_owned());
+    let not_measured = || {
+        Some(
+            if run.is_running() && run.sample.is_none() { "no snapshot so far" } else { "not measured" }
+                .to_owned(),
+        )
+    };
+    let is_stale = run.sample.as_ref().is_some_and(|sample| sample.is_stale(Timestamp::now()));
 
     let limit = match run.request.time_limit {
         Some(TimeLimit::Unlimited) => ", no limit".to_owned(),
@@ -249,7 +266,7 @@ fn usage_lines(run: &Run) -> [(&'static str, Option<String>); 13] {
     ]);
     [
         ("Time", time),
-        ("Now", present(run)),
+        (if is_stale { "Last seen" } else { "Now" }, present(run)),
         ("CPU", by_method(cpu, usage.cpu_method).or_else(not_measured)),
         ("Memory", by_method(memory, usage.memory_method).or_else(not_measured)),
         ("I/O", by_method(io, usage.io_method).or_else(not_measured)),

@@ -39,7 +39,7 @@ pub fn write_sparklines(out: &mut impl Write, records: &[NodeRecord]) -> io::Res
     for Course { quantity, whole, steps } in &timeline.courses {
         let ((name, unit), top) = (describe(*quantity), whole.peak());
         let mut line = |label: &str, levels: &Levels| {
-            let bar = |level: f64| BARS[(level / top * 7.0).round().min(7.0) as usize];
+            let bar = |level: f64| BARS[((level / top.max(f64::MIN_POSITIVE) * 7.0).round() as usize).min(7)];
             let bars: String = levels.peaks(SPARKLINE_BARS).map(|level| level.map_or(' ', bar)).collect();
             writeln!(out, "  {label:<12} {bars}  {}", up_to(levels, unit))
         };

@@ -15,8 +15,8 @@ use crate::{
 };
 
 /// The most telling first, since a narrow terminal loses the last ones.
-const IN_TABLE: &str = "cluster,job_id,name,user,state,alerts,reason,cpus,cpus_now,cpu_efficiency,mem_now_bytes,\
-    mem_bytes,gpus,gpu_utilization_now,gpu_utilization,time_left_s,elapsed_s,peak_mem_bytes,node_list";
+const IN_TABLE: &str = "cluster,job_id,name,user,state,alerts,reason,submit,cpus,cpus_now,mem_now_bytes,\
+    gpu_utilization_now,time_left_s,mem_bytes,gpus,cpu_efficiency,gpu_utilization,elapsed_s,peak_mem_bytes,node_list";
 
 const LIVE: &str = "sampled_at,cpus_now,mem_now_bytes,gpu_utilization_now,time_left_s,age_s,alerts";
 
@@ -38,6 +38,8 @@ fn table_columns(runs: &[Run]) -> Vec<Column<Run>> {
     columns.retain(|column| match column.heading.name {
         "cluster" | "user" => runs.iter().any(|run| column.of(run) != column.of(&runs[0])),
         "state" => runs.iter().any(|run| run.state() != Some(State::Running)),
+        "submit" => runs.iter().any(|run| run.state() == Some(State::Pending)),
+        "elapsed_s" => runs.iter().any(|run| run.state() != Some(State::Pending)),
         "gpus" => runs.iter().any(|run| run.gpus() > Some(0)),
         _ => true,
     });

@@ -2,6 +2,7 @@
 
 use std::{
     cell::{Cell, OnceCell},
+    io,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -103,7 +104,13 @@ impl Client {
             let abilities = if channel.version() > 1 { channel.receive(MAX_REQUEST)? } else { Vec::new() };
             Ok::<_, Error>(Call { channel, abilities })
         };
-        call().with_context(|| format!("cannot ask the server at {}", self.server.address))
+        let with_cure = |error| match error {
+            Error::Io(cause) => {
+                Error::Io(io::Error::new(cause.kind(), format!("{cause}. If that lasts, tell an admin")))
+            }
+            other => other,
+        };
+        call().map_err(with_cure).with_context(|| format!("cannot ask the server at {}", self.server.address))
     }
 
     fn ask(&self, query: &Query, details: bool, visit: Visit) -> Result<()> {

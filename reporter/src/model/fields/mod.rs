@@ -138,7 +138,8 @@ pub fn lack_of(typed: &str) -> String {
 pub fn select<R>(all: &[Column<R>], list: &str) -> Result<Vec<Column<R>>, UnknownField> {
     let mut selected = Vec::new();
     for name in list.split(',').map(str::trim).filter(|name| !name.is_empty()) {
-        match all.iter().find(|column| is_called(column.heading.name, name)) {
+        let by_title = || all.iter().find(|column| column.heading.title.eq_ignore_ascii_case(name));
+        match all.iter().find(|column| is_called(column.heading.name, name)).or_else(by_title) {
             Some(column) => selected.push(*column),
             None if name.eq_ignore_ascii_case("all") => selected.extend(all),
             None => {

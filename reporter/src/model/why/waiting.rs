@@ -7,7 +7,7 @@ const REASONS: &[(&str, &str)] = &[
     ("Dependency", "It waits for a job that it depends on"),
     ("DependencyNeverSatisfied", "It will never start, since its dependency can no longer be met"),
     ("BeginTime", "It waits for its earliest start time"),
-    ("JobHeldUser", "It is held, and its owner can release it"),
+    ("JobHeldUser", "It is held, and its owner can release it with `scontrol release`"),
     ("JobHeldAdmin", "It is held, and only an admin can release it"),
     ("JobHoldMaxRequeue", "It is held, since it was requeued too often"),
     ("JobArrayTaskLimit", "It waits because its array runs as many tasks as it may"),

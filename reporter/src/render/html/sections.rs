@@ -1,7 +1,7 @@
 //! What the page says, section by section.
 
 use jiff::tz::TimeZone;
-use sledger_record::Timestamp;
+use sledger_record::{State, Timestamp};
 
 use super::{Chart, Page, Section, Table, accounts, activity, figure, largest, shortened, text};
 use crate::{
@@ -37,6 +37,13 @@ pub struct Extras<Advice> {
 }
 
 pub fn page(overview: Overview, extras: Extras<impl Iterator<Item = advice::Row>>, zone: &TimeZone) -> Page {
+    let is_unfinished = |group: &&Group| {
+        group.labels[0]
+            .as_ref()
+            .and_then(|state| state.parse::<State>().ok())
+            .is_some_and(|state| !state.is_finished())
+    };
+    let unfinished: u64 = overview.by_state.iter().filter(is_unfinished).map(|group| group.totals.jobs).sum();
     let tree = extras.accounts.map(|accounts| accounts::section(accounts, zone));
     let [users, accounts, names] = [overview.by_user, overview.by_account, overview.by_name];
     let median_wait = overview.waits.all.map(|waits| waits.median);
@@ -63,7 +70,7 @@ pub fn page(overview: Overview, extras: Extras<impl Iterator<Item = advice::Row>
     let failed = totals
         .hours(Term::FailedCpu)
         .and(totals.failed_jobs)
-        .map(|failed| failed as f64 / totals.jobs.max(1) as f64);
+        .map(|failed| failed as f64 / totals.jobs.saturating_sub(unfinished).max(1) as f64);
     let headlines = [
         ("Jobs", Some(figure(totals.jobs as f64))),
         ("CPU hours", totals.cpu_hours().map(figure)),
@@ -73,9 +80,15 @@ pub fn page(overview: Overview, extras: Extras<impl Iterator<Item = advice::Row>
         ("Median wait", median_wait.map(|wait| human::duration(wait.round()))),
         ("Failed", failed.map(human::percent)),
     ];
+    let going_on = match unfinished {
+        0 => String::new(),
+        jobs => {
+            format!(" Efficiencies and failures leave out {} that had not ended.", human::count(jobs, "job"))
+        }
+    };
     Page {
         title: shortened(human::printable(&extras.title).into_owned()),
-        subtitle: format!("{}. Made by slurm-ledger on {today}.", human::printable(&jobs)),
+        subtitle: format!("{}.{going_on} Made by slurm-ledger on {today}.", human::printable(&jobs)),
         headlines: headlines.map(|(label, figure)| (label, figure.unwrap_or("unknown".into()))).into(),
         sections: sections.collect(),
     }
