@@ -30,7 +30,10 @@ use std::{
 };
 
 use anyhow::Result;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::{
+    prctl::set_thp_disable,
+    resource::{Resource, getrlimit, setrlimit},
+};
 use rustix::process::getpriority_process;
 use sledger_wire::{
     Munge, Socket,
@@ -87,6 +90,8 @@ pub fn serve(
 ) -> Result<()> {
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
+    // Huge pages would double the memory of so many threads. A kernel that refuses has none to give.
+    let _ = set_thp_disable(true);
     let (watching, watchers_store) = (Arc::new(Watching::new(watch)), Store::open(&dir)?);
     let server = Arc::new(Server {
         munge,
