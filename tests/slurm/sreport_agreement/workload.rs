@@ -77,6 +77,8 @@ impl Workload {
 
         let (start, mut inside) = (look(), String::new());
         let course = reserve("course", "Users=carol Accounts=genomics", &mut || {
+            // sacct names no reservation for a job that starts in the reservation's first second.
+            cluster.run("sleep 1.1");
             inside = begin("carol", "-A genomics --reservation course -c 4");
             finish(&inside);
         });
