@@ -45,7 +45,7 @@ fi
 
 %preun
 if [ "$1" = 0 ] && [ -d /run/systemd/system ]; then
-    systemctl disable --now sledger-serve.service sledger-forward.timer || :
+    (cd /usr/lib/systemd/system && systemctl disable --now sledger-*) || :
 fi
 
 %post jobcomp -f %{make_store}
@@ -53,6 +53,7 @@ fi
 %files
 %config(noreplace) /etc/slurm/sledger.toml
 /usr/bin/sledger
+/usr/bin/sledger-mail
 /usr/lib/systemd/system/*
 /usr/share/bash-completion/completions/*
 /usr/share/fish/vendor_completions.d/*
