@@ -192,7 +192,7 @@ pub struct Resources {
     /// An empty list means that there were none.
     #[n(3)]
     pub gpus: Option<Vec<Gpus>>,
-    /// Shares of a GPU (`gres/shard`), which are never counted as GPUs.
+    /// Shares of a GPU (`gres/shard`), which are not among `gpus`.
     #[n(4)]
     pub shards: Option<u32>,
     /// What the partition's TRESBillingWeights make of the rest, without the fraction.

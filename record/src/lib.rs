@@ -33,7 +33,7 @@ pub use node::{GpuRecord, NodeRecord};
 pub use state::State;
 pub use text::Text;
 pub use timeline::{Series, Timeline};
-pub use units::{Bytes, Millis, Seconds, Timestamp};
+pub use units::{Bytes, Millijoules, Millis, Seconds, Timestamp};
 pub use usage::{Method, Usage};
 
 /// One piece of evidence about one run of a job.

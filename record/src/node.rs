@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use minicbor::{Decode, Encode};
 
-use crate::{Bytes, Live, Millis, Series, StepId, Text, Timeline, Timestamp, Usage};
+use crate::{Bytes, Live, Method, Millis, Series, StepId, Text, Timeline, Timestamp, Usage};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
 pub struct NodeRecord {
@@ -55,7 +55,7 @@ pub struct NodeRecord {
     pub original: Option<Box<[u8]>>,
 }
 
-/// One GPU while a step held it. The figures are the whole device's, and absent if it could not be watched.
+/// One GPU, or one part of it, while a step held it. A figure is absent if the driver does not have it for that part.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
 pub struct GpuRecord {
     /// Slurm's number for it on this node.
@@ -77,6 +77,16 @@ pub struct GpuRecord {
     /// In a snapshot: how busy it was since the one before, in thousandths.
     #[n(6)]
     pub recent_permille: Option<u16>,
+    /// Of a MIG slice, or of each one of the step's shards: its part of a card, of [`Self::WHOLE_CARD`].
+    #[n(7)]
+    pub part: Option<u32>,
+    /// Absent for NVML.
+    #[n(8)]
+    pub method: Option<Method>,
+}
+
+impl GpuRecord {
+    pub const WHOLE_CARD: u32 = 1_000_000_000;
 }
 
 impl NodeRecord {

@@ -33,6 +33,14 @@ unit!(
     /// A length of processor time.
     Millis
 );
+unit!(Millijoules);
+
+/// Whole joules, to the nearest.
+impl From<Millijoules> for u64 {
+    fn from(energy: Millijoules) -> Self {
+        energy.0.saturating_add(500) / 1000
+    }
+}
 
 impl Bytes {
     pub const fn from_mib(mib: u64) -> Self {

@@ -2,7 +2,7 @@
 
 use minicbor::{Decode, Encode};
 
-use crate::{Bytes, Millis};
+use crate::{Bytes, Millijoules, Millis};
 
 /// The fields that most records have come first: absent ones at the end take no space.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
@@ -57,6 +57,12 @@ pub struct Usage {
     pub io_stall: Option<Millis>,
     #[n(20)]
     pub gpu_energy_joules: Option<u64>,
+    /// How much higher a node's peak may have been between two samples, where there is reason to think so.
+    #[n(21)]
+    pub memory_doubt: Option<Bytes>,
+    /// The processors' energy, in proportion to the CPU time among all that ran on the node.
+    #[n(22)]
+    pub cpu_energy: Option<Millijoules>,
 }
 
 impl Usage {
@@ -96,6 +102,9 @@ pub enum Method {
     CgroupV2,
     #[n(9)]
     Nvml,
+    /// AMD's driver.
+    #[n(10)]
+    Sysfs,
 }
 
 impl From<Method> for &'static str {
@@ -121,6 +130,7 @@ impl Method {
             Self::CgroupSamples => "sampled from cgroup v2",
             Self::CgroupV2 => "cgroup v2",
             Self::Nvml => "NVML",
+            Self::Sysfs => "amdgpu in sysfs",
         }
     }
 }

@@ -36,6 +36,8 @@ fn usage() -> Usage {
         memory_stall: Some(Millis(15)),
         io_stall: Some(Millis(16)),
         gpu_energy_joules: Some(17),
+        memory_doubt: Some(Bytes(18)),
+        cpu_energy: Some(sledger_record::Millijoules(19_000)),
     }
 }
 

@@ -1,16 +1,24 @@
 # shellcheck shell=bash
 # Loads whose true use is known, for scripts/vm. It leaves jobs.json, and sacct.psv if there is accounting.
-# With PASSES="plain contain_spank" it runs them twice; a job's name is LOAD.PASS.
+# With PASSES="plain contain_spank" it runs most of them twice; a job's name is LOAD.PASS.
 
 as_alice() { setpriv --reuid alice --regid alice --init-groups env --chdir /home/alice HOME=/home/alice "$@"; }
 submit() { as_alice sbatch --parsable --output /dev/null --job-name "$1.$pass" "${@:3}" --wrap "$2"; }
 queue_is_empty() { [[ -z $(squeue --noheader) ]] && ! pgrep slurmstepd; }
 has_spun() { (($(<"/home/alice/spun.$pass") > 8000)); }
 
+# process_lists JOB STEP: those of the step's innermost groups, in each hierarchy. STEP is a pattern.
+process_lists() {
+    local name
+    name=$(scontrol show job "$1" | grep -Pom1 'SLUID=\K\w+' || echo none)
+    find /sys/fs/cgroup/ -type d -links 2 \( -path "*/job_$1/step_$2*" -o -path "*/$name/step_$2*" \) ! -name slurm \
+        -printf '%p/cgroup.procs\n'
+}
+
 # cpu_beside_load JOB: the milliseconds used by the job's shell and sleeps, which under emulation can be seconds.
 cpu_beside_load() {
-    cat /sys/fs/cgroup/system.slice/*/"job_$1"/step_*/user/task_*/cgroup.procs | sed 's|.*|/proc/&/stat|' | xargs cat |
-        awk '$2 != "(load)" { ticks += $14 + $15 + $16 + $17 } END { print ticks * 10 }'
+    process_lists "$1" '*' | xargs sort --unique | sed 's|.*|/proc/&/stat|' | xargs cat |
+        awk '$2 !~ /load|slurmstepd/ { ticks += $14 + $15 + $16 + $17 } END { print ticks * 10 }'
 }
 
 memory_loads() {
@@ -36,10 +44,23 @@ step_loads() {
     host=$(submit adopted "touch host.$pass; until [ -e done.$pass ]; do sleep 1; done")
     wait_until test -e "/home/alice/host.$pass"
     # As pam_slurm_adopt does with a login.
-    (echo $BASHPID >"$(echo /sys/fs/cgroup/system.slice/*/"job_$host"/step_extern/user/task_*)/cgroup.procs" &&
-        exec load hold 150 3)
+    (for list in $(process_lists "$host" extern); do echo $BASHPID >"$list"; done && exec load hold 150 6)
     touch "/home/alice/done.$pass"
     wait_until queue_is_empty
+}
+
+# One at a time where they are timed, since emulation is slow.
+site_loads() {
+    fallocate --length 256M /swap && chmod 600 /swap && mkswap --quiet /swap && swapon /swap
+    echo 50 >/proc/sys/vm/nr_hugepages
+    submit huge 'load huge 100 6'
+    submit swap 'load hold 200 3' --mem 120M
+    # As from NFS, these reads fill the cache and are not counted as reads from storage.
+    submit unaccounted 'truncate -s 300M holes; dd if=holes of=/dev/null bs=4M; rm holes'
+    submit het-step "srun -N1 -n1 load hold 100 1 : -N1 -n1 load spin 2 het.$pass" --partition both --nodes 2 --mem 200M
+    wait_until queue_is_empty
+    swapoff /swap
+    as_alice srun --quiet --job-name "spike.$pass" load spike 300 1 128 5
 }
 
 gpu_loads() {
@@ -65,6 +86,7 @@ for pass in ${PASSES:-plain}; do
     fi
     memory_loads
     step_loads
+    [[ $pass != plain ]] || site_loads
     [[ ! -e libnvidia-ml.so.1 ]] || gpu_loads
 done
 sledger jobs -o all --format json >jobs.json

@@ -2,7 +2,7 @@
 
 use crate::{
     harness::{Cluster, Slurm},
-    loads::{MIB, assert_near, install, named, settle},
+    loads::{MIB, assert_near, load_nvml_stand_in, named, settle},
 };
 
 #[test]
@@ -13,15 +13,12 @@ fn a_job_gets_its_own_devices_figures_or_none() {
         settle(&cluster);
     };
     run("no-driver", "--gres gpu:1 --wrap 'sleep 2'");
-    install(&cluster, "nvml_stand_in.c", &["-shared", "-fPIC"], "libnvidia-ml.so.1");
-    cluster.run("mkdir /run/nvml-stand-in; kill $(</srv/log/slurmd-node1.pid)");
-    cluster.wait_until("! pgrep -f 'slurmd -N node1$'");
-    cluster.run("LD_LIBRARY_PATH=/srv/bin slurmd -N node1 &>/dev/null");
+    load_nvml_stand_in(&cluster, ["root"; 2]);
 
     run("no-gpu", "--wrap 'sleep 2'");
     assert_eq!(cluster.run("ls /run/nvml-stand-in"), "", "NVML was loaded for a job without GPUs");
     run("two", "--gres gpu:2 --wrap 'srun sleep 12'");
-    for switch in ["hang-in-init", "hang-in-reading", "mig"] {
+    for switch in ["hang-in-init", "hang-in-reading", "lie", "mig"] {
         cluster.run(&format!("rm -f /run/nvml-stand-in/*; touch /run/nvml-stand-in/{switch}"));
         run(switch, "--gres gpu:1 --wrap 'sleep 2'");
     }
@@ -36,13 +33,15 @@ fn a_job_gets_its_own_devices_figures_or_none() {
     let samples = cluster.report(&format!("job {} --timeline", two["job_id"]));
     let busiest = samples.iter().filter_map(|sample| sample["gpus_busy"].as_f64()).fold(0.0, f64::max);
     assert!((busiest - 0.6).abs() < 0.02, "one device is 20% busy and the other 40%, not {busiest}");
-    for name in ["no-driver", "hang-in-init", "hang-in-reading", "mig"] {
+    for name in ["no-driver", "hang-in-init", "hang-in-reading", "lie", "mig"] {
         let job = named(&jobs, name);
         assert!(
             job["state"] == "COMPLETED" && job["cpu_used_s"].is_number() && job["gpu_utilization"].is_null(),
             "{job}"
         );
     }
+    let lie = named(&jobs, "lie");
+    assert!(lie["gpu_peak_mem_bytes"].is_null() && lie["gpu_energy_j"].is_null(), "{lie}");
     let usage = &cluster.report("usage --name two")[0];
     let hours = usage["gpu_hours"].as_f64().unwrap();
     assert_near(usage, "gpu_used_hours", hours * 0.26, hours * 0.041);

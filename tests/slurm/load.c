@@ -3,6 +3,8 @@
  *   load hold MIB SECONDS              touch that much memory, and keep it for that long
  *   load share MIB SECONDS PROCESSES   the same, shared by that many forked processes
  *   load together MIB SECONDS COUNT FILE   the same, counted from when COUNT loads have noted in FILE that they hold it
+ *   load spike MIB SECONDS CROWD AFTER     among CROWD processes, four share out MIB for SECONDS, AFTER seconds in
+ *   load huge MIB SECONDS              hold that much in huge pages, shared with a second process
  *   load map FILE SECONDS              map a file and read all of it
  *   load spin SECONDS FILE             use that much CPU time, and keep the milliseconds so far in FILE
  */
@@ -17,7 +19,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { PAGE = 4096 };
+enum { PAGE = 4096, SPIKERS = 4 };
 
 static void rest(const char *seconds) { usleep(atof(seconds) * 1e6); }
 
@@ -29,14 +31,56 @@ static int open_or_die(const char *path, int flags)
 	return file;
 }
 
-static void touch(const char *mib)
+static size_t bytes_of(const char *mib) { return (size_t)atol(mib) << 20; }
+
+static void *touch_pages(size_t size, int flags)
 {
-	size_t size = (size_t)atol(mib) << 20;
-	volatile char *memory = malloc(size);
-	if (!memory)
-		err(1, "malloc");
+	volatile char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_ANONYMOUS | flags, -1, 0);
+	if (memory == MAP_FAILED)
+		err(1, "mmap");
 	for (size_t at = 0; at < size; at += PAGE)
 		memory[at] = 1;
+	return (void *)memory;
+}
+
+static void touch(const char *mib) { touch_pages(bytes_of(mib), MAP_PRIVATE); }
+
+/* The four live only for the spike, so no sample before or after it sees them. */
+static void spike(size_t size, const char *seconds, int crowd, const char *after)
+{
+	int lifeline[2], release[2], ready[2];
+	char byte = 0;
+	if (pipe(lifeline))
+		err(1, "pipe");
+	for (int started = 1 + SPIKERS; started < crowd; started++)
+		if (fork() == 0)
+			_exit(close(lifeline[1]) || read(lifeline[0], &byte, 1));
+	rest(after);
+	if (pipe(release) || pipe(ready))
+		err(1, "pipe");
+	for (int started = 0; started < SPIKERS; started++)
+		if (fork() == 0) {
+			touch_pages(size / SPIKERS, MAP_PRIVATE);
+			_exit(close(release[1]) || write(ready[1], &byte, 1) != 1 || read(release[0], &byte, 1));
+		}
+	for (int holding = 0; holding < SPIKERS && read(ready[0], &byte, 1) == 1; holding++)
+		;
+	rest(seconds);
+	close(release[1]);
+	rest("2");
+	close(lifeline[1]);
+	while (wait(NULL) > 0)
+		;
+}
+
+static void huge(size_t size, const char *seconds)
+{
+	volatile char *memory = touch_pages(size, MAP_SHARED | MAP_HUGETLB);
+	if (fork() == 0)
+		for (size_t at = 0; at < size; at += PAGE)
+			(void)memory[at];
+	rest(seconds);
+	wait(NULL);
 }
 
 static void share(const char *seconds, int processes)
@@ -92,6 +136,10 @@ int main(int count, char **word)
 		touch(word[2]);
 		meet(atoi(word[4]), word[5]);
 		rest(word[3]);
+	} else if (count == 6 && !strcmp(word[1], "spike")) {
+		spike(bytes_of(word[2]), word[3], atoi(word[4]), word[5]);
+	} else if (count == 4 && !strcmp(word[1], "huge")) {
+		huge(bytes_of(word[2]), word[3]);
 	} else if (count == 4 && !strcmp(word[1], "map")) {
 		map(word[2]);
 		rest(word[3]);

@@ -31,6 +31,18 @@ pub fn cluster_with_load(slurm: Slurm, options: &[&str]) -> Cluster {
     cluster
 }
 
+/// Starts both slurmds anew with the stand-in for NVML. `places` say where each runs, as for [`Cluster::shell`].
+pub fn load_nvml_stand_in(cluster: &Cluster, places: [&str; 2]) {
+    install(cluster, "nvml_stand_in.c", &["-shared", "-fPIC"], "libnvidia-ml.so.1");
+    for (place, node) in places.into_iter().zip(["node1", "node2"]) {
+        cluster.run(&format!("kill $(</srv/log/slurmd-{node}.pid)"));
+        cluster.wait_until(&format!("! pgrep -f 'slurmd -N {node}$'"));
+        let start =
+            format!("mkdir -p /run/nvml-stand-in; LD_LIBRARY_PATH=/srv/bin slurmd -N {node} &>/dev/null");
+        cluster.run_as(place, &start);
+    }
+}
+
 /// Waits for every job's end and every step's record.
 pub fn settle(cluster: &Cluster) {
     cluster.wait_for_empty_queue();

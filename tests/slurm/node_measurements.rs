@@ -40,6 +40,8 @@ submit two-nodes 'srun load hold 200 0' -N2
 fn measure_known_loads(cluster: &Cluster) {
     cluster.run_as("alice", LOADS);
     settle(cluster);
+    cluster.run_as("alice", "srun -J spike load spike 300 1 128 4");
+    settle(cluster);
     let records = node_records(cluster);
     let jobs = cluster.report("jobs");
     assert!(jobs.iter().all(|job| job["state"] == "COMPLETED"), "{jobs:#?}");
@@ -57,6 +59,7 @@ fn measure_known_loads(cluster: &Cluster) {
     assert_memory(named(&jobs, "at-once"), 800.0);
     assert_memory(named(&jobs, "shared"), 200.0);
     assert_near(named(&jobs, "mapped"), "peak_mem_bytes", 0.0, 100.0 * MIB);
+    assert_near(named(&jobs, "spike"), "peak_mem_bytes", 308.0 * MIB, 9.0 * MIB);
     // These include srun, which is in the batch step.
     assert_near(named(&jobs, "tasks"), "peak_mem_bytes", 325.0 * MIB, 10.0 * MIB);
     assert_near(named(&jobs, "in-turn"), "peak_mem_bytes", 305.0 * MIB, 10.0 * MIB);

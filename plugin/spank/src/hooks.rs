@@ -16,7 +16,7 @@ use crate::{
     complaints,
     deliver::deliver,
     gpu::Allocation,
-    slurm::{self, Context, Spank},
+    slurm::{self, Context, Spank, gres},
     step::Step,
 };
 
@@ -48,7 +48,12 @@ extern "C" fn slurm_spank_init(spank: Spank, count: c_int, words: *const *const 
         }
         let destination = destination.ok_or_else(|| mistakes.join("; "))?;
         let identity = spank.identity()?;
-        let gpus = Allocation::of(identity.step, |name| spank.variable(name));
+        let gpus = Allocation::of(
+            identity.step,
+            |name| spank.variable(name),
+            gres::device_files,
+            gres::shard_counts,
+        );
         STEP.get_or_init(|| Step::new(identity, destination, gpus)).start_threads(live);
         Ok(())
     })

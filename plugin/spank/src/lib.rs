@@ -4,8 +4,10 @@
 
 mod complaints;
 mod deliver;
+mod energy;
 mod gpu;
 mod hooks;
+mod lookout;
 mod memory;
 mod os;
 mod pace;

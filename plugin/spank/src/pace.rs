@@ -1,49 +1,80 @@
-//! How long a sampling thread rests: briefly while the step is young, and longer when samples are dear.
+//! How long each thread rests: briefly while the step is young, and longer when its work is dear.
+//!
+//! The shares of all four add up to 0.085% of a core.
 
 use std::time::Duration;
 
 const SHORTEST: Duration = Duration::from_millis(100);
-const LONGEST: Duration = Duration::from_secs(5);
 
-/// What a thread may spend beyond its share, so that short steps are watched closely.
-const ALLOWANCE: Duration = Duration::from_millis(100);
-
-/// A thread takes one part in this many of a core: 0.04%, which with the allowance stays under 0.1% of ten minutes.
-const SHARE: u32 = 2500;
-
-/// Tests run a debug build, also under emulation, where a sample costs up to a hundred times as much.
-const SHARE_IN_TESTS: u32 = 50;
-
-/// `spent` is the CPU time of all samples so far, and `last` that of the latest.
-pub fn rest(age: Duration, spent: Duration, last: Duration) -> Duration {
-    rest_within(if cfg!(debug_assertions) { SHARE_IN_TESTS } else { SHARE }, age, spent, last)
+pub struct Pace {
+    /// The thread takes one part in this many of a core.
+    share: u32,
+    /// What it may spend beyond that, so that short steps are watched closely.
+    allowance: Duration,
+    /// The longest rest while it keeps to its share.
+    usual: Duration,
+    /// The longest rest, whatever its work costs.
+    ceiling: Duration,
 }
 
-fn rest_within(share: u32, age: Duration, spent: Duration, last: Duration) -> Duration {
-    let wanted = (age / 50).clamp(SHORTEST, LONGEST);
-    if spent <= ALLOWANCE + age / share { wanted } else { wanted.max(last * share) }
+impl Pace {
+    /// The walk of `/proc`.
+    pub const WALK: Self = Self::new(3300, 15, 5000, 30);
+    /// The look at the cgroup's or the node's memory, which costs the same for any number of processes.
+    pub const GLANCE: Self = Self::new(3300, 5, 500, 2);
+    pub const GPUS: Self = Self::new(5000, 20, 5000, 30);
+    pub const ENERGY: Self = Self::new(20_000, 2, 5000, 60);
+
+    /// Beyond the allowance, for walks that a glance asks for.
+    const RESERVE: Duration = Duration::from_millis(60);
+
+    const fn new(share: u32, allowance_ms: u64, usual_ms: u64, ceiling_s: u64) -> Self {
+        Self {
+            share,
+            allowance: Duration::from_millis(allowance_ms),
+            usual: Duration::from_millis(usual_ms),
+            ceiling: Duration::from_secs(ceiling_s),
+        }
+    }
+
+    /// `spent` is the thread's CPU time so far.
+    pub fn rest(&self, age: Duration, spent: Duration) -> Duration {
+        let until_repaid =
+            spent.saturating_sub(self.allowance).saturating_mul(self.share).saturating_sub(age);
+        until_repaid.clamp((age / 50).clamp(SHORTEST, self.usual), self.ceiling)
+    }
+
+    /// Whether the thread may work before its rest is over.
+    pub fn can_hurry(&self, age: Duration, spent: Duration) -> bool {
+        spent < self.allowance + Self::RESERVE + age / self.share
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// The samples taken in ten minutes, and their CPU time.
-    fn ten_minutes(cost: Duration) -> (u32, Duration) {
-        let (mut age, mut samples) = (Duration::ZERO, 0);
+    /// The longest rest in ten minutes, and the CPU time spent.
+    fn ten_minutes(pace: &Pace, cost_us: u64) -> (Duration, Duration) {
+        let [mut age, mut spent, mut longest] = [Duration::ZERO; 3];
         while age < Duration::from_secs(600) {
-            samples += 1;
-            age += rest_within(SHARE, age, cost * samples, cost);
+            let rest = pace.rest(age, spent);
+            (age, spent, longest) = (age + rest, spent + Duration::from_micros(cost_us), longest.max(rest));
         }
-        (samples, cost * samples)
+        (longest, spent)
     }
 
     #[test]
-    fn cheap_samples_come_often_and_dear_ones_keep_to_the_budget() {
-        assert!(ten_minutes(Duration::from_micros(200)).0 > 300);
-        for milliseconds in [1, 5, 20, 100] {
-            let (_, spent) = ten_minutes(Duration::from_millis(milliseconds));
-            assert!(spent < Duration::from_millis(600), "{spent:?}");
-        }
+    fn all_threads_together_keep_under_a_thousandth_of_a_core() {
+        let costs = [(Pace::WALK, 8000), (Pace::GLANCE, 500), (Pace::GPUS, 5000), (Pace::ENERGY, 2000)];
+        let spent: Duration = costs.iter().map(|(pace, cost)| ten_minutes(pace, *cost).1).sum();
+        assert!(spent < Duration::from_millis(600), "{spent:?}");
+    }
+
+    #[test]
+    fn cheap_glances_come_twice_a_second_and_no_cost_stops_the_samples() {
+        assert_eq!(ten_minutes(&Pace::GLANCE, 100).0, Duration::from_millis(500));
+        assert_eq!(ten_minutes(&Pace::GLANCE, 100_000).0, Duration::from_secs(2));
+        assert_eq!(ten_minutes(&Pace::WALK, 1_000_000).0, Duration::from_secs(30));
     }
 }

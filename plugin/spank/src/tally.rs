@@ -8,9 +8,12 @@ use std::{collections::BTreeMap, time::Duration};
 use sledger_record::{Bytes, Method, Timeline, Usage};
 
 use crate::{
+    energy::Energy,
     memory::Memory,
     os::ChildrenUsage,
-    probe::{Cgroup, Cpu, Io, Pid, Process, Reading, StepdIo, Target, counters, millis},
+    probe::{
+        Cgroup, CgroupReading, Cpu, Io, NodeMemory, Pid, Process, Reading, StepdIo, Target, counters, millis,
+    },
     track::{Kind, Track},
 };
 
@@ -18,8 +21,10 @@ use crate::{
 pub struct Tally {
     pub target: Target,
     pub memory: Memory,
-    /// When the latest reading was taken, in milliseconds since the step's start.
+    pub energy: Energy,
+    /// When CPU time was last read, in milliseconds since the step's start, and when the processes were.
     pub latest_ms: u64,
+    pub walked_ms: u64,
     processes: BTreeMap<Pid, Process>,
     orphans: (Cpu, Io),
     reaped: Cpu,
@@ -42,7 +47,9 @@ impl Tally {
         Self {
             target: Target { stepd, ..Target::default() },
             memory: Memory::new(),
+            energy: Energy::default(),
             latest_ms: 0,
+            walked_ms: 0,
             processes: BTreeMap::new(),
             orphans: Default::default(),
             reaped,
@@ -57,26 +64,37 @@ impl Tally {
         }
     }
 
-    /// `memory` is what the step holds now, if this reading is a sample of that.
-    pub fn add(&mut self, at_ms: u64, reading: Reading, memory: Option<u64>) {
-        let span = self.latest_ms..at_ms.max(self.latest_ms);
-        self.latest_ms = span.end;
-        self.keep_ended_orphans(&reading.processes);
+    /// Whether a sample is wanted.
+    pub fn glance(&mut self, at_ms: u64, cgroup: CgroupReading, node: Option<NodeMemory>) -> bool {
+        if let Some(counted) = cgroup.cpu.zip(self.target.cgroup.as_ref().map(Cgroup::method)) {
+            self.add_cpu(at_ms, Some(counted));
+        }
+        self.memory.glance(at_ms, cgroup.memory, node)
+    }
 
-        let before = self.cpu.map_or(Duration::ZERO, |(cpu, _)| cpu.total);
-        self.add_cpu(&reading);
-        let used = self.cpu.map_or(Duration::ZERO, |(cpu, _)| cpu.total).saturating_sub(before);
-        self.cpu_track.add(span.clone(), used.as_micros() as u64);
+    pub fn add(&mut self, at_ms: u64, reading: Reading) {
+        let span = self.walked_ms..at_ms.max(self.walked_ms);
+        self.walked_ms = span.end;
+        let is_same_crowd = self.is_same_crowd(&reading.processes);
+        self.keep_ended_orphans(&reading.processes);
+        let counted = self.count_cpu(&reading);
+        self.add_cpu(at_ms, counted);
 
         let moved = self.add_io(&reading);
         self.read_track.add(span.clone(), moved.unwrap_or_default().read_bytes);
-        self.write_track.add(span.clone(), moved.unwrap_or_default().write_bytes);
-        self.memory.add(span, &reading, memory, moved.map(|io| io.cached_bytes));
+        self.write_track.add(span, moved.unwrap_or_default().write_bytes);
+        self.memory.add(at_ms, &reading, moved.map(|io| io.cached_bytes), is_same_crowd);
 
         counters::keep_highest(&mut self.counters, &reading.cgroup.counters);
         self.target.known =
             reading.processes.iter().map(|(pid, process)| (*pid, Some(process.started))).collect();
         self.processes = reading.processes;
+    }
+
+    /// Whether no process has ended since the last reading, not even one that began after it.
+    fn is_same_crowd(&self, now: &BTreeMap<Pid, Process>) -> bool {
+        let reaped = |all: &BTreeMap<Pid, Process>| all.values().map(|it| it.faults_of_children).sum::<u64>();
+        self.processes.keys().all(|pid| now.contains_key(pid)) && reaped(&self.processes) == reaped(now)
     }
 
     fn keep_ended_orphans(&mut self, now: &BTreeMap<Pid, Process>) {
@@ -97,24 +115,33 @@ impl Tally {
         }
     }
 
-    /// No source counts too much, so the highest figure so far is the best.
-    fn add_cpu(&mut self, reading: &Reading) {
+    /// `None` if the cgroup that has counted so far is gone.
+    fn count_cpu(&mut self, reading: &Reading) -> Option<(Cpu, Method)> {
         self.reaped = reading.reaped.map_or(self.reaped, cpu_of);
         let reaped = Cpu {
             total: self.reaped.total.saturating_sub(self.reaped_before_start.total),
             system: self.reaped.system.saturating_sub(self.reaped_before_start.system),
         };
-        let counted = match (reading.cgroup.cpu, self.target.cgroup.as_ref().map(Cgroup::method)) {
+        Some(match (reading.cgroup.cpu, self.target.cgroup.as_ref().map(Cgroup::method)) {
             (Some(cpu), Some(method)) => (cpu, method),
-            (None, method @ Some(_)) if self.cpu.map(|(_, method)| method) == method => return,
+            (None, method @ Some(_)) if self.cpu.map(|(_, method)| method) == method => return None,
             _ => {
                 let seen = reading.processes.values().fold(self.orphans.0, |sum, process| sum + process.cpu);
                 (reaped + seen, if seen.total.is_zero() { Method::Rusage } else { Method::ProcessSamples })
             }
-        };
-        if self.cpu.is_none_or(|(cpu, _)| counted.0.total >= cpu.total) {
-            self.cpu = Some(counted);
-        }
+        })
+    }
+
+    /// No source counts too much, so the highest figure so far is the best.
+    fn add_cpu(&mut self, at_ms: u64, counted: Option<(Cpu, Method)>) {
+        let (span, before) = (self.latest_ms..at_ms.max(self.latest_ms), self.cpu_time());
+        self.latest_ms = span.end;
+        self.cpu = counted.filter(|(cpu, _)| cpu.total >= before).or(self.cpu);
+        self.cpu_track.add(span, (self.cpu_time() - before).as_micros() as u64);
+    }
+
+    pub fn cpu_time(&self) -> Duration {
+        self.cpu.map_or(Duration::ZERO, |(cpu, _)| cpu.total)
     }
 
     /// Gives what was added.
@@ -137,6 +164,7 @@ impl Tally {
             read_ops: self.io.map(|io| io.read_ops),
             write_ops: self.io.map(|io| io.write_ops),
             io_method: self.io.and(Some(Method::ProcIo)),
+            cpu_energy: self.energy.total(self.cpu_time()),
             ..self.counters.clone()
         };
         self.memory.fill(&mut usage, self.target.cgroup.as_ref().map(Cgroup::method));
@@ -200,7 +228,7 @@ mod tests {
             let reaped =
                 Some(ChildrenUsage { user: Duration::from_secs(*reaped), ..ChildrenUsage::default() });
             let processes = living.iter().map(process).collect();
-            tally.add(second * 1000, Reading { reaped, processes, ..Reading::default() }, Some(0));
+            tally.add(second * 1000, Reading { reaped, processes, ..Reading::default() });
         }
         tally.usage().cpu.unwrap().0 / 1000
     }
@@ -211,7 +239,7 @@ mod tests {
         for oom_kills in [Some(1), Some(3), None] {
             let mut reading = Reading::default();
             reading.cgroup.counters.oom_kills = oom_kills;
-            tally.add(1000, reading, None);
+            tally.add(1000, reading);
         }
         assert_eq!((tally.usage().oom_kills, tally.usage().io_stall), (Some(3), None));
     }

@@ -6,6 +6,7 @@ use minicbor::{Decode, Encode};
 use sledger_record::{Bytes, GpuRecord, Method, Millis, NodeRecord, StepId, Text, Usage};
 
 use super::curve::{Piece, length, overlap};
+use crate::model::gpu_share::CARD;
 
 /// An extern step that used more CPU time than this had processes adopted, which may have used any GPU.
 const ADOPTED_WORK: Millis = Millis(1000);
@@ -107,6 +108,11 @@ struct OfDevice {
     peak_memory: Option<Bytes>,
     #[n(1)]
     energy: Option<i64>,
+    /// As [`GpuRecord::part`].
+    #[n(2)]
+    part: Option<u32>,
+    #[n(3)]
+    method: Option<Method>,
 }
 
 impl GpuSums {
@@ -130,6 +136,8 @@ impl GpuSums {
                 let sums = self.devices.entry((node.clone(), index)).or_default();
                 sums.peak_memory =
                     device.0.iter().map(|(_, gpu)| gpu.peak_memory).fold(sums.peak_memory, Ord::max);
+                sums.part = device.0.iter().map(|(_, gpu)| gpu.part).fold(sums.part, Ord::max);
+                sums.method = device.0.iter().map(|(_, gpu)| gpu.method).fold(sums.method, Ord::max);
                 for stint in device.stints(|gpu| gpu.energy_joules.is_some()) {
                     let joules = stint.gpu.energy_joules.unwrap_or_default() as f64;
                     add(sums.energy.get_or_insert(0), joules * stint.share_of_time());
@@ -153,9 +161,20 @@ impl GpuSums {
             gpu_permille,
             gpu_peak_memory,
             gpu_energy_joules: joules.map(|joules| joules.round() as u64),
-            gpu_method: is_known.then_some(Method::Nvml),
+            gpu_method: is_known
+                .then(|| self.devices.values().find_map(|device| device.method).unwrap_or(Method::Nvml)),
             ..Usage::default()
         }
+    }
+
+    /// What so many slices or shards are in millionths of a card, if each device's size is known.
+    pub fn share(&self, slices: u32, shards: u32) -> Option<u64> {
+        let parts = self.devices.values().map(|device| device.part.map(f64::from)).sum::<Option<f64>>()?;
+        let seen = self.devices.len();
+        let held =
+            if shards > 0 { shards } else { Some(slices).filter(|slices| *slices as usize == seen)? };
+        let cards = f64::from(held) * parts / seen as f64 / f64::from(GpuRecord::WHOLE_CARD);
+        (seen > 0).then(|| (cards * CARD as f64).round() as u64)
     }
 
     /// A GPU that no step holds is idle, unless adopted processes may have used it. Time without

@@ -28,7 +28,7 @@ pub struct Digest {
     #[n(5)]
     knows_cache: bool,
     #[n(6)]
-    gpus: GpuSums,
+    pub(super) gpus: GpuSums,
     /// From the first start to the last end, in milliseconds.
     #[n(7)]
     pub life: Option<(i64, i64)>,
@@ -44,6 +44,10 @@ pub struct Digest {
     #[n(11)]
     #[cbor(default)]
     pub(super) recent: RecentCpu,
+    /// The CPU time of the records that have energy for it.
+    #[n(12)]
+    #[cbor(default)]
+    metered_cpu: Millis,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
@@ -72,6 +76,8 @@ impl Digest {
         for record in new {
             self.records += 1;
             self.counters = together(&self.counters, &record.usage);
+            self.metered_cpu =
+                self.metered_cpu + record.usage.cpu_energy.and(record.usage.cpu).unwrap_or_default();
             self.knows_cache |= record.usage.peak_memory_with_cache.is_some();
             let Range { start, end } = record.life();
             self.life = Some(self.life.map_or((start, end), |life| (life.0.min(start), life.1.max(end))));
@@ -129,10 +135,17 @@ impl Digest {
             peak_memory: node_peaks.clone().reduce(|a, b| a + b).min(self.peak_of_steps),
             peak_node_memory: node_peaks.max(),
             peak_memory_with_cache: self.peak_with_cache.filter(|_| self.knows_cache),
+            cpu_energy: self.counters.cpu_energy.filter(|_| self.is_metered()),
             ..self.counters.clone()
         };
         fill(&mut usage, &self.gpus.usage(gpu_time));
         usage
+    }
+
+    /// A sum that leaves out more than a fiftieth of the CPU time is not the run's energy.
+    fn is_metered(&self) -> bool {
+        let Millis(all) = self.counters.cpu.unwrap_or_default();
+        self.metered_cpu.0 >= all - all / 50
     }
 
     pub fn cpu_by_node(&self) -> Vec<(Text, Millis)> {

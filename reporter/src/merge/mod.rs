@@ -188,6 +188,7 @@ pub fn add_up_usage(detail: &mut RunDetail, ended: (&Digest, &[NodeRecord]), sna
         let (run, is_incomplete) =
             (&mut detail.run, sample.is_some() || steps::lack_measurements(&reported, measured));
         run.sample = sample.map(Box::new);
+        run.measured_gpu_share = measured.gpus.share(run.gpus().unwrap_or(0), run.shards().unwrap_or(0));
         run.measured_time = Some(Millis(end.abs_diff(start)));
         run.node_cpu = (run.nodes() > Some(1) && !is_incomplete).then(|| measured.cpu_by_node());
         run.marks.set(Mark::FromNodes, true);

@@ -17,11 +17,12 @@ pub struct Holding {
     pub traits: Traits,
     pub span: Option<(i64, i64)>,
     pub elapsed: Option<u64>,
-    /// CPUs, GPUs, bytes, and millionths of billing.
+    /// CPUs, millionths of GPUs, bytes, and millionths of billing.
     pub held: [Option<u64>; 4],
     pub nodes: Option<u64>,
     pub shards: Option<u64>,
     pub node_joules: Option<u64>,
+    pub cpu_joules: Option<u64>,
     pub gpu_joules: Option<u64>,
 }
 
@@ -67,13 +68,14 @@ impl Holding {
             elapsed: run.elapsed().map(|elapsed| elapsed.0),
             held: [
                 count(run.cpus()),
-                count(run.gpus()),
+                run.gpu_millionths(),
                 run.memory().map(|bytes| bytes.0),
                 run.billing_millionths(),
             ],
             nodes: count(run.nodes()),
             shards: count(run.shards()),
             node_joules: run.usage.energy_joules,
+            cpu_joules: run.usage.cpu_energy.map(u64::from),
             gpu_joules: run.usage.gpu_energy_joules,
         }
     }
@@ -98,7 +100,7 @@ impl Holding {
         let [cpus, gpus, bytes, millionths] = self.held;
         let each = [
             (cpus, ONE),
-            (gpus, ONE),
+            (gpus, MILLIONTH),
             (bytes.map(|bytes| bytes.div_ceil(1024)), ONE >> 20),
             (millionths, MILLIONTH),
             (Some(1), ONE),
@@ -135,7 +137,8 @@ impl Books {
     pub fn enter_plain(&mut self, elapsed: u64, [cpus, gpus, millionths]: [Option<u64>; 3]) {
         self.enter_billing(elapsed, over_time(millionths, MILLIONTH, elapsed));
         if elapsed > 0 {
-            self.energy.leave_unmeasured([cpus, gpus].map(|held| over_time(held, ONE, elapsed)));
+            self.energy
+                .leave_unmeasured([over_time(cpus, ONE, elapsed), over_time(gpus, MILLIONTH, elapsed)]);
         }
     }
 
@@ -204,7 +207,7 @@ impl Books {
         cost
     }
 
-    /// A reading counts only if it covers the whole run, and hardware that no other job had.
+    /// A reading counts only if it covers the whole run, and leaves out what other jobs used.
     #[inline]
     fn enter_energy(
         &mut self,
@@ -228,8 +231,12 @@ impl Books {
         }
         let has_own_gpus = run.held[Resource::Gpu as usize] > Some(0) && run.shards.unwrap_or(0) == 0;
         let are_gpus_measured = measure(run.gpu_joules.filter(|_| has_own_gpus)).is_some();
+        let are_cpus_measured = measure(run.cpu_joules).is_some();
         energy.has_shared_nodes |= run.node_joules.is_some() && !run.has_whole_nodes(terms, power);
         let [cpus, gpus, ..] = *amounts;
-        energy.leave_unmeasured([cpus, gpus.filter(|_| !are_gpus_measured)]);
+        energy.leave_unmeasured([
+            if are_cpus_measured { Some(Amount::default()) } else { cpus },
+            gpus.filter(|_| !are_gpus_measured),
+        ]);
     }
 }

@@ -5,6 +5,7 @@ use sledger_record::{Gpus, Resources, Text};
 
 use super::{
     fact::{Body, Fact},
+    gpu_share,
     spans::Span,
 };
 
@@ -42,7 +43,7 @@ pub struct Size {
     pub gpus: Vec<Gpus>,
 }
 
-/// CPUs, GiB, or GPUs of each type.
+/// CPUs, GiB, or whole cards of each type.
 pub type Amounts = Vec<(Option<Text>, f64)>;
 
 impl Size {
@@ -50,7 +51,11 @@ impl Size {
         match resource {
             Resource::Cpu => vec![(None, self.cpus.into())],
             Resource::Mem => vec![(None, self.memory_bytes as f64 / f64::from(1 << 30))],
-            Resource::Gpu => self.gpus.iter().map(|gpus| (gpus.kind.clone(), gpus.count.into())).collect(),
+            Resource::Gpu => self
+                .gpus
+                .iter()
+                .map(|gpus| (gpus.kind.clone(), gpu_share::millionths(gpus) as f64 / gpu_share::CARD as f64))
+                .collect(),
         }
     }
 }

@@ -11,6 +11,7 @@ pub mod entry;
 pub mod fact;
 pub mod failure;
 pub mod fields;
+pub mod gpu_share;
 pub mod grouping;
 pub mod hosts;
 pub mod io_point;

@@ -11,6 +11,7 @@ use sledger_record::{
 use super::{
     books::{Books, HasBooks},
     failure::Failure,
+    gpu_share,
     sample::Sample,
 };
 
@@ -54,6 +55,9 @@ pub struct Run {
     /// For a run that the queue shows as running or suspended: the moment to which its times reach.
     #[n(11)]
     pub counted_at: Option<Timestamp>,
+    /// Its MIG slices or shards in millionths of a card, where the nodes have told their size.
+    #[n(13)]
+    pub measured_gpu_share: Option<u64>,
 }
 
 impl HasBooks for Run {
@@ -241,6 +245,13 @@ impl Run {
         self.outcome.allocated.shards.or(self.request.resources.shards)
     }
 
+    /// In whole cards. Only a node knows what part of one a shard is.
+    pub fn gpu_millionths(&self) -> Option<u64> {
+        let by_type = || Some(self.gpus_by_type()?.iter().map(gpu_share::millionths).sum());
+        self.measured_gpu_share
+            .or_else(|| by_type().filter(|cards| *cards > 0 || self.shards().unwrap_or(0) == 0))
+    }
+
     /// The billing TRES in millionths: with its fraction where that is known, else sacct's whole number.
     /// A request's may be far below the allocation's, so it stands in only for a run that had none.
     pub fn billing_millionths(&self) -> Option<u64> {
@@ -317,6 +328,12 @@ impl Run {
             && self.memory_efficiency().is_some_and(|share| (0.95..=1.01).contains(&share))
     }
 
+    /// A spike may have come between two samples, and be more than a tenth of the peak.
+    pub fn memory_may_be_low(&self) -> bool {
+        let peak = self.usage.peak_node_memory.or(self.usage.peak_memory).unwrap_or_default();
+        self.usage.memory_doubt.is_some_and(|doubt| doubt.0 > peak.0 / 10)
+    }
+
     /// `plugin`, `sacct`, `jobcomp`, `swf`, `squeue` or `darshan`, or several of them joined by `+`.
     pub fn source(&self) -> Cow<'static, str> {
         let sources = [
@@ -345,6 +362,7 @@ impl Run {
             (self.cpu_is_implausible(), "implausible: more CPU time than was allocated"),
             (self.cpu_exceeds_allocation(), "used more CPUs than were allocated"),
             (self.memory_may_be_cache(), "peak memory may be mostly file cache"),
+            (self.memory_may_be_low(), "peak memory may be low: a spike may have come between samples"),
         ];
         caveats.iter().find(|(holds, _)| *holds).map(|(_, caveat)| *caveat)
     }

@@ -5,6 +5,7 @@ use sledger_record::State;
 
 use super::{
     books::{Books, HasBooks},
+    gpu_share::CARD,
     money::Money,
     run::Run,
 };
@@ -38,6 +39,12 @@ const SCALES: [f64; TERMS] = {
     [1.0, 1e3, 1.0, 1.0, GIB, 1.0, 1e3, GIB, GIB, 1e3, 1e3, 1e3, GIB, 1.0, 1.0]
 };
 
+/// A run's terms of GPUs are in millionths of a card, and those of totals in cards, as the protocol has them.
+pub fn in_cards(term: usize, amount: f64) -> f64 {
+    let of_gpus = [Term::Gpu, Term::GpuIdle, Term::GpuUsed, Term::FailedGpu].map(|term| term as usize);
+    if of_gpus.contains(&term) { amount / CARD as f64 } else { amount }
+}
+
 /// What the terms depend on besides figures.
 #[derive(Clone, Copy, Debug)]
 pub struct Traits(pub u32);
@@ -50,6 +57,7 @@ impl Traits {
     const HAS_STATE: u32 = 1 << 4;
     pub const FAILED: u32 = 1 << 5;
     const OUT_OF_MEMORY: u32 = 1 << 6;
+    const LOW_MEMORY_PEAK: u32 = 1 << 7;
 
     pub fn of(run: &Run) -> Self {
         let traits = [
@@ -60,6 +68,7 @@ impl Traits {
             (Self::HAS_STATE, run.state().is_some()),
             (Self::FAILED, run.state().is_some_and(State::is_failure)),
             (Self::OUT_OF_MEMORY, run.state() == Some(State::OutOfMemory)),
+            (Self::LOW_MEMORY_PEAK, run.memory_may_be_low()),
         ];
         Self(traits.into_iter().map(|(bit, holds)| bit * u32::from(holds)).sum())
     }
@@ -76,6 +85,7 @@ pub struct Facts {
     pub traits: Traits,
     pub elapsed: Option<u64>,
     pub cpus: Option<u64>,
+    /// In millionths of a card.
     pub gpus: Option<u64>,
     pub shards: Option<u64>,
     pub memory: Option<u64>,
@@ -90,7 +100,7 @@ impl Facts {
             traits: Traits::of(run),
             elapsed: run.elapsed().map(|elapsed| elapsed.0),
             cpus: run.cpus().map(u64::from),
-            gpus: run.gpus().map(u64::from),
+            gpus: run.gpu_millionths(),
             shards: run.shards().map(u64::from),
             memory: run.memory().map(|memory| memory.0),
             cpu_millis: run.usage.cpu.map(|cpu| cpu.0),
@@ -124,7 +134,10 @@ impl Facts {
                 add(Term::MeasuredMemoryUsed, Some(peak));
                 // The peak that killed it was never recorded.
                 let unused = if traits.has(Traits::OUT_OF_MEMORY) { 0 } else { memory.saturating_sub(peak) };
-                add(Term::UnusedMemory, with_waste.then_some(unused));
+                add(
+                    Term::UnusedMemory,
+                    (with_waste && !traits.has(Traits::LOW_MEMORY_PEAK)).then_some(unused),
+                );
             }
             if let (Some(gpu), Some(permille)) = (gpu, self.gpu_permille) {
                 add(Term::GpuUsed, Some(gpu.wrapping_mul(permille.into())));
@@ -216,7 +229,8 @@ impl Totals {
         self.jobs += 1;
         self.failed_jobs =
             self.failed_jobs.map(|failed| failed + u64::from(facts.traits.has(Traits::FAILED)));
-        facts.terms(true, |term, amount| self.add_term(term as usize, amount as f64));
+        facts
+            .terms(true, |term, amount| self.add_term(term as usize, in_cards(term as usize, amount as f64)));
         run.books.iter().for_each(|books| self.books.get_or_insert_default().add(books));
     }
 

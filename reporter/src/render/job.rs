@@ -12,6 +12,7 @@ use crate::{
     merge,
     model::{
         fields,
+        gpu_share::CARD,
         money::Money,
         output_path,
         run::{Run, RunDetail},
@@ -182,7 +183,7 @@ fn resources(run: &Run) -> Option<String> {
         ]
         .into_iter()
         .chain(gpus)
-        .chain([run.shards().map(|shards| count(shards.into(), "GPU shard"))]),
+        .chain([run.shards().map(|shards| count(shards.into(), "GPU shard")), part_of_card(run)]),
     )?;
     let nodes = run
         .outcome
@@ -193,7 +194,13 @@ fn resources(run: &Run) -> Option<String> {
     Some(nodes.map_or(held.clone(), |nodes| format!("{held} on {nodes}")))
 }
 
-fn usage_lines(run: &Run) -> [(&'static str, Option<String>); 13] {
+/// For MIG slices and shards.
+fn part_of_card(run: &Run) -> Option<String> {
+    let share = run.gpu_millionths().filter(|share| *share != u64::from(run.gpus().unwrap_or(0)) * CARD)?;
+    Some(format!("counted as {} GPUs", human::fixed(share as f64 / CARD as f64, 2)))
+}
+
+fn usage_lines(run: &Run) -> [(&'static str, Option<String>); 14] {
     let usage = &run.usage;
     let size = |size: sledger_record::Bytes| bytes(size.0 as f64);
     let cpu_time = |time: sledger_record::Millis| duration(time.seconds());
@@ -231,6 +238,10 @@ fn usage_lines(run: &Run) -> [(&'static str, Option<String>); 13] {
             .peak_node_memory
             .filter(|_| run.nodes() != Some(1))
             .map(|peak| format!("{} on the fullest node", size(peak))),
+        usage
+            .memory_doubt
+            .filter(|_| run.memory_may_be_low())
+            .map(|doubt| format!("perhaps {} more", size(doubt))),
         usage.peak_memory_with_cache.map(|peak| format!("{} with file cache", size(peak))),
         usage.oom_kills.filter(|kills| *kills > 0).map(|kills| count(kills, "OOM kill")),
     ]);
@@ -246,7 +257,11 @@ fn usage_lines(run: &Run) -> [(&'static str, Option<String>); 13] {
         moved("wrote", usage.write_bytes, usage.write_ops),
     ]);
     let gpu = join([
-        usage.gpu_utilization().map(|busy| format!("{} busy", percent(busy))),
+        usage.gpu_method.map(|_| {
+            usage
+                .gpu_utilization()
+                .map_or("utilisation unknown".into(), |busy| format!("{} busy", percent(busy)))
+        }),
         usage.gpu_peak_memory.map(|peak| format!("peak {} of GPU memory", size(peak))),
         usage.gpu_energy_joules.map(energy),
     ]);
@@ -272,6 +287,12 @@ fn usage_lines(run: &Run) -> [(&'static str, Option<String>); 13] {
         ("I/O", by_method(io, usage.io_method).or_else(not_measured)),
         ("GPU", by_method(gpu, usage.gpu_method).or_else(|| not_measured().filter(|_| run.gpus() > Some(0)))),
         ("Stalled", stalled),
+        (
+            "CPU energy",
+            usage
+                .cpu_energy
+                .map(|own| energy(own.into()) + "  [RAPL, shared among the node's jobs by CPU time]"),
+        ),
         ("Energy", own_energy(run)),
         ("Cost", cost(run)),
         ("Alerts", top::alert_words(run)),

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use minicbor::{Decode, Encode};
-use sledger_record::{Association, Timestamp, Witness};
+use sledger_record::{Association, Method, Timestamp, Witness};
 
 use crate::{
     model::{
@@ -108,12 +108,18 @@ pub fn add_sums(grouped: &mut Grouped, groupings: &Groupings, all: &[PlacedSums]
 }
 
 /// A client of protocol 1 knows no SWF traces and no queue, and gets their jobs as those of a job-completion log.
+/// It knows no method for AMD's GPUs either.
 pub fn is_foreign(run: &Run) -> bool {
+    has_foreign_source(run) || run.usage.gpu_method == Some(Method::Sysfs)
+}
+
+fn has_foreign_source(run: &Run) -> bool {
     run.marks.has(Mark::FromSwf) || run.marks.has(Mark::FromQueue)
 }
 
 pub fn translate(mut detail: RunDetail) -> RunDetail {
-    detail.run.marks.set(Mark::FromJobcompLog, is_foreign(&detail.run));
+    detail.run.marks.set(Mark::FromJobcompLog, has_foreign_source(&detail.run));
+    detail.run.usage.gpu_method.take_if(|method| *method == Method::Sysfs);
     detail.run.marks.set(Mark::Incomplete, detail.run.marks.has(Mark::Runaway));
     let foreign = detail.job_records.iter_mut().filter(|record| record.witness <= Witness::Swf);
     foreign.for_each(|record| record.witness = Witness::JobcompLog);

@@ -1,7 +1,8 @@
 //! Takes readings of the kernel's counters. Nothing here keeps a total, or holds a lock.
 
 mod cgroup;
-mod file;
+pub mod file;
+mod node;
 mod process;
 mod shared_pages;
 mod slurmstepd;
@@ -16,8 +17,9 @@ use sledger_record::Millis;
 
 pub use self::{
     cgroup::{Cgroup, CgroupMemory, CgroupReading, PeakWatch, counters},
+    node::{Meter, NodeMemory, Packages},
     process::{Pid, Process, children},
-    shared_pages::count_shared_pages_once,
+    shared_pages::{count_huge_pages_once, count_shared_pages_once},
     slurmstepd::{StepdIo, stepd_peak_memory},
 };
 use crate::os::{self, ChildrenUsage};
@@ -48,7 +50,7 @@ pub struct Io {
     pub write_bytes: u64,
     pub read_ops: u64,
     pub write_ops: u64,
-    /// Fetched from storage or dirtied: the most that can have entered the page cache.
+    /// The most that can have entered the page cache. Not all file systems count what they fetch: NFS may not.
     pub cached_bytes: u64,
 }
 
@@ -56,12 +58,14 @@ impl Io {
     fn read(path: String) -> Option<Self> {
         let text = file::read(path)?;
         let field = |name| file::field(&text, name);
+        let (read_bytes, write_bytes) = (field("rchar:")?, field("wchar:")?);
+        let [fetched, dirtied] = [field("read_bytes:")?, field("write_bytes:")?];
         Some(Self {
-            read_bytes: field("rchar:")?,
-            write_bytes: field("wchar:")?,
+            read_bytes,
+            write_bytes,
             read_ops: field("syscr:")?,
             write_ops: field("syscw:")?,
-            cached_bytes: field("read_bytes:")?.saturating_add(field("write_bytes:")?),
+            cached_bytes: fetched.max(read_bytes).saturating_add(dirtied.max(write_bytes)),
         })
     }
 
@@ -93,6 +97,10 @@ pub struct Reading {
     pub stepd_io: Option<StepdIo>,
     pub processes: BTreeMap<Pid, Process>,
     pub cgroup: CgroupReading,
+    /// Only in a sample: what the step holds besides huge pages, what it holds of those, and the node's use.
+    pub memory: Option<u64>,
+    pub huge_pages: Option<u64>,
+    pub node: Option<NodeMemory>,
 }
 
 /// Where to look for the step.
@@ -111,7 +119,21 @@ impl Target {
         let reaped = self.reaped();
         let stepd_io = StepdIo::read(self.stepd);
         let processes = self.processes();
-        Reading { reaped, stepd_io, processes, cgroup: self.read_cgroup() }
+        Reading { reaped, stepd_io, processes, cgroup: self.read_cgroup(), ..Reading::default() }
+    }
+
+    /// A reading that also says what the step holds now.
+    pub fn sample(&self, watch: Option<&PeakWatch>) -> Reading {
+        let (node, recent_peak) = (NodeMemory::read(), watch.and_then(PeakWatch::take));
+        let mut reading = self.read();
+        let memory = match &mut reading.cgroup.memory {
+            Some(memory) => {
+                memory.recent_peak = recent_peak;
+                Some(memory.needed)
+            }
+            None => count_shared_pages_once(&reading.processes),
+        };
+        Reading { memory, huge_pages: count_huge_pages_once(&reading.processes), node, ..reading }
     }
 
     /// For when the step's processes, and slurmstepd's own I/O threads, are gone.

@@ -25,12 +25,16 @@ pub struct Process {
     pub address_space: u64,
     pub cpu: Cpu,
     pub io: Io,
-    /// Resident anonymous and shared memory.
+    /// The page faults of the children that it has waited for, which grow with each.
+    pub faults_of_children: u64,
+    /// Anonymous and shared memory, resident or in swap.
     pub memory: u64,
+    /// From hugetlbfs, which is no part of `memory`.
+    pub huge_pages: u64,
     /// The part of `memory` that is shared memory.
     pub shared_memory: u64,
     pub mapped_files: u64,
-    /// The kernel's own peak of `memory` and `mapped_files` together.
+    /// The kernel's own peak of `mapped_files` and the resident `memory` together.
     pub peak_resident: u64,
 }
 
@@ -42,7 +46,8 @@ impl Process {
         let size = |name| file::kib_field(&status, name).unwrap_or(0);
         Some(Self {
             io: Io::read(format!("/proc/{pid}/io")).unwrap_or_default(),
-            memory: size("RssAnon:") + size("RssShmem:"),
+            memory: size("RssAnon:") + size("RssShmem:") + size("VmSwap:"),
+            huge_pages: size("HugetlbPages:"),
             shared_memory: size("RssShmem:"),
             mapped_files: size("RssFile:"),
             peak_resident: size("VmHWM:"),
@@ -66,6 +71,7 @@ impl Process {
             parent: field(4)?.try_into().ok()?,
             started: field(22)?,
             threads: field(20)?,
+            faults_of_children: field(11)?,
             is_fork: field(9)? & FORKED_WITHOUT_EXEC != 0,
             is_blocked: words[0] == "D",
             address_space: field(23)?,
@@ -98,12 +104,13 @@ mod tests {
 
     #[test]
     fn a_name_cannot_pass_for_other_fields() {
-        let stat = "71 (a) R 9 (b) D 70 71 7 0 -1 4194368 90 0 0 0 100 20 300 40 20 0 3 0 5555 8192 2 99\n";
+        let stat = "71 (a) R 9 (b) D 70 71 7 0 -1 4194368 90 6 0 0 100 20 300 40 20 0 3 0 5555 8192 2 99\n";
         let cpu = Cpu { total: Duration::from_millis(4600), system: Duration::from_millis(600) };
         let expected = Process {
             parent: 70,
             started: 5555,
             threads: 3,
+            faults_of_children: 6,
             is_fork: true,
             is_blocked: true,
             address_space: 8192,

@@ -45,5 +45,20 @@ fn fair_share(pid: Pid, process: &Process) -> Option<u64> {
     let size = |name| file::kib_field(&rollup, name);
     // Before Linux 5.3 there is only the total, mapped files included.
     let share = size("Pss_Anon:").zip(size("Pss_Shmem:")).map(|(anonymous, shared)| anonymous + shared);
-    Some(share.or(size("Pss:"))?.min(process.memory))
+    Some((share.or(size("Pss:"))? + size("SwapPss:").unwrap_or(0)).min(process.memory))
+}
+
+/// The kernel does not split shared huge pages, so the most that any one process shares stands for all of those.
+pub fn count_huge_pages_once(processes: &BTreeMap<Pid, Process>) -> Option<u64> {
+    let holders = Vec::from_iter(processes.iter().filter(|(_, process)| process.huge_pages > 0));
+    if let [(_, only)] = holders[..] {
+        return Some(only.huge_pages);
+    }
+    let (mut private, mut shared) = (0, 0);
+    for (pid, _) in holders {
+        let rollup = file::read(format!("/proc/{pid}/smaps_rollup"))?;
+        private += file::kib_field(&rollup, "Private_Hugetlb:")?;
+        shared = file::kib_field(&rollup, "Shared_Hugetlb:")?.max(shared);
+    }
+    Some(private + shared)
 }

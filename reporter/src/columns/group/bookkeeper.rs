@@ -65,14 +65,15 @@ impl<'a> Bookkeeper<'a> {
         let numbers = |name| chunk.numbers(ColumnId::named(name)?);
         let (billing, node_joules, gpu_joules) =
             (numbers("billing")?, numbers("energy_j")?, numbers("gpu_energy_j")?);
+        let cpu_joules = numbers("cpu_energy_j")?;
         // Without rates, most runs need no more than this.
         let mut others = Vec::new();
         for piece in pieces.each.iter().filter(|_| !self.tariff.has_rates()) {
             let (row, facts) = (piece.row as usize, inputs.facts(piece.row));
-            match facts
-                .elapsed
-                .filter(|_| pieces.share(piece).is_none() && node_joules[row].max(gpu_joules[row]) < 0)
-            {
+            match facts.elapsed.filter(|_| {
+                pieces.share(piece).is_none()
+                    && node_joules[row].max(gpu_joules[row]).max(cpu_joules[row]) < 0
+            }) {
                 Some(elapsed) => {
                     let held = [facts.cpus, facts.gpus, billing[row].try_into().ok()];
                     self.books[piece.group as usize].enter_plain(elapsed, held)
@@ -98,6 +99,7 @@ impl<'a> Bookkeeper<'a> {
                 nodes: nodes.and_then(figure),
                 shards: facts.shards,
                 node_joules: figure(node_joules),
+                cpu_joules: figure(cpu_joules),
                 gpu_joules: figure(gpu_joules),
             };
             let (owner, place) = match self.of_association.get(&associations[row]) {

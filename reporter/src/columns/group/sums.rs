@@ -8,7 +8,7 @@ use crate::{
         entry::Part,
         fields::inner,
         grouping::Hours,
-        totals::{Facts, Gaps, TERMS, Term, Totals, Traits},
+        totals::{Facts, Gaps, TERMS, Term, Totals, Traits, in_cards},
     },
 };
 
@@ -113,7 +113,7 @@ impl Sum {
         (totals.jobs, totals.failed_jobs) = (self.jobs, Some(self.failed_jobs));
         let fractions = self.fractions.as_deref().unwrap_or(&[0; TERMS]);
         for term in (0..TERMS).filter(|term| self.known & 1 << term != 0) {
-            totals.add_term(term, self.whole[term] as f64 + fractions[term] as f64 / ONE);
+            totals.add_term(term, in_cards(term, self.whole[term] as f64 + fractions[term] as f64 / ONE));
         }
         totals
     }
@@ -147,8 +147,16 @@ pub struct Inputs<'a> {
     figures: Option<[&'a [i64]; 8]>,
 }
 
-const FIGURES: [&str; 8] =
-    ["elapsed_s", "cpus", "gpus", "shards", "mem_bytes", "cpu_used_s", "peak_mem_bytes", "gpu_utilization"];
+const FIGURES: [&str; 8] = [
+    "elapsed_s",
+    "cpus",
+    "gpu_share",
+    "shards",
+    "mem_bytes",
+    "cpu_used_s",
+    "peak_mem_bytes",
+    "gpu_utilization",
+];
 
 impl<'a> Inputs<'a> {
     pub fn read(chunk: &'a Chunk, has_hours: bool) -> Result<Self> {

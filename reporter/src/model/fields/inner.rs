@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use sledger_record::{Gpus, Part, State, Timestamp};
+use sledger_record::{Part, State, Timestamp};
 
 use crate::{
-    model::{recurring, run::Run, totals::Traits},
+    model::{gpu_share, recurring, run::Run, totals::Traits},
     table::{Field, Read::*},
 };
 
@@ -82,7 +82,7 @@ fn io_points(run: &Run) -> Option<u32> {
 fn gpu_mix(run: &Run) -> Option<Cow<'_, str>> {
     let types = run.gpus_by_type().filter(|types| !types.is_empty())?;
     Some(shares(
-        types.iter().map(|Gpus { count, kind }| ((*count).into(), kind.as_deref().unwrap_or_default())),
+        types.iter().map(|gpus| (gpu_share::millionths(gpus), gpus.kind.as_deref().unwrap_or_default())),
     ))
 }
 

@@ -63,6 +63,8 @@ measured! {
     memory_method: least, Memory, 1, Word, "mem_method", "MEM METHOD", "How memory was measured";
     io_method: least, Io, 1, Word, "io_method", "I/O METHOD", "How I/O was measured";
     gpu_method: least, Gpu, 1, Word, "gpu_method", "GPU METHOD", "How the GPUs were measured";
+    memory_doubt: most, Memory, 3, Bytes, "mem_doubt_bytes", "MEM DOUBT", "How much a spike between samples may have added on a node";
+    cpu_energy: sum, Any, 3, Joules, "cpu_energy_j", "CPU ENERGY J", "Its share of the processors' energy, by CPU time";
 }
 
 pub fn fields<R: Measured>() -> Vec<Field<R>> {
@@ -113,6 +115,10 @@ fn count(a: Option<u64>, b: Option<u64>) -> Option<u64> {
 
 fn least<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
     of_known(a, b, T::min)
+}
+
+fn most<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
+    of_known(a, b, T::max)
 }
 
 /// Peaks and shared devices depend on what ran at the same time, which `merge` works out.

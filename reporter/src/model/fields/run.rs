@@ -96,6 +96,7 @@ pub fn fields() -> Vec<Field<Run>> {
         field("mem_now_bytes", "MEM NOW", Bytes(|run| run.sample.as_ref()?.memory), "Memory in use at its last snapshots").generation(2),
         field("gpu_utilization_now", "GPU NOW", Permille(|run| run.sample.as_ref()?.gpu_permille), "How busy its GPUs were, between its last two snapshots").generation(2),
         field("time_left_s", "LEFT", Seconds(Run::time_left), "Until a running job's time limit").generation(2),
+        field("gpu_share", "GPU SHARE", Millionths(Run::gpu_millionths), "Its GPUs in whole cards: a MIG slice or a shard is a part of one").generation(3),
     ]);
     fields
 }

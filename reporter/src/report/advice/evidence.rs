@@ -2,7 +2,8 @@
 
 use sledger_record::{Bytes, Method, State};
 
-use crate::model::run::Run;
+use super::sizing::TIGHT;
+use crate::model::{gpu_share::CARD, run::Run};
 
 /// sacct samples memory every 30 s unless a site says otherwise, so it may miss all of a shorter run.
 pub(super) const SACCT_SAMPLING_S: f64 = 30.0;
@@ -64,6 +65,8 @@ pub struct Evidence {
     pub cores: Need,
     /// The runs whose memory figure may be page cache.
     pub cache_suspects: u32,
+    /// And those whose figure may be low.
+    pub low_peaks: u32,
     /// Over the completed runs: the sum of the logarithms of their times, and of the squares of those.
     log_times: [f64; 2],
     pub most_cpu_seconds: f64,
@@ -88,7 +91,8 @@ pub fn peak_per_node(run: &Run) -> Option<f64> {
 fn trusted(run: &Run, peak: Bytes) -> Option<f64> {
     let is_brief = run.exact_seconds().is_some_and(|seconds| seconds < SACCT_SAMPLING_S);
     let is_missed = is_brief && run.usage.memory_method.is_some_and(Method::is_from_sacct);
-    (run.usage_is_whole() && !is_missed && !run.memory_may_be_cache()).then_some(peak.0 as f64)
+    (run.usage_is_whole() && !is_missed && !run.memory_may_be_cache() && !run.memory_may_be_low())
+        .then_some(peak.0 as f64)
 }
 
 impl Evidence {
@@ -110,6 +114,13 @@ impl Evidence {
         let is_even_share = peak.is_some() && peak_per_node(run).is_none();
         let memory = if state == Some(State::OutOfMemory) || run.usage.oom_kills > Some(0) {
             held.or(peak).map(Need::ran_out)
+        } else if run.memory_may_be_low() {
+            // It fitted into what it had, so a doubt is no reason to ask for more.
+            let at_most =
+                run.usage.peak_node_memory.zip(run.usage.memory_doubt).map(|(peak, doubt)| peak + doubt);
+            at_most.map(|Bytes(bytes)| {
+                Need::at_least(held.map_or(f64::MAX, |held| held * TIGHT).min(bytes as f64))
+            })
         } else if is_complete {
             peak.map(|peak| Need::completed(peak, held, f64::from(nodes) * hours / f64::from(1 << 30)))
         } else {
@@ -123,19 +134,24 @@ impl Evidence {
         let cores = cpu.zip(seconds).zip(run.cpus());
         let cores =
             cores.map(|((cpu, seconds), cpus)| Need::completed(cpu / seconds, Some(cpus.into()), hours));
-        let gpus = run.usage.gpu_utilization().zip(run.gpus()).filter(|(_, gpus)| is_measured && *gpus > 0);
+        let gpus = run
+            .usage
+            .gpu_utilization()
+            .zip(run.gpu_millionths())
+            .filter(|(_, gpus)| is_measured && *gpus > 0);
         Self {
             runs: 1,
             time: time.unwrap_or_default(),
             memory: Need { is_even_share, ..memory.unwrap_or_default() },
             cores: cores.unwrap_or_default(),
             cache_suspects: run.memory_may_be_cache().into(),
+            low_peaks: run.memory_may_be_low().into(),
             log_times: [log_time, log_time * log_time],
             most_cpu_seconds: cpu.unwrap_or(0.0),
             most_nodes: nodes,
             most_memory_held: held.unwrap_or(0.0),
             gpu_runs: gpus.is_some().into(),
-            gpu_hours: gpus.map_or(0.0, |(_, gpus)| f64::from(gpus) * hours),
+            gpu_hours: gpus.map_or(0.0, |(_, gpus)| gpus as f64 / CARD as f64 * hours),
             busiest_gpus: gpus.map_or(0.0, |(busy, _)| busy),
         }
     }
@@ -162,6 +178,7 @@ impl Evidence {
         self.memory.add(&other.memory);
         self.cores.add(&other.cores);
         self.cache_suspects += other.cache_suspects;
+        self.low_peaks += other.low_peaks;
         self.log_times = [0, 1].map(|power| self.log_times[power] + other.log_times[power]);
         self.most_cpu_seconds = self.most_cpu_seconds.max(other.most_cpu_seconds);
         self.most_nodes = self.most_nodes.max(other.most_nodes);

@@ -9,7 +9,7 @@ use crate::table::human::{self, count};
 const SETTLED_RUNS: u32 = 5;
 
 /// A request that some run came closer to than this is raised; one further off is never.
-const TIGHT: f64 = 0.9;
+pub(super) const TIGHT: f64 = 0.9;
 
 /// A GPU below this utilisation in every run was not used.
 const IDLE_GPU: f64 = 0.01;
@@ -32,6 +32,7 @@ pub enum Verdict {
     TooShort(f64),
     /// In this many runs.
     MayBeCache(u32),
+    MayBeLow(u32),
 }
 
 /// The verdict on one resource. Displayed, it gives the evidence.
@@ -70,6 +71,9 @@ impl Advice {
             let verdict = match resource {
                 Resource::Memory if evidence.cache_suspects > 0 && need.shortages == 0 => {
                     Verdict::MayBeCache(evidence.cache_suspects)
+                }
+                Resource::Memory if evidence.low_peaks > 0 && need.runs + need.shortages < min_runs => {
+                    Verdict::MayBeLow(evidence.low_peaks)
                 }
                 Resource::Memory if are_too_short(SACCT_SAMPLING_S) => Verdict::TooShort(SACCT_SAMPLING_S),
                 Resource::Cpus if are_too_short(SHORTEST_TIMED_S) => Verdict::TooShort(SHORTEST_TIMED_S),
@@ -219,6 +223,12 @@ impl fmt::Display for Finding {
         parts.push(match self.verdict {
             Verdict::MayBeCache(suspects) => {
                 format!("in {} sacct's peak is at the limit, and may be page cache", runs(suspects))
+            }
+            Verdict::MayBeLow(suspects) => {
+                format!(
+                    "in {} the peak may be low, since a spike may have come between samples",
+                    runs(suspects)
+                )
             }
             Verdict::TooShort(seconds) => {
                 format!("unknown, since sacct cannot measure runs under {seconds} s")

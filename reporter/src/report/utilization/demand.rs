@@ -92,7 +92,7 @@ impl Demand<'_> {
             let (clusters, nodes) = (Vec::from_iter(self.cluster.cloned()), question.filter.nodes.clone());
             let filter = Filter { since, until, clusters, nodes, partitions: Vec::new(), ..filter.clone() };
             match question.resource {
-                Resource::Gpu => filter.and(Condition::compare("gpus", Comparison::Greater, 0.0)),
+                Resource::Gpu => filter.and(Condition::compare("gpu_share", Comparison::Greater, 0.0)),
                 Resource::Cpu | Resource::Mem => filter,
             }
         };

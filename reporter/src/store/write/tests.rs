@@ -57,10 +57,15 @@ fn history(random: &mut Rng) -> Vec<Record> {
                     energy_joules: Some(random.u64(..999)),
                     timeline: Some(busy),
                     recent_permille: Some(random.u16(..=1000)),
+                    part: Some(random.u32(..=GpuRecord::WHOLE_CARD)),
+                    method: None,
                 };
                 let usage = Usage {
                     cpu: Some(Millis(random.u64(..999))),
                     peak_memory: Some(Bytes(random.u64(900..1200))),
+                    memory_doubt: (random.u8(..9) == 0).then(|| Bytes(random.u64(..300))),
+                    cpu_energy: (random.u8(..30) > 0)
+                        .then(|| sledger_record::Millijoules(random.u64(..9999))),
                     ..Usage::default()
                 };
                 let record = NodeRecord {

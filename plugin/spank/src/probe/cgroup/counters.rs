@@ -29,7 +29,7 @@ counters! {
     ;
     // `Tally` works these out from several sources.
     cpu, system_cpu, cpu_method, read_bytes, write_bytes, read_ops, write_ops, io_method,
-    peak_memory, peak_memory_with_cache, memory_method,
+    peak_memory, peak_memory_with_cache, memory_method, memory_doubt, cpu_energy,
     // The reporter takes these from all nodes' records, or from sacct.
     peak_node_memory, energy_joules, gpu_permille, gpu_peak_memory, gpu_energy_joules, gpu_method,
 }
@@ -40,7 +40,7 @@ fn oom_kills(cgroup: &Cgroup) -> Option<u64> {
         Cgroup::V2(user) => kills(&user.join("memory.events")),
         // Version 1 counts a kill only in the victim's own group.
         Cgroup::V1 { memory, .. } => {
-            let groups = with_subgroups(memory.as_ref()?);
+            let groups = with_subgroups(memory);
             groups
                 .iter()
                 .filter_map(|group| kills(&group.join("memory.oom_control")))

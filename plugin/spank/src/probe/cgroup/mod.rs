@@ -20,11 +20,8 @@ const MOUNT: &str = "/sys/fs/cgroup";
 pub enum Cgroup {
     /// The step's `user` group. The levels above it include slurmstepd.
     V2(PathBuf),
-    V1 {
-        memory: Option<PathBuf>,
-        cpuacct: Option<PathBuf>,
-        freezer: Option<PathBuf>,
-    },
+    /// The step's group in each hierarchy. Which of them Slurm makes depends on its plugins.
+    V1 { memory: PathBuf, cpuacct: PathBuf, freezer: PathBuf },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -38,7 +35,7 @@ pub struct CgroupReading {
 /// In bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct CgroupMemory {
-    /// What the kernel cannot take back without swapping.
+    /// What the kernel cannot take back without swapping, and what it has swapped.
     pub needed: u64,
     /// The rest of what is charged to the group: file pages, and the kernel's own caches.
     pub cache: u64,
@@ -58,36 +55,35 @@ impl Cgroup {
         (matches!(found, Self::V1 { .. }) || groups_of(stepd)? != of_task).then_some(found)
     }
 
-    /// For an extern step that has no process until one is adopted, as in Slurm 26.05.
-    pub fn of_empty_step(stepd: Pid, step: StepId) -> Option<Self> {
-        Self::beside(Path::new(MOUNT), &groups_of(stepd)?, step)
+    /// For an extern step, which from Slurm 25.05 on has no process until one is adopted.
+    pub fn of_empty_step(stepd: Pid, job: u32, step: StepId) -> Option<Self> {
+        Self::beside(Path::new(MOUNT), &groups_of(stepd)?, job, step)
     }
 
-    fn beside(mount: &Path, groups_of_stepd: &str, step: StepId) -> Option<Self> {
-        let group = Path::new(groups_of_stepd.lines().find_map(|line| line.strip_prefix("0::/"))?);
-        group
-            .ends_with(format!("step_{step}/slurm"))
-            .then(|| Self::V2(mount.join(group).with_file_name("user")))
+    /// In version 1, slurmstepd is in the job's group or the step's.
+    fn beside(mount: &Path, groups_of_stepd: &str, job: u32, step: StepId) -> Option<Self> {
+        each_group(groups_of_stepd).find_map(|(is_v2, group)| match is_v2 {
+            true => (group.ends_with("slurm") && is_of_step(group.parent()?, step))
+                .then(|| Self::V2(mount.join(group).with_file_name("user"))),
+            false => is_of_job(group, job).then(|| Self::v1(mount, &group.join(format!("step_{step}")))),
+        })
     }
 
     fn locate(mount: &Path, groups: &str, job: u32, step: StepId) -> Option<Self> {
-        let folder = |controller: &str, ending: &str| {
-            groups.lines().find_map(|line| {
-                let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-                let group =
-                    Path::new(path.strip_prefix('/')?).ancestors().find(|group| group.ends_with(ending))?;
-                controllers
-                    .split(',')
-                    .any(|name| name == controller)
-                    .then(|| mount.join(controller).join(group))
-            })
-        };
-        let v1 = |controller| folder(controller, &format!("job_{job}/step_{step}"));
-        match (folder("", &format!("step_{step}/user")), v1("memory"), v1("cpuacct"), v1("freezer")) {
-            (Some(user), ..) => Some(Self::V2(user)),
-            (None, None, None, None) => None,
-            (None, memory, cpuacct, freezer) => Some(Self::V1 { memory, cpuacct, freezer }),
-        }
+        each_group(groups).find_map(|(is_v2, group)| match (is_v2, group.parent()?) {
+            (true, parent) => {
+                (group.ends_with("user") && is_of_step(parent, step)).then(|| Self::V2(mount.join(group)))
+            }
+            (false, parent) => {
+                (is_of_step(group, step) && is_of_job(parent, job)).then(|| Self::v1(mount, group))
+            }
+        })
+    }
+
+    fn v1(mount: &Path, group: &Path) -> Self {
+        let [memory, cpuacct, freezer] =
+            ["memory", "cpuacct", "freezer"].map(|name| mount.join(name).join(group));
+        Self::V1 { memory, cpuacct, freezer }
     }
 
     pub fn method(&self) -> Method {
@@ -101,26 +97,47 @@ impl Cgroup {
         let top = match self {
             Self::V2(user) => Some(user),
             Self::V1 { memory, cpuacct, freezer } => {
-                freezer.as_ref().or(memory.as_ref()).or(cpuacct.as_ref())
+                [freezer, memory, cpuacct].into_iter().find(|top| top.exists())
             }
         };
         let groups = top.into_iter().flat_map(|top| with_subgroups(top));
         groups.flat_map(|group| file::pids(group.join("cgroup.procs"))).collect()
     }
 
-    pub fn read(&self) -> CgroupReading {
+    /// Without the counters.
+    pub fn glance(&self) -> CgroupReading {
         let (cpu, memory) = match self {
             Self::V2(user) => (v2_cpu(user), v2_memory(user)),
-            Self::V1 { memory, cpuacct, .. } => {
-                (cpuacct.as_deref().and_then(v1_cpu), memory.as_deref().and_then(v1_memory))
-            }
+            Self::V1 { memory, cpuacct, .. } => (v1_cpu(cpuacct), v1_memory(memory)),
         };
-        CgroupReading { cpu, memory, counters: counters::read(self) }
+        CgroupReading { cpu, memory, counters: Usage::default() }
+    }
+
+    pub fn read(&self) -> CgroupReading {
+        CgroupReading { counters: counters::read(self), ..self.glance() }
     }
 }
 
 fn groups_of(pid: Pid) -> Option<String> {
     file::read(format!("/proc/{pid}/cgroup"))
+}
+
+/// A process's groups and all above them, each with whether it is of version 2.
+fn each_group(groups: &str) -> impl Iterator<Item = (bool, &Path)> {
+    let lines = groups.lines().filter_map(|line| line.split_once(':')?.1.split_once(":/"));
+    lines.flat_map(|(controllers, path)| {
+        Path::new(path).ancestors().map(|group| (controllers.is_empty(), group))
+    })
+}
+
+/// A component of a heterogeneous step is named like `step_0+1`.
+fn is_of_step(group: &Path, step: StepId) -> bool {
+    let name = group.file_name().and_then(|name| name.to_str()?.split('+').next());
+    name == Some(&format!("step_{step}"))
+}
+
+fn is_of_job(group: &Path, job: u32) -> bool {
+    group.ends_with(format!("job_{job}"))
 }
 
 fn with_subgroups(top: &Path) -> Vec<PathBuf> {
@@ -148,11 +165,15 @@ fn v2_memory(group: &Path) -> Option<CgroupMemory> {
     let field = |name| file::field(&stat, name);
     let kernel =
         ["kernel_stack", "pagetables", "slab_unreclaimable"].into_iter().filter_map(field).sum::<u64>();
+    // A page that was read back keeps its place in swap, and is counted in both.
+    let swapped = file::number(group.join("memory.swap.current"))
+        .unwrap_or(0)
+        .saturating_sub(field("swapcached").unwrap_or(0));
     let page = os::page_size();
     // A huge page is as large as one page of eight-byte entries can map.
     let huge_pages = field("thp_fault_alloc").unwrap_or(0).saturating_mul(page / 8);
     Some(CgroupMemory {
-        needed: field("anon")? + field("shmem")? + kernel,
+        needed: field("anon")? + field("shmem")? + kernel + swapped,
         cache: field("file")?.saturating_sub(field("shmem")?) + field("slab_reclaimable").unwrap_or(0),
         peak,
         recent_peak: None,
@@ -168,13 +189,15 @@ fn v1_cpu(group: &Path) -> Option<Cpu> {
 }
 
 fn v1_memory(group: &Path) -> Option<CgroupMemory> {
-    let peak = file::number(group.join("memory.max_usage_in_bytes"));
+    // The first is there only where the kernel accounts for swap.
+    let peak = ["memory.memsw.max_usage_in_bytes", "memory.max_usage_in_bytes"];
+    let peak = peak.into_iter().find_map(|name| file::number(group.join(name)));
     let stat = file::read(group.join("memory.stat"))?;
     let field = |name| file::field(&stat, name);
     let shared = field("total_shmem").unwrap_or(0);
     let kernel = file::number(group.join("memory.kmem.max_usage_in_bytes")).unwrap_or(0);
     Some(CgroupMemory {
-        needed: field("total_rss")? + shared,
+        needed: field("total_rss")? + shared + field("total_swap").unwrap_or(0),
         cache: field("total_cache")?.saturating_sub(shared) + kernel,
         peak,
         ..CgroupMemory::default()

@@ -1,4 +1,4 @@
-//! The layouts that no test cluster has: cgroup v1, kernels before `memory.peak`, and Slurm 26.05's names.
+//! Layouts beside the virtual machine's: kernels before `memory.peak` or without swap, and newer Slurms' names.
 
 use sledger_record::Millis;
 
@@ -68,10 +68,20 @@ fn an_older_kernel_gives_what_it_can() {
 
 #[test]
 fn a_step_without_processes_is_found_beside_slurmstepd() {
-    let beside = |groups| Cgroup::beside(Path::new("/c"), groups, StepId::EXTERN);
+    let beside = |groups| Cgroup::beside(Path::new("/c"), groups, 7, StepId::EXTERN);
     assert_eq!(
         beside("0::/s/s5K1ABC/step_extern/slurm\n"),
         Some(Cgroup::V2("/c/s/s5K1ABC/step_extern/user".into()))
     );
     assert_eq!(beside("0::/system.slice/slurmd.service\n"), None);
+    let Some(Cgroup::V1 { memory, .. }) = beside("4:freezer:/slurm/uid_5/job_7\n0::/\n") else { panic!() };
+    assert_eq!(memory, Path::new("/c/memory/slurm/uid_5/job_7/step_extern"));
+}
+
+#[test]
+fn a_component_of_a_heterogeneous_step_is_its_step() {
+    let locate = |groups| Cgroup::locate(Path::new("/c"), groups, 7, StepId::from_slurm(1));
+    assert_eq!(locate("0::/job_7/step_1+2/user/task_0\n"), Some(Cgroup::V2("/c/job_7/step_1+2/user".into())));
+    assert!(locate("5:memory:/slurm/uid_5/job_7/step_1+2/task_0\n").is_some());
+    assert_eq!(locate("0::/job_7/step_12/user/task_0\n"), None);
 }

@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code, reason = "calls the SPANK interface")]
 
+pub mod gres;
+
 use std::{
     env,
     ffi::{CStr, c_char, c_int},

@@ -1,0 +1,132 @@
+//! Turns one device's readings into its figures. A reading that cannot be true counts as none.
+
+use std::ops::Range;
+
+use sledger_record::{Bytes, GpuRecord, Method, Millis};
+
+use super::{GpuReading, allocation::Held};
+use crate::track::{Kind, Track};
+
+/// Far beyond any card.
+const MOST_WATTS: u64 = 5000;
+const MOST_MEMORY: u64 = 1 << 42;
+
+/// Energy is unknown if more of the step than this, and a tenth, lies outside its readings.
+const UNREAD_MS: u64 = 5000;
+
+#[derive(Debug)]
+pub struct GpuTally {
+    index: u32,
+    shards: Option<u64>,
+    slice: Option<[u32; 2]>,
+    method: Option<Method>,
+    watched_ms: u64,
+    /// The timeline ends here, so that a driver that hangs does not look like an idle device.
+    watched_until_ms: u64,
+    busy_us: u64,
+    peak_memory: Option<u64>,
+    /// The time and the value of the latest reading of energy.
+    counter: Option<(u64, u64)>,
+    /// Between readings that agree, and how long that was.
+    millijoules: u64,
+    metered_ms: u64,
+    track: Track,
+}
+
+impl GpuTally {
+    pub fn new(held: &Held) -> Self {
+        Self {
+            index: held.index,
+            shards: held.shards,
+            slice: None,
+            method: None,
+            watched_ms: 0,
+            watched_until_ms: 0,
+            busy_us: 0,
+            peak_memory: None,
+            counter: None,
+            millijoules: 0,
+            metered_ms: 0,
+            track: Track::new(Kind::Amount),
+        }
+    }
+
+    /// The reading stands for `span`, in milliseconds since the step's start.
+    pub fn add(&mut self, span: Range<u64>, reading: GpuReading) {
+        if let Some(now) = reading.millijoules {
+            self.count_energy(span.end, now);
+        }
+        if let Some(percent) = reading.busy_percent.filter(|percent| *percent <= 100) {
+            let length = span.end.saturating_sub(span.start);
+            let busy_us = length * u64::from(percent) * 10;
+            self.watched_ms += length;
+            self.watched_until_ms = span.end;
+            self.busy_us += busy_us;
+            self.track.add(span, busy_us);
+        }
+        self.peak_memory = self.peak_memory.max(reading.memory.filter(|memory| *memory <= MOST_MEMORY));
+        self.slice = reading.slice.filter(|[held, all]| (1..=*all).contains(held));
+        self.method = reading.method;
+    }
+
+    fn count_energy(&mut self, at_ms: u64, now: u64) {
+        let Some((then, before)) = self.counter.replace((at_ms, now)) else { return };
+        let length = at_ms.saturating_sub(then);
+        // A counter moves some ten times a second.
+        let plausible = u64::from(length >= 1000)..=MOST_WATTS * (length + 200);
+        if let Some(used) = now.checked_sub(before).filter(|used| plausible.contains(used)) {
+            (self.millijoules, self.metered_ms) = (self.millijoules + used, self.metered_ms + length);
+        }
+    }
+
+    pub fn record(&self, length_ms: u64) -> GpuRecord {
+        let watched = (self.watched_ms > 0).then_some(Millis(self.watched_ms));
+        let is_metered = self.millijoules > 0 && self.metered_ms + UNREAD_MS + length_ms / 10 >= length_ms;
+        let [held, all] = self.slice.unwrap_or([1, 1]).map(u64::from);
+        let part = (u64::from(GpuRecord::WHOLE_CARD) * held)
+            .checked_div(all.saturating_mul(self.shards.unwrap_or(1)));
+        GpuRecord {
+            index: self.index,
+            watched,
+            busy: watched.and(Some(Millis(self.busy_us / 1000))),
+            peak_memory: self.peak_memory.map(Bytes),
+            energy_joules: is_metered.then_some(self.millijoules / 1000),
+            timeline: self.track.series(self.watched_until_ms),
+            recent_permille: None,
+            part: part.filter(|_| self.slice.is_some() || self.shards.is_some()).map(|part| part as u32),
+            method: self.method,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each reading is `[seconds, percent, joules]`.
+    fn record(readings: &[[u64; 3]], seconds: u64) -> GpuRecord {
+        let (mut tally, mut since) = (GpuTally::new(&Held::default()), 0);
+        for [second, percent, joules] in readings {
+            let (busy_percent, millijoules) = (Some(*percent as u32), Some(joules * 1000));
+            tally
+                .add(since..second * 1000, GpuReading { busy_percent, millijoules, ..GpuReading::default() });
+            since = second * 1000;
+        }
+        tally.record(seconds * 1000)
+    }
+
+    #[test]
+    fn an_impossible_reading_is_neither_idle_nor_busy_time() {
+        let record = record(&[[1, 100, 500], [2, 4000, 600], [5, 20, 900]], 5);
+        assert_eq!((record.watched, record.busy), (Some(Millis(4000)), Some(Millis(1600))));
+        assert_eq!((record.energy_joules, record.peak_memory), (Some(400), None));
+    }
+
+    #[test]
+    fn a_counter_that_jumps_freezes_or_stops_answering_gives_no_energy() {
+        assert_eq!(record(&[[0, 0, 0], [30, 0, 3000], [60, 0, 6000]], 60).energy_joules, Some(6000));
+        for last in [[60, 0, 9_000_000], [60, 0, 3000], [60, 0, 7], [31, 0, 3100]] {
+            assert_eq!(record(&[[0, 0, 0], [30, 0, 3000], last], 60).energy_joules, None, "{last:?}");
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Where no cgroup counts a step's memory, the node's is the cheap sign that the step may have grown.
+//!
+//! A rise asks for a sample. If none comes in time, and the processes' own peaks do not rule it out, it is a doubt.
+
+/// A smaller rise above the peak is not worth a sample: a fiftieth of the peak, and this.
+const NOTABLE: u64 = 4 << 20;
+
+/// A smaller doubt is not worth a word: a tenth of the peak, and this. The node's counters drift by as much.
+const DOUBTFUL: u64 = 64 << 20;
+
+/// All in bytes.
+#[derive(Debug, Default)]
+pub struct Lookout {
+    /// The node's least use since the last sample. What others have freed must not hide a rise.
+    lowest: Option<u64>,
+    /// What the step may hold by the latest look, may have held by earlier ones, and may have held before the last sample.
+    now: u64,
+    since_sample: u64,
+    ever: u64,
+}
+
+impl Lookout {
+    /// Whether a sample is wanted. `level` is the last sample's.
+    pub fn look(&mut self, node: u64, level: u64, peak: u64) -> bool {
+        let lowest = *self.lowest.insert(self.lowest.map_or(node, |lowest| lowest.min(node)));
+        self.since_sample = self.since_sample.max(self.now);
+        self.now = level.saturating_add(node - lowest);
+        self.now > peak + peak / 50 + NOTABLE
+    }
+
+    /// `at_most` is what the step can have held since the sample before, if that is known.
+    pub fn sampled(&mut self, node: Option<u64>, at_most: Option<u64>) {
+        let ever = self.ever.max(self.since_sample.min(at_most.unwrap_or(u64::MAX)));
+        *self = Self { lowest: node, ever, ..Self::default() };
+    }
+
+    /// For other reasons to think that the step may have held this much.
+    pub fn suspect(&mut self, bytes: u64) {
+        self.ever = self.ever.max(bytes);
+    }
+
+    /// How much higher than `peak` the truth may be.
+    pub fn doubt(&self, peak: u64) -> Option<u64> {
+        let doubt = self.ever.max(self.since_sample).max(self.now).saturating_sub(peak);
+        (doubt > peak / 10 + DOUBTFUL).then_some(doubt)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: u64 = 1 << 20;
+
+    /// A step of 80 MiB, on a node whose use is given in MiB.
+    fn after(looks: &[u64]) -> (Lookout, Vec<bool>) {
+        let mut lookout = Lookout::default();
+        let wanted = looks.iter().map(|node| lookout.look(node * MIB, 80 * MIB, 80 * MIB)).collect();
+        (lookout, wanted)
+    }
+
+    #[test]
+    fn a_rise_asks_for_a_sample_even_after_others_have_freed_more() {
+        assert_eq!(after(&[9000, 9002, 5000, 5220]).1, [false, false, false, true]);
+    }
+
+    #[test]
+    fn a_rise_is_a_doubt_unless_it_was_sampled_or_ruled_out() {
+        let doubt = |looks: &[u64], at_most: Option<u64>| {
+            let mut lookout = after(looks).0;
+            lookout.sampled(None, at_most.map(|mib| mib * MIB));
+            lookout.doubt(80 * MIB).map(|doubt| doubt / MIB)
+        };
+        assert_eq!(doubt(&[9000, 9220], None), None);
+        assert_eq!(doubt(&[9000, 9220, 9000], None), Some(220));
+        assert_eq!(doubt(&[9000, 9220, 9000], Some(85)), None);
+        assert_eq!(after(&[9000, 9220]).0.doubt(80 * MIB), Some(220 * MIB), "the step ended first");
+    }
+}
