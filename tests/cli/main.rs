@@ -20,6 +20,7 @@ mod job;
 mod jobs;
 mod lab;
 mod manual;
+mod measurements;
 mod no_loss;
 mod overwriting;
 mod plots;

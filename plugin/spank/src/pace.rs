@@ -28,6 +28,9 @@ impl Pace {
     /// Beyond the allowance, for walks that a glance asks for.
     const RESERVE: Duration = Duration::from_millis(60);
 
+    /// So many of those are taken whatever they cost.
+    const ALWAYS_HURRIED: u32 = 3;
+
     const fn new(share: u32, allowance_ms: u64, usual_ms: u64, ceiling_s: u64) -> Self {
         Self {
             share,
@@ -44,9 +47,9 @@ impl Pace {
         until_repaid.clamp((age / 50).clamp(SHORTEST, self.usual), self.ceiling)
     }
 
-    /// Whether the thread may work before its rest is over.
-    pub fn can_hurry(&self, age: Duration, spent: Duration) -> bool {
-        spent < self.allowance + Self::RESERVE + age / self.share
+    /// Whether the thread may work before its rest is over, which it has done `hurried` times.
+    pub fn can_hurry(&self, age: Duration, spent: Duration, hurried: u32) -> bool {
+        hurried < Self::ALWAYS_HURRIED || spent < self.allowance + Self::RESERVE + age / self.share
     }
 }
 

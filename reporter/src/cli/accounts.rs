@@ -7,11 +7,9 @@ use super::{
     selection::SelectionArgs,
 };
 use crate::{
-    model::accounts::budget::Unit,
     render,
-    report::{accounts::Accounts, books::pruned_before, budgets},
+    report::accounts::Accounts,
     system::diagnostics::{stdout, warn},
-    table::human,
 };
 
 /// Show the account tree, with each account's totals and budget
@@ -41,16 +39,7 @@ impl Args {
         if self.waits {
             accounts.add_waits(ledger, filter, zone)?;
         }
-        budgets::remarks(&accounts.budgets).into_iter().for_each(warn);
-        let in_money = accounts.budgets.each.iter().filter(|budget| matches!(budget.unit, Unit::Cents(_)));
-        if let Some(since) = in_money.map(|budget| budget.from).min()
-            && let Some(before) = pruned_before(ledger, since)?
-        {
-            let before = human::time(before, zone);
-            warn(format_args!(
-                "jobs that ended before {before} were pruned, and no longer count against a budget"
-            ));
-        }
+        accounts.budget_remarks(zone).into_iter().for_each(warn);
         selection.remark_on_zone(&*ledger.tariff()?, self.budgets);
         let style = output::style(self.format.format, zone);
         if self.budgets {

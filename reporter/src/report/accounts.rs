@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 use sledger_record::{Text, Timestamp};
 
 use super::{
+    books::pruned_before,
     budgets::{self, Standing},
     usage::{self, Ask, Usage, Waits},
 };
@@ -14,7 +15,7 @@ use crate::{
     model::{
         accounts::{
             ALWAYS, AccountId, LATEST, Listed, Span, Subtree, Tree,
-            budget::{Budgets, account_of, by_account},
+            budget::{Budgets, Unit, account_of, by_account},
         },
         fact::NoFacts,
         grouping::{Groupings, Hours, roll_up},
@@ -22,7 +23,7 @@ use crate::{
         totals::Totals,
     },
     system::{diagnostics::warn, settings},
-    table::{Column, Value},
+    table::{Column, Value, human},
 };
 
 const MOST_WAITS: usize = 2000;
@@ -48,6 +49,8 @@ pub struct Accounts {
     pub usage: Usage,
     /// Those of the accounts that have a row.
     pub budgets: Budgets,
+    /// If jobs that a budget in money should count may be gone: before when they ended.
+    pruned_before: Option<Timestamp>,
     pub has_tree: bool,
     /// Whether the totals are of everyone's runs.
     pub is_whole: bool,
@@ -94,6 +97,15 @@ impl Accounts {
             .map(Some)
     }
 
+    /// What a reader should know beside the budgets.
+    pub fn budget_remarks(&self, zone: &TimeZone) -> Vec<String> {
+        let pruned = self.pruned_before.map(|before| {
+            let before = human::time(before, zone);
+            format!("Jobs that ended before {before} were pruned, and no longer count against a budget")
+        });
+        budgets::remarks(&self.budgets).into_iter().chain(pruned).collect()
+    }
+
     fn of(
         ledger: &dyn Ledger,
         (tree, mut budgets): (Tree, Budgets),
@@ -137,7 +149,17 @@ impl Accounts {
             row.budget = Standing(row.path.last().and_then(|name| telling.get(name)).copied().cloned());
         }
         let usage = Usage { rows: Vec::new(), total: total.into(), gaps: grouped.gaps };
-        Ok(Self { rows, usage, budgets, has_tree: !tree.is_empty(), is_whole: ledger.shows_everyone() })
+        let in_money = budgets.each.iter().filter(|budget| matches!(budget.unit, Unit::Cents(_)));
+        let since = in_money.map(|budget| budget.from).min();
+        let pruned_before = since.map(|since| pruned_before(ledger, since)).transpose()?.flatten();
+        Ok(Self {
+            pruned_before,
+            rows,
+            usage,
+            budgets,
+            has_tree: !tree.is_empty(),
+            is_whole: ledger.shows_everyone(),
+        })
     }
 
     /// Medians do not add up, so this asks once for each row.

@@ -3,13 +3,14 @@
 use anyhow::Result;
 use sledger_record::Timestamp;
 
+use super::accounts::or_none;
 use crate::{
     model::{
         books::{
             Books, Charge,
             tariff::{Basis, Resource, Tariff},
         },
-        fact::{Body, FactQuery, NoFacts, Pruned},
+        fact::{Body, FactQuery, Pruned},
         query::Ledger,
         run::Run,
     },
@@ -23,10 +24,8 @@ pub fn priced(run: &Run, tariff: &Tariff) -> Result<Run> {
 
 /// If runs that ended after `since` may have been deleted, the time before which they were.
 pub fn pruned_before(ledger: &dyn Ledger, since: Option<Timestamp>) -> Result<Option<Timestamp>> {
-    match ledger.facts(&FactQuery { since, ..FactQuery::of(&[Pruned::KIND]) }) {
-        Err(error) if error.is::<NoFacts>() => Ok(None),
-        facts => Ok(facts?.iter().filter_map(|fact| fact.until).max()),
-    }
+    let facts = or_none(ledger.facts(&FactQuery { since, ..FactQuery::of(&[Pruned::KIND]) }), &mut None)?;
+    Ok(facts.iter().filter_map(|fact| fact.until).max())
 }
 
 const NO_BILLING: &str = "their billing TRES is unknown. Import them with sacct's AllocTRES, \

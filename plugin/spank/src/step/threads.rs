@@ -161,15 +161,17 @@ impl Step {
         mut sample: impl FnMut(Range<u64>),
     ) {
         let (start, spent_before) = (self.state().start, os::thread_cpu_time());
+        let mut hurried = 0;
         loop {
             let (age, spent) = (start.elapsed(), os::thread_cpu_time() - spent_before);
-            let goes_on_resting = |state: &mut State| {
-                state.phase == Phase::Running && !(is_wanted(state) && pace.can_hurry(start.elapsed(), spent))
-            };
-            if self.wait_at_most(self.state(), pace.rest(age, spent), goes_on_resting).phase != Phase::Running
-            {
+            let hurries = |state: &State| is_wanted(state) && pace.can_hurry(start.elapsed(), spent, hurried);
+            let goes_on_resting = |state: &mut State| state.phase == Phase::Running && !hurries(state);
+            let state = self.wait_at_most(self.state(), pace.rest(age, spent), goes_on_resting);
+            if state.phase != Phase::Running {
                 return;
             }
+            hurried += u32::from(hurries(&state));
+            drop(state);
             sample(age.as_millis() as u64..start.elapsed().as_millis() as u64);
         }
     }

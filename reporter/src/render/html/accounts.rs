@@ -19,7 +19,7 @@ const MOST_ROWS: usize = 300;
 const STEP: &str = "\u{2003}";
 
 pub fn section(mut accounts: Accounts, zone: &TimeZone) -> Section {
-    let remarks = budgets::remarks(&accounts.budgets).into_iter().map(|remark| format!("{remark}."));
+    let remarks = accounts.budget_remarks(zone).into_iter().map(|remark| format!("{remark}."));
     let remark = ["Each account's figures include those of all below it.".into()].into_iter();
     let remark = Vec::from_iter(remark.chain(notes(&accounts)).chain(remarks)).join(" ");
 

@@ -6,11 +6,12 @@ use sledger_record::Timestamp;
 
 use super::{Question, Utilization};
 use crate::model::{
-    fact::{Body, FactQuery, NoFacts},
+    fact::{Body, FactQuery},
     key::Key,
     machine::{Covered, Resource},
     query::{Filter, Ledger},
 };
+use crate::report::accounts::or_none;
 
 const MOST_PERIODS: i64 = 130;
 
@@ -27,11 +28,7 @@ impl Overview {
     pub fn gather(ledger: &dyn Ledger, filter: &Filter, zone: &TimeZone) -> Result<Option<Self>> {
         let covered =
             FactQuery { since: filter.since, until: filter.until, ..FactQuery::of(&[Covered::KIND]) };
-        let has_history = match ledger.facts(&covered) {
-            Err(error) if error.is::<NoFacts>() => false,
-            facts => !facts?.is_empty(),
-        };
-        if !has_history {
+        if or_none(ledger.facts(&covered), &mut None)?.is_empty() {
             return Ok(None);
         }
         let now = Timestamp::now();
