@@ -105,7 +105,8 @@ impl Memory {
 
         if let Some(level) = level {
             self.faulted = self.cgroup.and_then(|cgroup| cgroup.faulted).unwrap_or(0);
-            self.node_huge_pages = reading.node.and_then(|node| node.huge_pages).unwrap_or(0);
+            self.node_huge_pages =
+                reading.huge_pages.and(reading.node).and_then(|node| node.huge_pages).unwrap_or(0);
             let fallen = reading
                 .processes
                 .values()

@@ -49,16 +49,20 @@ fn fair_share(pid: Pid, process: &Process) -> Option<u64> {
 }
 
 /// The kernel does not split shared huge pages, so the most that any one process shares stands for all of those.
+/// `None` if a process mapped more meanwhile, since a page may then have been read as private and as shared.
 pub fn count_huge_pages_once(processes: &BTreeMap<Pid, Process>) -> Option<u64> {
     let holders = Vec::from_iter(processes.iter().filter(|(_, process)| process.huge_pages > 0));
     if let [(_, only)] = holders[..] {
         return Some(only.huge_pages);
     }
     let (mut private, mut shared) = (0, 0);
-    for (pid, _) in holders {
+    for (pid, _) in &holders {
         let rollup = file::read(format!("/proc/{pid}/smaps_rollup"))?;
         private += file::kib_field(&rollup, "Private_Hugetlb:")?;
         shared = file::kib_field(&rollup, "Shared_Hugetlb:")?.max(shared);
     }
-    Some(private + shared)
+    let is_unchanged = |(pid, before): (&Pid, &Process)| {
+        Process::read(*pid).is_some_and(|now| now.huge_pages == before.huge_pages)
+    };
+    holders.into_iter().all(is_unchanged).then_some(private + shared)
 }
