@@ -28,6 +28,9 @@ use crate::frame::Frames;
 /// The folder in a store that takes appended records.
 pub const INBOX: &str = "inbox";
 
+/// The file in a store that the controller's plugin locks while it records. It holds Slurm's version, in hex.
+pub const RECORDING: &str = "recording.lock";
+
 /// The folder in a store that holds the latest snapshot of each step on its host, until it is taken in.
 pub const SNAPSHOTS: &str = "live";
 
