@@ -73,5 +73,8 @@ const char *sledger_location(void);
 /* JobCompParams, or null. */
 const char *sledger_parameters(void);
 
+/* False if this Slurm lacks a symbol that the other functions need. */
+bool sledger_is_linked(void);
+
 /* False in sacct, which also loads the plugin. */
 bool sledger_in_controller(void);

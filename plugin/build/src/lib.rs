@@ -24,6 +24,8 @@ impl SlurmSource {
     /// Ends the build, saying what to get, unless the source is usable.
     pub fn find() -> Self {
         println!("cargo::rerun-if-env-changed=SLURM_SOURCE");
+        // Every plugin has a `plugin_version`, and ours write to theirs.
+        println!("cargo::rustc-link-arg-cdylib=-Wl,-Bsymbolic");
         let tree = env::var_os("SLURM_SOURCE").ok_or("SLURM_SOURCE is not set".to_owned());
         tree.and_then(|tree| Self::open(tree.into())).unwrap_or_else(|why| fail(format!("{why}. {CURE}")))
     }

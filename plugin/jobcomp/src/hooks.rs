@@ -11,7 +11,7 @@ use std::{
     ptr,
 };
 
-use sledger_plugin_common::{catch, guard, log};
+use sledger_plugin_common::{catch, guard, log, plugin_version, version::POINT_RELEASE};
 
 use crate::{
     plugin::{self, LOSSES},
@@ -24,13 +24,22 @@ const SUCCESS: c_int = 0;
 static plugin_name: [u8; 28] = *b"slurm-ledger job completion\0";
 #[unsafe(no_mangle)]
 static plugin_type: [u8; 16] = *b"jobcomp/sledger\0";
-#[unsafe(no_mangle)]
-static plugin_version: u32 = slurm::BUILT_FOR_SLURM;
+plugin_version!(slurm::BUILT_FOR_SLURM, POINT_RELEASE);
+
+/// Why the shim must not be called, since it would misread this Slurm's memory or call what is not there.
+fn unfitness() -> Option<String> {
+    let lacking = || (!slurm::is_linked()).then(|| "needs a function that this Slurm lacks".to_owned());
+    plugin_version.staleness(slurm::BUILT_FOR_SLURM).or_else(lacking)
+}
 
 #[unsafe(no_mangle)]
 extern "C" fn jobcomp_p_set_location() -> c_int {
     guard("set_location", || {
-        if slurm::in_controller() {
+        if let Some(why) = unfitness() {
+            log::error(format_args!(
+                "jobcomp_sledger.so {why}, so it records no jobs. Build it for this Slurm, and restart slurmctld"
+            ));
+        } else if slurm::in_controller() {
             plugin::start(slurm::location(), &slurm::parameters().unwrap_or_default());
         }
     });
@@ -50,7 +59,10 @@ extern "C" fn fini() -> c_int {
 /// `job` is null or a `job_record_t` that stays locked during the call.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn jobcomp_p_log_record(job: *mut c_void) -> c_int {
-    // SAFETY: the caller's promise is passed on.
+    if unfitness().is_some() {
+        return SUCCESS;
+    }
+    // SAFETY: the caller's promise is passed on, and the shim knows this Slurm's layout.
     if let Some(job) = unsafe { Job::new(job) }
         && let Err(panicked) = catch("record_job", || plugin::record(&job))
     {

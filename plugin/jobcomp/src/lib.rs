@@ -6,6 +6,7 @@ mod convert;
 mod hooks;
 mod inbox;
 mod plugin;
+mod presence;
 mod resizes;
 mod resources;
 mod slurm;

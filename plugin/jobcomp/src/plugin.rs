@@ -14,7 +14,7 @@ use std::{
 use sledger_plugin_common::{Losses, catch, log};
 use sledger_record::{Record, frame, parameters};
 
-use crate::{convert, inbox::Inbox, resizes::Note, slurm::Job};
+use crate::{convert, inbox::Inbox, presence, resizes::Note, slurm::Job};
 
 /// The longest that a record waits to be synced, apart from the disk's own delay.
 const TENDING_PERIOD: Duration = Duration::from_millis(500);
@@ -30,6 +30,7 @@ static TENDER: Mutex<Option<(Sender<()>, JoinHandle<()>)>> = Mutex::new(None);
 pub fn start(location: Option<PathBuf>, settings: &str) {
     KEEPS_SUBMIT_LINES.store(parameters::keep_submit_lines(settings), Ordering::Relaxed);
     INBOX.move_to(location);
+    presence::show_in(INBOX.store());
     let mut tender = TENDER.lock().unwrap_or_else(PoisonError::into_inner);
     if tender.is_some() {
         return;
@@ -37,7 +38,11 @@ pub fn start(location: Option<PathBuf>, settings: &str) {
     let (sender, receiver) = mpsc::channel();
     let tend = move || {
         while receiver.recv_timeout(TENDING_PERIOD) == Err(RecvTimeoutError::Timeout) {
-            if let Err(panicked) = catch("tend", || INBOX.tend()) {
+            let tend = || {
+                INBOX.tend();
+                presence::show_in(INBOX.store());
+            };
+            if let Err(panicked) = catch("tend", tend) {
                 INBOX.warn(panicked);
             }
             LOSSES.tell_due();
@@ -56,6 +61,7 @@ pub fn stop() {
         let _ = thread.join();
     }
     INBOX.close();
+    presence::show_in(None);
     LOSSES.tell_all();
 }
 

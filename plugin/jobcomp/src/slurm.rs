@@ -23,6 +23,12 @@ const MAX_TEXT: usize = 4096;
 /// For what Slurm itself writes, such as the list of a job's nodes.
 const MAX_LIST: usize = MAX_FRAME / 4;
 
+/// Whether Slurm has all that the shim refers to. Nothing else here may be called unless it does.
+pub fn is_linked() -> bool {
+    // SAFETY: takes nothing, and only compares addresses.
+    unsafe { ffi::sledger_is_linked() }
+}
+
 pub fn in_controller() -> bool {
     // SAFETY: takes nothing, and may be called at any time.
     unsafe { ffi::sledger_in_controller() }
