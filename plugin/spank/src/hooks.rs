@@ -8,7 +8,7 @@ use std::{
     sync::OnceLock,
 };
 
-use sledger_plugin_common::{catch, log};
+use sledger_plugin_common::{catch, log, plugin_version, version::RELEASE};
 use sledger_record::NodeRecord;
 use sledger_wire::Arguments;
 
@@ -26,8 +26,7 @@ const SUCCESS: c_int = 0;
 static plugin_name: [u8; 8] = *b"sledger\0";
 #[unsafe(no_mangle)]
 static plugin_type: [u8; 6] = *b"spank\0";
-#[unsafe(no_mangle)]
-static plugin_version: u32 = slurm::BUILT_FOR_SLURM;
+plugin_version!(slurm::BUILT_FOR_SLURM, RELEASE);
 
 /// A slurmstepd runs one step. In every other program this stays empty.
 static STEP: OnceLock<Step> = OnceLock::new();
@@ -35,6 +34,14 @@ static STEP: OnceLock<Step> = OnceLock::new();
 #[unsafe(no_mangle)]
 extern "C" fn slurm_spank_init(spank: Spank, count: c_int, words: *const *const c_char) -> c_int {
     let context = slurm::context();
+    if let Some(why) = plugin_version.staleness(slurm::BUILT_FOR_SLURM) {
+        if context == Context::Slurmd {
+            log::error(format_args!(
+                "spank_sledger.so {why}, so it measures no steps. Build it for this Slurm"
+            ));
+        }
+        return SUCCESS;
+    }
     if context == Context::Other {
         return SUCCESS;
     }
