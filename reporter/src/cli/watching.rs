@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use sledger_record::Timestamp;
 
 use crate::{
-    import::{accounts, machine, queue},
+    import::{accounts, gap, machine, queue},
     serve::Occasion,
     store::Store,
     system::{
@@ -53,8 +53,10 @@ impl Watch {
         if occasion != Occasion::Timer {
             return of_queue;
         }
+        let of_gap = gap::watch(store, &self.cluster, self.interval_ms / 100);
         let of_nodes = machine::watch(store, (self.interval_ms / 500).min(LONGEST_PAUSE_FOR_NODES_S));
         of_queue
+            .and(of_gap)
             .and(accounts::watch(store))
             .and(of_nodes.context("the history of the nodes is not up to date"))
     }

@@ -8,6 +8,7 @@ mod delimited;
 mod destination;
 mod dry_run;
 mod format;
+pub mod gap;
 mod header;
 mod jobcomp;
 mod json;

@@ -38,7 +38,7 @@ const DAY: i64 = 24 * HOUR;
 /// 2008-01-01, before the first release of slurmdbd.
 const DAWN: Timestamp = Timestamp(1_199_145_600);
 /// Jobs reach slurmdbd late when it or the controller is busy, so each import looks back this far.
-const OVERLAP: i64 = 2 * HOUR;
+pub const OVERLAP: i64 = 2 * HOUR;
 const LONGEST_WINDOW: i64 = 32 * DAY;
 const SHORTEST_WINDOW: i64 = HOUR / 4;
 /// slurmdbd and sacct both hold a window's jobs in memory.
@@ -56,6 +56,15 @@ pub struct Live {
 
 impl Live {
     pub fn import(&self, destination: &Destination, options: &Options) -> Result<Tally> {
+        self.walk(destination, options, true)
+    }
+
+    /// Leaves the place where the next import begins as it is.
+    pub(super) fn import_aside(&self, destination: &Destination, options: &Options) -> Result<Tally> {
+        self.walk(destination, options, false)
+    }
+
+    fn walk(&self, destination: &Destination, options: &Options, notes_place: bool) -> Result<Tally> {
         let cluster = options.cluster.as_deref();
         let selection: Vec<String> = (self.all_users.then(|| "--allusers".to_owned()).into_iter())
             .chain(cluster.map(|name| format!("--clusters={name}")))
@@ -88,9 +97,7 @@ impl Live {
             selection,
             columns: sacct::columns(options.keeps_submit_lines)?,
             // An import that leaves a gap after the last one must not hide the gap from the next.
-            note: reached
-                .zip(from)
-                .is_none_or(|(reached, from)| from <= reached)
+            note: (notes_place && reached.zip(from).is_none_or(|(reached, from)| from <= reached))
                 .then_some((note_name, reached)),
             unfinished: unfinished_jobs(destination, cluster)?,
             hasher: RandomState::new(),
