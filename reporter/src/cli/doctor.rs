@@ -13,7 +13,7 @@ use super::{
     watching,
 };
 use crate::{
-    doctor::{self, Finding, Site, Status},
+    doctor::{self, Daemon, Finding, Site, Status},
     store::Store,
     system::{diagnostics::stdout, settings::Settings},
     table::human::count,
@@ -21,16 +21,19 @@ use crate::{
 
 /// Check this host's set-up, and give the cure for what is wrong
 #[derive(clap::Args)]
-#[command(after_help = "Run it on the controller after upgrading Slurm, before you restart slurmctld. \
-It exits with 1 if it finds a problem.
+#[command(after_help = "It exits with 1 if it finds a problem.
 
 Examples:
   sledger doctor
+  sledger doctor --before slurmctld     After upgrading Slurm
   sledger doctor --format json")]
 pub struct Args {
     /// Look for jobs without node records from this time on
     #[arg(short = 'S', long, value_name = "TIME", default_value = "7d")]
     since: String,
+    /// Check only the plugin that this daemon would load, as the packages do when it starts
+    #[arg(long, value_name = "DAEMON")]
+    before: Option<Daemon>,
     #[command(flatten)]
     format: FormatArgs,
     #[command(flatten)]
@@ -44,8 +47,10 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let (zone, mut out) = (TimeZone::system(), stdout());
         let since = time_argument(&self.since, &zone)?;
-        let mut findings = doctor::check_configuration();
-        if let Ok((settings, _)) = Settings::read() {
+        let mut findings = self.before.map_or_else(doctor::check_configuration, doctor::check_before_start);
+        if self.before.is_none()
+            && let Ok((settings, _)) = Settings::read()
+        {
             let store = self.store.site_dir().or_else(|_| self.store.dir())?;
             // If it cannot be opened, the checks say why.
             if let Some(Ok(store)) = Store::exists(&store).then(|| Store::open(&store)) {

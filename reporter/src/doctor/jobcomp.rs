@@ -19,6 +19,10 @@ const PLUGIN: Plugin = Plugin {
     hook: "jobcomp_p_get_jobs",
     version_parts: 3,
     urgency: "and only then restart slurmctld, which may exit on this one",
+    standing_down: [
+        "slurmctld will run, but the plugin will record no job",
+        "and restart slurmctld; where there is a slurmdbd, the gap is filled from sacct",
+    ],
 };
 
 const SLURMS_OWN: [&str; 6] = ["elasticsearch", "filetxt", "kafka", "lua", "mysql", "script"];
@@ -26,10 +30,18 @@ const SLURMS_OWN: [&str; 6] = ["elasticsearch", "filetxt", "kafka", "lua", "mysq
 const RESTART: &str = "run: systemctl restart slurmctld";
 
 pub fn check() -> Vec<Finding> {
+    let file = check_before_start();
+    // A restart is no cure while the file is bad.
+    let running = (file.cure.is_none() && is_controller()).then(outdated_controller).flatten();
+    [file].into_iter().chain(running).collect()
+}
+
+/// Asks no daemon.
+pub fn check_before_start() -> Finding {
     if let Some(fault) = misconfigured() {
-        return vec![fault];
+        return fault;
     }
-    let file = match plugin_file::find(Path::new(FILE)) {
+    match plugin_file::find(Path::new(FILE)) {
         Some(path) if is_controller() => Account::slurm_user()
             .cannot_load(JOBCOMP, &path)
             .or_else(|| writable_by_all(JOBCOMP, &path))
@@ -40,10 +52,7 @@ pub fn check() -> Vec<Finding> {
             "install the package sledger-jobcomp, or copy the file there",
         ),
         None => JOBCOMP.skipped("it is configured; run this on the controller to check its file"),
-    };
-    // A restart is no cure while the file is bad.
-    let running = (file.cure.is_none() && is_controller()).then(outdated_controller).flatten();
-    [file].into_iter().chain(running).collect()
+    }
 }
 
 fn misconfigured() -> Option<Finding> {

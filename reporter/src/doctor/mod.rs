@@ -20,6 +20,21 @@ pub use self::{
     site::{Site, check as check_site},
 };
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Daemon {
+    Slurmctld,
+    Slurmd,
+}
+
+/// The plugin that this daemon would load. Nothing needs to be running.
+pub fn check_before_start(daemon: Daemon) -> Vec<Finding> {
+    match daemon {
+        _ if !crate::system::settings::slurm_conf().is_file() => slurm_conf::check(),
+        Daemon::Slurmctld => vec![jobcomp::check_before_start()],
+        Daemon::Slurmd => spank::check(),
+    }
+}
+
 /// The files that Slurm and we read, and the plugins that they name.
 pub fn check_configuration() -> Vec<Finding> {
     let mut findings = slurm_conf::check();

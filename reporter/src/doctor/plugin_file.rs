@@ -20,13 +20,16 @@ pub struct Plugin {
     /// Slurm compares this many parts of the plugin's version with its own.
     pub version_parts: usize,
     pub urgency: &'static str,
+    /// What it costs when the plugin stands down in another Slurm, and what follows installing the right one.
+    pub standing_down: [&'static str; 2],
 }
 
 pub fn compare(plugin: &Plugin, path: &Path) -> Finding {
-    let (Plugin { check, package, hook, version_parts: parts, urgency }, file) = (plugin, path.display());
+    let (Plugin { check, package, hook, version_parts: parts, urgency, standing_down: [cost, then] }, file) =
+        (plugin, path.display());
     let parts = *parts;
-    let built_for = match built_for(path, hook) {
-        Ok(version) => version,
+    let Built { built_for, stands_down } = match read(path, hook) {
+        Ok(built) => built,
         Err(error) => {
             let cure = format!("install the package {package} again, or the file from dist/, {urgency}");
             return check.problem(format_args!("{file} is not the plugin: {error:#}"), cure);
@@ -40,12 +43,14 @@ pub fn compare(plugin: &Plugin, path: &Path) -> Finding {
         Some(installed) if installed.0[..parts] == built_for.0[..parts] => {
             check.ok(format_args!("{file} fits the installed Slurm, {installed}"))
         }
-        Some(installed) => check.problem(
-            format_args!("{file} was built for Slurm {built_for}, but {installed} is installed"),
-            format_args!(
-                "build it with SLURM_SOURCE set to the source of {installed}, and install it, {urgency}"
-            ),
-        ),
+        Some(installed) => {
+            let found = format!("{file} was built for Slurm {built_for}, but {installed} is installed");
+            let cure = format!("build it with SLURM_SOURCE set to the source of {installed}, and install it");
+            match stands_down {
+                true => check.problem(format_args!("{found}: {cost}"), format_args!("{cure}, {then}")),
+                false => check.problem(found, format_args!("{cure}, {urgency}")),
+            }
+        }
     }
 }
 
@@ -71,18 +76,26 @@ impl fmt::Display for Version {
     }
 }
 
+struct Built {
+    built_for: Version,
+    /// Earlier plugins are refused by another Slurm instead.
+    stands_down: bool,
+}
+
 /// Reads the symbol that Slurm checks, without loading the file.
-fn built_for(plugin: &Path, hook: &str) -> Result<Version> {
+fn read(plugin: &Path, hook: &str) -> Result<Built> {
     let bytes = fs::read(plugin)?;
     let file = object::File::parse(&*bytes)?;
-    ensure!(file.dynamic_symbols().any(|symbol| symbol.name() == Ok(hook)), "it has no {hook}");
+    let has = |name| file.dynamic_symbols().any(|symbol| symbol.name() == Ok(name));
+    ensure!(has(hook), "it has no {hook}");
     let read = || {
         let symbol = file.dynamic_symbols().find(|symbol| symbol.name() == Ok("plugin_version"))?;
         let section = file.section_by_index(symbol.section_index()?).ok()?;
         section.data_range(symbol.address(), 4).ok()??.try_into().ok()
     };
     let version = u32::from_ne_bytes(read().context("it has no plugin_version")?);
-    Ok(Version([version >> 16, version >> 8 & 0xff, version & 0xff]))
+    let built_for = Version([version >> 16, version >> 8 & 0xff, version & 0xff]);
+    Ok(Built { built_for, stands_down: has("sledger_give_way") })
 }
 
 pub fn find(plugin: &Path) -> Option<PathBuf> {
