@@ -12,6 +12,7 @@ mod outage;
 mod plugstack;
 mod snapshot;
 mod socket;
+pub mod standalone;
 
 pub use backlog::{Backlog, Forwarded, MAX_DELIVERY, Receipt, Sender};
 pub use channel::Channel;

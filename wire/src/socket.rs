@@ -3,7 +3,7 @@
 use std::{
     fmt,
     io::{self, ErrorKind, Read, Write},
-    net::{Shutdown, TcpStream, ToSocketAddrs},
+    net::{Shutdown, TcpStream},
     os::unix::net::UnixStream,
     path::PathBuf,
     str::FromStr,
@@ -78,7 +78,7 @@ impl Socket {
             Address::Unix(path) => return Ok(Self::unix(UnixStream::connect(path)?, deadline)),
             Address::Tcp(name) => name,
         };
-        let candidates: Vec<_> = name.to_socket_addrs()?.collect();
+        let candidates = crate::standalone::addresses(name)?;
         let mut failure = io::Error::new(ErrorKind::NotFound, "the name has no address");
         for (tried, candidate) in candidates.iter().enumerate() {
             let share = time_until(deadline)?.div_f64((candidates.len() - tried) as f64);

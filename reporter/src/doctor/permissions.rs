@@ -1,19 +1,15 @@
 //! What another user may do with a file, by its owner and mode. Access control lists are not read.
 
 use std::{
-    ffi::CString,
     fs::{self, Metadata},
     os::unix::fs::MetadataExt,
     path::Path,
 };
 
-use nix::{
-    sys::statvfs::{FsFlags, statvfs},
-    unistd::{Gid, Uid, User, getgrouplist},
-};
+use nix::sys::statvfs::{FsFlags, statvfs};
 
 use super::finding::{Check, Finding, quoted};
-use crate::system::settings;
+use crate::system::{names, settings};
 
 pub const READ: u32 = 4;
 pub const WRITE: u32 = 2;
@@ -22,15 +18,14 @@ pub const ENTER: u32 = 1;
 pub struct Account {
     pub uid: u32,
     pub name: String,
-    groups: Vec<Gid>,
+    groups: Vec<u32>,
 }
 
 impl Account {
     pub fn of(uid: u32) -> Self {
-        let user = User::from_uid(Uid::from_raw(uid)).ok().flatten();
-        let groups = |user: &User| getgrouplist(&CString::new(user.name.as_str()).ok()?, user.gid).ok();
-        let groups = user.as_ref().and_then(groups).unwrap_or_default();
-        Self { uid, name: user.map_or(uid.to_string(), |user| user.name), groups }
+        let name = names::person(uid).name;
+        let groups = name.as_deref().map(names::groups_of).unwrap_or_default();
+        Self { uid, name: name.map_or(uid.to_string(), |name| name.to_string()), groups }
     }
 
     /// Slurm's default is root.
@@ -46,7 +41,7 @@ impl Account {
     pub fn may(&self, access: u32, file: &Metadata) -> bool {
         let shift = match () {
             () if file.uid() == self.uid => 6,
-            () if self.groups.contains(&Gid::from_raw(file.gid())) => 3,
+            () if self.groups.contains(&file.gid()) => 3,
             () => 0,
         };
         self.uid == 0 || file.mode() >> shift & access == access

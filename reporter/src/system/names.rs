@@ -1,8 +1,11 @@
 //! User and group names for the ids in the plugins' records, which look up no names themselves.
 
-use nix::unistd::{Gid, Group, Uid, User};
+use std::ffi::CString;
+
+use nix::unistd::{Gid, Group, Uid, User, getgrouplist};
 use rustc_hash::FxHashMap;
 use sledger_record::{JobRecord, Outcome, Record, Text};
+use sledger_wire::standalone::getent;
 
 use crate::model::query::Person;
 
@@ -35,14 +38,43 @@ impl Names {
     }
 
     fn group(&mut self, gid: u32) -> Option<Text> {
-        let look_up = || Some(Group::from_gid(Gid::from_raw(gid)).ok()??.name.into());
+        let by_libc = || Some(Group::from_gid(Gid::from_raw(gid)).ok()??.name);
+        let look_up = || field("group", &gid.to_string(), NAME).or_else(by_libc).map(Text::from);
         self.groups.entry(gid).or_insert_with(look_up).clone()
     }
 }
 
+// Of the lines of passwd and group.
+const NAME: usize = 0;
+const ID: usize = 2;
+
+fn field(database: &str, key: &str, index: usize) -> Option<String> {
+    Some(getent(database, key)?.split(':').nth(index)?.to_owned())
+}
+
 pub fn person(uid: u32) -> Person {
-    let name = User::from_uid(Uid::from_raw(uid)).ok().flatten().map(|user| user.name.into());
-    Person { uid, name }
+    let by_libc = || Some(User::from_uid(Uid::from_raw(uid)).ok()??.name);
+    Person { uid, name: field("passwd", &uid.to_string(), NAME).or_else(by_libc).map(Text::from) }
+}
+
+pub fn uid_of(name: &str) -> Option<u32> {
+    let by_libc = || Some(User::from_name(name).ok()??.uid.as_raw());
+    field("passwd", name, ID).and_then(|uid| uid.parse().ok()).or_else(by_libc)
+}
+
+/// The user's own group, and those that list them.
+pub fn groups_of(name: &str) -> Vec<u32> {
+    const OWN_GROUP: usize = 3;
+    let by_getent = || {
+        let (own, others) = (field("passwd", name, OWN_GROUP)?, getent("initgroups", name)?);
+        let all = others.strip_prefix(name)?.split_whitespace().chain([own.as_str()]);
+        all.map(|gid| gid.parse().ok()).collect::<Option<Vec<u32>>>()
+    };
+    let by_libc = || {
+        let groups = getgrouplist(&CString::new(name).ok()?, User::from_name(name).ok()??.gid).ok()?;
+        Some(groups.into_iter().map(Gid::as_raw).collect())
+    };
+    by_getent().or_else(by_libc).unwrap_or_default()
 }
 
 pub fn me() -> Person {

@@ -5,13 +5,13 @@
 use std::{
     ffi::{CStr, CString, c_char, c_int, c_void},
     os::unix::ffi::OsStrExt,
-    path::PathBuf,
     ptr, slice,
     sync::OnceLock,
 };
 
 use libloading::Library;
 
+use super::Munge;
 use crate::Error;
 
 // From munge.h.
@@ -59,66 +59,43 @@ fn functions() -> Result<&'static Functions, Error> {
         .map_err(|error| Error::Munge(format!("cannot load libmunge.so.2 ({error}); install munge")))
 }
 
-/// This host's munge daemon.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Munge {
-    /// `None` for munge's own default.
-    pub socket: Option<PathBuf>,
+pub fn encode(munge: &Munge, secret: &[u8], reader: u32) -> Result<Vec<u8>, Error> {
+    let context = Context::new(munge)?;
+    let length = c_int::try_from(secret.len()).map_err(|error| Error::Munge(error.to_string()))?;
+    let mut credential = ptr::null_mut();
+    // SAFETY: the context is live, the options take an int and a uid_t, and `secret` has `length` bytes.
+    // On success `credential` is a C string that is ours to free.
+    unsafe {
+        context.check((context.api.ctx_set)(context.raw, OPT_CIPHER_TYPE, CIPHER_AES128))?;
+        context.check((context.api.ctx_set)(context.raw, OPT_UID_RESTRICTION, reader))?;
+        context.check((context.api.encode)(&mut credential, context.raw, secret.as_ptr().cast(), length))?;
+        let copy = CStr::from_ptr(credential).to_bytes().to_vec();
+        libc::free(credential.cast());
+        Ok(copy)
+    }
 }
 
-impl Munge {
-    /// A credential that proves our uid, and shows `secret` to the user `reader` alone.
-    pub fn encode(&self, secret: &[u8], reader: u32) -> Result<Vec<u8>, Error> {
-        let context = Context::new(self)?;
-        let length = c_int::try_from(secret.len()).map_err(|error| Error::Munge(error.to_string()))?;
-        let mut credential = ptr::null_mut();
-        // SAFETY: the context is live, the options take an int and a uid_t, and `secret` has `length` bytes.
-        // On success `credential` is a C string that is ours to free.
-        unsafe {
-            context.check((context.api.ctx_set)(context.raw, OPT_CIPHER_TYPE, CIPHER_AES128))?;
-            context.check((context.api.ctx_set)(context.raw, OPT_UID_RESTRICTION, reader))?;
-            context.check((context.api.encode)(
-                &mut credential,
-                context.raw,
-                secret.as_ptr().cast(),
-                length,
-            ))?;
-            let copy = CStr::from_ptr(credential).to_bytes().to_vec();
-            libc::free(credential.cast());
-            Ok(copy)
-        }
-    }
-
-    /// The uid that made a credential, and the secret in it.
-    pub fn decode(&self, credential: &[u8]) -> Result<(u32, Vec<u8>), Error> {
-        let credential = CString::new(credential).map_err(|_| Error::Foreign)?;
-        let context = Context::new(self)?;
-        let (mut secret, mut length, mut uid, mut gid) = (ptr::null_mut(), 0, u32::MAX, u32::MAX);
-        // SAFETY: the context is live and every pointer is valid. `secret` is then null, or has `length`
-        // bytes and is ours to free, also after a failure such as a replay.
-        unsafe {
-            let status = (context.api.decode)(
-                credential.as_ptr(),
-                context.raw,
-                &mut secret,
-                &mut length,
-                &mut uid,
-                &mut gid,
-            );
-            let copy = match usize::try_from(length) {
-                Ok(length) if !secret.is_null() => {
-                    slice::from_raw_parts(secret.cast::<u8>(), length).to_vec()
-                }
-                _ => Vec::new(),
-            };
-            libc::free(secret);
-            context.check(status).map(|()| (uid, copy))
-        }
-    }
-
-    /// Whether the daemon makes and accepts a credential.
-    pub fn round_trip(&self) -> Result<(), Error> {
-        self.decode(&self.encode(&[], nix::unistd::Uid::effective().as_raw())?).map(drop)
+pub fn decode(munge: &Munge, credential: &[u8]) -> Result<(u32, Vec<u8>), Error> {
+    let credential = CString::new(credential).map_err(|_| Error::Foreign)?;
+    let context = Context::new(munge)?;
+    let (mut secret, mut length, mut uid, mut gid) = (ptr::null_mut(), 0, u32::MAX, u32::MAX);
+    // SAFETY: the context is live and every pointer is valid. `secret` is then null, or has `length`
+    // bytes and is ours to free, also after a failure such as a replay.
+    unsafe {
+        let status = (context.api.decode)(
+            credential.as_ptr(),
+            context.raw,
+            &mut secret,
+            &mut length,
+            &mut uid,
+            &mut gid,
+        );
+        let copy = match usize::try_from(length) {
+            Ok(length) if !secret.is_null() => slice::from_raw_parts(secret.cast::<u8>(), length).to_vec(),
+            _ => Vec::new(),
+        };
+        libc::free(secret);
+        context.check(status).map(|()| (uid, copy))
     }
 }
 

@@ -8,10 +8,9 @@ use std::{
 };
 
 use anyhow::Result;
-use nix::unistd::User;
 
 use super::slurm_conf::SlurmConf;
-use crate::system::slurm_command::SlurmCommand;
+use crate::system::{names, slurm_command::SlurmCommand};
 
 pub const JOBCOMP_TYPE: &str = "jobcomp/sledger";
 
@@ -28,7 +27,7 @@ pub fn variable(name: &str) -> Option<std::ffi::OsString> {
 }
 
 pub(super) fn uid_of(name: &str) -> Option<u32> {
-    User::from_name(name).ok().flatten().map(|user| user.uid.as_raw()).or_else(|| name.parse().ok())
+    names::uid_of(name).or_else(|| name.parse().ok())
 }
 
 /// It may not exist.
