@@ -19,20 +19,20 @@ shows each user their own jobs.
 %package jobcomp
 Release: 1.slurm%{slurm_version}%{?dist}
 Summary: slurm-ledger plugin for the controller of Slurm %{slurm_version}
-Requires: %{slurm_package} = %{slurm_version}
+Requires: %{slurm_package}
 
 %description jobcomp
-Records each job in the ledger as it ends. Slurm loads it only in the very
-version that it was built for.
+Records each job in the ledger as it ends. In any other version of Slurm it
+stands down, so it does not hold back an upgrade.
 
 %package spank
 Release: 1.slurm%{slurm_release}%{?dist}
 Summary: slurm-ledger plugin for the compute nodes of Slurm %{slurm_release}
-Requires: %{slurm_package} >= %{slurm_release}
-Requires: %{slurm_package} < %{next_slurm_release}
+Requires: %{slurm_package}
 
 %description spank
-Measures the CPU time, memory, I/O and GPU use of each step.
+Measures the CPU time, memory, I/O and GPU use of each step. In any other
+release of Slurm it stands down, so it does not hold back an upgrade.
 
 %install
 cp -a %{staged}/*/. %{buildroot}
@@ -50,11 +50,15 @@ fi
 
 %post jobcomp -f %{make_store}
 
+%post spank
+[ ! -d /run/systemd/system ] || systemctl daemon-reload || :
+
 %files
 %config(noreplace) /etc/slurm/sledger.toml
 /usr/bin/sledger
 /usr/bin/sledger-mail
 /usr/lib/systemd/system/*
+%exclude /usr/lib/systemd/system/slurm*.service.d
 /usr/share/bash-completion/completions/*
 /usr/share/fish/vendor_completions.d/*
 /usr/share/zsh/site-functions/*
@@ -63,8 +67,10 @@ fi
 
 %files jobcomp
 %{plugin_dir}/jobcomp_sledger.so
+/usr/lib/systemd/system/slurmctld.service.d
 %doc /usr/share/doc/sledger-jobcomp
 
 %files spank
 %{plugin_dir}/spank_sledger.so
+/usr/lib/systemd/system/slurmd.service.d
 %doc /usr/share/doc/sledger-spank

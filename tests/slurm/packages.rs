@@ -33,7 +33,7 @@ fn a_build_without_the_right_source_says_what_to_get() {
 }
 
 #[test]
-fn packages_hold_the_files_and_are_tied_to_their_slurm() {
+fn packages_hold_the_files_and_do_not_hold_slurm_back() {
     let dist = Slurm::Trixie.dist();
     let made = stdout_of(script("package").arg("--no-build").env("DIST", dist));
     let ask = |question: &str, name: &str| {
@@ -44,24 +44,32 @@ fn packages_hold_the_files_and_are_tied_to_their_slurm() {
     let rpm_files =
         ask("rpm --query --list --package \"$0\"", concat!("/sledger-", env!("CARGO_PKG_VERSION")));
     for files in [deb_files, rpm_files] {
-        for file in
-            ["bin/sledger", "man1/sledger-jobs.1.gz", "completions/sledger", "forward.timer", "sledger.toml"]
-        {
+        for file in [
+            "bin/sledger",
+            "bin/sledger-mail",
+            "man1/sledger-jobs.1.gz",
+            "completions/sledger",
+            "forward.timer",
+            "sledger.toml",
+        ] {
             assert!(files.contains(file), "no {file} in {files}");
         }
+        assert!(!files.contains("service.d"), "the plugins' packages have these: {files}");
         assert!(!files.contains("/var/"), "removal would delete data: {files}");
     }
 
     let version = fs::read_to_string(dist.join("slurm-version")).unwrap();
-    let point: u32 = version.trim().strip_prefix("24.11.").unwrap().parse().unwrap();
-    let (deb, rpm) = ("dpkg-deb --field \"$0\" Depends", "rpm --query --requires --package \"$0\"");
-    for (question, package, needs) in [
-        (deb, "/sledger-jobcomp_", [format!("(>= 24.11.{point})"), format!("(<< 24.11.{}~)", point + 1)]),
-        (deb, "/sledger-spank_", ["(>= 24.11)".into(), "(<< 24.12~)".into()]),
-        (rpm, "/sledger-jobcomp-", [format!("slurm = 24.11.{point}"), "libc.so.6".into()]),
-        (rpm, "/sledger-spank-", ["slurm >= 24.11".into(), "slurm < 24.12".into()]),
-    ] {
-        let answer = ask(question, package);
-        assert!(needs.iter().all(|need| answer.contains(need)), "{package} needs {answer}");
+    assert_eq!(made.matches(&format!("slurm{}", version.trim())).count(), 2, "{made}");
+    let deb = ("dpkg-deb --contents \"$0\"", "dpkg-deb --field \"$0\" Depends", '_');
+    let rpm = ("rpm --query --list --package \"$0\"", "rpm --query --requires --package \"$0\"", '-');
+    for (files, needs, separator) in [deb, rpm] {
+        for (plugin, daemon) in [("jobcomp", "slurmctld"), ("spank", "slurmd")] {
+            let package = format!("/sledger-{plugin}{separator}");
+            let (files, needs) = (ask(files, &package), ask(needs, &package));
+            assert!(files.contains(&format!("system/{daemon}.service.d/sledger.conf")), "{files}");
+            // A version here would block Slurm's upgrade, or have it remove the plugin that slurm.conf names.
+            let slurm = needs.split([',', '\n']).map(str::trim).find(|need| need.starts_with("slurm"));
+            assert!(slurm.is_some_and(|need| !need.contains(' ')) && needs.contains("libc"), "{needs}");
+        }
     }
 }
