@@ -36,7 +36,7 @@ NodeName=node1 Name=gpu Type=a100 File=/srv/gpu/gpu[0-3]
 NodeName=node2 Name=gpu Type=v100 File=/srv/gpu/gpu[0-1]
 END
     # 22.05 has no "disabled". Naming v1 skips its detection, and none of our settings uses it.
-    if [[ $(debian_slurm_version "$1") == 22.* ]]; then
+    if [[ $(chroot "$1" slurmd -V) == *" 22."* ]]; then
         echo CgroupPlugin=cgroup/v1
     else
         echo CgroupPlugin=disabled

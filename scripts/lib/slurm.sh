@@ -1,9 +1,13 @@
 # shellcheck shell=bash
-# Where a Slurm and its source come from: this machine, or a Debian root in the cache.
+# Where a Slurm and its source come from: this machine, or a root in the cache.
 
 SLURM_PACKAGES=(munge slurmctld slurmd slurm-client slurmdbd slurm-wlm-mysql-plugin)
 
-# slurm_root host|SUITE: prints the root directory that holds that Slurm, after installing it. Needs root.
+# Where a root that someone prepared has the source of its Slurm.
+PREPARED_SOURCE=/usr/src/slurm
+
+# slurm_root host|NAME: prints the root directory that holds that Slurm. Unless the cache has a root of that name,
+# it is a Debian suite's, and is installed. Needs root.
 slurm_root() {
     local suite=$1
     if [[ $suite == host ]]; then
@@ -65,6 +69,8 @@ make_root() {
     local suite=$1 root=$2
     need_namespaces
     need debootstrap debootstrap debootstrap --version
+    [[ -e /usr/share/debootstrap/scripts/$suite ]] ||
+        die "$suite is neither a Debian suite that debootstrap knows, nor a root in $CACHE/roots"
     say "making a Debian $suite root with its Slurm in ${root%/*} (about two minutes, 300 MB, once)"
     # In a mount namespace, an interrupted run leaves nothing mounted.
     unshare --mount debootstrap --variant=minbase "$suite" "$root" >"$root.log" ||
@@ -85,6 +91,18 @@ need_packages_in() {
         say "installing in $root: $*"
         unshare --mount --pid --fork --root="$root" --mount-proc \
             bash -c "$(<"$CHECKOUT/scripts/lib/install-packages")" install-packages "$@" >&2
+    fi
+}
+
+# slurm_version_in TREE: prints the version of a source tree.
+slurm_version_in() { awk '$1 == "Version:" { print $2 }' "$1/META"; }
+
+# slurm_source ROOT: prints the source tree of its Slurm.
+slurm_source() {
+    if [[ $1 != / && -f $1$PREPARED_SOURCE/META ]]; then
+        echo "$1$PREPARED_SOURCE"
+    else
+        debian_slurm_source "$1" "$CACHE/sources"
     fi
 }
 

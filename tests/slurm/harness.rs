@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
     process::{self, Child, Command, Output, Stdio},
     sync::{
-        OnceLock,
+        LazyLock, OnceLock,
         atomic::{AtomicU32, Ordering},
     },
     thread,
@@ -39,11 +39,15 @@ const WHAT_HAPPENED: &str = "tail -n 30 /srv/log/slurm*.log; ps -eo pid,stat,wch
 
 const PATIENCE: Duration = Duration::from_secs(240);
 
+/// The Slurm that `scripts/test matrix` gives every cluster, as `scripts/cluster` names it.
+static CHOSEN: LazyLock<Option<String>> =
+    LazyLock::new(|| env::var("SLEDGER_TEST_SLURM").ok().filter(|name| !name.is_empty()));
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Slurm {
     /// 22.05 on Debian 12.
     Host,
-    /// 24.11.
+    /// 24.11, unless `SLEDGER_TEST_SLURM` names another.
     Trixie,
 }
 
@@ -51,7 +55,7 @@ impl Slurm {
     pub fn name(self) -> &'static str {
         match self {
             Self::Host => "host",
-            Self::Trixie => "trixie",
+            Self::Trixie => CHOSEN.as_deref().unwrap_or("trixie"),
         }
     }
 
@@ -78,6 +82,11 @@ pub struct Cluster {
 impl Cluster {
     /// `options` are those of `scripts/cluster start`, such as `--accounting` or `--conf`.
     pub fn start(slurm: Slurm, options: &[&str]) -> Self {
+        Self::start_on(if CHOSEN.is_some() { Slurm::Trixie } else { slurm }, options)
+    }
+
+    /// Keeps to this Slurm in `scripts/test matrix` too.
+    pub fn start_on(slurm: Slurm, options: &[&str]) -> Self {
         static STARTED: AtomicU32 = AtomicU32::new(0);
         let name = format!("test-{}-{}", process::id(), STARTED.fetch_add(1, Ordering::Relaxed));
         let mut start = script("cluster");
@@ -197,9 +206,9 @@ pub fn wait_for<T>(what: &str, mut answer: impl FnMut() -> Option<T>) -> T {
     }
 }
 
-/// Where Snakemake 9 is inside the clusters with Slurm 24.11.
+/// Where Snakemake 9 is inside the clusters with the newer Slurm.
 pub fn snakemake_9() -> String {
-    stdout_of(script("cluster").arg("snakemake"))
+    stdout_of(script("cluster").args(["snakemake", Slurm::Trixie.name()]))
 }
 
 /// One of the programs in `scripts/`.

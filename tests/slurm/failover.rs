@@ -1,0 +1,65 @@
+//! The primary controller dies, the backup takes over and hands back. Every job is recorded once.
+
+use crate::{
+    harness::{Cluster, STORE, Slurm},
+    loads::settle,
+};
+
+on_each_slurm!(no_record_is_lost);
+
+/// The queue is not watched, so that only the plugins can tell of a job.
+const TWO_CONTROLLERS: &str = "sed -i '/^SlurmctldHost/a SlurmctldHost=login' /etc/slurm/slurm.conf
+    echo 'queue_interval = 0' >>/etc/slurm/sledger.toml";
+
+fn no_record_is_lost(slurm: Slurm) {
+    let options = ["--separate", "--conf", "SlurmctldTimeout=10", "--before", TWO_CONTROLLERS];
+    let cluster = Cluster::start(slurm, &options);
+    // With a log and a pid file of its own.
+    let start_backup = "install -d -o slurm /srv/lib /srv/log/backup; mount --bind /srv/log/backup /srv/log
+        slurmctld &>/dev/null";
+    cluster.run_as("root@login", start_backup);
+    cluster.wait_until("[[ $(scontrol ping | grep -c UP) == 2 ]]");
+    let submit =
+        |name: &str, script: &str| cluster.sbatch("alice@login", &format!("-J {name} --wrap '{script}'"));
+    let until_told = |word: &str| format!("until [ -e {word} ]; do sleep 0.5; done");
+    let wait_for_end = |job: &str| cluster.wait_for_state(job, "COMPLETED");
+
+    wait_for_end(&submit("primary", "true"));
+    let in_between = submit("in-between", &until_told("dead"));
+    let handed_over = submit("handed-over", &until_told("taken"));
+    let throughout = submit("throughout", &until_told("back"));
+    cluster.wait_for_state(&throughout, "RUNNING");
+    // Slurm saves its state within five seconds, and forgets in a crash what it has not saved.
+    cluster.run("sleep 7; kill -KILL $(</srv/log/slurmctld.pid); touch /home/alice/dead");
+    cluster.wait_until("grep 'sledger: recording jobs' /srv/log/backup/slurmctld.log");
+    cluster.run("touch /home/alice/taken");
+    for job in [in_between, handed_over, submit("backup", "true")] {
+        wait_for_end(&job);
+    }
+
+    cluster.start_controller();
+    cluster.wait_until("[[ $(grep -c 'sledger: recording jobs' /srv/log/slurmctld.log) == 2 ]]");
+    cluster.run("touch /home/alice/back");
+    submit("primary-again", "true");
+    settle(&cluster);
+    cluster.wait_until("[[ $(scontrol ping | grep -c UP) == 2 ]]");
+
+    let completed = || {
+        let jobs = cluster.report("jobs --state COMPLETED --sort job_id");
+        Vec::from_iter(jobs.iter().map(|job| job["name"].as_str().unwrap_or_default().to_owned()))
+    };
+    assert_eq!(completed(), ["primary", "throughout", "primary-again"]);
+    let sent =
+        cluster.run_as("root@login", &format!("sledger forward --server head:6820 --spool {STORE}/inbox"));
+    assert!(sent.starts_with("sent 3 record"), "{sent}");
+    assert_eq!(
+        completed(),
+        ["primary", "in-between", "handed-over", "throughout", "backup", "primary-again"]
+    );
+
+    for node in ["node1", "node2"] {
+        cluster.run_as(&format!("root@{node}"), "sledger forward");
+    }
+    let jobs = cluster.report("jobs");
+    assert!(jobs.len() == 6 && jobs.iter().all(|job| job["read_ops"].is_number()), "{jobs:#?}");
+}
