@@ -41,3 +41,13 @@ link_static() {
     env -C "$CHECKOUT" cargo rustc --locked --package sledger --bin sledger --profile "$1" -- \
         -C target-feature=+crt-static -C linker=cc -C strip=symbols
 }
+
+# copy_old_system FOLDER: makes it a root that holds the oldest glibc and libgcc, and nothing else.
+copy_old_system() {
+    local tools
+    tools=$(portable_tools)
+    [[ -e $tools.complete ]] || die "there is no $tools: run scripts/build with PORTABLE=yes first"
+    cp --archive "$tools/$(conda_triple)/sysroot/lib64" "$1/"
+    cp --dereference "$tools/lib/libgcc_s.so.1" "$1/lib64/"
+    ln -s lib64 "$1/lib"
+}

@@ -25,10 +25,16 @@
 _Static_assert(SLEDGER_NO_VALUE == NO_VAL && SLEDGER_INFINITE == INFINITE, "Slurm's marks have changed");
 _Static_assert(JOB_COMPLETE == 3 && JOB_OOM == 11, "Slurm's job states have been renumbered");
 
+#ifdef running_in_slurmctld
+#define DAEMON_TEST run_in_daemon
+#else
+#define DAEMON_TEST running_in_slurmctld
+#endif
+
 /* Weak, so that the plugin can be opened, and stand down, in a Slurm that has renamed one of them. */
 #define SLURMS_SYMBOLS(each) \
 	each(bit_size) each(bit_test) each(job_state_reason_string) each(list_for_each_ro) \
-	each(running_in_slurmctld) each(slurm_conf)
+	each(DAEMON_TEST) each(slurm_conf)
 #define WEAKEN(name) extern __typeof__(name) name __attribute__((weak));
 #define IS_THERE(name) && &name != NULL
 

@@ -1,0 +1,25 @@
+/* plugin-loader PLUGIN...: opens each as Slurm does, but binds every symbol at once, and prints its version. */
+#include <dlfcn.h>
+#include <gnu/libc-version.h>
+#include <stdio.h>
+
+/* The SPANK plugin needs these of Slurm's to be there. None is called. */
+void spank_context(void) {}
+void spank_get_item(void) {}
+void spank_getenv(void) {}
+
+int main(int count, char **paths)
+{
+	printf("glibc %s\n", gnu_get_libc_version());
+	for (int index = 1; index < count; index++) {
+		void *plugin = dlopen(paths[index], RTLD_NOW);
+		const unsigned *version = plugin ? dlsym(plugin, "plugin_version") : NULL;
+
+		if (!version) {
+			fprintf(stderr, "%s\n", dlerror());
+			return 1;
+		}
+		printf("Slurm %u.%02u.%u\n", *version >> 16, *version >> 8 & 255, *version & 255);
+	}
+	return 0;
+}
