@@ -109,7 +109,7 @@ fn sees_all() -> Result<bool> {
     let config = RunningConf::read(SlurmCommand::new("sacctmgr", ["show", "config"]).timeout(PATIENCE))?;
     let hides = |kinds: &str| kinds.contains("user") || kinds.contains("account");
     let (me, last) = (names::me(), |key| config.all(key).last());
-    if last("PrivateData").is_some_and(|kinds| !hides(kinds))
+    if super::private_data::of_slurmdbd(&config).is_some_and(|kinds| !hides(kinds))
         || last("SlurmUser") == Some(&me.uid.to_string())
     {
         return Ok(true);

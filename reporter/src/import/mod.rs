@@ -17,6 +17,7 @@ mod live;
 mod load;
 pub mod machine;
 mod other_store;
+mod private_data;
 pub mod queue;
 mod ready;
 mod sacct;

@@ -65,7 +65,7 @@ impl Machine {
     /// For a time whose jobs have all been imported. Jobs matter more, so a failure to read is only a warning.
     pub(super) fn import(&self, jobs: Span, sink: &mut Sink) -> Result<()> {
         if !sees_everything() {
-            remark("PrivateData hides jobs or nodes from you, so the history of the nodes is left out");
+            remark("PrivateData may hide jobs or nodes from you, so the history of the nodes is left out");
             return Ok(());
         }
         let now = Timestamp::now().0;
@@ -175,7 +175,8 @@ fn sees_everything() -> bool {
         ["job", "node", "partition", "reservation", "event"].iter().any(|kind| kinds.contains(kind))
     };
     let slurmdbd_hides = || {
-        RunningConf::read(sacctmgr(&["show", "config"])).map_or(true, |it| it.all("PrivateData").any(hides))
+        let config = RunningConf::read(sacctmgr(&["show", "config"])).ok();
+        config.as_ref().and_then(super::private_data::of_slurmdbd).is_none_or(hides)
     };
     let is_operator = || {
         let name = format!("name={}", names::me().name?);
