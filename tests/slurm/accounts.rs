@@ -99,9 +99,9 @@ fn the_tree_its_coordinators_and_its_limits_are_slurms(slurm: Slurm) {
     // slurmdbd now shows alice only her own accounts and those above them.
     cluster
         .run("echo PrivateData=users,accounts >>/srv/etc/slurmdbd.conf; kill -HUP $(</srv/log/slurmdbd.pid)");
-    cluster.wait_until("sacctmgr show config | grep 'PrivateData.*users'");
+    // From 26.05 `sacctmgr show config` does not tell.
+    cluster.wait_until("seen=$(runuser -u alice -- sacctmgr -nP show assoc); [[ $seen != *genomics* ]]");
     cluster.run(&format!("sledger backup /home/alice/copy --store {STORE}; chown -R alice /home/alice/copy"));
-    assert!(!cluster.run_as("alice", "sacctmgr -nP show assoc format=Account").contains("genomics"));
     cluster.run_as("alice", "sledger import --store copy");
     assert!(rows("alice", "accounts --store copy -S now", &["account", "parent"]).contains("genomics|root"));
 }

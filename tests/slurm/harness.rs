@@ -1,7 +1,7 @@
 //! A private Slurm for one test, through `scripts/cluster`.
 
 use std::{
-    env,
+    env, fs,
     path::{Path, PathBuf},
     process::{self, Child, Command, Output, Stdio},
     sync::{
@@ -57,6 +57,12 @@ impl Slurm {
             Self::Host => "host",
             Self::Trixie => CHOSEN.as_deref().unwrap_or("trixie"),
         }
+    }
+
+    /// As in Slurm's `SLURM_VERSION_NUMBER`.
+    pub fn version(self) -> u32 {
+        let version = fs::read_to_string(self.dist().join("slurm-version")).unwrap();
+        version.trim().split('.').fold(0, |number, part| number << 8 | part.parse::<u32>().unwrap())
     }
 
     /// The reporter and the plugins for this Slurm, built on first use. These plugins can be made to panic.

@@ -79,7 +79,8 @@ fn what_root_makes_belongs_to_the_store(slurm: Slurm) {
 #[test]
 fn a_record_outlasts_slurms_change_of_identity() {
     let cluster = Cluster::start(Slurm::Trixie, &[]);
-    install(&cluster, "borrow_identity.c", &["-shared", "-fPIC", "-DSLURM_VERSION=0x180b00"], "borrow.so");
+    let version = format!("-DSLURM_VERSION={}", Slurm::Trixie.version());
+    install(&cluster, "borrow_identity.c", &["-shared", "-fPIC", &version], "borrow.so");
     cluster.run("sed -i '1i required /srv/bin/borrow.so' /etc/slurm/plugstack.conf; scontrol reconfigure");
     cluster.wait_until("[[ $(grep -c 'slurmd started' /srv/log/slurmd-node1.log) == 2 ]]");
     assert_eq!(complaints_about_jobs(&cluster, 3), [""; 0]);
