@@ -4,6 +4,10 @@
 # Enterprise Linux 8 has it.
 OLDEST_GLIBC=2.28
 
+# For the last crate alone. It is linked with this machine's glibc, which has /etc/passwd and DNS built in.
+# shellcheck disable=SC2034 # For scripts/build.
+STATIC_FLAGS=(-C target-feature=+crt-static -C linker=cc -C strip=symbols)
+
 portable_tools() { echo "$(target_folder)/portable/tools-$(minimum_rust)"; }
 
 conda_triple() { echo "$(uname -m)-conda-linux-gnu"; }
@@ -34,12 +38,6 @@ use_portable_tools() {
     make_once "$tools.complete" install_portable_tools "$tools"
     export PATH=$tools/bin:$PATH RUSTC=$tools/bin/rustc CC=$compiler AR=$compiler-ar
     export CARGO_TARGET_DIR=${tools%/*} "CARGO_TARGET_${HOSTTYPE^^}_UNKNOWN_LINUX_GNU_LINKER=$compiler"
-}
-
-# link_static PROFILE: makes cargo's sledger a static one, from the libraries that are compiled already.
-link_static() {
-    env -C "$CHECKOUT" cargo rustc --locked --package sledger --bin sledger --profile "$1" -- \
-        -C target-feature=+crt-static -C linker=cc -C strip=symbols
 }
 
 # copy_old_system FOLDER: makes it a root that holds the oldest glibc and libgcc, and nothing else.

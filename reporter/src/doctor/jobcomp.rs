@@ -21,7 +21,7 @@ const PLUGIN: Plugin = Plugin {
     urgency: "and only then restart slurmctld, which may exit on this one",
     standing_down: [
         "slurmctld will run, but the plugin will record no job",
-        "and restart slurmctld; where there is a slurmdbd, the gap is filled from sacct",
+        "then restart slurmctld. Where there is a slurmdbd, the gap is filled from sacct",
     ],
 };
 

@@ -47,7 +47,7 @@ pub fn compare(plugin: &Plugin, path: &Path) -> Finding {
             let found = format!("{file} was built for Slurm {built_for}, but {installed} is installed");
             let cure = format!("build it with SLURM_SOURCE set to the source of {installed}, and install it");
             match stands_down {
-                true => check.problem(format_args!("{found}: {cost}"), format_args!("{cure}, {then}")),
+                true => check.problem(format_args!("{found}: {cost}"), format_args!("{cure}; {then}")),
                 false => check.problem(found, format_args!("{cure}, {urgency}")),
             }
         }

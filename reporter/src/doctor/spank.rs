@@ -20,7 +20,7 @@ const PLUGIN: Plugin = Plugin {
     hook: "slurm_spank_init",
     version_parts: 2,
     urgency: "or no step is measured",
-    standing_down: ["jobs run, but no step is measured", "and the next step is measured"],
+    standing_down: ["jobs run, but no step is measured", "the next step loads it"],
 };
 
 pub fn check() -> Vec<Finding> {
