@@ -3,11 +3,6 @@
 #include <gnu/libc-version.h>
 #include <stdio.h>
 
-/* The SPANK plugin needs these of Slurm's to be there. None is called. */
-void spank_context(void) {}
-void spank_get_item(void) {}
-void spank_getenv(void) {}
-
 int main(int count, char **paths)
 {
 	printf("glibc %s\n", gnu_get_libc_version());
