@@ -6,6 +6,7 @@ mod doctor;
 mod import;
 mod merge;
 mod model;
+mod notify;
 mod render;
 mod report;
 mod serve;

@@ -10,7 +10,7 @@ use std::{
 use regex::Regex;
 
 /// Each floor, and those that it may import from.
-const FLOORS: [(&str, &str); 12] = [
+const FLOORS: [(&str, &str); 13] = [
     ("table", ""),
     ("model", "table"),
     ("system", "table model"),
@@ -22,7 +22,8 @@ const FLOORS: [(&str, &str); 12] = [
     ("render", "table model system merge report"),
     ("serve", "table model system columns store"),
     ("doctor", "table model system store serve"),
-    ("cli", "table model system merge columns store import report render serve doctor"),
+    ("notify", "table model system store report render doctor"),
+    ("cli", "table model system merge columns store import report render serve doctor notify"),
 ];
 
 type Module = Vec<String>;

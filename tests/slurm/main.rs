@@ -20,6 +20,7 @@ mod gpus;
 mod job_details;
 mod live_import;
 mod loads;
+mod mail;
 mod node_faults;
 mod node_measurements;
 mod packages;

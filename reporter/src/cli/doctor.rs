@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     doctor::{self, Daemon, Finding, Site, Status},
+    notify,
     store::Store,
     system::{diagnostics::stdout, settings::Settings},
     table::human::count,
@@ -56,6 +57,7 @@ impl Args {
             if let Some(Ok(store)) = Store::exists(&store).then(|| Store::open(&store)) {
                 watching::catch_up_on_unfinished(&store);
             }
+            let of_mail = notify::check(Some(&*store).filter(|it| is_open_to_me(it) && Store::exists(it)));
             findings.extend(doctor::check_site(&Site {
                 settings,
                 may_open_store: is_open_to_me(&store),
@@ -64,6 +66,7 @@ impl Args {
                 server: self.server.or(server_in_environment()?),
                 since,
             }));
+            findings.extend(of_mail);
         }
         let style = output::style(self.format.format, &zone);
         if style.is_table() {

@@ -16,6 +16,8 @@ mod job;
 mod jobs;
 mod lab;
 mod look;
+mod metrics;
+mod notify;
 mod output;
 mod prune;
 mod rebuild;
@@ -34,7 +36,7 @@ mod waste;
 mod watching;
 mod workflow;
 
-use std::{env, process::ExitCode};
+use std::{env, path::Path, process::ExitCode};
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
@@ -74,6 +76,8 @@ enum Command {
     Waste(waste::Args),
     Report(report::Args),
     Export(export::Args),
+    Notify(notify::Args),
+    Metrics(metrics::Args),
     Serve(serve::Args),
     Forward(forward::Args),
     Doctor(doctor::Args),
@@ -106,6 +110,8 @@ impl Command {
             Self::Waste(args) => args.run(),
             Self::Report(args) => args.run(),
             Self::Export(args) => args.run(),
+            Self::Notify(args) => args.run(),
+            Self::Metrics(args) => args.run(),
             Self::Serve(args) => args.run(),
             Self::Forward(args) => args.run(),
             Self::Doctor(args) => args.run(),
@@ -121,6 +127,11 @@ impl Command {
 
 pub fn main() -> ExitCode {
     let typed = Vec::from_iter(env::args_os());
+    if let Some((program, arguments)) = typed.split_first()
+        && Path::new(program).ends_with("sledger-mail")
+    {
+        return diagnostics::exit_status(crate::notify::mail_prog(arguments));
+    }
     let words = match typed.get(1).and_then(|command| command.to_str()) {
         Some("batsim") => typed.into_iter().map(batsim::spell_out_old_flag).collect(),
         Some("jobs") => sacct_habits::spell_out_noheader(&typed),

@@ -122,14 +122,30 @@ pub struct SourceArgs {
 impl SourceArgs {
     /// If `clusters` is a single name, a dump's jobs that name no cluster get it.
     pub fn open(&self, clusters: &[String], zone: &TimeZone) -> Result<Box<dyn Ledger>> {
-        if !self.data.is_empty() {
-            let cluster = if let [only] = clusters { Some(only.trim()) } else { None };
-            return Ok(Box::new(self.dump.read(&self.data, cluster, zone)?.view(Viewer::Admin)));
-        }
-        Ok(match self.server()? {
-            Some(address) => Box::new(Client::new(Settings::load()?.server_at(address))),
-            None => Box::new(self.store.open().inspect(watching::catch_up)?.view(Viewer::Admin)),
+        Ok(match self.client()? {
+            Some(server) => Box::new(server),
+            None => Box::new(self.open_store(clusters, zone)?.view(Viewer::Admin)),
         })
+    }
+
+    /// `None` unless the source is a server.
+    pub fn client(&self) -> Result<Option<Client>> {
+        let address = if self.data.is_empty() { self.server()? } else { None };
+        address.map(|address| Ok(Client::new(Settings::load()?.server_at(address)))).transpose()
+    }
+
+    /// Of a source that is not a server.
+    pub fn open_store(&self, clusters: &[String], zone: &TimeZone) -> Result<Store> {
+        if self.data.is_empty() {
+            return self.store.open().inspect(watching::catch_up);
+        }
+        let cluster = if let [only] = clusters { Some(only.trim()) } else { None };
+        self.dump.read(&self.data, cluster, zone)
+    }
+
+    /// The folder of the source, unless that is a dump or a server.
+    pub fn store_dir(&self) -> Result<Option<PathBuf>> {
+        (self.data.is_empty() && self.server()?.is_none()).then(|| self.store.existing_dir()).transpose()
     }
 
     /// That of the source, without opening it.

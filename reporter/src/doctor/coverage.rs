@@ -27,14 +27,21 @@ const GRACE: Seconds = Seconds(30);
 const TELLING_STREAK: u64 = 3;
 
 #[derive(Default)]
-struct Node {
-    runs: u64,
-    silent: u64,
+pub struct Node {
+    pub runs: u64,
+    pub silent: u64,
     /// Of its newest runs.
     silent_in_a_row: u64,
 }
 
-pub fn check(ledger: &dyn Ledger, since: Timestamp) -> Result<Finding> {
+impl Node {
+    pub fn has_fallen_silent(&self) -> bool {
+        self.silent_in_a_row >= TELLING_STREAK.min(self.runs)
+    }
+}
+
+/// Those that have run jobs since then.
+pub fn nodes(ledger: &dyn Ledger, since: Timestamp) -> Result<BTreeMap<String, Node>> {
     let filter = Filter { since: Some(since), ..Filter::default() };
     let (mut nodes, now) = (BTreeMap::<String, Node>::new(), Timestamp::now());
     ledger.scan_details(
@@ -56,7 +63,11 @@ pub fn check(ledger: &dyn Ledger, since: Timestamp) -> Result<Finding> {
             Ok(())
         },
     )?;
+    Ok(nodes)
+}
 
+pub fn check(ledger: &dyn Ledger, since: Timestamp) -> Result<Finding> {
+    let nodes = nodes(ledger, since)?;
     let all = nodes.len() as u64;
     let mut silent: Vec<_> = nodes.into_iter().filter(|(_, node)| node.silent > 0).collect();
     silent.sort_by_key(|(_, node)| std::cmp::Reverse((node.silent_in_a_row, node.silent)));
@@ -72,12 +83,8 @@ pub fn check(ledger: &dyn Ledger, since: Timestamp) -> Result<Finding> {
     Ok(match silent.first() {
         None if all == 0 => COVERAGE.skipped(format_args!("no recent job ended over {} s ago", GRACE.0)),
         None => COVERAGE.ok(format_args!("recent jobs were measured, on {}", count(all, "node"))),
-        Some(_) if silent.iter().any(|(_, node)| node.silent_in_a_row >= TELLING_STREAK.min(node.runs)) => {
-            COVERAGE.problem(
-                found,
-                "run `sledger doctor` on those nodes, and look for \"sledger:\" in slurmd's log",
-            )
-        }
+        Some(_) if silent.iter().any(|(_, node)| node.has_fallen_silent()) => COVERAGE
+            .problem(found, "run `sledger doctor` on those nodes, and look for \"sledger:\" in slurmd's log"),
         Some(_) => COVERAGE.warning(
             found,
             "none, if those were allocations without steps, or ran before the plugin was set up",

@@ -4,6 +4,7 @@ mod access;
 mod coverage;
 mod daemons;
 mod finding;
+pub mod health;
 mod jobcomp;
 mod permissions;
 mod plugin_file;
@@ -16,7 +17,7 @@ mod store;
 mod transport;
 
 pub use self::{
-    finding::{Finding, Status},
+    finding::{Check, Finding, Status},
     site::{Site, check as check_site},
 };
 

@@ -64,10 +64,13 @@ fn unknown_key(UnknownKey { name, line, nearest }: &UnknownKey) -> Finding {
 
 /// In TOML, a line that is added at the end lands in the last section.
 fn misplaced(section: &str, key: &str) -> Option<Finding> {
-    (!["lab", "billing", "energy"].contains(&key) && is_top_level::<Settings>(key)).then(|| {
-        let cure = format!("move `{key}` above the first section of {}", Settings::path().display());
-        SETTINGS.problem(format_args!("`{key}` stands in [{section}], where it has another meaning"), cure)
-    })
+    (!["lab", "billing", "energy", "mail", "notify"].contains(&key) && is_top_level::<Settings>(key)).then(
+        || {
+            let cure = format!("move `{key}` above the first section of {}", Settings::path().display());
+            SETTINGS
+                .problem(format_args!("`{key}` stands in [{section}], where it has another meaning"), cure)
+        },
+    )
 }
 
 fn unknown_users(settings: &Settings) -> Vec<Finding> {

@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    io::ErrorKind,
+    io::{self, ErrorKind},
     os::unix::fs::MetadataExt,
     time::{Duration, Instant},
 };
@@ -125,17 +125,24 @@ pub fn inbox(inbox: &Spool) -> Finding {
     waiting(INBOX, inbox, "see the server's log for the cause, and run: systemctl restart sledger-serve")
 }
 
-fn waiting(check: Check, spool: &Spool, cure: &str) -> Finding {
+/// The bytes that wait in it, and for how long the oldest have.
+pub fn backlog(spool: &Spool) -> io::Result<(u64, Duration)> {
     let files = match spool.files() {
-        Ok(files) => files,
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-        Err(error) => return check.skipped(format_args!("{}: {error}", spool.dir().display())),
+        files => files?,
     };
     let held = files.iter().filter_map(|file| fs::metadata(file).ok()).filter(|file| file.len() > 0);
-    let (bytes, age) = held.fold((0, Duration::ZERO), |(bytes, age), file| {
+    Ok(held.fold((0, Duration::ZERO), |(bytes, age), file| {
         let ages = [file.created(), file.modified()].into_iter().filter_map(|time| time.ok()?.elapsed().ok());
         (bytes + file.len(), ages.fold(age, Duration::max))
-    });
+    }))
+}
+
+fn waiting(check: Check, spool: &Spool, cure: &str) -> Finding {
+    let (bytes, age) = match backlog(spool) {
+        Ok(backlog) => backlog,
+        Err(error) => return check.skipped(format_args!("{}: {error}", spool.dir().display())),
+    };
     let (size, time) = (human::bytes(bytes as f64), human::duration(age.as_secs() as f64));
     match bytes {
         0 => check.ok("no record is waiting"),

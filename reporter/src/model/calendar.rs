@@ -36,7 +36,8 @@ fn relative(text: &str, now: Timestamp) -> Option<Timestamp> {
     now.0.checked_add(offset).map(Timestamp)
 }
 
-fn seconds_in(length: &str) -> Option<i64> {
+/// Of a length such as `90m` or `7days`.
+pub fn seconds_in(length: &str) -> Option<i64> {
     const UNITS: [(&str, i64); 5] =
         [("seconds", 1), ("minutes", 60), ("hours", 3600), ("days", 86_400), ("weeks", 604_800)];
     let (count, unit) = length.split_at(length.bytes().take_while(u8::is_ascii_digit).count());

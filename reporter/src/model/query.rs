@@ -320,6 +320,11 @@ pub enum Viewer {
 const PUBLIC_FACTS: &[&str] = &[Pruned::KIND];
 
 impl Viewer {
+    /// Who sees only their own runs.
+    pub fn owner(person: Person) -> Self {
+        Self::User { person, coordinated: Subtree::default() }
+    }
+
     pub fn may_know(&self, fact: &Fact) -> bool {
         *self == Self::Admin || PUBLIC_FACTS.contains(&fact.kind.as_str())
     }

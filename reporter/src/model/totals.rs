@@ -287,6 +287,12 @@ impl Totals {
         self.share(Term::MeasuredMemoryUsed, Term::MeasuredMemory)
     }
 
+    /// Of the GPUs that were measured.
+    pub fn gpu_utilization(&self) -> Option<f64> {
+        let (used, idle) = self.gpu_used_hours().zip(self.gpu_idle_hours())?;
+        (used + idle > 0.0).then(|| used / (used + idle))
+    }
+
     pub fn billing_hours(&self) -> Option<f64> {
         self.books.as_ref()?.billing_hours()
     }

@@ -77,6 +77,14 @@ fn write_sbatch(out: &mut impl Write, row: &Row) -> io::Result<()> {
     let advice = &row.advice;
     let owner = row.user.as_ref().map_or(String::new(), |user| format!(" of {}", printable(user)));
     writeln!(out, "# Job {}{owner}: {}", printable(&row.name), count(advice.runs.into(), "recent run"))?;
+    sbatch_lines(advice).into_iter().try_for_each(|(option, remark)| match option {
+        Some(option) => writeln!(out, "#SBATCH {option:<20} # {remark}"),
+        None => writeln!(out, "# {remark}"),
+    })
+}
+
+/// Each option with its evidence. Where there is nothing to request, there is only a remark.
+pub(super) fn sbatch_lines(advice: &Advice) -> Vec<(Option<String>, String)> {
     let fewer_cpus = cpus(advice).filter(|_| advice.cpus.is_a_change());
     // Memory that goes by the CPU would shrink with them.
     let held = advice.memory_held.filter(|_| fewer_cpus.is_some());
@@ -88,12 +96,10 @@ fn write_sbatch(out: &mut impl Write, row: &Row) -> io::Result<()> {
     let cpus = fewer_cpus.map(|cpus| (format!("--cpus-per-task={cpus}"), "if the job has one task; "));
     let lines =
         [("Memory", memory, &advice.memory), ("Time", time, &advice.time), ("CPUs", cpus, &advice.cpus)];
-    for (label, option, finding) in lines {
-        match (option, finding.request()) {
-            (Some((option, proviso)), _) => writeln!(out, "#SBATCH {option:<20} # {proviso}{finding}")?,
-            (None, Some(all)) => writeln!(out, "# {label}: {all} in all; {finding}")?,
-            (None, None) => writeln!(out, "# {label}: {finding}")?,
-        }
-    }
-    gpu_remark(advice).map_or(Ok(()), |remark| writeln!(out, "# {remark}"))
+    let lines = lines.map(|(label, option, finding)| match (option, finding.request()) {
+        (Some((option, proviso)), _) => (Some(option), format!("{proviso}{finding}")),
+        (None, Some(all)) => (None, format!("{label}: {all} in all; {finding}")),
+        (None, None) => (None, format!("{label}: {finding}")),
+    });
+    lines.into_iter().chain(gpu_remark(advice).map(|remark| (None, remark))).collect()
 }

@@ -5,12 +5,14 @@ use std::{
     io::{self, Write},
 };
 
+use jiff::tz::TimeZone;
 use sledger_record::{Method, Seconds, State, Text, TimeLimit, Timestamp};
 
 use super::Style;
 use crate::{
     merge,
     model::{
+        books::Books,
         fields,
         gpu_share::CARD,
         money::Money,
@@ -44,10 +46,11 @@ pub const USAGE_FIELDS: &[&str] = &[
 
 pub fn write(out: &mut impl Write, detail: &RunDetail, style: &Style) -> io::Result<()> {
     let run = &detail.run;
-    let mut output = output_path::resolve(run);
+    let mut has_named_output = false;
     if let Some(sentence) = why::sentence(run) {
         writeln!(out, "{}", human::printable(&sentence))?;
-        if let Some(path) = output.take_if(|_| !run.never_started()) {
+        if let Some(path) = output_path::resolve(run).filter(|_| !run.never_started()) {
+            has_named_output = true;
             writeln!(out, "Its output: {}", human::printable(&path))?;
         }
     }
@@ -57,30 +60,8 @@ pub fn write(out: &mut impl Write, detail: &RunDetail, style: &Style) -> io::Res
     let asides = join([raw, tasks, attempt]).map_or(String::new(), |asides| format!(" ({asides})"));
     writeln!(out, "Job {}{asides}  {}", run.id, human::printable(run.name().unwrap_or_default()))?;
 
-    let time = |time| human::time(time, &style.zone);
-    let waited = |start| {
-        run.wait().map_or(time(start), |wait| format!("{}, after waiting {}", time(start), span(wait)))
-    };
-    let text = |text: &Option<Text>| text.as_ref().map(ToString::to_string);
-    let lines = [
-        ("User", owner(run)),
-        ("State", state(run)),
-        ("Submitted", run.submit.map(time)),
-        (
-            "Started",
-            run.outcome.start.map(waited).or_else(|| run.never_started().then(|| unstarted(run, style))),
-        ),
-        ("Ended", run.outcome.end.map(time)),
-        ("Resources", resources(run)),
-        ("Scheduling", scheduling(run)),
-        ("Folder", text(&run.request.work_dir)),
-        ("Script", text(&run.request.script_path)),
-        ("Command", text(&run.request.submit_line)),
-        ("Output", output),
-        ("Comment", text(&run.request.comment)),
-        ("Source", Some(run.source().into_owned())),
-    ];
-    write_lines(out, lines)?;
+    let lines = detail_lines(run, &style.zone).into_iter();
+    write_lines(out, lines.filter(|(label, _)| *label != "Output" || !has_named_output))?;
     if !run.never_started() {
         writeln!(out)?;
         write_lines(out, usage_lines(run))?;
@@ -98,10 +79,36 @@ pub fn write(out: &mut impl Write, detail: &RunDetail, style: &Style) -> io::Res
     Ok(())
 }
 
-fn unstarted(run: &Run, style: &Style) -> String {
+pub(super) fn detail_lines(run: &Run, zone: &TimeZone) -> [(&'static str, Option<String>); 13] {
+    let time = |time| human::time(time, zone);
+    let waited = |start| {
+        run.wait().map_or(time(start), |wait| format!("{}, after waiting {}", time(start), span(wait)))
+    };
+    let text = |text: &Option<Text>| text.as_ref().map(ToString::to_string);
+    [
+        ("User", owner(run)),
+        ("State", state(run)),
+        ("Submitted", run.submit.map(time)),
+        (
+            "Started",
+            run.outcome.start.map(waited).or_else(|| run.never_started().then(|| unstarted(run, zone))),
+        ),
+        ("Ended", run.outcome.end.map(time)),
+        ("Resources", resources(run)),
+        ("Scheduling", scheduling(run)),
+        ("Folder", text(&run.request.work_dir)),
+        ("Script", text(&run.request.script_path)),
+        ("Command", text(&run.request.submit_line)),
+        ("Output", output_path::resolve(run)),
+        ("Comment", text(&run.request.comment)),
+        ("Source", Some(run.source().into_owned())),
+    ]
+}
+
+fn unstarted(run: &Run, zone: &TimeZone) -> String {
     match run.request.eligible.filter(|eligible| *eligible > Timestamp::now()) {
         _ if run.state() != Some(State::Pending) => "never".into(),
-        Some(eligible) => format!("not before {}", human::time(eligible, &style.zone)),
+        Some(eligible) => format!("not before {}", human::time(eligible, zone)),
         None => "not yet".into(),
     }
 }
@@ -200,7 +207,7 @@ fn part_of_card(run: &Run) -> Option<String> {
     Some(format!("counted as {} GPUs", human::fixed(share as f64 / CARD as f64, 2)))
 }
 
-fn usage_lines(run: &Run) -> [(&'static str, Option<String>); 14] {
+pub(super) fn usage_lines(run: &Run) -> [(&'static str, Option<String>); 14] {
     let usage = &run.usage;
     let size = |size: sledger_record::Bytes| bytes(size.0 as f64);
     let cpu_time = |time: sledger_record::Millis| duration(time.seconds());
@@ -294,7 +301,7 @@ fn usage_lines(run: &Run) -> [(&'static str, Option<String>); 14] {
                 .map(|own| energy(own.into()) + "  [RAPL, shared among the node's jobs by CPU time]"),
         ),
         ("Energy", own_energy(run)),
-        ("Cost", cost(run)),
+        ("Cost", run.books.as_deref().and_then(cost)),
         ("Alerts", top::alert_words(run)),
         ("Unused", unused),
         ("Next time", next_time(run).map(String::from)),
@@ -316,8 +323,7 @@ fn own_energy(run: &Run) -> Option<String> {
     own.into_iter().chain(of_nodes).reduce(|own, of_nodes| own + "; " + &of_nodes)
 }
 
-fn cost(run: &Run) -> Option<String> {
-    let books = run.books.as_ref()?;
+pub(super) fn cost(books: &Books) -> Option<String> {
     let so_far = if books.provisional_cost() > Some(Money(0)) { " so far" } else { "" };
     let cost = books.cost().map(|cost| format!("{}{so_far}", cost.in_currency(books.currency.as_ref())));
     cost.into_iter().chain(unpriced(books)).reduce(|cost, unpriced| cost + "; " + &unpriced)

@@ -17,7 +17,7 @@ use crate::{
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const SPARKLINE_BARS: usize = 40;
 
-fn describe(quantity: Quantity) -> (&'static str, Unit) {
+pub(super) fn describe(quantity: Quantity) -> (&'static str, Unit) {
     match quantity {
         Quantity::Cpu => ("CPUs busy", Unit::Number),
         Quantity::Memory => ("Memory", Unit::Bytes),
@@ -27,8 +27,13 @@ fn describe(quantity: Quantity) -> (&'static str, Unit) {
     }
 }
 
-fn up_to(levels: &Levels, unit: Unit) -> String {
+pub(super) fn up_to(levels: &Levels, unit: Unit) -> String {
     format!("up to {}", unit.label(levels.peak()))
+}
+
+pub(super) fn sparkline(levels: &Levels, top: f64, bars: usize) -> String {
+    let bar = |level: f64| BARS[((level / top.max(f64::MIN_POSITIVE) * 7.0).round() as usize).min(7)];
+    levels.peaks(bars).map(|level| level.map_or(' ', bar)).collect()
 }
 
 pub fn write_sparklines(out: &mut impl Write, records: &[NodeRecord]) -> io::Result<()> {
@@ -39,8 +44,7 @@ pub fn write_sparklines(out: &mut impl Write, records: &[NodeRecord]) -> io::Res
     for Course { quantity, whole, steps } in &timeline.courses {
         let ((name, unit), top) = (describe(*quantity), whole.peak());
         let mut line = |label: &str, levels: &Levels| {
-            let bar = |level: f64| BARS[((level / top.max(f64::MIN_POSITIVE) * 7.0).round() as usize).min(7)];
-            let bars: String = levels.peaks(SPARKLINE_BARS).map(|level| level.map_or(' ', bar)).collect();
+            let bars = sparkline(levels, top, SPARKLINE_BARS);
             writeln!(out, "  {label:<12} {bars}  {}", up_to(levels, unit))
         };
         line(name, whole)?;

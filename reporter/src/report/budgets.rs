@@ -76,7 +76,7 @@ impl Standing {
         }
     }
 
-    fn unit(&self) -> Option<String> {
+    pub fn unit(&self) -> Option<String> {
         match &self.0.as_ref()?.unit {
             Unit::Cents(currency) => Some(currency.as_deref().unwrap_or("cost").into()),
             Unit::Minutes(tres) => Some(match tres.as_str() {

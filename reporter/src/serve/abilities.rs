@@ -22,11 +22,14 @@ pub const ACCOUNTS: &str = "accounts";
 
 pub const FACTS: &str = "facts";
 
+/// Keeping whether the one who asks wants digests.
+pub const DIGESTS: &str = "digests";
+
 /// The features, and the fields.
 pub fn ours() -> Vec<Text> {
     FEATURES
         .into_iter()
-        .chain([ACCOUNTS, FACTS, BOOKS])
+        .chain([ACCOUNTS, FACTS, BOOKS, DIGESTS])
         .chain(ColumnId::all().map(ColumnId::name))
         .map(Text::from)
         .collect()

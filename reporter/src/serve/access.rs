@@ -5,13 +5,13 @@ use nix::unistd::Uid;
 
 use crate::{
     model::{
-        accounts::{AccountId, Subtree, Tree},
+        accounts::{Subtree, Tree},
         query::Viewer,
     },
     store::Store,
     system::{
         names,
-        settings::{self, Settings, UserSetting},
+        settings::{self, Settings},
     },
 };
 
@@ -43,13 +43,11 @@ impl Access {
         }
         let (person, mut listed) = (names::person(uid), Vec::new());
         let mut coordinated = || -> Result<Option<Subtree>> {
-            let (settings, lists) =
-                (Settings::load()?, |users: &[UserSetting]| users.iter().any(|user| user.is(&person)));
-            if lists(&settings.admins) {
+            let settings = Settings::load()?;
+            if settings.admins.iter().any(|admin| admin.is(&person)) {
                 return Ok(None);
             }
-            let own = settings.coordinators.iter().filter(|(_, users)| lists(users));
-            listed.extend(own.map(|(account, _)| AccountId::new(None, account)));
+            listed = settings.coordinated_by(&person);
             store.coordinated_by(&person, listed.clone()).map(Some)
         };
         let (coordinated, fault) = match coordinated() {

@@ -30,7 +30,7 @@ use crate::{
         run::{Run, RunDetail},
     },
     store::{OutOfTime, Store, View},
-    system::settings::BadTariff,
+    system::{names, settings::BadTariff},
 };
 
 const LIMITS: Limits =
@@ -130,6 +130,11 @@ impl Answers {
         }
         let is_of_protocol_1 = stream.channel.version() == 1;
         match request {
+            Request { wants_digests: Some(wants), .. } => {
+                let nameless =
+                    || Refusal("it knows no name for your uid, and so sends you no digests".into());
+                view.store().set_wants_digests(&names::person(place.uid).name.ok_or_else(nameless)?, wants)?
+            }
             Request { tariff: true, .. } => stream.send(&Item::Tariff(Tariff::clone(&*view.tariff()?)))?,
             Request { accounts: Some(OfAccounts::Tree), .. } => stream.send(&Item::Tree(view.tree()?))?,
             Request { accounts: Some(OfAccounts::Budgets), .. } => {

@@ -95,6 +95,13 @@ impl Client {
         }
     }
 
+    /// For the user who calls.
+    pub fn set_wants_digests(&self, wants: bool) -> Result<()> {
+        let (call, request) = (self.call()?, Request::for_digests(wants));
+        ensure!(call.can_answer(&request), "the server is too old to send digests, or to keep your choice");
+        self.fetch(call, &request, &mut |_| Err(Error::Foreign.into())).map(drop)
+    }
+
     fn call(&self) -> Result<Call> {
         if let Some((call, _)) = self.unused.take().filter(|(_, since)| since.elapsed() < UNUSED_TIME) {
             return Ok(call);

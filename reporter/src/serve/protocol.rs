@@ -57,6 +57,9 @@ pub struct Request {
     /// Asks for this, and nothing else.
     #[n(7)]
     pub accounts: Option<OfAccounts>,
+    /// Says whether the caller wants digests, and asks for nothing.
+    #[n(8)]
+    pub wants_digests: Option<bool>,
 }
 
 #[derive(Clone, Copy, Encode, Decode)]
@@ -71,7 +74,17 @@ pub enum OfAccounts {
 impl Request {
     pub fn new(query: Query, details: bool, groupings: Option<Groupings>) -> Self {
         let needs = abilities::needed_for(&query, groupings.as_ref());
-        Self { query, details, summable: None, groupings, needs, facts: None, tariff: false, accounts: None }
+        Self {
+            query,
+            details,
+            summable: None,
+            groupings,
+            needs,
+            facts: None,
+            tariff: false,
+            accounts: None,
+            wants_digests: None,
+        }
     }
 
     pub fn for_tariff() -> Self {
@@ -85,6 +98,11 @@ impl Request {
     pub fn for_accounts(what: OfAccounts) -> Self {
         let needs = vec![abilities::ACCOUNTS.into()];
         Self { accounts: Some(what), needs, ..Self::new(Query::default(), false, None) }
+    }
+
+    pub fn for_digests(wants: bool) -> Self {
+        let needs = vec![abilities::DIGESTS.into()];
+        Self { wants_digests: Some(wants), needs, ..Self::new(Query::default(), false, None) }
     }
 
     pub fn for_facts(query: FactQuery) -> Self {

@@ -8,7 +8,9 @@ mod evidence;
 mod facts;
 mod from_format_1;
 mod inbox;
+mod mail_queue;
 mod notes;
+mod notices;
 mod open;
 mod prune;
 mod read;
@@ -32,6 +34,7 @@ use sledger_record::spool::INBOX;
 
 pub use self::{
     evidence::with_originals,
+    mail_queue::{Duty, MailQueue},
     prune::Pruning,
     read::{OutOfTime, View},
     rows::EncodedRun,

@@ -105,7 +105,8 @@ impl View {
             .transaction
             .execute("DELETE FROM associations WHERE id NOT IN (SELECT association FROM runs)", [])?;
         batch.transaction.execute("DELETE FROM set_aside WHERE found < ?1", [pruning.before.0])?;
-        batch.commit().map(|_| deleted)
+        batch.commit()?;
+        store.prune_notices(pruning.before).map(|()| deleted)
     }
 
     pub fn shrink(&self) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod column;
 pub mod human;
+pub mod metric;
 pub mod time;
 mod value;
 

@@ -53,6 +53,11 @@ pub const REPORTS: &[Report] = &[
         [vec![rows(out).map(|row| row["jobs"].parse::<usize>().unwrap()).sum::<usize>().to_string()], count(jobs)]
     }),
     report("jobs --under physics --format csv", |job| job.get("Account") == "physics", ids),
+    // The lines of the ledger's health differ between a server and a store.
+    report("metrics --by user -E 2026-06-01 >all && sed -i '/_jobs{\\|pu_.*_seconds{/!d' all && cat all", all, |out, jobs| {
+        let counts = out.lines().filter_map(|line| line.strip_prefix("sledger_jobs{user=\""));
+        [counts.map(|line| line.replace("\"}", "")).collect(), counts_by_user(jobs)]
+    }),
     report("waste --format csv", all, jobs_by_user),
     report("stats --by user --format csv", completed, |out, jobs| {
         [sums_by_user(rows(out).filter(|row| row["metric"] == "cpus"), "count"), counts_by_user(jobs)]

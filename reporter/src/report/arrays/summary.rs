@@ -28,9 +28,9 @@ pub struct Array {
     association: Arc<Association>,
     pub(super) id: u32,
     name: Option<Text>,
-    pub(super) first_seen: Option<Timestamp>,
+    pub first_seen: Option<Timestamp>,
     submit: Option<Timestamp>,
-    first_start: Option<Timestamp>,
+    pub first_start: Option<Timestamp>,
     last_end: Option<Timestamp>,
     /// Unknown where Slurm cut a list of tasks short.
     tasks: Option<u64>,

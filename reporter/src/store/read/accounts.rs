@@ -58,6 +58,14 @@ impl Store {
         Ok(people.into_iter().filter(|(account, _)| trusted.contains(&account.cluster)).collect())
     }
 
+    /// Those that Slurm names.
+    pub fn coordinators(&self) -> Result<Vec<(AccountId, Text)>> {
+        let of_account = |(account, people): (AccountId, People)| {
+            people.coordinators.into_iter().map(move |name| (account.clone(), name))
+        };
+        Ok(self.people()?.into_iter().flat_map(of_account).collect())
+    }
+
     /// The accounts that sledger.toml lists for a person, those that Slurm gives them, and all below.
     pub fn coordinated_by(&self, person: &Person, mut listed: Vec<AccountId>) -> Result<Subtree> {
         let is_theirs = |(_, people): &(_, People)| is_among(person, &people.coordinators);
@@ -191,13 +199,22 @@ impl View {
         ))
     }
 
-    /// The one answer that rests on runs which the viewer may not see: a total for each budget of an account that
-    /// they belong to or coordinate. Nothing that they send has a part in it, so they cannot narrow it to a job.
-    pub(super) fn known_budgets(&self) -> Result<Budgets> {
-        let (declared, tariff) = (settings::accounts()?, self.tariff()?);
-        let (store, zone) = (self.store(), tariff.zone().unwrap_or_else(TimeZone::system));
+    /// Those whose budgets the viewer may know. This is quick, since it adds nothing up.
+    pub fn accounts_with_budgets(&self) -> Result<Vec<AccountId>> {
+        Ok(self
+            .own_budgets(&*self.tariff()?, &TimeZone::UTC)?
+            .1
+            .each
+            .into_iter()
+            .map(|it| it.account)
+            .collect())
+    }
+
+    /// Of the accounts that the viewer belongs to or coordinates, with nothing used yet.
+    fn own_budgets(&self, tariff: &Tariff, zone: &TimeZone) -> Result<(Tree, Budgets)> {
+        let (declared, store) = (settings::accounts()?, self.store());
         let (tree, mut budgets) =
-            (store.tree(&declared)?, store.budgets(&declared, tariff.currency.as_ref(), &zone)?);
+            (store.tree(&declared)?, store.budgets(&declared, tariff.currency.as_ref(), zone)?);
         if let Viewer::User { person, coordinated } = &self.viewer {
             let own = store.own_accounts(person, coordinated, &declared, &tree)?;
             let is_own = |account: &AccountId| {
@@ -208,7 +225,15 @@ impl View {
             budgets.each.retain(|budget| is_own(&budget.account));
             budgets.fading.retain(is_own);
         }
-        drop(store);
+        Ok((tree, budgets))
+    }
+
+    /// The one answer that rests on runs which the viewer may not see: a total for each of their budgets.
+    /// Nothing that they send has a part in it, so they cannot narrow it to a job.
+    pub(super) fn known_budgets(&self) -> Result<Budgets> {
+        let tariff = self.tariff()?;
+        let zone = tariff.zone().unwrap_or_else(TimeZone::system);
+        let (tree, mut budgets) = self.own_budgets(&tariff, &zone)?;
         let ask = |under, since, groupings: &Groupings| {
             let of_all = |filter: &Filter, groupings: &Groupings| {
                 group(&Snapshot::take_as(self, &Viewer::Admin, filter)?, groupings)

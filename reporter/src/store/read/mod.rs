@@ -141,7 +141,13 @@ impl View {
         (self.damaged.load(Ordering::Relaxed) > 0).then_some(told)
     }
 
-    pub(super) fn store(&self) -> MutexGuard<'_, Store> {
+    /// Mail is made for one person after another.
+    pub fn change_viewer(&mut self, viewer: Viewer) {
+        self.viewer = viewer;
+    }
+
+    /// It hands out no runs: only a view does.
+    pub fn store(&self) -> MutexGuard<'_, Store> {
         // A thread has it for some microseconds, and falling asleep and waking would take longer.
         for _ in 0..TRIES_BEFORE_SLEEPING {
             match self.store.try_lock() {

@@ -122,7 +122,7 @@ impl<'t> File<'t> {
 }
 
 /// A command reads the file several times.
-fn warn_once(warning: String) {
+pub(super) fn warn_once(warning: String) {
     static WARNED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     if WARNED.lock().is_ok_and(|mut warned| warned.insert(warning.clone())) {
         warn(warning);

@@ -3,6 +3,8 @@
 mod accounts;
 mod file;
 mod lab;
+mod mail;
+mod notify;
 mod plugstack;
 mod slurm;
 mod slurm_conf;
@@ -26,6 +28,8 @@ pub use self::{
     accounts::{accounts, tree},
     file::BadTariff,
     lab::LabSettings,
+    mail::{MailSettings, mail},
+    notify::{Audience, NotifySettings, notify},
     plugstack::{PlugstackLine, SPANK_FILE, plugstack_conf, plugstack_line, plugstack_lines},
     slurm::{
         JOBCOMP_TYPE, RunningConf, controller_store, controllers, has_slurmdbd, is_configless, slurm_conf,
@@ -35,7 +39,10 @@ pub use self::{
     tariff::tariff,
 };
 use self::{slurm::uid_of, unknown::UnknownKey};
-use crate::{model::query::Person, system::diagnostics::warn};
+use crate::{
+    model::{accounts::AccountId, query::Person},
+    system::diagnostics::warn,
+};
 
 const FILE_NAME: &str = "sledger.toml";
 
@@ -61,6 +68,9 @@ pub struct Settings {
     pub timezone: IgnoredAny,
     /// [`accounts`] reads this.
     pub accounts: IgnoredAny,
+    /// [`mail()`] and [`notify()`] read these.
+    pub mail: IgnoredAny,
+    pub notify: IgnoredAny,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -124,6 +134,12 @@ impl Settings {
     pub fn keeps_submit_lines(&self) -> bool {
         self.submit_lines != Some(false)
             && parameters::keep_submit_lines(&slurm_setting("JobCompParams").unwrap_or_default())
+    }
+
+    /// The accounts that `[coordinators]` lists them for.
+    pub fn coordinated_by(&self, person: &Person) -> Vec<AccountId> {
+        let own = self.coordinators.iter().filter(|(_, users)| users.iter().any(|user| user.is(person)));
+        own.map(|(account, _)| AccountId::new(None, account)).collect()
     }
 
     /// The site's store, which may be on another host.

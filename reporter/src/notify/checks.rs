@@ -1,0 +1,78 @@
+//! What `sledger doctor` says about mail. It says nothing at a site that has none set up.
+
+use std::{path::Path, time::Duration};
+
+use anyhow::Result;
+use jiff::tz::TimeZone;
+use sledger_record::Timestamp;
+
+use super::post::Post;
+use crate::{
+    doctor::{Check, Finding, health::mail_backlog},
+    render::mail::Templates,
+    store::MailQueue,
+    system::settings::{self, Settings},
+    table::human::{count, duration},
+};
+
+const MAIL: Check = Check("mail");
+
+const LONG_WAIT: Duration = Duration::from_secs(600);
+const RECENTLY: Duration = Duration::from_secs(86_400);
+
+/// `store` is given on the host that has it, which is the one that sends.
+pub fn check(store: Option<&Path>) -> Vec<Finding> {
+    let correct = format!("correct {}", Settings::path().display());
+    let rules = settings::notify().and_then(|notify| notify.rules(Timestamp::now(), &TimeZone::UTC));
+    let mut findings =
+        Vec::from_iter(rules.err().map(|error| MAIL.problem(format_args!("{error:#}"), &correct)));
+    let is_mail_prog = settings::slurm_setting("MailProg").is_some_and(|it| it.ends_with("/sledger-mail"));
+    match (settings::mail(), store) {
+        (Err(error), _) => findings.push(MAIL.problem(format_args!("{error:#}"), &correct)),
+        (Ok(None), _) if is_mail_prog => findings.push(MAIL.warning(
+            "MailProg is sledger-mail, but mail is off, so jobs get Slurm's plain mail",
+            format_args!("add a section [mail] with `from` to {}", Settings::path().display()),
+        )),
+        (Ok(Some(_)), Some(store)) => {
+            let of_jobs =
+                if is_mail_prog { "" } else { "; job mail is Slurm's, since MailProg is not sledger-mail" };
+            findings.push(match way_out() {
+                Ok(way) => MAIL.ok(format_args!("it goes through {way}{of_jobs}")),
+                Err(error) => MAIL.problem(
+                    format_args!("{error:#}"),
+                    "correct [mail], or install or start the mail server",
+                ),
+            });
+            findings
+                .extend(waiting(store).unwrap_or_else(|error| Some(MAIL.skipped(format_args!("{error:#}")))));
+        }
+        _ => {}
+    }
+    findings
+}
+
+fn way_out() -> Result<String> {
+    let post = Post::open()?;
+    Templates::load(post.settings.templates.as_deref())?;
+    post.transport.probe()
+}
+
+fn waiting(store: &Path) -> Result<Option<Finding>> {
+    let (mails, age) = mail_backlog(store)?;
+    let fault =
+        MailQueue::open(store)?.and_then(|queue| queue.last_fault()).filter(|(_, age)| *age < RECENTLY);
+    let shown = |age: Duration| duration(age.as_secs() as f64);
+    let fault = fault.map(|(fault, age)| format!("{} ago, {fault}", shown(age)));
+    Ok(match age > LONG_WAIT {
+        true => Some(MAIL.problem(
+            format_args!(
+                "{} waited for up to {}{}",
+                count(mails, "mail"),
+                shown(age),
+                fault.map_or(String::new(), |it| format!("; {it}"))
+            ),
+            "to send it, or to see why it stays, run: sledger notify",
+        )),
+        false => fault.map(|fault| MAIL.warning(fault, "none, if that has been put right")),
+    })
+}

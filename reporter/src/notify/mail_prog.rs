@@ -1,0 +1,107 @@
+//! `sledger-mail`, which slurmctld runs for each mail and kills with its process group. It only queues.
+
+use std::{
+    env,
+    ffi::OsString,
+    os::unix::process::CommandExt,
+    path::Path,
+    process::{Command, Stdio},
+    str::FromStr,
+};
+
+use anyhow::{Context, Result, bail};
+use sledger_record::Timestamp;
+
+use super::{
+    address::AddressBook,
+    message::{Heading, subject_line},
+    post::Post,
+    transport::send_as_slurm_would,
+};
+use crate::{
+    model::notice::MailRequest,
+    store::{Duty, MailQueue},
+    system::{
+        diagnostics::WrongUsage,
+        settings::{self, Settings},
+    },
+};
+
+const USAGE: &str = "this is for Slurm, which runs it as `sledger-mail -s SUBJECT RECIPIENT`. \
+    Put MailProg=/usr/bin/sledger-mail into slurm.conf, and a section [mail] into sledger.toml";
+
+/// The courier serves every job, so it gets nothing of this one's environment.
+const HANDED_ON: [&str; 6] = ["PATH", "TZ", "SLURM_CONF", "SSL_CERT_FILE", "SSL_CERT_DIR", "TMPDIR"];
+
+pub fn mail_prog(arguments: &[OsString]) -> Result<()> {
+    let request = match arguments {
+        [flag, subject, to] if flag == "-s" => request(subject, to),
+        _ => bail!(WrongUsage(USAGE.into())),
+    };
+    if matches!(settings::mail(), Ok(None)) {
+        return send_plain(&request);
+    }
+    let Err(fault) = enqueue(&request) else { return Ok(()) };
+    // slurmctld logs what a MailProg said only if it fails.
+    match send_plain(&request) {
+        Ok(()) => Err(fault.context("Slurm's plain mail was sent in place of ours")),
+        Err(error) => bail!("the mail is lost: {fault:#}; and {error:#}"),
+    }
+}
+
+fn request(subject: &OsString, to: &OsString) -> MailRequest {
+    fn variable<T: FromStr>(name: &str) -> Option<T> {
+        settings::variable(name)?.to_string_lossy().parse().ok()
+    }
+    MailRequest {
+        format: MailRequest::FORMAT,
+        asked_ms: Timestamp::now_ms(),
+        subject: subject_line(&subject.to_string_lossy()),
+        to: to.to_string_lossy().chars().take(2048).collect(),
+        event: variable("SLURM_JOB_MAIL_TYPE"),
+        cluster: variable("SLURM_CLUSTER_NAME"),
+        job: variable("SLURM_JOB_ID"),
+        array: variable("SLURM_ARRAY_JOB_ID"),
+        task: variable("SLURM_ARRAY_TASK_ID"),
+        restarts: variable("SLURM_JOB_RESTART_COUNT"),
+        uid: variable("SLURM_JOB_UID"),
+        user: variable("SLURM_JOB_USER"),
+    }
+}
+
+fn enqueue(request: &MailRequest) -> Result<()> {
+    let of_site =
+        || Settings::read().map_or_else(|_| settings::controller_store(), |(it, _)| it.site_store());
+    let store = settings::variable("SLEDGER_STORE").map(Into::into).or_else(of_site);
+    let store = std::path::absolute(store.context("neither slurm.conf nor sledger.toml names a store")?)?;
+    let queue = MailQueue::provide(&store)?;
+    let name = queue.add(request)?;
+    let see_to_a_courier = || match queue.try_to_take_on(Duty::Courier)?.is_some() {
+        true => start_courier(&store),
+        false => Ok(()),
+    };
+    // If it cannot be taken back, it is sent or will be.
+    see_to_a_courier().or_else(|error| queue.remove(&name).map_or(Ok(()), |()| Err(error)))
+}
+
+fn start_courier(store: &Path) -> Result<()> {
+    let mut courier = Command::new(env::current_exe()?);
+    courier.arg0("sledger").args(["notify", "--job-mail", "--store"]).arg(store);
+    courier.env_clear().envs(HANDED_ON.iter().filter_map(|name| Some((name, env::var_os(name)?))));
+    courier.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
+    courier.spawn().map(drop).context("cannot start `sledger notify --job-mail`")
+}
+
+fn send_plain(request: &MailRequest) -> Result<()> {
+    let by_post = |post: Post| {
+        let (names, _) = post.addresses.recipients(request)?;
+        let to = names.iter().map(|name| post.addresses.find(name)).collect::<Result<Vec<_>>>()?;
+        let id = format!("{}-{}", request.asked_ms, std::process::id());
+        let heading = Heading { to: &to, subject: &request.subject, time: request.asked(), id: &id };
+        anyhow::Ok(post.send(&to, &post.letterhead.message(&heading, None)?)?)
+    };
+    if Post::open().and_then(by_post).is_ok() {
+        return Ok(());
+    }
+    Ok(send_as_slurm_would(&request.subject, &AddressBook::new(None).recipients(request)?.0)?)
+}

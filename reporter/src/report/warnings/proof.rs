@@ -1,0 +1,193 @@
+//! What a rule looks at besides its condition, and the evidence in words.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use jiff::tz::TimeZone;
+use sledger_record::{GpuRecord, Millis, NodeRecord, Seconds, State, Text};
+
+use crate::{
+    merge::Quantity,
+    model::{
+        fields::{self, inner},
+        grouping::{Grouping, Groupings, Method, Split},
+        query::{Filter, JobSelector, Ledger},
+        recurring,
+        rule::{JobTest, Proof},
+        run::{Run, RunDetail},
+        why,
+    },
+    table::{
+        Value,
+        human::{self, bytes, count, duration, fixed},
+    },
+};
+
+/// Of a GPU's time, or of one core's on a node.
+const IDLE: f64 = 0.01;
+
+/// Is given a run, and a way to its evidence.
+type Visit<'a> = &'a mut dyn FnMut(&Run, &dyn Fn() -> String) -> Result<()>;
+
+pub struct Prover<'a> {
+    pub ledger: &'a dyn Ledger,
+    pub test: &'a JobTest,
+    pub zone: &'a TimeZone,
+}
+
+impl Prover<'_> {
+    /// Visits the runs that the filter and `may_accuse` let through, and of which there is proof.
+    pub fn each(&self, filter: &Filter, may_accuse: &dyn Fn(&Run) -> bool, visit: Visit) -> Result<()> {
+        let proof = self.test.proof;
+        let successes = (proof == Proof::NoSuccessSince).then(|| self.last_successes(filter)).transpose()?;
+        let mut with_idle_gpus = BTreeSet::new();
+        self.ledger.scan(&filter.clone().into(), &mut |run| {
+            let is_proven = match proof {
+                _ if !may_accuse(run) => false,
+                Proof::IdleGpus => {
+                    let has_one = run.sample.as_ref().is_some_and(|sample| sample.idle_gpus > 0);
+                    with_idle_gpus.extend(has_one.then(|| JobSelector::from(&run.id)));
+                    false
+                }
+                Proof::UnusedNodes => unused_nodes(run).map_or_else(|| fits_one_node(run), |nodes| nodes > 0),
+                Proof::NoSuccessSince => {
+                    let job =
+                        [run.association.user.clone(), recurring::name_if_over(run).map(|it| (*it).into())];
+                    let success = successes.as_ref().and_then(|successes| successes.get(&job[..]).copied());
+                    run.outcome.end.map(|end| end.0) > success
+                }
+                _ => true,
+            };
+            if is_proven {
+                visit(run, &|| self.in_words(run).unwrap_or_else(|| self.values(run)))
+            } else {
+                Ok(())
+            }
+        })?;
+        if with_idle_gpus.is_empty() {
+            return Ok(());
+        }
+        self.ledger.scan_details(&Filter { jobs: with_idle_gpus, ..filter.clone() }.into(), &mut |detail| {
+            let run = &detail.run;
+            let lately = run.sample.as_ref().map_or(self.test.grace, |it| it.interval.max(self.test.grace));
+            let (idle, held) = (idle_gpus(&detail, lately), run.gpus().unwrap_or(0));
+            let which = match held {
+                1 => "Its GPU has".to_owned(),
+                _ => format!("{idle} of its {held} GPUs {}", if idle == 1 { "has" } else { "have" }),
+            };
+            let evidence = || format!("{which} been idle for at least {}{}.", length(lately), so_far(run));
+            if idle > 0 && may_accuse(run) { visit(run, &evidence) } else { Ok(()) }
+        })
+    }
+
+    /// For each user and recurring job, when it last completed.
+    fn last_successes(&self, filter: &Filter) -> Result<BTreeMap<Vec<Option<Text>>, i64>> {
+        let completed = Filter {
+            states: vec![State::Completed],
+            since: filter.since,
+            until: filter.until,
+            ..Filter::default()
+        };
+        let grouping = Grouping {
+            splits: ["user", inner::RECURRING_NAME].map(|field| Split::Field(field.into())).into(),
+            whole_at: Some("end".into()),
+            measures: vec![Method::Most.of("end")],
+            ..Grouping::default()
+        };
+        let groups =
+            self.ledger.group(&completed, &Groupings::new(vec![grouping], self.zone))?.groups.remove(0);
+        Ok(groups.into_iter().filter_map(|group| Some((group.labels.clone(), group.whole(0)?))).collect())
+    }
+
+    fn in_words(&self, run: &Run) -> Option<String> {
+        let (time, size) = (length(run.elapsed()?), |size: sledger_record::Bytes| bytes(size.0 as f64));
+        let busy = || Some(fixed(run.cpu_efficiency()? * f64::from(run.cpus()?), 2));
+        Some(match self.test.proof {
+            Proof::Fields | Proof::IdleGpus => return None,
+            Proof::MemoryLimit => {
+                format!(
+                    "It uses {} of its {}{}.",
+                    size(run.sample.as_ref()?.memory?),
+                    size(run.memory()?),
+                    so_far(run)
+                )
+            }
+            Proof::OneCore => format!("It kept {} of its {} CPUs busy, over {time}.", busy()?, run.cpus()?),
+            Proof::UnusedNodes => match unused_nodes(run) {
+                Some(idle) => format!("No step worked on {idle} of its {} nodes, over {time}.", run.nodes()?),
+                None => format!(
+                    "It kept {} of its {} CPUs busy over {time}, which one of its {} could have done.",
+                    busy()?,
+                    run.cpus()?,
+                    count(run.nodes()?.into(), "node")
+                ),
+            },
+            Proof::SpareMemory => {
+                format!(
+                    "Its peak was {} of {}, over {time}.",
+                    size(run.usage.peak_memory?),
+                    size(run.memory()?)
+                )
+            }
+            Proof::NoSuccessSince => why::sentence(run)?,
+        })
+    }
+
+    /// Of the fields that the condition names.
+    fn values(&self, run: &Run) -> String {
+        let mut named = BTreeSet::new();
+        let value = |name: &Text| {
+            let value = Some(fields::find(name)?.read.value(run)).filter(|value| *value != Value::Unknown)?;
+            // A submit line can hold a secret, and mail travels far.
+            let shown = if name.as_str() == "submit_line" {
+                "matches".into()
+            } else {
+                human::value(&value, self.zone)
+            };
+            Some(format!("{name} {shown}"))
+        };
+        Vec::from_iter(self.test.condition.fields().filter(|name| named.insert(*name)).filter_map(value))
+            .join(", ")
+    }
+}
+
+fn length(time: Seconds) -> String {
+    duration(time.0 as f64)
+}
+
+fn so_far(run: &Run) -> String {
+    run.elapsed().map_or(String::new(), |elapsed| format!("; the job has run for {}", length(elapsed)))
+}
+
+/// Known only where the nodes measured the run.
+fn unused_nodes(run: &Run) -> Option<u32> {
+    let seconds = run.elapsed()?.0 as f64;
+    let is_used = |(_, cpu): &&(Text, Millis)| cpu.seconds() >= IDLE * seconds;
+    Some(run.nodes()?.saturating_sub(run.node_cpu.as_ref()?.iter().filter(is_used).count() as u32))
+}
+
+fn fits_one_node(run: &Run) -> bool {
+    run.cpu_efficiency().zip(run.nodes()).is_some_and(|(share, nodes)| share * f64::from(nodes) <= 1.0)
+}
+
+/// Those that are idle now, and were for all of that time.
+fn idle_gpus(detail: &RunDetail, lately: Seconds) -> u32 {
+    let mut devices = BTreeMap::<_, Vec<NodeRecord>>::new();
+    for record in &detail.node_records {
+        for gpu in record.gpus.iter().flatten() {
+            let alone = NodeRecord { gpus: Some(vec![gpu.clone()]), ..record.clone() };
+            devices.entry((&record.node, gpu.index)).or_default().push(alone);
+        }
+    }
+    let is_idle = |records: &Vec<NodeRecord>| {
+        let newest =
+            records.iter().filter(|record| record.is_snapshot()).max_by_key(|record| record.end_ms)?;
+        let GpuRecord { recent_permille, .. } = newest.gpus.as_ref()?.first()?;
+        let start = newest.end_ms.saturating_sub_unsigned(lately.0.saturating_mul(1000));
+        let busy = Quantity::Gpu.over_time(&Vec::from_iter(records))?;
+        busy.mean(start..start + 1)?;
+        Some(f64::from((*recent_permille)?) < IDLE * 1e3 && busy.mean(start..newest.end_ms)? < IDLE * 1e6)
+    };
+    let is_measured = detail.run.usage.gpu_utilization().is_some();
+    devices.values().filter(|records| is_measured && is_idle(records) == Some(true)).count() as u32
+}

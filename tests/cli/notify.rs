@@ -1,0 +1,307 @@
+//! Warnings and digests, of jobs whose use is made up and so known.
+
+use std::{fs, process::Stdio};
+
+use serde_json::{Value, json};
+use sledger_record::*;
+
+use crate::{mailbox::*, serve::Serving, support::*};
+
+const DAY: i64 = 24 * HOUR;
+
+fn ago(seconds: i64) -> i64 {
+    Timestamp::now().0 - NEW_YEAR - seconds
+}
+
+/// It ran for ten hours until an hour ago, kept that many cores busy on its first node, and peaked at 1 GiB.
+fn ended(id: u32, user: &str, allocated: &str, cores: u64) -> (JobRecord, NodeRecord) {
+    let job = job(&id.to_string(), user, ago(11 * HOUR), 10 * HOUR, allocated);
+    let batch = measured(&job, "batch", "n1", cores * 36_000, 1024);
+    (job, batch)
+}
+
+fn add(sandbox: &Sandbox, (job, node): (JobRecord, NodeRecord)) {
+    sandbox.record([Record::from(job), node.into()]);
+}
+
+/// It has run for two hours, with 900 MiB. Each GPU comes with how busy it was in each, in percent.
+fn running(id: u32, user: &str, memory: &str, gpus: &[Option<[u64; 2]>]) -> (JobRecord, NodeRecord) {
+    let allocated = format!("cpu=1,node=1,mem={memory},gres/gpu={}", gpus.len());
+    let mut job = job(&id.to_string(), user, ago(2 * HOUR), 2 * HOUR, &allocated);
+    let mut batch = measured(&job, "batch", "n1", 7200, 900);
+    (job.witness, job.seen) = (Witness::Queue, Some(Timestamp::now()));
+    job.outcome =
+        Outcome { state: Some(State::Running), end: None, exit_code: None, signal: None, ..job.outcome };
+    let gpu = |(busy, index): (&Option<[u64; 2]>, u32)| GpuRecord {
+        index,
+        watched: busy.map(|_| Millis(7_200_000)),
+        busy: busy.map(|[first, second]| Millis((first + second) * 36_000)),
+        timeline: busy.map(|busy| Series::new(3_600_000, &busy.map(|percent| percent * 10_000))),
+        recent_permille: busy.map(|[_, second]| second as u16 * 10),
+        ..GpuRecord::default()
+    };
+    batch.gpus = Some(gpus.iter().zip(0..).map(gpu).collect());
+    batch.live = Some(Live {
+        taken_ms: batch.end_ms,
+        sent_ms: batch.end_ms,
+        interval: Millis(600_000),
+        window: Millis(600_000),
+        cpu: Some(1_000_000),
+        memory: Some(Bytes::from_mib(900)),
+    });
+    (job, batch)
+}
+
+fn failed(id: u32, user: &str, hours_ago: i64) -> JobRecord {
+    let mut job = job(&id.to_string(), user, ago(hours_ago * HOUR), 5, "cpu=1");
+    (job.outcome.state, job.outcome.exit_code) = (Some(State::Failed), Some(2));
+    job
+}
+
+fn found(sandbox: &Sandbox, options: &[&str]) -> Value {
+    pick(&sandbox.rows(&[&["notify"], options].concat()), "user,rule,job_ids")
+}
+
+#[test]
+fn each_built_in_rule_finds_its_case_and_spares_the_ones_beside_it() {
+    let sandbox = Sandbox::new();
+    for case in [
+        running(1, "idle", "8G", &[Some([0, 0])]),
+        running(2, "one-idle", "8G", &[Some([90, 90]), Some([0, 0])]),
+        running(3, "fell-idle", "8G", &[Some([90, 0])]),
+        running(4, "busy", "8G", &[Some([0, 60])]),
+        running(5, "unmeasured", "8G", &[None]),
+        running(6, "full", "950M", &[]),
+        ended(10, "serial", "cpu=16,node=1,mem=2G", 1),
+        ended(11, "parallel", "cpu=16,node=1,mem=2G", 12),
+        ended(12, "small", "cpu=8,node=1,mem=2G", 1),
+        ended(13, "one-node", "cpu=32,node=4,mem=2G", 8),
+        ended(14, "roomy", "cpu=1,node=1,mem=200G", 1),
+    ] {
+        add(&sandbox, case);
+    }
+    let mut pausing = running(7, "pausing", "8G", &[Some([90, 90])]);
+    pausing.1.gpus.as_mut().unwrap()[0].recent_permille = Some(0);
+    let mut stale = running(8, "stale", "950M", &[Some([0, 0])]);
+    let live = stale.1.live.as_mut().unwrap();
+    (live.taken_ms, live.sent_ms) = (live.taken_ms - 1_800_000, live.sent_ms - 1_800_000);
+    let mut partial = ended(15, "partial", "cpu=32,node=4,mem=200G", 1);
+    (partial.1.step, partial.1.step_nodes) = (StepId::parse("0").unwrap(), Some(4));
+    let spread = ended(16, "spread", "cpu=32,node=2,mem=2G", 2);
+    sandbox.record([measured(&spread.0, "0", "n2", 72_000, 100)]);
+    [pausing, stale, partial, spread].into_iter().for_each(|case| add(&sandbox, case));
+    sandbox.record([ended(17, "unknown", "cpu=64,node=1,mem=900G", 0).0]);
+    sandbox.record((100..110).map(|id| failed(id, "failing", 3)));
+    sandbox.record((200..209).map(|id| failed(id, "nine", 3)));
+    sandbox.record((300..310).map(|id| failed(id, "cured", 3)));
+    sandbox.record([job("310", "cured", ago(HOUR), 5, "cpu=1")]);
+
+    assert_eq!(
+        found(&sandbox, &["--dry-run", "--preview", "mails"]),
+        json!([
+            ["failing", "failures", "100,101,102,103,104,105,106,107,108,109"],
+            ["fell-idle", "idle-gpu", "3"],
+            ["full", "memory-limit", "6"],
+            ["idle", "idle-gpu", "1"],
+            ["one-idle", "idle-gpu", "2"],
+            ["one-node", "unused-nodes", "13"],
+            ["roomy", "excess-memory", "14"],
+            ["serial", "serial-code", "10"],
+        ])
+    );
+    for (user, evidence) in [
+        ("one-idle", "1 of its 2 GPUs has been idle for at least 00:30:00"),
+        ("full", "It uses 900M of its 950M"),
+        ("serial", "1 job, 150 CPU hours unused"),
+        ("serial", "It kept 1.00 of its 16 CPUs busy"),
+        ("one-node", "No step worked on 3 of its 4 nodes"),
+        ("roomy", "1,990 GiB hours unused"),
+        ("roomy", "#SBATCH --mem=1536M"),
+        ("failing", "code 2"),
+    ] {
+        assert_contains(&sandbox.read(&format!("mails/{user}.txt")), evidence);
+    }
+    let rule = "defaults = false\n[[notify.rules]]\nname = 'a'\nwhere = 'cpu_efficiency < 0.07 or cpu_efficiency is unknown'";
+    sandbox.write("sledger.toml", format!("[notify]\n{rule}"));
+    assert_eq!(found(&sandbox, &["--dry-run"]), json!([["serial", "a", "10"]]));
+}
+
+#[test]
+fn a_person_gets_one_mail_once_even_from_several_runs_or_after_an_outage() {
+    let sandbox = Sandbox::new();
+    add(&sandbox, running(1, "wren", "8G", &[Some([0, 0])]));
+    add(&sandbox, ended(2, "wren", "cpu=16,node=1,mem=2G", 1));
+    add(&sandbox, ended(3, "finch", "cpu=32,node=1,mem=2G", 1));
+    sandbox.run(&["notify"]).failed_with(1, "mail is off");
+    let mailbox = Mailbox::of(&sandbox, "[[notify.rules]]\nname = 'idle-gpu'\nquiet = '0s'");
+    assert_eq!(sandbox.rows(&["notify", "--dry-run"]).len(), 3);
+    assert!(mailbox.take().is_empty());
+
+    let runs = [(); 4].map(|()| sandbox.command(&["notify"]).stdout(Stdio::null()).spawn().unwrap());
+    assert!(runs.map(|mut run| run.wait().unwrap().success()) == [true; 4]);
+    let mails = mailbox.take();
+    assert_eq!(pick(&mails, "to"), json!([[["finch@example.org"]], [["wren@example.org"]]]));
+    assert_says(&mails[1], &["Job 1 ", "Its GPU has been idle", "scancel", "Job 2 ", "SLURM_CPUS_PER_TASK"]);
+    assert!(!mails[1].to_string().contains("Job 3") && !mails[0].to_string().contains("Job 2"));
+
+    // Only the rule without a period of quiet speaks again, and only of the new job.
+    add(&sandbox, running(4, "wren", "8G", &[Some([0, 0])]));
+    add(&sandbox, ended(5, "wren", "cpu=16,node=1,mem=2G", 1));
+    let port = mailbox.port;
+    drop(mailbox);
+    sandbox.run(&["notify"]).failed_with(1, "the next run will send 1 mail");
+    let mailbox = Mailbox::start(&sandbox, port, &[]);
+    (0..2).for_each(|_| assert_eq!(found(&sandbox, &[]), json!([])));
+    let text = mailbox.take_one()["text"].to_string();
+    assert!(text.contains("Job 4") && !text.contains("Job 1") && !text.contains("Job 5"), "{text}");
+    let history = sandbox.rows(&["notify", "--history", "-u", "wren"]);
+    assert_eq!(pick(&history, "job_ids,status"), json!([["1", "sent"], ["2", "sent"], ["4", "sent"]]));
+}
+
+#[test]
+fn exemptions_hold_and_a_mistaken_rule_reaches_nobody() {
+    let sandbox = Sandbox::new();
+    for (id, user) in (1..).zip(["a", "b", "c", "d", "e", "f", "g"]) {
+        let (mut job, batch) = ended(id, user, "cpu=2", 1);
+        (job.association.account, job.association.partition) = (Some(user.into()), Some(user.into()));
+        add(&sandbox, (job, batch));
+    }
+    let rule =
+        |name: &str, condition: &str| format!("[[notify.rules]]\nname = '{name}'\nwhere = '{condition}'\n");
+    let exempt = "exempt_users = ['a']\nexempt_accounts = ['B']\nexempt_partitions = ['c']";
+    let rules =
+        [rule("all", "cpus > 0"), rule("some", "job_id_raw < 6"), rule("last", "job_id_raw = 7")].concat();
+    let mailbox = Mailbox::of(&sandbox, &format!("[notify]\nmax_mails = 2\n{exempt}\n{rules}"));
+    sandbox.run(&["notify"]).failed_with(1, "the rule all would warn 4 users, and max_mails is 2");
+    assert_eq!(pick(&mailbox.take(), "to"), json!([[["d@example.org"]], [["e@example.org"]]]));
+    sandbox.run(&["notify"]).failed_with(1, "the rule all");
+    assert_says(&mailbox.take_one(), &["job_id_raw 7"]);
+
+    for (settings, fault) in [
+        ("[notify]\nexempt_user = ['a']", "`exempt_users`"),
+        (&rule("x", "cpus > 1G"), "the rule \"x\""),
+        (&(rule("x", "cpus > 1") + "quiet = '7'"), "`quiet` is \"7\""),
+        (&rule("x", "cpus > 1").repeat(2), "two rules"),
+        ("[[notify.rules]]\nname = 'idle-gpus'\ngrace = '1h'", "it needs `where`"),
+    ] {
+        mailbox.configure(&sandbox, settings);
+        sandbox.run(&["notify"]).failed_with(1, fault);
+        assert_contains(&sandbox.run(&["doctor"]).stdout, fault);
+    }
+    sandbox.run(&["notify", "-E", "1d"]).failed_with(2, "--dry-run");
+    assert!(mailbox.take().is_empty());
+}
+
+#[test]
+fn a_budget_is_told_once_when_nearly_and_once_when_wholly_spent() {
+    let charged = |id, user, account: &str, cpus| {
+        let mut job = ended(id, user, &format!("cpu={cpus}"), 0).0;
+        job.association.account = Some(account.into());
+        job
+    };
+    let sandbox = Sandbox::with([
+        charged(1, "wren", "led", 9),
+        charged(2, "finch", "open", 9),
+        charged(3, "guest", "closed", 9),
+    ]);
+    sandbox.record([charged(4, "thrifty", "spare", 8)]);
+    let books = "[billing]\ncurrency = 'EUR'\n[[billing.rates]]\nfrom = 2020-01-01\ncpu_hour = 1\n[coordinators]\nled = ['boss']\n\
+        [accounts]\nled.budget = 100\nopen.budget = 100\nspare.budget = 100\nclosed = { budget = 100, members = ['other'] }";
+    sandbox.write("sledger.toml", books);
+    let told = || sandbox.rows(&["notify", "--no-mail"]);
+    let first = told();
+    assert_eq!(
+        pick(&first, "user,rule,status"),
+        json!([["boss", "budget", "not mailed"], ["finch", "budget", "not mailed"]])
+    );
+    assert_contains(first[0]["finding"].as_str().unwrap(), "led has spent 90.00 of 100.00 EUR (90%)");
+    assert!(told().is_empty());
+    sandbox.record([charged(5, "wren", "led", 2)]);
+    assert_contains(&json!(told()).to_string(), "led has spent 110.00 of 100.00 EUR (110%); it ran out on");
+    assert!(told().is_empty());
+}
+
+#[test]
+fn each_digest_holds_what_its_reader_may_see_and_comes_once() {
+    // Monday noon of last week.
+    let monday = ago(0) / (7 * DAY) * 7 * DAY - 7 * DAY + 12 * HOUR;
+    let sandbox = Sandbox::new();
+    for (id, user, account, start, cpus) in [
+        (1, "wren", "vision", monday, 4),
+        (2, "finch", "physics", monday, 100),
+        (3, "wren", "vision", monday - 7 * DAY, 2),
+    ] {
+        let mut job = job(&id.to_string(), user, start, 10 * HOUR, &format!("cpu={cpus}"));
+        (job.association.account, job.request.name) =
+            (Some(account.into()), Some(format!("{account}-job").into()));
+        add(&sandbox, (job.clone(), measured(&job, "batch", "n1", 36_000, 10)));
+    }
+    let mailbox = Mailbox::of(
+        &sandbox,
+        "[coordinators]\ncs = ['boss']\nidle = ['nobodys-boss']\n[accounts.vision]\nparent = 'cs'",
+    );
+    sandbox.write("sledger.toml", format!("admins = ['admin']\n{}", sandbox.read("sledger.toml")));
+    sandbox.stdout(&["notify", "--opt-out", "-u", "finch"]);
+    (0..2).for_each(|_| drop(sandbox.stdout(&["notify", "--digest", "week"])));
+    let mails = mailbox.take();
+    assert_eq!(
+        pick(&mails, "to"),
+        json!([[["admin@example.org"]], [["boss@example.org"]], [["wren@example.org"]]])
+    );
+    let words = |mail: &Value| Vec::from_iter(mail["text"].as_str().unwrap().split_whitespace()).join(" ");
+    for (mail, due) in mails.iter().zip([
+        ["CPU hours 1,040 20.0", "finch 990 wren 30.0"],
+        ["CPU hours 40.0 20.0 CPU used 25% 50%", "wren 30.0"],
+        ["CPU hours 40.0 20.0 CPU used 25% 50%", "vision-job 30.0"],
+    ]) {
+        due.iter().for_each(|due| assert_contains(&words(mail), due));
+    }
+    assert!(["finch", "physics"].iter().all(|other| !json!(mails[1..]).to_string().contains(other)));
+    sandbox.stdout(&["notify", "--opt-in", "-u", "finch"]);
+    assert_eq!(found(&sandbox, &["--digest", "week"]), json!([["finch", "digest", null]]));
+}
+
+#[test]
+fn a_user_opts_out_through_the_server_and_only_for_themselves() {
+    let me = nix::unistd::User::from_uid(nix::unistd::Uid::effective()).unwrap().unwrap().name;
+    let sandbox = Sandbox::with([job("1", &me, 0, HOUR, "cpu=1")]);
+    let _serving = Serving::start(&sandbox);
+    let due = || sandbox.rows(&["notify", "--digest", "month", "--dry-run", "-E", "2024-02-03"]).len();
+    sandbox.typed("notify --opt-out -u wren --server ./socket").failed_with(1, "only the store's owner");
+    sandbox.typed("notify --dry-run --server ./socket").failed_with(1, "on the store's host");
+    assert_eq!(due(), 1);
+    sandbox.typed("notify --opt-out --server ./socket").succeeded();
+    assert_eq!(due(), 0);
+    sandbox.typed("notify --opt-in --server ./socket").succeeded();
+    assert_eq!(due(), 1);
+}
+
+/// The fixture has a warning that was sent on 2024-01-10, a mail that still waits, and somebody who wants no digests.
+#[test]
+fn notices_of_format_1_show_whether_jobs_improved_and_go_with_their_jobs() {
+    let sandbox = Sandbox::new();
+    for (id, day, cores) in [(1, 1, 16), (2, 5, 1), (3, 6, 1), (4, 10, 12), (5, 20, 1)] {
+        let job = job(&id.to_string(), "wren", day * DAY, HOUR, "cpu=16");
+        add(&sandbox, (job.clone(), measured(&job, "batch", "n1", cores * 3600, 10)));
+    }
+    sandbox.stdout(&["jobs"]);
+    let database = rusqlite::Connection::open(sandbox.path("store/ledger.db")).unwrap();
+    database.execute_batch(&fs::read_to_string(sample("../fixtures/notices-1.sql")).unwrap()).unwrap();
+    drop(database);
+    sandbox.stdout(&["rebuild"]);
+    sandbox.stdout(&["backup", "copy"]);
+    let history = |store| sandbox.rows(&["notify", "--history", "-S", "2024-01-01", "--store", store]);
+    assert_eq!(
+        pick(&history("copy"), "job_ids,status,measure,before,after,jobs_before,jobs_after"),
+        json!([
+            ["2,3", "sent", "cpu_efficiency", 0.0625, 0.75, 2, 1],
+            [null, "waiting", null, null, null, null, null]
+        ])
+    );
+    assert_eq!(found(&sandbox, &["--digest", "month", "--dry-run", "-E", "2024-02-03"]), json!([]));
+    let mailbox = Mailbox::of(&sandbox, "");
+    sandbox.stdout(&["notify"]);
+    assert_eq!(mailbox.take_one()["subject"], "A digest");
+    sandbox.typed("prune --before 2024-01-12 --yes").succeeded();
+    assert_eq!(pick(&history("store"), "rule,status"), json!([["digest", "sent"]]));
+}
