@@ -9,6 +9,8 @@ use crate::{mailbox::*, support::*};
 
 const RATES: &str = "[billing]\ncurrency = 'EUR'\n[[billing.rates]]\nfrom = 2020-01-01\ncpu_hour = 0.25\n";
 
+type Variables<'a> = &'a [(&'a str, &'a str)];
+
 /// Wren's job has just ended, after an hour.
 fn ended(id: &str, allocated: &str) -> JobRecord {
     let mut job = job(id, "wren", Timestamp::now().0 - NEW_YEAR - HOUR, HOUR, allocated);
@@ -16,7 +18,7 @@ fn ended(id: &str, allocated: &str) -> JobRecord {
     job
 }
 
-fn call(sandbox: &Sandbox, subject: &str, to: &str, variables: &[(&str, &str)]) -> Ran {
+fn call(sandbox: &Sandbox, subject: &str, to: &str, variables: Variables) -> Ran {
     let (sledger, link) = (sandbox.command(&[]), sandbox.path("sledger-mail"));
     if !link.exists() {
         symlink(sledger.get_program(), &link).unwrap();
@@ -94,7 +96,7 @@ fn each_kind_of_event_gets_its_mail_and_says_what_is_missing() {
     let (id, event) = ("SLURM_JOB_ID", "SLURM_JOB_MAIL_TYPE");
     let of_task = [(id, "20"), ("SLURM_ARRAY_JOB_ID", "20"), ("SLURM_ARRAY_TASK_ID", "0")];
     let nothing = ["records have not arrived"];
-    let cases: [(&str, &[(&str, &str)], &[&str]); 9] = [
+    let cases: [(&str, Variables, &[&str]); 9] = [
         ("unmeasured", &[], &["Measurements from the nodes are missing", "not measured"]),
         ("began", &[(event, "Began")], &["Job 7 (work) has started", "10:00:00"]),
         ("late", &[(event, "Reached 80% of time limit")], &["has reached 80% of its time limit"]),
@@ -109,7 +111,7 @@ fn each_kind_of_event_gets_its_mail_and_says_what_is_missing() {
             &[
                 "3 tasks: 2 completed, 1 failed",
                 "6.00 CPU hours held, 50% used",
-                "100M      200M      400M",
+                "Median        01:00:00    200M",
                 "code 3",
             ],
         ),

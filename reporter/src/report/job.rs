@@ -4,7 +4,9 @@ use sledger_record::{Bytes, Seconds, State};
 
 use crate::{
     model::{
-        books, fields,
+        books,
+        failure::{SIGKILL, SIGNALLED},
+        fields,
         run::Run,
         totals::{Term, Totals},
     },
@@ -40,13 +42,24 @@ pub fn unused(run: &Run) -> Unused {
     }
 }
 
+/// Without cgroups, Slurm only kills or cancels a run that it finds over its limit.
+pub fn ran_out_of_memory(run: &Run) -> bool {
+    let was_killed = match run.state() {
+        Some(State::Failed) => {
+            run.outcome.signal == Some(SIGKILL) || run.outcome.exit_code == Some(SIGNALLED + SIGKILL)
+        }
+        state => state == Some(State::Cancelled) && run.outcome.cancelled_by == Some(0),
+    };
+    run.state() == Some(State::OutOfMemory) || (was_killed && run.memory_efficiency() > Some(1.0))
+}
+
 /// Only what one run can show; `sledger advise` weighs many.
 pub fn next_time(run: &Run) -> Option<&'static str> {
     let ran_long = run.elapsed() >= Some(Seconds(60));
     let below = |share: Option<f64>, limit| ran_long && share.is_some_and(|share| share < limit);
     let hints = [
         (
-            run.state() == Some(State::OutOfMemory) || run.usage.oom_kills > Some(0),
+            ran_out_of_memory(run) || run.usage.oom_kills > Some(0),
             "it ran out of memory: ask for more with --mem",
         ),
         (run.state() == Some(State::Timeout), "it ran out of time: ask for more with --time"),

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use sledger_record::{Seconds, State, Text};
+use sledger_record::{Outcome, Seconds, State, Text};
 
 use super::{
     advice::{self, Advisor},
     arrays::{self, Array},
     books::priced,
+    job::ran_out_of_memory,
 };
 use crate::model::{
     books::tariff::Tariff,
@@ -171,5 +172,11 @@ pub fn advice_on(ledger: &dyn Ledger, name: &str) -> Result<Option<advice::Row>>
         Step::Compare(Comparison::Equal),
     ];
     let filter = Filter::default().and(Condition { text: String::new(), steps });
-    Ok(Advisor::of_history(ledger, &filter)?.into_rows(1).max_by_key(|row| row.advice.runs))
+    let mut advisor = Advisor::default();
+    ledger.scan(&Query { for_advice: true, ..filter.into() }, &mut |run| {
+        let state = if ran_out_of_memory(run) { Some(State::OutOfMemory) } else { run.state() };
+        advisor.add(&Run { outcome: Outcome { state, ..run.outcome.clone() }, ..run.clone() });
+        Ok(())
+    })?;
+    Ok(advisor.into_rows(1).max_by_key(|row| row.advice.runs))
 }

@@ -19,7 +19,7 @@ use crate::{
     report::{
         advice,
         arrays::Array,
-        job::next_time,
+        job::{next_time, ran_out_of_memory},
         job_news::{ArrayNews, Lack, News},
         job_timeline::{Course, Timeline},
     },
@@ -109,7 +109,8 @@ fn title(noun: &str, id: &str, name: Option<&str>, happened: &str) -> String {
 
 fn of_job(mail: &mut Mail, request: &MailRequest, details: &[RunDetail], zone: &TimeZone) {
     let first = &details[0].run;
-    let (words, tone) = happened(request, first.state());
+    let state = if ran_out_of_memory(first) { Some(State::OutOfMemory) } else { first.state() };
+    let (words, tone) = happened(request, state);
     let id = if details.len() == 1 { first.id.to_string() } else { first.id.lead().to_string() };
     (mail.title, mail.tone) = (title("Job", &id, first.name(), &words), tone);
     let is_start = request.event.as_deref() == Some("Began");
@@ -203,17 +204,16 @@ fn of_array(mail: &mut Mail, request: &MailRequest, id: &str, news: &ArrayNews, 
     mail.lead.push(format!("{tasks}: {}.", Vec::from_iter(by_state).join(", ")));
 
     if request.is_of_an_end() && news.example.is_some() {
-        let spread = |label: &str, names: [&'static str; 4]| {
-            let cells = names.map(|name| shown(name).unwrap_or(human::UNKNOWN.into()));
-            Vec::from_iter([label.to_owned()].into_iter().chain(cells))
+        let row = |[label, time, memory]: [&'static str; 3]| {
+            let [time, memory] = [time, memory].map(|name| shown(name).unwrap_or(human::UNKNOWN.into()));
+            vec![label.to_owned(), time, memory]
         };
         let table = Table::new(vec![
-            ["A task's", "least", "median", "most", "asked"].map(String::from).into(),
-            spread("time", ["elapsed_min_s", "elapsed_median_s", "elapsed_max_s", "time_limit_s"]),
-            spread(
-                "memory",
-                ["peak_mem_min_bytes", "peak_mem_median_bytes", "peak_mem_max_bytes", "req_mem_bytes"],
-            ),
+            ["For one task", "Time", "Memory"].map(String::from).into(),
+            row(["Least", "elapsed_min_s", "peak_mem_min_bytes"]),
+            row(["Median", "elapsed_median_s", "peak_mem_median_bytes"]),
+            row(["Most", "elapsed_max_s", "peak_mem_max_bytes"]),
+            row(["Asked for", "time_limit_s", "req_mem_bytes"]),
         ]);
         mail.sections.push(Section { table: Some(table), ..totals_section(&news.totals) });
     }

@@ -15,6 +15,7 @@ use crate::{
     model::{
         condition::{Comparison, Condition, Step},
         fields::{self, measured},
+        gpu_share::CARD,
         notice::Notice,
         query::{Filter, Ledger, Person, Viewer},
         rule::{Concern, JobTest, Rule, Waste},
@@ -224,7 +225,10 @@ fn waste(run: &Run) -> Waste {
     Waste {
         jobs: 1,
         cpu_hours: of(run.cpus().map(f64::from), run.cpu_efficiency()),
-        gpu_hours: of(run.gpus().map(f64::from), run.usage.gpu_utilization()),
+        gpu_hours: of(
+            run.gpu_millionths().map(|share| share as f64 / CARD as f64),
+            run.usage.gpu_utilization(),
+        ),
         memory_gib_hours: of(run.memory().map(|memory| memory.gib()), run.memory_efficiency()),
     }
 }
