@@ -55,6 +55,18 @@ fn store_format_2_is_read_and_written() {
     is_read_and_written("store-2.db.zst");
 }
 
+#[test]
+fn columns_of_later_fields_come_from_the_runs_until_a_rebuild() {
+    let sandbox = Sandbox::new();
+    sandbox.write("store/ledger.db", zstd::decode_all(&fixture("store-2.db.zst")[..]).unwrap());
+    for is_rebuilt in [false, true] {
+        let usage = sandbox.rows(&["usage", "--by", "gpu_type"]);
+        assert_close(&usage[0]["gpu_hours"], 100.0 / 3600.0, 1e-5);
+        assert_eq!(sandbox.typed("doctor").stdout.contains("lacks this version's columns"), !is_rebuilt);
+        sandbox.stdout(&["rebuild"]);
+    }
+}
+
 fn is_read_and_written(store: &str) {
     let sandbox = Sandbox::new();
     sandbox.write("store/ledger.db", zstd::decode_all(&fixture(store)[..]).unwrap());

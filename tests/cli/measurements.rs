@@ -18,13 +18,13 @@ fn slices_and_shards_count_and_cost_as_their_part_of_a_card() {
     sandbox.record([step]);
     sandbox.write("sledger.toml", "[[billing.rates]]\nfrom = 2024-01-01\ngpu_hour = 2");
 
-    let jobs = pick(&sandbox.rows(&["jobs"]), "gpus,gpu_share");
+    let jobs = pick(&sandbox.rows(&["jobs", "-o", "all"]), "gpus,gpu_share");
     assert_eq!(jobs, json!([[1, 0.428_571], [0, 0.25], [0, null]]));
     let usage = |user| sandbox.rows(&["usage", "-u", user]).remove(0);
     assert_close(&usage("lark")["gpu_hours"], 3.0, 1e-5);
     assert_eq!(
         pick(&["lark", "pike", "wren"].map(usage), "cost,gpu_idle_hours,shard_hours"),
-        json!([[6, null, null], [3.5, null, 14], [null, null, 14]])
+        json!([[6.0, null, null], [3.5, null, 14], [null, null, 14]])
     );
     assert_contains(&sandbox.stdout(&["job", "2"]), "2 GPU shards, counted as 0.25 GPUs");
 }

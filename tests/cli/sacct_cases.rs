@@ -96,7 +96,7 @@ fn totals_and_steps_are_right_too() {
             "typed_gpus",
             "usage --by gpu_type",
             "gpu_type,gpu_hours,shard_hours",
-            json!([[null, 0, 3], ["1g.10gb", 1, null], ["kite", 4, null], ["lark", 3, null]]),
+            json!([[null, null, 3], ["1g.10gb", 0.142_857, null], ["kite", 4, null], ["lark", 3, null]]),
         ),
         ("page_cache", "advise --min-runs 1", "mem_bytes", json!([])),
         (

@@ -62,7 +62,7 @@ fn content(dir: &Path) -> Result<Finding> {
     if verdict.faults > 0 {
         return Ok(CONTENT.problem(
             format_args!("the store is damaged in {}", count(verdict.faults, "place")),
-            format_args!("sledger rebuild --store {}", quoted(dir)),
+            format_args!("run: sledger rebuild --store {}", quoted(dir)),
         ));
     }
     let folded = store.is_writable().then(|| store.fold_inbox(Duration::from_secs(30))).transpose()?;
@@ -87,6 +87,13 @@ fn content(dir: &Path) -> Result<Finding> {
         (torn > 0).then(|| format!("{} in the inbox had been torn or damaged", count(torn, "record"))),
     ];
     Ok(match Vec::from_iter(losses.into_iter().flatten()).join(", and ").as_str() {
+        "" if verdict.lacks_columns => CONTENT.warning(
+            format_args!(
+                "its database is sound, with {}, but lacks this version's columns, so reports are slow",
+                count(verdict.runs, "run")
+            ),
+            format_args!("run: sledger rebuild --store {}", quoted(dir)),
+        ),
         "" => CONTENT.ok(format_args!("its database is sound, with {}", count(verdict.runs, "run"))),
         losses => CONTENT.warning(
             format_args!("its database is sound, but {losses}"),

@@ -17,7 +17,7 @@ use crate::{
             ALWAYS, AccountId, LATEST, Listed, Span, Subtree, Tree,
             budget::{Budgets, Unit, account_of, by_account},
         },
-        fact::NoFacts,
+        fact::or_none,
         grouping::{Groupings, Hours, roll_up},
         query::{Filter, Ledger},
         totals::Totals,
@@ -70,11 +70,6 @@ pub fn with_tree(mut filter: Filter, ledger: Option<&dyn Ledger>) -> Result<Filt
     }
     filter.under = filter.under.in_tree(&tree);
     Ok(filter)
-}
-
-/// A released server has neither a tree nor budgets, but still has totals.
-pub(super) fn or_none<T: Default>(answer: Result<T>, lacking: &mut Option<NoFacts>) -> Result<T> {
-    answer.or_else(|error| error.downcast().map(|too_old| *lacking = Some(too_old)).map(|()| T::default()))
 }
 
 impl Accounts {

@@ -3,14 +3,13 @@
 use anyhow::Result;
 use sledger_record::Timestamp;
 
-use super::accounts::or_none;
 use crate::{
     model::{
         books::{
             Books, Charge,
             tariff::{Basis, Resource, Tariff},
         },
-        fact::{Body, FactQuery, Pruned},
+        fact::{Body, FactQuery, Pruned, or_none},
         query::Ledger,
         run::Run,
     },

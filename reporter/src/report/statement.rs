@@ -6,10 +6,7 @@ use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
 use sledger_record::{Text, Timestamp};
 
-use super::{
-    accounts::or_none,
-    books::{billing_gap, energy_gaps, pruned_before, unpriced},
-};
+use super::books::{billing_gap, energy_gaps, pruned_before, unpriced};
 use crate::{
     model::{
         accounts::{Place, Tree, lower_case},
@@ -17,6 +14,7 @@ use crate::{
             Books, HasBooks,
             tariff::{Basis, Rate, Resource, Tariff},
         },
+        fact::or_none,
         fields::inner,
         grouping::{Group, Grouped, Grouping, Groupings, Hours, Method, roll_up},
         key::Key,

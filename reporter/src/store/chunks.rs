@@ -113,6 +113,10 @@ impl Directory {
         Ok(directories.collect::<Result<_, _>>()?)
     }
 
+    pub fn lacks_columns(&self) -> bool {
+        STORED.iter().any(|column| self.places[column.index()].is_none())
+    }
+
     pub fn entry(&self, column: ColumnId) -> Option<Entry> {
         let entry = self.entries.get(self.places[column.index()]? * ENTRY_BYTES..)?;
         let (&[low, high, has_unknown], ends) = entry.split_first_chunk()?;

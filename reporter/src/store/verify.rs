@@ -20,6 +20,8 @@ pub struct Verdict {
     pub runs: u64,
     /// Runs and facts that cannot be read, and chunks that are not those of their runs. A rebuild sees to all.
     pub faults: u64,
+    /// Some chunks lack later fields, which queries must then take from the runs.
+    pub lacks_columns: bool,
 }
 
 impl Store {
@@ -34,6 +36,7 @@ impl Store {
         tail.extend(unfinished::ticking(&snapshot)?.iter().map(|run| run.id));
         tail.sort_unstable();
         verdict.faults += directories.iter().filter(|directory| directory.is_err()).count() as u64;
+        verdict.lacks_columns = directories.iter().flatten().any(Directory::lacks_columns);
         verdict.faults += facts::damaged(&snapshot)?.len() as u64;
         let sql = "SELECT id / ?1 FROM runs UNION SELECT chunk FROM chunks";
         for chunk in rows::numbers(&snapshot, sql, [chunks::RUNS])? {

@@ -1,4 +1,5 @@
 //! Fields that only queries name. They let filters and totals work on the store's columns, without the runs.
+//! Stores keep columns by name, so a field whose meaning changes gets a new one.
 
 use std::borrow::Cow;
 
@@ -20,7 +21,7 @@ pub const RAN_FROM: &str = "_ran_from";
 pub const CREDITED_FROM: &str = "_credited_from";
 pub const CREDITED_UNTIL: &str = "_credited_until";
 pub const TRAITS: &str = "_traits";
-pub const GPU_MIX: &str = "_gpu_mix";
+pub const GPU_MIX: &str = "_gpu_parts";
 pub const NODE_CPU: &str = "_node_cpu";
 pub const RECURRING_NAME: &str = "_recurring_name";
 pub const IO_POINTS: &str = "_io_points";

@@ -2,8 +2,10 @@
 
 use sledger_record::{Bytes, Method, State};
 
-use super::sizing::TIGHT;
 use crate::model::{gpu_share::CARD, run::Run};
+
+/// A request that some run came closer to than this is raised; one further off is never.
+pub(super) const TIGHT: f64 = 0.9;
 
 /// sacct samples memory every 30 s unless a site says otherwise, so it may miss all of a shorter run.
 pub(super) const SACCT_SAMPLING_S: f64 = 30.0;

@@ -2,14 +2,11 @@
 
 use std::fmt;
 
-use super::evidence::{Evidence, Need, SACCT_SAMPLING_S, SHORTEST_TIMED_S};
+use super::evidence::{Evidence, Need, SACCT_SAMPLING_S, SHORTEST_TIMED_S, TIGHT};
 use crate::table::human::{self, count};
 
 /// With fewer runs than this the margins are wider.
 const SETTLED_RUNS: u32 = 5;
-
-/// A request that some run came closer to than this is raised; one further off is never.
-pub(super) const TIGHT: f64 = 0.9;
 
 /// A GPU below this utilisation in every run was not used.
 const IDLE_GPU: f64 = 0.01;

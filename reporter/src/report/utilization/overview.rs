@@ -6,12 +6,11 @@ use sledger_record::Timestamp;
 
 use super::{Question, Utilization};
 use crate::model::{
-    fact::{Body, FactQuery},
+    fact::{Body, FactQuery, or_none},
     key::Key,
     machine::{Covered, Resource},
     query::{Filter, Ledger},
 };
-use crate::report::accounts::or_none;
 
 const MOST_PERIODS: i64 = 130;
 
