@@ -60,7 +60,8 @@ site_loads() {
     submit het-step "srun -N1 -n1 load hold 100 1 : -N1 -n1 load spin 2 het.$pass" --partition both --nodes 2 --mem 200M
     wait_until queue_is_empty
     swapoff /swap
-    as_alice srun --quiet --job-name "spike.$pass" load spike 300 1 128 5
+    as_alice srun --quiet --job-name "crowd.$pass" load spike 1 1 128 3
+    as_alice srun --quiet --job-name "spike.$pass" load spike 301 1 128 "${SPIKE_AFTER:-5}"
 }
 
 gpu_loads() {
