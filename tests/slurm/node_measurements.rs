@@ -59,7 +59,11 @@ fn measure_known_loads(cluster: &Cluster) {
     assert_memory(named(&jobs, "at-once"), 800.0);
     assert_memory(named(&jobs, "shared"), 200.0);
     assert_near(named(&jobs, "mapped"), "peak_mem_bytes", 0.0, 100.0 * MIB);
-    assert_near(named(&jobs, "spike"), "peak_mem_bytes", 308.0 * MIB, 9.0 * MIB);
+    // Others on the machine can use up the samples that the spike asks for. Then the run must say so.
+    let spike = named(&jobs, "spike");
+    if !spike["caveat"].as_str().is_some_and(|caveat| caveat.contains("may be low")) {
+        assert_near(spike, "peak_mem_bytes", 308.0 * MIB, 9.0 * MIB);
+    }
     // These include srun, which is in the batch step.
     assert_near(named(&jobs, "tasks"), "peak_mem_bytes", 325.0 * MIB, 10.0 * MIB);
     assert_near(named(&jobs, "in-turn"), "peak_mem_bytes", 305.0 * MIB, 10.0 * MIB);

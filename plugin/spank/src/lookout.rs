@@ -8,6 +8,17 @@ const NOTABLE: u64 = 4 << 20;
 /// A smaller doubt is not worth a word: a tenth of the peak, and this. The node's counters drift by as much.
 const DOUBTFUL: u64 = 64 << 20;
 
+/// How much a sample is wanted before its time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    #[default]
+    None,
+    /// For a better peak. On a busy node, other people's processes ask for this all the time.
+    Slight,
+    /// Or else the peak is in doubt.
+    Pressing,
+}
+
 /// All in bytes.
 #[derive(Debug, Default)]
 pub struct Lookout {
@@ -20,12 +31,16 @@ pub struct Lookout {
 }
 
 impl Lookout {
-    /// Whether a sample is wanted. `level` is the last sample's.
-    pub fn look(&mut self, node: u64, level: u64, peak: u64) -> bool {
+    /// `level` is the last sample's.
+    pub fn look(&mut self, node: u64, level: u64, peak: u64) -> Need {
         let lowest = *self.lowest.insert(self.lowest.map_or(node, |lowest| lowest.min(node)));
         self.since_sample = self.since_sample.max(self.now);
         self.now = level.saturating_add(node - lowest);
-        self.now > peak + peak / 50 + NOTABLE
+        match self.now.saturating_sub(peak) {
+            rise if is_doubtful(rise, peak) => Need::Pressing,
+            rise if rise > peak / 50 + NOTABLE => Need::Slight,
+            _ => Need::None,
+        }
     }
 
     /// `at_most` is what the step can have held since the sample before, if that is known.
@@ -42,8 +57,12 @@ impl Lookout {
     /// How much higher than `peak` the truth may be.
     pub fn doubt(&self, peak: u64) -> Option<u64> {
         let doubt = self.ever.max(self.since_sample).max(self.now).saturating_sub(peak);
-        (doubt > peak / 10 + DOUBTFUL).then_some(doubt)
+        is_doubtful(doubt, peak).then_some(doubt)
     }
+}
+
+fn is_doubtful(rise: u64, peak: u64) -> bool {
+    rise > peak / 10 + DOUBTFUL
 }
 
 #[cfg(test)]
@@ -53,7 +72,7 @@ mod tests {
     const MIB: u64 = 1 << 20;
 
     /// A step of 80 MiB, on a node whose use is given in MiB.
-    fn after(looks: &[u64]) -> (Lookout, Vec<bool>) {
+    fn after(looks: &[u64]) -> (Lookout, Vec<Need>) {
         let mut lookout = Lookout::default();
         let wanted = looks.iter().map(|node| lookout.look(node * MIB, 80 * MIB, 80 * MIB)).collect();
         (lookout, wanted)
@@ -61,7 +80,10 @@ mod tests {
 
     #[test]
     fn a_rise_asks_for_a_sample_even_after_others_have_freed_more() {
-        assert_eq!(after(&[9000, 9002, 5000, 5220]).1, [false, false, false, true]);
+        assert_eq!(
+            after(&[9000, 9002, 5000, 5020, 5220]).1,
+            [Need::None, Need::None, Need::None, Need::Slight, Need::Pressing]
+        );
     }
 
     #[test]

@@ -8,7 +8,7 @@ use std::ops::Range;
 use sledger_record::{Bytes, Method, Series, Usage};
 
 use crate::{
-    lookout::Lookout,
+    lookout::{Lookout, Need},
     probe::{CgroupMemory, NodeMemory, Reading},
     track::{Kind, Track},
 };
@@ -70,11 +70,12 @@ impl Memory {
         self.inherited = bytes;
     }
 
-    /// Whether a sample is wanted, for what only the processes can tell.
-    pub fn glance(&mut self, at_ms: u64, cgroup: Option<CgroupMemory>, node: Option<NodeMemory>) -> bool {
+    /// A sample may be needed, for what only the processes can tell.
+    pub fn glance(&mut self, at_ms: u64, cgroup: Option<CgroupMemory>, node: Option<NodeMemory>) -> Need {
         let Some(now) = cgroup else {
             let node = node.filter(|_| self.glanced.or(self.cgroup).is_none());
-            return node.is_some_and(|node| self.lookout.look(node.total(), self.read_level, self.peak));
+            return node
+                .map_or(Need::None, |node| self.lookout.look(node.total(), self.read_level, self.peak));
         };
         if now.peak.is_none() && at_ms.saturating_sub(self.level_ms) > SHORTEST_SPIKE_MS {
             let before = self.glanced.unwrap_or_default();
@@ -84,7 +85,11 @@ impl Memory {
         self.glanced = Some(now);
         let of_node = node.and_then(|node| node.huge_pages);
         self.move_to(at_ms, Some(now.needed + self.huge_pages.min(of_node.unwrap_or(u64::MAX))));
-        of_node.is_some_and(|of_node| of_node > self.node_huge_pages)
+        if of_node.is_some_and(|of_node| of_node > self.node_huge_pages) {
+            Need::Pressing
+        } else {
+            Need::None
+        }
     }
 
     /// At most `cached` bytes have entered the cache since the previous reading. `is_same_crowd` says that no process

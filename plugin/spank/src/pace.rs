@@ -4,6 +4,8 @@
 
 use std::time::Duration;
 
+use crate::lookout::Need;
+
 const SHORTEST: Duration = Duration::from_millis(100);
 
 pub struct Pace {
@@ -25,10 +27,10 @@ impl Pace {
     pub const GPUS: Self = Self::new(5000, 20, 5000, 30);
     pub const ENERGY: Self = Self::new(20_000, 2, 5000, 60);
 
-    /// Beyond the allowance, for walks that a glance asks for.
+    /// Beyond the allowance, for walks that a glance asks for. A slight need leaves half of it to pressing ones.
     const RESERVE: Duration = Duration::from_millis(60);
 
-    /// So many of those are taken whatever they cost.
+    /// So many pressing ones are taken whatever they cost.
     const ALWAYS_HURRIED: u32 = 3;
 
     const fn new(share: u32, allowance_ms: u64, usual_ms: u64, ceiling_s: u64) -> Self {
@@ -47,9 +49,14 @@ impl Pace {
         until_repaid.clamp((age / 50).clamp(SHORTEST, self.usual), self.ceiling)
     }
 
-    /// Whether the thread may work before its rest is over, which it has done `hurried` times.
-    pub fn can_hurry(&self, age: Duration, spent: Duration, hurried: u32) -> bool {
-        hurried < Self::ALWAYS_HURRIED || spent < self.allowance + Self::RESERVE + age / self.share
+    /// Whether the thread may work before its rest is over. It has met `pressing` such needs so far.
+    pub fn can_hurry(&self, need: Need, age: Duration, spent: Duration, pressing: u32) -> bool {
+        let earned = self.allowance + age / self.share;
+        match need {
+            Need::None => false,
+            Need::Slight => spent < earned + Self::RESERVE / 2,
+            Need::Pressing => pressing < Self::ALWAYS_HURRIED || spent < earned + Self::RESERVE,
+        }
     }
 }
 
@@ -72,6 +79,17 @@ mod tests {
         let costs = [(Pace::WALK, 8000), (Pace::GLANCE, 500), (Pace::GPUS, 5000), (Pace::ENERGY, 2000)];
         let spent: Duration = costs.iter().map(|(pace, cost)| ten_minutes(pace, *cost).1).sum();
         assert!(spent < Duration::from_millis(600), "{spent:?}");
+    }
+
+    #[test]
+    fn a_busy_nodes_small_rises_leave_the_means_to_sample_a_spike() {
+        let (age, cost) = (Duration::from_secs(4), Duration::from_millis(8));
+        let mut spent = Duration::ZERO;
+        while Pace::WALK.can_hurry(Need::Slight, age, spent, 0) {
+            spent += cost;
+        }
+        assert!(Pace::WALK.can_hurry(Need::Pressing, age, spent + cost, Pace::ALWAYS_HURRIED));
+        assert!(!Pace::WALK.can_hurry(Need::Pressing, age, spent + 9 * cost, Pace::ALWAYS_HURRIED));
     }
 
     #[test]

@@ -9,6 +9,7 @@ use sledger_record::{Bytes, Method, Timeline, Usage};
 
 use crate::{
     energy::Energy,
+    lookout::Need,
     memory::Memory,
     os::ChildrenUsage,
     probe::{
@@ -64,8 +65,7 @@ impl Tally {
         }
     }
 
-    /// Whether a sample is wanted.
-    pub fn glance(&mut self, at_ms: u64, cgroup: CgroupReading, node: Option<NodeMemory>) -> bool {
+    pub fn glance(&mut self, at_ms: u64, cgroup: CgroupReading, node: Option<NodeMemory>) -> Need {
         if let Some(counted) = cgroup.cpu.zip(self.target.cgroup.as_ref().map(Cgroup::method)) {
             self.add_cpu(at_ms, Some(counted));
         }

@@ -16,6 +16,7 @@ use sledger_wire::Destination;
 
 use crate::{
     gpu::{Allocation, GpuTally},
+    lookout::Need,
     probe::{self, Cgroup, Pid, Target},
     tally::Tally,
 };
@@ -41,7 +42,7 @@ struct State {
     start: Instant,
     start_ms: i64,
     length: Option<Duration>,
-    is_sample_wanted: bool,
+    need_of_sample: Need,
     /// The threads that read a counter once more when the step has ended, and have not yet.
     last_readers: u32,
 }
@@ -68,7 +69,7 @@ impl Step {
             start: Instant::now(),
             start_ms: 0,
             length: None,
-            is_sample_wanted: false,
+            need_of_sample: Need::None,
             last_readers: 0,
         };
         Self { identity, destination, gpus, state: Mutex::new(state), changed: Condvar::new() }

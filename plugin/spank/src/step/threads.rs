@@ -8,6 +8,7 @@ use super::{Phase, State, Step};
 use crate::{
     complaints, deliver,
     gpu::{self, GpuReading},
+    lookout::Need,
     os,
     pace::Pace,
     probe::{Cgroup, NodeMemory, Packages, PeakWatch},
@@ -56,14 +57,14 @@ impl Step {
         let mut watch = None;
         self.repeat_while_running(
             &Pace::WALK,
-            |state| state.is_sample_wanted,
+            |state| state.need_of_sample,
             |rested| {
                 let target = self.state().tally.target.clone();
                 let watch = watch.get_or_insert_with(|| target.cgroup.as_ref().and_then(PeakWatch::open));
                 let reading = target.sample(watch.as_ref());
                 if let Some(mut state) = self.state_while_running() {
                     state.tally.add(rested.end, reading);
-                    state.is_sample_wanted = false;
+                    state.need_of_sample = Need::None;
                     self.changed.notify_all();
                 }
             },
@@ -79,14 +80,14 @@ impl Step {
             let node = (reading.memory.is_none() || has_huge_pages).then(NodeMemory::read).flatten();
             has_huge_pages = node.is_some_and(|node| node.huge_pages.is_some());
             if let Some(mut state) = self.state_while_running() {
-                let was_wanted = state.is_sample_wanted;
-                state.is_sample_wanted = state.tally.glance(rested.end, reading, node);
-                if state.is_sample_wanted && !was_wanted {
+                let before = state.need_of_sample;
+                state.need_of_sample = state.tally.glance(rested.end, reading, node);
+                if state.need_of_sample > before {
                     self.changed.notify_all();
                 }
             }
         };
-        self.repeat_while_running(&Pace::GLANCE, |_| false, glance);
+        self.repeat_while_running(&Pace::GLANCE, |_| Need::None, glance);
         Ok(())
     }
 
@@ -104,7 +105,7 @@ impl Step {
         };
         self.with_last_reading(|| {
             add(self.now()..self.now(), GpuReading::only_counters);
-            self.repeat_while_running(&Pace::GPUS, |_| false, |rested| add(rested, |reading| reading));
+            self.repeat_while_running(&Pace::GPUS, |_| Need::None, |rested| add(rested, |reading| reading));
             add(self.now()..self.now(), GpuReading::only_counters);
         });
         Ok(())
@@ -129,7 +130,7 @@ impl Step {
             add();
         };
         self.with_last_reading(|| {
-            self.repeat_while_running(&Pace::ENERGY, |_| false, after_next_sample);
+            self.repeat_while_running(&Pace::ENERGY, |_| Need::None, after_next_sample);
             add();
         });
         Ok(())
@@ -152,25 +153,25 @@ impl Step {
         Ok(())
     }
 
-    /// Calls `sample` as often as its cost allows, and sooner if it `is_wanted`, until the last task ends.
+    /// Calls `sample` as often as its cost allows, and sooner at `need`, until the last task ends.
     /// It is told from when to when the thread has just rested, in milliseconds since the step's start.
     fn repeat_while_running(
         &self,
         pace: &Pace,
-        is_wanted: fn(&State) -> bool,
+        need: fn(&State) -> Need,
         mut sample: impl FnMut(Range<u64>),
     ) {
         let (start, spent_before) = (self.state().start, os::thread_cpu_time());
-        let mut hurried = 0;
+        let mut pressing = 0;
         loop {
             let (age, spent) = (start.elapsed(), os::thread_cpu_time() - spent_before);
-            let hurries = |state: &State| is_wanted(state) && pace.can_hurry(start.elapsed(), spent, hurried);
+            let hurries = |state: &State| pace.can_hurry(need(state), start.elapsed(), spent, pressing);
             let goes_on_resting = |state: &mut State| state.phase == Phase::Running && !hurries(state);
             let state = self.wait_at_most(self.state(), pace.rest(age, spent), goes_on_resting);
             if state.phase != Phase::Running {
                 return;
             }
-            hurried += u32::from(hurries(&state));
+            pressing += u32::from(need(&state) == Need::Pressing && hurries(&state));
             drop(state);
             sample(age.as_millis() as u64..start.elapsed().as_millis() as u64);
         }
