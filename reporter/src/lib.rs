@@ -13,6 +13,7 @@ mod serve;
 mod store;
 mod system;
 mod table;
+mod web;
 
 pub use cli::main;
 

@@ -23,7 +23,7 @@ function sortBy(heading) {
     const [a, b] = [first, second].map((row) => row.cells[heading.cellIndex]);
     if (!isNumeric) return (descends ? -1 : 1) * a.textContent.localeCompare(b.textContent);
     // Unknown figures stay at the bottom either way.
-    return !a.dataset.order - !b.dataset.order || (descends ? -1 : 1) * (a.dataset.order - b.dataset.order);
+    return !a.dataset.order - !b.dataset.order || (descends ? -1 : 1) * (a.dataset.order - b.dataset.order || 0);
   };
   body.append(...Array.from(body.rows).sort(compare));
 }
@@ -31,4 +31,7 @@ function sortBy(heading) {
 document.body.addEventListener("pointermove", showTip);
 document.body.addEventListener("pointerdown", showTip);
 document.addEventListener("scroll", () => (tip.hidden = true));
-for (const heading of document.querySelectorAll("th")) heading.addEventListener("click", () => sortBy(heading));
+document.addEventListener("click", (event) => {
+  const heading = event.target.closest("th");
+  if (heading?.querySelector("button")) sortBy(heading);
+});

@@ -10,7 +10,7 @@ use std::{
 use regex::Regex;
 
 /// Each floor, and those that it may import from.
-const FLOORS: [(&str, &str); 13] = [
+const FLOORS: [(&str, &str); 14] = [
     ("table", ""),
     ("model", "table"),
     ("system", "table model"),
@@ -23,7 +23,8 @@ const FLOORS: [(&str, &str); 13] = [
     ("serve", "table model system columns store"),
     ("doctor", "table model system store serve"),
     ("notify", "table model system store report render doctor"),
-    ("cli", "table model system merge columns store import report render serve doctor notify"),
+    ("web", "table model system merge store report render doctor"),
+    ("cli", "table model system merge columns store import report render serve doctor notify web"),
 ];
 
 type Module = Vec<String>;

@@ -17,12 +17,11 @@ use crate::{
     },
     model::definition::Dialect,
     render::{self, Style, file::write_config},
-    report::advice::{Advisor, Backtest, Score, of_rules, plans},
+    report::advice::{Advisor, Backtest, MIN_RUNS, Score, of_rules, plans},
     system::diagnostics::{note, stdout, warn},
     table::human::count,
 };
 
-pub const MIN_RUNS: u32 = 3;
 const SHOWN_JOBS: usize = 10;
 
 /// Say what each recurring job or workflow rule should request next time

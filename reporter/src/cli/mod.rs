@@ -34,6 +34,7 @@ mod usage;
 mod utilization;
 mod waste;
 mod watching;
+mod web;
 mod workflow;
 
 use std::{env, path::Path, process::ExitCode};
@@ -75,6 +76,7 @@ enum Command {
     Advise(advise::Args),
     Waste(waste::Args),
     Report(report::Args),
+    Web(web::Args),
     Export(export::Args),
     Notify(notify::Args),
     Metrics(metrics::Args),
@@ -109,6 +111,7 @@ impl Command {
             Self::Advise(args) => args.run(),
             Self::Waste(args) => args.run(),
             Self::Report(args) => args.run(),
+            Self::Web(args) => args.run(),
             Self::Export(args) => args.run(),
             Self::Notify(args) => args.run(),
             Self::Metrics(args) => args.run(),

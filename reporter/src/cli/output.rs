@@ -31,6 +31,11 @@ impl ZoneArgs {
         self.zone_or(|| None)
     }
 
+    /// The option as it was given.
+    pub fn words(&self) -> Vec<String> {
+        self.tz.iter().filter_map(TimeZone::iana_name).flat_map(|name| ["--tz".into(), name.into()]).collect()
+    }
+
     /// `of_data` comes before the system's zone.
     pub fn zone_or(&self, of_data: impl FnOnce() -> Option<TimeZone>) -> TimeZone {
         self.tz.clone().or_else(of_data).unwrap_or_else(TimeZone::system)

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
-use super::{advise::MIN_RUNS, selection::SelectionArgs, workflow::find};
+use super::{selection::SelectionArgs, workflow::find};
 use crate::{
     columns::{group_priced, group_runs},
     import::workflow::Engine,
@@ -13,11 +13,16 @@ use crate::{
         self,
         file::write_whole,
         filter_words,
-        html::{self, Extras},
+        html::{self, Extras, JobLists, LISTED_JOBS, links::Links},
         plot::{ImageFormat, Look, Size},
     },
     report::{
-        accounts::Accounts, advice::Advisor, overview::Overview, statement::by_owner, utilization,
+        accounts::Accounts,
+        advice::{Advisor, MIN_RUNS},
+        browse,
+        overview::Overview,
+        statement::by_owner,
+        utilization,
         workflow::WorkflowJob,
     },
     system::diagnostics::{WrongUsage, note, warn},
@@ -56,7 +61,7 @@ impl Args {
         let filter = self.selection.filter.filter(&zone)?;
         let books = Groupings::new(vec![by_owner()], &zone);
         let charged;
-        let (overview, advisor, title, names, timeline, roofline, accounts);
+        let (overview, advisor, title, names, timeline, roofline, accounts, lists);
         let mut utilization = None;
         if self.logs.is_empty() {
             let selection = self.selection.open()?;
@@ -70,6 +75,10 @@ impl Args {
             advisor = Advisor::of_history(&*selection.ledger, filter)?;
             (title, names, timeline) = (filter_words::describe("Slurm jobs", filter), "Job names", None);
             utilization = utilization::Overview::gather(&*selection.ledger, filter, &zone)?;
+            lists = JobLists::Runs {
+                failed: browse::largest(&*selection.ledger, &browse::failed(filter), "end", LISTED_JOBS)?,
+                longest: browse::largest(&*selection.ledger, filter, "elapsed_s", LISTED_JOBS)?,
+            };
             let with_io = filter.clone().and(Condition::is_known(inner::IO_POINTS)).into();
             roofline = render::roofline::of_runs(&|visit| selection.ledger.scan(&with_io, visit), &look)?;
         } else {
@@ -98,6 +107,7 @@ impl Args {
             (names, timeline) =
                 ("Rules", render::timeline::figure(&title, &workflow.jobs, &zone, &look).ok());
             roofline = render::roofline::of_runs(&|visit| runs.iter().try_for_each(visit), &look)?;
+            lists = JobLists::Workflow(workflow.jobs);
         }
         let title = self.title.unwrap_or(title);
         let [timeline, roofline] =
@@ -112,7 +122,10 @@ impl Args {
                 roofline: roofline?,
                 accounts,
                 advice: advisor.into_rows(MIN_RUNS),
-                utilization: utilization.map(|it| html::utilization::draw(&it, &look, &zone)).transpose()?,
+                utilization: utilization
+                    .map(|it| html::utilization::draw(&it, &look, &Links::default(), &zone))
+                    .transpose()?,
+                lists,
             },
             &zone,
         );

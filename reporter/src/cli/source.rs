@@ -128,6 +128,18 @@ impl SourceArgs {
         })
     }
 
+    /// The options as they were given, for a command that is to have the same source.
+    pub fn words(&self) -> Vec<String> {
+        let path = |path: &PathBuf| std::path::absolute(path).unwrap_or(path.clone()).display().to_string();
+        let store = self.store.store.iter().map(|dir| ["--store".into(), path(dir)]);
+        let server = self.server.iter().map(|address| ["--server".into(), address.to_string()]);
+        store
+            .chain(server)
+            .chain(self.data.iter().map(|file| ["--data".into(), path(file)]))
+            .flatten()
+            .collect()
+    }
+
     /// `None` unless the source is a server.
     pub fn client(&self) -> Result<Option<Client>> {
         let address = if self.data.is_empty() { self.server()? } else { None };

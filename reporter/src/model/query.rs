@@ -304,6 +304,11 @@ impl Person {
     }
 }
 
+/// A server will not answer on a user's behalf.
+#[derive(Debug, thiserror::Error)]
+#[error("the server does not answer for this user: {0}")]
+pub struct NotRepresented(pub String);
+
 /// Who is asking. The store applies this to every run that it hands out.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Viewer {

@@ -34,6 +34,11 @@ pub fn from_comment(comment: &str) -> Option<(Text, Option<Text>)> {
     Some((rule.into(), Text::non_empty(wildcards)))
 }
 
+/// The "SLURM run ID" in the name of a job of Snakemake's Slurm executor.
+pub fn workflow_run(name: &str) -> Option<&str> {
+    ends_in_uuid(name).then(|| &name[name.len() - 36..])
+}
+
 fn ends_in_uuid(name: &str) -> bool {
     let fits = |(at, byte): (usize, &u8)| {
         if [8, 13, 18, 23].contains(&at) { *byte == b'-' } else { byte.is_ascii_hexdigit() }

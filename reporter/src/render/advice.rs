@@ -84,7 +84,7 @@ fn write_sbatch(out: &mut impl Write, row: &Row) -> io::Result<()> {
 }
 
 /// Each option with its evidence. Where there is nothing to request, there is only a remark.
-pub(super) fn sbatch_lines(advice: &Advice) -> Vec<(Option<String>, String)> {
+pub fn sbatch_lines(advice: &Advice) -> Vec<(Option<String>, String)> {
     let fewer_cpus = cpus(advice).filter(|_| advice.cpus.is_a_change());
     // Memory that goes by the CPU would shrink with them.
     let held = advice.memory_held.filter(|_| fewer_cpus.is_some());

@@ -79,7 +79,7 @@ pub fn write(out: &mut impl Write, detail: &RunDetail, style: &Style) -> io::Res
     Ok(())
 }
 
-pub(super) fn detail_lines(run: &Run, zone: &TimeZone) -> [(&'static str, Option<String>); 13] {
+pub fn detail_lines(run: &Run, zone: &TimeZone) -> [(&'static str, Option<String>); 13] {
     let time = |time| human::time(time, zone);
     let waited = |start| {
         run.wait().map_or(time(start), |wait| format!("{}, after waiting {}", time(start), span(wait)))
@@ -207,7 +207,7 @@ fn part_of_card(run: &Run) -> Option<String> {
     Some(format!("counted as {} GPUs", human::fixed(share as f64 / CARD as f64, 2)))
 }
 
-pub(super) fn usage_lines(run: &Run) -> [(&'static str, Option<String>); 14] {
+pub fn usage_lines(run: &Run) -> [(&'static str, Option<String>); 14] {
     let usage = &run.usage;
     let size = |size: sledger_record::Bytes| bytes(size.0 as f64);
     let cpu_time = |time: sledger_record::Millis| duration(time.seconds());

@@ -5,10 +5,17 @@ use std::io::Write;
 use anyhow::Result;
 use askama::Template;
 use jiff::{civil::Time, tz::TimeZone};
-use sledger_record::Timestamp;
+use sledger_record::{Text, Timestamp};
 use unicode_width::UnicodeWidthStr;
 
-use super::{Style, filter_words};
+use super::{
+    Style, filter_words,
+    html::{
+        self, Headline, Section,
+        portal::Content,
+        table::{Cell, Head},
+    },
+};
 use crate::{
     model::{
         books::{self, HasBooks, tariff::Rate},
@@ -46,6 +53,7 @@ struct Table {
     total: Vec<String>,
 }
 
+const BY_ACCOUNT: &str = "By account";
 const ROUNDING: &str = "Hours are those allocated within the period, without suspended time. Each user's cost is \
     rounded to the cent once a month";
 
@@ -62,7 +70,7 @@ impl Sheet {
         let is_priced = statement.total.cost().is_some() && !statement.rows.is_empty();
         let accounts = roll_up(&statement.rows, &[0]);
         let tables = [
-            (accounts.len() > 1).then(|| by_labels("By account", &["Account"], &accounts, &statement.total)),
+            (accounts.len() > 1).then(|| by_labels(BY_ACCOUNT, &["Account"], &accounts, &statement.total)),
             (!statement.rows.is_empty())
                 .then(|| by_labels("By user", &["Account", "User"], &statement.rows, &statement.total)),
             is_priced.then(|| by_rate(statement, zone)),
@@ -91,6 +99,33 @@ impl Sheet {
         Ok(Template::write_into(self, out)?)
     }
 
+    /// For the portal. `link` is given an account and a user.
+    pub fn into_content(
+        self,
+        statement: &Statement,
+        link: impl Fn(&[Option<Text>]) -> Option<String>,
+    ) -> Content {
+        let sentences =
+            |all: &[String]| Vec::from_iter(all.iter().map(|sentence| format!("{sentence}."))).join(" ");
+        let mut section = Section::new("statement", "Charges").saying(sentences(&self.remarks));
+        let accounts = roll_up(&statement.rows, &[0]);
+        for table in self.tables {
+            let groups = if table.caption == BY_ACCOUNT { &accounts } else { &statement.rows };
+            section = section.with_table(
+                table.into_part().linking("jobs", groups.iter().map(|group| link(&group.labels))),
+            );
+        }
+        let is_priced = statement.total.cost().is_some();
+        Content {
+            subtitle: Vec::from_iter(self.facts.iter().map(|(label, text)| format!("{label}: {text}")))
+                .join(" · "),
+            verdict: (!self.reservations.is_empty()).then(|| (sentences(&self.reservations), "warn")),
+            headlines: vec![Headline::new("Total", Some(self.total), link(&[]).filter(|_| is_priced))],
+            sections: vec![section],
+            ..Content::titled(&self.title)
+        }
+    }
+
     pub fn write_text(&self, mut out: impl Write) -> Result<()> {
         writeln!(out, "{}", self.title)?;
         for (label, text) in self.facts.iter().chain([&("Total", self.total.clone())]) {
@@ -109,6 +144,23 @@ impl Sheet {
 }
 
 impl Table {
+    fn into_part(self) -> html::table::Table {
+        let head = |(place, title)| Head {
+            name: if title == "Jobs" { "jobs" } else { "" },
+            title,
+            is_numeric: place >= self.texts,
+            ..Head::default()
+        };
+        let cells = |texts: &Vec<String>| texts.iter().map(|text| Cell::plain(text)).collect();
+        html::table::Table {
+            caption: self.caption.into(),
+            headings: self.headings.iter().copied().enumerate().map(head).collect(),
+            rows: self.rows.iter().map(cells).collect(),
+            total: cells(&self.total),
+            is_fixed: true,
+        }
+    }
+
     fn write_text(&self, out: &mut impl Write) -> Result<()> {
         let headings = Vec::from_iter(self.headings.iter().map(ToString::to_string));
         let lines = || [&headings].into_iter().chain(&self.rows).chain([&self.total]);

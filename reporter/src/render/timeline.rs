@@ -13,6 +13,7 @@ use crate::{
 
 const QUEUED: RGBAColor = rgb(0xd0d5db);
 const FAILED: RGBAColor = rgb(0xc00000);
+const CANCELLED: RGBAColor = rgb(0x1f2933);
 const OTHER_RULES: RGBAColor = series_colour(PALETTE.len() - 1);
 
 /// With more jobs than this, rows are too low for names.
@@ -40,6 +41,10 @@ pub fn figure(title: &str, jobs: &[WorkflowJob], zone: &TimeZone, look: &Look) -
         human::duration(wall_time.0 as f64),
         summary.failed
     );
+    let cancelled = jobs.iter().filter(|job| job.was_cancelled()).count();
+    if cancelled > 0 {
+        subtitle += &format!(", {cancelled} cancelled");
+    }
     if rows.len() < jobs.len() {
         subtitle += &format!("; {} with unknown times not drawn", jobs.len() - rows.len());
     }
@@ -65,6 +70,9 @@ pub fn figure(title: &str, jobs: &[WorkflowJob], zone: &TimeZone, look: &Look) -
         legend.push((Swatch::Marker(Marker::Diamond, FAILED), "failed".to_owned()));
     }
 
+    if cancelled > 0 {
+        legend.push((Swatch::Marker(Marker::Triangle, CANCELLED), "cancelled".to_owned()));
+    }
     let x = Axis::linear(
         &format!("Time since {}", human::time(begin, zone)),
         Unit::Seconds,
@@ -84,23 +92,29 @@ pub fn figure(title: &str, jobs: &[WorkflowJob], zone: &TimeZone, look: &Look) -
     let band = |row: usize, [from, to]: [f64; 2]| [(from, row as f64 - half), (to, row as f64 + half)];
     let (panel, mut waits, mut runs, mut failures) =
         (&mut figure.panels[0], Vec::new(), Vec::new(), Vec::new());
+    let mut cancellations = Vec::new();
     for (row, (job, run, submit)) in rows.iter().enumerate() {
         let waited_until = run.outcome.start.or(run.outcome.end).or(summary.last_end).unwrap_or(*submit);
         waits.push((band(row, [*submit, waited_until].map(offset)), QUEUED));
         if let Some((start, end)) = run.span().filter(|_| !run.never_started()) {
             runs.push((band(row, [start, end].map(offset)), colour_of(job)));
         }
-        if job.has_failed() {
-            failures.push((offset(run.last_seen().unwrap_or(*submit)), row as f64));
-        }
+        let end = (offset(run.last_seen().unwrap_or(*submit)), row as f64);
+        failures.extend(job.has_failed().then_some(end));
+        cancellations.extend(job.was_cancelled().then_some(end));
         if rows.len() <= MOST_WITH_TIPS {
             let [waited, ran] = [run.wait(), run.elapsed()].map(|time| human::value(&time.into(), zone));
             panel.tips.push((band(row, [0.0, right]), format!("{}: waited {waited}, ran {ran}", name(job))));
         }
     }
     // Rows may share a pixel, so all waits go first and the marks last.
-    let marks = Layer::Markers(failures, Marker::Diamond, if is_named { 9.0 } else { 4.0 }, FAILED);
-    panel.layers = vec![Layer::Bars(waits), Layer::Bars(runs), marks];
+    let size = if is_named { 9.0 } else { 4.0 };
+    panel.layers = vec![
+        Layer::Bars(waits),
+        Layer::Bars(runs),
+        Layer::Markers(cancellations, Marker::Triangle, size, CANCELLED),
+        Layer::Markers(failures, Marker::Diamond, size, FAILED),
+    ];
     Ok(figure)
 }
 

@@ -1,6 +1,6 @@
 //! How a run's use changed over its life: added up for a picture, and sample by sample.
 
-use std::ops::Range;
+use std::{collections::BTreeMap, ops::Range};
 
 use sledger_record::{NodeRecord, Series, StepId, Text, Timestamp};
 
@@ -64,12 +64,25 @@ pub struct Timeline {
 impl Timeline {
     /// `None` if no node measured anything.
     pub fn of(records: &[NodeRecord]) -> Option<Self> {
-        let (life, all) = (merge::life(records)?, Vec::from_iter(records));
         let mut steps = merge::by_step(records);
         steps.retain(|id, nodes| *id != StepId::EXTERN && nodes.iter().any(|node| node.timeline.is_some()));
         if !(2..=MOST_STEPS).contains(&steps.len()) {
             steps.clear();
         }
+        Self::over(merge::life(records)?, Vec::from_iter(records), steps)
+    }
+
+    /// One node's part, over the whole run's life and with no step by itself.
+    pub fn of_node(records: &[NodeRecord], node: &str) -> Option<Self> {
+        let own = records.iter().filter(|record| record.node.as_str() == node).collect();
+        Self::over(merge::life(records)?, own, BTreeMap::new())
+    }
+
+    fn over(
+        life: Range<i64>,
+        all: Vec<&NodeRecord>,
+        steps: BTreeMap<StepId, Vec<&NodeRecord>>,
+    ) -> Option<Self> {
         let course = |quantity| {
             let whole = Levels::of(quantity, &all, &life)?;
             let steps = steps.values().map(|nodes| Levels::of(quantity, nodes, &life)).collect();

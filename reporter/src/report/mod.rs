@@ -5,6 +5,7 @@ pub mod advice;
 pub mod arrays;
 pub mod batsim;
 pub mod books;
+pub mod browse;
 pub mod budgets;
 pub mod digest;
 pub mod follow_up;

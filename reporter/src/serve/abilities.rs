@@ -25,11 +25,14 @@ pub const FACTS: &str = "facts";
 /// Keeping whether the one who asks wants digests.
 pub const DIGESTS: &str = "digests";
 
+/// Answering a proxy with the view of the user that it names.
+pub const PROXIES: &str = "proxies";
+
 /// The features, and the fields.
 pub fn ours() -> Vec<Text> {
     FEATURES
         .into_iter()
-        .chain([ACCOUNTS, FACTS, BOOKS, DIGESTS])
+        .chain([ACCOUNTS, FACTS, BOOKS, DIGESTS, PROXIES])
         .chain(ColumnId::all().map(ColumnId::name))
         .map(Text::from)
         .collect()

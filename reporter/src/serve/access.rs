@@ -34,6 +34,15 @@ impl Access {
         uid == 0 || Some(uid) == self.slurm_user
     }
 
+    /// The uid of the user for whom `caller` asks, or a reason that the caller may hear.
+    pub fn represented(&self, caller: u32, name: &str) -> Result<u32, String> {
+        let caller = names::person(caller);
+        if !Settings::load().is_ok_and(|settings| settings.proxies.iter().any(|proxy| proxy.is(&caller))) {
+            return Err(format!("uid {} is not among the `proxies` of its sledger.toml", caller.uid));
+        }
+        names::called(name).map(|person| person.uid).ok_or_else(|| format!("it knows no user {name:?}"))
+    }
+
     /// By sledger.toml and the store as they are now, so that a right ends when it is taken away.
     /// What cannot be read gives no rights.
     pub fn admit(&self, uid: u32, store: &Store) -> Admission {

@@ -62,10 +62,10 @@ impl Answers {
     }
 
     /// An error is for the server's log. The client has been told what it may know.
-    pub fn answer(
-        &self,
+    pub fn answer<'a>(
+        &'a self,
         channel: &mut Channel,
-        place: Place,
+        place: Place<'a>,
         access: &Access,
         folding: &Folding,
     ) -> Result<(), String> {
@@ -88,11 +88,11 @@ impl Answers {
         problem.map_or(Ok(()), |problem| Err(format!("{problem:#}")))
     }
 
-    /// Gives the answer's end, and why the viewer's rights could not be read.
-    fn run(
-        &self,
+    /// Gives the answer's end, and why the viewer's rights could not be read or were refused.
+    fn run<'a>(
+        &'a self,
         stream: &mut Stream,
-        mut place: Place,
+        mut place: Place<'a>,
         access: &Access,
         folding: &Folding,
     ) -> Result<(Item<'static>, Option<anyhow::Error>)> {
@@ -107,6 +107,19 @@ impl Answers {
             .receive(MAX_REQUEST)
             .map_err(|error| Refusal(format!("the query cannot be read: {error}")))?;
         check(&request)?;
+        // From here on it is that user's query, which counts against their limits and not the proxy's.
+        if let Some(name) = &request.on_behalf_of {
+            ensure!(request.wants_digests.is_none(), Refusal("a proxy may only read".into()));
+            let uid = match access.represented(place.uid, name) {
+                Ok(uid) => uid,
+                Err(reason) => {
+                    return Ok((Item::NotRepresented(reason.clone()), Some(Refusal(reason).into())));
+                }
+            };
+            drop(place);
+            place = self.turns.join(uid).map_err(Refusal)?;
+            place.await_turn(LONGEST_WAIT).map_err(Refusal)?;
+        }
         if !request.tariff && !folding.catch_up() {
             let warning = "the newest records may be left out: the server has not yet taken them in";
             stream.send(&Item::Warning(warning.into()))?;

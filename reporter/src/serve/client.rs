@@ -27,7 +27,7 @@ use crate::{
         fact::{Fact, FactQuery, NoFacts},
         fields,
         grouping::{Grouped, Groupings, TooManyGroups},
-        query::{Filter, Ledger, Query},
+        query::{Filter, Ledger, NotRepresented, Query},
         run::{Run, RunDetail},
     },
     store::sort_runs,
@@ -44,6 +44,8 @@ const MOST_JOBS_SENT: usize = 20_000;
 
 pub struct Client {
     server: Server,
+    on_behalf_of: Option<Text>,
+    deadline: Option<Instant>,
     shows_everyone: Cell<bool>,
     queue_seen: Cell<Option<Timestamp>>,
     warned: Cell<bool>,
@@ -87,12 +89,24 @@ impl Client {
     pub fn new(server: Server) -> Self {
         Self {
             server,
+            on_behalf_of: None,
+            deadline: None,
             shows_everyone: Cell::new(false),
             queue_seen: Cell::new(None),
             warned: Cell::new(false),
             tariff: OnceCell::new(),
             unused: Cell::new(None),
         }
+    }
+
+    /// For a proxy: every answer is as this user would get it.
+    pub fn on_behalf_of(self, user: Option<Text>) -> Self {
+        Self { on_behalf_of: user, ..self }
+    }
+
+    /// No answer is waited for beyond this.
+    pub fn until(self, deadline: Instant) -> Self {
+        Self { deadline: Some(deadline), ..self }
     }
 
     /// For the user who calls.
@@ -117,7 +131,16 @@ impl Client {
             }
             other => other,
         };
-        call().map_err(with_cure).with_context(|| format!("cannot ask the server at {}", self.server.address))
+        let context = || format!("cannot ask the server at {}", self.server.address);
+        let call = call().map_err(with_cure).with_context(context)?;
+        // An older server would answer with the proxy's own view.
+        let has_proxies = call.abilities.contains(&abilities::PROXIES.into());
+        ensure!(
+            self.on_behalf_of.is_none() || has_proxies,
+            "{}: it is too old for a site's portal",
+            context()
+        );
+        Ok(call)
     }
 
     fn ask(&self, query: &Query, details: bool, visit: Visit) -> Result<()> {
@@ -155,9 +178,11 @@ impl Client {
     fn fetch(&self, Call { mut channel, .. }: Call, request: &Request, visit: Visit) -> Result<Rest> {
         let address = &self.server.address;
         let failed = |error: Error| anyhow!("no complete answer from the server at {address}: {error}");
-        channel.socket.allow(CONNECT_TIME + LONGEST_WAIT + LONGEST_ANSWER);
+        let left = self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        channel.socket.allow(left.unwrap_or(CONNECT_TIME + LONGEST_WAIT + LONGEST_ANSWER));
+        let as_proxy = self.on_behalf_of.clone().map(|user| request.clone().on_behalf_of(user));
         channel
-            .send(request)
+            .send(as_proxy.as_ref().unwrap_or(request))
             .and_then(|()| channel.flush())
             .with_context(|| format!("cannot ask the server at {address}"))?;
         let (mut associations, mut rest) = (Vec::<Arc<Association>>::new(), Rest::default());
@@ -197,6 +222,7 @@ impl Client {
                     self.shows_everyone.set(shows_everyone);
                     return Ok(rest);
                 }
+                Item::NotRepresented(reason) => return Err(NotRepresented(reason).into()),
                 Item::TooManyGroups => return Err(TooManyGroups.into()),
                 Item::Refused(reason) => return Err(failed(Error::Refused(reason))),
             }

@@ -31,7 +31,7 @@ pub const MAX_ITEM: usize = 1 << 30;
 pub const LONGEST_WAIT: Duration = Duration::from_secs(60);
 pub const LONGEST_ANSWER: Duration = Duration::from_secs(30 * 60);
 
-#[derive(Encode, Decode)]
+#[derive(Clone, Encode, Decode)]
 pub struct Request {
     #[n(0)]
     pub query: Query,
@@ -60,6 +60,9 @@ pub struct Request {
     /// Says whether the caller wants digests, and asks for nothing.
     #[n(8)]
     pub wants_digests: Option<bool>,
+    /// The name of the user whose view is wanted. Only a listed proxy may give one.
+    #[n(9)]
+    pub on_behalf_of: Option<Text>,
 }
 
 #[derive(Clone, Copy, Encode, Decode)]
@@ -84,7 +87,13 @@ impl Request {
             tariff: false,
             accounts: None,
             wants_digests: None,
+            on_behalf_of: None,
         }
+    }
+
+    pub fn on_behalf_of(mut self, user: Text) -> Self {
+        self.needs.push(abilities::PROXIES.into());
+        Self { on_behalf_of: Some(user), ..self }
     }
 
     pub fn for_tariff() -> Self {
@@ -153,4 +162,7 @@ pub enum Item<'a> {
     Tree(#[n(0)] Tree),
     #[n(13)]
     Budgets(#[n(0)] Budgets),
+    /// It ends the answer to a proxy.
+    #[n(14)]
+    NotRepresented(#[n(0)] String),
 }

@@ -1,6 +1,7 @@
 //! What goes to stderr, and which exit status goes with it.
 
 use std::{
+    cell::RefCell,
     fmt::Display,
     io::{self, ErrorKind, Write},
     process::ExitCode,
@@ -25,8 +26,24 @@ pub fn is_quiet() -> bool {
     QUIET.get().is_some()
 }
 
+thread_local! {
+    static COLLECTED: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
+}
+
 pub fn warn(message: impl Display) {
-    remark(format_args!("warning: {message}"));
+    let message = message.to_string();
+    COLLECTED.with_borrow_mut(|collected| match collected {
+        Some(collected) if collected.contains(&message) => {}
+        Some(collected) => collected.push(message),
+        None => remark(format_args!("warning: {message}")),
+    });
+}
+
+/// Gives the warnings of this thread's work, each once, for a reader who does not see stderr.
+pub fn collect_warnings<T>(work: impl FnOnce() -> T) -> (T, Vec<String>) {
+    COLLECTED.set(Some(Vec::new()));
+    let done = work();
+    (done, COLLECTED.take().unwrap_or_default())
 }
 
 /// Says what the command is doing.

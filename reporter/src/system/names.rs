@@ -62,6 +62,15 @@ pub fn uid_of(name: &str) -> Option<u32> {
     field("passwd", name, ID).and_then(|uid| uid.parse().ok()).or_else(by_libc)
 }
 
+/// Only by the name that their uid leads back to: a directory may also answer to a number, or to another spelling.
+pub fn called(name: &str) -> Option<Person> {
+    Some(name)
+        .filter(|name| !name.starts_with('-'))
+        .and_then(uid_of)
+        .map(person)
+        .filter(|person| person.name.as_deref() == Some(name))
+}
+
 /// The user's own group, and those that list them.
 pub fn groups_of(name: &str) -> Vec<u32> {
     const OWN_GROUP: usize = 3;

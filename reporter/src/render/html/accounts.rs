@@ -2,12 +2,16 @@
 
 use jiff::tz::TimeZone;
 
-use super::{Cell, Section, Table, largest, shortened};
+use super::{
+    Section,
+    links::Links,
+    table::{self, Cell, Table, largest},
+};
 use crate::{
-    model::{books, fields, totals::Totals},
+    model::{accounts::budget::Budgets, books, fields, key::Key, totals::Totals},
     render::accounts::{label, notes},
     report::{
-        accounts::Accounts,
+        accounts::{Accounts, Row},
         budgets::{self, Standing},
     },
     table::{Column, Heading, Value, human},
@@ -18,7 +22,7 @@ const MOST_ROWS: usize = 300;
 /// A browser would drop plain spaces.
 const STEP: &str = "\u{2003}";
 
-pub fn section(mut accounts: Accounts, zone: &TimeZone) -> Section {
+pub fn section(mut accounts: Accounts, links: &Links, zone: &TimeZone) -> Section {
     let remarks = accounts.budget_remarks(zone).into_iter().map(|remark| format!("{remark}."));
     let remark = ["Each account's figures include those of all below it.".into()].into_iter();
     let remark = Vec::from_iter(remark.chain(notes(&accounts)).chain(remarks)).join(" ");
@@ -40,15 +44,29 @@ pub fn section(mut accounts: Accounts, zone: &TimeZone) -> Section {
         ("cpu_efficiency", "CPU efficiency"),
         ("cost", "Cost"),
     ];
-    let mut tree = Table::new(caption, &titled(&all, &titles), &accounts.rows, zone);
-    tree.headings.insert(0, ("Account", false));
-    for (cells, row) in tree.rows.iter_mut().zip(&accounts.rows) {
-        let text = shortened(human::printable(&label(row, STEP, zone)).into_owned());
-        cells.insert(0, Cell { text, order: None });
-    }
+    let name = |row: &Row| Cell {
+        link: row.path.last().and_then(|name| links.account(name)),
+        ..Cell::plain(&label(row, STEP, zone))
+    };
+    let jobs = |row: &Row| match row.path.last() {
+        Some(name) => links.with("under", name).jobs(),
+        None => links.labelled(Key::Account, None).jobs(),
+    };
+    let tree = Table::new(caption, &titled(&all, &titles), &accounts.rows, zone)
+        .led_by("Account", accounts.rows.iter().map(name))
+        .linking("jobs", accounts.rows.iter().map(jobs));
+    let section = Section::new("accounts", "Accounts").saying(human::printable(&remark));
+    section.with_table(Table { is_fixed: true, ..tree }).with_table(budgets(
+        "Budgets",
+        &accounts.budgets,
+        links,
+        zone,
+    ))
+}
 
-    let mut rows = budgets::in_order(&accounts.budgets);
-    let caption = largest("Budgets", MOST_ROWS, &mut rows);
+pub fn budgets(caption: &str, budgets: &Budgets, links: &Links, zone: &TimeZone) -> Table {
+    let mut rows = budgets::in_order(budgets);
+    let caption = largest(if rows.len() > MOST_ROWS { "Budgets" } else { caption }, MOST_ROWS, &mut rows);
     let share = Column::<Standing>::new("share", "", |it| {
         Value::fraction(it.0.as_ref().and_then(|it| it.share_used()))
     });
@@ -65,10 +83,10 @@ pub fn section(mut accounts: Accounts, zone: &TimeZone) -> Section {
         ("budget_until", "Until"),
     ];
     let columns = titled(&[&Standing::names()[..], &Standing::columns(), &[share]].concat(), &titles);
-    let spell = |_: &str, value: &Value| super::text(value, zone).replace(" 00:00:00", "");
-    let budgets = (!rows.is_empty()).then(|| Table::spelt(caption, &columns, &rows, spell));
-    let tables = [tree].into_iter().chain(budgets).collect();
-    Section { tables, ..Section::new("accounts", "Accounts") }.saying(human::printable(&remark))
+    let spell = |_: &str, value: &Value| table::text(value, zone).replace(" 00:00:00", "");
+    let links = rows.iter().map(|row| links.account(&row.0.as_ref()?.account.name));
+    let table = Table::spelt(caption, &columns, &rows, spell).linking("account", links);
+    table.on_phones("account,budget_unit,share,budget_left,runs_out")
 }
 
 /// The columns of these names, under these titles.

@@ -5,7 +5,11 @@ use std::collections::BTreeMap;
 use jiff::{ToSpan, civil::Date, tz::TimeZone};
 use sledger_record::Text;
 
-use super::{Chart, Section, Table, figure, largest};
+use super::{
+    Chart, Section, figure,
+    links::Links,
+    table::{Table, largest},
+};
 use crate::{
     model::{
         calendar::Period, distribution::Distribution, fields::inner::WAIT_CLASSES_S, grouping::Group,
@@ -13,52 +17,104 @@ use crate::{
     },
     render::plot::Unit,
     report::overview::Waits,
-    table::{Column, Value},
+    table::{Column, Value, human},
 };
 
 const MOST_BARS: i32 = 130;
 const MOST_PARTITIONS: usize = 20;
 
-pub fn over_time(days: Vec<Group>) -> Section {
+/// Days added up to as many periods as a chart has room for.
+struct Periods {
+    noun: &'static str,
+    /// Each with its label, its totals if anything ran, and the link to its jobs.
+    each: Vec<(String, Option<Totals>, Option<String>)>,
+}
+
+impl Periods {
+    fn of(days: &[Group], links: &Links) -> Option<Self> {
+        let date = |group: &Group| group.labels[0].as_ref()?.parse::<Date>().ok();
+        let days = days.iter().filter_map(|group| Some((date(group)?, &group.totals)));
+        let days = Vec::from_iter(days.filter(|(_, totals)| totals.cpu_hours().is_some()));
+        let (first, last) = (days.first()?.0, days.last()?.0);
+        let lengths = [(Period::Day, "day", 1), (Period::Week, "week", 7), (Period::Month, "month", 30)];
+        let span = (last.duration_since(first).as_hours() / 24) as i32;
+        let fitting = lengths.into_iter().find(|(.., days)| span / days < MOST_BARS);
+        let (period, noun, step) = fitting.unwrap_or((Period::Year, "year", 300));
+        let mut periods = BTreeMap::<String, Option<(Date, Date, Totals)>>::new();
+        // Periods in which nothing ran get a bar too.
+        for day in first.series(step.min(28).days()).take_while(|day| *day < last) {
+            periods.entry(period.label(day)).or_default();
+        }
+        for (day, totals) in days {
+            let (_, last, sum) =
+                periods.entry(period.label(day)).or_default().get_or_insert((day, day, Totals::default()));
+            *last = day;
+            sum.add_all(totals);
+        }
+        let bar = |(label, ran): (String, Option<(Date, Date, Totals)>)| {
+            let link = |(first, last, _): &(Date, Date, _)| {
+                links.with("since", first).with("until", last.tomorrow().ok()?).jobs()
+            };
+            let link = ran.as_ref().and_then(link);
+            (label, ran.map(|(.., totals)| totals), link)
+        };
+        Some(Self { noun, each: periods.into_iter().map(bar).collect() })
+    }
+
+    /// `bar` gives a period's size, the part of it to fill, and their words.
+    fn chart(&self, title: &str, bar: impl Fn(Option<&Totals>) -> (f64, Option<f64>, String)) -> Chart {
+        let mut labels =
+            Vec::from_iter(self.each.iter().take(1).chain(self.each.last()).map(|(label, ..)| label.clone()));
+        labels.dedup();
+        let bars = self.each.iter().map(|(label, totals, _)| {
+            let (size, part, words) = bar(totals.as_ref());
+            (size, part, format!("{label}: {words}"))
+        });
+        Chart::new(title, bars.collect(), labels).linking(self.each.iter().map(|(.., link)| link.clone()))
+    }
+
+    fn has(&self, figure: Figure) -> bool {
+        self.each.iter().any(|(_, totals, _)| totals.as_ref().and_then(figure) > Some(0.0))
+    }
+}
+
+type Figure = fn(&Totals) -> Option<f64>;
+
+pub fn over_time(days: &[Group], links: &Links) -> Section {
     let section = Section::new("time", "Use over time");
-    let dated = |Group { labels, totals, .. }| Some((labels[0].as_ref()?.parse::<Date>().ok()?, totals));
-    let days: Vec<_> =
-        days.into_iter().filter_map(dated).filter(|(_, totals)| totals.cpu_hours().is_some()).collect();
-    let Some(((first, _), (last, _))) = days.first().zip(days.last()) else {
+    let Some(periods) = Periods::of(days, links) else {
         return section
             .saying("No job has its CPUs and its times. From sacct, that needs AllocCPUS, Start and End.");
     };
-    let lengths = [(Period::Day, "day", 1), (Period::Week, "week", 7), (Period::Month, "month", 30)];
-    let span = (last.duration_since(*first).as_hours() / 24) as i32;
-    let fitting = lengths.into_iter().find(|(.., days)| span / days < MOST_BARS);
-    let (period, name, step) = fitting.unwrap_or((Period::Year, "year", 300));
-
-    let mut periods = BTreeMap::<String, Vec<&Totals>>::new();
-    // Periods in which nothing ran get a bar too.
-    for day in first.series(step.min(28).days()).take_while(|day| day < last) {
-        periods.entry(period.label(day)).or_default();
-    }
-    days.iter().for_each(|(day, totals)| periods.entry(period.label(*day)).or_default().push(totals));
-    let mut labels: Vec<String> = periods.keys().take(1).chain(periods.keys().last()).cloned().collect();
-    labels.dedup();
-
-    type Hours = fn(&Totals) -> Option<f64>;
-    let chart = |kind: &str, held: Hours, used: Hours| {
-        let bars = periods.iter().map(|(label, days)| {
-            let sum = |hours: Hours| days.iter().filter_map(|day| hours(day)).reduce(|a, b| a + b);
-            let (held, used) = (sum(held).unwrap_or(0.0), sum(used));
+    let chart = |(kind, held, used): (&str, Figure, Figure)| {
+        let chart = periods.chart(&format!("{kind} hours a {}", periods.noun), |totals| {
+            let (held, used) = (totals.and_then(held).unwrap_or(0.0), totals.and_then(used));
             let of_which = used.map_or(String::new(), |used| format!(", {} used", figure(used)));
-            (held, used, format!("{label}: {} {kind} hours{of_which}", figure(held)))
+            (held, used, format!("{} {kind} hours{of_which}", figure(held)))
         });
-        let chart = Chart::new(&format!("{kind} hours a {name}"), bars.collect(), labels.clone());
-        days.iter().any(|(_, day)| held(day) > Some(0.0)).then_some(Chart { is_wide: true, ..chart })
+        periods.has(held).then_some(Chart { is_wide: true, ..chart })
     };
-    let charts = [
-        chart("CPU", Totals::cpu_hours, Totals::cpu_used_hours),
-        chart("GPU", Totals::gpu_hours, Totals::gpu_used_hours),
+    let kinds: [(_, Figure, Figure); 2] = [
+        ("CPU", Totals::cpu_hours, Totals::cpu_used_hours),
+        ("GPU", Totals::gpu_hours, Totals::gpu_used_hours),
     ];
-    let section = Section { charts: charts.into_iter().flatten().collect(), ..section };
+    let section = Section { charts: kinds.into_iter().filter_map(chart).collect(), ..section };
     section.saying("A whole bar is what was allocated, and its dark part what is known to have been used.")
+}
+
+/// A chart for each efficiency that is known.
+pub fn efficiencies(days: &[Group], links: &Links) -> Vec<Chart> {
+    let Some(periods) = Periods::of(days, links) else { return Vec::new() };
+    let chart = |(title, share): (&str, Figure)| {
+        let chart = periods.chart(title, |totals| match totals.and_then(share) {
+            Some(share) => (1.0, Some(share), human::percent(share)),
+            None => (0.0, None, "unknown".into()),
+        });
+        periods.has(share).then_some(Chart { top: "100%".into(), ..chart })
+    };
+    let kinds: [(_, Figure); 2] =
+        [("CPU efficiency", Totals::cpu_efficiency), ("Memory efficiency", Totals::memory_efficiency)];
+    kinds.into_iter().filter_map(chart).collect()
 }
 
 pub fn waits(Waits { mut by_partition, by_class, .. }: Waits, zone: &TimeZone) -> Section {

@@ -2,7 +2,10 @@
 
 use jiff::tz::TimeZone;
 
-use super::{Page, Section, Table, largest};
+use super::{
+    Page, Section,
+    table::{Table, largest},
+};
 use crate::{
     model::{
         books::{self, HasBooks},

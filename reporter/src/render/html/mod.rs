@@ -1,30 +1,33 @@
-//! One self-contained page. Here are its parts; `templates/report.html` lays them out and escapes all text.
+//! The parts of pages, which the mailed report and the portal share. `templates/` lays them out and escapes all text.
 
-mod accounts;
-mod activity;
+pub mod accounts;
+pub mod activity;
 mod books;
+pub mod courses;
+pub mod job_tables;
+pub mod links;
+pub mod portal;
+pub mod rankings;
 mod sections;
+pub mod table;
 pub mod utilization;
 
 use std::io::Write;
 
 use anyhow::Result;
 use askama::Template;
-use jiff::tz::TimeZone;
 
-pub use self::sections::{Extras, page};
-use crate::table::{Column, Value, human};
+pub use self::sections::{Extras, JobLists, LISTED_JOBS, page, roofline};
+use self::{courses::Courses, links::Export, table::Table};
+use crate::table::human;
 
-/// A longer name is cut, which bounds the page's size.
-const LONGEST_CELL: usize = 120;
-
+/// One self-contained file.
 #[derive(Template)]
 #[template(path = "report.html")]
 pub struct Page {
     title: String,
     subtitle: String,
-    /// Each figure under its label.
-    headlines: Vec<(&'static str, String)>,
+    headlines: Vec<Headline>,
     sections: Vec<Section>,
 }
 
@@ -34,29 +37,93 @@ impl Page {
     }
 }
 
+pub struct Headline {
+    label: &'static str,
+    figure: String,
+    link: Option<String>,
+}
+
+impl Headline {
+    pub fn new(label: &'static str, figure: Option<String>, link: Option<String>) -> Self {
+        Self { label, link: link.filter(|_| figure.is_some()), figure: figure.unwrap_or("unknown".into()) }
+    }
+}
+
+pub struct Link {
+    pub text: String,
+    pub url: String,
+}
+
+impl Link {
+    pub fn to(text: impl Into<String>, url: Option<String>) -> Option<Self> {
+        Some(Self { text: human::printable(&text.into()).into_owned(), url: url? })
+    }
+}
+
+/// Lines to copy.
+pub struct Snippet {
+    pub title: String,
+    pub link: Option<String>,
+    pub code: String,
+    pub reasons: Vec<String>,
+}
+
 #[derive(Default)]
-struct Section {
-    id: &'static str,
-    title: &'static str,
+pub struct Section {
+    pub id: &'static str,
+    pub title: &'static str,
     /// What it shows, or why it shows nothing.
-    remark: String,
-    charts: Vec<Chart>,
+    pub remark: String,
+    /// Whether another may stand beside it.
+    pub is_narrow: bool,
+    pub facts: Vec<(&'static str, String)>,
+    pub charts: Vec<Chart>,
+    pub courses: Vec<Courses>,
     /// From `Figure::to_svg`, which escapes its own texts.
-    picture: Option<String>,
-    tables: Vec<Table>,
+    pub picture: Option<String>,
+    pub tables: Vec<Table>,
+    pub snippets: Vec<Snippet>,
+    pub more: Vec<Link>,
+    pub export: Option<Export>,
 }
 
 impl Section {
-    fn new(id: &'static str, title: &'static str) -> Self {
+    pub fn new(id: &'static str, title: &'static str) -> Self {
         Self { id, title, ..Self::default() }
     }
 
-    fn saying(self, remark: impl Into<String>) -> Self {
+    pub fn saying(self, remark: impl Into<String>) -> Self {
         Self { remark: remark.into(), ..self }
+    }
+
+    pub fn exported(self, export: Option<Export>) -> Self {
+        Self { export, ..self }
+    }
+
+    pub fn narrow(self) -> Self {
+        Self { is_narrow: true, ..self }
+    }
+
+    /// One without rows is left out.
+    pub fn with_table(mut self, table: Table) -> Self {
+        self.tables.extend((!table.rows.is_empty()).then_some(table));
+        self
+    }
+
+    pub fn leading_to(mut self, text: impl Into<String>, url: Option<String>) -> Self {
+        self.more.extend(Link::to(text, url));
+        self
+    }
+
+    /// Without those that are unknown.
+    pub fn stating(mut self, facts: impl IntoIterator<Item = (&'static str, Option<String>)>) -> Self {
+        let fact = |(label, text): (_, Option<String>)| Some((label, human::printable(&text?).into_owned()));
+        self.facts.extend(facts.into_iter().filter_map(fact));
+        self
     }
 }
 
-struct Chart {
+pub struct Chart {
     title: String,
     is_wide: bool,
     /// What the tallest bar stands for.
@@ -67,23 +134,23 @@ struct Chart {
 }
 
 struct Bar {
-    /// In percent of the tallest, and of its own height.
+    /// Both in percent of the chart's height.
     height: f64,
     filled: f64,
     tip: String,
+    link: Option<String>,
 }
 
 impl Chart {
     /// Takes each bar's size, the part of it to fill, and its tooltip.
     fn new(title: &str, bars: Vec<(f64, Option<f64>, String)>, labels: Vec<String>) -> Self {
         let top = bars.iter().fold(0.0, |top, (size, ..)| size.max(top));
-        let percent = |part: f64, whole: f64| {
-            if whole > 0.0 { (part / whole * 1000.0).round().min(1000.0) / 10.0 } else { 0.0 }
-        };
+        let percent = |part: f64| if top > 0.0 { (part / top * 1000.0).round() / 10.0 } else { 0.0 };
         let bar = |(size, part, tip): (f64, Option<f64>, _)| Bar {
-            height: percent(size, top),
-            filled: percent(part.unwrap_or(0.0), size),
+            height: percent(size),
+            filled: percent(part.unwrap_or(0.0).min(size)),
             tip,
+            link: None,
         };
         Self {
             title: title.into(),
@@ -101,74 +168,13 @@ impl Chart {
         };
         Self::new(title, classes.map(bar).collect(), labels)
     }
+
+    fn linking(mut self, links: impl Iterator<Item = Option<String>>) -> Self {
+        self.bars.iter_mut().zip(links).for_each(|(bar, link)| bar.link = link);
+        self
+    }
 }
 
-fn figure(number: f64) -> String {
+pub fn figure(number: f64) -> String {
     if number.fract() == 0.0 { human::fixed(number, 0) } else { human::number(number) }
-}
-
-struct Table {
-    caption: String,
-    /// Each with whether its column holds numbers.
-    headings: Vec<(&'static str, bool)>,
-    rows: Vec<Vec<Cell>>,
-}
-
-struct Cell {
-    text: String,
-    /// What a number sorts by; empty if it is unknown.
-    order: Option<String>,
-}
-
-impl Table {
-    /// Leaves out the columns in which no row has a value.
-    fn new<R>(caption: impl Into<String>, columns: &[Column<R>], rows: &[R], zone: &TimeZone) -> Self {
-        Self::spelt(caption, columns, rows, |_, value| text(value, zone))
-    }
-
-    /// `spell` gives a cell's text from its column's name and its value.
-    fn spelt<R>(
-        caption: impl Into<String>,
-        columns: &[Column<R>],
-        rows: &[R],
-        spell: impl Fn(&str, &Value) -> String,
-    ) -> Self {
-        let columns = crate::model::fields::with_values(columns.to_vec(), rows);
-        let is_numeric = |column: &Column<R>| rows.iter().any(|row| column.of(row).is_numeric());
-        let headings: Vec<_> =
-            columns.iter().map(|column| (column.heading.title, is_numeric(column))).collect();
-        let cell = |name: &str, value: Value, is_numeric: bool| Cell {
-            order: is_numeric.then(|| value.number().map(|number| number.to_string()).unwrap_or_default()),
-            text: spell(name, &value),
-        };
-        let row = |row| {
-            columns
-                .iter()
-                .zip(&headings)
-                .map(|(column, heading)| cell(column.heading.name, column.of(row), heading.1))
-                .collect()
-        };
-        Self { caption: caption.into(), rows: rows.iter().map(row).collect(), headings }
-    }
-}
-
-fn text(value: &Value, zone: &TimeZone) -> String {
-    match value {
-        Value::Count(count) => figure(*count as f64),
-        _ => shortened(human::value(value, zone)),
-    }
-}
-
-fn shortened(text: String) -> String {
-    match text.char_indices().nth(LONGEST_CELL) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text,
-    }
-}
-
-/// Keeps the first rows, and gives a caption that says so.
-fn largest<R>(kind: &str, room: usize, rows: &mut Vec<R>) -> String {
-    let all = rows.len();
-    rows.truncate(room);
-    if all > room { format!("{kind}: the first {room} of {}", figure(all as f64)) } else { kind.to_owned() }
 }

@@ -3,24 +3,27 @@
 use jiff::tz::TimeZone;
 use sledger_record::{State, Timestamp};
 
-use super::{Chart, Page, Section, Table, accounts, activity, figure, largest, shortened, text};
+use super::{
+    Chart, Headline, Page, Section, accounts, activity, figure,
+    job_tables::{self, ENDED, FAILED},
+    links::Links,
+    rankings::{self, Ranked, WHAT_FAILED_MEANS},
+    table::{Table, largest, shortened, text},
+};
 use crate::{
-    model::{
-        calendar, fields,
-        grouping::Group,
-        query::Filter,
-        totals::{Term, Totals},
-    },
+    model::{calendar, fields, grouping::Group, key::Key, query::Filter, run::Run, totals::Term},
     render::filter_words,
     report::{
         accounts::Accounts,
         advice::{self, most_pressing},
         overview::{Overview, Tenths},
+        workflow::WorkflowJob,
     },
     table::{Column, Value, human},
 };
 
 const TABLE_ROWS: usize = 15;
+pub const LISTED_JOBS: u64 = 15;
 
 /// What the overview does not give.
 pub struct Extras<Advice> {
@@ -33,7 +36,18 @@ pub struct Extras<Advice> {
     pub roofline: Option<String>,
     pub accounts: Option<Accounts>,
     pub advice: Advice,
-    pub utilization: Option<super::utilization::Drawn>,
+    pub utilization: Option<Section>,
+    pub lists: JobLists,
+}
+
+/// The jobs that the page names.
+pub enum JobLists {
+    Runs {
+        failed: Vec<Run>,
+        longest: Vec<Run>,
+    },
+    /// All of them.
+    Workflow(Vec<WorkflowJob>),
 }
 
 pub fn page(overview: Overview, extras: Extras<impl Iterator<Item = advice::Row>>, zone: &TimeZone) -> Page {
@@ -44,33 +58,51 @@ pub fn page(overview: Overview, extras: Extras<impl Iterator<Item = advice::Row>
             .is_some_and(|state| !state.is_finished())
     };
     let unfinished: u64 = overview.by_state.iter().filter(is_unfinished).map(|group| group.totals.jobs).sum();
-    let tree = extras.accounts.map(|accounts| accounts::section(accounts, zone));
-    let [users, accounts, names] = [overview.by_user, overview.by_account, overview.by_name];
+    let links = &Links::default();
+    let tree = extras.accounts.map(|accounts| accounts::section(accounts, links, zone));
+    let users = Ranked { kind: "Users", key: Key::User, groups: &overview.by_user };
+    let accounts = Ranked { kind: "Accounts", key: Key::Account, groups: &overview.by_account };
+    let names = Ranked { kind: extras.names, key: Key::Name, groups: &overview.by_name };
     let median_wait = overview.waits.all.map(|waits| waits.median);
     let timeline = extras.timeline.map(|timeline| {
         let section = Section { picture: Some(timeline), ..Section::new("timeline", "Timeline") };
         section.saying("Each job, from its submission to its end.")
     });
-    let sections = timeline.into_iter().chain(extras.utilization.map(|drawn| drawn.0)).chain([
-        activity::over_time(overview.by_day),
-        consumers([("Users", &users), ("Accounts", &accounts), (extras.names, &names)], zone),
+    // A workflow's own word counts too, as it does in its timeline.
+    let (failed_jobs, all_jobs) = match &extras.lists {
+        JobLists::Workflow(jobs) => {
+            (Some(jobs.iter().filter(|job| job.has_failed()).count() as u64), jobs.len() as u64)
+        }
+        JobLists::Runs { .. } => (overview.total.failed_jobs, overview.total.jobs),
+    };
+    let any_failed =
+        failed_jobs > Some(0) || names.groups.iter().any(|group| group.totals.failed_jobs > Some(0));
+    let (failed, longest, verdict) = job_lists(extras.lists, any_failed, zone);
+    let mut failures = failures(overview.by_state, names, failed, zone);
+    if failures.remark.is_empty() {
+        failures.remark = verdict;
+    }
+    let longest =
+        (!longest.rows.is_empty()).then(|| Section::new("longest", "The longest jobs").with_table(longest));
+    let sections = timeline.into_iter().chain(extras.utilization).chain([
+        activity::over_time(&overview.by_day, links),
+        rankings::consumers(&[users, accounts, names], links),
     ]);
-    let sections = sections.chain(tree).chain([
+    let sections = sections.chain(tree).chain(longest).chain([
         efficiency(overview.efficiencies),
         activity::waits(overview.waits, zone),
-        failures(overview.by_state, (extras.names, &names), zone),
-        gpus(&accounts, zone),
+        failures,
+        rankings::gpus(accounts.groups, links),
         roofline(extras.roofline),
         advice(extras.advice, zone),
     ]);
-
     let jobs = filter_words::with_period("Jobs", &extras.filter, overview.span, zone);
     let today = calendar::local(Timestamp::now(), zone).date();
     let totals = &overview.total;
     let failed = totals
         .hours(Term::FailedCpu)
-        .and(totals.failed_jobs)
-        .map(|failed| failed as f64 / totals.jobs.saturating_sub(unfinished).max(1) as f64);
+        .and(failed_jobs)
+        .map(|failed| failed as f64 / all_jobs.saturating_sub(unfinished).max(1) as f64);
     let headlines = [
         ("Jobs", Some(figure(totals.jobs as f64))),
         ("CPU hours", totals.cpu_hours().map(figure)),
@@ -89,46 +121,8 @@ pub fn page(overview: Overview, extras: Extras<impl Iterator<Item = advice::Row>
     Page {
         title: shortened(human::printable(&extras.title).into_owned()),
         subtitle: format!("{}.{going_on} Made by slurm-ledger on {today}.", human::printable(&jobs)),
-        headlines: headlines.map(|(label, figure)| (label, figure.unwrap_or("unknown".into()))).into(),
+        headlines: headlines.map(|(label, figure)| Headline::new(label, figure, None)).into(),
         sections: sections.collect(),
-    }
-}
-
-/// The groups for which `size` is above 0, largest first.
-fn ranking(
-    kind: &str,
-    groups: &[Group],
-    size: fn(&Totals) -> Option<f64>,
-    figures: &[Column<Group>],
-    zone: &TimeZone,
-) -> Option<Table> {
-    let mut ranked: Vec<&Group> = groups.iter().filter(|group| size(&group.totals) > Some(0.0)).collect();
-    ranked.sort_by(|a, b| size(&b.totals).unwrap_or(0.0).total_cmp(&size(&a.totals).unwrap_or(0.0)));
-    let caption = largest(kind, TABLE_ROWS, &mut ranked);
-    let name = Column::<Group>::new("name", "Name", |group| group.labels[0].as_ref().into());
-    let rows: Vec<Group> = ranked.into_iter().cloned().collect();
-    let has_names = rows.iter().any(|group| group.labels[0].is_some());
-    has_names.then(|| Table::new(caption, &[&[name], figures].concat(), &rows, zone))
-}
-
-fn consumers(groupings: [(&str, &Vec<Group>); 3], zone: &TimeZone) -> Section {
-    let column = Column::<Group>::new;
-    let figures = [
-        column("jobs", "Jobs", |group| group.totals.jobs.into()),
-        column("cpu_hours", "CPU hours", |group| group.totals.cpu_hours().into()),
-        column("unused", "Unused", |group| group.totals.hours(Term::UnusedCpu).into()),
-        column("cpu", "CPU efficiency", |group| Value::fraction(group.totals.cpu_efficiency())),
-        column("memory", "Memory efficiency", |group| Value::fraction(group.totals.memory_efficiency())),
-        column("gpu_hours", "GPU hours", |group| group.totals.gpu_hours().into()),
-    ];
-    let table = |(kind, groups): (_, &Vec<_>)| ranking(kind, groups, Totals::cpu_hours, &figures, zone);
-    let section = Section {
-        tables: groupings.into_iter().filter_map(table).collect(),
-        ..Section::new("consumers", "Top consumers")
-    };
-    match section.tables.is_empty() {
-        true => section.saying("No job has CPU hours and a user, an account or a name."),
-        false => section.saying("By CPU hours. A click on a heading sorts its table."),
     }
 }
 
@@ -160,9 +154,9 @@ fn efficiency(efficiencies: [Tenths; 3]) -> Section {
         .saying(remark)
 }
 
-fn failures(mut states: Vec<Group>, (kind, names): (&str, &[Group]), zone: &TimeZone) -> Section {
+fn failures(mut states: Vec<Group>, names: Ranked, failed: Table, zone: &TimeZone) -> Section {
     let section = Section::new("failures", "Failures");
-    if states.iter().all(|group| group.labels[0].is_none()) {
+    if states.iter().all(|group| group.labels[0].is_none()) && failed.rows.is_empty() {
         return section.saying("No job has a state.");
     }
     states.sort_by_key(|group| std::cmp::Reverse(group.totals.jobs));
@@ -172,46 +166,58 @@ fn failures(mut states: Vec<Group>, (kind, names): (&str, &[Group]), zone: &Time
         of_state("jobs", "Jobs", |group| group.totals.jobs.into()),
         of_state("cpu_hours", "CPU hours", |group| group.totals.cpu_hours().into()),
     ];
-    let column = Column::<Group>::new;
-    let figures = [
-        column("failed", "Failed", |group| group.totals.failed_jobs.into()),
-        column("jobs", "Of jobs", |group| group.totals.jobs.into()),
-        column("lost", "CPU hours lost", |group| group.totals.hours(Term::FailedCpu).into()),
-    ];
-    let failing = ranking(kind, names, |totals| Some(totals.failed_jobs? as f64), &figures, zone);
-    let remark = match names.iter().any(|group| group.totals.failed_jobs > Some(0)) {
-        true => {
-            "A job failed if it ended with an error, ran out of time or memory, or lost its node. A cancelled job does not count as failed."
-        }
-        false => "No job failed.",
-    };
-    let tables =
-        [Table::new("How jobs ended", &of_states, &states, zone)].into_iter().chain(failing).collect();
-    Section { tables, ..section }.saying(remark)
+    let section = section.with_table(Table::new("How jobs ended", &of_states, &states, zone));
+    section
+        .with_table(rankings::failing(names, TABLE_ROWS, &Links::default()).unwrap_or_default())
+        .with_table(failed)
 }
 
-fn gpus(accounts: &[Group], zone: &TimeZone) -> Section {
-    let column = Column::<Group>::new;
-    let figures = [
-        column("gpu_hours", "GPU hours", |group| group.totals.gpu_hours().into()),
-        column("used", "Used", |group| group.totals.gpu_used_hours().into()),
-        column("idle", "Idle", |group| group.totals.gpu_idle_hours().into()),
-        column("lost", "In failed jobs", |group| group.totals.hours(Term::FailedGpu).into()),
-    ];
-    let table = ranking("Accounts", accounts, Totals::gpu_hours, &figures, zone);
-    let most = accounts.iter().filter_map(|group| group.totals.gpu_hours()).reduce(f64::max);
-    let remark = match (&table, most) {
-        (Some(_), _) => {
-            "A lab is a Slurm account. Used and idle hours are those of the jobs whose GPUs were measured."
+/// The tables of the jobs that need a look and of the longest, and what to say of the former.
+fn job_lists(lists: JobLists, any_failed: bool, zone: &TimeZone) -> (Table, Table, String) {
+    let links = &Links::default();
+    let verdict = if any_failed { WHAT_FAILED_MEANS } else { "No job failed." }.to_owned();
+    let (mut stopped, longest) = match lists {
+        JobLists::Runs { failed, longest } => {
+            let table = |caption, list, runs: &[Run]| job_tables::runs(caption, list, runs, links, zone);
+            return (
+                table("The last jobs that failed", FAILED, &failed),
+                table("", ENDED, &longest),
+                verdict,
+            );
         }
-        (None, None) => "No job says whether it had GPUs. From sacct, that needs AllocTRES.",
-        (None, Some(0.0)) => "No job held a GPU.",
-        (None, Some(_)) => "The jobs that held GPUs have no account.",
+        JobLists::Workflow(jobs) => {
+            let mut longest = Vec::from_iter(jobs.iter().filter(|job| job.run.is_some()));
+            longest.sort_by_key(|job| std::cmp::Reverse(job.run.as_ref().and_then(Run::elapsed)));
+            let stopped = jobs
+                .iter()
+                .filter(|job| job.has_failed())
+                .chain(jobs.iter().filter(|job| job.was_cancelled()));
+            (
+                Vec::from_iter(stopped.cloned()),
+                Vec::from_iter(longest.into_iter().take(LISTED_JOBS as usize).cloned()),
+            )
+        }
     };
-    Section { tables: Vec::from_iter(table), ..Section::new("gpus", "GPUs per lab") }.saying(remark)
+    let by_engine = |job: &&WorkflowJob| {
+        job.has_failed() && !job.run.as_ref().and_then(Run::state).is_some_and(State::is_failure)
+    };
+    let verdict = match stopped.iter().filter(by_engine).count() as u64 {
+        0 => verdict,
+        jobs => format!(
+            "The workflow reported an error for {} that Slurm does not count as failed, and only the list has those.",
+            human::count(jobs, "job")
+        ),
+    };
+    let caption = largest("Failed and cancelled jobs", 2 * LISTED_JOBS as usize, &mut stopped);
+    let figures = "state,elapsed_s,cpus,cpu_efficiency,mem_bytes,mem_efficiency";
+    (
+        job_tables::of_workflow(caption, "state,why", &stopped, links, zone),
+        job_tables::of_workflow("", figures, &longest, links, zone),
+        verdict,
+    )
 }
 
-fn roofline(picture: Option<String>) -> Section {
+pub fn roofline(picture: Option<String>) -> Section {
     let remark = match picture {
         Some(_) => "Jobs on the left move data in large blocks, and those on the right in many small calls.",
         None => {

@@ -4,9 +4,13 @@ use anyhow::Result;
 use jiff::tz::TimeZone;
 use plotters::style::RGBAColor;
 
-use super::{Section, Table, figure, largest};
+use super::{
+    Section, figure,
+    links::Links,
+    table::{Table, largest},
+};
 use crate::{
-    model::machine::Resource,
+    model::{key::Key, machine::Resource},
     render::{
         plot::{Axis, Figure, Layer, Look, Marker, Swatch, rgb, series_colour},
         utilization::table_columns,
@@ -32,9 +36,7 @@ const PARTS: [Part; 6] = [
     ("idle", rgb(0xd0d5db), Hours::idle),
 ];
 
-pub struct Drawn(pub(super) Section);
-
-pub fn draw(overview: &Overview, look: &Look, zone: &TimeZone) -> Result<Drawn> {
+pub fn draw(overview: &Overview, look: &Look, links: &Links, zone: &TimeZone) -> Result<Section> {
     let (resource, first) = &overview.over_time[0];
     let mut remarks = vec![first.summary(*resource, zone)];
     let all = overview
@@ -46,18 +48,21 @@ pub fn draw(overview: &Overview, look: &Look, zone: &TimeZone) -> Result<Drawn> 
         remarks.extend((!remarks.contains(&doubt)).then_some(doubt));
     }
     let tables = [
-        ("CPU hours by partition", &overview.cpus_by_partition),
-        ("GPU hours by type", &overview.gpus_by_type),
+        ("CPU hours by partition", Key::Partition, &overview.cpus_by_partition),
+        ("GPU hours by type", Key::GpuType, &overview.gpus_by_type),
     ];
     let section = Section {
         picture: Some(picture(overview, look).to_svg()?),
-        tables: tables.into_iter().filter_map(|(kind, hours)| table(kind, hours, zone)).collect(),
+        tables: tables
+            .into_iter()
+            .filter_map(|(kind, key, hours)| table((kind, key), hours, links, zone))
+            .collect(),
         ..Section::new("utilization", "Utilisation")
     };
-    Ok(Drawn(section.saying(remarks.join(" "))))
+    Ok(section.saying(remarks.join(" ")))
 }
 
-fn table(kind: &str, hours: &Utilization, zone: &TimeZone) -> Option<Table> {
+fn table((kind, key): (&str, Key), hours: &Utilization, links: &Links, zone: &TimeZone) -> Option<Table> {
     let mut rows = hours.rows.clone();
     rows.retain(|row| row.hours.capacity().is_some());
     let size = |row: &Row| row.hours.capacity().unwrap_or(0.0);
@@ -80,7 +85,8 @@ fn table(kind: &str, hours: &Utilization, zone: &TimeZone) -> Option<Table> {
         };
     }
     columns.insert(0, Column::new("name", "Name", |row: &Row| row.labels[0].as_ref().into()));
-    (!rows.is_empty()).then(|| Table::new(caption, &columns, &rows, zone))
+    let links = rows.iter().map(|row| links.labelled(key, row.labels[0].as_deref()).jobs());
+    (!rows.is_empty()).then(|| Table::new(caption, &columns, &rows, zone).linking("allocated_hours", links))
 }
 
 /// A panel for each resource, and in it a bar for each period. Where capacity is unknown there is none.

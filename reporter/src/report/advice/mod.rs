@@ -28,6 +28,9 @@ use crate::{
     table::{Column, Value, human::count},
 };
 
+/// Unless another number is asked for, fewer runs give no advice.
+pub const MIN_RUNS: u32 = 3;
+
 /// A user, and a job's name without its numbers or a rule's.
 type Owner = (Option<Text>, Text);
 

@@ -13,8 +13,7 @@ use std::{
 use anyhow::Result;
 use sledger_record::Timestamp;
 
-pub use self::summary::Array;
-use self::summary::Gathering;
+pub use self::summary::{Array, Gathering};
 use crate::{
     model::{
         condition::{Comparison, Condition},

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail};
-use sledger_record::Timestamp;
+use sledger_record::{Text, Timestamp};
 
 use super::{Candidates, WorkflowJob, without_log};
 use crate::{
@@ -99,12 +99,7 @@ impl Sources<'_> {
 
     /// The jobs that Snakemake's Slurm executor named after this run.
     pub fn jobs_of_run(&self, id: &str, filter: &Filter) -> Result<Workflow> {
-        // `--slurm-jobname-prefix` puts a word in front.
-        let by_name = Filter {
-            names: vec![id.into(), format!("*_{id}").into()],
-            since: filter.since,
-            ..Filter::default()
-        };
+        let by_name = Filter { names: named_after_run(id), since: filter.since, ..Filter::default() };
         let mut runs = self.stored(&by_name)?;
         let mut searched = String::new();
         if let Some(accounting) = self.accounting {
@@ -141,6 +136,11 @@ impl Sources<'_> {
         self.ledger.as_ref().map_or(Ok(()), |ledger| ledger.scan(&filter.clone().into(), &mut keep))?;
         Ok(runs)
     }
+}
+
+/// The patterns for the names of a Snakemake run's jobs. `--slurm-jobname-prefix` puts a word in front.
+pub fn named_after_run(id: &str) -> Vec<Text> {
+    vec![id.into(), format!("*_{id}").into()]
 }
 
 fn is_over(run: &Run) -> bool {

@@ -7,7 +7,7 @@ mod summary;
 
 pub use self::{
     compare::{Comparison, Figure},
-    find::{Sources, Workflow},
+    find::{Sources, Workflow, named_after_run},
     matching::Candidates,
     summary::{RuleSummary, Summary, by_rule},
 };
@@ -57,6 +57,11 @@ impl WorkflowJob {
         let goes_on =
             matches!(state, Some(sledger_record::State::Requeued | sledger_record::State::Resizing));
         state.is_some_and(|state| state.is_failure()) || (self.submission.has_failed && !goes_on)
+    }
+
+    /// Stopped by someone, and not counted as failed.
+    pub fn was_cancelled(&self) -> bool {
+        self.run.as_ref().and_then(Run::state) == Some(sledger_record::State::Cancelled) && !self.has_failed()
     }
 
     /// The fields that only the workflow knows.

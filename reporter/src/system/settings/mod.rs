@@ -58,6 +58,8 @@ pub struct Settings {
     /// Seconds between two looks at the queue; 0 for none.
     pub queue_interval: Option<u32>,
     pub admins: Vec<UserSetting>,
+    /// Those who may ask the server on another's behalf.
+    pub proxies: Vec<UserSetting>,
     pub submit_lines: Option<bool>,
     /// For each account, those who see all its jobs.
     pub coordinators: BTreeMap<String, Vec<UserSetting>>,

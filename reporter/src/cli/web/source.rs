@@ -1,0 +1,155 @@
+//! The portal's jobs come from where any command's do, and its filters are read as any command's are.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Instant,
+};
+
+use anyhow::{Result, anyhow, ensure};
+use clap::Parser;
+use jiff::tz::TimeZone;
+use sledger_record::{Text, Timestamp};
+
+use crate::{
+    cli::{
+        filter::FilterArgs,
+        selection::SelectionArgs,
+        source::{NoStore, SourceArgs},
+        watching,
+    },
+    import::workflow::{AskSacct, Engine, read_logs},
+    model::{
+        accounts::{Tree, budget::Budgets},
+        books::tariff::Tariff,
+        fact::{Fact, FactQuery},
+        grouping::{Grouped, Groupings},
+        query::{Filter, Ledger, Query, Viewer},
+        run::{Run, RunDetail},
+        workflow::{Accounting, Log},
+    },
+    store::View,
+    system::diagnostics::warn,
+    web::{Refusal, Source},
+};
+
+pub struct PortalSource {
+    args: SourceArgs,
+    /// A dump is read once. A store or a server is opened for each page, so that the page is of that moment.
+    dump: Option<Arc<Mutex<View>>>,
+}
+
+#[derive(Parser)]
+#[command(no_binary_name = true, disable_help_flag = true)]
+struct FilterWords {
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+impl PortalSource {
+    pub fn new(selection: &SelectionArgs) -> Result<Self> {
+        let args = selection.source.clone();
+        let dump = (!args.data.is_empty()).then(|| args.open_store(&[], &selection.zone())).transpose()?;
+        Ok(Self { args, dump: dump.map(|store| Arc::new(Mutex::new(store.view(Viewer::Admin)))) })
+    }
+}
+
+impl Source for PortalSource {
+    fn open(&self, on_behalf_of: Option<Text>, deadline: Instant) -> Result<Box<dyn Ledger>> {
+        if let Some(client) = self.args.client()? {
+            return Ok(Box::new(client.on_behalf_of(on_behalf_of).until(deadline)));
+        }
+        // The settings may have changed since the start.
+        ensure!(on_behalf_of.is_none(), "a site's portal needs a server, and the settings name none");
+        let of_store = || {
+            let store =
+                self.args.open_store(&[], &TimeZone::UTC).map_err(|error| match error.is::<NoStore>() {
+                    true => Refusal::no_jobs_yet(
+                        "Run `sledger import` in a shell to copy your history from sacct.",
+                    )
+                    .into(),
+                    false => error,
+                })?;
+            anyhow::Ok(Arc::new(Mutex::new(store.view(Viewer::Admin).until(deadline))))
+        };
+        Ok(Box::new(Shared(self.dump.clone().map_or_else(of_store, Ok)?)))
+    }
+
+    fn own_queue(&self) -> Result<Option<Box<dyn Ledger>>> {
+        let store = self.args.is_personal()?.then(watching::own_jobs).transpose()?;
+        Ok(store.map(|store| Box::new(store.view(Viewer::Admin)) as Box<dyn Ledger>))
+    }
+
+    fn store_dir(&self) -> Option<PathBuf> {
+        self.args.store_dir().ok()?
+    }
+
+    fn filter(&self, words: &[String], zone: &TimeZone) -> Result<Filter> {
+        let cause = |error: clap::Error| match std::error::Error::source(&error) {
+            Some(cause) => anyhow!("{cause}"),
+            None => anyhow!("{}", error.kind()),
+        };
+        FilterWords::try_parse_from(words).map_err(cause)?.filter.filter(zone)
+    }
+
+    fn logs(&self, path: &Path, zone: &TimeZone) -> Result<Vec<Log>> {
+        read_logs(&[path.into()], &[Engine::Snakemake, Engine::Nextflow], zone)
+    }
+
+    fn accounting(&self) -> Option<&'static dyn Accounting> {
+        self.args.is_personal().is_ok_and(|is_personal| is_personal).then_some(&AskSacct)
+    }
+}
+
+/// A view answers one question at a time.
+struct Shared(Arc<Mutex<View>>);
+
+impl Shared {
+    fn view(&self) -> MutexGuard<'_, View> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.view().damage().into_iter().for_each(warn);
+    }
+}
+
+impl Ledger for Shared {
+    fn scan(&self, query: &Query, visit: &mut dyn FnMut(&Run) -> Result<()>) -> Result<()> {
+        self.view().scan(query, visit)
+    }
+
+    fn scan_details(&self, query: &Query, visit: &mut dyn FnMut(RunDetail) -> Result<()>) -> Result<()> {
+        self.view().scan_details(query, visit)
+    }
+
+    fn group(&self, filter: &Filter, groupings: &Groupings) -> Result<Grouped> {
+        self.view().group(filter, groupings)
+    }
+
+    fn facts(&self, query: &FactQuery) -> Result<Vec<Fact>> {
+        self.view().facts(query)
+    }
+
+    fn tariff(&self) -> Result<Arc<Tariff>> {
+        self.view().tariff()
+    }
+
+    fn tree(&self) -> Result<Tree> {
+        self.view().tree()
+    }
+
+    fn budgets(&self) -> Result<Budgets> {
+        self.view().budgets()
+    }
+
+    fn shows_everyone(&self) -> bool {
+        self.view().shows_everyone()
+    }
+
+    fn queue_seen(&self) -> Option<Timestamp> {
+        self.view().queue_seen()
+    }
+}

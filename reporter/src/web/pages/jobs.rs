@@ -1,0 +1,161 @@
+//! Any number of jobs, a page at a time.
+
+use anyhow::{Result, ensure};
+
+use super::figures;
+use crate::{
+    model::{
+        fields,
+        query::{Order, Query},
+        run::Run,
+    },
+    render::html::{
+        Section, figure,
+        job_tables::{self, USUAL},
+        links::{Links, Params},
+        portal::Content,
+        table::Table,
+    },
+    report::browse::{self, Entry},
+    store::sort_runs,
+    table::Column,
+    web::{
+        downloads,
+        scope::Scope,
+        visit::{Refusal, Visit, by},
+    },
+};
+
+const ROWS: usize = 50;
+/// How far a sorted list reaches, and how many jobs can be sorted by a text.
+const DEEPEST: u64 = Order::LONGEST - 1;
+
+pub fn page(visit: &Visit) -> Result<Content> {
+    let mut scope = Scope::read(visit, &Params::default(), &["name", "user", "state", "account"])?;
+    let [all] = visit.groups(&scope.filter, [by(&[], visit.priced_hours())])?;
+    let totals = figures::total(&all);
+    let mut order = downloads::order(visit)?;
+    if order.is_some_and(|(column, _)| Order::of(column.heading.name, false, 1).is_none())
+        && totals.jobs > DEEPEST
+    {
+        scope.form.errors.push(format!(
+            "Up to {} jobs can be sorted by a text, so these are listed newest first. Narrow the filters.",
+            figure(DEEPEST as f64)
+        ));
+        order = None;
+    }
+    let links = scope.links.with("sort", visit.param("sort").filter(|_| order.is_some()).unwrap_or_default());
+    let section = Section::new("jobs", if order.is_some() { "Sorted" } else { "Newest first" });
+    let (entries, section) = match order {
+        Some(order) => sorted(visit, &scope, (order, totals.jobs), &links, section)?,
+        None => newest(visit, &scope, section)?,
+    };
+    let mut list = USUAL.to_owned();
+    let further = order.map(|(column, _)| column.heading.name).into_iter();
+    let further = further
+        .chain(entries.iter().all(|it| it.run.state().is_some_and(|it| it.is_failure())).then_some("why"));
+    list.extend(
+        further.filter(|name| USUAL.split(',').all(|usual| usual != *name)).flat_map(|name| [",", name]),
+    );
+    let mut table = job_tables::entries(&list, &entries, &links, visit.zone);
+    add_sorting(&mut table, &links);
+    let section = match entries.is_empty() {
+        true => {
+            let ever = scope.links.within(scope.links.scope().clone().without(&["since", "until", "at"]));
+            let ever =
+                ever.with("period", "all").jobs().filter(|_| scope.links.scope().get("period").is_none());
+            Section { title: "No job matches", ..section }.leading_to("Look at all time", ever)
+        }
+        false => section.with_table(table),
+    };
+    let of_file = if totals.jobs > DEEPEST { &scope.links } else { &links };
+    Ok(Content {
+        subtitle: scope.in_words(visit.zone),
+        headlines: if totals.jobs > 0 { figures::headlines(&totals, &scope.links) } else { Vec::new() },
+        sections: vec![section.exported(of_file.export("jobs", ""))],
+        form: Some(scope.form),
+        ..Content::titled("Jobs")
+    })
+}
+
+fn newest(
+    visit: &Visit,
+    Scope { filter, links, .. }: &Scope,
+    section: Section,
+) -> Result<(Vec<Entry>, Section)> {
+    let from = visit.param("from").map(str::parse).transpose();
+    let from = from.map_err(|()| Refusal::wrong("This address names no place in the list."))?;
+    let (entries, next) = browse::newest(&*visit.ledger, filter, (from, ROWS), filter.jobs.is_empty())?;
+    let has_arrays = entries.iter().any(|entry| entry.folded.is_some());
+    let section = section
+        .saying(if has_arrays {
+            "An id with a star is an array: its row is of the tasks that match."
+        } else {
+            ""
+        })
+        .leading_to("« Newest", from.and(links.jobs()))
+        .leading_to("Older ›", next.and_then(|next| links.with("from", next).jobs()));
+    Ok((entries, section))
+}
+
+fn sorted(
+    visit: &Visit,
+    scope: &Scope,
+    ((column, descending), jobs): ((Column<Run>, bool), u64),
+    links: &Links,
+    section: Section,
+) -> Result<(Vec<Entry>, Section)> {
+    let (page, rows) = (visit.param("page").map_or(Some(1), |page| page.parse::<u64>().ok()), ROWS as u64);
+    let page = page.filter(|page| (1..=DEEPEST / rows).contains(page));
+    let page =
+        page.ok_or_else(|| Refusal::wrong(format!("A sorted list has pages 1 to {}.", DEEPEST / rows)))?;
+    let (all, limit, mut passed, mut entries) =
+        (Query::from(scope.filter.clone()), page * rows, 0, Vec::new());
+    let mut keep = |run: &Run| {
+        passed += 1;
+        entries.extend((passed > limit - rows).then(|| Entry { run: run.clone(), folded: None }));
+        Ok(())
+    };
+    match Order::of(column.heading.name, descending, limit) {
+        None => sort_runs(
+            Some((column, descending)),
+            Some(limit),
+            |sort| visit.ledger.scan(&all, sort),
+            &mut keep,
+        )?,
+        order => visit.ledger.scan(&Query { order, limit: Some(limit), ..all }, &mut keep)?,
+    }
+    ensure!(
+        page == 1 || !entries.is_empty(),
+        Refusal::not_found("No such page", "The list is shorter than that.")
+    );
+    let has_more = entries.len() == ROWS && limit < jobs;
+    let beyond = if has_more && limit == DEEPEST {
+        " A sorted list ends here: narrow the filters to see others."
+    } else {
+        ""
+    };
+    let [first, last] = [limit - rows + 1, passed].map(|row| figure(row as f64));
+    let section = section
+        .saying(if entries.is_empty() { String::new() } else { format!("Rows {first} to {last}.{beyond}") })
+        .leading_to("« Newest first", scope.links.jobs())
+        .leading_to("‹ Previous", links.with("page", page - 1).jobs().filter(|_| page > 1))
+        .leading_to("Next ›", links.with("page", page + 1).jobs().filter(|_| has_more && limit < DEEPEST));
+    Ok((entries, section))
+}
+
+/// A first click puts the largest figures first, or texts in their order, and a second turns that around.
+fn add_sorting(table: &mut Table, links: &Links) {
+    let present = links.scope().get("sort").map(|sort| (sort.trim_start_matches('-'), sort.starts_with('-')));
+    for head in table.headings.iter_mut().filter(|head| !["job_id", "why"].contains(&head.name)) {
+        let is_this = |(name, _): &(&str, bool)| {
+            fields::find(name).is_some_and(|field| field.heading.name == head.name)
+        };
+        let descends = present.filter(is_this).map(|(_, descends)| descends);
+        let will_descend = descends.map_or(Order::of(head.name, false, 1).is_some(), |descends| !descends);
+        head.sorted = descends.map(|descends| if descends { "descending" } else { "ascending" });
+        head.is_minor &= descends.is_none();
+        head.link =
+            links.with("sort", format!("{}{}", if will_descend { "-" } else { "" }, head.name)).jobs();
+    }
+}

@@ -1,0 +1,183 @@
+//! One person's jobs at a glance.
+
+use anyhow::Result;
+use sledger_record::State;
+
+use super::figures;
+use crate::{
+    model::{fact::NoFacts, grouping::Hours, key::Key, query::Filter},
+    render::html::{
+        Section, accounts, activity,
+        job_tables::{self, ENDED, FAILED},
+        links::{Links, Params},
+        portal::Content,
+        rankings::{self, Ranked},
+    },
+    report::{
+        advice::{Advisor, MIN_RUNS, most_pressing},
+        browse, budgets,
+        top::{self, Top},
+    },
+    web::{
+        scope::Scope,
+        visit::{Visit, by},
+    },
+};
+
+const ROWS: u64 = 6;
+const RUNNING_ROWS: usize = 12;
+const CHANGES: usize = 3;
+const SECONDS_UNTIL_REFRESH: u32 = 30;
+const RUNNING: &str = "job_id,name,user,state,alerts,why,elapsed_s,time_left_s,cpus,cpus_now,mem_bytes,mem_now_bytes,\
+    gpus,gpu_utilization_now";
+
+pub fn page(visit: &Visit) -> Result<Content> {
+    let other = visit.param("user");
+    let own = Params::default().with(other.map_or("me", |_| "user"), other.unwrap_or("1"));
+    let scope = Scope::read(visit, &own, &[])?;
+    let (ledger, filter, links, zone) = (&*visit.ledger, &scope.filter, &scope.links, visit.zone);
+    let [days, all] = visit.groups(filter, [by(&[Key::Day], Hours::Usage), by(&[], visit.priced_hours())])?;
+    let (totals, now) = (figures::total(&all), running(visit, &scope)?);
+    let refresh = (!now.tables.is_empty()).then_some(SECONDS_UNTIL_REFRESH);
+    let mut sections = vec![now];
+    if totals.jobs == 0 {
+        sections.push(nothing(visit, &scope)?);
+    } else {
+        let failed = match totals.failed_jobs {
+            Some(0) => Vec::new(),
+            _ => browse::largest(ledger, &browse::failed(filter), "end", ROWS)?,
+        };
+        let ended = browse::largest(ledger, filter, "end", ROWS)?;
+        let failures = Section::new("failed", "Failed lately").exported(links.failed().export("jobs", ""));
+        sections.extend([
+            match failed.is_empty() {
+                true if totals.failed_jobs == Some(0) => failures.saying("No job failed."),
+                _ => failures
+                    .with_table(job_tables::runs("", FAILED, &failed, links, zone))
+                    .leading_to("All that failed", links.failed().jobs()),
+            },
+            Section::new("ended", "Ended lately")
+                .saying(if ended.is_empty() { "No job has ended yet." } else { "" })
+                .with_table(job_tables::runs("", ENDED, &ended, links, zone))
+                .leading_to("All jobs", links.jobs())
+                .exported(links.export("jobs", "")),
+            changes(visit, &scope)?,
+        ]);
+        let mut time = activity::over_time(&days, links).exported(links.export("usage", "by=day"));
+        time.charts.extend(activity::efficiencies(&days, links));
+        sections.push(Section { title: "Use and efficiency over time", ..time });
+    }
+    if other.is_none() {
+        sections.extend(own_budgets(visit, links)?);
+    }
+    Ok(Content {
+        subtitle: scope.in_words(zone),
+        headlines: if totals.jobs > 0 { figures::headlines(&totals, links) } else { Vec::new() },
+        sections,
+        refresh,
+        form: Some(scope.form),
+        ..Content::titled(&other.map_or("Your jobs".into(), |user| format!("Jobs of {user}")))
+    })
+}
+
+/// Whatever the period.
+fn running(visit: &Visit, scope: &Scope) -> Result<Section> {
+    let section = Section::new("running", "Running and waiting now");
+    let queue = match visit.own_queue() {
+        Ok(queue) => queue,
+        Err(error) => return Ok(section.saying(format!("That is unknown: {error:#}."))),
+    };
+    let filter = Filter { since: None, until: None, at: None, ..scope.filter.clone() };
+    let (mut runs, mut doubts) = (Vec::new(), None);
+    // A long queue must not hide the jobs that run.
+    for states in [vec![State::Running, State::Suspended], vec![State::Pending]] {
+        let room = (RUNNING_ROWS + 1 - runs.len()) as u64;
+        if room > 0 {
+            let ledger = queue.as_deref().unwrap_or(&*visit.ledger);
+            let Top { runs: found, doubt } =
+                top::running(ledger, &Filter { states, ..filter.clone() }, None, Some(room))?;
+            runs.extend(found);
+            doubts = doubt;
+        }
+    }
+    let has_more = runs.len() > RUNNING_ROWS;
+    runs.truncate(RUNNING_ROWS);
+    let links = scope.links.within(scope.links.scope().clone().without(&["since", "until", "at", "period"]));
+    let links = links.with("state", "RUNNING,SUSPENDED,PENDING");
+    let remark = match (doubts, runs.is_empty()) {
+        (Some(doubt), _) => format!("This may be out of date: {doubt}."),
+        (None, true) => "Nothing runs or waits.".into(),
+        (None, false) => String::new(),
+    };
+    Ok(section
+        .saying(remark)
+        .with_table(
+            job_tables::runs("", RUNNING, &runs, &links, visit.zone)
+                .on_phones("job_id,name,state,elapsed_s,alerts"),
+        )
+        .leading_to("There are more", links.with("period", "all").jobs().filter(|_| has_more))
+        .exported(links.export("top", "").filter(|_| !runs.is_empty())))
+}
+
+/// Whoever looks at others' jobs, as in a dump, is shown whose there are.
+fn nothing(visit: &Visit, scope: &Scope) -> Result<Section> {
+    let section = Section::new("nothing", "No jobs in this period");
+    let everyone = scope.links.of_period();
+    let [users] = visit
+        .groups(&visit.filter(everyone.scope(), visit.zone)?, [by(&[Key::User], Hours::UsageAndWaste)])?;
+    let ranked = Ranked { kind: "Those whose jobs you may see", key: Key::User, groups: &users };
+    let section = Section { tables: rankings::consumers(&[ranked], &everyone).tables, ..section };
+    let longer = scope.links.only(&["me", "user"]).with("period", "all").page("");
+    let is_all_time = scope.links.scope().get("period").is_some();
+    Ok(section
+        .leading_to("Look at all time", longer.filter(|_| !is_all_time))
+        .leading_to("All jobs that you may see", everyone.jobs())
+        .exported(everyone.export("waste", "by=user").filter(|_| !users.is_empty())))
+}
+
+fn changes(visit: &Visit, Scope { filter, links, .. }: &Scope) -> Result<Section> {
+    let (mut rows, ..) =
+        most_pressing(Advisor::of_history(&*visit.ledger, filter)?.into_rows(MIN_RUNS), CHANGES);
+    rows.retain(|row| row.advice.has_any());
+    let section =
+        Section::new("advice", "The changes that would save the most").exported(links.export("advise", ""));
+    let snippet = |row: &crate::report::advice::Row| figures::advice(row, links.recurring(&row.name).jobs());
+    Ok(match rows.is_empty() {
+        true => section
+            .saying(format!("Advice needs a job that has run to its end {MIN_RUNS} times under one name.")),
+        false => Section { snippets: rows.iter().map(snippet).collect(), ..section }
+            .saying("Jobs that ran out of time or memory come first. Memory is for each node."),
+    })
+}
+
+/// An admin may know every budget, and finds them under Accounts.
+fn own_budgets(visit: &Visit, links: &Links) -> Result<Option<Section>> {
+    let mut own = match visit.ledger.budgets() {
+        Ok(budgets) => budgets,
+        Err(error) if error.is::<NoFacts>() => return Ok(None),
+        Err(error) => {
+            return Ok(Some(
+                Section::new("budgets", "Budgets").saying(format!("They are unknown: {error:#}.")),
+            ));
+        }
+    };
+    if visit.sees_everyone && !own.each.is_empty() {
+        let [charged] =
+            visit.groups(&visit.filter(links.scope(), visit.zone)?, [by(&[Key::Account], Hours::None)])?;
+        let is_charged = |name: &str| {
+            charged.iter().flat_map(|group| &group.labels[0]).any(|it| it.eq_ignore_ascii_case(name))
+        };
+        own.each.retain(|budget| is_charged(&budget.account.name));
+        own.fading.clear();
+    }
+    let remarks = budgets::remarks(&own).into_iter().map(|remark| format!(" {remark}."));
+    let section = Section::new("budgets", "Budgets")
+        .saying(
+            remarks.fold("As of today, and of everyone's jobs in the account.".to_owned(), |all, next| {
+                all + &next
+            }),
+        )
+        .with_table(accounts::budgets("", &own, links, visit.zone))
+        .exported(links.only(&[]).export("accounts", "budgets=1"));
+    Ok((!own.each.is_empty()).then_some(section))
+}

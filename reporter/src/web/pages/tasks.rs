@@ -1,0 +1,91 @@
+//! An array, or a heterogeneous job, as a whole.
+
+use anyhow::Result;
+
+use super::figures;
+use crate::{
+    model::{query::Filter, run::Run},
+    render::html::{
+        Headline, Link, Section, figure,
+        job_tables::{self, ENDED, FAILED},
+        links::Links,
+        portal::Content,
+        table::{Table, chosen, state_in_words},
+    },
+    report::{
+        arrays::Array,
+        browse::{Folded, Folding},
+    },
+    table::{Column, Heading},
+    web::visit::{Visit, by},
+};
+
+const ROWS: usize = 50;
+const FAILED_ROWS: usize = 10;
+const SECONDS_UNTIL_REFRESH: u32 = 30;
+
+/// `links` and `filter` select the whole, and `last` is its newest run.
+pub fn page(visit: &Visit, (links, filter): (&Links, &Filter), last: &Run) -> Result<Content> {
+    let (mut folding, mut listed, mut failed, mut goes_on) = (None::<Folding>, Vec::new(), Vec::new(), false);
+    visit.ledger.scan(&filter.clone().into(), &mut |run| {
+        folding.iter_mut().for_each(|folding| folding.add(run));
+        folding.get_or_insert_with(|| Folding::of(run));
+        listed.extend((listed.len() < ROWS).then(|| run.clone()));
+        let has_failed = run.state().is_some_and(|state| state.is_failure());
+        failed.extend((has_failed && failed.len() < FAILED_ROWS).then(|| run.clone()));
+        goes_on |= run.goes_on();
+        Ok(())
+    })?;
+    let Folded { array, .. } = folding.unwrap_or_else(|| Folding::of(last)).finish();
+    let [all] = visit.groups(filter, [by(&[], visit.priced_hours())])?;
+    let (totals, zone) = (figures::total(&all), visit.zone);
+    let is_array = !matches!(last.id.part, Some(sledger_record::Part::Component { .. }));
+    let (noun, parts) = if is_array { ("Array", "Tasks") } else { ("Job", "Components") };
+    let state = |(state, tasks): (Option<_>, u64)| {
+        let own = state.map_or(links.clone(), |state| links.in_states(&[state]));
+        Link::to(
+            format!("{}: {}", state.map_or("Other".into(), state_in_words), figure(tasks as f64)),
+            own.jobs(),
+        )
+    };
+    let failures = Section::new("failed", "Failures")
+        .with_table(job_tables::runs("", FAILED, &failed, links, zone))
+        .leading_to("All that failed", links.failed().jobs());
+    let sections = [
+        (!failed.is_empty()).then_some(failures),
+        is_array.then(|| spread(&array, visit).exported(links.export("jobs", "arrays=1"))),
+        Some(
+            Section::new("tasks", parts)
+                .saying(if totals.jobs > ROWS as u64 { format!("The first {ROWS}.") } else { String::new() })
+                .with_table(job_tables::runs("", ENDED, &listed, links, zone))
+                .leading_to("Sort and page through all", links.jobs())
+                .exported(links.export("jobs", "")),
+        ),
+    ];
+    let (badge, mut headlines) = (job_tables::states(&array), figures::headlines(&totals, links));
+    headlines[0] = Headline::new("Runs", Some(figure(totals.jobs as f64)), links.jobs());
+    Ok(Content {
+        badge: Some((badge.text, badge.tone.unwrap_or("plain"))),
+        related: job_tables::tasks_by_state(&array).into_iter().filter_map(state).collect(),
+        headlines,
+        sections: sections.into_iter().flatten().collect(),
+        refresh: goes_on.then_some(SECONDS_UNTIL_REFRESH),
+        ..Content::titled(&format!("{noun} {} · {}", last.id.lead(), last.name().unwrap_or("unnamed")))
+    })
+}
+
+fn spread(array: &Array, visit: &Visit) -> Section {
+    let table = |caption: &str, list: &str| {
+        let titles = ["Least", "Median", "90th percentile", "Most", "Requested"];
+        let retitle = |(column, title): (Column<Array>, _)| column.under(Heading { title, ..column.heading });
+        let columns = Vec::from_iter(chosen(&Array::columns(), list).into_iter().zip(titles).map(retitle));
+        let table = Table::new(caption, &columns, std::slice::from_ref(array), visit.zone);
+        if table.headings.is_empty() { Table::default() } else { Table { is_fixed: true, ..table } }
+    };
+    Section::new("spread", "What the tasks needed")
+        .with_table(table("Time", "elapsed_min_s,elapsed_median_s,elapsed_p90_s,elapsed_max_s,time_limit_s"))
+        .with_table(table(
+            "Peak memory",
+            "peak_mem_min_bytes,peak_mem_median_bytes,peak_mem_p90_bytes,peak_mem_max_bytes,req_mem_bytes",
+        ))
+}
