@@ -40,7 +40,7 @@ cp -a %{staged}/*/. %{buildroot}
 %post
 if [ -d /run/systemd/system ]; then
     systemctl daemon-reload || :
-    systemctl try-restart sledger-serve.service || :
+    systemctl try-restart sledger-serve.service sledger-web.service || :
 fi
 
 %preun
@@ -59,6 +59,7 @@ fi
 /usr/bin/sledger-mail
 /usr/lib/systemd/system/*
 %exclude /usr/lib/systemd/system/slurm*.service.d
+/usr/share/sledger
 /usr/share/bash-completion/completions/*
 /usr/share/fish/vendor_completions.d/*
 /usr/share/zsh/site-functions/*

@@ -44,6 +44,7 @@ mod support;
 mod swf;
 mod usage;
 mod utilization;
+mod web;
 mod why;
 mod workflow_comparison;
 mod workflows;

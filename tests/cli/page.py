@@ -52,7 +52,8 @@ def look(driver, page, width):
     }
 
 
-with browser() as chromium:
-    path = Path(sys.argv[1]).resolve()
-    print(json.dumps([look(chromium, path, width) for width in (1200, 375)]))
-    path.with_suffix(".pdf").write_bytes(base64.b64decode(chromium.print_page()))
+if __name__ == "__main__":
+    with browser() as chromium:
+        path = Path(sys.argv[1]).resolve()
+        print(json.dumps([look(chromium, path, width) for width in (1200, 375)]))
+        path.with_suffix(".pdf").write_bytes(base64.b64decode(chromium.print_page()))

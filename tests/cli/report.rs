@@ -107,3 +107,55 @@ fn the_page_advises_what_the_sbatch_lines_do() {
         assert_contains(&page, &format!(">{}<", line.split(['=', ' ']).nth(2).unwrap()));
     }
 }
+
+#[test]
+fn whoever_leads_in_gpus_or_in_waste_or_has_no_hours_is_named() {
+    let with = |id: i64, user: &str, hours: i64, allocated: &str, cpu_seconds: i64| {
+        let job = job(&id.to_string(), user, id * HOUR, hours * HOUR, allocated);
+        [Record::from(measured(&job, "batch", "n1", cpu_seconds.unsigned_abs(), 1)), job.into()]
+    };
+    let busy = (1..=20).flat_map(|id| with(id, &format!("busy{id}"), 10, "cpu=10", 100 * HOUR));
+    let others = [with(21, "trainer", 1, "cpu=1,gres/gpu=8", HOUR), with(22, "sleeper", 5, "cpu=10", 0)];
+    let sandbox = Sandbox::with(busy.chain(others.concat()));
+    let mut cancelled = job("23", "busy1", 0, 0, "cpu=1");
+    (cancelled.request.name, cancelled.outcome.start) = (Some("withdrawn".into()), None);
+    cancelled.outcome.state = Some(State::Cancelled);
+    let mut failed = job("24", "busy1", 0, 5, "cpu=1");
+    (failed.outcome.state, failed.outcome.exit_code) = (Some(State::Failed), Some(3));
+    sandbox.record([cancelled, failed]);
+    sandbox.stdout(&["report"]);
+    let page = sandbox.read("report.html");
+    let section = |id: &str| {
+        page.split(&format!("<section id=\"{id}\"")).nth(1).unwrap().split("</section>").next().unwrap()
+    };
+    for part in ["Users: 17 of 22", ">trainer<", ">sleeper<", ">withdrawn<"] {
+        assert_contains(section("consumers"), part);
+    }
+    assert_contains(section("failures"), r#"<td class="job_id">24<"#);
+    assert_contains(section("longest"), r#"<td class="job_id">1<"#);
+    assert!(!page.contains("href=\"/"));
+}
+
+#[test]
+fn a_workflows_page_marks_cancelled_jobs_and_counts_the_errors_of_its_log() {
+    let mut cancelled = job("2", "wren", 60, 60, "cpu=1");
+    cancelled.outcome.state = Some(State::Cancelled);
+    let sandbox = Sandbox::with([job("1", "wren", 0, 60, "cpu=1"), cancelled]);
+    let submitted = |id| {
+        format!(
+            "[Mon Jan  1 00:00:00 2024]\nrule step{id}:\n    jobid: {id}\n\nSubmitted job {id} with external jobid '{id}'.\n"
+        )
+    };
+    sandbox.write("run.log", submitted(1) + &submitted(2) + "Error in rule step1:\n    jobid: 1\n\n");
+    sandbox.stdout(&["report", "run.log"]);
+    let page = sandbox.read("report.html");
+    for part in [
+        "1 failed, 1 cancelled",
+        ">cancelled<",
+        "<dt>Failed</dt><dd>50%</dd>",
+        "The workflow reported an error for 1 job",
+    ] {
+        assert_contains(&page, part);
+    }
+    assert!(!page.contains("No job failed"));
+}

@@ -9,7 +9,7 @@ use sledger_wire::send_snapshot;
 use crate::{every_field::OF_RUNNING, serve::Serving, support::*};
 
 /// The queue has just shown it, 1000 seconds after its start.
-fn running(id: &str, allocated: &str) -> JobRecord {
+pub fn running(id: &str, allocated: &str) -> JobRecord {
     let now = Timestamp::now();
     let mut job = job(id, "wren", now.0 - NEW_YEAR - 1000, 1000, allocated);
     (job.witness, job.seen, job.request.time_limit) =
@@ -20,7 +20,7 @@ fn running(id: &str, allocated: &str) -> JobRecord {
 }
 
 /// Of a step that has kept that many cores busy since the job's start, and holds 100 MiB.
-fn snapshot(job: &JobRecord, step: &str, at_second: u64, cores: u64) -> NodeRecord {
+pub fn snapshot(job: &JobRecord, step: &str, at_second: u64, cores: u64) -> NodeRecord {
     let mut ended = job.clone();
     ended.outcome.end = Some(job.outcome.start.unwrap() + Seconds(at_second));
     let record = measured(&ended, step, "n1", at_second * cores, 200);

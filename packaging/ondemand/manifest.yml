@@ -1,0 +1,4 @@
+name: Job history
+category: Jobs
+description: What your jobs used, why they failed, and what to request next time.
+icon: fa://chart-bar

@@ -1,0 +1,102 @@
+//! The pages' figures are right, lead to their jobs, and are those of the commands that they name.
+
+use std::collections::BTreeSet;
+
+use super::{
+    Portal, found, headline, job_ids, link,
+    site::{MARKUP, RUN_ID, pages, site},
+};
+use crate::{advise::run, support::*};
+
+#[test]
+fn each_file_is_what_the_command_beside_it_prints() {
+    let sandbox = site();
+    // The figures of a job that runs change from one second to the next.
+    let pages = pages().into_iter().filter(|path| !path.contains("wren") && !path.contains("7100"));
+    let (portal, mut commands) = (Portal::start(&sandbox, &[]), BTreeSet::new());
+    for page in pages.map(|path| portal.page(&path)) {
+        let files = found(&page, r#"class="csv" href="([^"]*)""#);
+        let lines = found(&page, r#"class="csv".*\n.*class="command">([^<]*)"#);
+        assert!(!files.is_empty() && files.len() == lines.len(), "{page}");
+        for (file, line) in files.iter().zip(lines) {
+            let words = shlex::split(&line).unwrap();
+            let words = Vec::from_iter(words[1..].iter().map(String::as_str).chain(["--format", "csv"]));
+            assert_eq!(portal.page(file), sandbox.stdout(&words), "{line}");
+            commands.insert(words[0].to_owned());
+        }
+    }
+    let due = "accounts advise job jobs roofline snakemake statement usage utilization waste";
+    assert_eq!(Vec::from_iter(commands).join(" "), due);
+}
+
+#[test]
+fn every_count_leads_to_that_many_jobs_and_no_link_is_dead() {
+    let sandbox = site();
+    let (portal, mut seen, mut counts) = (Portal::start(&sandbox, &[]), BTreeSet::new(), 0);
+    let count = r#"(?:<td class="number[^"]* (?:failed_)?jobs"[^>]*>|<dt>(?:Jobs|Failed|Runs)</dt><dd>)<a href=("/jobs[^>]*>[\d,]+)<"#;
+    for page in pages().iter().map(|path| portal.page(path)) {
+        for (url, jobs) in found(&page, count).iter().map(|found| found[1..].split_once("\">").unwrap()) {
+            let list = portal.page(url);
+            let listed = if list.contains("No job matches") { "0".into() } else { headline(&list, "Jobs") };
+            assert_eq!(listed, jobs, "{url}");
+            counts += 1;
+        }
+        // Of links that differ only in their values, one is followed.
+        for url in found(&page, r#"href="(/[^"]*)""#) {
+            if seen.insert(found(&url, r"([a-z_]+[=/?]|^/[a-z]+)").concat()) {
+                portal.page(&url);
+            }
+        }
+    }
+    assert!(counts > 50 && seen.len() > 40, "{counts} {}", seen.len());
+}
+
+#[test]
+fn a_users_page_has_their_totals_failures_and_advice() {
+    use sledger_record::State::{Completed, Timeout};
+    let days = (1..=6).flat_map(|day| run(day, "sim", Completed, HOUR, 2048));
+    let sandbox = Sandbox::with(days.chain(run(7, "slow", Timeout, 10 * HOUR, 2048)));
+    sandbox.write(
+        "sledger.toml",
+        "[billing]\ncurrency = 'EUR'\n[[billing.rates]]\nfrom = 2020-01-01\ncpu_hour = 0.25",
+    );
+    let portal = Portal::start(&sandbox, &[]);
+    let page = portal.page(&link(&portal.page("/"), "wren").unwrap());
+    // Sixteen hours on eight CPUs, of which one and a half were busy, with 2G of 16G.
+    let figures =
+        ["Jobs", "Failed", "CPU hours", "CPU efficiency", "Cost"].map(|label| headline(&page, label));
+    assert_eq!(figures, ["7", "1", "128", "19%", "32.00 EUR"]);
+    assert_eq!(job_ids(&page), ["7", "7", "6", "5", "4", "3", "2"]);
+    let advice = "#SBATCH --mem=2560M\n#SBATCH --time=02:30:00\n#SBATCH --cpus-per-task=2</pre>";
+    for part in ["time limit", "2024-01-02: 8 CPU hours, 1.50 used", advice] {
+        assert_contains(&page, part);
+    }
+    assert_contains(&portal.page("/jobs/3"), advice);
+}
+
+#[test]
+fn a_job_shows_each_node_against_its_request_and_a_workflow_its_troubles() {
+    let sandbox = site();
+    let portal = Portal::start(&sandbox, &[]);
+    let page = portal.page("/jobs/7001");
+    assert_eq!(found(&page, "<h3>([^<]+)"), ["All nodes together", "node01", "node02"]);
+    assert_eq!(found(&page, "CPUs busy <span>([^<]*)"), ["up to 14 of 16", "up to 7 of 8", "up to 7 of 8"]);
+    assert_eq!(found(&page, "Memory <span>up to ([0-9]+)"), ["9", "6", "3"]);
+    // Sixteen CPU hours at a cent each.
+    assert_eq!(headline(&page, "Cost"), "0.16 EUR");
+
+    let page = portal.page(&link(&portal.page("/jobs/7203"), "Its workflow run").unwrap());
+    assert_contains(&page, RUN_ID);
+    assert_eq!(
+        ["Jobs", "Failed", "Cancelled", "Retries"].map(|label| headline(&page, label)),
+        ["7", "1", "1", "1"]
+    );
+    assert_eq!(job_ids(&page)[..3], ["7202", "7206", "7205"]);
+
+    let page = portal.page("/jobs/7002");
+    assert!(!page.contains("<b>") && found(&page, "<h1>([^<]*)")[0].contains(MARKUP));
+    assert_eq!(
+        job_ids(&portal.page(&format!("{}&period=all", link(&page, "Jobs of this name").unwrap()))),
+        ["7002"]
+    );
+}

@@ -1,0 +1,106 @@
+//! Searching, filtering, sorting and paging.
+
+use sledger_record::{JobRecord, State};
+
+use super::{Portal, found, headline, job_ids, link};
+use crate::support::*;
+
+/// Each page's ids, by way of the link with this text.
+fn pages_from(portal: &Portal, first: &str, onward: &str) -> Vec<Vec<String>> {
+    let pages =
+        std::iter::successors(Some(portal.page(first)), |page| Some(portal.page(&link(page, onward)?)));
+    pages.map(|page| job_ids(&page)).collect()
+}
+
+/// Jobs 1 to 130, of which the first 120 were submitted in one second, and between the two an array of 700 tasks.
+fn jobs() -> Vec<JobRecord> {
+    let single =
+        |id: i64| job(&id.to_string(), "wren", if id <= 120 { 0 } else { id * 60 }, 1000 - id, "cpu=1");
+    let task = |task: u32| {
+        let mut job = job(&format!("500_{task}"), "wren", 30, 10, "cpu=2");
+        job.id.raw = Some(500 + task);
+        job.outcome.state = Some(if task < 3 { State::Failed } else { State::Completed });
+        job.request.name = Some("sweep".into());
+        job
+    };
+    (1..=130).map(single).chain((0..700).map(task)).collect()
+}
+
+#[test]
+fn every_job_is_on_exactly_one_page_and_an_array_is_one_row() {
+    let sandbox = Sandbox::with(jobs());
+    let portal = Portal::start(&sandbox, &[]);
+    let ids = |ids: std::ops::RangeInclusive<u32>| Vec::from_iter(ids.rev().map(|id| id.to_string()));
+    let due = [ids(121..=130), vec!["500_*".into()], ids(1..=120)].concat();
+    for first in ["/jobs", "/jobs?period=all"] {
+        assert_eq!(pages_from(&portal, first, "Older ›"), Vec::from_iter(due.chunks(50)));
+    }
+    let first = portal.page("/jobs");
+    assert_contains(&first, ">3 of 700 failed<");
+    assert_eq!(headline(&first, "Jobs"), "830");
+    // What is submitted meanwhile does not move the next page.
+    sandbox.record([job("2000", "wren", 9000, 1, "cpu=1")]);
+    assert_eq!(job_ids(&portal.page(&link(&first, "Older ›").unwrap())), due[50..100]);
+
+    let array = portal.page(&link(&first, "500_*").unwrap());
+    assert_eq!(job_ids(&portal.page(&link(&array, "Failed: 3").unwrap())), ["500_2", "500_1", "500_0"]);
+    assert_eq!(pages_from(&portal, "/jobs?jobs=500", "Older ›").concat().len(), 700);
+}
+
+#[test]
+fn lists_are_sorted_by_figures_and_by_texts_and_searched() {
+    let sandbox = Sandbox::with(jobs());
+    let portal = Portal::start(&sandbox, &[]);
+    let longest = link(&portal.page("/jobs?name=work"), "Elapsed").unwrap();
+    assert_eq!(
+        pages_from(&portal, &longest, "Next ›").concat(),
+        Vec::from_iter((1..=130).map(|id| id.to_string()))
+    );
+    let shortest = link(&portal.page(&longest), "Elapsed").unwrap();
+    assert_eq!(job_ids(&portal.page(&shortest))[..2], ["130", "129"]);
+    assert_eq!(job_ids(&portal.page("/jobs?sort=name"))[0], "500_0");
+    assert_eq!(job_ids(&portal.page("/jobs?sort=-name"))[0], "1");
+
+    let search = |typed: &str| {
+        portal.page(&found(&portal.get(&format!("/search?q={typed}")).head, "location: (.*)\r")[0])
+    };
+    assert_eq!(job_ids(&search("wee")), ["500_*"]);
+    assert_contains(&search("500_7"), "<h1>Job 500_7 · sweep");
+    assert_contains(&search("nothing"), "No job matches");
+}
+
+#[test]
+fn a_wrong_filter_gets_a_message_beside_its_field() {
+    let sandbox = Sandbox::with([job("1", "wren", 0, 60, "cpu=1")]);
+    let portal = Portal::start(&sandbox, &[]);
+    for (query, field, message) in [
+        ("state=DONE", "state", "\"DONE\" is not a valid job state"),
+        ("since=soon", "since", "\"soon\" is not a valid time"),
+        ("since=2024-02&until=2024-01", "since", "From is later than Until"),
+        ("jobs=x", "jobs", "not a valid job id"),
+        ("nodelist=n[1-", "nodelist", "n[1-"),
+        ("where=cpus+%3E+%3Cb%3E", "where", "cpus > <b>\n         ^"),
+    ] {
+        for page in ["", "jobs", "accounts", "cluster"] {
+            let answer = portal.get(&format!("/{page}?partition=kept&{query}"));
+            assert_eq!(answer.status, 400, "{page} {query}");
+            assert_eq!(found(&answer.body, r#"class="error" id="(\w+)-error""#), [field]);
+            assert_contains(&found(&answer.body, r#"class="error"[^>]*>([^<]*)"#)[0], message);
+            assert_contains(&answer.body, r#"name="partition" value="kept""#);
+        }
+    }
+}
+
+#[test]
+fn a_dump_and_a_missing_store_have_pages_too() {
+    let sandbox = Sandbox::new();
+    let portal = Portal::start(&sandbox, &["--data", &sample("workflow/edge.sacct.psv")]);
+    let run = portal.page(&format!("/workflows?log={}", sample("workflow/edge.log")));
+    assert_contains(&run, "<h1>Snakemake: edge.log");
+    assert!(job_ids(&run).contains(&"101".into()));
+    assert_contains(&portal.page("/jobs/101"), "edge.sacct.psv</pre>");
+
+    let portal = Portal::start(&sandbox, &["--store", "missing"]);
+    assert_contains(&portal.get("/").body, "Cannot open the store missing");
+    assert_eq!(portal.get("/csv/jobs.csv").status, 503);
+}
