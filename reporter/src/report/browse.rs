@@ -3,6 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use anyhow::Result;
+use sledger_record::{Part, State};
 
 use super::arrays::{Array, Gathering};
 use crate::model::{
@@ -52,21 +53,21 @@ pub struct Folded {
 }
 
 /// An array's tasks so far.
-pub struct Folding(Gathering, Totals);
+struct Folding(Gathering, Totals);
 
 impl Folding {
-    pub fn of(first: &Run) -> Self {
+    fn of(first: &Run) -> Self {
         let mut folding = Self(Gathering::of(first), Totals::default());
         folding.add(first);
         folding
     }
 
-    pub fn add(&mut self, run: &Run) {
+    fn add(&mut self, run: &Run) {
         self.0.add(run);
         self.1.add(run);
     }
 
-    pub fn finish(self) -> Folded {
+    fn finish(self) -> Folded {
         Folded { array: self.0.finish(), totals: self.1 }
     }
 }
@@ -88,8 +89,8 @@ pub fn largest(ledger: &dyn Ledger, filter: &Filter, field: &str, limit: u64) ->
 
 /// Those whose last state is a failure.
 pub fn failed(filter: &Filter) -> Filter {
-    let failures = sledger_record::State::all().filter(|state| state.is_failure());
-    let is = |state: sledger_record::State| {
+    let failures = State::all().filter(|state| state.is_failure());
+    let is = |state: State| {
         [Step::Field("state".into()), Step::Text(state.name().into()), Step::Compare(Comparison::Equal)]
     };
     let mut steps = Vec::from_iter(failures.flat_map(is));
@@ -149,8 +150,7 @@ fn not_after(filter: Filter, time: i64) -> Filter {
 }
 
 fn are_of_one_array(first: &Run, run: &Run) -> bool {
-    use sledger_record::Part::{Range, Task};
-    [first, run].iter().all(|run| matches!(run.id.part, Some(Task { .. } | Range { .. })))
+    [first, run].iter().all(|run| matches!(run.id.part, Some(Part::Task { .. } | Part::Range { .. })))
         && (first.id.lead(), first.first_seen()) == (run.id.lead(), run.first_seen())
         && (&first.association.cluster, &first.association.user)
             == (&run.association.cluster, &run.association.user)

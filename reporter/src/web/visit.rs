@@ -17,7 +17,7 @@ use crate::{
     },
     render::html::links::{Links, Params},
     report::{accounts::with_tree, browse, usage::Usage},
-    system::names,
+    system::{diagnostics::warn, names},
 };
 
 /// The filters, by their long options.
@@ -147,11 +147,7 @@ impl<'a> Visit<'a> {
 
     /// Cost takes longer, and says nothing without rates.
     pub fn priced_hours(&self) -> Hours {
-        match self
-            .ledger
-            .tariff()
-            .inspect_err(|error| crate::system::diagnostics::warn(format_args!("{error:#}")))
-        {
+        match self.ledger.tariff().inspect_err(|error| warn(format_args!("{error:#}"))) {
             Ok(tariff) if tariff.has_rates() => Hours::Books,
             _ => Hours::Usage,
         }

@@ -48,6 +48,27 @@ fn every_job_is_on_exactly_one_page_and_an_array_is_one_row() {
 }
 
 #[test]
+fn jobs_that_have_had_one_id_are_kept_apart() {
+    let task = |id: &str, raw: u32, user: &str, day: i64| {
+        let mut job = job(id, user, day * 24 * HOUR, 60, "cpu=1");
+        job.id.raw = Some(raw);
+        job
+    };
+    let arrays = [("9_0", 9, 0), ("9_1", 10, 0), ("9_0", 9, 400), ("9_1", 10, 400), ("9_2", 11, 400)];
+    let sandbox = Sandbox::with(arrays.map(|(id, raw, day)| task(id, raw, "wren", day)));
+    sandbox.record([task("20", 20, "wren", 1), task("20", 20, "lark", 401)]);
+    let portal = Portal::start(&sandbox, &[]);
+    let list = portal.page("/jobs?period=all");
+    assert_eq!(job_ids(&list), ["20", "9_*", "20", "9_*"]);
+    let pages = Vec::from_iter(
+        found(&list, r#"<td class="job_id"><a href="([^"]*)"#).iter().map(|url| portal.page(url)),
+    );
+    assert_eq!([&pages[1], &pages[3]].map(|page| headline(page, "Runs")), ["3", "2"]);
+    assert_eq!([&pages[0], &pages[2]].map(|page| found(page, ">User (\\w+)<").concat()), ["lark", "wren"]);
+    assert_eq!(job_ids(&pages[0]), ["20", "20"]);
+}
+
+#[test]
 fn lists_are_sorted_by_figures_and_by_texts_and_searched() {
     let sandbox = Sandbox::with(jobs());
     let portal = Portal::start(&sandbox, &[]);

@@ -3,6 +3,7 @@
 
 mod accounts;
 mod history;
+mod portal;
 mod reports;
 
 use std::{collections::BTreeSet, thread};
@@ -53,6 +54,8 @@ const OTHERS: &[(&str, &str)] = &[
     ("notify --opt-out -u 5002", "only the store's owner"),
     ("notify --opt-out", "alice gets no digests"),
     ("metrics --by user", "user=\"alice\""),
+    // Its pages are in `portal`.
+    ("web --socket portal --user-header Who --store STORE", "cannot be used with"),
     ("fields", "job_id"),
     ("completions bash", "complete"),
     ("man-pages pages", ""),

@@ -56,12 +56,9 @@ pub fn section(mut accounts: Accounts, links: &Links, zone: &TimeZone) -> Sectio
         .led_by("Account", accounts.rows.iter().map(name))
         .linking("jobs", accounts.rows.iter().map(jobs));
     let section = Section::new("accounts", "Accounts").saying(human::printable(&remark));
-    section.with_table(Table { is_fixed: true, ..tree }).with_table(budgets(
-        "Budgets",
-        &accounts.budgets,
-        links,
-        zone,
-    ))
+    section
+        .with_table(Table { is_fixed: true, ..tree.on_phones("name,jobs,cpu_hours,cost") })
+        .with_table(budgets("Budgets", &accounts.budgets, links, zone))
 }
 
 pub fn budgets(caption: &str, budgets: &Budgets, links: &Links, zone: &TimeZone) -> Table {

@@ -170,10 +170,19 @@ impl Links {
 
     /// Slurm gives an id out again, so the link also says which run is meant.
     pub fn run(&self, run: &Run) -> Option<String> {
+        self.job(&id_of(run), run)
+    }
+
+    /// To the array or the heterogeneous job that the run is part of.
+    pub fn whole_of(&self, run: &Run) -> Option<String> {
+        self.job(&run.id.lead().to_string(), run)
+    }
+
+    fn job(&self, id: &str, run: &Run) -> Option<String> {
         let params =
             Params::default().with("run", run.first_seen().map_or(String::new(), |time| time.0.to_string()));
         let params = params.with("cluster", run.association.cluster.as_deref().unwrap_or_default());
-        self.within(params).page(&format!("jobs/{}", id_of(run)))
+        self.within(params).page(&format!("jobs/{id}"))
     }
 
     /// `options` are the command's own, as in a URL: `by=user&sort=-cost`.

@@ -14,6 +14,13 @@ pub struct Look {
     pub size: Size,
 }
 
+impl Look {
+    /// So wide that its text has the size of the page's.
+    pub fn across_a_page() -> Self {
+        Self { title: None, size: Size { width: 2100, height: 900 } }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum ImageFormat {
     Png,

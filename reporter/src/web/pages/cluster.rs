@@ -60,7 +60,7 @@ pub fn page(visit: &Visit) -> Result<Content> {
         Some(overview) => {
             let share = overview.cpus_by_partition.total.allocated_share().map(human::percent);
             headlines.insert(0, Headline::new("CPUs allocated", share, links.jobs()));
-            let section = html::utilization::draw(&overview, &Look::default(), links, visit.zone)?;
+            let section = html::utilization::draw(&overview, &Look::across_a_page(), links, visit.zone)?;
             section.exported(links.export("utilization", &format!("by={}", overview.period.heading().name)))
         }
         None => {
@@ -126,7 +126,7 @@ fn roofline(visit: &Visit, Scope { filter, links, .. }: &Scope) -> Result<Sectio
         &*visit.ledger,
         &Query { newest_first: true, limit: Some(ROOFLINE_RUNS), ..with_io.into() },
     )?;
-    let drawn = render::roofline::of_runs(&|each| runs.iter().try_for_each(each), &Look::default())?;
+    let drawn = render::roofline::of_runs(&|each| runs.iter().try_for_each(each), &Look::across_a_page())?;
     let mut section = html::roofline(drawn.map(|drawn| drawn.to_svg()).transpose()?);
     if runs.len() as u64 == ROOFLINE_RUNS {
         section.remark +=
@@ -162,7 +162,9 @@ fn of_health(visit: &Visit, links: &Links) -> Section {
         ..Table::default()
     };
     let export = links.only(&[]).export("metrics", "").map(|export| Export { csv: None, ..export });
-    faults.push("As of now, whatever the period. `sledger doctor` checks more, and gives the cures.".into());
+    faults.push(
+        "As of now, whatever the period. The command sledger doctor checks more, and gives the cures.".into(),
+    );
     Section::new("health", "The ledger's health")
         .saying(human::printable(&faults.join(" ")))
         .with_table(table)

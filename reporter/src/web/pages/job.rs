@@ -9,6 +9,7 @@ use super::{figures, tasks};
 use crate::{
     merge,
     model::{
+        calendar,
         condition::{Comparison, Condition},
         fields::{self, inner},
         key::Key,
@@ -62,11 +63,19 @@ pub fn page(visit: &Visit, id: &str) -> Result<Content> {
         runs = queued;
     }
     let wanted = visit.param("run").and_then(|time| time.parse().ok()).map(Timestamp);
+    if let Some(time) = wanted
+        .filter(|_| runs.len() as u64 == MOST_ATTEMPTS && runs.iter().all(|run| run.first_seen() != wanted))
+    {
+        runs.extend(browse::all(
+            ledger,
+            &Query { limit: Some(1), ..submitted_at(filter.clone(), time).into() },
+        )?);
+    }
     let run = runs.iter().find(|run| wanted.is_some() && run.first_seen() == wanted).or(runs.first());
     let run = run.ok_or_else(|| Refusal::no_such_job(&id))?;
     if selector.member.is_none() && run.id.part.is_some() && run.id.lead() == selector.lead && queue.is_none()
     {
-        return tasks::page(visit, (&links.with("jobs", selector), &filter), run);
+        return tasks::page(visit, links.with("jobs", selector), run);
     }
     let mut detail = detail_of(ledger, filter, run)?;
     match visit.ledger.tariff() {
@@ -77,9 +86,12 @@ pub fn page(visit: &Visit, id: &str) -> Result<Content> {
     content(visit, &links, &detail, &runs)
 }
 
+fn submitted_at(filter: Filter, time: Timestamp) -> Filter {
+    filter.and(Condition::compare(inner::FIRST_SEEN, Comparison::Equal, time.0 as f64))
+}
+
 fn detail_of(ledger: &dyn Ledger, filter: Filter, run: &Run) -> Result<RunDetail> {
-    let at = |time: Timestamp| Condition::compare(inner::FIRST_SEEN, Comparison::Equal, time.0 as f64);
-    let (filter, mut found) = (run.first_seen().map(at).into_iter().fold(filter, Filter::and), None);
+    let (filter, mut found) = (run.first_seen().into_iter().fold(filter, submitted_at), None);
     ledger.scan_details(&filter.into(), &mut |detail| {
         let is_it = detail.run.id == run.id && detail.run.association.cluster == run.association.cluster;
         found = is_it.then_some(detail).or(found.take());
@@ -170,9 +182,7 @@ fn related(links: &Links, run: &Run) -> Vec<Link> {
     let (all, user) = (links.only(&[]), Key::User.of_association(&run.association));
     let of_user = all.labelled(Key::User, user.as_deref());
     let links = [
-        run.id.member().and_then(|_| {
-            Link::to(format!("All of {}", run.id.lead()), links.page(&format!("jobs/{}", run.id.lead())))
-        }),
+        run.id.member().and_then(|_| Link::to(format!("All of {}", run.id.lead()), links.whole_of(run))),
         run.name()
             .and_then(recurring::workflow_run)
             .and_then(|id| Link::to("Its workflow run", all.with("run", id).page("workflows"))),
@@ -230,9 +240,8 @@ fn advice(visit: &Visit, links: &Links, run: &Run) -> Result<Option<Section>> {
     else {
         return Ok(None);
     };
-    let [since, until] = [-ADVICE_DAYS, ADVICE_DAYS].map(|days| {
-        crate::model::calendar::local(Timestamp(time.0.saturating_add(days * 86_400)), visit.zone).date()
-    });
+    let [since, until] = [-ADVICE_DAYS, ADVICE_DAYS]
+        .map(|days| calendar::local(Timestamp(time.0.saturating_add(days * 86_400)), visit.zone).date());
     let own = links
         .only(&[])
         .labelled(Key::User, Some(&user))

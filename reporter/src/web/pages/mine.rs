@@ -5,7 +5,7 @@ use sledger_record::State;
 
 use super::figures;
 use crate::{
-    model::{fact::NoFacts, grouping::Hours, key::Key, query::Filter},
+    model::{fact::NoFacts, grouping::Hours, key::Key, query::Filter, run::Run},
     render::html::{
         Section, accounts, activity,
         job_tables::{self, ENDED, FAILED},
@@ -14,7 +14,7 @@ use crate::{
         rankings::{self, Ranked},
     },
     report::{
-        advice::{Advisor, MIN_RUNS, most_pressing},
+        advice::{self, Advisor, MIN_RUNS, most_pressing},
         browse, budgets,
         top::{self, Top},
     },
@@ -48,21 +48,20 @@ pub fn page(visit: &Visit) -> Result<Content> {
             _ => browse::largest(ledger, &browse::failed(filter), "end", ROWS)?,
         };
         let ended = browse::largest(ledger, filter, "end", ROWS)?;
-        let failures = Section::new("failed", "Failed lately").exported(links.failed().export("jobs", ""));
-        sections.extend([
-            match failed.is_empty() {
-                true if totals.failed_jobs == Some(0) => failures.saying("No job failed."),
-                _ => failures
-                    .with_table(job_tables::runs("", FAILED, &failed, links, zone))
-                    .leading_to("All that failed", links.failed().jobs()),
-            },
-            Section::new("ended", "Ended lately")
-                .saying(if ended.is_empty() { "No job has ended yet." } else { "" })
-                .with_table(job_tables::runs("", ENDED, &ended, links, zone))
-                .leading_to("All jobs", links.jobs())
-                .exported(links.export("jobs", "")),
-            changes(visit, &scope)?,
-        ]);
+        let list = |section: Section, (fields, runs): (&str, &[Run]), more: &str, links: &Links| {
+            let section = section
+                .with_table(job_tables::runs("", fields, runs, links, zone))
+                .leading_to(more, links.jobs());
+            (!runs.is_empty()).then(|| section.exported(links.export("jobs", "")))
+        };
+        sections.extend(list(
+            Section::new("failed", "Failed lately"),
+            (FAILED, &failed),
+            "All that failed",
+            &links.failed(),
+        ));
+        sections.extend(list(Section::new("ended", "Ended lately"), (ENDED, &ended), "All jobs", links));
+        sections.push(changes(visit, &scope)?);
         let mut time = activity::over_time(&days, links).exported(links.export("usage", "by=day"));
         time.charts.extend(activity::efficiencies(&days, links));
         sections.push(Section { title: "Use and efficiency over time", ..time });
@@ -105,7 +104,8 @@ fn running(visit: &Visit, scope: &Scope) -> Result<Section> {
     let links = scope.links.within(scope.links.scope().clone().without(&["since", "until", "at", "period"]));
     let links = links.with("state", "RUNNING,SUSPENDED,PENDING");
     let remark = match (doubts, runs.is_empty()) {
-        (Some(doubt), _) => format!("This may be out of date: {doubt}."),
+        (Some(doubt), true) => format!("None is known, which may be out of date: {doubt}."),
+        (Some(doubt), false) => format!("This may be out of date: {doubt}."),
         (None, true) => "Nothing runs or waits.".into(),
         (None, false) => String::new(),
     };
@@ -141,7 +141,7 @@ fn changes(visit: &Visit, Scope { filter, links, .. }: &Scope) -> Result<Section
     rows.retain(|row| row.advice.has_any());
     let section =
         Section::new("advice", "The changes that would save the most").exported(links.export("advise", ""));
-    let snippet = |row: &crate::report::advice::Row| figures::advice(row, links.recurring(&row.name).jobs());
+    let snippet = |row: &advice::Row| figures::advice(row, links.recurring(&row.name).jobs());
     Ok(match rows.is_empty() {
         true => section
             .saying(format!("Advice needs a job that has run to its end {MIN_RUNS} times under one name.")),

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::figures;
 use crate::{
-    model::{query::Filter, run::Run},
+    model::{calendar, key::Key, run::Run},
     render::html::{
         Headline, Link, Section, figure,
         job_tables::{self, ENDED, FAILED},
@@ -12,10 +12,7 @@ use crate::{
         portal::Content,
         table::{Table, chosen, state_in_words},
     },
-    report::{
-        arrays::Array,
-        browse::{Folded, Folding},
-    },
+    report::arrays::{self, Array, Gathering},
     table::{Column, Heading},
     web::visit::{Visit, by},
 };
@@ -24,19 +21,39 @@ const ROWS: usize = 50;
 const FAILED_ROWS: usize = 10;
 const SECONDS_UNTIL_REFRESH: u32 = 30;
 
-/// `links` and `filter` select the whole, and `last` is its newest run.
-pub fn page(visit: &Visit, (links, filter): (&Links, &Filter), last: &Run) -> Result<Content> {
-    let (mut folding, mut listed, mut failed, mut goes_on) = (None::<Folding>, Vec::new(), Vec::new(), false);
+/// Slurm gives an id out again. Of the jobs that have had it, this keeps the one that `run` is part of.
+fn narrowed(visit: &Visit, links: Links, run: &Run) -> Result<Links> {
+    let (mut arrays, filter) = (Vec::new(), visit.filter(links.scope(), visit.zone)?);
+    arrays::list(&|query, each| visit.ledger.scan(query, each), &filter, None, None, &mut |array| {
+        arrays.push(array.first_seen);
+        Ok(())
+    })?;
+    if arrays.len() < 2 {
+        return Ok(links);
+    }
+    let (earlier, later) = arrays.split_at(arrays.partition_point(|began| *began <= run.first_seen()));
+    let bounds = [(">=", earlier.last()), ("<", later.first())].into_iter();
+    let bounds =
+        bounds.filter_map(|(sign, time)| Some(format!("submit {sign} '{}'", calendar::instant((*time?)?))));
+    let user = Key::User.of_association(&run.association);
+    Ok(bounds.fold(links.labelled(Key::User, user.as_deref()), |links, bound| links.such_that(&bound)))
+}
+
+/// `links` select every run that has had the id, and `last` is one of the job that is meant.
+pub fn page(visit: &Visit, links: Links, last: &Run) -> Result<Content> {
+    let links = &narrowed(visit, links, last)?;
+    let filter = &visit.filter(links.scope(), visit.zone)?;
+    let (mut tasks, mut listed, mut failed, mut goes_on) =
+        (Gathering::of(last), Vec::new(), Vec::new(), false);
     visit.ledger.scan(&filter.clone().into(), &mut |run| {
-        folding.iter_mut().for_each(|folding| folding.add(run));
-        folding.get_or_insert_with(|| Folding::of(run));
+        tasks.add(run);
         listed.extend((listed.len() < ROWS).then(|| run.clone()));
         let has_failed = run.state().is_some_and(|state| state.is_failure());
         failed.extend((has_failed && failed.len() < FAILED_ROWS).then(|| run.clone()));
         goes_on |= run.goes_on();
         Ok(())
     })?;
-    let Folded { array, .. } = folding.unwrap_or_else(|| Folding::of(last)).finish();
+    let array = tasks.finish();
     let [all] = visit.groups(filter, [by(&[], visit.priced_hours())])?;
     let (totals, zone) = (figures::total(&all), visit.zone);
     let is_array = !matches!(last.id.part, Some(sledger_record::Part::Component { .. }));

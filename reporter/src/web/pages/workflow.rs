@@ -77,7 +77,7 @@ pub fn page(visit: &Visit) -> Result<Content> {
     ]);
     let timeline = Section::new("timeline", "Timeline");
     let timeline =
-        match render::timeline::figure(&format!("{engine:?}: {name}"), &jobs, zone, &Look::default()) {
+        match render::timeline::figure(&format!("{engine:?}: {name}"), &jobs, zone, &Look::across_a_page()) {
             Ok(drawn) => Section { picture: Some(drawn.to_svg()?), ..timeline },
             Err(_) => timeline.saying("No job's times are known."),
         };
@@ -101,7 +101,7 @@ pub fn page(visit: &Visit) -> Result<Content> {
             .map(|row| figures::advice(row, to_jobs(&links.with("rule", &row.name))))
             .collect(),
         ..Section::new("advice", "What to request next time")
-            .saying("`sledger advise LOG` writes this as a profile.")
+            .saying("From the log, the command sledger advise writes this as a profile.")
     };
     let sections = [
         (!trouble.tables.is_empty()).then_some(trouble),

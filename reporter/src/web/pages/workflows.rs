@@ -40,11 +40,9 @@ pub fn page(visit: &Visit) -> Result<Content> {
     runs.sort_by_key(|run| std::cmp::Reverse(run.whole(0)));
     let caption = largest("Newest first", ROWS, &mut runs);
     let own = [
-        Column::<Group>::new("user", "User", |run| run.labels[1].as_ref().into()),
-        Column::new("submit", "Began", |run| {
-            run.whole(0).map_or(Value::Unknown, |time| Timestamp(time).into())
-        }),
-        Column::new("failed_jobs", "Failed", |run| run.totals.failed_jobs.into()),
+        Column::<Group>::new("user", "", |run| run.labels[1].as_ref().into()),
+        Column::new("submit", "", |run| run.whole(0).map_or(Value::Unknown, |time| Timestamp(time).into())),
+        Column::new("failed_jobs", "", |run| run.totals.failed_jobs.into()),
     ];
     let columns = chosen(
         &[&own[..], &Totals::columns()].concat(),
@@ -63,7 +61,7 @@ pub fn page(visit: &Visit) -> Result<Content> {
         .on_phones("name,jobs,failed_jobs");
     let others = match visit.is_by_owner() {
         true => "For Nextflow and other executors, give the run's log above.",
-        false => "For Nextflow and other executors, `sledger web` on a login node reads the run's log.",
+        false => "For Nextflow and other executors, a portal of your own (sledger web) reads the run's log.",
     };
     let found = if runs.is_empty() {
         "No run is in this period."
