@@ -60,11 +60,7 @@ pub fn entries(list: &str, entries: &[Entry], links: &Links, zone: &TimeZone) ->
             let with = |value: Value| Cell::of(head.name, &value, spell(head.name, &value, zone));
             *cell = match head.name {
                 "job_id" => {
-                    let whole = links
-                        .only(&[])
-                        .with("cluster", run.association.cluster.as_deref().unwrap_or_default());
-                    let link = whole.page(&format!("jobs/{}", run.id.lead()));
-                    Cell { link, ..Cell::plain(&format!("{}_*", run.id.lead())) }
+                    Cell { link: links.whole_of(run), ..Cell::plain(&format!("{}_*", run.id.lead())) }
                 }
                 "state" => states(array),
                 "name" | "user" | "submit" => with(of_array(head.name)),
