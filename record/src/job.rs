@@ -28,6 +28,9 @@ pub struct JobRecord {
     /// When the queue showed this.
     #[n(8)]
     pub seen: Option<Timestamp>,
+    /// How many more steps the witness listed than an import keeps.
+    #[n(9)]
+    pub steps_left_out: Option<u64>,
     /// The record as it came, if a newer version wrote it with fields that this one does not know.
     #[cbor(skip)]
     pub original: Option<Box<[u8]>>,

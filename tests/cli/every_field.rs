@@ -116,6 +116,7 @@ fn record() -> JobRecord {
         usage: usage(),
         steps: vec![step],
         seen: None,
+        steps_left_out: None,
         original: None,
     }
 }

@@ -50,6 +50,7 @@ pub fn record(job: &Job, noted: Option<Resize>) -> JobRecord {
         usage: Usage::default(),
         steps: Vec::new(),
         seen: None,
+        steps_left_out: None,
         original: None,
     }
 }

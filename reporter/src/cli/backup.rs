@@ -1,17 +1,20 @@
 //! `sledger backup`.
 
-use std::{io::Write, path::PathBuf};
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::source::StoreArgs;
-use crate::{store::Store, system::diagnostics::stdout};
+use crate::{store::Store, system::diagnostics::stdout, table::human::count};
 
 const EXAMPLES: &str = "Examples:
   sledger backup /backup/sledger-$(date +%F)        Safe while jobs are being recorded
   sledger jobs --store /backup/sledger-2026-03-01   A backup is a store like any other";
 
-/// Copy the store, consistently, into a new folder
+/// Copy the store, consistently, into a new folder, and check the copy
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -28,10 +31,21 @@ impl Args {
         let store =
             Store::open_if_older(&self.store.existing_dir()?)?.map_or_else(|| self.store.open(), Ok)?;
         store.back_up(&self.path).with_context(|| format!("cannot back up to {path}"))?;
-        let copy = Store::open_if_older(&self.path)?.map_or_else(|| Store::open_untouched(&self.path), Ok)?;
-        let runs = copy.count_runs()?;
+        drop(store);
+        let runs = sound_runs(&self.path).with_context(|| {
+            format!(
+                "{path} was made, but is no sound backup: keep your earlier ones, and run `sledger doctor`"
+            )
+        })?;
         let mut out = stdout();
         writeln!(out, "backed up {runs} run(s) to {path}")?;
         Ok(out.flush()?)
     }
+}
+
+/// Checking the copy finds what was wrong with the store, and what went wrong on the way.
+fn sound_runs(copy: &Path) -> Result<u64> {
+    let verdict = Store::open_if_older(copy)?.map_or_else(|| Store::open_untouched(copy), Ok)?.verify()?;
+    ensure!(verdict.faults == 0, "it is damaged in {}", count(verdict.faults, "place"));
+    Ok(verdict.runs)
 }

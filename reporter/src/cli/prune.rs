@@ -6,7 +6,11 @@ use anyhow::{Result, bail};
 use jiff::tz::TimeZone;
 use sledger_record::Timestamp;
 
-use super::{filter::time_argument, output::ZoneArgs, source::StoreArgs};
+use super::{
+    filter::time_argument,
+    output::ZoneArgs,
+    source::{StoreArgs, fold_inbox},
+};
 use crate::{
     model::{accounts::Declared, query::Viewer},
     store::{Pruning, Store},
@@ -50,7 +54,7 @@ impl Args {
         let store = match self.dry_run {
             true if Store::open_if_older(&dir)?.is_some() => Store::open_untouched(&dir)?,
             true => self.store.open()?,
-            false => self.store.open_to_change()?,
+            false => Store::even_if_full(&dir, Store::open_to_change).inspect(fold_inbox)?,
         }
         .view(Viewer::Admin);
         let pruning = store.plan_pruning(before)?;
@@ -71,7 +75,7 @@ impl Args {
             writeln!(out, "deleted {} run(s)", store.prune(&pruning)?)?;
             out.flush()?;
         }
-        if self.shrink { store.shrink() } else { Ok(()) }
+        if self.shrink { store.store().shrink() } else { Ok(()) }
     }
 }
 

@@ -51,7 +51,7 @@ impl Args {
             )));
         }
         let dir = self.store.site_dir()?;
-        let store = Store::create(&dir)?;
+        let store = Store::even_if_full(&dir, Store::create)?;
 
         let munge = settings.munge();
         if !addresses.is_empty()

@@ -18,7 +18,7 @@ use crate::{
         query::{Ledger, Viewer},
     },
     serve::Client,
-    store::Store,
+    store::{self, CURE_FOR_FULL_DISK, Store},
     system::{
         diagnostics::warn,
         settings::{self, Settings},
@@ -93,9 +93,11 @@ pub fn is_open_to_me(dir: &Path) -> bool {
 pub fn fold_inbox(store: &Store) {
     if !store.is_writable() {
         if store.inbox().is_some_and(|inbox| inbox.files().is_ok_and(|files| !files.is_empty())) {
-            warn(
-                "the newest records are left out: they are in the inbox, and you may not write to the store",
-            );
+            let cause = match store.dir().filter(|dir| store::is_full(dir)) {
+                Some(dir) => format!("the disk of {} is full; {CURE_FOR_FULL_DISK}", dir.display()),
+                None => "you may not write to the store".into(),
+            };
+            warn(format_args!("the newest records are left out: they are in the inbox, and {cause}"));
         }
         return;
     }

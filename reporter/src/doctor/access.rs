@@ -8,7 +8,7 @@ use super::{
     finding::{Check, Finding, quoted},
     permissions::{self, Account, ENTER, READ, WRITE},
 };
-use crate::store::DATABASE;
+use crate::store::{self, DATABASE};
 
 const ACCESS: Check = Check("store's access");
 
@@ -24,9 +24,11 @@ pub struct Writers {
 /// What keeps records from being written.
 pub fn obstacle(dir: &Path, writers: &Writers) -> Option<Finding> {
     let inbox = dir.join(INBOX);
-    permissions::unusable_folder(ACCESS, dir)
+    permissions::broken_folder(ACCESS, dir)
         .or_else(|| linked_inbox(&inbox))
-        .or_else(|| permissions::unusable_folder(ACCESS, &inbox))
+        .or_else(|| permissions::broken_folder(ACCESS, &inbox))
+        // The store's own disk has a check of its own.
+        .or_else(|| permissions::full_disk(ACCESS, &inbox).filter(|_| !store::is_full(dir)))
         .or_else(|| writers.unwritable(dir))
 }
 

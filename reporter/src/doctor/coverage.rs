@@ -100,7 +100,7 @@ fn nodes_due(detail: &RunDetail) -> Vec<(String, bool)> {
     let listed = || detail.run.outcome.node_list.iter().flat_map(|list| hosts::expand(list)).flatten();
     let silent: Vec<_> = match (reported.is_empty(), detail.run.marks.has(Mark::Incomplete)) {
         // The first one runs the script; the others may have had nothing to do.
-        (true, _) => listed().take(1).collect(),
+        (true, _) => detail.run.outcome.node_list.as_deref().and_then(hosts::first).into_iter().collect(),
         (false, true) => listed().filter(|name| reported.binary_search(name).is_err()).collect(),
         (false, false) => Vec::new(),
     };

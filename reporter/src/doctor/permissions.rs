@@ -103,6 +103,10 @@ pub fn closed_socket(check: Check, socket: &Path) -> Option<Finding> {
 
 /// Why not even root could write in this folder, or make it.
 pub fn unusable_folder(check: Check, dir: &Path) -> Option<Finding> {
+    broken_folder(check, dir).or_else(|| full_disk(check, dir))
+}
+
+pub fn broken_folder(check: Check, dir: &Path) -> Option<Finding> {
     let existing = dir.ancestors().find(|path| fs::symlink_metadata(path).is_ok())?;
     if !existing.is_dir() {
         let (found, path) = (format!("{} is not a folder", existing.display()), quoted(existing));
@@ -113,6 +117,11 @@ pub fn unusable_folder(check: Check, dir: &Path) -> Option<Finding> {
         let cure = format!("run: mount -o remount,rw \"$(findmnt -no TARGET -T {})\"", quoted(existing));
         return Some(check.problem(format_args!("{shown} is on a read-only file system"), cure));
     }
+    None
+}
+
+pub fn full_disk(check: Check, dir: &Path) -> Option<Finding> {
+    let (disk, shown) = (dir.ancestors().find_map(|path| statvfs(path).ok())?, dir.display());
     // Some file systems count neither blocks nor files.
     let is_full = (disk.blocks() > 0 && disk.blocks_available() == 0)
         || (disk.files() > 0 && disk.files_available() == 0);

@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 
 use super::finding::{Check, Finding, quoted};
 use crate::{
-    store::Store,
+    store::{self, CURE_FOR_FULL_DISK, DiskFull, MailQueue, Store, Verdict},
     table::human::{count, time},
 };
 
@@ -23,23 +23,47 @@ pub fn check(dir: &Path) -> Vec<Finding> {
     let content = content(dir).unwrap_or_else(|error| {
         let cure = "if it is damaged, stop the server, move ledger.db* aside, and copy in a backup's; \
             `sledger import` then fills the gap from sacct. The inbox keeps new records meanwhile";
-        CONTENT.problem(format_args!("{error:#}"), cure)
+        let cure = if error.is::<DiskFull>() { "make room, and check again" } else { cure };
+        vec![CONTENT.problem(format_args!("{error:#}"), cure)]
     });
-    vec![place(dir), content]
+    [place(dir)].into_iter().chain(content).chain(damaged_mail(dir)).collect()
 }
 
 fn place(dir: &Path) -> Finding {
+    let shown = dir.display();
     match file_system_of(dir) {
-        None => PLACE.skipped("/proc does not say which file system holds it"),
+        _ if store::is_full(dir) => PLACE.problem(
+            format_args!("the disk of {shown} is full, or its quota is used up, so nothing can be stored"),
+            CURE_FOR_FULL_DISK,
+        ),
         Some(kind) if NETWORK_FILE_SYSTEMS.split(' ').any(|network| network == kind) => PLACE.problem(
-            format_args!(
-                "{} is on a network file system ({kind}), where its database can be damaged",
-                dir.display()
-            ),
+            format_args!("{shown} is on a network file system ({kind}), where its database can be damaged"),
             "copy it to a local disk with `sledger backup`, and let other hosts ask `sledger serve`",
         ),
-        Some(kind) => PLACE.ok(format_args!("{} is on a local file system ({kind})", dir.display())),
+        _ if store::is_nearly_full(dir) => {
+            PLACE.warning(format_args!("the disk of {shown} is nearly full"), CURE_FOR_FULL_DISK)
+        }
+        None => PLACE.skipped("/proc does not say which file system holds it"),
+        Some(kind) => PLACE.ok(format_args!("{shown} is on a local file system ({kind})")),
     }
+}
+
+fn damaged_mail(dir: &Path) -> Option<Finding> {
+    let faults = MailQueue::open(dir).ok()??.faults().ok()?;
+    let found = format!("{} will not be sent: {:#}", count(faults.len() as u64, "job mail"), faults.first()?);
+    Some(CONTENT.problem(found, "remove what is damaged"))
+}
+
+fn impossible_runs(dir: &Path, verdict: &Verdict) -> Option<Finding> {
+    let (runs @ 1.., named) = &verdict.impossible else { return None };
+    let named = Vec::from_iter(named.iter().map(ToString::to_string)).join(", ");
+    let cure = match verdict.has_outdated_chunks {
+        true => format!("run: sledger rebuild --store {}", quoted(dir)),
+        false => "none; a wrong clock or a mangled dump is the usual cause".into(),
+    };
+    let found =
+        format!("times or nodes that cannot be are taken as unknown in {}: {named}", count(*runs, "run"));
+    Some(CONTENT.warning(found, cure))
 }
 
 fn file_system_of(dir: &Path) -> Option<String> {
@@ -53,19 +77,27 @@ fn file_system_of(dir: &Path) -> Option<String> {
     holders.max_by_key(|(depth, _)| *depth).map(|(_, kind)| kind.to_owned())
 }
 
-fn content(dir: &Path) -> Result<Finding> {
+fn content(dir: &Path) -> Result<Vec<Finding>> {
     if !Store::exists(dir) {
-        return Ok(CONTENT.skipped("it is empty"));
+        return Ok(vec![CONTENT.skipped("it is empty")]);
     }
     let store = Store::open(dir)?;
     let verdict = store.verify()?;
+    Ok([soundness(dir, &store, &verdict)?].into_iter().chain(impossible_runs(dir, &verdict)).collect())
+}
+
+fn soundness(dir: &Path, store: &Store, verdict: &Verdict) -> Result<Finding> {
     if verdict.faults > 0 {
         return Ok(CONTENT.problem(
             format_args!("the store is damaged in {}", count(verdict.faults, "place")),
             format_args!("run: sledger rebuild --store {}", quoted(dir)),
         ));
     }
-    let folded = store.is_writable().then(|| store.fold_inbox(Duration::from_secs(30))).transpose()?;
+    let folded = match store.is_writable().then(|| store.fold_inbox(Duration::from_secs(30))) {
+        // The check of the disk has said so.
+        Some(Err(error)) if error.is::<DiskFull>() && store::is_full(dir) => None,
+        folded => folded.transpose()?,
+    };
     if let Some(file) = folded.and_then(|folded| folded.from_newer_version.into_iter().next()) {
         return Ok(CONTENT
             .problem(format_args!("{} is from a newer slurm-ledger", file.display()), "upgrade sledger"));

@@ -1,6 +1,6 @@
 //! Asks Slurm for its accounts: their parents, people and `GrpTRESMins`.
 
-use std::{collections::BTreeMap, io::BufRead, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result};
 use nix::unistd::Uid;
@@ -190,7 +190,7 @@ fn rows<const N: usize>(
     options: impl Iterator<Item = String>,
 ) -> Result<Vec<[Text; N]>> {
     let mut rows = Vec::new();
-    for line in SlurmCommand::new(program, options).timeout(PATIENCE).stream()?.lines() {
+    for line in SlurmCommand::new(program, options).timeout(PATIENCE).lines()? {
         let line = line?;
         if !line.trim().is_empty() && !line.starts_with("CLUSTER: ") {
             let cells = Vec::from_iter(line.split('|').map(|cell| Text::from(cell.trim())));

@@ -2,12 +2,8 @@
 
 use anyhow::Result;
 
-use super::{
-    Options,
-    header::Header,
-    json,
-    lines::{Line, Lines},
-};
+use super::{Options, header::Header, json};
+use crate::system::lines::{Line, Lines};
 
 /// Whether a line that is no row of the current dump begins another one.
 pub fn starts_another(line: &Line, lines: &mut Lines, options: &Options) -> Result<bool> {

@@ -11,12 +11,14 @@ use super::{
     darshan, delimited,
     header::{self, Header},
     jobcomp, json,
-    lines::{Line, Lines},
     sacct::advice,
     sink::{Item, Sink},
     swf, table,
 };
-use crate::system::input;
+use crate::system::{
+    input,
+    lines::{Line, Lines},
+};
 
 /// Lines of something else after which a file is taken to be no dump.
 const MAX_PREAMBLE_LINES: usize = 100;
@@ -33,7 +35,7 @@ pub fn read(bytes: Box<dyn Read>, options: &Options, sink: &mut Sink) -> Result<
         [0xfd, b'7', b'z', b'X', b'Z', ..] => {
             bail!("it is compressed with xz: use `xzcat FILE | sledger import -`")
         }
-        _ => read_text(&mut Lines::new(&mut input::lines(bytes)?), options, sink),
+        _ => read_text(&mut Lines::counted_in(&mut input::lines(bytes)?, sink.finds()), options, sink),
     }
 }
 

@@ -12,7 +12,6 @@ use super::{
     Options,
     boundary::{starts_another, starts_jobcomp},
     header,
-    lines::{Line, Lines, MAX_RECORD_BYTES, RECORD_LIMIT},
     sacct::{
         self,
         time::{self, Moment},
@@ -20,6 +19,7 @@ use super::{
     },
     sink::Sink,
 };
+use crate::system::lines::{Line, Lines, MAX_RECORD_BYTES, RECORD_LIMIT};
 
 /// In the order in which Slurm writes them. Old releases stop at WorkDir.
 #[rustfmt::skip]

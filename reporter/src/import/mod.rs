@@ -12,7 +12,6 @@ pub mod gap;
 mod header;
 mod jobcomp;
 mod json;
-mod lines;
 mod live;
 mod load;
 pub mod machine;

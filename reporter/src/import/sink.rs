@@ -8,8 +8,15 @@ use minicbor::{Decode, Encode};
 use sledger_record::{JobId, Record, Text};
 
 use crate::{
-    model::fact::{Fact, Present},
-    system::diagnostics::{is_quiet, note, warn},
+    model::{
+        fact::{Fact, Present},
+        possible,
+    },
+    system::{
+        diagnostics::{is_quiet, note, warn},
+        lines::Finds,
+    },
+    table::human::count,
 };
 
 /// Bad rows of one file that are named one by one. The rest are counted.
@@ -63,6 +70,9 @@ pub struct Sink<'a> {
     skipped_here: u64,
     /// Each kind of doubt about this source: its first line, and how often it arose.
     doubts: Vec<(String, u64, u64)>,
+    /// The first job of this source with times or nodes that cannot be, and how many there are.
+    impossible: Option<(JobId, u64)>,
+    finds: Finds,
     /// Drawn only on a terminal.
     progress: ProgressBar,
 }
@@ -71,7 +81,13 @@ impl<'a> Sink<'a> {
     pub fn new(cluster: Option<Text>, take: &'a mut dyn FnMut(Item) -> Result<()>) -> Self {
         let (losses, progress) =
             (Losses::default(), if is_quiet() { ProgressBar::hidden() } else { ProgressBar::new_spinner() });
-        Self { take, cluster, source: String::new(), losses, skipped_here: 0, doubts: Vec::new(), progress }
+        let (source, doubts, impossible, finds) = Default::default();
+        Self { take, cluster, source, losses, skipped_here: 0, doubts, impossible, finds, progress }
+    }
+
+    /// What is put here counts as found.
+    pub fn finds(&self) -> Finds {
+        self.finds.clone()
     }
 
     /// What follows is about this file or command.
@@ -105,7 +121,13 @@ impl<'a> Sink<'a> {
     }
 
     pub fn put_item(&mut self, mut item: Item) -> Result<()> {
+        self.finds.add();
         for record in item.records_mut() {
+            if let Record::Job(job) = record
+                && !possible::holds_for(job.submit, &job.outcome)
+            {
+                self.impossible.get_or_insert_with(|| (job.id.clone(), 0)).1 += 1;
+            }
             let cluster = match record {
                 Record::Job(job) => &mut job.association.cluster,
                 Record::Node(node) => &mut node.cluster,
@@ -169,6 +191,11 @@ impl<'a> Sink<'a> {
         for (what, line, count) in mem::take(&mut self.doubts) {
             let others = if count > 1 { format!(" (and {} more)", count - 1) } else { String::new() };
             self.progress.suspend(|| warn(format_args!("{}:{line}{others}: {what}", self.source)));
+        }
+        if let Some((first, runs)) = self.impossible.take() {
+            let (source, runs) = (&self.source, count(runs, "run"));
+            let what = "times or nodes that cannot be are taken as unknown";
+            self.progress.suspend(|| warn(format_args!("{source}: {what} in {runs}, first in job {first}")));
         }
         let unnamed = mem::take(&mut self.skipped_here).saturating_sub(NAMED_BAD_ROWS);
         if unnamed > 0 {

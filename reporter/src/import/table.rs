@@ -8,10 +8,10 @@ use sledger_record::{JobId, State, StepId, Witness};
 use super::{
     Options, boundary,
     header::{self, Header},
-    lines::{Line, Lines},
     sacct::{Assembler, Column, Columns, Row, Shape, value},
     sink::Sink,
 };
+use crate::system::lines::{Line, Lines};
 
 const CUT: &str = "sacct cut values short to fit its table, and array tasks whose index was cut may be counted \
 as one; `sacct -P` prints them whole";

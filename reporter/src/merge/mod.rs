@@ -13,6 +13,7 @@ mod owner;
 pub mod partial;
 pub mod queue;
 mod recent;
+mod relaunch;
 mod steps;
 mod timeline;
 
@@ -86,6 +87,7 @@ pub fn sort_into_runs(
         let owner = owner(&mut runs, &Clue::of_node(&node));
         owner.node_records.push(node);
     }
+    relaunch::part_forgotten_launches(&mut runs);
     profiles.sort();
     profiles.dedup();
     for profile in profiles {
@@ -163,6 +165,7 @@ pub fn node_key(node: &NodeRecord) -> (i64, StepId, &Text, u32, &Option<Text>) {
 /// It does not go by the detail's own node records. `ended` are the final ones: their digest, and they themselves
 /// if they are [`FEW`]. Among more, the snapshots' peaks are not laid over theirs.
 pub fn add_up_usage(detail: &mut RunDetail, ended: (&Digest, &[NodeRecord]), snapshots: &[NodeRecord]) {
+    detail.run.forget_the_impossible();
     let (mut measured, are_few) = (Cow::Borrowed(ended.0), ended.0.records <= FEW);
     if !snapshots.is_empty() {
         measured
@@ -171,6 +174,8 @@ pub fn add_up_usage(detail: &mut RunDetail, ended: (&Digest, &[NodeRecord]), sna
     }
     let (measured, sample) = (&*measured, live::sample(&detail.run, ended.0, snapshots));
     let reported = steps::reported(&detail.job_records);
+    let lacks_steps = steps::are_cut_short(&detail.job_records, &reported);
+    detail.run.marks.set(Mark::StepsLeftOut, lacks_steps && measured.life.is_none());
     let mut usage = measured.usage(gpu_time(&detail.run, sample.as_ref()));
     // A snapshot and an ended step may have held the same GPU at once.
     usage.gpu_energy_joules.take_if(|_| !are_few && snapshots.iter().any(|snapshot| snapshot.gpus.is_some()));

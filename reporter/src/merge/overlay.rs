@@ -30,7 +30,7 @@ pub fn run(records: &[JobRecord]) -> Run {
         ..Run::default()
     };
     for under in others {
-        fill!(run, under, JobRecord { submit; witness, id, association, request, outcome, usage, steps, seen, original });
+        fill!(run, under, JobRecord { submit; witness, id, association, request, outcome, usage, steps, seen, steps_left_out, original });
         fill!(run.id, &under.id, JobId { raw, part });
         fill!(
             association,

@@ -64,6 +64,12 @@ pub fn reported(records: &[JobRecord]) -> Cow<'_, [StepRecord]> {
     overlaid.collect()
 }
 
+/// Whether some record left steps out, and the others do not make up for them.
+pub fn are_cut_short(records: &[JobRecord], reported: &[StepRecord]) -> bool {
+    let listed = |record: &JobRecord| Some(record.steps_left_out?.saturating_add(record.steps.len() as u64));
+    records.iter().filter_map(listed).any(|listed| listed > reported.len() as u64)
+}
+
 /// Whether a node of some step, or a whole step that Slurm knows of, has sent no record.
 pub fn lack_measurements(reported: &[StepRecord], measured: &Digest) -> bool {
     let has_worked =

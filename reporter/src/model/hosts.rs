@@ -22,6 +22,22 @@ pub fn is_one(list: &str) -> bool {
     !list.contains([',', '['])
 }
 
+/// Counts them without naming them.
+pub fn are_too_many(list: &str) -> bool {
+    let in_range = |range: &str| {
+        let ends = range
+            .split_once('-')
+            .and_then(|(first, last)| first.parse::<u64>().ok().zip(last.parse::<u64>().ok()));
+        ends.map_or(1, |(first, last)| last.saturating_sub(first).saturating_add(1))
+    };
+    let in_brackets = |rest: &str| {
+        rest.split(']').next().unwrap_or(rest).split(',').map(in_range).fold(0, u64::saturating_add)
+    };
+    let in_piece = |piece: &str| piece.split('[').skip(1).map(in_brackets).fold(1, u64::saturating_mul);
+    // The shortest with too many is `[0-100000]`.
+    list.len() >= 10 && pieces(list).map(in_piece).fold(0, u64::saturating_add) > MOST as u64
+}
+
 pub fn first(list: &str) -> Option<String> {
     let mut first = None;
     let mut keep_and_stop = |host: &str| {

@@ -20,6 +20,7 @@ pub mod machine;
 pub mod money;
 pub mod notice;
 pub mod output_path;
+pub mod possible;
 pub mod query;
 pub mod queue;
 pub mod recurring;

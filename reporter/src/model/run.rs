@@ -85,6 +85,12 @@ pub enum Mark {
     FromQueue = 1 << 7,
     /// Slurm forgot the run without reporting its end.
     Runaway = 1 << 8,
+    /// A record gave it times or nodes that no job can have had, which are unknown instead.
+    Impossible = 1 << 9,
+    /// It has more steps than an import keeps, so the usage that is added up from them is a lower bound.
+    StepsLeftOut = 1 << 10,
+    /// Slurm launched it before, and forgot that. What the nodes measured then is a run of its own.
+    Relaunched = 1 << 11,
 }
 
 impl Marks {
@@ -271,7 +277,9 @@ impl Run {
             None => !self.is_from_slurm(),
         };
         !(goes_on
-            || [Mark::Incomplete, Mark::Resized, Mark::Runaway].iter().any(|mark| self.marks.has(*mark)))
+            || [Mark::Incomplete, Mark::Resized, Mark::Runaway, Mark::StepsLeftOut]
+                .iter()
+                .any(|mark| self.marks.has(*mark)))
     }
 
     /// False when only nodes or Darshan have spoken of this run so far.
@@ -351,6 +359,7 @@ impl Run {
     /// What a reader should know before trusting this run's figures.
     pub fn caveat(&self) -> Option<&'static str> {
         let caveats = [
+            (self.marks.has(Mark::Impossible), "impossible: its record has times or nodes that cannot be"),
             (!self.is_from_slurm(), "Slurm has not reported this run yet"),
             (self.marks.has(Mark::Runaway), "runaway: Slurm forgot it, so it ends at its last sign of life"),
             (
@@ -358,6 +367,11 @@ impl Run {
                 "partial: its figures reach only to its last snapshot",
             ),
             (self.is_partial(), "some nodes or steps have not reported"),
+            (self.marks.has(Mark::StepsLeftOut), "too many steps: its usage is that of the first ones"),
+            (
+                self.marks.has(Mark::Relaunched),
+                "launched twice: the launch that Slurm forgot is a run of its own",
+            ),
             (self.marks.has(Mark::Resized), "resized: its steps span several runs"),
             (self.cpu_is_implausible(), "implausible: more CPU time than was allocated"),
             (self.cpu_exceeds_allocation(), "used more CPUs than were allocated"),

@@ -1,7 +1,7 @@
 //! Hands a mail to `sendmail`, to an SMTP server, or as a last resort to `mail`.
 
 use std::{
-    env, fs,
+    env,
     path::{Path, PathBuf},
     process::Command,
     time::Duration,
@@ -19,7 +19,10 @@ use super::{
     message::subject_line,
     program::{self, Failed},
 };
-use crate::system::settings::{MailSettings, Settings};
+use crate::system::{
+    input,
+    settings::{MailSettings, Settings},
+};
 
 const SMTP_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -123,7 +126,8 @@ fn smtp(url: &str, mail: &MailSettings) -> Result<SmtpTransport> {
     };
     let has_tls = url.starts_with("smtps://") || url.ends_with("?tls=required");
     ensure!(has_tls, "a password is sent only over TLS: add ?tls=required, or use smtps://");
-    let password = fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
+    let password =
+        input::read_settings_text(file).with_context(|| format!("cannot read {}", file.display()))?;
     Ok(server
         .credentials(Credentials::new(user.clone(), password.trim_end_matches(['\r', '\n']).into()))
         .build())

@@ -1,7 +1,7 @@
 //! Output files, which appear whole or not at all, and never in the place of an input or of someone's settings.
 
 use std::{
-    fs::{self, File, Permissions},
+    fs::{self, File},
     io::{BufWriter, Read, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail};
 use sledger_record::spool::INBOX;
 use tempfile::NamedTempFile;
 
-use crate::system::input;
+use crate::system::{drafts, input};
 
 /// A store's database. SQLite's side files have names that begin with it.
 const DATABASE: &str = "ledger.db";
@@ -102,9 +102,7 @@ fn replace(
 pub fn draft_beside(path: &Path) -> Result<NamedTempFile> {
     refuse_input(&resolved(path)?)?;
     let folder = path.parent().context("it names no file")?;
-    let permissions =
-        fs::metadata(path).map_or(Permissions::from_mode(0o666), |existing| existing.permissions());
-    Ok(tempfile::Builder::new().prefix(".sledger-").permissions(permissions).tempfile_in(folder)?)
+    Ok(drafts::file_in(folder, fs::metadata(path).map_or(0o666, |existing| existing.permissions().mode()))?)
 }
 
 /// The path without links. Its folder is made first, since only then does `new/../file` lead anywhere.

@@ -161,6 +161,11 @@ impl Load {
         }
     }
 
+    /// How many starts and ends it holds in memory.
+    pub fn moments(&self) -> usize {
+        self.changes.len()
+    }
+
     /// Frees memory, when no job that is still to be added starts before `until`.
     fn advance(&mut self, until: Timestamp) {
         while let Some(change) = self.changes.first_entry().filter(|change| *change.key() < until) {

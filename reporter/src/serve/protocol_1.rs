@@ -110,7 +110,9 @@ pub fn add_sums(grouped: &mut Grouped, groupings: &Groupings, all: &[PlacedSums]
 /// A client of protocol 1 knows no SWF traces and no queue, and gets their jobs as those of a job-completion log.
 /// It knows no method for AMD's GPUs either.
 pub fn is_foreign(run: &Run) -> bool {
-    has_foreign_source(run) || run.usage.gpu_method == Some(Method::Sysfs)
+    has_foreign_source(run)
+        || run.marks.has(Mark::StepsLeftOut)
+        || run.usage.gpu_method == Some(Method::Sysfs)
 }
 
 fn has_foreign_source(run: &Run) -> bool {
@@ -120,7 +122,8 @@ fn has_foreign_source(run: &Run) -> bool {
 pub fn translate(mut detail: RunDetail) -> RunDetail {
     detail.run.marks.set(Mark::FromJobcompLog, has_foreign_source(&detail.run));
     detail.run.usage.gpu_method.take_if(|method| *method == Method::Sysfs);
-    detail.run.marks.set(Mark::Incomplete, detail.run.marks.has(Mark::Runaway));
+    let lacks_some = [Mark::Runaway, Mark::StepsLeftOut].iter().any(|mark| detail.run.marks.has(*mark));
+    detail.run.marks.set(Mark::Incomplete, lacks_some);
     let foreign = detail.job_records.iter_mut().filter(|record| record.witness <= Witness::Swf);
     foreign.for_each(|record| record.witness = Witness::JobcompLog);
     detail

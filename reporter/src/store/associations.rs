@@ -1,13 +1,43 @@
 //! The table of associations, which holds each combination of user, account and so on once.
+//!
+//! Thousands of runs hang on each, so where a row is damaged, its copy in the table's index stands in.
 
-use std::{collections::hash_map::Entry, sync::Arc};
+use std::{
+    collections::{BTreeMap, hash_map::Entry},
+    sync::Arc,
+};
 
 use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension};
 use rustc_hash::{FxHashMap, FxHashSet};
 use sledger_record::Association;
 
-use super::blob::{Damaged, bytes, decode, encode};
+use super::blob::{Damaged, bytes, encode, sealed, unsealed};
+
+/// It parts the CBOR from the checksum, which rows of earlier versions lack. No text can hold it.
+const END: u8 = 0xff;
+
+const TABLE: &str = "associations NOT INDEXED";
+const INDEX: &str = "associations INDEXED BY sqlite_autoindex_associations_1";
+
+fn with_checksum(association: &Association) -> Vec<u8> {
+    sealed([encode(association), vec![END]].concat(), 0)
+}
+
+fn decode(stored: &[u8]) -> Result<Association, Damaged> {
+    let mut decoder = minicbor::Decoder::new(stored);
+    let association = decoder.decode().map_err(|_| Damaged)?;
+    match stored[decoder.position()..] {
+        [] => Ok(association),
+        [END, _, _, _, _] => unsealed(stored, 0).map(|_| association),
+        _ => Err(Damaged),
+    }
+}
+
+fn copy_in_index(connection: &Connection, id: i64) -> Result<Association> {
+    let mut select = connection.prepare_cached(&format!("SELECT encoded FROM {INDEX} WHERE +id = ?1"))?;
+    Ok(select.query_row([id], |row| Ok(decode(bytes(row, 0)))).optional()?.ok_or(Damaged)??)
+}
 
 /// A cache that is valid for one transaction.
 #[derive(Default)]
@@ -23,8 +53,8 @@ impl Associations {
             Entry::Vacant(unknown) => {
                 let mut select =
                     connection.prepare_cached("SELECT encoded FROM associations WHERE id = ?1")?;
-                let found = select.query_row([id], |row| Ok(decode(bytes(row, 0)))).optional()?;
-                unknown.insert(Arc::new(found.ok_or(Damaged)??))
+                let found = select.query_row([id], |row| Ok(decode(bytes(row, 0)).ok())).optional()?;
+                unknown.insert(Arc::new(found.flatten().map_or_else(|| copy_in_index(connection, id), Ok)?))
             }
         })
     }
@@ -33,10 +63,14 @@ impl Associations {
         if let Some(id) = self.ids.get(association) {
             return Ok(*id);
         }
-        let encoded = encode(&**association);
+        let encoded = with_checksum(association);
         let mut select = connection.prepare_cached("SELECT id FROM associations WHERE encoded = ?1")?;
-        let id = match select.query_row([&encoded], |row| row.get(0)).optional()? {
-            Some(id) => id,
+        let mut find = |encoded: &[u8]| select.query_row([encoded], |row| row.get(0)).optional().transpose();
+        let found = find(&encoded).or_else(|| find(&encoded[..encoded.len() - 5])).transpose()?;
+        // A damaged index must not give the run to somebody else.
+        let id = match found {
+            Some(id) if self.get(connection, id).is_ok_and(|stored| stored == association) => id,
+            Some(_) => return Err(Damaged.into()),
             None => connection
                 .prepare_cached("INSERT INTO associations (encoded) VALUES (?1)")?
                 .insert([&encoded])?,
@@ -48,12 +82,48 @@ impl Associations {
 
 /// The ids of the associations that pass `test`. One that cannot be read passes none.
 pub fn ids_where(connection: &Connection, test: impl Fn(&Association) -> bool) -> Result<FxHashSet<i64>> {
-    let mut select = connection.prepare_cached("SELECT id, encoded FROM associations")?;
+    let mut select = connection.prepare_cached(&format!("SELECT id, encoded FROM {TABLE}"))?;
     let (mut rows, mut ids) = (select.query([])?, FxHashSet::default());
     while let Some(row) = rows.next()? {
-        if decode(bytes(row, 1)).is_ok_and(|association| test(&association)) {
-            ids.insert(row.get(0)?);
+        let id = row.get(0)?;
+        if decode(bytes(row, 1)).or_else(|_| copy_in_index(connection, id)).is_ok_and(|it| test(&it)) {
+            ids.insert(id);
         }
     }
     Ok(ids)
+}
+
+fn all_in(connection: &Connection, place: &str) -> Result<BTreeMap<i64, Vec<u8>>> {
+    let mut select = connection.prepare(&format!("SELECT id, encoded FROM {place}"))?;
+    let all = select.query_map([], |row| Ok((row.get(0).unwrap_or(0), bytes(row, 1).to_vec())))?;
+    Ok(all.collect::<Result<_, _>>()?)
+}
+
+pub fn count_damaged(connection: &Connection) -> Result<u64> {
+    Ok(all_in(connection, TABLE)?.values().filter(|stored| decode(stored).is_err()).count() as u64)
+}
+
+/// Writes each association that has runs anew, with a checksum, from whichever copy is sound.
+/// Gives the bytes of those of which neither is known to be.
+pub fn mend(connection: &Connection) -> Result<Vec<Vec<u8>>> {
+    let (copies, mut lost) = ([all_in(connection, TABLE)?, all_in(connection, INDEX)?], Vec::new());
+    connection.execute_batch("DELETE FROM associations")?;
+    let mut insert = connection.prepare("INSERT OR IGNORE INTO associations VALUES (?1, ?2)")?;
+    let mut select = connection.prepare("SELECT DISTINCT association FROM runs")?;
+    for id in select.query_map([], |row| Ok(row.get::<_, i64>(0).unwrap_or(0)))? {
+        let id = id?;
+        let stored = Vec::from_iter(copies.iter().filter_map(|all| all.get(&id)));
+        let mut readable = Vec::from_iter(stored.iter().filter_map(|it| Some((*it, decode(it).ok()?))));
+        readable.dedup_by(|a, b| a.1 == b.1);
+        let vouched = readable.iter().find(|(stored, _)| unsealed(stored, 0).is_ok());
+        match vouched.or(readable.first().filter(|_| readable.len() == 1)) {
+            // An earlier version does not find one with a checksum, and stores it again without.
+            Some((_, association)) if insert.execute((id, with_checksum(association)))? == 0 => {
+                insert.execute((id, encode(association)))?;
+            }
+            Some(_) => {}
+            None => lost.extend(stored.first().map(|bytes| bytes.to_vec())),
+        }
+    }
+    Ok(lost)
 }

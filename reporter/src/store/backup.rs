@@ -13,7 +13,12 @@ use rusqlite::{
 };
 use sledger_record::spool::{self, INBOX, Sealed, Spool};
 
-use super::{DATABASE, Store};
+use super::{
+    DATABASE, PATIENCE, Store,
+    room::{self, DiskFull},
+    schema::{self, FORMAT},
+};
+use crate::system::drafts;
 
 impl Store {
     /// The folder appears whole or not at all.
@@ -23,15 +28,22 @@ impl Store {
         }
         let destination = std::path::absolute(destination)?;
         let parent = destination.parent().context("it has no parent folder")?;
-        let work = tempfile::Builder::new().prefix(".sledger-backup-").tempdir_in(parent)?;
+        match self.copy_to(&destination, parent).map_err(|error| room::explain(Some(parent), error)) {
+            Err(error) if error.is::<DiskFull>() => bail!("its disk is full, or its quota is used up"),
+            copied => copied,
+        }
+    }
+
+    fn copy_to(&self, destination: &Path, parent: &Path) -> Result<()> {
+        let work = drafts::folder_in(parent)?;
         let copy = work.path().join("store");
         spool::create_private_dir(&copy)?;
 
         // Records move from the inbox to the database, so in this order none can slip between the copies.
         self.copy_inbox(&Spool::at(copy.join(INBOX)))?;
-        self.copy_database(&copy.join(DATABASE))?;
+        self.copy_database(&copy)?;
         File::open(&copy)?.sync_all()?;
-        fs::rename(&copy, &destination)?;
+        fs::rename(&copy, destination)?;
         Ok(File::open(parent)?.sync_all()?)
     }
 
@@ -55,7 +67,8 @@ impl Store {
         Ok(File::open(copy.dir())?.sync_all()?)
     }
 
-    fn copy_database(&self, path: &Path) -> Result<()> {
+    fn copy_database(&self, dir: &Path) -> Result<()> {
+        let path = &dir.join(DATABASE);
         spool::private_file().write(true).create_new(true).open(path)?;
         let mut copy = Connection::open(path)?;
         // All pages in one step are one snapshot, which keeps no writer waiting.
@@ -63,6 +76,10 @@ impl Store {
         ensure!(step == StepResult::Done, "the database was locked; try again");
         // Without a write-ahead log it is one file, which can be read where nothing can be written.
         copy.execute_batch("PRAGMA journal_mode = DELETE")?;
-        Ok(copy.close().map_err(|(_, error)| error)?)
+        if schema::format_of(&copy).is_ok_and(|format| format == FORMAT) {
+            // That file is then all that must be restored. What cannot be taken in stays in the copy's inbox.
+            let _ = Self { connection: copy, dir: Some(dir.into()), writable: true }.fold_inbox(PATIENCE);
+        }
+        Ok(room::release_reserve(dir)?)
     }
 }

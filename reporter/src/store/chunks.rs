@@ -10,7 +10,10 @@ use rusqlite::{Connection, OptionalExtension};
 use rustc_hash::FxHashMap;
 
 use super::blob::{self, Damaged};
-use crate::columns::{Cells, ColumnId, Row, UNKNOWN, packing};
+use crate::{
+    columns::{Cells, ColumnId, Row, UNKNOWN, packing},
+    model::possible::{CALENDAR, LONGEST_RUN},
+};
 
 /// The columns that one query needs of this many runs fit into a core's cache.
 pub const RUNS: i64 = 4096;
@@ -28,7 +31,7 @@ pub fn of_run(id: i64) -> i64 {
 }
 
 pub fn ids_in(chunk: i64) -> Range<i64> {
-    chunk * RUNS..(chunk + 1) * RUNS
+    chunk.saturating_mul(RUNS)..chunk.saturating_add(1).saturating_mul(RUNS)
 }
 
 /// Replaces a chunk. The rows are all of its runs, by id.
@@ -115,6 +118,22 @@ impl Directory {
 
     pub fn lacks_columns(&self) -> bool {
         STORED.iter().any(|column| self.places[column.index()].is_none())
+    }
+
+    /// Only a chunk that an earlier version made can have them.
+    pub fn has_impossible_times(&self) -> bool {
+        static BOUNDS: LazyLock<Vec<(ColumnId, Range<i64>)>> = LazyLock::new(|| {
+            let bounds = |column: ColumnId| match column.name() {
+                "submit" | "start" | "end" => Some((column, CALENDAR)),
+                "elapsed_s" | "suspended_s" => Some((column, 0..LONGEST_RUN.0.cast_signed() + 1)),
+                _ => None,
+            };
+            ColumnId::all().filter_map(bounds).collect()
+        });
+        BOUNDS.iter().any(|(column, bounds)| {
+            let known = self.entry(*column).map(|entry| entry.range).filter(|range| !range.is_empty());
+            known.is_some_and(|known| !bounds.contains(known.start()) || !bounds.contains(known.end()))
+        })
     }
 
     pub fn entry(&self, column: ColumnId) -> Option<Entry> {

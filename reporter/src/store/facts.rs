@@ -40,9 +40,30 @@ pub fn read(connection: &Connection, query: &FactQuery) -> Result<Vec<Fact>> {
     Ok(found.into_iter().map(|row| row.fact).collect::<Result<_, _>>()?)
 }
 
-/// Their ids.
-pub fn damaged(connection: &Connection) -> Result<Vec<i64>> {
-    Ok(rows(connection, "true", [])?.iter().filter(|row| row.fact.is_err()).map(|row| row.id).collect())
+/// Those whose blob is damaged, or says something else than the other columns.
+fn faulty(connection: &Connection) -> Result<Vec<Row>> {
+    let sql = "SELECT 1 FROM facts WHERE id = ?1 AND (kind, cluster, subject, since) = (?2, ?3, ?4, ?5) AND until IS ?6";
+    let (mut select, mut faulty) = (connection.prepare(sql)?, Vec::new());
+    for row in rows(connection, "true", [])? {
+        let mut agrees = |Fact { kind, cluster, subject, from, until, .. }: &Fact| {
+            select.exists((
+                row.id,
+                kind.as_str(),
+                cluster.as_str(),
+                subject.as_str(),
+                from.0,
+                until.map(|it| it.0),
+            ))
+        };
+        if !row.fact.as_ref().map_or(Ok(false), &mut agrees)? {
+            faulty.push(row);
+        }
+    }
+    Ok(faulty)
+}
+
+pub fn count_faults(connection: &Connection) -> Result<u64> {
+    Ok(faulty(connection)?.len() as u64)
 }
 
 fn note_of_last_look(kind: &str, cluster: &str) -> String {
@@ -124,11 +145,15 @@ impl Batch<'_> {
         Ok(())
     }
 
-    pub(super) fn set_damaged_facts_aside(&self) -> Result<()> {
+    /// Sets aside those that cannot be read, and writes the other columns of the rest anew.
+    pub(super) fn mend_facts(&self) -> Result<()> {
         let sql = "DELETE FROM facts WHERE id = ?1 RETURNING fact";
-        damaged(&self.transaction)?.into_iter().try_for_each(|id| {
+        faulty(&self.transaction)?.into_iter().try_for_each(|Row { id, fact }| {
             let bytes = self.transaction.query_row(sql, [id], |row| Ok(blob::bytes(row, 0).to_vec()))?;
-            self.set_aside("a fact about the site", &bytes)
+            fact.map_or_else(
+                |_| self.set_aside("a fact about the site", &bytes),
+                |fact| self.write_fact(&fact),
+            )
         })
     }
 }

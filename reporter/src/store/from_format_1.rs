@@ -131,6 +131,7 @@ fn job_records(bytes: &[u8], run: &Run) -> Result<Vec<JobRecord>, Damaged> {
                 usage,
                 steps,
                 seen: None,
+                steps_left_out: None,
                 original: None,
             }
         }

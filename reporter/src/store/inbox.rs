@@ -15,7 +15,7 @@ use sledger_record::{
     spool::{INBOX, SNAPSHOTS, Sealed, Spool},
 };
 
-use super::{PATIENCE, Store};
+use super::{PATIENCE, Store, room::DiskFull};
 use crate::system::names::Names;
 
 /// Records in one transaction, which bounds memory and how long other writers wait.
@@ -73,21 +73,26 @@ impl Store {
         self.connection.busy_timeout(patience)?;
         let mut failure = None;
         for path in &files {
-            if let Err(error) = self.fold_file(path, &mut names, &mut folded) {
-                let is_busy = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code)
-                    == Some(ErrorCode::DatabaseBusy);
+            if let Err(error) = self.explained(self.fold_file(path, &mut names, &mut folded)) {
+                let is_for_all = error.is::<DiskFull>()
+                    || error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code)
+                        == Some(ErrorCode::DatabaseBusy);
                 failure.get_or_insert(error.context(format!("cannot take in {}", path.display())));
-                // One file's trouble must not hold up the others, but they would all meet the same lock.
-                if is_busy {
+                // One file's trouble must not hold up the others, but they would all meet the same lock or disk.
+                if is_for_all {
                     break;
                 }
             }
         }
         if failure.is_none() {
-            failure = self.fold_snapshots(&mut names).context("cannot take in the steps' snapshots").err();
+            failure = self
+                .explained(self.fold_snapshots(&mut names))
+                .context("cannot take in the steps' snapshots")
+                .err();
         }
         if folded.records > 0 && failure.is_none() {
             self.tidy_tail();
+            self.keep_reserve();
         }
         self.connection.busy_timeout(PATIENCE)?;
         failure.map_or(Ok(folded), Err)
@@ -124,7 +129,7 @@ impl Store {
         self.connection.busy_timeout(patience)?;
         let added = snapshots.chunks(RECORDS_AT_ONCE / 4).try_for_each(&mut add).map(|()| self.tidy_tail());
         self.connection.busy_timeout(PATIENCE)?;
-        added
+        self.explained(added)
     }
 
     /// Adds the records in another store's inbox, and leaves that as it is.

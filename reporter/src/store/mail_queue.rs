@@ -11,10 +11,11 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use sledger_record::spool::{Access, Folder, Spool};
 
-use crate::model::notice::MailRequest;
+use crate::{model::notice::MailRequest, system::drafts};
 
 const FOLDER: &str = "mail";
 const ENDING: &str = ".json";
+const CHECKSUM: &str = "checksum";
 const FAULT: &str = "last-fault";
 
 /// A job's name and address are at most 1,024 bytes each, in Slurm.
@@ -29,6 +30,13 @@ pub enum Duty {
     Courier,
     SendingJobMail,
     Notifying,
+}
+
+/// Of the members in the order of their names, however the file has them.
+fn checksum_of(request: &serde_json::Value) -> u32 {
+    let mut sorted = request.clone();
+    sorted.sort_all_objects();
+    crc32fast::hash(sorted.to_string().as_bytes())
 }
 
 impl MailQueue {
@@ -55,8 +63,10 @@ impl MailQueue {
     pub fn add(&self, request: &MailRequest) -> Result<String> {
         let name = format!("{}-{}{ENDING}", request.asked_ms, process::id());
         let add = || {
-            let mut draft = tempfile::Builder::new().prefix(".draft-").tempfile_in(self.path())?;
-            draft.write_all(&serde_json::to_vec(request)?)?;
+            let mut draft = drafts::file_in(self.path(), 0o600)?;
+            let mut stored = serde_json::to_value(request)?;
+            stored[CHECKSUM] = checksum_of(&stored).into();
+            draft.write_all(&serde_json::to_vec(&stored)?)?;
             self.0.give_to_owner(draft.as_file())?;
             draft.as_file().sync_data()?;
             draft.persist_noclobber(self.path().join(&name)).map_err(io::Error::from)
@@ -79,12 +89,21 @@ impl MailQueue {
 
     pub fn read(&self, name: &str) -> Result<MailRequest> {
         let read = || {
-            let stored: serde_json::Value = serde_json::from_str(&self.text_of(name)?)?;
+            let mut stored: serde_json::Value = serde_json::from_str(&self.text_of(name)?)?;
+            // An earlier version wrote none.
+            let noted = stored.as_object_mut().and_then(|members| members.remove(CHECKSUM));
+            ensure!(noted.is_none_or(|noted| noted == checksum_of(&stored)), "it is damaged; remove it");
             let is_known = stored["format"].as_u64() <= Some(MailRequest::FORMAT.into());
             ensure!(is_known, "it is from a newer version of slurm-ledger; upgrade sledger");
             Ok(serde_json::from_value(stored)?)
         };
         read().with_context(|| format!("cannot read {}", self.path().join(name).display()))
+    }
+
+    /// Why each of those that cannot be read cannot.
+    pub fn faults(&self) -> Result<Vec<anyhow::Error>> {
+        let fault = |name: &String| self.read(name).err().filter(|_| self.0.metadata(name).is_ok());
+        Ok(self.names()?.iter().filter_map(fault).collect())
     }
 
     pub fn remove(&self, name: &str) -> Result<()> {

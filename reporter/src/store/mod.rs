@@ -3,6 +3,7 @@
 mod associations;
 mod backup;
 mod blob;
+mod checksums;
 mod chunks;
 mod evidence;
 mod facts;
@@ -15,8 +16,10 @@ mod open;
 mod prune;
 mod read;
 mod rebuild;
+mod room;
 mod rows;
 mod schema;
+mod shrink;
 mod sorter;
 mod turns;
 mod unfinished;
@@ -37,8 +40,10 @@ pub use self::{
     mail_queue::{Duty, MailQueue},
     prune::Pruning,
     read::{OutOfTime, View},
+    room::{CURE_FOR_FULL_DISK, DiskFull, is_full, is_nearly_full},
     rows::EncodedRun,
     sorter::sort_runs,
+    verify::Verdict,
     write::{Batch, Changes, Scope},
 };
 
@@ -71,8 +76,19 @@ impl Store {
             }
             Ok(result)
         });
-        self.connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA wal_checkpoint(PASSIVE)")?;
-        result
+        let ended =
+            self.connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA wal_checkpoint(PASSIVE)");
+        self.keep_reserve();
+        self.explained(result.and_then(|result| Ok(ended.map(|()| result)?)))
+    }
+
+    /// Names a full disk as the cause, if it is.
+    fn explained<T>(&self, result: Result<T>) -> Result<T> {
+        result.map_err(|error| room::explain(self.dir(), error))
+    }
+
+    fn keep_reserve(&self) {
+        self.dir().into_iter().for_each(room::keep_reserve);
     }
 
     pub fn dir(&self) -> Option<&Path> {

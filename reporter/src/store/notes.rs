@@ -4,10 +4,14 @@ use anyhow::Result;
 use rusqlite::{OptionalExtension, ToSql, types::FromSql};
 use sledger_record::Timestamp;
 
-use super::{Batch, Store};
+use super::{Batch, Store, checksums::NOTES};
 
 impl Store {
+    /// A damaged one is unknown: without a note, work is done again and rights lapse.
     pub fn note<T: FromSql>(&self, name: &str) -> Result<Option<T>> {
+        if !NOTES.is_sound(&self.connection, &name)? {
+            return Ok(None);
+        }
         let sql = "SELECT value FROM notes WHERE name = ?1";
         Ok(self.connection.query_row(sql, [name], |row| row.get(0)).optional()?)
     }
@@ -26,6 +30,9 @@ impl Store {
 impl Batch<'_> {
     /// The note is committed with the batch's records, or not at all.
     pub fn set_note(&self, name: &str, value: impl ToSql) -> Result<()> {
+        if !NOTES.is_sound(&self.transaction, &name)? {
+            self.set_rows_aside(&NOTES, &name)?;
+        }
         self.transaction.execute("INSERT OR REPLACE INTO notes VALUES (?1, ?2)", (name, value))?;
         Ok(())
     }

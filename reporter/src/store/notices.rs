@@ -6,7 +6,10 @@ use anyhow::{Result, ensure};
 use rusqlite::{Params, Row, params};
 use sledger_record::Timestamp;
 
-use super::{Batch, Store};
+use super::{
+    Batch, Store,
+    checksums::{self, LETTERS},
+};
 use crate::model::notice::Notice;
 
 const FORMAT: i64 = 1;
@@ -45,7 +48,7 @@ impl Store {
     fn has_notices(&self) -> Result<bool> {
         let format = self.note::<i64>(FORMAT_NOTE)?;
         ensure!(format <= Some(FORMAT), "a newer version has written the store's notices; upgrade sledger");
-        Ok(format.is_some())
+        checksums::exists(&self.connection, "letters")
     }
 
     fn batch_for_notices(&self) -> Result<Batch<'_>> {
@@ -55,6 +58,13 @@ impl Store {
             batch.set_note(FORMAT_NOTE, FORMAT)?;
         }
         Ok(batch)
+    }
+
+    /// A temporary store in which even those tables are there that are made when they are first needed.
+    pub(super) fn with_all_tables() -> Result<Self> {
+        let store = Self::temporary()?;
+        store.batch_for_notices()?.commit()?;
+        Ok(store)
     }
 
     fn select<T>(
@@ -118,19 +128,25 @@ impl Store {
         batch.commit().map(drop)
     }
 
-    /// The first that waits, after the one with this id.
-    pub fn next_letter(&self, after: i64) -> Result<Option<Letter>> {
-        let sql = "SELECT id, time, recipient, message FROM letters
-                   WHERE message IS NOT NULL AND id > ?1 ORDER BY id LIMIT 1";
-        let letter = |row: &Row| {
-            Ok(Letter {
-                id: row.get(0)?,
-                time: Timestamp(row.get(1)?),
-                to: row.get(2)?,
-                message: row.get(3)?,
-            })
-        };
-        Ok(self.select(sql, [after], letter)?.pop())
+    /// The first that waits, after the one with this id. A damaged one might go to the wrong person, and stays.
+    pub fn next_letter(&self, mut after: i64) -> Result<Option<Letter>> {
+        let next = "SELECT id FROM letters WHERE message IS NOT NULL AND id > ?1 ORDER BY id LIMIT 1";
+        while let Some(id) = self.select(next, [after], |row| row.get(0))?.pop() {
+            if LETTERS.is_sound(&self.connection, &id)? {
+                let letter = |row: &Row| {
+                    Ok(Letter {
+                        id: row.get(0)?,
+                        time: Timestamp(row.get(1)?),
+                        to: row.get(2)?,
+                        message: row.get(3)?,
+                    })
+                };
+                let sql = "SELECT id, time, recipient, message FROM letters WHERE id = ?1";
+                return Ok(self.select(sql, [id], letter)?.pop());
+            }
+            after = id;
+        }
+        Ok(None)
     }
 
     /// When each of those that wait was written.

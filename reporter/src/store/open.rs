@@ -1,6 +1,7 @@
 //! Opens a store: to write it if this user may, or so that nothing in its folder changes.
 
 use std::{
+    env,
     fs::{self, File},
     io::{self, ErrorKind},
     os::unix::fs::{FileExt, MetadataExt},
@@ -15,12 +16,26 @@ use sledger_record::spool::{self, INBOX, Spool};
 
 use super::{
     DATABASE, PATIENCE, Store,
+    room::{self, DiskFull},
     schema::{self, FORMAT},
 };
-use crate::system::diagnostics::{remark, warn};
+use crate::system::{
+    diagnostics::{remark, warn},
+    drafts,
+};
 
 /// How long an upgrade waits for other programs to close the store.
 const UPGRADE_PATIENCE: Duration = Duration::from_secs(3);
+
+/// SQLite's smallest page. It takes a shorter file for a new database, and deletes its log.
+const SHORTEST_DATABASE: u64 = 512;
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "its {DATABASE} {0}, so it has lost what it held. Restore a backup; \
+     to begin anew instead, move {DATABASE}* out of the folder"
+)]
+struct Emptied(&'static str);
 
 #[derive(Debug, thiserror::Error)]
 #[error("it needs an upgrade, and an older sledger has it open: restart `sledger serve` with this version")]
@@ -39,6 +54,17 @@ impl Store {
         Self::open_to_change(dir)
     }
 
+    /// For those who must get in on a full disk: `open` is tried again with some of the reserve given up.
+    pub fn even_if_full(dir: &Path, open: fn(&Path) -> Result<Self>) -> Result<Self> {
+        match open(dir) {
+            Err(error) if error.is::<DiskFull>() => {
+                room::draw_on_reserve(&spool::resolve(dir)?);
+                open(dir)
+            }
+            opened => opened,
+        }
+    }
+
     /// Opens a store that exists, or says why it cannot be written.
     pub fn open_to_change(dir: &Path) -> Result<Self> {
         let store = opening(dir, |dir| may_write(&dir).then(|| Self::open_to_write(dir)).transpose())?;
@@ -47,13 +73,17 @@ impl Store {
         })
     }
 
-    /// Opens a store that exists, for reading only if this user may not write it.
+    /// Opens a store that exists, for reading only if this user may not write it or its disk is full.
     pub fn open(dir: &Path) -> Result<Self> {
         opening(dir, |dir| match may_write(&dir).then(|| Self::open_to_write(dir.clone())) {
             Some(Err(error)) if error.is::<InUse>() => {
                 warn(format_args!("reading a copy of the store, which is slow: {error}"));
                 Self::open_to_read(dir)
             }
+            Some(Err(error)) => match room::explain(Some(&dir), error) {
+                error if error.is::<DiskFull>() => Self::open_to_read(dir),
+                error => Err(error),
+            },
             Some(opened) => opened,
             None => Self::open_to_read(dir),
         })
@@ -73,7 +103,11 @@ impl Store {
             }
             let connection = connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
             connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-            let is_older = (1..FORMAT).contains(&schema::format_of(&connection)?);
+            let is_older = match schema::format_of(&connection).map_err(|it| room::explain(Some(&dir), it)) {
+                // It can then be read only as a copy in today's format, which upgrades nothing either.
+                Err(error) if error.is::<DiskFull>() => false,
+                format => (1..FORMAT).contains(&format?),
+            };
             Ok(is_older.then_some(Self { connection, dir: Some(dir), writable: false }))
         })
     }
@@ -89,25 +123,19 @@ impl Store {
     fn open_to_write(dir: PathBuf) -> Result<Self> {
         let path = dir.join(DATABASE);
         if !path.try_exists()? {
-            // SQLite would make the file readable by all, and gives its side files the same owner.
-            let file = spool::private_file().write(true).create(true).truncate(false).open(&path)?;
-            spool::give_to_owner_of(&dir, &file)?;
+            make_database(&dir)?;
         }
         let open = || connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE);
         let mut connection = open()?;
-        let mut format = schema::format_of(&connection)?;
-        if (1..FORMAT).contains(&format) {
+        if written_format(&connection)? < FORMAT {
             drop(connection);
             upgrade(&dir, open)?;
-            (connection, format) = (open()?, FORMAT);
+            connection = open()?;
         }
         ensure!(
             schema::set_journal(&connection, "WAL", Duration::from_secs(10))?,
             "another program keeps it locked"
         );
-        if format == 0 {
-            schema::bring_up_to_date(&connection)?;
-        }
         // A record leaves the inbox once it is committed, so a commit must survive a power cut.
         connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864")?;
         // This keeps the log's two files, without which those who may only read cannot take SQLite's locks.
@@ -133,9 +161,43 @@ fn opening<T>(dir: &Path, open: impl FnOnce(PathBuf) -> Result<T>) -> Result<T> 
             dir.join(DATABASE).try_exists()? || Store::exists(&dir),
             "it holds neither {DATABASE} nor an {INBOX} folder"
         );
-        open(dir)
+        ensure_not_emptied(&dir)?;
+        open(dir.clone()).map_err(|error| room::explain(Some(&dir), error))
     };
     checked().with_context(|| format!("cannot open the store {}", dir.display()))
+}
+
+/// The file appears with its tables, so that an empty one can only be a damaged one.
+fn make_database(dir: &Path) -> Result<()> {
+    // SQLite would make the file readable by all, and gives its side files the same owner.
+    let draft = drafts::file_in(dir, 0o600)?;
+    let connection = connect(draft.path(), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = MEMORY")?;
+    schema::bring_up_to_date(&connection)?;
+    connection.close().map_err(|(_, error)| error)?;
+    spool::give_to_owner_of(dir, draft.as_file())?;
+    match draft.persist_noclobber(dir.join(DATABASE)).map(drop) {
+        Err(failed) if failed.error.kind() != ErrorKind::AlreadyExists => Err(failed.error.into()),
+        _ => Ok(File::open(dir)?.sync_all()?),
+    }
+}
+
+fn ensure_not_emptied(dir: &Path) -> Result<()> {
+    let path = dir.join(DATABASE);
+    // The log is made after the database, so it is looked for first.
+    let has_log = path.with_extension("db-wal").exists();
+    match fs::metadata(&path) {
+        Ok(file) => ensure!(file.len() >= SHORTEST_DATABASE, Emptied("is empty")),
+        Err(error) => ensure!(!has_log || error.kind() != ErrorKind::NotFound, Emptied("is gone")),
+    }
+    Ok(())
+}
+
+/// Of a database that is there.
+fn written_format(connection: &Connection) -> Result<u32> {
+    let format = schema::format_of(connection)?;
+    ensure!(format > 0, Emptied("names no format"));
+    Ok(format)
 }
 
 fn may_write(dir: &Path) -> bool {
@@ -197,19 +259,22 @@ fn connect_to_read(path: &Path) -> Result<Option<Connection>> {
             path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
         let connection = connect(Path::new(&format!("file:{escaped}?readonly_shm=1")), flags)?;
-        return if schema::format_of(&connection)? == FORMAT {
+        return if written_format(&connection)? == FORMAT {
             Ok(Some(connection))
         } else {
             in_private(Some(&connection)).map(Some)
         };
     }
     // Without the log's files there is no lock to take, and a writer could come at any moment.
-    let folder = tempfile::tempdir().context("cannot make a temporary folder in TMPDIR")?;
+    let folder = drafts::folder_in(&env::temp_dir()).map_err(|error| room::explain(None, error.into()))?;
     let copy = folder.path().canonicalize()?.join(DATABASE);
     for (from, to) in [(path, copy.clone()), (&sides[0], copy.with_extension("db-wal"))] {
         match spool::private_file().read(true).open(from) {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
-            file => drop(io::copy(&mut file?, &mut File::create(to)?).context("cannot copy it to TMPDIR")?),
+            file => {
+                let copied = io::copy(&mut file?, &mut File::create(to)?).context("cannot copy it to TMPDIR");
+                copied.map_err(|error| room::explain(None, error))?;
+            }
         }
     }
     (state() == before)
@@ -228,8 +293,10 @@ fn uses_write_ahead_log(path: &Path) -> io::Result<bool> {
 fn in_private(original: Option<&Connection>) -> Result<Connection> {
     let mut copy = connect(Path::new(""), OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
     if let Some(original) = original {
-        schema::format_of(original)?;
-        Backup::new(original, &mut copy)?.run_to_completion(i32::MAX, Duration::from_millis(20), None)?;
+        written_format(original)?;
+        let copied =
+            Backup::new(original, &mut copy)?.run_to_completion(i32::MAX, Duration::from_millis(20), None);
+        copied.map_err(|error| room::explain(None, error.into()))?;
     }
-    schema::bring_up_to_date(&copy).map(|()| copy)
+    schema::bring_up_to_date(&copy).map(|()| copy).map_err(|error| room::explain(None, error))
 }

@@ -8,6 +8,7 @@ use super::{
     Batch, Store, View, blob,
     evidence::Evidence,
     read::Snapshot,
+    room::{self, DiskFull},
     rows::{self, JobKey, RunRow},
 };
 use crate::{
@@ -68,49 +69,66 @@ impl View {
 
     /// Says how many runs it deleted. When it is interrupted, each run is whole or gone.
     pub fn prune(&self, pruning: &Pruning) -> Result<u64> {
-        let (store, mut deleted) = (self.store(), 0);
+        let store = self.store();
         ensure!(store.writable, "you may not write to the store");
-        store.connection.execute_batch("PRAGMA secure_delete = ON")?;
+        store.dir().map(room::release_reserve).transpose()?;
+        let deleted = store.explained(store.delete_all(pruning));
+        store.keep_reserve();
+        deleted
+    }
+}
+
+impl Store {
+    fn delete_all(&self, pruning: &Pruning) -> Result<u64> {
+        self.connection.execute_batch("PRAGMA secure_delete = ON; PRAGMA wal_checkpoint(PASSIVE)")?;
         // Without its runs that time would seem idle, and cheap.
-        let batch = store.batch()?;
+        let batch = self.batch()?;
         batch.add_fact(&Pruned::before(pruning.before))?;
         batch.cut_facts(Covered::KIND, pruning.before).and_then(|()| batch.commit())?;
-        for ids in pruning.ids.chunks(RUNS_AT_ONCE) {
-            let (mut batch, mut continued) = (store.batch()?, FxHashSet::default());
-            for id in ids {
-                let row = rows::row(&batch.transaction, *id, &mut batch.associations);
-                // What is damaged goes as the plan says.
-                let run = if row.as_ref().is_err_and(|error| error.is::<blob::Damaged>()) {
-                    None
-                } else {
-                    row?.map(|row| row.run)
-                };
-                if run.as_ref().is_none_or(|run| pruning.takes(run)) {
-                    continued.extend(run.filter(merge::may_go_on).map(|run| JobKey::from(&run.id)));
-                    batch.delete_run(*id)?;
-                    batch
-                        .transaction
-                        .prepare_cached("DELETE FROM node_records WHERE run = ?1")?
-                        .execute([id])?;
-                    deleted += 1;
+        let (mut left, mut at_once, mut deleted) = (&pruning.ids[..], RUNS_AT_ONCE, 0);
+        while !left.is_empty() {
+            // The log is then written from its beginning, and needs no more room than one batch.
+            self.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
+            let (ids, rest) = left.split_at(at_once.min(left.len()));
+            match self.explained(self.delete_some(pruning, ids)) {
+                Err(error) if error.is::<DiskFull>() && ids.len() > 1 => {
+                    at_once = ids.len() / 2;
+                    self.empty_log()?;
                 }
+                some => (left, deleted) = (rest, deleted + some?),
             }
-            continued.into_iter().try_for_each(|job| batch.keep_numbering(job))?;
-            batch.make_changed_chunks()?;
-            batch.commit()?;
-            store.let_waiting_writers_in();
+            self.let_waiting_writers_in();
         }
-        let batch = store.batch()?;
+        self.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
+        let batch = self.batch()?;
         batch
             .transaction
             .execute("DELETE FROM associations WHERE id NOT IN (SELECT association FROM runs)", [])?;
         batch.transaction.execute("DELETE FROM set_aside WHERE found < ?1", [pruning.before.0])?;
         batch.commit()?;
-        store.prune_notices(pruning.before).map(|()| deleted)
+        self.prune_notices(pruning.before).map(|()| deleted)
     }
 
-    pub fn shrink(&self) -> Result<()> {
-        Ok(self.store().connection.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?)
+    fn delete_some(&self, pruning: &Pruning, ids: &[i64]) -> Result<u64> {
+        let (mut batch, mut continued, mut deleted) = (self.batch()?, FxHashSet::default(), 0);
+        for id in ids {
+            let row = rows::row(&batch.transaction, *id, &mut batch.associations);
+            // What is damaged goes as the plan says.
+            let run = if row.as_ref().is_err_and(|error| error.is::<blob::Damaged>()) {
+                None
+            } else {
+                row?.map(|row| row.run)
+            };
+            if run.as_ref().is_none_or(|run| pruning.takes(run)) {
+                continued.extend(run.filter(merge::may_go_on).map(|run| JobKey::from(&run.id)));
+                batch.delete_run(*id)?;
+                batch.transaction.prepare_cached("DELETE FROM node_records WHERE run = ?1")?.execute([id])?;
+                deleted += 1;
+            }
+        }
+        continued.into_iter().try_for_each(|job| batch.keep_numbering(job))?;
+        batch.make_changed_chunks()?;
+        batch.commit().map(|_| deleted)
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashSet;
 
-use super::{Batch, Store, chunks, evidence::decode_node, rows};
+use super::{Batch, Store, associations, chunks, evidence::decode_node, rows};
 
 /// How long other writers are kept waiting.
 const BATCH_TIME: Duration = Duration::from_secs(1);
@@ -24,8 +24,14 @@ impl Store {
         ensure!(self.writable, "you may not write to the store");
         self.in_bulk(|| {
             let batch = self.batch()?;
-            batch.transaction.execute_batch("REINDEX")?;
-            batch.set_damaged_facts_aside()?;
+            // This needs their index as it is.
+            let lost = associations::mend(&batch.transaction)?;
+            batch
+                .transaction
+                .execute_batch("REINDEX; DELETE FROM unfinished WHERE run NOT IN (SELECT id FROM runs)")?;
+            lost.iter().try_for_each(|bytes| batch.set_aside("the user and account of some jobs", bytes))?;
+            batch.set_damaged_rows_aside()?;
+            batch.mend_facts()?;
             batch.commit()?;
             let (mut progress, mut is_done) = (Progress::default(), false);
             while !is_done {

@@ -157,7 +157,12 @@ fn run_in(
     // This checksum also vouches for whose run it is.
     let records = blob::unsealed(records, id)?;
     let run = match summary {
-        Some(summary) => blob::decode::<(Run, u64)>(blob::unsealed(summary, 0)?)?.0,
+        Some(summary) => {
+            let (mut run, _): (Run, u64) = blob::decode(blob::unsealed(summary, 0)?)?;
+            // An earlier version may have merged it.
+            run.forget_the_impossible();
+            run
+        }
         None => {
             let [only] = Evidence::decode(records, association)?.jobs.try_into().map_err(|_| Damaged)?;
             merge::alone(only).run
@@ -219,6 +224,13 @@ pub fn each_node_record(
         (run, step.map_or(i64::MIN, i64::from), step.map_or(i64::MAX, i64::from)),
         visit,
     )
+}
+
+/// Whether a row of `node_records` has this record's step, and knows whether it is a snapshot.
+pub fn has_columns_of(connection: &Connection, row: i64, node: &NodeRecord) -> Result<bool> {
+    let mut select =
+        connection.prepare_cached("SELECT 1 FROM node_records WHERE id = ?1 AND step = ?2 AND live IS ?3")?;
+    Ok(select.exists((row, node.step.number(), node.is_snapshot().then_some(1)))?)
 }
 
 pub fn each_snapshot(

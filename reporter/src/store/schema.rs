@@ -1,11 +1,11 @@
 //! The database's format, and the way to it from earlier ones.
 
-use std::{thread, time::Duration};
+use std::{collections::BTreeMap, thread, time::Duration};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 
-use super::from_format_1;
+use super::{blob, checksums, from_format_1};
 
 pub const FORMAT: u32 = 2;
 
@@ -44,6 +44,7 @@ pub fn bring_up_to_date(connection: &Connection) -> Result<()> {
     transaction.execute_batch(include_str!("schema.sql"))?;
     transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
     transaction.pragma_update(None, "user_version", FORMAT)?;
+    checksums::bring_up_to_date(&transaction)?;
     if format == 1 { from_format_1::migrate(transaction) } else { Ok(transaction.commit()?) }
 }
 
@@ -57,4 +58,30 @@ pub fn set_journal(connection: &Connection, mode: &str, patience: Duration) -> r
         }
     }
     Ok(false)
+}
+
+/// For each table, index and trigger: its table's name, and its SQL without comments and spaces.
+fn definitions(connection: &Connection) -> Result<BTreeMap<Vec<u8>, (Vec<u8>, String)>> {
+    let mut select = connection.prepare("SELECT name, tbl_name, sql FROM sqlite_schema")?;
+    let all = select.query_map([], |row| {
+        let sql = String::from_utf8_lossy(blob::bytes(row, 2));
+        let code = sql.lines().filter_map(|line| line.split("--").next()).flat_map(str::split_whitespace);
+        Ok((blob::bytes(row, 0).to_vec(), (blob::bytes(row, 1).to_vec(), code.collect())))
+    })?;
+    Ok(all.collect::<Result<_, _>>()?)
+}
+
+/// Compares the definitions with those of a new store that has all tables. A later version may have added more.
+pub fn ensure_whole(connection: &Connection, model: &Connection) -> Result<()> {
+    let found = definitions(connection)?;
+    for (name, due) in definitions(model)? {
+        let shown = String::from_utf8_lossy(&name);
+        // The others are made when they are first needed.
+        let is_always_there = ["TABLE", "INDEX"]
+            .iter()
+            .any(|kind| include_str!("schema.sql").contains(&format!("{kind} {shown} ")));
+        let is_right = found.get(&name).map_or(!is_always_there, |found| *found == due);
+        ensure!(is_right, "the store is damaged: its definition of {shown} is not ours");
+    }
+    Ok(())
 }

@@ -1,6 +1,7 @@
 -- Format 2. The evidence is `associations`, `runs.association`, `runs.records`, `node_records.record`,
 -- `facts` and `set_aside`. All else but the notes is derived from it, and `sledger rebuild` makes it anew.
--- Each blob outside `associations` ends in a checksum.
+-- Each blob ends in a checksum, but for associations that an earlier version stored. checksums.rs sees to the notes
+-- and to what is set aside.
 
 -- Whose a job was and where it was charged: cluster, user, group, account, partition and QOS.
 CREATE TABLE IF NOT EXISTS associations (

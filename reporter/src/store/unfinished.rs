@@ -1,5 +1,7 @@
 //! The runs that go on, and how far they are counted. Their time up to now is worked out as they are read.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use minicbor::{Decode, Encode};
 use rusqlite::Connection;
@@ -73,9 +75,23 @@ impl Batch<'_> {
     }
 }
 
+/// A run's association, and since when it is counted up to now.
+pub type Entry = (i64, Option<i64>);
+
+pub fn entry(association: i64, run: &Run) -> Entry {
+    (association, run.counted_at.and(run.first_seen()).map(|time| time.0))
+}
+
+pub fn all(connection: &Connection) -> Result<BTreeMap<i64, Entry>> {
+    let mut select = connection.prepare("SELECT run, association, ticking_since FROM unfinished")?;
+    Ok(select
+        .query_map([], |row| Ok((row.get(0)?, (row.get(1)?, row.get(2)?))))?
+        .collect::<Result<_, _>>()?)
+}
+
 /// Keeps the table `unfinished` in step with a run.
 pub fn list(connection: &Connection, id: i64, association: i64, run: &Run) -> Result<()> {
-    let ticking_since = run.counted_at.and(run.first_seen()).map(|time| time.0);
+    let (association, ticking_since) = entry(association, run);
     let mut replace = connection.prepare_cached("REPLACE INTO unfinished VALUES (?1, ?2, ?3)")?;
     Ok(replace.execute((id, association, ticking_since)).map(drop)?)
 }

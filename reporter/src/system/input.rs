@@ -14,6 +14,9 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 const BUFFER_BYTES: usize = 1 << 16;
 
+/// The most that is read of a file of settings, which is held whole.
+const LARGEST_SETTINGS: u64 = 4 << 20;
+
 /// The device and inode of each input, which are the same by whatever link or path it is named.
 static OPENED: Mutex<BTreeSet<(u64, u64)>> = Mutex::new(BTreeSet::new());
 
@@ -25,6 +28,20 @@ pub fn open_text(path: &Path) -> Result<impl BufRead + use<>> {
 /// The content of a file, or of standard input for `-`, without its gzip, zstd or bzip2 wrapping.
 pub fn open_bytes(path: &Path) -> Result<Box<dyn Read>> {
     open_raw(path).and_then(decompress).with_context(|| format!("cannot read {}", name(path)))
+}
+
+/// A whole file of settings, which is no input in the sense of `was_opened`.
+pub fn read_settings(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(LARGEST_SETTINGS + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > LARGEST_SETTINGS {
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, "it is longer than the limit of 4 MiB"));
+    }
+    Ok(bytes)
+}
+
+pub fn read_settings_text(path: &Path) -> io::Result<String> {
+    io::read_to_string(&read_settings(path)?[..])
 }
 
 /// What messages call the input.

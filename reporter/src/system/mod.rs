@@ -1,8 +1,10 @@
 //! What surrounds the program: files, settings, user names, threads, standard error and Slurm's commands.
 
 pub mod diagnostics;
+pub mod drafts;
 pub mod forward;
 pub mod input;
+pub mod lines;
 pub mod names;
 pub mod parallel;
 pub mod settings;

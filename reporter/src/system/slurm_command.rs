@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 
-use crate::system::{diagnostics::warn, input};
+use crate::system::{diagnostics::warn, input, lines};
 
 /// Seconds that a command may stay silent, in place of its own limit.
 const TIMEOUT_VARIABLE: &str = "SLEDGER_SLURM_TIMEOUT";
@@ -54,6 +54,10 @@ impl SlurmCommand {
     /// How long the command may print nothing before it is killed.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    pub fn lines(self) -> Result<impl Iterator<Item = Result<String>>> {
+        self.stream().map(lines::each)
     }
 
     /// The command's output as it comes. If the command fails or hangs, reading ends in an error that says so.

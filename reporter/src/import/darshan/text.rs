@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use sledger_record::{IoInterface, Timestamp};
 
 use super::{Log, Module, Totals, add, program};
-use crate::import::lines::{Line, Lines};
+use crate::system::lines::{Line, Lines};
 
 /// Each module's name, the prefix of its counters, and those that count operations.
 const MODULES: [(IoInterface, &str, &str, &str); 3] = [
@@ -60,6 +60,10 @@ pub fn read(mut text: impl BufRead) -> Result<Log> {
             None => reader.counter(line.text.trim()),
         };
         taken.with_context(|| format!("line {}", line.number))?;
+        // Other modules' records are of no use here, but they are what such a text is made of.
+        if line.text.split('\t').nth(4).is_some() {
+            lines.finds().add();
+        }
     }
     reader.finish()
 }

@@ -21,10 +21,10 @@ use self::{
 use super::{
     Options, boundary,
     header::{self, Header, Layout},
-    lines::{Line, Lines, MAX_RECORD_BYTES, RECORD_LIMIT},
     sacct::{Assembler, BadValue, Entry, Row, Shape},
     sink::Sink,
 };
+use crate::system::lines::{Line, Lines, MAX_RECORD_BYTES, RECORD_LIMIT};
 
 pub fn read(lines: &mut Lines, layout: Layout, options: &Options, sink: &mut Sink) -> Result<()> {
     let rules = Rules { shapes: layout.columns.shapes(), splits_lists: layout.delimiter == "," };

@@ -210,6 +210,7 @@ pub fn job(job: &Value) -> Result<JobRecord> {
         usage,
         steps: Vec::new(),
         seen: None,
+        steps_left_out: None,
         original: None,
     })
 }

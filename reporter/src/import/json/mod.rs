@@ -13,10 +13,10 @@ use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqA
 use serde_json::{Map, Value};
 
 use super::{
-    lines::{Lines, MAX_RECORD_BYTES, RECORD_LIMIT},
     sacct::{Steps, advice},
     sink::Sink,
 };
+use crate::system::lines::{Lines, MAX_RECORD_BYTES, RECORD_LIMIT};
 
 pub fn starts(upcoming: &[u8]) -> bool {
     upcoming.trim_ascii_start().starts_with(b"{")

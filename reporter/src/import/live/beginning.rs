@@ -1,6 +1,6 @@
 //! Finds where a cluster's history begins, without asking slurmdbd for years of jobs at once.
 
-use std::{io::BufRead, ops::Range};
+use std::ops::Range;
 
 use anyhow::Result;
 use sledger_record::Timestamp;
@@ -44,7 +44,7 @@ pub fn first_submit(selection: &[String], span: Range<i64>) -> Result<Option<i64
 /// A line that is not a time may stand for a job of any age.
 fn least_time(command: SlurmCommand) -> Result<Option<i64>> {
     let mut least = None;
-    for line in command.stream()?.lines() {
+    for line in command.lines()? {
         let line = line?;
         if !line.trim().is_empty() {
             let time = line.trim().parse().unwrap_or(DAWN.0);
@@ -73,7 +73,7 @@ pub fn of_database(cluster: Option<&str>) -> i64 {
 }
 
 fn config() -> Result<Vec<String>> {
-    Ok(SlurmCommand::new("sacctmgr", ["show", "config"]).stream()?.lines().collect::<Result<_, _>>()?)
+    SlurmCommand::new("sacctmgr", ["show", "config"]).lines()?.collect()
 }
 
 /// `None` where `PrivateData` hides the events.

@@ -11,10 +11,10 @@ use jiff::tz::TimeZone;
 use sledger_record::{JobRecord, Record, Text, Timestamp};
 
 use super::{DAY, SHORTEST_WINDOW};
+use crate::system::lines::Lines;
 use crate::{
     import::{
         Options, format,
-        lines::Lines,
         sacct::{BEST_COLUMNS, Column, DETAIL_COLUMNS},
         sink::{Item, Sink},
     },
@@ -130,7 +130,11 @@ pub fn read(selection: impl IntoIterator<Item = String>, columns: &str, sink: &m
     if output.fill_buf()?.is_empty() {
         return Ok(());
     }
-    format::read_text(&mut Lines::new(&mut output), &Options::in_zone(TimeZone::UTC), sink)
+    format::read_text(
+        &mut Lines::counted_in(&mut output, sink.finds()),
+        &Options::in_zone(TimeZone::UTC),
+        sink,
+    )
 }
 
 /// sacct escapes nothing, so only a delimiter that no user could have put in a job's name is safe.

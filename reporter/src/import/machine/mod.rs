@@ -6,7 +6,7 @@ mod slurmdbd;
 #[cfg(test)]
 mod tests;
 
-use std::{io::BufRead, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nix::unistd::Uid;
@@ -197,7 +197,7 @@ fn each_line<T>(
     read: impl Fn(&str) -> Result<Option<T>>,
 ) -> Result<Vec<T>> {
     let mut found = Vec::new();
-    for line in command.stream()?.lines() {
+    for line in command.lines()? {
         let line = line?;
         if !line.trim().is_empty() {
             found.extend(read(&line).with_context(|| format!("{program} printed {line:.200}"))?);

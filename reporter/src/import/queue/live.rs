@@ -1,7 +1,5 @@
 //! Asks squeue and sacctmgr, in forms that cannot be misread.
 
-use std::io::BufRead;
-
 use anyhow::{Context, Result};
 use sledger_record::{Gpus, Resources, Text, tres};
 
@@ -128,7 +126,7 @@ fn each_row<const N: usize>(
 ) -> Result<()> {
     // sacctmgr has no choice of separator.
     let separator = if program == "squeue" { SEPARATOR } else { '|' };
-    for line in SlurmCommand::new(program, options).stream()?.lines() {
+    for line in SlurmCommand::new(program, options).lines()? {
         let line = line?;
         if line.trim().is_empty() || line.starts_with("CLUSTER: ") {
             continue;

@@ -1,10 +1,6 @@
 //! The output of squeue and sacctmgr as someone saved it, with or without its header.
 
-use std::{
-    collections::BTreeSet,
-    io::{self, BufRead},
-    iter,
-};
+use std::{collections::BTreeSet, io::BufRead, iter};
 
 use anyhow::{Context, Result, bail, ensure};
 use sledger_record::Text;
@@ -12,11 +8,17 @@ use sledger_record::Text;
 use super::{Accounts, Cells, QueuedJob};
 use crate::{
     import::{cells, header},
-    system::diagnostics::warn,
+    system::{
+        diagnostics::warn,
+        lines::{Line, Lines},
+    },
 };
 
-/// About two million jobs.
-const MAX_BYTES: u64 = 256 << 20;
+const MOST_ROWS: u64 = 2_000_000;
+const MOST_BYTES: usize = 256 << 20;
+
+/// Every cell of a line is held at once, and squeue prints nothing nearly as long.
+const LONGEST_LINE: usize = 64 << 10;
 
 /// A width of 0 is as wide as the value, and what follows it is printed after the value.
 pub const QUEUE_COMMAND: &str =
@@ -131,41 +133,51 @@ pub fn read_accounts(text: impl BufRead) -> Result<Accounts> {
 impl<const N: usize> Layout<N> {
     fn each_row(
         &self,
-        text: impl BufRead,
+        mut text: impl BufRead,
         mut visit: impl FnMut([&str; N], bool) -> Result<()>,
     ) -> Result<()> {
         let mut places: [Option<usize>; N] =
             std::array::from_fn(|place| (place < self.unnamed).then_some(place));
         // What came before the first row was a title if a header follows, and otherwise a fault.
         let (mut has_begun, mut early_fault) = (false, None);
-        let text = io::read_to_string(text.take(MAX_BYTES + 1))?;
-        ensure!(text.len() as u64 <= MAX_BYTES, "it is longer than the limit of 256 MiB");
-        for (index, line) in text.lines().flat_map(|line| line.split('\r')).enumerate() {
-            let line = &cells::plain(line);
-            let old_cells = split_at_old_widths(line);
-            let has_old_widths = old_cells.is_some();
-            let cells = old_cells.unwrap_or_else(|| split(line));
-            if header::is_filler(line) || cells.iter().all(|cell| cell.chars().all(|c| c == '-')) {
-                continue;
-            }
-            if let Some(header) = self.header(&cells) {
-                (places, has_begun, early_fault) = (header, true, None);
-                continue;
-            }
-            let is_whole =
-                places[..self.needed].iter().all(|place| place.is_some_and(|place| place < cells.len()));
-            let row = places.map(|place| place.and_then(|place| cells.get(place)).map_or("", String::as_str));
-            let read = || {
-                if !is_whole {
-                    bail!("it has {} of the {} columns of `{}`", cells.len(), self.needed, self.command);
+        let (mut lines, mut whole, mut rows, mut bytes) = (Lines::new(&mut text), Line::default(), 0, 0);
+        while lines.next(&mut whole)? {
+            let number = whole.number;
+            ensure!(whole.text.len() <= LONGEST_LINE, "line {number} is longer than the limit of 64 KiB");
+            bytes += whole.text.len();
+            ensure!(
+                rows <= MOST_ROWS && bytes <= MOST_BYTES,
+                "it is beyond the limit of two million rows or 256 MiB"
+            );
+            for line in whole.text.split('\r').filter(|line| !line.is_empty()) {
+                let line = &cells::plain(line);
+                let old_cells = split_at_old_widths(line);
+                let has_old_widths = old_cells.is_some();
+                let cells = old_cells.unwrap_or_else(|| split(line));
+                if header::is_filler(line) || cells.iter().all(|cell| cell.chars().all(|c| c == '-')) {
+                    continue;
                 }
-                visit(row, has_old_widths)
-            };
-            match { read }().with_context(|| format!("line {}", index + 1)) {
-                Err(fault) if !has_begun => early_fault = early_fault.or(Some(fault)),
-                outcome => {
-                    early_fault.take().map_or(outcome, Err)?;
-                    has_begun = true;
+                if let Some(header) = self.header(&cells) {
+                    (places, has_begun, early_fault) = (header, true, None);
+                    continue;
+                }
+                let is_whole =
+                    places[..self.needed].iter().all(|place| place.is_some_and(|place| place < cells.len()));
+                let row =
+                    places.map(|place| place.and_then(|place| cells.get(place)).map_or("", String::as_str));
+                let read = || {
+                    if !is_whole {
+                        bail!("it has {} of the {} columns of `{}`", cells.len(), self.needed, self.command);
+                    }
+                    visit(row, has_old_widths)
+                };
+                match { read }().with_context(|| format!("line {number}")) {
+                    Err(fault) if !has_begun => early_fault = early_fault.or(Some(fault)),
+                    outcome => {
+                        early_fault.take().map_or(outcome, Err)?;
+                        (has_begun, rows) = (true, rows + 1);
+                        lines.finds().add();
+                    }
                 }
             }
         }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Add};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use sledger_record::{Association, JobRecord, StepId, StepRecord, Timestamp};
 
 use super::{Entry, entry::Step};
@@ -26,15 +26,16 @@ pub struct Steps {
     /// The parts of heterogeneous steps, such as `12.0+1`.
     components: BTreeMap<(StepId, u32), StepRecord>,
     bytes: usize,
+    left_out: Option<u64>,
 }
 
 impl Steps {
     pub fn push(&mut self, step: StepRecord, component: Option<u32>) -> Result<()> {
         self.bytes += step_weight(&step);
-        ensure!(
-            self.whole.len() + self.components.len() < MAX_STEPS && self.bytes < MAX_STEP_BYTES,
-            "the job's steps are beyond the limit of {MAX_STEPS}, or of 32 MiB"
-        );
+        if self.whole.len() + self.components.len() >= MAX_STEPS || self.bytes >= MAX_STEP_BYTES {
+            *self.left_out.get_or_insert(0) += 1;
+            bail!("the job's steps are beyond the limit of {MAX_STEPS}, or of 32 MiB");
+        }
         match component {
             Some(offset) => drop(self.components.insert((step.id, offset), step)),
             None => self.whole.push(step),
@@ -53,7 +54,7 @@ impl Steps {
         }
         self.whole.sort_unstable();
         self.whole.dedup();
-        JobRecord { steps: self.whole, ..job }
+        JobRecord { steps: self.whole, steps_left_out: self.left_out, ..job }
     }
 }
 
@@ -141,8 +142,9 @@ impl Assembler {
         let run = &mut self.open[owner.unwrap_or(last)];
         record.start = start.map(|start| start.not_before(run.job.outcome.start));
         run.job.witness = run.job.witness.min(witness);
-        if let Err(cause) = run.steps.push(record, component) {
-            sink.skip(line, cause);
+        match run.steps.push(record, component) {
+            Ok(()) => sink.finds().add(),
+            Err(cause) => sink.skip(line, cause),
         }
         Ok(())
     }

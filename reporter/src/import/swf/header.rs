@@ -65,9 +65,13 @@ impl Header {
         true
     }
 
+    pub(super) fn names(&self) -> usize {
+        self.names.len()
+    }
+
     fn take_name(&mut self, field: Field, legend: &str) {
         let (number, name) = first_word(legend);
-        if let (Ok(number), Some(name)) = (number.parse(), Text::non_empty(name)) {
+        if let (Ok(number), Some(name)) = (number.parse(), Text::non_empty(&format!("{name:.255}"))) {
             self.names.insert((field as u8, number), name);
         }
     }

@@ -7,24 +7,28 @@ mod record;
 
 use std::{io::BufRead, path::Path};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use jiff::tz::TimeZone;
 use sledger_record::Record;
 
 pub use self::header::Header;
 use self::parts::Parts;
-use super::{
-    lines::{Line, Lines},
-    sink::Sink,
-};
+use super::sink::Sink;
 use crate::{
     model::swf::{Machine, SwfJob},
-    system::{diagnostics::warn, input},
+    system::{
+        diagnostics::warn,
+        input,
+        lines::{Line, Lines},
+    },
     table::human::count,
 };
 
 /// Malformed lines that `read` names. The rest are counted.
 const SHOWN_LINES: usize = 5;
+
+/// Of names, and of jobs that ran in parts, which are both kept until the end.
+const MOST_KEPT: usize = 1_000_000;
 
 /// What a trace holds besides its jobs.
 #[derive(Debug, Default)]
@@ -134,9 +138,18 @@ fn walk(
             bail!("its lines end with a bare carriage return: convert them with `tr '\\r' '\\n'`");
         } else if let Some(comment) = header::comment(content) {
             header.take(comment);
+            ensure!(
+                header.names() <= MOST_KEPT,
+                "its header names more than the limit of {MOST_KEPT} users and the like"
+            );
         } else if !super::header::is_empty_row(content) {
-            match line::job(content) {
-                Ok(job) if parts.take(line.number, &job) => {}
+            match line::job(content).inspect(|_| lines.finds().add()) {
+                Ok(job) if parts.take(line.number, &job) => {
+                    ensure!(
+                        parts.jobs() <= MOST_KEPT,
+                        "more than the limit of {MOST_KEPT} jobs ran in several parts"
+                    );
+                }
                 job => visit(line.number, job, &header)?,
             }
         }

@@ -8,7 +8,8 @@ use crate::model::swf::{Field, Status, SwfJob, UNKNOWN};
 pub struct Parts {
     /// By job number: the first part's line, and the parts so far as one job.
     joined: FxHashMap<u32, (u64, SwfJob)>,
-    summarised: Vec<u32>,
+    /// The job numbers with a summary line: a bit for each, by their number divided by 64.
+    summarised: FxHashMap<u32, u64>,
 }
 
 impl Parts {
@@ -16,7 +17,7 @@ impl Parts {
     pub fn take(&mut self, line: u64, job: &SwfJob) -> bool {
         let number = job[Field::Job] as u32;
         let Some(status) = job.status().filter(|status| status.is_part()) else {
-            self.summarised.push(number);
+            *self.summarised.entry(number / 64).or_default() |= 1 << (number % 64);
             return false;
         };
         let (_, whole) =
@@ -29,11 +30,15 @@ impl Parts {
         true
     }
 
+    pub fn jobs(&self) -> usize {
+        self.joined.len()
+    }
+
     /// The jobs that only their parts tell of, in the order of their first lines.
     pub fn without_summary(mut self) -> Vec<(u64, SwfJob)> {
-        for number in &self.summarised {
-            self.joined.remove(number);
-        }
+        self.joined.retain(|number, _| {
+            self.summarised.get(&(number / 64)).is_none_or(|bits| bits >> (number % 64) & 1 == 0)
+        });
         let mut jobs = Vec::from_iter(self.joined.into_values());
         jobs.sort_unstable_by_key(|(line, _)| *line);
         jobs

@@ -80,6 +80,7 @@ pub fn of(job: &SwfJob, header: &Header, origin: Timestamp) -> Result<JobRecord,
         usage,
         steps: Vec::new(),
         seen: None,
+        steps_left_out: None,
         original: None,
     })
 }

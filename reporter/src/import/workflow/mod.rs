@@ -1,6 +1,7 @@
 //! Reads which Slurm jobs a workflow engine submitted, and what for.
 
 pub mod definition;
+mod kept;
 mod nextflow;
 mod sacct;
 mod snakemake;
@@ -14,15 +15,20 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use jiff::tz::TimeZone;
 use regex::Regex;
 
+use self::kept::{Faults, KEPT_OF_A_LINE, LOG_LIMIT};
 pub use self::sacct::AskSacct;
 pub use crate::model::workflow::Engine;
 use crate::{
     model::workflow::{Log, Submission},
-    system::{diagnostics::warn, input},
+    system::{
+        diagnostics::warn,
+        input,
+        lines::{Line, Lines},
+    },
     table::human::count,
 };
 
@@ -42,40 +48,46 @@ fn read(mut text: impl BufRead, name: &str, zone: &TimeZone) -> Result<Log> {
     let mut nextflow = nextflow::Reader::default();
     let mut trace = trace::Reader::default();
     let mut echo = definition::EchoReader::default();
-    let (mut line, mut number, mut unreadable) = (Vec::new(), 0, Vec::new());
-    while text.read_until(b'\n', &mut line)? > 0 {
-        number += 1;
-        let raw = String::from_utf8_lossy(&line);
-        let plain = &super::cells::plain(raw.trim_end_matches(['\n', '\r']));
+    let (mut lines, mut line, mut unreadable) = (Lines::new(&mut text), Line::default(), Faults::default());
+    let (mut jobs, mut last) = (0, 0);
+    while lines.next_up_to(Some(KEPT_OF_A_LINE), &mut line)? {
+        last = line.number;
+        let plain = &super::cells::plain(line.text.trim_end_matches('\r'));
         echo.read(plain);
-        trace.read(plain, number, zone);
-        let outcomes = [snakemake.read(plain, zone), nextflow.read(plain)];
-        unreadable.extend(outcomes.into_iter().filter_map(Result::err).map(|it| it.in_line(number)));
-        line.clear();
+        trace.read(plain, line.number, zone);
+        for mistake in [snakemake.read(plain, zone), nextflow.read(plain)].into_iter().filter_map(Result::err)
+        {
+            unreadable.add(|| mistake.in_line(line.number));
+        }
+        let kept = snakemake.kept() + nextflow.kept() + trace.kept() + echo.kept();
+        ensure!(kept.is_within_limits(), "line {}: {LOG_LIMIT}", line.number);
+        while jobs < kept.jobs {
+            lines.finds().add();
+            jobs += 1;
+        }
     }
     if let Some(text) = snakemake.unfinished_message() {
-        unreadable.push(format!("line {number}: the log ends in the middle of {text:?}"));
+        unreadable.add(|| format!("line {}: the log ends in the middle of {text:?}", last));
     }
     let found = [
-        (Engine::Snakemake, snakemake.finish()),
+        (Engine::Snakemake, snakemake.finish().context(LOG_LIMIT)?),
         (Engine::Nextflow, nextflow.finish(zone)),
         (Engine::Nextflow, trace.finish(name, zone, &mut unreadable)),
     ];
     match found.into_iter().find(|(_, submissions)| !submissions.is_empty()) {
         Some((engine, submissions)) => {
-            if let Some(first) = unreadable.first() {
-                warn(format_args!(
-                    "{name}: {} left out; {first}",
-                    count(unreadable.len() as u64, "submission")
-                ));
+            if let Some(first) = &unreadable.first {
+                warn(format_args!("{name}: {} left out; {first}", count(unreadable.count, "submission")));
             }
             Ok(Log { name: name.to_owned(), engine, submissions, echo: echo.finish(Path::new(name)) })
         }
-        None if unreadable.is_empty() => bail!(
-            "it shows no job submitted to Slurm. A dry run, a local run and one with nothing to do submit none; \
+        None => match unreadable.first {
+            None => bail!(
+                "it shows no job submitted to Slurm. A dry run, a local run and one with nothing to do submit none; \
              of Nextflow's output, only .nextflow.log and a trace with native_id name the jobs"
-        ),
-        None => bail!("{}. The submit command must print the job's id, as sbatch does", unreadable[0]),
+            ),
+            Some(first) => bail!("{first}. The submit command must print the job's id, as sbatch does"),
+        },
     }
 }
 

@@ -7,7 +7,11 @@ use regex::{Captures, Regex};
 use rustc_hash::{FxHashMap, FxHashSet};
 use sledger_record::{JobId, Part, Text, Timestamp};
 
-use super::{NoJobId, Submission, pattern};
+use super::{
+    NoJobId, Submission,
+    kept::{Kept, weight},
+    pattern,
+};
 use crate::model::workflow::YearlessTime;
 
 static STAMP: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*(\S+)-(\d\d) (\d\d:\d\d:\d\d)"));
@@ -48,6 +52,7 @@ pub struct Reader {
     failed_hashes: FxHashSet<Text>,
     /// The job that was submitted last, and the names and hashes of the tasks that were announced for it.
     latest: Option<(usize, Vec<(Text, Text)>)>,
+    bytes: usize,
 }
 
 impl Reader {
@@ -61,10 +66,13 @@ impl Reader {
             let index = self.submit(id, self.stamp);
             self.tasks[index].describe(&found[1], &found[3]);
             self.latest = Some((index, Vec::new()));
+            self.bytes += weight(&found[1]) + weight(&found[3]);
         } else if let Some(found) = ANNOUNCED.captures(line) {
             self.announce(&found[1], &found[3], &found[2] != "S");
+            self.bytes += 2 * weight(&found[3]) + weight(&found[1]);
         } else if let Some(found) = GIVEN_UP.captures(line) {
             self.failed_hashes.insert(found[1].into());
+            self.bytes += weight(&found[1]);
         } else if let Some(found) = TASK.captures(line).filter(|_| self.uses_slurm)
             && let Ok(id) = found["job"].parse::<JobId>()
         {
@@ -73,6 +81,9 @@ impl Reader {
             let stamp = array.and_then(|index| self.tasks[*index].submission.yearless_time);
             let index = self.submit(id, stamp.or(self.stamp));
             let task = &mut self.tasks[index];
+            if task.submission.workflow_job_id.is_none() {
+                self.bytes += weight(&found["name"]) + weight(&found["folder"]);
+            }
             task.describe(&found["name"], &found["folder"]);
             task.started = found["started"].parse::<i64>().ok().map(|millis| Timestamp(millis / 1000));
             task.submission.workflow_job_id = Some(found["number"].into());
@@ -83,6 +94,11 @@ impl Reader {
             };
         }
         Ok(())
+    }
+
+    pub fn kept(&self) -> Kept {
+        let announced = self.latest.as_ref().map_or(0, |(_, members)| members.len().saturating_sub(1));
+        Kept { jobs: self.tasks.len() + announced, bytes: self.bytes }
     }
 
     fn submit(&mut self, id: JobId, yearless_time: Option<YearlessTime>) -> usize {

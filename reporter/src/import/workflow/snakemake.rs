@@ -10,7 +10,9 @@ use rustc_hash::FxHashMap;
 use sledger_record::{JobId, Part, Text, Timestamp};
 
 use super::{
-    NoJobId, Submission, pattern,
+    NoJobId, Submission,
+    kept::{Kept, weight},
+    pattern,
     snakemake_text::{Messages, external_id, without_prefix},
 };
 
@@ -33,6 +35,9 @@ patterns! {
 }
 
 const LOG_HINT: &str = " (check log file(s) for error details)";
+
+/// Of one job or group.
+const MOST_LOGS: usize = 1000;
 
 /// What the lines since the last unindented one describe.
 #[derive(Default)]
@@ -71,6 +76,7 @@ pub struct Reader {
     jobs: FxHashMap<Text, Job>,
     submissions: Vec<Submission>,
     by_slurm_id: FxHashMap<(JobId, Option<Text>), usize>,
+    bytes: usize,
 }
 
 impl Reader {
@@ -102,6 +108,11 @@ impl Reader {
         broken.map_or(read, Err)
     }
 
+    pub fn kept(&self) -> Kept {
+        let described = (self.jobs.len() + self.waiting_groups.len()) * size_of::<Job>();
+        Kept { jobs: self.submissions.len(), bytes: self.bytes + described }
+    }
+
     pub fn unfinished_message(&mut self) -> Option<String> {
         self.messages.unfinished()
     }
@@ -116,11 +127,13 @@ impl Reader {
         } else if let Some(message) = MESSAGE.captures(line) {
             self.open(Block { number: Some(message[1].into()), ..Block::default() });
         } else if let Some(group) = GROUP.captures(line) {
+            self.bytes += weight(&group[1]);
             self.waiting_groups.push_back(Job { rule: Some(group[1].into()), ..Job::default() });
             self.is_in_group = true;
         } else if GROUP_ERROR.is_match(line) {
             self.open(Block { is_error: true, ..Block::default() });
         } else if let Some(finished) = NAMED_LATER.captures(line) {
+            self.bytes += finished[0].len();
             self.jobs.entry(finished[1].into()).or_default().rule = Some(finished[2].into());
         } else if line == "Building DAG of jobs..." {
             self.close_run();
@@ -143,7 +156,10 @@ impl Reader {
                 Some(id) => (&mut block.external_id, id.as_str()),
                 None => return,
             },
-            "log" => return block.logs.extend(value.trim_end_matches(LOG_HINT).split(", ").map(Text::from)),
+            "log" => {
+                let logs = value.trim_end_matches(LOG_HINT).split(", ").take(MOST_LOGS - block.logs.len());
+                return block.logs.extend(logs.map(Text::from));
+            }
             _ => return,
         };
         field.get_or_insert_with(|| value.into());
@@ -151,6 +167,8 @@ impl Reader {
 
     fn close_block(&mut self) {
         let Some(block) = self.block.take() else { return };
+        let texts = [&block.number, &block.rule, &block.wildcards].into_iter().flatten().chain(&block.logs);
+        self.bytes += texts.map(|text| weight(text)).sum::<usize>();
         if block.is_error {
             self.note_failure(&block);
         }
@@ -189,7 +207,9 @@ impl Reader {
             submission.rule = folder.map(|folder| folder[2].into());
             // sbatch names the file by the id alone, whatever the executor took for the id.
             let log = found[3].replace(&format!("/{}.log", &found[2]), &format!("/{}.log", submission.job));
-            submission.logs.push(log.into());
+            let bytes = weight(&log);
+            add_new(&mut submission.logs, &[log.into()]);
+            self.bytes += bytes;
         } else if let Some(found) = ARRAY.captures(line) {
             let (array, cluster) = external_id(&found[2])?;
             let first = found.get(3).and_then(|first| first.as_str().parse().ok()).unwrap_or(1);
@@ -229,6 +249,7 @@ impl Reader {
         let index = *self.by_slurm_id.entry(id).or_insert_with_key(|(job, cluster)| {
             let tries = &mut self.jobs.entry(number.into()).or_default().tries;
             tries.push(self.submissions.len());
+            self.bytes += weight(number) + cluster.as_deref().map_or(0, weight);
             self.submissions.push(Submission {
                 job: job.clone(),
                 cluster: cluster.clone(),
@@ -252,11 +273,18 @@ impl Reader {
                 &distinct(pairs.map(Text::from)).iter().map(Text::as_str).collect::<Vec<_>>().join(", "),
             );
             let logs = distinct(parts().flat_map(|part| part.logs.iter().cloned()));
+            let rules = distinct(members.iter().filter_map(|member| member.rule.clone()));
+            // Each try gets all of this.
+            let texts = wildcards.iter().chain(&logs).chain(&rules).chain(&job.rule);
+            self.bytes += job.tries.len().saturating_sub(1) * texts.map(|text| weight(text)).sum::<usize>();
+            if !self.kept().is_within_limits() {
+                break;
+            }
             for index in &job.tries {
                 let submission = &mut self.submissions[*index];
                 submission.rule = job.rule.clone().or(submission.rule.take());
                 submission.wildcards = wildcards.clone();
-                submission.group_rules = distinct(members.iter().filter_map(|member| member.rule.clone()));
+                submission.group_rules = rules.clone();
                 add_new(&mut submission.logs, &logs);
             }
         }
@@ -265,10 +293,11 @@ impl Reader {
         self.by_slurm_id.clear();
     }
 
-    pub fn finish(mut self) -> Vec<Submission> {
+    /// `None` if they are beyond the limits.
+    pub fn finish(mut self) -> Option<Vec<Submission>> {
         self.close_block();
         self.close_run();
-        self.submissions
+        self.kept().is_within_limits().then_some(self.submissions)
     }
 }
 
@@ -279,4 +308,5 @@ fn distinct(items: impl Iterator<Item = Text>) -> Vec<Text> {
 
 fn add_new(list: &mut Vec<Text>, more: &[Text]) {
     *list = distinct(list.iter().chain(more).cloned());
+    list.truncate(MOST_LOGS);
 }

@@ -6,6 +6,7 @@ use sledger_record::{Text, Timestamp};
 
 use super::{
     NoJobId, Submission,
+    kept::{Faults, Kept, weight},
     nextflow::{log_in, process_and_tag},
     trace_rows::{ID_COLUMN, Row, Rows},
 };
@@ -17,8 +18,9 @@ pub struct Reader {
     /// How often each task has failed since it last succeeded.
     failures: FxHashMap<String, u32>,
     submissions: Vec<Submission>,
-    unreadable: Vec<String>,
-    incomplete: Vec<String>,
+    bytes: usize,
+    unreadable: Faults,
+    incomplete: Faults,
 }
 
 impl Reader {
@@ -29,9 +31,16 @@ impl Reader {
     }
 
     fn add(&mut self, row: &Row, zone: &TimeZone) {
-        self.incomplete.extend(row.fault().map(|fault| format!("line {}: {fault}", row.line)));
-        let mistake = self.add_submission(row, zone).err();
-        self.unreadable.extend(mistake.map(|mistake| mistake.in_line(row.line)));
+        if let Some(fault) = row.fault() {
+            self.incomplete.add(|| format!("line {}: {fault}", row.line));
+        }
+        if let Err(mistake) = self.add_submission(row, zone) {
+            self.unreadable.add(|| mistake.in_line(row.line));
+        }
+    }
+
+    pub fn kept(&self) -> Kept {
+        Kept { jobs: self.submissions.len(), bytes: self.bytes + self.rows.bytes() }
     }
 
     fn add_submission(&mut self, row: &Row, zone: &TimeZone) -> Result<(), NoJobId> {
@@ -41,6 +50,11 @@ impl Reader {
         let Some(id) = number(ID_COLUMN).filter(|id| !value::is_blank(id)) else { return Ok(()) };
         let name = cell("name").unwrap_or_default();
         let (process, tag) = process_and_tag(name);
+        self.bytes += ["name", "process", "tag", "task_id", "workdir"]
+            .into_iter()
+            .filter_map(cell)
+            .map(weight)
+            .sum::<usize>();
         let has_failed = cell("status").is_some_and(|status| status.eq_ignore_ascii_case("FAILED"));
         let earlier = self.failures.remove(name).unwrap_or(0);
         if has_failed && !name.is_empty() {
@@ -61,14 +75,14 @@ impl Reader {
     }
 
     /// Adds the rows without a valid job id to `unreadable`.
-    pub fn finish(mut self, name: &str, zone: &TimeZone, unreadable: &mut Vec<String>) -> Vec<Submission> {
+    pub fn finish(mut self, name: &str, zone: &TimeZone, unreadable: &mut Faults) -> Vec<Submission> {
         if let Some(row) = self.rows.last() {
             self.add(&row, zone);
         }
-        if let Some(first) = self.incomplete.first() {
-            warn(format_args!("{name}: {}; {first}", count(self.incomplete.len() as u64, "incomplete row")));
+        if let Some(first) = &self.incomplete.first {
+            warn(format_args!("{name}: {}; {first}", count(self.incomplete.count, "incomplete row")));
         }
-        unreadable.append(&mut self.unreadable);
+        unreadable.append(self.unreadable);
         self.submissions
     }
 }

@@ -5,9 +5,12 @@ use std::rc::Rc;
 
 use sledger_record::JobId;
 
+use super::kept::weight;
 use crate::import::{cells::cells, header::is_filler};
 
 pub const ID_COLUMN: &str = "native_id";
+/// Nextflow has fewer than fifty.
+const MOST_COLUMNS: usize = 256;
 /// These may hold the separator too.
 const FREE_TEXT_COLUMNS: [&str; 2] = ["script", "env"];
 const STATUSES: [&str; 7] = ["NEW", "SUBMITTED", "RUNNING", "COMPLETED", "FAILED", "ABORTED", "CACHED"];
@@ -28,6 +31,9 @@ impl Header {
         b"\t,;|".iter().find_map(|&separator| {
             let name = |title: &String| title.to_ascii_lowercase().replace([' ', '-'], "_");
             let names = Vec::from_iter(cells(line, separator).iter().map(name));
+            if names.len() > MOST_COLUMNS {
+                return None;
+            }
             let is_free = |name: &String| FREE_TEXT_COLUMNS.contains(&name.as_str());
             let free_text = names.iter().position(is_free).zip(names.iter().rposition(is_free));
             let id_place = names.iter().position(|name| name == ID_COLUMN)?;
@@ -43,13 +49,15 @@ pub struct Row {
     cells: Vec<String>,
     /// Its lines so far, while a quote is open.
     in_quotes: Option<String>,
+    /// What its further lines take.
+    bytes: usize,
 }
 
 impl Row {
     fn new(text: &str, line: u64, header: Rc<Header>) -> Self {
         let opens_a_cell = text.split(char::from(header.separator)).any(|cell| cell.starts_with('"'));
         let in_quotes = (opens_a_cell && has_odd_quotes(text)).then(|| text.to_owned());
-        Self { line, cells: cells(text, header.separator), header, in_quotes }
+        Self { line, cells: cells(text, header.separator), header, in_quotes, bytes: 0 }
     }
 
     /// `None` if it is empty or `-`.
@@ -103,6 +111,7 @@ impl Row {
 
     /// Whether the line is part of this row. A line break becomes a space.
     fn take(&mut self, text: &str) -> bool {
+        let bytes = self.bytes + text.split(char::from(self.header.separator)).map(weight).sum::<usize>();
         if let Some(mut whole) = self.in_quotes.take() {
             whole.extend([" ", text]);
             if has_odd_quotes(text) {
@@ -119,6 +128,7 @@ impl Row {
         } else {
             return false;
         }
+        self.bytes = bytes;
         true
     }
 }
@@ -145,6 +155,11 @@ impl Rows {
             return None;
         }
         self.open.replace(Row::new(text, line, header))
+    }
+
+    /// Of the row that has not ended.
+    pub fn bytes(&self) -> usize {
+        self.open.as_ref().map_or(0, |row| row.bytes)
     }
 
     pub fn last(&mut self) -> Option<Row> {

@@ -7,7 +7,7 @@ use minijinja::{Environment, syntax::SyntaxConfig, value::Serde};
 use serde_json::Value;
 
 use super::Mail;
-use crate::table::human::printable;
+use crate::{system::input, table::human::printable};
 
 const BUILT_IN: [(&str, &str); 2] =
     [("builtin.txt", include_str!("builtin.txt")), ("builtin.html", include_str!("builtin.html"))];
@@ -34,7 +34,7 @@ impl Templates {
             for entry in fs::read_dir(folder)? {
                 let name = entry?.file_name().to_string_lossy().into_owned();
                 if name.ends_with(".txt") || name.ends_with(".html") {
-                    let source = fs::read_to_string(folder.join(&name)).context(name.clone())?;
+                    let source = input::read_settings_text(&folder.join(&name)).context(name.clone())?;
                     all.add_template_owned(name, source)?;
                 }
             }

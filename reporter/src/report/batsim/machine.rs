@@ -35,6 +35,10 @@ impl Sizing {
         self.after.add(span(job), Some(after as u32));
     }
 
+    pub fn moments(&self) -> usize {
+        [&self.held, &self.before, &self.after].into_iter().map(Load::moments).sum()
+    }
+
     /// The real machine, scaled as the size function scales the most that was in use at once.
     pub fn resources(&mut self, machine: Machine) -> u64 {
         let real = machine.processors.unwrap_or_else(|| self.held.peak().max(machine.nodes.unwrap_or(0)));

@@ -5,7 +5,7 @@ mod machine;
 
 use std::fmt;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::FxHashMap;
 use sledger_record::{JobId, Part, Text};
 
@@ -31,7 +31,12 @@ pub struct Rules {
     pub grain: u32,
 }
 
-/// Ten million of these must fit into memory. A job's id is its place in the workload.
+/// Together these keep a workload under 2 GiB.
+const MOST_JOBS: usize = 16_000_000;
+const MOST_MOMENTS: usize = 20_000_000;
+const MOST_OWNERS: usize = 1_000_000;
+
+/// `MOST_JOBS` of these must fit into memory. A job's id is its place in the workload.
 #[derive(Clone, Copy)]
 pub struct Job {
     pub submit: f64,
@@ -126,6 +131,14 @@ impl Workload {
 
     /// The id and names of `named` stand in for the trace's numbers.
     pub fn add(&mut self, rules: &Rules, job: &SwfJob, named: Option<&Run>) -> Result<()> {
+        ensure!(
+            self.jobs.len() < MOST_JOBS && self.owners.len() < MOST_OWNERS,
+            "it is beyond the limit of 16 million jobs or a million users; choose some with --keep_only"
+        );
+        ensure!(
+            self.sizing.moments() < MOST_MOMENTS,
+            "the machine's size cannot be worked out from over 20 million starts and ends; convert a part at a time"
+        );
         let owner = Owner::of(job, named);
         let user = owner.user.as_deref().unwrap_or("-1");
         let origin = named.map_or(Origin { lead: job[Field::Job] as u32, member: 0 }, |run| (&run.id).into());

@@ -80,7 +80,10 @@ impl Candidates {
                 submission.time.is_none() && certain.is_empty() && !jobs.iter().all(|job| is_part(job[0]));
             let job_of =
                 |run: &&Run| WorkflowJob::new(submission.clone(), Some(as_submitted(run, &submission.job)));
-            runs.map(|run| WorkflowJob { is_guess, ..job_of(run) }).collect()
+            // Room for more than the usual single one would be most of what a workflow takes.
+            let mut found = Vec::with_capacity(runs.clone().count());
+            found.extend(runs.map(|run| WorkflowJob { is_guess, ..job_of(run) }));
+            found
         };
         submissions.iter().zip(candidates).map(resolve).collect()
     }

@@ -97,7 +97,7 @@ impl<'a> Snapshot<'a> {
         self.hides_secrets =
             *viewer != Viewer::Admin && !associations::ids_where(connection, has_secrets)?.is_empty();
         for directory in Directory::read_all(connection)? {
-            match directory {
+            match directory.and_then(|it| if it.has_impossible_times() { Err(it.chunk) } else { Ok(it) }) {
                 Ok(directory)
                     if !self.selector.may_select(|column| Some(self.entry(&directory, column)?.range)) => {}
                 Ok(directory) => self.parts.push(Part::Stored(directory)),

@@ -44,7 +44,8 @@ pub fn owned_key(node: &NodeRecord) -> NodeKey {
 pub struct NodeRow {
     pub id: i64,
     pub run: i64,
-    pub checksum: u32,
+    /// `None` if the other columns are not what the record says.
+    pub checksum: Option<u32>,
 }
 
 #[derive(Default)]
@@ -107,7 +108,9 @@ impl Batch<'_> {
         let keep = |row, bytes: &[u8]| {
             match decode_node(bytes) {
                 Ok(node) => {
-                    let own = NodeRow { id: row, run: id, checksum: blob::checksum(bytes) };
+                    let is_sound =
+                        !extent.is_thorough || rows::has_columns_of(&self.transaction, row, &node)?;
+                    let own = NodeRow { id: row, run: id, checksum: is_sound.then(|| blob::checksum(bytes)) };
                     family
                         .useless_rows
                         .extend(family.node_rows.insert(owned_key(&node), own).map(|twin| twin.id));

@@ -7,6 +7,7 @@ use std::{
 
 use anyhow::Result;
 use minicbor::{Decode, Encode};
+use rusqlite::Connection;
 use sledger_record::{NodeRecord, Record};
 
 use super::Batch;
@@ -84,6 +85,22 @@ fn spans_of<'a>(records: impl IntoIterator<Item = &'a NodeRecord>) -> Spans {
 
 fn scale_of(span: &Range<i64>) -> u32 {
     (64 - span.end.abs_diff(span.start).leading_zeros()).min(63)
+}
+
+/// Whether a run's digest can be read, and `step_spans` has what its final records say.
+pub fn has_right_spans(
+    connection: &Connection,
+    run: i64,
+    digest: &[u8],
+    ended: &[NodeRecord],
+) -> Result<bool> {
+    let sql = "SELECT step, scale, start_ms, end_ms FROM step_spans WHERE run = ?1 ORDER BY step";
+    let stored: Vec<(i64, i64, i64, i64)> =
+        connection.prepare_cached(sql)?.query_map([run], |row| row.try_into())?.collect::<Result<_, _>>()?;
+    let due = spans_of(ended)
+        .into_iter()
+        .map(|(step, span)| (step.into(), scale_of(&span).into(), span.start, span.end));
+    Ok(ManySteps::decode(digest).is_ok() && due.eq(stored))
 }
 
 impl Batch<'_> {

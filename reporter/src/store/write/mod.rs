@@ -18,11 +18,12 @@ use rusqlite::{Transaction, TransactionBehavior};
 use rustc_hash::FxHashMap;
 use sledger_record::{JobId, Record};
 
-pub use self::look::Scope;
 use self::{known_ids::KnownIds, tail::Changed};
+pub use self::{look::Scope, many_steps::has_right_spans};
 use super::{
     Store,
     associations::Associations,
+    checksums, room,
     rows::{self, EncodedRun, JobKey},
 };
 
@@ -60,7 +61,8 @@ pub struct Batch<'a> {
 impl Store {
     pub fn batch(&self) -> Result<Batch<'_>> {
         let _waiting = self.queue_up();
-        Batch::within(Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?)
+        let begun = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate);
+        Batch::within(self.explained(begun.map_err(Into::into))?)
     }
 }
 
@@ -126,13 +128,20 @@ impl<'a> Batch<'a> {
         self.make_full_chunks()
     }
 
-    pub fn commit(mut self) -> Result<Changes> {
+    pub fn commit(self) -> Result<Changes> {
+        let dir = room::folder_of(&self.transaction).map(ToOwned::to_owned);
+        self.finish().map_err(|error| room::explain(dir.as_deref(), error))
+    }
+
+    fn finish(mut self) -> Result<Changes> {
         for (job, (times, waiting)) in mem::take(&mut self.repeats) {
             if times > MERGES_OF_A_JOB {
                 self.add_counted(job, waiting, times - MERGES_OF_A_JOB)?;
             }
         }
         self.write_tail()?;
+        checksums::bring_up_to_date(&self.transaction)?;
+        room::ensure_room_to_commit(&self.transaction)?;
         self.transaction.commit()?;
         Ok(self.changes)
     }

@@ -189,7 +189,7 @@ impl Batch<'_> {
         let mut has_changed = false;
         for record in records {
             let (bytes, row) = (encode_node(record), rows.remove(&owned_key(record)));
-            if row.as_ref().is_none_or(|row| (row.run, row.checksum) != (run, blob::checksum(&bytes))) {
+            if row.as_ref().is_none_or(|row| (row.run, row.checksum) != (run, Some(blob::checksum(&bytes)))) {
                 let mut replace = self
                     .transaction
                     .prepare_cached("REPLACE INTO node_records VALUES (?1, ?2, ?3, ?4, ?5)")?;

@@ -2,7 +2,7 @@
 //!
 //! serde would turn `0.01` into a binary fraction.
 
-use std::{collections::BTreeSet, fmt::Display, fs, io::ErrorKind, ops::Range, sync::Mutex};
+use std::{collections::BTreeSet, fmt::Display, io::ErrorKind, ops::Range, sync::Mutex};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use jiff::{civil::DateTime, tz::TimeZone};
@@ -18,12 +18,12 @@ use super::{
 };
 use crate::{
     model::{books::tariff::Resource, money::BadDecimal},
-    system::diagnostics::warn,
+    system::{diagnostics::warn, input},
 };
 
 pub fn read<T: Default>(part: impl FnOnce(File) -> Result<T>) -> Result<T> {
     let path = Settings::path();
-    let text = match fs::read_to_string(&path) {
+    let text = match input::read_settings_text(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(T::default()),
         Err(error) if error.kind() == ErrorKind::PermissionDenied => {
             warn_once(format!("nothing is priced: cannot read {}: {error}", path.display()));

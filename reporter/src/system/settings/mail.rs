@@ -1,6 +1,6 @@
 //! `[mail]`: how mail leaves this host. Without the section, none does.
 
-use std::{collections::BTreeMap, fs, io::ErrorKind, path::PathBuf};
+use std::{collections::BTreeMap, io::ErrorKind, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -10,6 +10,7 @@ use super::{
     file::warn_once,
     unknown::{self, UnknownKey, is_near},
 };
+use crate::system::input;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -48,7 +49,7 @@ pub(super) fn read_section<T: Default + DeserializeOwned>(
 ) -> Result<T> {
     let path = Settings::path();
     let read = || {
-        let (section, unknown) = match fs::read_to_string(&path) {
+        let (section, unknown) = match input::read_settings_text(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(T::default()),
             text => unknown::read::<T>(&text?)?,
         };

@@ -13,7 +13,7 @@ pub mod unknown;
 
 use std::{
     collections::BTreeMap,
-    env, fs,
+    env,
     io::ErrorKind,
     path::{Path, PathBuf},
     sync::Once,
@@ -41,7 +41,7 @@ pub use self::{
 use self::{slurm::uid_of, unknown::UnknownKey};
 use crate::{
     model::{accounts::AccountId, query::Person},
-    system::diagnostics::warn,
+    system::{diagnostics::warn, input},
 };
 
 const FILE_NAME: &str = "sledger.toml";
@@ -116,7 +116,7 @@ impl Settings {
 
     pub fn read() -> Result<(Self, Vec<UnknownKey>)> {
         let path = Self::path();
-        let read = || match fs::read_to_string(&path) {
+        let read = || match input::read_settings_text(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Default::default()),
             text => anyhow::Ok(unknown::read(&text?)?),
         };

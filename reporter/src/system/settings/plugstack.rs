@@ -1,13 +1,10 @@
 //! Reads plugstack.conf by the rules of Slurm's `spank.c`, which has no quotes, escapes or continued lines.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use super::{
     slurm::{slurm_conf, slurm_setting},
-    slurm_conf::{MAX_INCLUDE_DEPTH, Place},
+    slurm_conf::{Allowance, MAX_INCLUDE_DEPTH, Place},
 };
 
 pub const SPANK_FILE: &str = "spank_sledger.so";
@@ -45,27 +42,30 @@ pub fn plugstack_line() -> Option<PlugstackLine> {
 
 /// Those of all plugins, with the included files' in their place.
 pub fn plugstack_lines() -> Vec<PlugstackLine> {
-    lines_of(&plugstack_conf(), &[])
+    lines_of(&plugstack_conf(), &[], &mut Allowance::default())
 }
 
-fn lines_of(file: &Path, includers: &[&Path]) -> Vec<PlugstackLine> {
+fn lines_of(file: &Path, includers: &[&Path], allowance: &mut Allowance) -> Vec<PlugstackLine> {
     if includers.contains(&file) || includers.len() == MAX_INCLUDE_DEPTH {
         return Vec::new();
     }
-    let (text, mut lines) = (fs::read(file).unwrap_or_default(), Vec::new());
-    for (index, line) in String::from_utf8_lossy(&text).split('\n').enumerate() {
+    let (text, mut lines) = (allowance.read(file).unwrap_or_default(), Vec::new());
+    for (index, line) in text.split('\n').enumerate() {
         let line = line.split('#').next().unwrap_or_default();
         let mut words = line.split([' ', '\t']).filter(|word| !word.is_empty()).map(str::to_owned);
         let Some(keyword) = words.next() else { continue };
         let plugin = PathBuf::from(words.next().unwrap_or_default());
         if keyword == "include" {
+            if allowance.is_used_up() {
+                break;
+            }
             let pattern = file.with_file_name("").join(plugin);
             let as_in_a_shell =
                 glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
             for included in
                 glob::glob_with(&pattern.to_string_lossy(), as_in_a_shell).into_iter().flatten().flatten()
             {
-                lines.extend(lines_of(&included, &[includers, &[file]].concat()));
+                lines.extend(lines_of(&included, &[includers, &[file]].concat(), allowance));
             }
         } else {
             let place = Place { file: file.to_owned(), line: index + 1 };
@@ -77,6 +77,8 @@ fn lines_of(file: &Path, includers: &[&Path]) -> Vec<PlugstackLine> {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]
@@ -89,8 +91,9 @@ mod tests {
         ] {
             fs::write(dir.path().join(name), text).unwrap();
         }
-        let ours =
-            lines_of(&dir.path().join("plugstack.conf"), &[]).into_iter().filter(PlugstackLine::is_ours);
+        let ours = lines_of(&dir.path().join("plugstack.conf"), &[], &mut Allowance::default())
+            .into_iter()
+            .filter(PlugstackLine::is_ours);
         let found = Vec::from_iter(ours.map(|line| (line.place.line, line.arguments.concat())));
         assert_eq!(found, [(2, "b".into()), (3, "c".into())]);
     }

@@ -1,7 +1,6 @@
 //! Where Slurm's configuration is, and the few settings in it that concern us.
 
 use std::{
-    io::BufRead,
     path::{Path, PathBuf},
     sync::OnceLock,
     time::Duration,
@@ -77,7 +76,7 @@ impl RunningConf {
 
     /// What scontrol's or sacctmgr's `show config` says now.
     pub fn read(command: SlurmCommand) -> Result<Self> {
-        let lines = command.stream()?.lines().collect::<Result<Vec<_>, _>>()?;
+        let lines = command.lines()?.collect::<Result<Vec<_>>>()?;
         Ok(Self(lines.iter().filter_map(|line| Self::pair(line)).collect()))
     }
 

@@ -1,11 +1,45 @@
 //! Reads slurm.conf by the rules of Slurm's `parse_config.c`.
 
 use std::{
-    fmt, fs,
+    fmt,
     path::{Path, PathBuf},
 };
 
+use crate::system::input;
+
 pub(super) const MAX_INCLUDE_DEPTH: usize = 16;
+
+/// What is left to read. A few files that include each other many times would otherwise never end.
+#[derive(Debug)]
+pub(super) struct Allowance {
+    files: usize,
+    bytes: usize,
+}
+
+impl Default for Allowance {
+    fn default() -> Self {
+        Self { files: 10_000, bytes: 8 << 20 }
+    }
+}
+
+impl Allowance {
+    pub fn is_used_up(&self) -> bool {
+        self.files == 0 || self.bytes == 0
+    }
+
+    pub fn read(&mut self, file: &Path) -> std::io::Result<String> {
+        if self.is_used_up() {
+            return Err(std::io::Error::other("it is beyond the limit of 10,000 files and 8 MiB in all"));
+        }
+        self.files -= 1;
+        let bytes = input::read_settings(file)?;
+        self.bytes = self.bytes.saturating_sub(bytes.len());
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+}
+
+/// More would only say that the file is no slurm.conf.
+const MOST_MISTAKES: usize = 100;
 
 /// The rest of a line that starts with one of these describes that thing, and not the cluster.
 const RECORDS: [&str; 5] = ["NodeName", "PartitionName", "NodeSet", "DownNodes", "FrontendName"];
@@ -42,6 +76,7 @@ pub struct SlurmConf {
     pub mistakes: Vec<Mistake>,
     /// With the included ones.
     pub files: Vec<PathBuf>,
+    allowance: Allowance,
 }
 
 impl SlurmConf {
@@ -60,15 +95,15 @@ impl SlurmConf {
 
     /// The one that counts.
     pub fn last(&self, key: &str) -> Option<&Entry> {
-        self.all(key).last()
+        self.entries.iter().rfind(|entry| entry.key.eq_ignore_ascii_case(key))
     }
 
     /// Adds the last file of `chain`, which those before it include.
     fn add_file(&mut self, chain: &mut Vec<PathBuf>) -> std::io::Result<()> {
         let file = chain[chain.len() - 1].clone();
-        let text = fs::read(&file)?;
+        let text = self.allowance.read(&file)?;
         self.files.push(file.clone());
-        for (line, text) in logical_lines(&String::from_utf8_lossy(&text)) {
+        for (line, text) in logical_lines(&text) {
             let place = Place { file: file.clone(), line };
             let added = match text.trim().split_once(char::is_whitespace) {
                 Some((word, name)) if word.eq_ignore_ascii_case("include") => {
@@ -76,7 +111,9 @@ impl SlurmConf {
                 }
                 _ => self.add_line(&text, &place),
             };
-            if let Err((found, cure)) = added {
+            if let Err((found, cure)) = added
+                && self.mistakes.len() < MOST_MISTAKES
+            {
                 self.mistakes.push(Mistake { found, cure: format!("{cure}, in {place}") });
             }
         }
@@ -84,7 +121,7 @@ impl SlurmConf {
     }
 
     fn include(&mut self, name: &str, chain: &mut Vec<PathBuf>) -> Result<(), (String, &'static str)> {
-        let name = match self.last("ClusterName") {
+        let name = match name.contains("%c").then(|| self.last("ClusterName")).flatten() {
             Some(cluster) => name.replace("%c", &cluster.value.to_ascii_lowercase()),
             None if name.contains("%c") => {
                 return Err((format!("{name} is included before ClusterName"), "set ClusterName first"));
@@ -159,11 +196,14 @@ fn logical_lines(text: &str) -> Vec<(usize, String)> {
         }
         lines.push(line);
     }
+    lines.retain(|(_, line)| !line.is_empty());
     lines
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use proptest::prelude::*;
 
     use super::*;

@@ -230,6 +230,7 @@ impl<'a> Row<'a> {
             usage,
             steps: Vec::new(),
             seen: None,
+            steps_left_out: None,
             original: None,
         })
     }

@@ -5,7 +5,10 @@ use std::{path::Path, sync::LazyLock};
 use regex::Regex;
 use sledger_record::Text;
 
-use super::super::pattern;
+use super::super::{
+    kept::{Kept, weight},
+    pattern,
+};
 use crate::model::definition::{Echo, THREADS};
 
 static RULE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|\] )(?:rule|checkpoint) (\S+):$"));
@@ -13,11 +16,15 @@ static RESOURCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|, )([A-Za-z_]
 
 const NOT_YET_KNOWN: &str = "<TBD>";
 
+/// What a rule's resources take when they are few.
+const MAP_BYTES: usize = 600;
+
 #[derive(Default)]
 pub struct EchoReader {
     echo: Echo,
     /// The rule whose job is being described, and its threads.
     job: Option<(Text, String)>,
+    bytes: usize,
 }
 
 impl EchoReader {
@@ -33,9 +40,12 @@ impl EchoReader {
             (Some((THREADS, count)), Some((_, threads))) => *threads = count.into(),
             (Some(("resources", list)), Some((rule, threads))) => {
                 let known = echo.rules.entry(rule.clone()).or_default();
+                self.bytes += if known.is_empty() { weight(rule) + MAP_BYTES } else { 0 };
                 for (name, value) in resources(list).chain([(THREADS, threads.as_str())]) {
                     if known.get(name).is_none_or(|value| value == NOT_YET_KNOWN) {
-                        known.insert(name.into(), value.into());
+                        let is_new = known.insert(name.into(), value.into()).is_none();
+                        self.bytes +=
+                            if is_new || value != NOT_YET_KNOWN { weight(name) + weight(value) } else { 0 };
                     }
                 }
                 self.job = None;
@@ -50,6 +60,10 @@ impl EchoReader {
             (Some(("Run directory", path)), None) => echo.folder = path.into(),
             _ => {}
         }
+    }
+
+    pub fn kept(&self) -> Kept {
+        Kept { jobs: 0, bytes: self.bytes }
     }
 
     /// Where the log names no folder that is there, the workflow's is that of the log or of its `.snakemake`.

@@ -4,6 +4,7 @@ mod echo;
 mod profile;
 mod snakefile;
 mod task_script;
+mod yaml_size;
 
 use std::{
     env,

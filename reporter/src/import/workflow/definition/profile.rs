@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use regex::Regex;
 use yaml_rust2::{Yaml, YamlEmitter, YamlLoader, yaml::Hash};
 
-use super::super::pattern;
+use super::{super::pattern, yaml_size};
 use crate::{
     model::definition::{Dialect, THREADS},
     system::input,
@@ -53,7 +53,8 @@ impl Profile {
     /// A profile does not count among the inputs that no output may replace, since advice repeats what it holds.
     pub fn read(path: &Path) -> Result<Self> {
         let read = || {
-            let text = std::io::read_to_string(input::text(fs::File::open(path)?))?;
+            let text = std::io::read_to_string(input::text(&input::read_settings(path)?[..]))?;
+            yaml_size::ensure_within_limits(&text)?;
             let mut settings = match YamlLoader::load_from_str(&text)?.into_iter().next() {
                 Some(Yaml::Hash(settings)) => merged(&settings),
                 None | Some(Yaml::Null) => Hash::new(),

@@ -1,10 +1,10 @@
 //! The `#SBATCH` lines that Nextflow wrote for a task.
 
-use std::{collections::BTreeMap, io::BufRead, path::Path};
+use std::{collections::BTreeMap, path::Path};
 
 use crate::{
     model::definition::{MEMORY, SBATCH_OPTIONS, THREADS},
-    system::input,
+    system::{input, lines},
 };
 
 /// They all stand at the script's top.
@@ -14,7 +14,7 @@ const LINES_READ: usize = 100;
 pub fn resources(log: &str) -> Option<BTreeMap<String, String>> {
     let script = Some(Path::new(log).with_file_name(".command.run")).filter(|script| script.is_file())?;
     let mut values = BTreeMap::from([(THREADS.to_owned(), "1".to_owned())]);
-    for line in input::open_text(&script).ok()?.lines().take(LINES_READ).map_while(Result::ok) {
+    for line in lines::each(input::open_text(&script).ok()?).take(LINES_READ).map_while(Result::ok) {
         let Some(options) = line.strip_prefix("#SBATCH ") else { continue };
         match Vec::from_iter(options.split_whitespace())[..] {
             ["-J" | "-o", ..] | ["-t", _] => {}

@@ -1,0 +1,56 @@
+//! Gives the database's unused space back to the disk.
+
+use anyhow::{Result, bail};
+
+use super::{
+    Store,
+    room::{self, DiskFull, pages},
+};
+
+/// The value of `auto_vacuum` with which pages can be given back a few at a time.
+const INCREMENTAL: u64 = 2;
+
+impl Store {
+    pub fn shrink(&self) -> Result<()> {
+        let Some(dir) = self.dir() else { return Ok(()) };
+        room::release_reserve(dir)?;
+        self.empty_log()?;
+        let [all, unused, size] =
+            ["page_count", "freelist_count", "page_size"].map(|it| pages(&self.connection, it));
+        let (used, size) = (all?.saturating_sub(unused?), size?);
+        // Writing it anew takes a temporary copy, and another in the log.
+        let has_room = room::free_bytes(dir).is_none_or(|free| free > 2 * used * size);
+        let rewrite = || self.connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; VACUUM");
+        let is_rewritten = has_room
+            && match self.explained(rewrite().map_err(Into::into)) {
+                Err(error) if error.is::<DiskFull>() => false,
+                rewritten => rewritten.map(|()| true)?,
+            };
+        self.empty_log()?;
+        if !is_rewritten && pages(&self.connection, "auto_vacuum")? != INCREMENTAL {
+            bail!(
+                "shrinking a store that an earlier version made takes {} MiB, which the disk of {} or TMPDIR lacks. \
+                 New runs take the place of the deleted ones; to shrink it, back it up to another disk, \
+                 shrink that copy, and restore it",
+                (2 * used * size).div_ceil(1 << 20),
+                dir.display()
+            );
+        }
+        while pages(&self.connection, "freelist_count")? > 0 {
+            // Moving a page changes up to three others.
+            let at_once = room::free_bytes(dir).map_or(0, |free| free / size / 8).clamp(4, 2048);
+            self.explained(self.give_back(at_once))?;
+            self.empty_log()?;
+        }
+        room::keep_reserve(dir);
+        Ok(())
+    }
+
+    fn give_back(&self, pages: u64) -> Result<()> {
+        Ok(self.connection.pragma(None, "incremental_vacuum", pages.cast_signed(), |_| Ok(()))?)
+    }
+
+    pub(super) fn empty_log(&self) -> Result<()> {
+        self.explained(self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").map_err(Into::into))
+    }
+}
