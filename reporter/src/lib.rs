@@ -3,6 +3,8 @@
 mod cli;
 mod columns;
 mod doctor;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod import;
 mod merge;
 mod model;

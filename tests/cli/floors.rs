@@ -10,7 +10,7 @@ use std::{
 use regex::Regex;
 
 /// Each floor, and those that it may import from.
-const FLOORS: [(&str, &str); 14] = [
+const FLOORS: [(&str, &str); 15] = [
     ("table", ""),
     ("model", "table"),
     ("system", "table model"),
@@ -25,6 +25,7 @@ const FLOORS: [(&str, &str); 14] = [
     ("notify", "table model system store report render doctor"),
     ("web", "table model system merge store report render doctor"),
     ("cli", "table model system merge columns store import report render serve doctor notify web"),
+    ("fuzz", "table model system merge columns store import report render serve"),
 ];
 
 type Module = Vec<String>;

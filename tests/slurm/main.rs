@@ -27,6 +27,7 @@ mod packages;
 mod prerequisites;
 mod privacy;
 mod reports;
+mod restore;
 mod running;
 mod sacct_agreement;
 mod sreport_agreement;

@@ -167,7 +167,7 @@ fn ask_counting(other_cluster: Option<String>) -> Result<Counting> {
 }
 
 /// Reads `cpu=600,mem=20G`.
-fn tres_minutes(list: &str) -> Result<TresMinutes> {
+pub fn tres_minutes(list: &str) -> Result<TresMinutes> {
     let read = |item: &str| {
         let (name, amount) = item.split_once('=')?;
         Some((name.into(), amount.parse().ok().or_else(|| Some(tres::parse_size(amount, 1)? >> 20))?))

@@ -20,7 +20,10 @@ use super::{
     sink::{Item, Losses, Sink, Stopped},
     tally::{Tally, shortfall},
 };
-use crate::{store::Store, system::names::Names};
+use crate::{
+    store::{self, Store},
+    system::names::Names,
+};
 
 /// About how much memory the items take that cross between the threads at once.
 const CHUNK_BYTES: usize = 1 << 20;
@@ -51,9 +54,11 @@ pub fn load(
     }
     // One long transaction would keep every other writer out, so the records wait in a file.
     let dir = destination.scratch_dir();
-    let mut staged =
-        tempfile::tempfile_in(&dir).with_context(|| format!("cannot write to {}", dir.display()))?;
-    let lost = read_checked(options, shifts, read, &mut |chunk| stage(&chunk, &mut staged))?;
+    let explain = |error| store::explain(destination.dir().and(Some(&dir)), error);
+    let mut staged = tempfile::tempfile_in(&dir)
+        .with_context(|| format!("cannot write to {}", dir.display()))
+        .map_err(explain)?;
+    let lost = read_checked(options, shifts, read, &mut |chunk| stage(&chunk, &mut staged).map_err(explain))?;
     write_from(destination, |send| replay(staged, send).map(|()| lost))
 }
 

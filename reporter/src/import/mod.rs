@@ -105,6 +105,22 @@ pub fn temporary_store(paths: &[PathBuf], options: &Options) -> Result<Store> {
     destination.into_store()
 }
 
+/// What a file with this content gives, as far as it can be read.
+#[cfg(any(test, feature = "fuzz"))]
+pub fn records_in(content: &[u8], options: &Options) -> Vec<sledger_record::Record> {
+    let mut records = Vec::new();
+    let mut take = |mut item: sink::Item| {
+        records.extend_from_slice(item.records_mut());
+        Ok(())
+    };
+    let _ = format::read(
+        Box::new(std::io::Cursor::new(content.to_vec())),
+        options,
+        &mut Sink::new(None, &mut take),
+    );
+    records
+}
+
 fn read_path(path: &Path, own_dir: Option<&Path>, options: &Options, sink: &mut Sink) -> Result<()> {
     sink.begin(input::name(path));
     let result = match other_store::folder_of(path) {

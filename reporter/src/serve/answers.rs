@@ -204,7 +204,7 @@ impl Answers {
     }
 }
 
-fn check(Request { query, groupings, needs, .. }: &Request) -> Result<()> {
+pub fn check(Request { query, groupings, needs, .. }: &Request) -> Result<()> {
     let (filter, ours) = (&query.filter, abilities::ours());
     if let Some(need) = needs
         .iter()

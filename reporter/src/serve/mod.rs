@@ -55,6 +55,11 @@ use self::{
     snapshots::Snapshots,
     watching::Watching,
 };
+#[cfg(any(test, feature = "fuzz"))]
+pub use self::{
+    answers::check,
+    protocol::{Item, MOST_GROUPS, Request},
+};
 use crate::store::Store;
 
 /// How long a caller has to prove who it is.

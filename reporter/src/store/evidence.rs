@@ -121,6 +121,16 @@ pub fn decode_node(bytes: &[u8]) -> Result<NodeRecord, Damaged> {
     if let Record::Node(node) = with_original(node.into(), original) { Ok(node) } else { Err(Damaged) }
 }
 
+/// What these bytes would give as any kind of evidence, if their checksum were right.
+#[cfg(any(test, feature = "fuzz"))]
+pub fn records_in(bytes: &[u8]) -> Vec<Record> {
+    let jobs = Evidence::decode(bytes, &Association::default()).unwrap_or_default().jobs;
+    jobs.into_iter()
+        .map(Record::Job)
+        .chain(decode_node(&blob::sealed(bytes.to_vec(), 0)).map(Record::Node))
+        .collect()
+}
+
 /// Encodes a list of records with their originals, for `#[cbor(with)]`.
 pub mod with_originals {
     use minicbor::{Decoder, Encoder, bytes::ByteSlice};

@@ -40,12 +40,15 @@ pub use self::{
     mail_queue::{Duty, MailQueue},
     prune::Pruning,
     read::{OutOfTime, View},
-    room::{CURE_FOR_FULL_DISK, DiskFull, is_full, is_nearly_full},
+    room::{CURE_FOR_FULL_DISK, DiskFull, explain, is_full, is_nearly_full},
     rows::EncodedRun,
     sorter::sort_runs,
     verify::Verdict,
     write::{Batch, Changes, Scope},
 };
+
+#[cfg(any(test, feature = "fuzz"))]
+pub use self::evidence::records_in;
 
 pub const DATABASE: &str = "ledger.db";
 

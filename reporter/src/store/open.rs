@@ -13,6 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::{AccessFlags, eaccess};
 use rusqlite::{Connection, OpenFlags, backup::Backup, config::DbConfig};
 use sledger_record::spool::{self, INBOX, Spool};
+use tempfile::TempPath;
 
 use super::{
     DATABASE, PATIENCE, Store,
@@ -96,20 +97,18 @@ impl Store {
 
     /// A store that still awaits its upgrade, as it is: it can only be counted and backed up.
     pub fn open_if_older(dir: &Path) -> Result<Option<Self>> {
-        opening(dir, |dir| {
+        let opened = opening(dir, |dir| {
             let path = dir.join(DATABASE);
             if !may_write(&dir) || !path.exists() {
                 return Ok(None);
             }
             let connection = connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
             connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-            let is_older = match schema::format_of(&connection).map_err(|it| room::explain(Some(&dir), it)) {
-                // It can then be read only as a copy in today's format, which upgrades nothing either.
-                Err(error) if error.is::<DiskFull>() => false,
-                format => (1..FORMAT).contains(&format?),
-            };
+            let is_older = (1..FORMAT).contains(&schema::format_of(&connection)?);
             Ok(is_older.then_some(Self { connection, dir: Some(dir), writable: false }))
-        })
+        });
+        // On a full disk it can be read only as a copy, which upgrades nothing either.
+        opened.or_else(|error| if error.is::<DiskFull>() { Ok(None) } else { Err(error) })
     }
 
     /// A store that lives in memory, spills to an unnamed file, and ends with the process.
@@ -169,14 +168,15 @@ fn opening<T>(dir: &Path, open: impl FnOnce(PathBuf) -> Result<T>) -> Result<T> 
 
 /// The file appears with its tables, so that an empty one can only be a damaged one.
 fn make_database(dir: &Path) -> Result<()> {
+    let draft = drafts::folder_in(dir)?;
+    let path = draft.path().join(DATABASE);
     // SQLite would make the file readable by all, and gives its side files the same owner.
-    let draft = drafts::file_in(dir, 0o600)?;
-    let connection = connect(draft.path(), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-    connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = MEMORY")?;
+    spool::give_to_owner_of(dir, &spool::private_file().write(true).create_new(true).open(&path)?)?;
+    let connection = connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    connection.execute_batch("PRAGMA journal_mode = MEMORY; PRAGMA auto_vacuum = INCREMENTAL")?;
     schema::bring_up_to_date(&connection)?;
     connection.close().map_err(|(_, error)| error)?;
-    spool::give_to_owner_of(dir, draft.as_file())?;
-    match draft.persist_noclobber(dir.join(DATABASE)).map(drop) {
+    match TempPath::try_from_path(path)?.persist_noclobber(dir.join(DATABASE)) {
         Err(failed) if failed.error.kind() != ErrorKind::AlreadyExists => Err(failed.error.into()),
         _ => Ok(File::open(dir)?.sync_all()?),
     }

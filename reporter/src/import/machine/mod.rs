@@ -191,6 +191,12 @@ fn sees_everything() -> bool {
         || is_operator() == Some(true)
 }
 
+#[cfg(any(test, feature = "fuzz"))]
+pub fn read_as_any_line(line: &str) {
+    let _ = (controller::node(line), controller::seen_reservation(line));
+    let _ = (slurmdbd::event("lab", line), slurmdbd::reserved("lab", line));
+}
+
 fn each_line<T>(
     program: &str,
     command: SlurmCommand,

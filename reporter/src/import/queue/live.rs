@@ -49,7 +49,7 @@ pub fn is_private() -> bool {
     hides_jobs && !nix::unistd::Uid::effective().is_root()
 }
 
-fn job(cells: [&str; QUEUE_FIELDS.len()]) -> Result<Option<QueuedJob>> {
+pub(super) fn job(cells: [&str; QUEUE_FIELDS.len()]) -> Result<Option<QueuedJob>> {
     let [user, state, qos, tres, account, partition, id, requests @ .., nodes, sockets, tasks] = cells;
     let Some(mut job) = Cells { user, state, qos, tres, account, partition, id: Some(id) }.job()? else {
         return Ok(None);

@@ -15,6 +15,13 @@ pub use self::{
 };
 use crate::model::queue::{Accounts, Phase, QueuedJob};
 
+/// As a line of either call of squeue, with `|` between its cells.
+#[cfg(any(test, feature = "fuzz"))]
+pub fn read_as_any_line(line: &str) -> Option<sledger_record::Record> {
+    let _ = Vec::from_iter(line.split('|')).try_into().map(live::job);
+    Some(watch::Line::of(line.split('|'))?.sighting("lab").ok()?.record.into())
+}
+
 impl Phase {
     /// From squeue's state, short or long. `None` for a job that is over and holds nothing.
     fn parse(state: &str) -> Result<Option<Self>> {

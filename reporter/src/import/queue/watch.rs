@@ -36,12 +36,12 @@ macro_rules! line {
     ($($member:ident $field:literal,)*) => {
         const FIELDS: &[&str] = &[$($field),*];
 
-        struct Line<'a> {
+        pub(super) struct Line<'a> {
             $($member: &'a str,)*
         }
 
         impl<'a> Line<'a> {
-            fn of(mut cells: impl Iterator<Item = &'a str>) -> Option<Self> {
+            pub(super) fn of(mut cells: impl Iterator<Item = &'a str>) -> Option<Self> {
                 Some(Self { $($member: cells.next()?,)* })
             }
         }
@@ -104,7 +104,7 @@ fn each_sighting(cluster: &str, mut visit: impl FnMut(Sighting) -> Result<()>) -
 }
 
 impl Line<'_> {
-    fn sighting(&self, cluster: &str) -> Result<Sighting> {
+    pub(super) fn sighting(&self, cluster: &str) -> Result<Sighting> {
         let (state, standing) = standing(self.state);
         let number = |cell: &str| cell.parse::<u32>().with_context(|| format!("{cell:.20} is no number"));
         let time = |cell: &str| cell.parse().ok().filter(|time| *time > 0).map(Timestamp);

@@ -9,8 +9,8 @@ use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::FxHashMap;
 use sledger_record::{JobId, Part, Text};
 
-pub use self::expression::Expression;
-use self::{expression::Value, machine::Sizing};
+pub use self::expression::{Expression, Value};
+use self::machine::Sizing;
 use crate::model::{
     key::Key,
     run::Run,

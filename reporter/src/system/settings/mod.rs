@@ -24,6 +24,8 @@ use serde::{Deserialize, de::IgnoredAny};
 use sledger_record::parameters;
 use sledger_wire::{Address, Munge, Remote, handshake::Server};
 
+#[cfg(any(test, feature = "fuzz"))]
+pub use self::plugstack::plugstack_lines_in;
 pub use self::{
     accounts::{accounts, tree},
     file::BadTariff,
@@ -186,6 +188,15 @@ impl Settings {
         let trusted_uids = self.server_user.iter().filter_map(UserSetting::uid).chain(slurm_user()).collect();
         Server { address, munge: self.munge(), trusted_uids }
     }
+}
+
+/// As each of those would who read sledger.toml.
+#[cfg(any(test, feature = "fuzz"))]
+pub fn read_every_part(text: &str) {
+    let _ = (unknown::read::<Settings>(text), unknown::read::<BTreeMap<String, MailSettings>>(text));
+    let (now, zone) = (sledger_record::Timestamp::now(), jiff::tz::TimeZone::UTC);
+    let _ = unknown::read::<notify::Top>(text).map(|(top, _)| top.notify.rules(now, &zone));
+    let _ = file::File(text).tariff();
 }
 
 pub fn personal_store() -> Result<PathBuf> {

@@ -19,8 +19,8 @@ const MOST_RULES: usize = 100;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Top {
-    notify: NotifySettings,
+pub(super) struct Top {
+    pub notify: NotifySettings,
 }
 
 #[derive(Deserialize)]

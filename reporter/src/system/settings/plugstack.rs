@@ -42,7 +42,11 @@ pub fn plugstack_line() -> Option<PlugstackLine> {
 
 /// Those of all plugins, with the included files' in their place.
 pub fn plugstack_lines() -> Vec<PlugstackLine> {
-    lines_of(&plugstack_conf(), &[], &mut Allowance::default())
+    plugstack_lines_in(&plugstack_conf())
+}
+
+pub fn plugstack_lines_in(file: &Path) -> Vec<PlugstackLine> {
+    lines_of(file, &[], &mut Allowance::default())
 }
 
 fn lines_of(file: &Path, includers: &[&Path], allowance: &mut Allowance) -> Vec<PlugstackLine> {

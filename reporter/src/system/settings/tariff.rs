@@ -25,7 +25,7 @@ pub fn tariff() -> Result<Tariff> {
 }
 
 impl File<'_> {
-    fn tariff(self) -> Result<Tariff> {
+    pub(super) fn tariff(self) -> Result<Tariff> {
         let top = self.top()?;
         self.refuse_misspelt_sections(&top)?;
         // Costs that cannot be rolled up are not given out either.
