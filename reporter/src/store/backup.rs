@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{BufRead, BufWriter, Write},
+    io::{BufRead, BufWriter, IntoInnerError, Write},
     path::Path,
 };
 
@@ -62,7 +62,7 @@ impl Store {
                 output.write_all(&frame)?;
                 frame.clear();
             }
-            output.into_inner()?.sync_all()?;
+            output.into_inner().map_err(IntoInnerError::into_error)?.sync_all()?;
         }
         Ok(File::open(copy.dir())?.sync_all()?)
     }
