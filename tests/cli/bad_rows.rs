@@ -13,7 +13,7 @@ use crate::{
 const YEAR_9999: i64 = 253_402_214_400 - 86_400;
 const IMPOSSIBLE: &str = "impossible: its record has times or nodes that cannot be";
 
-const REPORTS: [&str; 19] = [
+const REPORTS: [&str; 20] = [
     "jobs",
     "jobs --format json",
     "usage --by day,user",
@@ -26,6 +26,7 @@ const REPORTS: [&str; 19] = [
     "accounts",
     "statement -A physics -S 2024-01-01 -E 2024-02-01",
     "utilization -S 2024-01-01 -E 2024-02-01",
+    "utilization --by day",
     "lab --at 2024-01-01T00:30",
     "export --to swf -o jobs.swf",
     "export --to sacct -o jobs.psv",

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use rusqlite::{Connection, types::Value as SortKey};
 
-use super::blob::{bytes, decode, encode};
+use super::{blob::{bytes, decode, encode}, room};
 use crate::{
     model::run::Run,
     table::{Column, Value},
@@ -21,6 +21,7 @@ pub fn sort_runs(
     feed: impl FnOnce(Visit) -> Result<()>,
     visit: Visit,
 ) -> Result<()> {
+    let explain = |error: rusqlite::Error| room::explain(None, error.into());
     let connection = Connection::open("")?;
     connection.execute_batch(
         "PRAGMA journal_mode = OFF; PRAGMA cache_size = -64000; CREATE TABLE runs (key, association, summary); BEGIN",
@@ -28,7 +29,7 @@ pub fn sort_runs(
     let mut insert = connection.prepare("INSERT INTO runs VALUES (?1, ?2, ?3)")?;
     feed(&mut |run| {
         let key = by.map(|(column, _)| sort_key(&column, run));
-        Ok(insert.execute((key, encode(&*run.association), encode(run))).map(drop)?)
+        insert.execute((key, encode(&*run.association), encode(run))).map(drop).map_err(explain)
     })?;
     let order = match by {
         Some((_, true)) => "key DESC NULLS LAST, rowid",
@@ -41,7 +42,7 @@ pub fn sort_runs(
     let mut select =
         connection.prepare(&format!("SELECT association, summary FROM runs ORDER BY {order} {limit}"))?;
     let mut sorted = select.query([])?;
-    while let Some(row) = sorted.next()? {
+    while let Some(row) = sorted.next().map_err(explain)? {
         visit(&Run { association: Arc::new(decode(bytes(row, 0))?), ..decode(bytes(row, 1))? })?;
     }
     Ok(())

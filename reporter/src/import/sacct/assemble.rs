@@ -142,9 +142,9 @@ impl Assembler {
         let run = &mut self.open[owner.unwrap_or(last)];
         record.start = start.map(|start| start.not_before(run.job.outcome.start));
         run.job.witness = run.job.witness.min(witness);
-        match run.steps.push(record, component) {
-            Ok(()) => sink.finds().add(),
-            Err(cause) => sink.skip(line, cause),
+        sink.finds().add();
+        if let Err(cause) = run.steps.push(record, component) {
+            sink.skip(line, cause);
         }
         Ok(())
     }
