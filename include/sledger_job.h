@@ -72,6 +72,8 @@ const char *sledger_location(void);
 
 /* JobCompParams, or null. */
 const char *sledger_parameters(void);
+/* ClusterName. */
+const char *sledger_cluster(void);
 
 /* False if this Slurm lacks a symbol that the other functions need. */
 bool sledger_is_linked(void);

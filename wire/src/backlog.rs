@@ -1,7 +1,7 @@
 //! A node's records on their way to the server. One leaves the spool only with the server's receipt.
 
 use std::{
-    io::{self, BufRead, ErrorKind, Read, Write},
+    io::{self, BufRead, ErrorKind, Read},
     path::Path,
     time::{Duration, Instant},
 };
@@ -9,7 +9,7 @@ use std::{
 use minicbor::{Decode, Encode, bytes::ByteSlice};
 use sledger_record::{
     frame::MAX_FRAME,
-    spool::{Access, Sealed, Spool},
+    spool::{Sealed, Spool},
 };
 
 use crate::{
@@ -22,9 +22,6 @@ const PIECE: usize = 64 << 10;
 
 /// The most bytes in one delivery: a piece, the record that fills it, and their wrapping.
 pub const MAX_DELIVERY: usize = PIECE + MAX_FRAME + 16;
-
-/// Its length is the number of records that found no room.
-const LOST: &str = "lost";
 
 /// The server's answer to a delivery.
 #[derive(Debug, Encode, Decode)]
@@ -96,13 +93,11 @@ impl Backlog {
 
     /// Counts a record that was neither kept nor delivered, and gives the count so far.
     pub fn count_loss(&self) -> io::Result<u64> {
-        let mut tally = self.spool.folder()?.file(LOST, Access::Append)?;
-        tally.write_all(b".")?;
-        Ok(tally.metadata()?.len())
+        self.spool.count_losses(1)
     }
 
     pub fn losses(&self) -> u64 {
-        self.spool.folder().and_then(|folder| folder.metadata(LOST)).map_or(0, |tally| tally.len())
+        self.spool.losses()
     }
 
     /// Sends the files, oldest first. After the first, it starts none later than `until`.

@@ -40,7 +40,9 @@ extern "C" fn jobcomp_p_set_location() -> c_int {
                 "jobcomp_sledger.so {why}, so it records no jobs. Build it for this Slurm, and restart slurmctld"
             ));
         } else if slurm::in_controller() {
-            plugin::start(slurm::location(), &slurm::parameters().unwrap_or_default());
+            let [cluster, parameters] =
+                [slurm::cluster(), slurm::parameters()].map(Option::unwrap_or_default);
+            plugin::start(slurm::location(), &cluster, &parameters);
         }
     });
     SUCCESS

@@ -5,8 +5,11 @@
 mod convert;
 mod hooks;
 mod inbox;
+mod mirror;
 mod plugin;
 mod presence;
+mod queue;
 mod resizes;
 mod resources;
 mod slurm;
+mod writer;

@@ -1,87 +1,63 @@
-//! The plugin's life in slurmctld: where the store is, the thread that tends it, and each job's way there.
+//! The plugin's life in slurmctld. The hook touches no disk: it queues each job for the [`Writer`].
 
 use std::{
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{
-        Mutex, PoisonError,
+        OnceLock,
         atomic::{AtomicBool, Ordering},
-        mpsc::{self, RecvTimeoutError, Sender},
     },
-    thread::{self, JoinHandle},
-    time::Duration,
 };
 
-use sledger_plugin_common::{Losses, catch, log};
+use sledger_plugin_common::{Losses, log};
 use sledger_record::{Record, frame, parameters};
 
-use crate::{convert, inbox::Inbox, presence, resizes::Note, slurm::Job};
-
-/// The longest that a record waits to be synced, apart from the disk's own delay.
-const TENDING_PERIOD: Duration = Duration::from_millis(500);
+use crate::{convert, mirror::Shelf, queue::Queue, resizes::Resizes, slurm::Job, writer::Writer};
 
 pub static LOSSES: Losses = Losses::new();
-static INBOX: Inbox = Inbox::new();
+static QUEUE: Queue = Queue::new();
+static RESIZES: Resizes = Resizes::new();
 static KEEPS_SUBMIT_LINES: AtomicBool = AtomicBool::new(false);
-
-/// The thread, and a sender whose end tells it to finish.
-static TENDER: Mutex<Option<(Sender<()>, JoinHandle<()>)>> = Mutex::new(None);
+static WRITER: OnceLock<Writer> = OnceLock::new();
 
 /// Slurm may call this again with the same or another location.
-pub fn start(location: Option<PathBuf>, settings: &str) {
+pub fn start(location: Option<PathBuf>, cluster: &str, settings: &str) {
     KEEPS_SUBMIT_LINES.store(parameters::keep_submit_lines(settings), Ordering::Relaxed);
-    INBOX.move_to(location);
-    presence::show_in(INBOX.store());
-    let mut tender = TENDER.lock().unwrap_or_else(PoisonError::into_inner);
-    if tender.is_some() {
-        return;
-    }
-    let (sender, receiver) = mpsc::channel();
-    let tend = move || {
-        while receiver.recv_timeout(TENDING_PERIOD) == Err(RecvTimeoutError::Timeout) {
-            let tend = || {
-                INBOX.tend();
-                presence::show_in(INBOX.store());
-            };
-            if let Err(panicked) = catch("tend", tend) {
-                INBOX.warn(panicked);
-            }
-            LOSSES.tell_due();
+    if WRITER.get().is_none() {
+        match Writer::spawn(&QUEUE, &RESIZES, &LOSSES) {
+            Ok(writer) => drop(WRITER.set(writer)),
+            Err(error) => log::error(format_args!("no job will be recorded: cannot start a thread: {error}")),
         }
-    };
-    match thread::Builder::new().name("sledger".into()).spawn(tend) {
-        Ok(thread) => *tender = Some((sender, thread)),
-        Err(error) => log::error(format_args!("records will not be synced: cannot start a thread: {error}")),
     }
+    QUEUE.mirror_on(Shelf::new(Path::new("/dev/shm"), cluster));
+    WRITER.get().inspect(|writer| writer.start(location));
 }
 
 pub fn stop() {
-    let tender = TENDER.lock().unwrap_or_else(PoisonError::into_inner).take();
-    if let Some((sender, thread)) = tender {
-        drop(sender);
-        let _ = thread.join();
+    WRITER.get().inspect(|writer| writer.stop());
+    match QUEUE.leave() {
+        (0, _) => {}
+        (jobs, Some(file)) => log::error(format_args!(
+            "the store has not taken all records. Jobs kept in {} for the next start, unless the host restarts: {jobs}",
+            file.display()
+        )),
+        (jobs, None) => {
+            log::error(format_args!("the store has not taken all records. Jobs not recorded: {jobs}"))
+        }
     }
-    INBOX.close();
-    presence::show_in(None);
     LOSSES.tell_all();
 }
 
 pub fn record(job: &Job) {
-    let note =
-        (job.last_resize > 0).then(|| INBOX.store()).flatten().map(|store| Note::of(job.job_id, &store));
-    let mut record = convert::record(job, note.as_ref().and_then(Note::read));
+    let next = job.resizing.then(|| convert::resize(job));
+    let last = (job.last_resize > 0).then(|| RESIZES.replace(job.job_id, next)).flatten();
+    let mut record = convert::record(job, last);
     if !KEEPS_SUBMIT_LINES.load(Ordering::Relaxed) {
         record.forget_submit_line();
     }
     let lost = |cause: &dyn std::fmt::Display| LOSSES.add(format_args!("job {}", job.job_id), cause);
     match frame::encode(&Record::Job(record)) {
-        Ok(frame) => INBOX.append(frame).unwrap_or_else(|full| lost(&full)),
+        Ok(frame) => QUEUE.push(&frame).unwrap_or_else(|full| lost(&full)),
         Err(too_large) => lost(&too_large),
     }
-    match note {
-        Some(note) if job.resizing => note.write(convert::resize(job)).unwrap_or_else(|error| {
-            LOSSES.add(format_args!("the time of job {}'s resize", job.job_id), error)
-        }),
-        Some(note) => note.remove(),
-        None => {}
-    }
+    WRITER.get().inspect(|writer| writer.wake());
 }

@@ -16,10 +16,10 @@ use crate::slurm::BUILT_FOR_SLURM;
 static HELD: Mutex<Option<(PathBuf, File)>> = Mutex::new(None);
 
 /// With no store, lets go. A failure costs only needless imports, and the next call tries again.
-pub fn show_in(store: Option<PathBuf>) {
+pub fn show_in(store: Option<&Path>) {
     let mut held = HELD.lock().unwrap_or_else(PoisonError::into_inner);
-    if held.as_ref().map(|(store, _)| store) != store.as_ref() {
-        *held = store.and_then(|store| lock(&store).ok().map(|file| (store, file)));
+    if held.as_ref().map(|(store, _)| store.as_path()) != store {
+        *held = store.and_then(|store| lock(store).ok().map(|file| (store.into(), file)));
     }
 }
 

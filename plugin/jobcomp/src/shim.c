@@ -181,6 +181,11 @@ const char *sledger_parameters(void)
 	return slurm_conf.job_comp_params;
 }
 
+const char *sledger_cluster(void)
+{
+	return slurm_conf.cluster_name;
+}
+
 bool sledger_in_controller(void)
 {
 	return running_in_slurmctld();

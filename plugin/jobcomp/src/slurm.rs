@@ -46,6 +46,12 @@ pub fn parameters() -> Option<Text> {
     unsafe { text(ffi::sledger_parameters(), MAX_LIST) }
 }
 
+/// `ClusterName`. Likewise only for `set_location`.
+pub fn cluster() -> Option<Text> {
+    // SAFETY: the shim gives null or Slurm's C string.
+    unsafe { text(ffi::sledger_cluster(), MAX_TEXT) }
+}
+
 /// A job during a hook. Its numbers are fields, and its strings are methods.
 pub struct Job(ffi::sledger_job);
 

@@ -13,11 +13,13 @@ mod walk;
 use std::{
     ffi::OsString,
     fs::{File, OpenOptions, TryLockError},
-    io::{self, BufReader, ErrorKind, Write},
+    io::{self, BufReader, ErrorKind, Seek, Write},
     os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
     time::{SystemTime, UNIX_EPOCH},
 };
+
+use nix::fcntl::{FallocateFlags, fallocate};
 
 pub use self::{
     folder::{Access, Folder},
@@ -33,6 +35,9 @@ pub const RECORDING: &str = "recording.lock";
 
 /// The folder in a store that holds the latest snapshot of each step on its host, until it is taken in.
 pub const SNAPSHOTS: &str = "live";
+
+/// Its length is the number of records that found no room.
+pub const LOST: &str = "lost";
 
 const OPEN: &str = "open";
 const SEALED: &str = "sealed";
@@ -132,6 +137,18 @@ impl Spool {
         append().inspect_err(|_| drop(appender.file.set_len(before)))
     }
 
+    /// Counts records that could not be kept, and gives the count so far. It takes no space on the disk.
+    pub fn count_losses(&self, records: u64) -> io::Result<u64> {
+        let tally = self.folder()?.file(LOST, Access::Append)?;
+        tally.lock()?;
+        let count = tally.metadata()?.len() + records;
+        tally.set_len(count).map(|()| count)
+    }
+
+    pub fn losses(&self) -> u64 {
+        self.folder().and_then(|folder| folder.metadata(LOST)).map_or(0, |tally| tally.len())
+    }
+
     fn paths(&self, names: Vec<OsString>) -> Vec<PathBuf> {
         names.into_iter().map(|name| self.dir.join(name)).collect()
     }
@@ -168,12 +185,17 @@ impl Appender {
         Err(io::Error::new(ErrorKind::WouldBlock, "another process keeps the file locked"))
     }
 
-    /// Appends a frame with one `write`, so that frames of different writers never interleave.
-    pub fn append(&self, frame: &[u8]) -> io::Result<()> {
-        match (&self.file).write(frame)? {
-            written if written == frame.len() => Ok(()),
-            _ => Err(ErrorKind::StorageFull.into()),
+    /// Appends frames with one `write`, so that those of different writers never interleave.
+    pub fn append(&self, frames: &[u8]) -> io::Result<()> {
+        let written = (&self.file).write(frames)?;
+        if written == frames.len() {
+            return Ok(());
         }
+        // Half a record would be reported as lost, though its writer still has it. Readers skip zeros.
+        let (end, length) = ((&self.file).stream_position()?.cast_signed(), written as i64);
+        let zeros = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
+        let _ = fallocate(&self.file, zeros, end - length, length);
+        Err(ErrorKind::StorageFull.into())
     }
 
     pub fn size(&self) -> io::Result<u64> {

@@ -1,9 +1,12 @@
-/* A job-completion plugin that passes each call on to the plugin TIMED, and notes its hook's nanoseconds. */
+/* A job-completion plugin that passes each call on to the plugin TIMED, and notes its hook's nanoseconds,
+ * how often it slept, and how often it was preempted. */
 
+#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <time.h>
 
 const char plugin_name[] = "hook timer";
@@ -35,9 +38,13 @@ int jobcomp_p_set_location(char *location)
 
 int jobcomp_p_record_job_end(void *job, uint32_t event)
 {
+	struct rusage before, after;
+	getrusage(RUSAGE_THREAD, &before);
 	int64_t began = now();
 	int result = hook(job, event);
-	dprintf(notes, "%lld\n", (long long) (now() - began));
+	long long took = now() - began;
+	getrusage(RUSAGE_THREAD, &after);
+	dprintf(notes, "%lld %ld %ld\n", took, after.ru_nvcsw - before.ru_nvcsw, after.ru_nivcsw - before.ru_nivcsw);
 	return result;
 }
 
