@@ -1,7 +1,8 @@
-//! Loads for `scripts/bench`.
+//! Loads for `scripts/bench` and `scripts/soak`.
 
 mod history;
 mod machine;
+mod players;
 mod population;
 mod running;
 mod senders;
@@ -13,6 +14,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
+use sledger_wire::{Munge, handshake::Server};
 
 const USAGE: &str = "usage:
   sledger-bench history JOBS               print an invented history as `sacct -aP --noconvert` would
@@ -22,7 +24,14 @@ const USAGE: &str = "usage:
   sledger-bench send HOST:PORT UID EACH    200 senders deliver records, EACH on a connection; prints count and seconds
   sledger-bench queue STEPS START          print the running jobs of so many steps as squeue would
   sledger-bench snapshots HOST:PORT UID STEPS START MINUTES   send their snapshots; prints count and refusals
+  sledger-bench play-controller STORE PLAN PER_SECOND         append a plan's runs to the inbox
+  sledger-bench play-node SPOOL HOST:PORT UID PLAN PER_SECOND  spool and send a plan's steps; prints those that are lost
+  sledger-bench confirm HOST:PORT UID PLAN deliver a plan's steps; prints those that are confirmed
   sledger-bench munge                      200 threads make and check credentials; prints count and seconds";
+
+fn server(address: &str, uid: &str) -> Result<Server> {
+    Ok(Server { address: address.parse()?, munge: Munge::default(), trusted_uids: vec![uid.parse()?] })
+}
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = env::args().skip(1).collect();
@@ -37,7 +46,12 @@ fn main() -> Result<()> {
         ["requeues", first, end] => {
             shapes::requeues(BufWriter::new(io::stdout()), first.parse()?..end.parse()?)
         }
-        ["send", address, uid, each] => senders::send(address.parse()?, uid.parse()?, each.parse()?),
+        ["send", address, uid, each] => senders::send(&server(address, uid)?, each.parse()?),
+        ["play-controller", store, plan, rate] => players::controller(store.as_ref(), plan, rate.parse()?),
+        ["play-node", spool, address, uid, plan, rate] => {
+            players::node(spool.as_ref(), &server(address, uid)?, plan, rate.parse()?)
+        }
+        ["confirm", address, uid, plan] => players::confirm(&server(address, uid)?, plan),
         ["queue", steps, start] => {
             running::queue(BufWriter::new(io::stdout()), steps.parse()?, start.parse()?)
         }

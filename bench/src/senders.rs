@@ -8,17 +8,16 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use sledger_record::{Bytes, Method, Millis, NodeRecord, Series, StepId, Timeline, Timestamp, Usage, frame};
-use sledger_wire::{Address, Munge, Sender, handshake::Server};
+use sledger_wire::{Munge, Sender, handshake::Server};
 
 const SENDERS: usize = 200;
 const LENGTH: Duration = Duration::from_secs(8);
 
 static DONE: AtomicU32 = AtomicU32::new(0);
 
-pub fn send(address: Address, server_uid: u32, each: u32) -> Result<()> {
-    let server = Server { address, munge: Munge::default(), trusted_uids: vec![server_uid] };
+pub fn send(server: &Server, each: u32) -> Result<()> {
     repeat(|| {
-        let mut sender = Sender::connect(&server, Duration::from_secs(30))?;
+        let mut sender = Sender::connect(server, Duration::from_secs(30))?;
         (0..each).try_for_each(|_| {
             Ok(sender.deliver(&frame::encode(&record(DONE.fetch_add(1, Ordering::Relaxed)).into())?)?)
         })

@@ -1,5 +1,7 @@
 //! Whatever goes wrong in the controller's plugin, jobs run, slurmctld stays up, and its log says why.
 
+use sledger_record::JobRecord;
+
 use crate::harness::{Cluster, STORE, Slurm, wait_for};
 
 on_each_slurm!(
@@ -7,6 +9,8 @@ on_each_slurm!(
     a_deleted_store,
     a_read_only_store,
     a_full_store,
+    a_stalled_disk,
+    a_kill_while_records_wait,
     a_relative_location,
     a_panic_in_a_hook,
     a_torn_record,
@@ -66,11 +70,47 @@ fn a_full_store(slurm: Slurm) {
     outlives(&start(slurm, &["--before", fill]), "No space left on device", "rm /srv/lib/filler");
 }
 
+/// Whoever touches a FUSE mount that nobody answers waits, until its holder is gone.
+fn a_stalled_disk(slurm: Slurm) {
+    let cluster = start(slurm, &[]);
+    let resized = cluster.sbatch("bob", "-N2 --wrap 'sleep 600'");
+    cluster.wait_for_state(&resized, "RUNNING");
+    cluster.run(
+        "exec 3<>/dev/fuse
+        mount --internal-only -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0,allow_other none /srv/lib
+        sleep 600 &>/dev/null & echo $! >/srv/log/holder.pid",
+    );
+    cluster.wait_until("grep -q 'fuse\\|request_wait' /proc/$(</srv/log/slurmctld.pid)/task/*/wchan || { srun true; false; }");
+    cluster.run(&format!("cd /tmp; scontrol update job={resized} NumNodes=1; scancel {resized}"));
+    run_jobs(&cluster, 20);
+    cluster.run("scontrol reconfigure");
+    cluster.wait_until("scontrol ping | grep UP");
+    run_jobs(&cluster, 3);
+
+    cluster.run("umount --lazy --no-canonicalize /srv/lib; kill $(</srv/log/holder.pid)");
+    let runs_of = |user: &str| cluster.report(&format!("jobs --user {user}")).len();
+    wait_for("every job", || (runs_of("alice") == 23 && runs_of("bob") == 2).then_some(()));
+}
+
+fn a_kill_while_records_wait(slurm: Slurm) {
+    let cluster = start(slurm, &["--before", "chown root /srv/lib"]);
+    run_jobs(&cluster, 5);
+    cluster.stop_controller("KILL");
+    cluster.run("chown slurm /srv/lib");
+    cluster.start_controller();
+    let completed = |jobs: Vec<JobRecord>| jobs.iter().filter(|job| job.id.lead() <= 5).count() >= 5;
+    wait_for("five records", || completed(cluster.job_records()).then_some(()));
+    cluster.stop_controller("TERM");
+    assert_eq!(cluster.report("jobs --state COMPLETED").len(), 5);
+    assert_eq!(cluster.run("find /dev/shm -name 'sledger.*'"), "");
+}
+
 fn a_relative_location(slurm: Slurm) {
     let cluster = start(slurm, &["--conf", "JobCompLoc=sledger"]);
     run_jobs(&cluster, 3);
     cluster.stop_controller("TERM");
-    wait_for_log(&cluster, "must be an absolute path, such as /var/lib/sledger. Jobs not recorded: 3");
+    wait_for_log(&cluster, "must be an absolute path, such as /var/lib/sledger");
+    wait_for_log(&cluster, "for the next start, unless the host restarts: 3");
     assert_eq!(cluster.run("find /srv/log /srv/state /srv/lib -name sledger"), "");
 }
 

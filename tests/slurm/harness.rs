@@ -161,7 +161,12 @@ impl Cluster {
 
     /// What the controller's plugin has appended to the inbox since `sledger` last ran.
     pub fn job_records(&self) -> Vec<JobRecord> {
-        let inbox = self.shell("root", &format!("cat {STORE}/inbox/jobs.open")).output().unwrap().stdout;
+        // The mirror is emptied once its records are written.
+        let read = format!(
+            "for try in {{1..20}}; do find /dev/shm -name 'sledger.*' ! -empty | grep -q . || break; sleep 0.1; done
+            cat {STORE}/inbox/jobs.open"
+        );
+        let inbox = self.shell("root", &read).output().unwrap().stdout;
         let jobs = Frames::new(&inbox[..]).filter_map(|record| match record.unwrap() {
             Ok(Record::Job(job)) => Some(job),
             _ => None,

@@ -9,7 +9,7 @@ use std::{
 use minicbor::{Decode, Encode, bytes::ByteSlice};
 use sledger_record::{
     frame::MAX_FRAME,
-    spool::{Sealed, Spool},
+    spool::{Access, Sealed, Spool},
 };
 
 use crate::{
@@ -22,6 +22,9 @@ const PIECE: usize = 64 << 10;
 
 /// The most bytes in one delivery: a piece, the record that fills it, and their wrapping.
 pub const MAX_DELIVERY: usize = PIECE + MAX_FRAME + 16;
+
+/// Its length is the number of lost records that the log has told.
+const TOLD: &str = "lost-and-told";
 
 /// The server's answer to a delivery.
 #[derive(Debug, Encode, Decode)]
@@ -94,6 +97,13 @@ impl Backlog {
     /// Counts a record that was neither kept nor delivered, and gives the count so far.
     pub fn count_loss(&self) -> io::Result<u64> {
         self.spool.count_losses(1)
+    }
+
+    /// The count so far, if it has changed since this was last asked.
+    pub fn untold_losses(&self) -> Option<u64> {
+        let losses = Some(self.losses()).filter(|losses| *losses > 0)?;
+        let told = self.spool.folder().and_then(|folder| folder.file(TOLD, Access::Append)).ok()?;
+        (told.metadata().ok()?.len() != losses && told.set_len(losses).is_ok()).then_some(losses)
     }
 
     pub fn losses(&self) -> u64 {

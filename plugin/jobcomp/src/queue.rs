@@ -19,6 +19,9 @@ struct State {
     /// Frames that the writer is busy with, or has failed to write.
     offered: Option<Arc<Vec<u8>>>,
     later: Vec<u8>,
+    /// How many records each of those two has.
+    offered_records: usize,
+    later_records: usize,
     /// Records that found no room, and that the store has not counted yet.
     lost: u64,
     shelf: Option<Shelf>,
@@ -29,10 +32,11 @@ struct State {
 
 impl Queue {
     pub const fn new() -> Self {
-        let later = Vec::new();
         Self(Mutex::new(State {
             offered: None,
-            later,
+            later: Vec::new(),
+            offered_records: 0,
+            later_records: 0,
             lost: 0,
             shelf: None,
             mirror: None,
@@ -59,7 +63,7 @@ impl Queue {
             state.lost += 1;
             return Err("the store is unusable or stalled, and too many records wait for it already");
         }
-        state.add(frame);
+        state.add(frame, 1);
         Ok(())
     }
 
@@ -69,11 +73,13 @@ impl Queue {
         if state.offered.is_none() && !state.later.is_empty() {
             // So that the hook has room, and need not ask for more.
             state.offered = Some(Arc::new(mem::replace(&mut state.later, Vec::with_capacity(8 << 10))));
+            state.offered_records = mem::take(&mut state.later_records);
         }
         let Some(frames) = state.offered.clone() else { return Ok(false) };
         drop(state);
         write(&frames)?;
-        self.state().offered = None;
+        let mut state = self.state();
+        (state.offered, state.offered_records) = (None, 0);
         Ok(true)
     }
 
@@ -85,11 +91,8 @@ impl Queue {
     }
 
     pub fn waiting(&self) -> usize {
-        let (offered, later) = {
-            let state = self.state();
-            (state.offered.clone(), count_frames(&state.later))
-        };
-        later + offered.map_or(0, |frames| count_frames(&frames))
+        let state = self.state();
+        state.offered_records + state.later_records
     }
 
     /// Empties the mirror if nothing waits, and makes it anew if it is gone.
@@ -123,7 +126,8 @@ impl Queue {
                 return;
             }
             let Ok(frames) = orphan.read() else { continue };
-            self.state().add(&frames);
+            let records = count_frames(&frames);
+            self.state().add(&frames, records);
             orphan.remove();
         }
     }
@@ -150,8 +154,9 @@ impl State {
         self.later.len() + self.offered.as_ref().map_or(0, |frames| frames.len())
     }
 
-    fn add(&mut self, frames: &[u8]) {
+    fn add(&mut self, frames: &[u8], records: usize) {
         self.later.extend(frames);
+        self.later_records += records;
         let mirror = self.mirror.as_mut().filter(|mirror| mirror.length() <= MAX_BYTES);
         self.is_all_mirrored &= mirror.is_some_and(|mirror| mirror.append(frames).is_ok());
     }

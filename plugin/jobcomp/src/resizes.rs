@@ -82,7 +82,7 @@ impl Resizes {
                 file.set_len(0)?;
                 file.write_all(format!("{time} {seconds_run}\n").as_bytes())
             };
-            write().inspect_err(|_| drop(self.state().unsaved.insert(job)))?;
+            write().inspect_err(|_| _ = self.state().unsaved.insert(job))?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use sledger_plugin_common::catch;
+use sledger_plugin_common::{catch, log};
 use sledger_record::{
     NodeRecord, Timestamp, frame,
     spool::{SNAPSHOTS, Spool},
@@ -22,6 +22,9 @@ const WRITER: &str = "steps";
 /// How long a step's end waits for the server. It leaves room for a late wake-up within 200 ms.
 const PATIENCE: Duration = Duration::from_millis(180);
 
+/// How long it waits for a store on its own host. Slurm drains a node whose step takes a minute to end.
+const STORE_PATIENCE: Duration = Duration::from_secs(20);
+
 /// After this, a step starts on no further file of the backlog.
 const BACKLOG_TIME: Duration = Duration::from_millis(80);
 
@@ -30,21 +33,39 @@ const IDENTITY_PATIENCE: Duration = Duration::from_secs(1);
 
 /// An error is the cause and its cure, for Slurm's log.
 pub fn deliver(destination: &Destination, record: NodeRecord) -> Result<(), String> {
-    if let Destination::Store(store) = destination {
-        // One that stays behind is dropped when it is taken in.
-        let _ = Spool::at(store.join(SNAPSHOTS)).withdraw(&snapshot_name(&record));
-    }
+    let name = snapshot_name(&record);
     let frame = frame::encode(&record.into()).map_err(|error| error.to_string())?;
     match destination {
         Destination::Server(remote) => spool_and_send(remote, frame),
-        Destination::Store(store) => as_root(|| append_to_store(store, &frame)).map_err(|error| {
+        Destination::Store(store) => store_in_time(store, name, frame).map_err(|error| {
             let cure = match error.kind() {
                 ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "free some space there",
+                ErrorKind::TimedOut => "look at that disk",
                 _ => "store= in plugstack.conf must name a writable folder that belongs to SlurmUser",
             };
             format!("cannot write to {}: {error}; {cure}", store.display())
         }),
     }
+}
+
+/// A disk knows no deadline, so a thread does the work and is left behind if need be.
+fn store_in_time(store: &Path, snapshot: String, frame: Vec<u8>) -> io::Result<()> {
+    let (store, (tell, news)) = (store.to_owned(), mpsc::channel());
+    let write = move || {
+        // One that stays behind is dropped when it is taken in.
+        let _ = Spool::at(store.join(SNAPSHOTS)).withdraw(&snapshot);
+        as_root(|| append_to_store(&store, &frame))
+    };
+    let write_here = write.clone();
+    let started = os::spawn("sledger-store", move || {
+        let written = catch("sledger-store", write);
+        let _ = tell.send(written.unwrap_or_else(|panicked| Err(io::Error::other(panicked.to_string()))));
+    });
+    if started.is_err() {
+        return write_here();
+    }
+    let silence = format!("it has not answered for {} s", STORE_PATIENCE.as_secs());
+    news.recv_timeout(STORE_PATIENCE).unwrap_or_else(|_| Err(io::Error::new(ErrorKind::TimedOut, silence)))
 }
 
 /// A snapshot that does not arrive is not missed for long, and the final record will name the cause in the log.
@@ -113,6 +134,9 @@ fn append_to_store(store: &Path, frame: &[u8]) -> io::Result<()> {
 fn spool_and_send(remote: &Remote, frame: Vec<u8>) -> Result<(), String> {
     let (backlog, outage) = (Backlog::at(&remote.spool), Outage::of(&remote.spool));
     let kept = as_root(|| backlog.keep(&frame, remote.spool_max));
+    if let Some(count) = kept.is_ok().then(|| backlog.untold_losses()).flatten() {
+        log::info(format_args!("the spool {} has room again; {count} lost so far", remote.spool.display()));
+    }
     let mut arrived = false;
     if outage.take_turn(Timestamp::now()) {
         let began = Instant::now();

@@ -31,10 +31,16 @@ fn backlog(spool: &Spool) -> Result<[f64; 2]> {
 
 /// Call this before the store is opened, which empties the inbox.
 pub fn of_inbox(store_dir: &Path) -> Result<Vec<Metric>> {
-    let [bytes, age] = backlog(&Spool::at(store_dir.join(INBOX)))?;
+    let inbox = Spool::at(store_dir.join(INBOX));
+    let [bytes, age] = backlog(&inbox)?;
     Ok(vec![
         Metric::single("sledger_inbox_bytes", "Records that wait in the store's inbox.", bytes),
         Metric::single("sledger_inbox_age_seconds", "How long the oldest of them has waited.", age),
+        Metric::single(
+            "sledger_inbox_refused_records_total",
+            "Records that found no room, there or in the controller's memory.",
+            inbox.losses() as f64,
+        ),
     ])
 }
 

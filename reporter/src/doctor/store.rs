@@ -4,6 +4,7 @@ use std::{fs, path::Path, time::Duration};
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
+use sledger_record::spool::{INBOX, LOST, Spool};
 
 use super::finding::{Check, Finding, quoted};
 use crate::{
@@ -26,7 +27,19 @@ pub fn check(dir: &Path) -> Vec<Finding> {
         let cure = if error.is::<DiskFull>() { "make room, and check again" } else { cure };
         vec![CONTENT.problem(format_args!("{error:#}"), cure)]
     });
-    [place(dir)].into_iter().chain(content).chain(damaged_mail(dir)).collect()
+    [place(dir)].into_iter().chain(content).chain(refused_records(dir)).chain(damaged_mail(dir)).collect()
+}
+
+fn refused_records(dir: &Path) -> Option<Finding> {
+    let inbox = Spool::at(dir.join(INBOX));
+    let lost = Some(inbox.losses()).filter(|lost| *lost > 0)?;
+    Some(CONTENT.warning(
+        format_args!("{} found no room while it was full or stalled", count(lost, "record")),
+        format_args!(
+            "`sledger import --since DATE` fills in what sacct has. Then run: rm {}",
+            quoted(&inbox.dir().join(LOST))
+        ),
+    ))
 }
 
 fn place(dir: &Path) -> Finding {

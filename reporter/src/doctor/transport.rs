@@ -113,7 +113,7 @@ pub fn spool(remote: &Remote) -> Finding {
             format_args!("{} found no room in it", count(lost, "record")),
             format_args!(
                 "raise spool_max= in plugstack.conf, and run: rm {}",
-                quoted(&remote.spool.join("lost"))
+                quoted(&remote.spool.join(sledger_record::spool::LOST))
             ),
         ),
         _ => finding,

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use rusqlite::{Connection, types::Value as SortKey};
 
-use super::{blob::{bytes, decode, encode}, room};
+use super::{
+    blob::{bytes, decode, encode},
+    room,
+};
 use crate::{
     model::run::Run,
     table::{Column, Value},
