@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use sledger_record::{
-    Bytes, JobRecord, NodeRecord, Record, Seconds, State, StepId, Timestamp, Witness, frame,
+    Bytes, JobRecord, NodeRecord, Record, Seconds, StepId, Timestamp, Witness, frame,
     spool::{INBOX, Spool},
 };
 use sledger_wire::{Backlog, Sender, handshake::Server};
@@ -31,7 +31,7 @@ fn framed(line: &str) -> Result<Vec<u8>> {
             let (whose, outcome) = (&mut run.association, &mut run.outcome);
             (whose.cluster, whose.user, whose.uid) = (Some("sim".into()), Some(user.into()), Some(uid));
             run.request.name = Some("work".into());
-            (outcome.state, outcome.exit_code) = (State::parse(state), Some(exit_code.parse()?));
+            (outcome.state, outcome.exit_code) = (state.parse().ok(), Some(exit_code.parse()?));
             (outcome.start, outcome.end) = (Some(Timestamp(start)), Some(Timestamp(end)));
             (outcome.elapsed, outcome.node_list) =
                 (Some(Seconds(end.abs_diff(start))), Some(node_list.into()));

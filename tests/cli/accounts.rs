@@ -188,7 +188,7 @@ fn a_budget_runs_out_at_the_rate_of_the_last_30_days() {
         json!([["cs", null], ["vision", 200.0]])
     );
     sandbox.stdout(&["report", "-o", "page.html"]);
-    for part in ["<td>\u{2003}vision</td>", "<caption>Budgets</caption>", ">-110.50</td>"] {
+    for part in [">\u{2003}vision</td>", "<caption>Budgets</caption>", ">-110.50</td>"] {
         assert_contains(&sandbox.read("page.html"), part);
     }
 

@@ -48,7 +48,7 @@ impl SmallDisk {
     fn jobs(&self) -> u64 {
         let rows: Vec<serde_json::Value> =
             serde_json::from_str(&self.shell("sledger usage --format json").succeeded().stdout).unwrap();
-        rows[0]["jobs"].as_u64().unwrap()
+        rows.iter().map(|row| row["jobs"].as_u64().unwrap()).sum()
     }
 
     /// Job N ends N minutes into 2024, and has a name that takes room.

@@ -99,7 +99,7 @@ fn a_wrong_filter_gets_a_message_beside_its_field() {
         ("since=soon", "since", "\"soon\" is not a valid time"),
         ("since=2024-02&until=2024-01", "since", "From is later than Until"),
         ("jobs=x", "jobs", "not a valid job id"),
-        ("nodelist=n[1-", "nodelist", "n[1-"),
+        ("nodelist=n[1-", "nodelist", "expected hosts as Slurm lists them"),
         ("where=cpus+%3E+%3Cb%3E", "where", "cpus > <b>\n         ^"),
     ] {
         for page in ["", "jobs", "accounts", "cluster"] {
