@@ -36,10 +36,15 @@ fn five_hundred_jobs(slurm: Slurm) {
         sleep 6; kill -HUP $(cat /srv/log/slurmd-*.pid); false",
     );
 
-    let runs = cluster.report("jobs --sort job_id");
+    let (forgotten, runs): (Vec<_>, Vec<_>) =
+        cluster.report("jobs --sort job_id").into_iter().partition(|run| run["state"].is_null());
     let ids: Vec<u64> = runs.iter().map(|run| run["job_id_raw"].as_u64().unwrap()).collect();
     assert_eq!(ids, (1..=JOBS).collect::<Vec<_>>());
     let ran = cluster.run("cat /home/alice/ran");
+    for launch in &forgotten {
+        let again = runs.iter().find(|run| run["job_id"] == launch["job_id"]).unwrap();
+        assert!(again["caveat"].as_str().is_some_and(|it| it.contains("launched twice")), "{launch} {again}");
+    }
     for run in &runs {
         let has_run = ran.lines().any(|id| run["job_id"] == id);
         let had_ended =

@@ -19,6 +19,10 @@ pub struct Pace {
     ceiling: Duration,
 }
 
+/// How often a thread has hurried beyond its means, for each [`Need`].
+#[derive(Default)]
+pub struct Overdrafts([u32; 3]);
+
 impl Pace {
     /// The walk of `/proc`.
     pub const WALK: Self = Self::new(3300, 15, 5000, 30);
@@ -27,11 +31,11 @@ impl Pace {
     pub const GPUS: Self = Self::new(5000, 20, 5000, 30);
     pub const ENERGY: Self = Self::new(20_000, 2, 5000, 60);
 
-    /// Beyond the allowance, for walks that a glance asks for. A slight need leaves half of it to pressing ones.
+    /// Beyond the allowance, for walks that a glance asks for.
     const RESERVE: Duration = Duration::from_millis(60);
 
-    /// So many pressing ones are taken whatever they cost.
-    const ALWAYS_HURRIED: u32 = 3;
+    /// Beyond even that, so many are taken for each degree of need. A busy node's small rises cannot use up a spike's.
+    const OVERDRAFTS: u32 = 3;
 
     const fn new(share: u32, allowance_ms: u64, usual_ms: u64, ceiling_s: u64) -> Self {
         Self {
@@ -49,14 +53,17 @@ impl Pace {
         until_repaid.clamp((age / 50).clamp(SHORTEST, self.usual), self.ceiling)
     }
 
-    /// Whether the thread may work before its rest is over. It has met `pressing` such needs so far.
-    pub fn can_hurry(&self, need: Need, age: Duration, spent: Duration, pressing: u32) -> bool {
-        let earned = self.allowance + age / self.share;
-        match need {
-            Need::None => false,
-            Need::Slight => spent < earned + Self::RESERVE / 2,
-            Need::Pressing => pressing < Self::ALWAYS_HURRIED || spent < earned + Self::RESERVE,
-        }
+    /// Whether the thread may work before its rest is over.
+    pub fn can_hurry(&self, need: Need, age: Duration, spent: Duration, drawn: &Overdrafts) -> bool {
+        need != Need::None && (self.has_means(age, spent) || drawn.0[need as usize] < Self::OVERDRAFTS)
+    }
+
+    pub fn note_hurry(&self, need: Need, age: Duration, spent: Duration, drawn: &mut Overdrafts) {
+        drawn.0[need as usize] += u32::from(!self.has_means(age, spent));
+    }
+
+    fn has_means(&self, age: Duration, spent: Duration) -> bool {
+        spent < self.allowance + Self::RESERVE + age / self.share
     }
 }
 
@@ -84,12 +91,17 @@ mod tests {
     #[test]
     fn a_busy_nodes_small_rises_leave_the_means_to_sample_a_spike() {
         let (age, cost) = (Duration::from_secs(4), Duration::from_millis(8));
-        let mut spent = Duration::ZERO;
-        while Pace::WALK.can_hurry(Need::Slight, age, spent, 0) {
-            spent += cost;
-        }
-        assert!(Pace::WALK.can_hurry(Need::Pressing, age, spent + cost, Pace::ALWAYS_HURRIED));
-        assert!(!Pace::WALK.can_hurry(Need::Pressing, age, spent + 9 * cost, Pace::ALWAYS_HURRIED));
+        let (mut spent, mut drawn) = (Duration::ZERO, Overdrafts::default());
+        let mut samples_for = |need| {
+            let before = spent;
+            while Pace::WALK.can_hurry(need, age, spent, &drawn) {
+                Pace::WALK.note_hurry(need, age, spent, &mut drawn);
+                spent += cost;
+            }
+            (spent - before).div_duration_f32(cost).round()
+        };
+        // 76 ms pay for ten.
+        assert_eq!([Need::Slight, Need::Pressing, Need::Slight].map(&mut samples_for), [13.0, 3.0, 0.0]);
     }
 
     #[test]

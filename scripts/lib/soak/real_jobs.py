@@ -31,10 +31,7 @@ KINDS = {
 NUDGE = """set +e
 scontrol update NodeName=node[1-2] State=RESUME
 squeue -h -t pending -n waits -o %i | xargs -r scancel
-squeue -h -t pending -n works,fails,spreads,quits,returns,tasks -o '%i %r' |
-    awk '$2 !~ /^(Priority|Resources|None)$/ { print $1 }' | while read -r job; do
-    scontrol release "$job"; scontrol update JobId="$job" StartTime=now
-done"""
+squeue -h -t pending -n works,fails,spreads,quits,returns,tasks -o '%i %Q' | awk '$2 == 0 { print $1 }' | xargs -r scontrol release"""
 
 
 def plan(dice: random.Random, jobs: int) -> str:

@@ -60,8 +60,9 @@ class Testbed:
 @contextmanager
 def started(dist: Path, *options: str) -> Iterator[Testbed]:
     name = f"soak-{os.getpid()}"
-    small_disk = "mount -t tmpfs -o size=1G,uid=$(id -u slurm),mode=755 none /srv/lib"
-    start = [str(SCRIPTS / "cluster"), "start", name, "--tied", "--separate", "--dist", str(dist), "--before", small_disk]
+    before = f"""mount -t tmpfs -o size=1G,uid=$(id -u slurm),mode=755 none /srv/lib
+        echo 'store = "{STORE}"' >>/etc/slurm/sledger.toml"""
+    start = [str(SCRIPTS / "cluster"), "start", name, "--tied", "--separate", "--dist", str(dist), "--before", before]
     with subprocess.Popen([*start, *options], stdin=subprocess.PIPE) as starter:
         if starter.wait() != 0:
             raise RuntimeError("the cluster did not start")

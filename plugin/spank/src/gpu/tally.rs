@@ -30,6 +30,8 @@ pub struct GpuTally {
     /// Between readings that agree, and how long that was.
     millijoules: u64,
     metered_ms: u64,
+    /// Between readings that cannot be true. Where that is most of the time, those that agree did so by chance.
+    disbelieved_ms: u64,
     track: Track,
 }
 
@@ -47,6 +49,7 @@ impl GpuTally {
             counter: None,
             millijoules: 0,
             metered_ms: 0,
+            disbelieved_ms: 0,
             track: Track::new(Kind::Amount),
         }
     }
@@ -76,12 +79,16 @@ impl GpuTally {
         let plausible = u64::from(length >= 1000)..=MOST_WATTS * (length + 200);
         if let Some(used) = now.checked_sub(before).filter(|used| plausible.contains(used)) {
             (self.millijoules, self.metered_ms) = (self.millijoules + used, self.metered_ms + length);
+        } else {
+            self.disbelieved_ms += length;
         }
     }
 
     pub fn record(&self, length_ms: u64) -> GpuRecord {
         let watched = (self.watched_ms > 0).then_some(Millis(self.watched_ms));
-        let is_metered = self.millijoules > 0 && self.metered_ms + UNREAD_MS + length_ms / 10 >= length_ms;
+        let is_metered = self.millijoules > 0
+            && self.metered_ms > self.disbelieved_ms
+            && self.metered_ms + UNREAD_MS + length_ms / 10 >= length_ms;
         let [held, all] = self.slice.unwrap_or([1, 1]).map(u64::from);
         let part = (u64::from(GpuRecord::WHOLE_CARD) * held)
             .checked_div(all.saturating_mul(self.shards.unwrap_or(1)));
@@ -128,5 +135,6 @@ mod tests {
         for last in [[60, 0, 9_000_000], [60, 0, 3000], [60, 0, 7], [31, 0, 3100]] {
             assert_eq!(record(&[[0, 0, 0], [30, 0, 3000], last], 60).energy_joules, None, "{last:?}");
         }
+        assert_eq!(record(&[[0, 0, 0], [0, 0, 100], [2, 0, 200_000]], 2).energy_joules, None);
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     gpu::{self, GpuReading},
     lookout::Need,
     os,
-    pace::Pace,
+    pace::{Overdrafts, Pace},
     probe::{Cgroup, NodeMemory, Packages, PeakWatch},
     snapshots,
 };
@@ -162,16 +162,18 @@ impl Step {
         mut sample: impl FnMut(Range<u64>),
     ) {
         let (start, spent_before) = (self.state().start, os::thread_cpu_time());
-        let mut pressing = 0;
+        let mut drawn = Overdrafts::default();
         loop {
             let (age, spent) = (start.elapsed(), os::thread_cpu_time() - spent_before);
-            let hurries = |state: &State| pace.can_hurry(need(state), start.elapsed(), spent, pressing);
+            let hurries = |state: &State| pace.can_hurry(need(state), start.elapsed(), spent, &drawn);
             let goes_on_resting = |state: &mut State| state.phase == Phase::Running && !hurries(state);
             let state = self.wait_at_most(self.state(), pace.rest(age, spent), goes_on_resting);
             if state.phase != Phase::Running {
                 return;
             }
-            pressing += u32::from(need(&state) == Need::Pressing && hurries(&state));
+            if hurries(&state) {
+                pace.note_hurry(need(&state), start.elapsed(), spent, &mut drawn);
+            }
             drop(state);
             sample(age.as_millis() as u64..start.elapsed().as_millis() as u64);
         }
