@@ -30,6 +30,7 @@ mod reports;
 mod restore;
 mod running;
 mod sacct_agreement;
+mod soak;
 mod sreport_agreement;
 mod upgrade;
 mod whole_cluster;

@@ -16,7 +16,7 @@ from testbed import SCRIPTS
 RECORDS_A_BOOT = 30_000
 
 
-def soak(dist: Path, dice: random.Random, cuts: int) -> list[str]:
+def soak(dist: Path, logs: Path, dice: random.Random, cuts: int) -> list[str]:
     start = int(time.time()) - 86_400
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
@@ -32,6 +32,7 @@ def soak(dist: Path, dice: random.Random, cuts: int) -> list[str]:
         shutil.copy(dist / "sledger", work / "dist")
         subprocess.run([SCRIPTS / "vm", "--dist", work / "dist", "--power-cuts", delays, work], check=True)
 
+        shutil.copytree(work / "log", logs, dirs_exist_ok=True)
         console = (work / "log/console.log").read_text(errors="replace")
         stored = [(int(row["job_id"]), int(row["write_bytes"])) for row in csv.DictReader((work / "jobs.csv").read_text().splitlines())]
     confirmed = {job for first, last in re.findall(r"confirmed (\d+) to (\d+)\.", console) for job in range(int(first), int(last) + 1)}

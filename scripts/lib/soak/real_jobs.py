@@ -106,10 +106,10 @@ def harm(testbed: Testbed, runs: list[Run], untroubled: set[str]) -> list[str]:
     return [f"a job failed while Slurm was well: {run}" for run in odd if run.job_id_raw in untroubled] + blamed
 
 
-def soak(dist: Path, dice: random.Random, jobs: int) -> list[str]:
+def soak(dist: Path, logs: Path, dice: random.Random, jobs: int) -> list[str]:
     settings = ["JobCompType=jobcomp/both", "JobAcctGatherType=jobacct_gather/none", "AuthInfo=cred_expire=20", "JobRequeue=0"]
     options = ["--accounting", *(word for setting in settings for word in ["--conf", setting])]
-    with tempfile.TemporaryDirectory() as folder, started(with_witness(dist, Path(folder)), *options) as testbed:
+    with tempfile.TemporaryDirectory() as folder, started(with_witness(dist, Path(folder)), logs, *options) as testbed:
         for script in ["soak-job", "soak-submit"]:
             shutil.copy(HERE / script, testbed.srv / "bin")
         (testbed.srv / "log/plan").write_text(plan(dice, jobs))
@@ -141,5 +141,5 @@ def soak(dist: Path, dice: random.Random, jobs: int) -> list[str]:
         runs = [told_run(line) for line in testbed.lines("filetxt")]
         untroubled = untroubled_jobs(runs, faults.slurm_hit)
         account = Account("lab", runs, told_steps(testbed.lines("journal")), lambda job: job not in untroubled)
-        logs = {node: f"slurmd-{node}.log" for node in NODES}
-        return faults.wrongs + harm(testbed, runs, untroubled) + verdict(testbed, account, logs)
+        node_logs = {node: f"slurmd-{node}.log" for node in NODES}
+        return faults.wrongs + harm(testbed, runs, untroubled) + verdict(testbed, account, node_logs)

@@ -39,10 +39,10 @@ def plan(dice: random.Random, runs: int) -> Iterator[tuple[str, str, Run | Step]
             yield node, f"{job} {7000 + user} {start} {end} {step_nodes} {step} {node} {units * UNIT}", Step(str(job), step, node, units)
 
 
-def soak(dist: Path, dice: random.Random, runs: int) -> list[str]:
+def soak(dist: Path, logs: Path, dice: random.Random, runs: int) -> list[str]:
     planned = list(plan(dice, runs))
     seconds = max(LEAST_SECONDS, runs / RUNS_A_SECOND)
-    with started(dist) as testbed:
+    with started(dist, logs) as testbed:
         lines = {host: [line for sender, line, _ in planned if sender == host] for host in ["head", *NODES]}
         starts = {}
         for host, own in lines.items():
@@ -62,8 +62,8 @@ def soak(dist: Path, dice: random.Random, runs: int) -> list[str]:
         testbed.forward()
 
         steps = {line: due for _, line, due in planned if isinstance(due, Step)}
-        logs = {node: f"sender-{node}.log" for node in NODES}
-        lost = [line.split(": ")[0] for log in logs.values() for line in testbed.lines(log) if "lost so far" in line]
+        node_logs = {node: f"sender-{node}.log" for node in NODES}
+        lost = [line.split(": ")[0] for log in node_logs.values() for line in testbed.lines(log) if "lost so far" in line]
         account = Account("sim", [due for _, _, due in planned if isinstance(due, Run)], Counter(steps.values()))
         account.lost = Counter(steps[line] for line in lost)
-        return faults.wrongs + verdict(testbed, account, logs)
+        return faults.wrongs + verdict(testbed, account, node_logs)

@@ -2,7 +2,9 @@
 
 import argparse
 import random
+import shutil
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -26,12 +28,15 @@ def main() -> int:
     for name in options.parts or PARTS:
         soak, size = PARTS[name]
         print(f"{name}, with seed {options.seed}:", flush=True)
-        began = time.monotonic()
-        wrongs = soak(options.dist.resolve(), random.Random(options.seed), getattr(options, size))
+        began, logs = time.monotonic(), Path(tempfile.mkdtemp(prefix="sledger-soak-"))
+        print(f"  unless all is well, its logs will be in {logs}", flush=True)
+        wrongs = soak(options.dist.resolve(), logs, random.Random(options.seed), getattr(options, size))
         for wrong in wrongs[:40]:
             print(f"  WRONG: {wrong}")
         print(f"  {len(wrongs)} wrong, in {time.monotonic() - began:.0f} s", flush=True)
         has_failed |= bool(wrongs)
+        if not wrongs:
+            shutil.rmtree(logs)
     return int(has_failed)
 
 

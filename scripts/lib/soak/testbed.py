@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -58,7 +57,7 @@ class Testbed:
 
 
 @contextmanager
-def started(dist: Path, *options: str) -> Iterator[Testbed]:
+def started(dist: Path, logs: Path, *options: str) -> Iterator[Testbed]:
     name = f"soak-{os.getpid()}"
     before = f"""mount -t tmpfs -o size=1G,uid=$(id -u slurm),mode=755 none /srv/lib
         echo 'store = "{STORE}"' >>/etc/slurm/sledger.toml"""
@@ -73,6 +72,5 @@ def started(dist: Path, *options: str) -> Iterator[Testbed]:
                 testbed.run(f"mount --mkdir -t tmpfs -o size=32M,mode=700 none {SPOOL}", node)
             yield testbed
         finally:
-            logs = shutil.copytree(testbed.srv / "log", tempfile.mkdtemp(prefix="sledger-soak-"), dirs_exist_ok=True)
-            print(f"  its logs are in {logs}")
+            shutil.copytree(testbed.srv / "log", logs, dirs_exist_ok=True)
             subprocess.run([SCRIPTS / "cluster", "stop", name], check=True)
