@@ -29,7 +29,9 @@ fn a_database_that_is_cut_or_gone_does_not_pass_for_a_new_one() {
         let database = sandbox.path("store/ledger.db");
         match length {
             Some(length) => fs::File::options().write(true).open(&database).unwrap().set_len(length).unwrap(),
-            None => fs::remove_file(&database).unwrap(),
+            None => ["db", "db-wal", "db-shm"]
+                .iter()
+                .for_each(|it| fs::remove_file(database.with_extension(it)).unwrap()),
         }
         sandbox.record([job("2", "wren", 0, 1, "cpu=1")]);
         sandbox.write("dump", "JobID|State\n3|FAILED\n");

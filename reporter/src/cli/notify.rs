@@ -23,7 +23,7 @@ use crate::{
     report::{accounts::with_tree, follow_up::FollowUp},
     store::View,
     system::{
-        diagnostics::{WrongUsage, note, stdout},
+        diagnostics::{WrongUsage, note, stdout, warn},
         names, settings,
     },
     table::Column,
@@ -92,6 +92,8 @@ enum Every {
     Month,
 }
 
+const NOTHING_NEW: &str = "Nobody has anything new to be told.";
+
 impl Args {
     pub fn run(self) -> Result<()> {
         if let Some(to) = &self.test {
@@ -135,7 +137,10 @@ impl Args {
         let notices = desk.close()?;
         let shown = if self.dry_run { "user,to,rule,finding" } else { "user,to,rule,status,finding" };
         if written.is_ok() || !notices.is_empty() {
-            write(&style, Notice::columns(), shown, &notices, "Nobody has anything new to be told.")?;
+            write(&style, Notice::columns(), shown, &notices, NOTHING_NEW)?;
+        }
+        if self.dry_run && written.is_ok() && notices.is_empty() && style.is_table() && !style.is_terminal {
+            note(NOTHING_NEW);
         }
         written
     }
@@ -179,6 +184,9 @@ impl Args {
             }
             None => {
                 let store = source.store.open_to_change()?;
+                for user in users.iter().filter(|user| names::called(user).is_none()) {
+                    warn(format_args!("this host knows no user {user:?}"));
+                }
                 users.iter().try_for_each(|user| store.set_wants_digests(user, self.opt_in))?;
             }
         }

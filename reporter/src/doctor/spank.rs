@@ -43,7 +43,9 @@ pub fn check() -> Vec<Finding> {
             format_args!("remove {}", again.place),
         )
     }));
-    findings.push(wrong_arguments(line).unwrap_or_else(|| file(line)));
+    let (wrong, file) = (wrong_arguments(line), file(line));
+    let is_file_told = wrong.is_none() || file.cure.is_some();
+    findings.extend(wrong.into_iter().chain(is_file_told.then_some(file)));
     findings
 }
 

@@ -4,7 +4,10 @@ use std::{fs, path::Path, time::Duration};
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
-use sledger_record::spool::{INBOX, LOST, Spool};
+use sledger_record::{
+    Seconds, Timestamp,
+    spool::{INBOX, LOST, Spool},
+};
 
 use super::finding::{Check, Finding, quoted};
 use crate::{
@@ -16,6 +19,8 @@ const PLACE: Check = Check("store's disk");
 const CONTENT: Check = Check("store's content");
 
 const NAMED_RECORDS: usize = 10;
+/// Nothing shows that an import has made up for a record that was set aside.
+const TOLD_FOR: Seconds = Seconds(7 * 86_400);
 
 const NETWORK_FILE_SYSTEMS: &str = "nfs nfs4 cifs smb3 lustre gpfs beegfs ceph afs 9p panfs wekafs pvfs2 gfs2 ocfs2 \
     fuse.sshfs fuse.glusterfs fuse.ceph-fuse fuse.daos fuse.s3fs";
@@ -115,7 +120,8 @@ fn soundness(dir: &Path, store: &Store, verdict: &Verdict) -> Result<Finding> {
         return Ok(CONTENT
             .problem(format_args!("{} is from a newer slurm-ledger", file.display()), "upgrade sledger"));
     }
-    let (set_aside, torn) = (store.set_aside()?, store.damaged_records()?);
+    let (mut set_aside, torn) = (store.set_aside()?, store.damaged_records()?);
+    set_aside.retain(|(_, found)| Timestamp::now().since(*found) < Some(TOLD_FOR));
     let named = set_aside
         .iter()
         .rev()

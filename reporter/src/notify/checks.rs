@@ -1,6 +1,6 @@
 //! What `sledger doctor` says about mail. It says nothing at a site that has none set up.
 
-use std::{path::Path, time::Duration};
+use std::{fs::File, io::Read, path::Path, time::Duration};
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
@@ -20,13 +20,20 @@ const MAIL: Check = Check("mail");
 const LONG_WAIT: Duration = Duration::from_secs(600);
 const RECENTLY: Duration = Duration::from_secs(86_400);
 
+/// By its name, or as a script that names ours.
+fn leads_to_us(mail_prog: &str) -> bool {
+    let mut start = String::new();
+    let read = File::open(mail_prog).and_then(|file| file.take(4096).read_to_string(&mut start));
+    mail_prog.ends_with("/sledger-mail") || (read.is_ok() && start.contains("sledger-mail"))
+}
+
 /// `store` is given on the host that has it, which is the one that sends.
 pub fn check(store: Option<&Path>) -> Vec<Finding> {
     let correct = format!("correct {}", Settings::path().display());
     let rules = settings::notify().and_then(|notify| notify.rules(Timestamp::now(), &TimeZone::UTC));
     let mut findings =
         Vec::from_iter(rules.err().map(|error| MAIL.problem(format_args!("{error:#}"), &correct)));
-    let is_mail_prog = settings::slurm_setting("MailProg").is_some_and(|it| it.ends_with("/sledger-mail"));
+    let is_mail_prog = settings::slurm_setting("MailProg").is_some_and(|it| leads_to_us(&it));
     match (settings::mail(), store) {
         (Err(error), _) => findings.push(MAIL.problem(format_args!("{error:#}"), &correct)),
         (Ok(None), _) if is_mail_prog => findings.push(MAIL.warning(
@@ -40,7 +47,7 @@ pub fn check(store: Option<&Path>) -> Vec<Finding> {
                 Ok(way) => MAIL.ok(format_args!("it goes through {way}{of_jobs}")),
                 Err(error) => MAIL.problem(
                     format_args!("{error:#}"),
-                    "correct [mail], or install or start the mail server",
+                    "correct [mail] or its templates, or install or start the mail server",
                 ),
             });
             findings

@@ -71,7 +71,7 @@ pub fn warnings(desk: &mut Desk) -> Result<()> {
                 fail_afterwards(fault);
                 continue;
             }
-            warn(fault);
+            warn(format_args!("{fault}. A dry run lists them all the same"));
         }
         for finding in findings {
             by_user.entry(finding.person.name.clone().unwrap_or_default()).or_default().push(finding);

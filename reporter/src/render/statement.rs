@@ -149,8 +149,8 @@ impl Table {
             name: if title == "Jobs" { "jobs" } else { "" },
             title,
             is_numeric: place >= self.texts,
-            // A phone keeps whose it is, and what it comes to.
-            is_minor: (self.texts + 1..self.headings.len() - 1).contains(&place),
+            // A phone keeps whose it is, the jobs, the CPU hours, and what it comes to.
+            is_minor: (self.texts + 2..self.headings.len() - 1).contains(&place),
             ..Head::default()
         };
         let cells = |texts: &Vec<String>| texts.iter().map(|text| Cell::plain(text)).collect();

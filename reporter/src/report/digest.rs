@@ -78,7 +78,8 @@ impl Digest {
         let total = |groups: &[Group]| roll_up(groups, &[]).pop().unwrap_or_default().totals;
         let hours = if ledger.tariff()?.has_rates() { Hours::Books } else { Hours::Usage };
         let by_account = groups(&span.cut(filter), Key::Account, hours)?;
-        if total(&by_account).cpu_hours().is_none_or(|hours| hours == 0.0) {
+        let all = total(&by_account);
+        if all.cpu_hours().is_none_or(|hours| hours == 0.0) && all.failed_jobs.is_none_or(|jobs| jobs == 0) {
             return Ok(None);
         }
         let earlier = Filter { since: Some(span.before), until: Some(span.window.0), ..filter.clone() };
@@ -86,7 +87,7 @@ impl Digest {
         is_beyond_doubt.steps.push(Step::Not);
         let wasted = groups(&span.cut(filter).and(is_beyond_doubt), waste_by, Hours::UsageAndWaste)?;
         Ok(Some(Self {
-            total: total(&by_account),
+            total: all,
             before: total(&groups(&earlier, Key::Account, hours)?),
             use_by: Ranking::new(Key::Account, by_account, [Term::Cpu, Term::Gpu, Term::Memory]),
             waste_by: Ranking::new(waste_by, wasted, [Term::UnusedCpu, Term::GpuIdle, Term::UnusedMemory]),

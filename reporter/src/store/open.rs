@@ -17,7 +17,7 @@ use tempfile::TempPath;
 
 use super::{
     DATABASE, PATIENCE, Store,
-    room::{self, DiskFull},
+    room::{self, DiskFull, RESERVE},
     schema::{self, FORMAT},
 };
 use crate::system::{
@@ -34,7 +34,7 @@ const SHORTEST_DATABASE: u64 = 512;
 #[derive(Debug, thiserror::Error)]
 #[error(
     "its {DATABASE} {0}, so it has lost what it held. Restore a backup; \
-     to begin anew instead, move {DATABASE}* out of the folder"
+     to begin anew instead, move {DATABASE}* and {RESERVE} out of the folder"
 )]
 struct Emptied(&'static str);
 
@@ -184,11 +184,11 @@ fn make_database(dir: &Path) -> Result<()> {
 
 fn ensure_not_emptied(dir: &Path) -> Result<()> {
     let path = dir.join(DATABASE);
-    // The log is made after the database, so it is looked for first.
-    let has_log = path.with_extension("db-wal").exists();
+    // These are made after the database, so they are looked for first.
+    let had_one = path.with_extension("db-wal").exists() || dir.join(RESERVE).exists();
     match fs::metadata(&path) {
         Ok(file) => ensure!(file.len() >= SHORTEST_DATABASE, Emptied("is empty")),
-        Err(error) => ensure!(!has_log || error.kind() != ErrorKind::NotFound, Emptied("is gone")),
+        Err(error) => ensure!(!had_one || error.kind() != ErrorKind::NotFound, Emptied("is gone")),
     }
     Ok(())
 }

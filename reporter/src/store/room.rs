@@ -15,7 +15,7 @@ use sledger_record::spool;
 use super::DATABASE;
 
 /// A file that only takes up space.
-const RESERVE: &str = "reserve";
+pub const RESERVE: &str = "reserve";
 
 /// Enough to open a database, and to make a small change.
 const LEAST_ROOM: usize = 128 << 10;

@@ -41,7 +41,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 
 /// `512`, `1.5G`, `200M`: powers of 1024, as in Slurm.
 pub fn bytes(size: f64) -> String {
-    let (mut scaled, mut unit) = (size, "");
+    let (mut scaled, mut unit) = (size, if size.abs() < 0.05 { "" } else { "B" });
     for larger in ["K", "M", "G", "T", "P", "E"] {
         if scaled.abs() >= 1023.5 {
             (scaled, unit) = (scaled / 1024.0, larger);
@@ -128,7 +128,7 @@ mod tests {
     #[test]
     fn figures_read_as_in_slurm() {
         let sizes = [0.0, 1023.0, 1536.0 * 1024.0 * 1024.0, 200.0 * 1024.0 * 1024.0, 1_048_575.0];
-        assert_eq!(sizes.map(bytes), ["0", "1023", "1.5G", "200M", "1M"]);
+        assert_eq!(sizes.map(bytes), ["0", "1023B", "1.5G", "200M", "1M"]);
         assert_eq!(
             [0.0, 0.05, 61.0, 183_600.0].map(duration),
             ["00:00:00", "0.0500s", "00:01:01", "2-03:00:00"]

@@ -169,7 +169,9 @@ pub fn of_statement(visit: &Visit, params: &Params) -> Result<(Filter, TimeZone)
     let zone = visit.ledger.tariff()?.zone().filter(|_| !is_named).unwrap_or(visit.zone.clone());
     let mut filter = visit.filter(params, &zone)?;
     if (filter.accounts.is_empty() && filter.under.is_empty()) || filter.at.is_some() {
-        return Err(Refusal::wrong("A statement is of an account and a period.").into());
+        return Err(
+            Refusal::wrong("A statement is of an account and a period. Choose one under Accounts.").into()
+        );
     }
     if let Some(month) = params.get("month") {
         let wrong = |_| Refusal::wrong("A month is written as 2026-03.");

@@ -125,3 +125,24 @@ fn a_dump_and_a_missing_store_have_pages_too() {
     assert_contains(&portal.get("/").body, "Cannot open the store missing");
     assert_eq!(portal.get("/csv/jobs.csv").status, 503);
 }
+
+#[test]
+fn jobs_that_outlast_the_period_have_their_hours_and_all_their_pages() {
+    let sandbox = Sandbox::with((1..=60).map(|id| job(&id.to_string(), "wren", 0, 72 * HOUR + id, "cpu=1")));
+    let portal = Portal::start(&sandbox, &[]);
+    let day = "user=wren&since=2024-01-02&until=2024-01-03";
+    for page in ["", "jobs", "accounts"] {
+        assert_eq!(headline(&portal.page(&format!("/{page}?{day}")), "CPU hours"), "1,440");
+    }
+    let pages = pages_from(&portal, &format!("/jobs?{day}&sort=elapsed_s"), "Next ›");
+    assert_eq!(pages.concat(), Vec::from_iter((1..=60).map(|id| id.to_string())));
+}
+
+#[test]
+fn an_address_as_people_type_it_is_followed_or_gets_a_remark() {
+    let sandbox = Sandbox::with(jobs());
+    let portal = Portal::start(&sandbox, &[]);
+    assert_eq!(headline(&portal.page("/jobs?me=0"), "Jobs"), "830");
+    assert_contains(&portal.page("/jobs?usr=pike"), "in the address is no filter");
+    assert_eq!(headline(&portal.page("/jobs/500_*"), "Runs"), "700");
+}

@@ -15,13 +15,15 @@ use crate::{
 
 /// Serve a portal: your jobs, workflows, accounts and the cluster, in a browser
 #[derive(clap::Args)]
-#[command(after_help = "The first line of output is the URL to open. It runs until it is stopped.
+#[command(
+    after_help = "The first line of output is the URL to open, or with --socket the one for a proxy. It runs until it is stopped.
 
 Examples:
   sledger web                           For you alone; the URL holds a secret
   sledger web --listen 127.0.0.1:8765   The same on a port of your choice, for ssh -L
   sledger web --data dump.psv
-  sledger web --socket /run/sledger-web/socket --user-header X-Forwarded-User     For a site, behind its proxy")]
+  sledger web --socket /run/sledger-web/socket --user-header X-Forwarded-User     For a site, behind its proxy"
+)]
 pub struct Args {
     /// Listen on this address; port 0 picks a free one [default: 127.0.0.1:0]
     #[arg(long, value_name = "HOST:PORT")]

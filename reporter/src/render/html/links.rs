@@ -20,7 +20,10 @@ pub struct Params(Vec<(String, String)>);
 impl Params {
     pub fn parse(query: &str) -> Self {
         let pairs = form_urlencoded::parse(query.as_bytes());
-        pairs.fold(Self::default(), |all, (name, value)| all.with(&name, value.trim()))
+        let is_off = |name: &str, value: &str| FLAGS.contains(&name) && ["0", "false", "no"].contains(&value);
+        pairs
+            .filter(|(name, value)| !is_off(name, value))
+            .fold(Self::default(), |all, (name, value)| all.with(&name, value.trim()))
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {

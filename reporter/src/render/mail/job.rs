@@ -12,6 +12,7 @@ use crate::{
         totals::{Term, Totals},
         why,
     },
+    render::html::table::shortened,
     render::{
         job::{cost, detail_lines, usage_lines},
         job_timeline::{describe, sparkline, up_to},
@@ -104,7 +105,10 @@ fn happened(request: &MailRequest, state: Option<State>) -> (String, Tone) {
 }
 
 fn title(noun: &str, id: &str, name: Option<&str>, happened: &str) -> String {
-    format!("{noun} {id}{} {happened}", name.map_or(String::new(), |name| format!(" ({name})")))
+    format!(
+        "{noun} {id}{} {happened}",
+        name.map_or(String::new(), |name| format!(" ({})", shortened(name.into())))
+    )
 }
 
 fn of_job(mail: &mut Mail, request: &MailRequest, details: &[RunDetail], zone: &TimeZone) {
@@ -126,7 +130,10 @@ fn of_job(mail: &mut Mail, request: &MailRequest, details: &[RunDetail], zone: &
     }
     // A submit line can hold a secret, and mail travels far.
     let mut about = Section::titled("The job");
-    for (label, text) in detail_lines(first, zone).into_iter().filter(|(label, _)| *label != "Command") {
+    // A short job is over before its first mail is written.
+    let is_shown =
+        |label: &str| label != "Command" && !(is_start && ["State", "Ended", "Why"].contains(&label));
+    for (label, text) in detail_lines(first, zone).into_iter().filter(|(label, _)| is_shown(label)) {
         about.add_fact(label, text.filter(|_| label != "Source"), None);
     }
     about.add_fact(

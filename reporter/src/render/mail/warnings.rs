@@ -1,10 +1,13 @@
 //! One mail with all that one person is warned of.
 
+use std::collections::BTreeSet;
+
 use super::{Mail, Section, Tone};
 use crate::report::{advice, warnings::Finding};
 
 /// Each finding may come with advice on the first of its examples.
 pub fn mail(user: &str, findings: &[(&Finding, Option<advice::Row>)]) -> Mail {
+    let mut advised = BTreeSet::new();
     let section =
         |(Finding { rule, summary, examples, jobs, .. }, advice): &(&Finding, Option<advice::Row>)| {
             let mut section = Section { text: vec![format!("{summary}.")], ..Section::titled(&rule.finding) };
@@ -15,14 +18,16 @@ pub fn mail(user: &str, findings: &[(&Finding, Option<advice::Row>)]) -> Mail {
             let more = jobs - examples.len() as u64;
             section.remarks.extend((more > 0).then(|| format!("And {more} more.")));
             section.remarks.extend(rule.cure.clone());
-            if let Some(row) = advice.as_ref().filter(|row| row.advice.has_any()) {
+            if let Some(row) =
+                advice.as_ref().filter(|row| row.advice.has_any() && advised.insert(row.name.clone()))
+            {
                 section.remarks.push(format!("For the next run of {}:", row.name));
                 section.add_script(row);
             }
             section
         };
     let clusters = findings.iter().flat_map(|(it, _)| &it.examples).map(|it| &it.run.association.cluster);
-    let place = match &Vec::from_iter(clusters.collect::<std::collections::BTreeSet<_>>())[..] {
+    let place = match &Vec::from_iter(clusters.collect::<BTreeSet<_>>())[..] {
         [Some(only)] => format!(" on {only}"),
         _ => String::new(),
     };

@@ -43,7 +43,7 @@ pub fn page(visit: &Visit) -> Result<Content> {
     let tree = accounts::section(tree, links, zone).exported(links.export("accounts", ""));
     let mut content = Content {
         subtitle: scope.in_words(zone),
-        headlines: if totals.jobs > 0 { figures::headlines(&totals, links) } else { Vec::new() },
+        headlines: figures::headlines(&totals, links),
         sections: vec![if is_empty {
             tree.saying("No account that you may see has jobs in this period.")
         } else {
@@ -63,7 +63,7 @@ pub fn page(visit: &Visit) -> Result<Content> {
         let partial =
             "These totals are only of the jobs that you may see. The account's coordinators see all.";
         content.verdict = (!is_whole).then(|| (partial.into(), "plain"));
-        if totals.jobs > 0 {
+        if figures::has_any(&totals) {
             let each = [
                 by(&[Key::User], hours),
                 by(&[Key::User], Hours::UsageAndWaste),

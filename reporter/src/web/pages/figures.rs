@@ -19,8 +19,16 @@ pub fn total(groups: &[Group]) -> Totals {
     roll_up(groups, &[]).pop().unwrap_or_default().totals
 }
 
+/// A job that runs across a period has hours in it, and is counted in another.
+pub fn has_any(totals: &Totals) -> bool {
+    totals.jobs > 0 || totals.cpu_hours() > Some(0.0)
+}
+
 /// Each leads to its jobs, with those first that account for it.
 pub fn headlines(totals: &Totals, links: &Links) -> Vec<Headline> {
+    if !has_any(totals) {
+        return Vec::new();
+    }
     let sorted = |field: &str| links.with("sort", field).jobs();
     let failed = totals.failed_jobs.map(|failed| figure(failed as f64));
     let mut headlines = vec![

@@ -49,7 +49,7 @@ const ADVICE_DAYS: i64 = 30;
 const SECONDS_UNTIL_REFRESH: u32 = 10;
 
 pub fn page(visit: &Visit, id: &str) -> Result<Content> {
-    let id = id.replace("%2B", "+").replace("%2b", "+");
+    let id = id.trim_end_matches("_*").replace("%2B", "+").replace("%2b", "+");
     let selector: JobSelector = id.parse().map_err(|_| Refusal::no_such_job(&id))?;
     let links = visit.links(visit.asked.params.clone().only(&["cluster"]));
     let filter = Filter { jobs: [selector].into(), ..visit.filter(links.scope(), visit.zone)? };
@@ -155,7 +155,11 @@ fn verdict(run: &Run) -> (String, &'static str) {
     });
     let advice = match run.goes_on() {
         true => top::alert_words(run).map(|alerts| format!(" Have a look: {alerts}.")),
-        false => job::next_time(run).map(|hint| format!(" {}{}.", hint[..1].to_uppercase(), &hint[1..])),
+        false => job::next_time(run).map(|hint| {
+            let is_told = |(cause, _): &(&str, &str)| outcome.contains(cause.trim_start_matches("it "));
+            let hint = hint.split_once(": ").filter(is_told).map_or(hint, |(_, cure)| cure);
+            format!(" {}{}.", hint[..1].to_uppercase(), &hint[1..])
+        }),
     };
     let tone = run.state().map_or("plain", tone);
     let tone = if advice.is_some() && tone != "bad" { "warn" } else { tone };

@@ -26,6 +26,7 @@ use crate::{
     },
 };
 
+const OUTLASTING: &str = " One that ended later is listed too, and only its hours are in the totals.";
 const ROWS: usize = 50;
 /// How far a sorted list reaches, and how many jobs can be sorted by a text.
 const DEEPEST: u64 = Order::LONGEST - 1;
@@ -47,7 +48,7 @@ pub fn page(visit: &Visit) -> Result<Content> {
     let links = scope.links.with("sort", visit.param("sort").filter(|_| order.is_some()).unwrap_or_default());
     let section = Section::new("jobs", if order.is_some() { "Sorted" } else { "Newest first" });
     let (entries, section) = match order {
-        Some(order) => sorted(visit, &scope, (order, totals.jobs), &links, section)?,
+        Some(order) => sorted(visit, &scope, order, &links, section)?,
         None => newest(visit, &scope, section)?,
     };
     let mut list = USUAL.to_owned();
@@ -70,8 +71,8 @@ pub fn page(visit: &Visit) -> Result<Content> {
     };
     let of_file = if totals.jobs > DEEPEST { &scope.links } else { &links };
     Ok(Content {
-        subtitle: scope.in_words(visit.zone),
-        headlines: if totals.jobs > 0 { figures::headlines(&totals, &scope.links) } else { Vec::new() },
+        subtitle: scope.in_words(visit.zone) + scope.filter.until.map_or("", |_| OUTLASTING),
+        headlines: figures::headlines(&totals, &scope.links),
         sections: vec![section.exported(of_file.export("jobs", ""))],
         form: Some(scope.form),
         ..Content::titled("Jobs")
@@ -101,7 +102,7 @@ fn newest(
 fn sorted(
     visit: &Visit,
     scope: &Scope,
-    ((column, descending), jobs): ((Column<Run>, bool), u64),
+    (column, descending): (Column<Run>, bool),
     links: &Links,
     section: Section,
 ) -> Result<(Vec<Entry>, Section)> {
@@ -113,29 +114,33 @@ fn sorted(
         (Query::from(scope.filter.clone()), page * rows, 0, Vec::new());
     let mut keep = |run: &Run| {
         passed += 1;
-        entries.extend((passed > limit - rows).then(|| Entry { run: run.clone(), folded: None }));
+        entries.extend(
+            (limit - rows + 1..=limit).contains(&passed).then(|| Entry { run: run.clone(), folded: None }),
+        );
         Ok(())
     };
-    match Order::of(column.heading.name, descending, limit) {
+    // One more shows whether there is a next page.
+    let asked = limit + 1;
+    match Order::of(column.heading.name, descending, asked) {
         None => sort_runs(
             Some((column, descending)),
-            Some(limit),
+            Some(asked),
             |sort| visit.ledger.scan(&all, sort),
             &mut keep,
         )?,
-        order => visit.ledger.scan(&Query { order, limit: Some(limit), ..all }, &mut keep)?,
+        order => visit.ledger.scan(&Query { order, limit: Some(asked), ..all }, &mut keep)?,
     }
     ensure!(
         page == 1 || !entries.is_empty(),
         Refusal::not_found("No such page", "The list is shorter than that.")
     );
-    let has_more = entries.len() == ROWS && limit < jobs;
+    let has_more = passed > limit;
     let beyond = if has_more && limit == DEEPEST {
         " A sorted list ends here: narrow the filters to see others."
     } else {
         ""
     };
-    let [first, last] = [limit - rows + 1, passed].map(|row| figure(row as f64));
+    let [first, last] = [limit - rows + 1, passed.min(limit)].map(|row| figure(row as f64));
     let section = section
         .saying(if entries.is_empty() { String::new() } else { format!("Rows {first} to {last}.{beyond}") })
         .leading_to("« Newest first", scope.links.jobs())

@@ -40,7 +40,7 @@ pub fn page(visit: &Visit) -> Result<Content> {
     let (totals, now) = (figures::total(&all), running(visit, &scope)?);
     let refresh = (!now.tables.is_empty()).then_some(SECONDS_UNTIL_REFRESH);
     let mut sections = vec![now];
-    if totals.jobs == 0 {
+    if !figures::has_any(&totals) {
         sections.push(nothing(visit, &scope)?);
     } else {
         let failed = match totals.failed_jobs {
@@ -71,7 +71,7 @@ pub fn page(visit: &Visit) -> Result<Content> {
     }
     Ok(Content {
         subtitle: scope.in_words(zone),
-        headlines: if totals.jobs > 0 { figures::headlines(&totals, links) } else { Vec::new() },
+        headlines: figures::headlines(&totals, links),
         sections,
         refresh,
         form: Some(scope.form),
@@ -106,6 +106,7 @@ fn running(visit: &Visit, scope: &Scope) -> Result<Section> {
     let remark = match (doubts, runs.is_empty()) {
         (Some(doubt), true) => format!("None is known, which may be out of date: {doubt}."),
         (Some(doubt), false) => format!("This may be out of date: {doubt}."),
+        (None, true) if visit.param("user").is_some() => "Nothing that you may see runs or waits.".into(),
         (None, true) => "Nothing runs or waits.".into(),
         (None, false) => String::new(),
     };
@@ -121,7 +122,10 @@ fn running(visit: &Visit, scope: &Scope) -> Result<Section> {
 
 /// Whoever looks at others' jobs, as in a dump, is shown whose there are.
 fn nothing(visit: &Visit, scope: &Scope) -> Result<Section> {
-    let section = Section::new("nothing", "No jobs in this period");
+    let title = visit
+        .param("user")
+        .map_or("You have no jobs in this period", |_| "No jobs of this user in this period");
+    let section = Section::new("nothing", title);
     let everyone = scope.links.of_period();
     let [users] = visit
         .groups(&visit.filter(everyone.scope(), visit.zone)?, [by(&[Key::User], Hours::UsageAndWaste)])?;

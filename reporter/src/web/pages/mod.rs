@@ -18,7 +18,7 @@ use hyper::StatusCode;
 use super::{
     Portal,
     scope::WrongForm,
-    visit::{Asked, Refusal, Visit},
+    visit::{Asked, FILTERS, Refusal, Visit},
 };
 use crate::{
     model::{
@@ -44,6 +44,8 @@ const TABS: [(&str, &[&str]); 5] = [
     ("Accounts", &["accounts", "statement"]),
     ("Cluster", &["cluster"]),
 ];
+const OTHER_PARAMS: [&str; 10] =
+    ["from", "log", "month", "nodes_from", "page", "period", "rule", "run", "show", "sort"];
 const SECONDS_UNTIL_RETRY: u32 = 5;
 
 pub enum Answer {
@@ -69,7 +71,7 @@ fn content(visit: &Visit) -> Result<Content> {
 fn search(base: &str, typed: &str) -> String {
     let name =
         if typed.is_empty() || typed.contains(['*', '?']) { typed.into() } else { format!("*{typed}*") };
-    match typed.parse::<JobSelector>() {
+    match typed.trim_end_matches("_*").parse::<JobSelector>() {
         Ok(id) => url(base, &format!("jobs/{id}"), &Params::default()),
         Err(_) => url(base, "jobs", &Params::default().with("name", name).with("period", "all")),
     }
@@ -84,6 +86,11 @@ pub fn answer(portal: &Portal, asked: &Asked) -> Answer {
         let visit = Visit::begin(portal, asked)?;
         viewer = visit.person.name.as_ref().map_or(visit.person.uid.to_string(), ToString::to_string);
         sees_everyone = visit.sees_everyone;
+        for (name, _) in
+            asked.params.iter().filter(|(name, _)| !FILTERS.contains(name) && !OTHER_PARAMS.contains(name))
+        {
+            warn(format_args!("{name:?} in the address is no filter, and was left out"));
+        }
         content(&visit)
     });
     let has_failed = made.is_err();

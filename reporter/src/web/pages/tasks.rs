@@ -40,6 +40,11 @@ fn narrowed(visit: &Visit, links: Links, run: &Run) -> Result<Links> {
 }
 
 /// `links` select every run that has had the id, and `last` is one of the job that is meant.
+/// The page's title has the name, and a phone needs the room.
+fn unnamed(fields: &str) -> String {
+    fields.replace("name,user,", "")
+}
+
 pub fn page(visit: &Visit, links: Links, last: &Run) -> Result<Content> {
     let links = &narrowed(visit, links, last)?;
     let filter = &visit.filter(links.scope(), visit.zone)?;
@@ -66,7 +71,7 @@ pub fn page(visit: &Visit, links: Links, last: &Run) -> Result<Content> {
         )
     };
     let failures = Section::new("failed", "Failures")
-        .with_table(job_tables::runs("", FAILED, &failed, links, zone))
+        .with_table(job_tables::runs("", &unnamed(FAILED), &failed, links, zone))
         .leading_to("All that failed", links.failed().jobs());
     let sections = [
         (!failed.is_empty()).then_some(failures),
@@ -74,7 +79,7 @@ pub fn page(visit: &Visit, links: Links, last: &Run) -> Result<Content> {
         Some(
             Section::new("tasks", parts)
                 .saying(if totals.jobs > ROWS as u64 { format!("The first {ROWS}.") } else { String::new() })
-                .with_table(job_tables::runs("", ENDED, &listed, links, zone))
+                .with_table(job_tables::runs("", &unnamed(ENDED), &listed, links, zone))
                 .leading_to("Sort and page through all", links.jobs())
                 .exported(links.export("jobs", "")),
         ),

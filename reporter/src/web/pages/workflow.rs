@@ -64,7 +64,8 @@ pub fn page(visit: &Visit) -> Result<Content> {
         let count = jobs.iter().filter(|job| test(job)).count();
         Headline::new(
             label,
-            Some(figure(count as f64)),
+            // Only the log can tell of a retry.
+            (count > 0 || summary.unknown == 0 || show == "retried").then(|| figure(count as f64)),
             to_jobs(&links.with("show", show)).filter(|_| count > 0),
         )
     };
