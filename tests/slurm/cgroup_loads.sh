@@ -13,7 +13,7 @@ process_lists() {
     name=$(scontrol show job "$1" | grep -Pom1 'SLUID=\K\w+' || echo none)
     # Other jobs' groups vanish under find, which then fails.
     find /sys/fs/cgroup/ -type d -links 2 \( -path "*/job_$1/step_$2*" -o -path "*/$name/step_$2*" \) ! -name slurm \
-        -printf '%p/cgroup.procs\n' 2>/dev/null | grep .
+        -printf '%p/cgroup.procs\n' 2>/dev/null || true
 }
 
 # cpu_beside_load JOB: the milliseconds used by the job's shell and sleeps, which under emulation can be seconds.

@@ -15,9 +15,12 @@ fn no_record_is_lost(slurm: Slurm) {
     let options = ["--separate", "--conf", "SlurmctldTimeout=10", "--before", TWO_CONTROLLERS];
     let cluster = Cluster::start(slurm, &options);
     // With a log and a pid file of its own.
-    let start_backup = "install -d -o slurm /srv/lib /srv/log/backup; mount --bind /srv/log/backup /srv/log
-        slurmctld &>/dev/null";
-    cluster.run_as("root@login", start_backup);
+    cluster.run_as(
+        "root@login",
+        "install -d -o slurm /srv/lib /srv/log/backup; mount --bind /srv/log/backup /srv/log",
+    );
+    let start_backup = || cluster.run_as("root@login", "slurmctld &>/dev/null");
+    start_backup();
     cluster.wait_until("[[ $(scontrol ping | grep -c UP) == 2 ]]");
     let submit =
         |name: &str, script: &str| cluster.sbatch("alice@login", &format!("-J {name} --wrap '{script}'"));
@@ -37,7 +40,13 @@ fn no_record_is_lost(slurm: Slurm) {
         wait_for_end(&job);
     }
 
+    // With or without us, a backup of 26.05 saves its state just as the primary reads it, which can lose every job.
+    let must_stop_first = slurm.version() >= 26 << 16;
+    if must_stop_first {
+        cluster.run("pid=$(</srv/log/backup/slurmctld.pid); kill $pid; tail --pid $pid -f /dev/null");
+    }
     cluster.start_controller();
+    must_stop_first.then(start_backup);
     cluster.wait_until("[[ $(grep -c 'sledger: recording jobs' /srv/log/slurmctld.log) == 2 ]]");
     cluster.run("touch /home/alice/back");
     submit("primary-again", "true");

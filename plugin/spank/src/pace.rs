@@ -31,7 +31,7 @@ impl Pace {
     pub const GPUS: Self = Self::new(5000, 20, 5000, 30);
     pub const ENERGY: Self = Self::new(20_000, 2, 5000, 60);
 
-    /// Beyond the allowance, for walks that a glance asks for.
+    /// Beyond the allowance, for walks that a glance asks for. A slight need leaves half of it to pressing ones.
     const RESERVE: Duration = Duration::from_millis(60);
 
     /// Beyond even that, so many are taken for each degree of need. A busy node's small rises cannot use up a spike's.
@@ -55,15 +55,16 @@ impl Pace {
 
     /// Whether the thread may work before its rest is over.
     pub fn can_hurry(&self, need: Need, age: Duration, spent: Duration, drawn: &Overdrafts) -> bool {
-        need != Need::None && (self.has_means(age, spent) || drawn.0[need as usize] < Self::OVERDRAFTS)
+        need != Need::None && (self.has_means(need, age, spent) || drawn.0[need as usize] < Self::OVERDRAFTS)
     }
 
     pub fn note_hurry(&self, need: Need, age: Duration, spent: Duration, drawn: &mut Overdrafts) {
-        drawn.0[need as usize] += u32::from(!self.has_means(age, spent));
+        drawn.0[need as usize] += u32::from(!self.has_means(need, age, spent));
     }
 
-    fn has_means(&self, age: Duration, spent: Duration) -> bool {
-        spent < self.allowance + Self::RESERVE + age / self.share
+    fn has_means(&self, need: Need, age: Duration, spent: Duration) -> bool {
+        let reserve = if need == Need::Pressing { Self::RESERVE } else { Self::RESERVE / 2 };
+        spent < self.allowance + reserve + age / self.share
     }
 }
 
@@ -100,8 +101,8 @@ mod tests {
             }
             (spent - before).div_duration_f32(cost).round()
         };
-        // 76 ms pay for ten.
-        assert_eq!([Need::Slight, Need::Pressing, Need::Slight].map(&mut samples_for), [13.0, 3.0, 0.0]);
+        // 46 ms pay for six, and 76 ms for ten.
+        assert_eq!([Need::Slight, Need::Pressing, Need::Slight].map(&mut samples_for), [9.0, 4.0, 0.0]);
     }
 
     #[test]

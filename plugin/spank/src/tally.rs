@@ -158,7 +158,10 @@ impl Tally {
         let mut usage = Usage {
             cpu: self.cpu.map(|(cpu, _)| millis(cpu.total)),
             system_cpu: self.cpu.map(|(cpu, _)| millis(cpu.system)),
-            cpu_method: self.cpu.map(|(_, method)| method),
+            // Version 1 makes no counter for an extern step that stays empty, and its job would take on that method.
+            cpu_method: self.cpu.map(|(cpu, method)| {
+                self.target.cgroup.as_ref().filter(|_| cpu.total.is_zero()).map_or(method, Cgroup::method)
+            }),
             read_bytes: self.io.map(|io| Bytes(io.read_bytes)),
             write_bytes: self.io.map(|io| Bytes(io.write_bytes)),
             read_ops: self.io.map(|io| io.read_ops),
