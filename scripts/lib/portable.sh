@@ -4,10 +4,6 @@
 # Enterprise Linux 8 has it.
 OLDEST_GLIBC=2.28
 
-# For the last crate alone. It is linked with this machine's glibc, which has /etc/passwd and DNS built in.
-# shellcheck disable=SC2034 # For scripts/build.
-STATIC_FLAGS=(-C target-feature=+crt-static -C linker=cc -C strip=symbols)
-
 portable_tools() { echo "$(target_folder)/portable/tools-$(minimum_rust)"; }
 
 conda_triple() { echo "$(uname -m)-conda-linux-gnu"; }
@@ -36,6 +32,10 @@ use_portable_tools() {
     is_at_least "$(getconf GNU_LIBC_VERSION | cut -d' ' -f2)" 2.34 ||
         die "the static sledger is linked with this machine's glibc, which must be 2.34 or later"
     make_once "$tools.complete" install_portable_tools "$tools"
+    # For the last crate alone. It is linked with this machine's glibc, which has /etc/passwd and DNS built in, but by the
+    # linker that goes with the assembler: ld 2.40 turns a newer one's `push` of an address into a call.
+    # shellcheck disable=SC2034 # For scripts/build.
+    STATIC_FLAGS=(-C target-feature=+crt-static -C linker=cc -C strip=symbols -C "link-arg=-B$tools/$(conda_triple)/bin")
     export PATH=$tools/bin:$PATH RUSTC=$tools/bin/rustc CC=$compiler AR=$compiler-ar
     export CARGO_TARGET_DIR=${tools%/*} "CARGO_TARGET_${HOSTTYPE^^}_UNKNOWN_LINUX_GNU_LINKER=$compiler"
 }

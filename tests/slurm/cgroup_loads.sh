@@ -10,7 +10,7 @@ has_spun() { (($(<"/home/alice/spun.$pass") > 8000)); }
 # process_lists JOB STEP: those of the step's innermost groups, in each hierarchy. STEP is a pattern.
 process_lists() {
     local name
-    name=$(scontrol show job "$1" | grep -Pom1 'SLUID=\K\w+' || echo none)
+    name=$(grep -Pom1 "JobId=$1 SLUID=\K\w+" /work/log/slurmctld.log || echo none)
     # Other jobs' groups vanish under find, which then fails.
     find /sys/fs/cgroup/ -type d -links 2 \( -path "*/job_$1/step_$2*" -o -path "*/$name/step_$2*" \) ! -name slurm \
         -printf '%p/cgroup.procs\n' 2>/dev/null || true
@@ -44,7 +44,8 @@ step_loads() {
     submit at-once "$step together 200 3 2 once.$pass & $step together 100 3 2 once.$pass; wait"
     host=$(submit adopted "touch host.$pass; until [ -e done.$pass ]; do sleep 1; done")
     wait_until test -e "/home/alice/host.$pass"
-    # As pam_slurm_adopt does with a login.
+    # As pam_slurm_adopt has Slurm do with a login. From 25.05 on, nothing has made that group yet.
+    process_lists "$host" extern | sed -n 's,/user/cgroup.procs$,/user/task_special,p' | xargs --no-run-if-empty mkdir
     (for list in $(process_lists "$host" extern); do echo $BASHPID >"$list"; done && exec load hold 150 6)
     touch "/home/alice/done.$pass"
     wait_until queue_is_empty

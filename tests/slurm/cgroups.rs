@@ -78,7 +78,8 @@ fn assert_site_loads(jobs: &[Value], method: &Value) {
     }
     let het = job("het-step");
     assert!([&het["mem_method"], &het["cpu_method"]] == [method; 2] && het["caveat"].is_null(), "{het}");
-    assert_near(het, "peak_mem_bytes", 106.0 * MIB, 6.0 * MIB);
+    // With srun, which grows from release to release.
+    assert_near(het, "peak_mem_bytes", 109.0 * MIB, 9.0 * MIB);
     // The 128 processes hold up to 150 KiB each themselves, mostly in the kernel.
     assert_near(job("crowd"), "peak_mem_bytes", 10.0 * MIB, 10.0 * MIB);
     let crowd = job("crowd")["peak_mem_bytes"].as_f64().unwrap();
