@@ -18,6 +18,7 @@ use super::{
     folding::Folding,
     protocol::{Item, LONGEST_ANSWER, LONGEST_WAIT, MAX_REQUEST, MOST_GROUPS, OfAccounts, Request},
     protocol_1,
+    recent_budgets::RecentBudgets,
     turns::{Limits, Place, Turns},
     watching::{Occasion, Watching},
 };
@@ -53,12 +54,19 @@ pub struct Answers {
     pub turns: Turns,
     grouping_turns: Turns,
     store: PathBuf,
+    recent_budgets: Arc<RecentBudgets>,
     watching: Arc<Watching>,
 }
 
 impl Answers {
     pub fn new(store: PathBuf, watching: Arc<Watching>) -> Self {
-        Self { turns: Turns::new(LIMITS), grouping_turns: Turns::new(GROUPING_LIMITS), store, watching }
+        Self {
+            turns: Turns::new(LIMITS),
+            grouping_turns: Turns::new(GROUPING_LIMITS),
+            recent_budgets: RecentBudgets::of(store.clone()),
+            store,
+            watching,
+        }
     }
 
     /// An error is for the server's log. The client has been told what it may know.
@@ -150,8 +158,14 @@ impl Answers {
             }
             Request { tariff: true, .. } => stream.send(&Item::Tariff(Tariff::clone(&*view.tariff()?)))?,
             Request { accounts: Some(OfAccounts::Tree), .. } => stream.send(&Item::Tree(view.tree()?))?,
-            Request { accounts: Some(OfAccounts::Budgets), .. } => {
-                stream.send(&Item::Budgets(self.in_grouping_turn(&place, || view.budgets())?))?
+            Request { accounts: Some(OfAccounts::Budgets), recent_will_do, .. } => {
+                let add_up = || self.in_grouping_turn(&place, || view.budgets());
+                let budgets = if recent_will_do == Some(true) {
+                    self.recent_budgets.known_to(&view, add_up)
+                } else {
+                    add_up()
+                };
+                stream.send(&Item::Budgets(budgets?))?
             }
             Request { facts: Some(query), .. } => {
                 view.facts(&query)?.into_iter().try_for_each(|fact| stream.send(&Item::Fact(fact)))?

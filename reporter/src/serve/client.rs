@@ -46,6 +46,7 @@ pub struct Client {
     server: Server,
     on_behalf_of: Option<Text>,
     deadline: Option<Instant>,
+    recent_will_do: Option<bool>,
     shows_everyone: Cell<bool>,
     queue_seen: Cell<Option<Timestamp>>,
     warned: Cell<bool>,
@@ -91,6 +92,7 @@ impl Client {
             server,
             on_behalf_of: None,
             deadline: None,
+            recent_will_do: None,
             shows_everyone: Cell::new(false),
             queue_seen: Cell::new(None),
             warned: Cell::new(false),
@@ -107,6 +109,10 @@ impl Client {
     /// No answer is waited for beyond this.
     pub fn until(self, deadline: Instant) -> Self {
         Self { deadline: Some(deadline), ..self }
+    }
+
+    pub fn content_with_recent_budgets(self) -> Self {
+        Self { recent_will_do: Some(true), ..self }
     }
 
     /// For the user who calls.
@@ -312,7 +318,9 @@ impl Ledger for Client {
     }
 
     fn budgets(&self) -> Result<Budgets> {
-        self.of_site(&Request::for_accounts(OfAccounts::Budgets)).map(|rest| rest.budgets)
+        let request =
+            Request { recent_will_do: self.recent_will_do, ..Request::for_accounts(OfAccounts::Budgets) };
+        self.of_site(&request).map(|rest| rest.budgets)
     }
 
     /// This host's stands in where the server is too old to have one.

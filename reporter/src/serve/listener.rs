@@ -14,7 +14,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use nix::sys::socket::{Backlog, listen};
-use sledger_wire::Socket;
+use sledger_wire::{Socket, standalone::addresses};
 
 use super::lobby::Origin;
 
@@ -26,7 +26,9 @@ pub enum Listener {
 impl Listener {
     /// Gives the address too, since port 0 stands for any free one.
     pub fn tcp(address: &str) -> Result<(Self, String)> {
-        let listener = TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+        let listener = addresses(address)
+            .and_then(|found| TcpListener::bind(&found[..]))
+            .with_context(|| format!("cannot listen on {address}"))?;
         // When a large job ends, all its nodes call at once.
         listen(&listener, Backlog::MAXCONN)?;
         let bound = listener.local_addr()?.to_string();

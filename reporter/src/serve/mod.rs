@@ -14,6 +14,7 @@ mod listener;
 mod lobby;
 mod protocol;
 mod protocol_1;
+mod recent_budgets;
 mod snapshots;
 mod turns;
 mod watching;

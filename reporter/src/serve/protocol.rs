@@ -63,6 +63,9 @@ pub struct Request {
     /// The name of the user whose view is wanted. Only a listed proxy may give one.
     #[n(9)]
     pub on_behalf_of: Option<Text>,
+    /// Whether budgets may be a few minutes old. A server that ignores it gives the present ones.
+    #[n(10)]
+    pub recent_will_do: Option<bool>,
 }
 
 #[derive(Clone, Copy, Encode, Decode)]
@@ -88,6 +91,7 @@ impl Request {
             accounts: None,
             wants_digests: None,
             on_behalf_of: None,
+            recent_will_do: None,
         }
     }
 

@@ -60,8 +60,10 @@ pub fn set_journal(connection: &Connection, mode: &str, patience: Duration) -> r
     Ok(false)
 }
 
-/// For each table, index and trigger: its table's name, and its SQL without comments and spaces.
-fn definitions(connection: &Connection) -> Result<BTreeMap<Vec<u8>, (Vec<u8>, String)>> {
+/// Of a table, an index or a trigger: its table's name, and its SQL without comments and spaces.
+type Definition = (Vec<u8>, String);
+
+fn definitions(connection: &Connection) -> Result<BTreeMap<Vec<u8>, Definition>> {
     let mut select = connection.prepare("SELECT name, tbl_name, sql FROM sqlite_schema")?;
     let all = select.query_map([], |row| {
         let sql = String::from_utf8_lossy(blob::bytes(row, 2));

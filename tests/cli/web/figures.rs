@@ -100,3 +100,21 @@ fn a_job_shows_each_node_against_its_request_and_a_workflow_its_troubles() {
         ["7002"]
     );
 }
+
+#[test]
+fn a_servers_recent_budgets_are_right_and_give_way_to_changed_terms() {
+    let mut spending = job("1", "wren", 0, 10 * HOUR, "cpu=10");
+    spending.association.account = Some("vision".into());
+    let sandbox = Sandbox::with([spending]);
+    let set_budget = |amount: u32| {
+        let rates = "[[billing.rates]]\nfrom = 2020-01-01\ncpu_hour = 0.25";
+        sandbox.write("sledger.toml", format!("{rates}\n[accounts.vision]\nbudget = {amount}"));
+    };
+    set_budget(100);
+    let _serving = crate::serve::Serving::start(&sandbox);
+    let portal = Portal::start(&sandbox, &["--server", "./socket"]);
+    for (amount, left) in [(100, ">75.00<"), (100, ">75.00<"), (100, ">75.00<"), (60, ">35.00<")] {
+        set_budget(amount);
+        assert_contains(&portal.page("/accounts"), left);
+    }
+}

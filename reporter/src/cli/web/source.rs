@@ -57,7 +57,9 @@ impl PortalSource {
 impl Source for PortalSource {
     fn open(&self, on_behalf_of: Option<Text>, deadline: Instant) -> Result<Box<dyn Ledger>> {
         if let Some(client) = self.args.client()? {
-            return Ok(Box::new(client.on_behalf_of(on_behalf_of).until(deadline)));
+            return Ok(Box::new(
+                client.on_behalf_of(on_behalf_of).until(deadline).content_with_recent_budgets(),
+            ));
         }
         // The settings may have changed since the start.
         ensure!(on_behalf_of.is_none(), "a site's portal needs a server, and the settings name none");

@@ -210,6 +210,21 @@ impl View {
             .collect())
     }
 
+    /// The viewer's, with their use taken from `settled`. `None` if one is not there, or has since been changed.
+    pub fn budgets_as_in(&self, settled: &[Budget]) -> Result<Option<Budgets>> {
+        let tariff = self.tariff()?;
+        let (_, Budgets { each, fading }) =
+            self.own_budgets(&tariff, &tariff.zone().unwrap_or_else(TimeZone::system))?;
+        let as_settled = |own: &Budget| {
+            let terms = |it: &Budget| (it.amount, it.from, it.until);
+            settled
+                .iter()
+                .find(|it| it.account == own.account && it.unit == own.unit && terms(it) == terms(own))
+                .cloned()
+        };
+        Ok(each.iter().map(as_settled).collect::<Option<_>>().map(|each| Budgets { each, fading }))
+    }
+
     /// Of the accounts that the viewer belongs to or coordinates, with nothing used yet.
     fn own_budgets(&self, tariff: &Tariff, zone: &TimeZone) -> Result<(Tree, Budgets)> {
         let (declared, store) = (settings::accounts()?, self.store());

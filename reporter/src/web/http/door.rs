@@ -16,6 +16,7 @@ use anyhow::{Context, Result, anyhow};
 use hyper::header::HeaderName;
 use nix::sys::stat::{Mode, umask};
 use serde_json::{Value, json};
+use sledger_wire::standalone::addresses;
 
 use super::guard::Guard;
 use crate::system::diagnostics::{note, warn};
@@ -51,7 +52,9 @@ pub fn parse_base(typed: &str) -> Result<String, &'static str> {
 
 impl Door {
     pub fn tcp(address: &str) -> Result<Self> {
-        let listener = TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+        let listener = addresses(address)
+            .and_then(|found| TcpListener::bind(&found[..]))
+            .with_context(|| format!("cannot listen on {address}"))?;
         let bound = listener.local_addr()?;
         if !bound.ip().is_loopback() {
             warn("pages and the secret cross the network unencrypted; listen on 127.0.0.1, and use ssh -L");
