@@ -3,14 +3,15 @@
 use std::{os::unix::process::ExitStatusExt, process::ExitStatus};
 
 use sledger_record::{
-    Association, JobId, JobRecord, Outcome, Part, Request, Seconds, State, TaskRange, TimeLimit, Timestamp,
-    Usage, Witness,
+    Association, JobId, JobRecord, Outcome, Part, Request, Seconds, State, TimeLimit, Timestamp, Usage,
+    Witness,
 };
 
 use crate::{
+    job::Job,
     resizes::Resize,
     resources,
-    slurm::{INFINITE, Job, NO_VALUE},
+    slurm::{INFINITE, NO_VALUE},
 };
 
 /// The resize that is being reported.
@@ -18,13 +19,12 @@ pub fn resize(job: &Job) -> Resize {
     Resize { time: job.last_resize, seconds_run: seconds_run(job, job.last_resize) }
 }
 
-/// `noted` is the last resize that we were told of for this job id, if any.
-pub fn record(job: &Job, noted: Option<Resize>) -> JobRecord {
-    let node_list = job.node_list().filter(|_| job.start > 0);
+pub fn record(job: &Job) -> JobRecord {
+    let node_list = job.node_list.text().filter(|_| job.start > 0);
     let mut outcome = ending(job);
     let (mut submit, mut eligible) = (job.submit, time(job.eligible));
     if node_list.is_some() {
-        let resize = opening_resize(job, noted);
+        let resize = opening_resize(job);
         let (start, end) = (resize.map_or(job.start, |resize| resize.time), end(job));
         let span = (end - start).max(0);
         let elapsed = (seconds_run(job, end) - resize.map_or(0, |resize| resize.seconds_run)).clamp(0, span);
@@ -56,34 +56,31 @@ pub fn record(job: &Job, noted: Option<Resize>) -> JobRecord {
 }
 
 fn id(job: &Job) -> JobId {
-    let part = match (job.het_job_id, job.array_job_id, job.array_task_id) {
+    let part = match (job.het_job_id, job.array_job_id, job.pending_tasks.clone()) {
         (1.., ..) => Some(Part::Component { leader: job.het_job_id, offset: job.het_job_offset }),
         (_, 0, _) => None,
-        (_, array, NO_VALUE) => {
-            let tasks: Vec<u32> = job.pending_tasks().collect();
-            Some(Part::Range { array, tasks: TaskRange::describe(&tasks, job.max_running_tasks) })
-        }
-        (_, array, index) => Some(Part::Task { array, index: Some(index) }),
+        (_, array, Some(tasks)) => Some(Part::Range { array, tasks }),
+        (_, array, None) => Some(Part::Task { array, index: Some(job.array_task_id) }),
     };
     JobId { raw: Some(job.job_id), part }
 }
 
 fn association(job: &Job) -> Association {
     Association {
-        cluster: job.cluster(),
-        user: job.user(),
+        cluster: job.cluster.text(),
+        user: job.user.text(),
         uid: Some(job.uid),
         group: None,
         gid: Some(job.gid),
-        account: job.account(),
-        partition: job.partition(),
-        qos: job.qos(),
+        account: job.account.text(),
+        partition: job.partition.text(),
+        qos: job.qos.text(),
     }
 }
 
 fn request(job: &Job, eligible: Option<Timestamp>) -> Request {
     Request {
-        name: job.name(),
+        name: job.name.text(),
         time_limit: match job.time_limit_minutes {
             NO_VALUE => None,
             INFINITE => Some(TimeLimit::Unlimited),
@@ -91,17 +88,17 @@ fn request(job: &Job, eligible: Option<Timestamp>) -> Request {
         },
         resources: resources::requested(job),
         restarts: Some(job.restarts),
-        comment: job.comment(),
-        work_dir: job.work_dir(),
+        comment: job.comment.text(),
+        work_dir: job.work_dir.text(),
         eligible,
         priority: Some(job.priority).filter(|priority| *priority < NO_VALUE),
-        reason: job.reason(),
-        submit_line: job.submit_line(),
-        script_path: job.command(),
-        stdout_path: job.stdout_path().or_else(|| default_output(job).map(Into::into)),
-        wckey: job.wckey(),
-        constraints: job.constraints(),
-        reservation: job.reservation(),
+        reason: job.reason.text(),
+        submit_line: job.submit_line.text(),
+        script_path: job.command.text(),
+        stdout_path: job.stdout_path.text().or_else(|| default_output(job).map(Into::into)),
+        wckey: job.wckey.text(),
+        constraints: job.constraints.text(),
+        reservation: job.reservation.text(),
     }
 }
 
@@ -122,7 +119,7 @@ fn ending(job: &Job) -> Outcome {
         signal,
         cancelled_by: (state == Some(State::Cancelled) && job.cancelled_by < NO_VALUE)
             .then_some(job.cancelled_by),
-        failed_node: job.failed_node(),
+        failed_node: job.failed_node.text(),
         ..Outcome::default()
     }
 }
@@ -156,7 +153,8 @@ fn end(job: &Job) -> i64 {
 }
 
 /// The resize with which this run began. One from before the start belongs to a requeued run.
-fn opening_resize(job: &Job, noted: Option<Resize>) -> Option<Resize> {
+fn opening_resize(job: &Job) -> Option<Resize> {
+    let noted = job.noted_resize;
     let resize = if job.resizing {
         noted.filter(|noted| noted.time <= job.last_resize)
     } else {

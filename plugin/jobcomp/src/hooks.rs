@@ -15,7 +15,7 @@ use sledger_plugin_common::{catch, guard, log, plugin_version, version::POINT_RE
 
 use crate::{
     plugin::{self, LOSSES},
-    slurm::{self, Job},
+    slurm,
 };
 
 const SUCCESS: c_int = 0;
@@ -42,7 +42,7 @@ extern "C" fn jobcomp_p_set_location() -> c_int {
         } else if slurm::in_controller() {
             let [cluster, parameters] =
                 [slurm::cluster(), slurm::parameters()].map(Option::unwrap_or_default);
-            plugin::start(slurm::location(), &cluster, &parameters);
+            plugin::start(Some(slurm::location()), &cluster, &parameters);
         }
     });
     SUCCESS
@@ -65,8 +65,11 @@ unsafe extern "C" fn jobcomp_p_log_record(job: *mut c_void) -> c_int {
         return SUCCESS;
     }
     // SAFETY: the caller's promise is passed on, and the shim knows this Slurm's layout.
-    if let Some(job) = unsafe { Job::new(job) }
-        && let Err(panicked) = catch("record_job", || plugin::record(&job))
+    let copied = catch("copy_job", || unsafe { slurm::job(job) });
+    if let Err(panicked) = copied {
+        guard("tell_loss", || LOSSES.add("a job", panicked));
+    } else if let Ok(Some(mut job)) = copied
+        && let Err(panicked) = catch("record_job", || plugin::record(&mut job))
     {
         guard("tell_loss", || LOSSES.add(format_args!("job {}", job.job_id), panicked));
     }

@@ -1,10 +1,11 @@
 //! `jobcomp/sledger`: appends a record to the store's inbox whenever a run of a job ends.
 //!
-//! slurmctld calls the hook with its job and node locks held, so the hook only encodes and appends.
+//! slurmctld calls the hook with its job and node locks held, so the hook only copies the job.
 
 mod convert;
 mod hooks;
 mod inbox;
+mod job;
 mod mirror;
 mod plugin;
 mod presence;

@@ -68,9 +68,9 @@ impl Mirror {
     }
 
     /// Half a record would be taken for a lost one.
-    pub fn append(&mut self, frames: &[u8]) -> io::Result<()> {
-        self.file.write_all(frames).inspect_err(|_| drop(self.file.set_len(self.length as u64)))?;
-        self.length += frames.len();
+    pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.file.write_all(bytes).inspect_err(|_| drop(self.file.set_len(self.length as u64)))?;
+        self.length += bytes.len();
         Ok(())
     }
 
@@ -79,8 +79,8 @@ impl Mirror {
     }
 
     pub fn read(&mut self) -> io::Result<Vec<u8>> {
-        let mut frames = Vec::new();
-        self.file.read_to_end(&mut frames).map(|_| frames)
+        let mut bytes = Vec::new();
+        self.file.read_to_end(&mut bytes).map(|_| bytes)
     }
 
     pub fn remove(self) {

@@ -9,9 +9,16 @@ use std::{
 };
 
 use sledger_plugin_common::{Losses, log};
-use sledger_record::{Record, frame, parameters};
+use sledger_record::parameters;
 
-use crate::{convert, mirror::Shelf, queue::Queue, resizes::Resizes, slurm::Job, writer::Writer};
+use crate::{
+    convert,
+    job::{Job, Raw},
+    mirror::Shelf,
+    queue::Queue,
+    resizes::Resizes,
+    writer::Writer,
+};
 
 pub static LOSSES: Losses = Losses::new();
 static QUEUE: Queue = Queue::new();
@@ -47,17 +54,15 @@ pub fn stop() {
     LOSSES.tell_all();
 }
 
-pub fn record(job: &Job) {
-    let next = job.resizing.then(|| convert::resize(job));
-    let last = (job.last_resize > 0).then(|| RESIZES.replace(job.job_id, next)).flatten();
-    let mut record = convert::record(job, last);
-    if !KEEPS_SUBMIT_LINES.load(Ordering::Relaxed) {
-        record.forget_submit_line();
+pub fn record(job: &mut Job) {
+    if job.last_resize > 0 {
+        job.noted_resize = RESIZES.replace(job.job_id, job.resizing.then(|| convert::resize(job)));
     }
-    let lost = |cause: &dyn std::fmt::Display| LOSSES.add(format_args!("job {}", job.job_id), cause);
-    match frame::encode(&Record::Job(record)) {
-        Ok(frame) => QUEUE.push(&frame).unwrap_or_else(|full| lost(&full)),
-        Err(too_large) => lost(&too_large),
+    if !KEEPS_SUBMIT_LINES.load(Ordering::Relaxed) {
+        job.submit_line = Raw::new(&[]);
+    }
+    if let Err(full) = QUEUE.push(&*job) {
+        LOSSES.add(format_args!("job {}", job.job_id), full);
     }
     WRITER.get().inspect(|writer| writer.wake());
 }

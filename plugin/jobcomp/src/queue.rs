@@ -1,11 +1,12 @@
-//! The records on their way from the hook to the store. Nothing here waits for a disk.
+//! The jobs on their way from the hook to the store, each as one item of CBOR. Nothing here waits for a disk.
 
 use std::{
-    mem,
+    iter, mem,
     path::PathBuf,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
+use minicbor::{Decoder, Encode};
 use sledger_plugin_common::log;
 
 use crate::mirror::{Mirror, Shelf};
@@ -16,7 +17,7 @@ const MAX_BYTES: usize = 64 << 20;
 pub struct Queue(Mutex<State>);
 
 struct State {
-    /// Frames that the writer is busy with, or has failed to write.
+    /// Items that the writer is busy with, or has failed to write.
     offered: Option<Arc<Vec<u8>>>,
     later: Vec<u8>,
     /// How many records each of those two has.
@@ -57,17 +58,20 @@ impl Queue {
         }
     }
 
-    pub fn push(&self, frame: &[u8]) -> Result<(), &'static str> {
+    pub fn push(&self, job: &impl Encode<()>) -> Result<(), &'static str> {
         let mut state = self.state();
-        if state.bytes() + frame.len() > MAX_BYTES {
+        let before = state.later.len();
+        if minicbor::encode(job, &mut state.later).is_err() || state.bytes() > MAX_BYTES {
+            state.later.truncate(before);
             state.lost += 1;
             return Err("the store is unusable or stalled, and too many records wait for it already");
         }
-        state.add(frame, 1);
+        state.have_added(before, 1);
         Ok(())
     }
 
-    /// Has `write` take the oldest frames, with no lock held. Says whether there were any.
+    /// Has `write` take the oldest items, with no lock held. Says whether there were any.
+    /// After a failure, it is offered the same again.
     pub fn write_with<E>(&self, write: impl FnOnce(&[u8]) -> Result<(), E>) -> Result<bool, E> {
         let mut state = self.state();
         if state.offered.is_none() && !state.later.is_empty() {
@@ -75,9 +79,9 @@ impl Queue {
             state.offered = Some(Arc::new(mem::replace(&mut state.later, Vec::with_capacity(8 << 10))));
             state.offered_records = mem::take(&mut state.later_records);
         }
-        let Some(frames) = state.offered.clone() else { return Ok(false) };
+        let Some(bytes) = state.offered.clone() else { return Ok(false) };
         drop(state);
-        write(&frames)?;
+        write(&bytes)?;
         let mut state = self.state();
         (state.offered, state.offered_records) = (None, 0);
         Ok(true)
@@ -109,7 +113,7 @@ impl Queue {
             (None, Some(shelf)) => {
                 let mut mirror = shelf.make()?;
                 let mut waiting = state.offered.as_deref().into_iter().chain([&state.later]);
-                state.is_all_mirrored = waiting.all(|frames| mirror.append(frames).is_ok());
+                state.is_all_mirrored = waiting.all(|bytes| mirror.append(bytes).is_ok());
                 state.mirror = Some(mirror);
             }
             _ => {}
@@ -125,9 +129,16 @@ impl Queue {
             if self.state().bytes() > MAX_BYTES / 2 {
                 return;
             }
-            let Ok(frames) = orphan.read() else { continue };
-            let records = count_frames(&frames);
-            self.state().add(&frames, records);
+            let Ok(bytes) = orphan.read() else { continue };
+            let (records, length) =
+                items(&bytes).fold((0, 0), |(n, length), item| (n + 1, length + item.len()));
+            let mut state = self.state();
+            let before = state.later.len();
+            state.later.extend(&bytes[..length]);
+            state.have_added(before, records);
+            // It was killed in the middle of a hook.
+            state.lost += u64::from(length < bytes.len());
+            drop(state);
             orphan.remove();
         }
     }
@@ -151,20 +162,23 @@ impl Queue {
 
 impl State {
     fn bytes(&self) -> usize {
-        self.later.len() + self.offered.as_ref().map_or(0, |frames| frames.len())
+        self.later.len() + self.offered.as_ref().map_or(0, |bytes| bytes.len())
     }
 
-    fn add(&mut self, frames: &[u8], records: usize) {
-        self.later.extend(frames);
+    fn have_added(&mut self, from: usize, records: usize) {
         self.later_records += records;
         let mirror = self.mirror.as_mut().filter(|mirror| mirror.length() <= MAX_BYTES);
-        self.is_all_mirrored &= mirror.is_some_and(|mirror| mirror.append(frames).is_ok());
+        self.is_all_mirrored &= mirror.is_some_and(|mirror| mirror.append(&self.later[from..]).is_ok());
     }
 }
 
-/// Each begins and ends with a zero, and has no other.
-fn count_frames(frames: &[u8]) -> usize {
-    frames.iter().filter(|byte| **byte == 0).count() / 2
+/// Up to the first that is not whole.
+pub fn items(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    iter::from_fn(move || {
+        let mut decoder = Decoder::new(bytes);
+        decoder.skip().ok()?;
+        bytes.split_off(..decoder.position())
+    })
 }
 
 #[cfg(test)]
@@ -180,21 +194,22 @@ mod tests {
         queue
     }
 
-    fn drain(queue: &Queue) -> Vec<u8> {
+    fn drain(queue: &Queue) -> Vec<String> {
         let mut written = Vec::new();
-        while queue.write_with(|frames| std::io::Write::write_all(&mut written, frames)).unwrap() {}
-        written
+        while queue.write_with(|items| std::io::Write::write_all(&mut written, items)).unwrap() {}
+        items(&written).map(|item| minicbor::decode(item).unwrap()).collect()
     }
 
     #[test]
     fn records_wait_in_order_up_to_a_limit_and_the_rest_are_counted() {
         let queue = Queue::new();
-        let push =
-            |numbers: std::ops::Range<u8>| numbers.filter(|n| queue.push(&vec![*n; 1 << 20]).is_ok()).count();
+        // With its header of five bytes, it takes a MiB.
+        let item = |n: u8| char::from(n).to_string().repeat((1 << 20) - 5);
+        let push = |numbers: std::ops::Range<u8>| numbers.filter(|n| queue.push(&item(*n)).is_ok()).count();
         assert_eq!(push(0..10), 10);
         assert_eq!(queue.write_with(|_| Err("full")), Err("full"));
         assert_eq!(push(10..100), 54);
-        assert!(drain(&queue).into_iter().step_by(1 << 20).eq(0..64));
+        assert!(drain(&queue).into_iter().eq((0..64).map(item)));
         let mut told = Vec::new();
         for is_counted in [false, true, true] {
             queue.count_losses_with(|lost| (told.push(lost), is_counted).1);
@@ -206,13 +221,13 @@ mod tests {
     fn only_a_dead_controllers_records_of_the_same_cluster_are_taken_on() {
         let folder = tempfile::tempdir().unwrap();
         let (killed, other) = (on(&folder, "lab"), on(&folder, "lab.2"));
-        killed.push(b"\0written\0").unwrap();
+        killed.push(&"written").unwrap();
         drain(&killed);
         killed.keep_mirror().unwrap();
-        killed.push(b"\0waiting\0").unwrap();
-        other.push(b"\0foreign\0").unwrap();
+        killed.push(&"waiting").unwrap();
+        other.push(&"foreign").unwrap();
         drop(other);
-        fs::write(folder.path().join("planted"), b"\0forged\0").unwrap();
+        fs::write(folder.path().join("planted"), minicbor::to_vec("forged").unwrap()).unwrap();
         symlink("planted", folder.path().join("sledger.lab.1")).unwrap();
         fs::hard_link(folder.path().join("planted"), folder.path().join("sledger.lab.2")).unwrap();
 
@@ -221,6 +236,19 @@ mod tests {
         drop(killed);
         next.adopt_orphans();
         assert!(matches!(next.leave(), (1, Some(_))));
-        assert_eq!(drain(&on(&folder, "lab")), b"\0waiting\0");
+        assert_eq!(drain(&on(&folder, "lab")), ["waiting"]);
+    }
+
+    #[test]
+    fn a_torn_item_is_counted_as_lost_and_spoils_no_other() {
+        let folder = tempfile::tempdir().unwrap();
+        let killed = on(&folder, "lab");
+        killed.push(&"whole").unwrap();
+        killed.state().mirror.as_mut().unwrap().append(&minicbor::to_vec("torn").unwrap()[..3]).unwrap();
+        drop(killed);
+        let next = on(&folder, "lab");
+        next.push(&"later").unwrap();
+        assert_eq!(drain(&next), ["whole", "later"]);
+        assert_eq!(next.state().lost, 1);
     }
 }

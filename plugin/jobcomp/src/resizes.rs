@@ -11,15 +11,18 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
+use minicbor::{Decode, Encode};
 use sledger_record::spool::{Access, Folder};
 
 const FOLDER: &str = "resized";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Resize {
     /// Seconds since 1970.
+    #[n(0)]
     pub time: i64,
     /// How long the job had run by then, without suspension.
+    #[n(1)]
     pub seconds_run: i64,
 }
 

@@ -4,11 +4,15 @@
 
 use sledger_record::{Bytes, Gpus, Resources, Text, tres};
 
-use crate::slurm::{Gres, Job, NO_VALUE};
+use crate::{
+    job::{Gres, Job},
+    slurm::NO_VALUE,
+};
 
 pub fn allocated(job: &Job) -> Resources {
-    let mut allocated = resources(job.allocated_tres(), job.allocated_gres(), |gres| gres.total);
-    allocated.other_tres = by_name(job.allocated_tres_by_name()).other_tres;
+    let mut allocated =
+        resources(job.allocated_tres.text(), job.allocated_gres.as_deref(), |gres| gres.total);
+    allocated.other_tres = by_name(job.allocated_tres_by_name.text()).other_tres;
     // The list leaves out a billing below 1. If the two differ otherwise, it is the list that Slurm charges.
     let whole = job.billing as u32;
     if job.billing >= 0.0 && whole < NO_VALUE && whole == allocated.billing.unwrap_or(0) {
@@ -35,8 +39,8 @@ pub fn requested(job: &Job) -> Resources {
         ];
         counts.into_iter().find(|count| *count > 0).unwrap_or(gres.total)
     };
-    let mut requested = resources(job.requested_tres(), job.requested_gres(), asked);
-    let tracked = by_name(job.requested_tres_by_name());
+    let mut requested = resources(job.requested_tres.text(), job.requested_gres.as_deref(), asked);
+    let tracked = by_name(job.requested_tres_by_name.text());
     // An exclusive job's GRES request grows to the whole node, but the tracked list keeps the user's.
     if requested.gpu_count() != Some(0)
         && tracked.gpu_count() > Some(0)
@@ -47,7 +51,7 @@ pub fn requested(job: &Job) -> Resources {
     Resources { other_tres: tracked.other_tres, ..requested }
 }
 
-fn resources(tres: Option<Text>, gres: Option<Vec<Gres>>, count: impl Fn(&Gres) -> u64) -> Resources {
+fn resources(tres: Option<Text>, gres: Option<&[Gres]>, count: impl Fn(&Gres) -> u64) -> Resources {
     let listed = |id: &str| tres.as_ref()?.split(',').find_map(|entry| entry.strip_prefix(id));
     let mut resources = Resources {
         cpus: listed("1=").and_then(|cpus| cpus.parse().ok()),
@@ -59,13 +63,13 @@ fn resources(tres: Option<Text>, gres: Option<Vec<Gres>>, count: impl Fn(&Gres) 
     let Some(gres) = gres else { return resources };
     let mut gpus: Vec<Gpus> = Vec::new();
     for entry in gres {
-        let count = u32::try_from(count(&entry)).unwrap_or(u32::MAX);
+        let (count, kind) = (u32::try_from(count(entry)).unwrap_or(u32::MAX), entry.kind.text());
         if entry.is_shard {
             resources.shards = Some(count.saturating_add(resources.shards.unwrap_or(0)));
-        } else if let Some(same) = gpus.iter_mut().find(|gpus| gpus.kind == entry.kind) {
+        } else if let Some(same) = gpus.iter_mut().find(|gpus| gpus.kind == kind) {
             same.count = same.count.saturating_add(count);
         } else {
-            gpus.push(Gpus { count, kind: entry.kind });
+            gpus.push(Gpus { count, kind });
         }
     }
     resources.gpus = Some(tres::gpus_by_type(None, gpus));

@@ -9,9 +9,16 @@ use std::{
 };
 
 use sledger_plugin_common::{Losses, catch, log};
-use sledger_record::{Timestamp, limiter::Limiter};
+use sledger_record::{Record, Timestamp, frame, limiter::Limiter};
 
-use crate::{inbox::Inbox, presence, queue::Queue, resizes::Resizes};
+use crate::{
+    convert,
+    inbox::Inbox,
+    job::Job,
+    presence,
+    queue::{self, Queue},
+    resizes::Resizes,
+};
 
 /// The longest that a record waits to be synced, apart from the disk's own delay.
 const TENDING_PERIOD: Duration = Duration::from_millis(500);
@@ -52,6 +59,7 @@ impl Writer {
             resizes,
             losses,
             inbox,
+            converted: None,
             warnings,
             owes_all_clear: false,
             tended: now,
@@ -89,6 +97,8 @@ struct Work {
     resizes: &'static Resizes,
     losses: &'static Losses,
     inbox: Inbox,
+    /// What the queue offers, until the inbox has taken it.
+    converted: Option<Vec<u8>>,
     warnings: Limiter,
     /// Whether the log's last word is that records are waiting.
     owes_all_clear: bool,
@@ -167,7 +177,10 @@ impl Work {
             let cause = format!("cannot keep the time of a job's resize in {}: {error}", store.display());
             self.warnings.admit("resize", cause, Timestamp::now()).into_iter().for_each(log::error);
         }
-        let has_written = self.queue.write_with(|frames| self.inbox.append(frames))?;
+        let has_written = self.queue.write_with(|jobs| {
+            self.inbox.append(self.converted.get_or_insert_with(|| frames(jobs, self.losses)))
+        })?;
+        self.converted = None;
         if has_written && std::mem::take(&mut self.owes_all_clear) {
             log::info("the store works again, and has the jobs that waited");
         }
@@ -201,4 +214,21 @@ impl Work {
             log::error(line);
         }
     }
+}
+
+/// A job that cannot be converted costs only itself.
+fn frames(jobs: &[u8], losses: &Losses) -> Vec<u8> {
+    let mut frames = Vec::with_capacity(jobs.len());
+    for item in queue::items(jobs) {
+        let Ok(job) = minicbor::decode::<Job>(item) else {
+            losses.add("a job", "its copy in /dev/shm cannot be read");
+            continue;
+        };
+        match catch("convert", || frame::encode(&Record::Job(convert::record(&job)))) {
+            Ok(Ok(frame)) => frames.extend(frame),
+            Ok(Err(too_large)) => losses.add(format_args!("job {}", job.job_id), too_large),
+            Err(panicked) => losses.add(format_args!("job {}", job.job_id), panicked),
+        }
+    }
+    frames
 }
