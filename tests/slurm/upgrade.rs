@@ -94,6 +94,8 @@ fn the_controller_outlives_a_stale_plugin_and_sacct_fills_the_gap() {
     run_quietly(&cluster, "alice@login", "after");
     wait_for_source("unwatched", "sacct");
     wait_for_source("after", "plugin");
+    // Before any report on the store itself, which might do it first.
+    wait_for_log(&cluster, "server", "the gap is filled");
 
     let jobs = cluster.report("jobs");
     assert_eq!(jobs.len(), 4, "{jobs:#?}");
@@ -106,7 +108,6 @@ fn the_controller_outlives_a_stale_plugin_and_sacct_fills_the_gap() {
         cluster.run_as(&format!("root@{node}"), "sledger forward");
     }
     cluster.wait_until("sledger jobs --name after -o read_ops --format csv | grep '^[0-9]'");
-    wait_for_log(&cluster, "server", "the gap is filled");
     // A first import by hand still looks for the beginning of history.
     cluster.run(&format!("! grep -a 'imported all jobs' {STORE}/ledger.db*"));
 }

@@ -91,7 +91,7 @@ pub fn watch(store: &Store, cluster: &str, pause_s: i64) -> Result<()> {
         remark(format_args!("filling the plugin's gap from sacct: {tally}"));
     }
     let (gap_seen, whole_until) = match is_missing || !plugin.is_recording {
-        false if now.abs_diff(gap_seen) >= 2 * pause_s.unsigned_abs() => {
+        false if now.abs_diff(gap_seen.max(plugin.loaded)) >= 2 * pause_s.unsigned_abs() => {
             remark("the plugin records again, and the gap is filled");
             (0, now)
         }

@@ -7,7 +7,7 @@ import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from faults import OLD_DUMP, OLD_RUNS, PRUNE
@@ -98,15 +98,33 @@ def compare_steps(account: Account, stored: Counter[Step], counted: dict[str, in
     return wrongs + [f"a step was counted as lost, and is not: {step}" for step in account.lost - missing]
 
 
+def raw_ids_of(stored: list[dict[str, str]]) -> dict[str, str]:
+    """For both kinds of id. A controller that crashed may give a task a second raw id; one then stands for both."""
+    linked: dict[str, str] = {}
+
+    def last(name: str) -> str:
+        return last(linked[name]) if name in linked else name
+
+    for row in stored:
+        if (shown := last(row["job_id"])) != (raw := last(row["job_id_raw"])):
+            linked[shown] = raw
+    return {row[kind]: last(row[kind]) for row in stored for kind in ["job_id", "job_id_raw"]}
+
+
 def compare(testbed: Testbed, store: str, account: Account, counted: dict[str, int]) -> list[str]:
     stored = rows(testbed, store, f"jobs --cluster {account.cluster} -o {','.join(Run._fields)},job_id,source")
-    raw_ids = {row["job_id"]: row["job_id_raw"] for row in stored}
-    ids = sorted({re.sub(r"_.*", "", job) for job in raw_ids})
+    raw_ids = raw_ids_of(stored)
+    ids = sorted({re.sub(r"_.*", "", row["job_id"]) for row in stored})
     steps: Counter[Step] = Counter()
     for first in range(0, len(ids), 10_000):
         for row in rows(testbed, store, f"job {','.join(ids[first : first + 10_000])} --cluster {account.cluster} --nodes"):
             steps[Step(raw_ids[row["job_id"]], row["step"], row["node"], int(row["write_bytes"]) // UNIT)] += 1
-    return compare_runs(account, stored) + compare_steps(account, steps, counted)
+
+    def renamed(told: Counter[Step]) -> Counter[Step]:
+        return Counter(step._replace(job=raw_ids.get(step.job, step.job)) for step in told.elements())
+
+    alike = replace(account, steps=renamed(account.steps), lost=renamed(account.lost))
+    return compare_runs(account, stored) + compare_steps(alike, steps, counted)
 
 
 def counted_losses(testbed: Testbed) -> dict[str, int]:
