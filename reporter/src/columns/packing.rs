@@ -5,6 +5,9 @@ use std::ops::RangeInclusive;
 
 use super::cells::{Cells, Texts, UNKNOWN};
 
+/// The columns that one query needs of this many runs fit into a core's cache.
+pub const MOST_CELLS: usize = 4096;
+
 /// Texts that are together longer than this are compressed.
 const PLAIN_TEXT_BYTES: usize = 16 << 10;
 
@@ -101,7 +104,7 @@ fn unpack_numbers(bytes: &mut &[u8]) -> Option<Vec<i64>> {
     let (base, rest) = rest.split_first_chunk()?;
     let (step, rest) = rest.split_first_chunk()?;
     let (&[width, has_unknown], rest) = rest.split_first_chunk()?;
-    let count = u32::from_le_bytes(*count) as usize;
+    let count = Some(u32::from_le_bytes(*count) as usize).filter(|count| *count <= MOST_CELLS)?;
     let (codes, rest) = rest.split_at_checked(packed_length(count, width.into()))?;
     *bytes = rest;
 

@@ -15,8 +15,7 @@ use crate::{
     model::possible::{CALENDAR, LONGEST_RUN},
 };
 
-/// The columns that one query needs of this many runs fit into a core's cache.
-pub const RUNS: i64 = 4096;
+pub const RUNS: i64 = packing::MOST_CELLS as i64;
 const SLOTS: i64 = 1024;
 
 /// The slot, whether some cell is unknown, and the least and the greatest of the others.
