@@ -1,7 +1,10 @@
 //! Cells as bytes: each number's distance from the least, in steps of their common divisor and in as few bits as
 //! the greatest needs. Unpacking must keep up with adding, so there is no general compression but of long texts.
 
-use std::ops::RangeInclusive;
+use std::{
+    io::{self, Read},
+    ops::RangeInclusive,
+};
 
 use super::cells::{Cells, Texts, UNKNOWN};
 
@@ -38,14 +41,16 @@ pub fn unpack(mut bytes: &[u8]) -> Option<Cells> {
     }
     let (mut ends, mut end) = (unpack_numbers(&mut bytes)?, 0_i64);
     for length in &mut ends {
-        end = end.wrapping_add(*length);
+        end = end.checked_add(*length).filter(|_| *length >= 0)?;
         *length = end;
     }
     let all = match bytes.split_first()? {
-        (0, plain) => plain.to_vec(),
-        (_, compressed) => zstd::decode_all(compressed).ok()?,
+        (0, plain) => str::from_utf8(plain).ok()?.to_owned(),
+        (_, compressed) => {
+            io::read_to_string(zstd::Decoder::with_buffer(compressed).ok()?.take(end.unsigned_abs())).ok()?
+        }
     };
-    Some(Cells { numbers, texts: Texts { all: String::from_utf8(all).ok()?, ends } })
+    (all.len() as i64 == end).then_some(Cells { numbers, texts: Texts { all, ends } })
 }
 
 /// The count, the base, the step, the width, whether the code 0 means unknown, and the codes.
