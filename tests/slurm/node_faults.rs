@@ -80,7 +80,8 @@ fn what_root_makes_belongs_to_the_store(slurm: Slurm) {
 fn a_record_outlasts_slurms_change_of_identity() {
     let cluster = Cluster::start(Slurm::Trixie, &[]);
     let version = format!("-DSLURM_VERSION={}", Slurm::Trixie.version());
-    install(&cluster, "borrow_identity.c", &["-shared", "-fPIC", &version], "borrow.so");
+    // Its thread may outlive its unloading.
+    install(&cluster, "borrow_identity.c", &["-shared", "-fPIC", "-Wl,-z,nodelete", &version], "borrow.so");
     cluster.run("sed -i '1i required /srv/bin/borrow.so' /etc/slurm/plugstack.conf; scontrol reconfigure");
     cluster.wait_until("[[ $(grep -c 'slurmd started' /srv/log/slurmd-node1.log) == 2 ]]");
     assert_eq!(complaints_about_jobs(&cluster, 3), [""; 0]);

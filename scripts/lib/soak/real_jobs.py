@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 
 from faults import Faults
-from judge import Account, Run, Step, verdict
-from testbed import NODES, Testbed, started, wait_for
+from judge import Account, Run, Step, rows, verdict
+from testbed import NODES, STORE, Testbed, started, wait_for
 
 HERE = Path(__file__).parent
 
@@ -76,12 +76,16 @@ def seconds(time: str) -> float:
     return datetime.fromisoformat(time).replace(tzinfo=UTC).timestamp()
 
 
-def untroubled_jobs(runs: list[Run], slurm_hit: list[tuple[float, float]]) -> set[str]:
-    def is_hit(run: Run) -> bool:
-        # A crash also forgets what was not saved, which is up to five seconds.
-        return any(began - 6 < seconds(run.end) and seconds(run.start or run.submit) < end + 1 for began, end in slurm_hit)
+def untroubled_jobs(runs: list[Run], stored: list[dict[str, str]], slurm_hit: list[tuple[float, float]]) -> set[str]:
+    """A crash may forget a job, and then give its id to another. Only `stored` knows of the first."""
 
-    return {run.job_id_raw for run in runs} - {run.job_id_raw for run in runs if is_hit(run)}
+    def is_hit(run: dict[str, str]) -> bool:
+        first = run["start"] or run["submit"]
+        # A crash also forgets what was not saved, which is up to five seconds.
+        return any(began - 6 < seconds(run["end"] or first) and seconds(first) < end + 1 for began, end in slurm_hit)
+
+    known = [run._asdict() for run in runs] + [run for run in stored if not run["state"]]
+    return {run.job_id_raw for run in runs} - {run["job_id_raw"] for run in known if is_hit(run)}
 
 
 def with_witness(dist: Path, folder: Path) -> Path:
@@ -139,7 +143,8 @@ def soak(dist: Path, logs: Path, dice: random.Random, jobs: int) -> list[str]:
         testbed.forward()
 
         runs = [told_run(line) for line in testbed.lines("filetxt")]
-        untroubled = untroubled_jobs(runs, faults.slurm_hit)
+        stored = rows(testbed, STORE, "jobs --cluster lab -o job_id_raw,submit,start,end,state")
+        untroubled = untroubled_jobs(runs, stored, faults.slurm_hit)
         account = Account("lab", runs, told_steps(testbed.lines("journal")), lambda job: job not in untroubled)
         node_logs = {node: f"slurmd-{node}.log" for node in NODES}
         return faults.wrongs + harm(testbed, runs, untroubled) + verdict(testbed, account, node_logs)

@@ -43,7 +43,7 @@ class Testbed:
 
     def kill(self, pid_file: str, host: str = "head") -> bool:
         """Says whether it was alive."""
-        gone = "while [[ -e /proc/$pid && $(</proc/$pid/status) != *zombie* ]]; do sleep 0.05; done"
+        gone = "while grep -qs '^State:\\s[^Z]' /proc/$pid/status; do sleep 0.05; done"
         return self.attempt(f"pid=$(<{pid_file}); kill -KILL $pid; {gone}", host).returncode == 0
 
     def lines(self, log: str) -> list[str]:
