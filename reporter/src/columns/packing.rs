@@ -47,7 +47,9 @@ pub fn unpack(mut bytes: &[u8]) -> Option<Cells> {
     let all = match bytes.split_first()? {
         (0, plain) => str::from_utf8(plain).ok()?.to_owned(),
         (_, compressed) => {
-            io::read_to_string(zstd::Decoder::with_buffer(compressed).ok()?.take(end.unsigned_abs())).ok()?
+            // One byte more shows a text that is longer than it says.
+            let most = end.unsigned_abs() + 1;
+            io::read_to_string(zstd::Decoder::with_buffer(compressed).ok()?.take(most)).ok()?
         }
     };
     (all.len() as i64 == end).then_some(Cells { numbers, texts: Texts { all, ends } })
@@ -150,6 +152,16 @@ mod tests {
     use proptest::{collection::vec, option, prelude::*};
 
     use super::*;
+
+    #[test]
+    fn texts_of_another_length_than_stated_are_refused() {
+        for length in [10, 2 * PLAIN_TEXT_BYTES] {
+            for stated in [length - 1, length + 1] {
+                let texts = Texts { all: "a".repeat(length), ends: vec![stated as i64] };
+                assert_eq!(unpack(&pack(&Cells { numbers: vec![0], texts }).0), None);
+            }
+        }
+    }
 
     proptest! {
         #![proptest_config(crate::seeded())]
