@@ -42,7 +42,7 @@ extern "C" fn jobcomp_p_set_location() -> c_int {
         } else if slurm::in_controller() {
             let [cluster, parameters] =
                 [slurm::cluster(), slurm::parameters()].map(Option::unwrap_or_default);
-            plugin::start(Some(slurm::location()), &cluster, &parameters);
+            plugin::start(slurm::location(), &cluster, &parameters);
         }
     });
     SUCCESS
@@ -65,13 +65,16 @@ unsafe extern "C" fn jobcomp_p_log_record(job: *mut c_void) -> c_int {
         return SUCCESS;
     }
     // SAFETY: the caller's promise is passed on, and the shim knows this Slurm's layout.
-    let copied = catch("copy_job", || unsafe { slurm::job(job) });
-    if let Err(panicked) = copied {
-        guard("tell_loss", || LOSSES.add("a job", panicked));
-    } else if let Ok(Some(mut job)) = copied
-        && let Err(panicked) = catch("record_job", || plugin::record(&mut job))
-    {
-        guard("tell_loss", || LOSSES.add(format_args!("job {}", job.job_id), panicked));
+    match catch("copy_job", || unsafe { slurm::job(job) }) {
+        Ok(None) => {}
+        Ok(Some(mut job)) => {
+            if let Err(panicked) = catch("record_job", || plugin::record(&mut job)) {
+                guard("tell_loss", || LOSSES.add(format_args!("job {}", job.job_id), panicked));
+            }
+        }
+        Err(panicked) => {
+            guard("tell_loss", || LOSSES.add("a job", panicked));
+        }
     }
     SUCCESS
 }

@@ -9,6 +9,7 @@ use sledger_record::spool::{Appender, INBOX, Spool, create_private_dir};
 
 const WRITER: &str = "jobs";
 
+#[derive(Default)]
 pub struct Inbox {
     store: Option<PathBuf>,
     /// Open only until the next sync, since the reporter cannot delete a file that we hold.
@@ -16,8 +17,8 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    pub fn of(location: Option<PathBuf>) -> Self {
-        Self { store: location.filter(|path| path.is_absolute()), appender: None }
+    pub fn of(location: PathBuf) -> Self {
+        Self { store: location.is_absolute().then_some(location), appender: None }
     }
 
     pub fn store(&self) -> Option<&Path> {
@@ -71,7 +72,7 @@ mod tests {
     #[test]
     fn the_file_is_let_go_at_each_sync() {
         let dir = tempfile::tempdir().unwrap();
-        let mut inbox = Inbox::of(Some(dir.path().into()));
+        let mut inbox = Inbox::of(dir.path().into());
         inbox.append(b"one").unwrap();
         let sealed = Spool::at(dir.path().join(INBOX)).seal().unwrap().remove(0);
         inbox.append(b"two").unwrap();

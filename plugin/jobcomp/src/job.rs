@@ -110,6 +110,7 @@ mod tests {
     #[test]
     fn long_text_is_cut_between_characters() {
         assert_eq!(Raw::<6>::new("ééé".as_bytes()).text().as_deref(), Some("ééé"));
+        assert_eq!(Raw::<5>::new("ééé".as_bytes()).text().as_deref(), Some("éé..."));
         assert_eq!(Raw::<5>::new("éééé".as_bytes()).text().as_deref(), Some("éé..."));
         assert_eq!(Raw::<5>::new(b"").text(), None);
     }

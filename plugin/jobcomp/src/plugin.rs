@@ -27,7 +27,7 @@ static KEEPS_SUBMIT_LINES: AtomicBool = AtomicBool::new(false);
 static WRITER: OnceLock<Writer> = OnceLock::new();
 
 /// Slurm may call this again with the same or another location.
-pub fn start(location: Option<PathBuf>, cluster: &str, settings: &str) {
+pub fn start(location: PathBuf, cluster: &str, settings: &str) {
     KEEPS_SUBMIT_LINES.store(parameters::keep_submit_lines(settings), Ordering::Relaxed);
     if WRITER.get().is_none() {
         match Writer::spawn(&QUEUE, &RESIZES, &LOSSES) {

@@ -33,7 +33,7 @@ const ADOPTION_PERIOD: Duration = Duration::from_secs(5);
 const PATIENCE: Duration = Duration::from_secs(2);
 
 enum Order {
-    Start(Option<PathBuf>),
+    Start(PathBuf),
     Stop,
 }
 
@@ -53,7 +53,7 @@ impl Writer {
         losses: &'static Losses,
     ) -> io::Result<Self> {
         let (orders, received) = mpsc::channel();
-        let (inbox, warnings, now) = (Inbox::of(None), Limiter::new(), Instant::now());
+        let (inbox, warnings, now) = (Inbox::default(), Limiter::new(), Instant::now());
         let work = Work {
             queue,
             resizes,
@@ -69,7 +69,7 @@ impl Writer {
         Ok(Self { thread: thread.thread().clone(), orders })
     }
 
-    pub fn start(&self, location: Option<PathBuf>) {
+    pub fn start(&self, location: PathBuf) {
         self.order(Order::Start(location));
     }
 
