@@ -131,6 +131,7 @@ fn a_panic_in_a_hook(slurm: Slurm) {
     assert_eq!(counts.sum::<u32>(), 20);
     assert!(log_lines_with(&cluster, "panic") <= 8);
     assert_eq!(cluster.job_records().iter().map(|job| job.id.lead()).collect::<Vec<_>>(), [21]);
+    assert!(cluster.run("sledger doctor --format json || :").contains("20 records found no room"));
 
     cluster.run("touch /run/sledger-panic/{set_location,fini}");
     cluster.start_controller();

@@ -13,10 +13,7 @@ use std::{
 
 use sledger_plugin_common::{catch, guard, log, plugin_version, version::POINT_RELEASE};
 
-use crate::{
-    plugin::{self, LOSSES},
-    slurm,
-};
+use crate::{plugin, slurm};
 
 const SUCCESS: c_int = 0;
 
@@ -69,11 +66,11 @@ unsafe extern "C" fn jobcomp_p_log_record(job: *mut c_void) -> c_int {
         Ok(None) => {}
         Ok(Some(mut job)) => {
             if let Err(panicked) = catch("record_job", || plugin::record(&mut job)) {
-                guard("tell_loss", || LOSSES.add(format_args!("job {}", job.job_id), panicked));
+                guard("tell_loss", || plugin::lose(format_args!("job {}", job.job_id), panicked));
             }
         }
         Err(panicked) => {
-            guard("tell_loss", || LOSSES.add("a job", panicked));
+            guard("tell_loss", || plugin::lose("a job", panicked));
         }
     }
     SUCCESS

@@ -1,6 +1,7 @@
 //! The plugin's life in slurmctld. The hook touches no disk: it queues each job for the [`Writer`].
 
 use std::{
+    fmt::Display,
     path::{Path, PathBuf},
     sync::{
         OnceLock,
@@ -20,7 +21,7 @@ use crate::{
     writer::Writer,
 };
 
-pub static LOSSES: Losses = Losses::new();
+static LOSSES: Losses = Losses::new();
 static QUEUE: Queue = Queue::new();
 static RESIZES: Resizes = Resizes::new();
 static KEEPS_SUBMIT_LINES: AtomicBool = AtomicBool::new(false);
@@ -62,7 +63,13 @@ pub fn record(job: &mut Job) {
         job.submit_line = Raw::new(&[]);
     }
     if let Err(full) = QUEUE.push(&*job) {
-        LOSSES.add(format_args!("job {}", job.job_id), full);
+        lose(format_args!("job {}", job.job_id), full);
     }
     WRITER.get().inspect(|writer| writer.wake());
+}
+
+/// Every loss goes through here, so that the log and `doctor` agree.
+pub fn lose(what: impl Display, cause: impl Display) {
+    QUEUE.add_loss();
+    LOSSES.add(what, cause);
 }

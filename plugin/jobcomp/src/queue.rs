@@ -23,7 +23,7 @@ struct State {
     /// How many records each of those two has.
     offered_records: usize,
     later_records: usize,
-    /// Records that found no room, and that the store has not counted yet.
+    /// Records that will never be written, and that the store has not counted yet.
     lost: u64,
     shelf: Option<Shelf>,
     /// It may also have records that are written already, which is harmless.
@@ -63,7 +63,6 @@ impl Queue {
         let before = state.later.len();
         if minicbor::encode(job, &mut state.later).is_err() || state.bytes() > MAX_BYTES {
             state.later.truncate(before);
-            state.lost += 1;
             return Err("the store is unusable or stalled, and too many records wait for it already");
         }
         state.have_added(before, 1);
@@ -85,6 +84,10 @@ impl Queue {
         let mut state = self.state();
         (state.offered, state.offered_records) = (None, 0);
         Ok(true)
+    }
+
+    pub fn add_loss(&self) {
+        self.state().lost += 1;
     }
 
     pub fn count_losses_with(&self, count: impl FnOnce(u64) -> bool) {
@@ -205,7 +208,9 @@ mod tests {
         let queue = Queue::new();
         // With its header of five bytes, it takes a MiB.
         let item = |n: u8| char::from(n).to_string().repeat((1 << 20) - 5);
-        let push = |numbers: std::ops::Range<u8>| numbers.filter(|n| queue.push(&item(*n)).is_ok()).count();
+        let push = |numbers: std::ops::Range<u8>| {
+            numbers.filter(|n| queue.push(&item(*n)).inspect_err(|_| queue.add_loss()).is_ok()).count()
+        };
         assert_eq!(push(0..10), 10);
         assert_eq!(queue.write_with(|_| Err("full")), Err("full"));
         assert_eq!(push(10..100), 54);

@@ -15,6 +15,7 @@ use crate::{
     convert,
     inbox::Inbox,
     job::Job,
+    plugin::lose,
     presence,
     queue::{self, Queue},
     resizes::Resizes,
@@ -177,9 +178,9 @@ impl Work {
             let cause = format!("cannot keep the time of a job's resize in {}: {error}", store.display());
             self.warnings.admit("resize", cause, Timestamp::now()).into_iter().for_each(log::error);
         }
-        let has_written = self.queue.write_with(|jobs| {
-            self.inbox.append(self.converted.get_or_insert_with(|| frames(jobs, self.losses)))
-        })?;
+        let has_written = self
+            .queue
+            .write_with(|jobs| self.inbox.append(self.converted.get_or_insert_with(|| frames(jobs))))?;
         self.converted = None;
         if has_written && std::mem::take(&mut self.owes_all_clear) {
             log::info("the store works again, and has the jobs that waited");
@@ -217,17 +218,17 @@ impl Work {
 }
 
 /// A job that cannot be converted costs only itself.
-fn frames(jobs: &[u8], losses: &Losses) -> Vec<u8> {
+fn frames(jobs: &[u8]) -> Vec<u8> {
     let mut frames = Vec::with_capacity(jobs.len());
     for item in queue::items(jobs) {
         let Ok(job) = minicbor::decode::<Job>(item) else {
-            losses.add("a job", "its copy in /dev/shm cannot be read");
+            lose("a job", "its copy in /dev/shm cannot be read");
             continue;
         };
         match catch("convert", || frame::encode(&Record::Job(convert::record(&job)))) {
             Ok(Ok(frame)) => frames.extend(frame),
-            Ok(Err(too_large)) => losses.add(format_args!("job {}", job.job_id), too_large),
-            Err(panicked) => losses.add(format_args!("job {}", job.job_id), panicked),
+            Ok(Err(too_large)) => lose(format_args!("job {}", job.job_id), too_large),
+            Err(panicked) => lose(format_args!("job {}", job.job_id), panicked),
         }
     }
     frames

@@ -38,7 +38,7 @@ pub fn of_inbox(store_dir: &Path) -> Result<Vec<Metric>> {
         Metric::single("sledger_inbox_age_seconds", "How long the oldest of them has waited.", age),
         Metric::single(
             "sledger_inbox_refused_records_total",
-            "Records that found no room, there or in the controller's memory.",
+            "Records that found no room, there or in the controller's memory, or that its plugin failed on.",
             inbox.losses() as f64,
         ),
     ])

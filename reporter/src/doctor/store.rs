@@ -39,7 +39,10 @@ fn refused_records(dir: &Path) -> Option<Finding> {
     let inbox = Spool::at(dir.join(INBOX));
     let lost = Some(inbox.losses()).filter(|lost| *lost > 0)?;
     Some(CONTENT.warning(
-        format_args!("{} found no room while it was full or stalled", count(lost, "record")),
+        format_args!(
+            "{} found no room while it was full or stalled, or met a fault that slurmctld's log names",
+            count(lost, "record")
+        ),
         format_args!(
             "`sledger import --since DATE` fills in what sacct has. Then run: rm {}",
             quoted(&inbox.dir().join(LOST))

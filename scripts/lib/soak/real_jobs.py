@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 
 from faults import Faults
-from judge import Account, Run, Step, rows, verdict
-from testbed import NODES, STORE, Testbed, started, wait_for
+from judge import Account, Run, Step, verdict
+from testbed import NODES, Testbed, started, wait_for
 
 HERE = Path(__file__).parent
 
@@ -32,6 +32,9 @@ NUDGE = """set +e
 scontrol update NodeName=node[1-2] State=RESUME
 squeue -h -t pending -n waits -o %i | xargs -r scancel
 squeue -h -t pending -n works,fails,spreads,quits,returns,tasks -o '%i %Q' | awk '$2 == 0 { print $1 }' | xargs -r scontrol release"""
+
+# A task of an array is written as 7_1(8), with its raw id last.
+LAUNCH = re.compile(r"\[(\S+)\] .* (?:Allocate|Started) JobId=(?:\S+\()?(\d+)")
 
 
 def plan(dice: random.Random, jobs: int) -> str:
@@ -76,16 +79,16 @@ def seconds(time: str) -> float:
     return datetime.fromisoformat(time).replace(tzinfo=UTC).timestamp()
 
 
-def untroubled_jobs(runs: list[Run], stored: list[dict[str, str]], slurm_hit: list[tuple[float, float]]) -> set[str]:
-    """A crash may forget a job, and then give its id to another. Only `stored` knows of the first."""
+def untroubled_jobs(runs: list[Run], controller_log: list[str], slurm_hit: list[tuple[float, float]]) -> set[str]:
+    """A crash may forget a launch, and then give its id to another job. Only Slurm's log knows of the first."""
 
-    def is_hit(run: dict[str, str]) -> bool:
-        first = run["start"] or run["submit"]
+    def is_hit(first: str, last: str) -> bool:
         # A crash also forgets what was not saved, which is up to five seconds.
-        return any(began - 6 < seconds(run["end"] or first) and seconds(first) < end + 1 for began, end in slurm_hit)
+        return any(began - 6 < seconds(last) and seconds(first) < end + 1 for began, end in slurm_hit)
 
-    known = [run._asdict() for run in runs] + [run for run in stored if not run["state"]]
-    return {run.job_id_raw for run in runs} - {run["job_id_raw"] for run in known if is_hit(run)}
+    launches = (launch.groups() for line in controller_log if (launch := LAUNCH.match(line)))
+    spans = [(run.job_id_raw, run.start or run.submit, run.end) for run in runs] + [(job, at, at) for at, job in launches]
+    return {run.job_id_raw for run in runs} - {job for job, first, last in spans if is_hit(first, last)}
 
 
 def with_witness(dist: Path, folder: Path) -> Path:
@@ -143,8 +146,7 @@ def soak(dist: Path, logs: Path, dice: random.Random, jobs: int) -> list[str]:
         testbed.forward()
 
         runs = [told_run(line) for line in testbed.lines("filetxt")]
-        stored = rows(testbed, STORE, "jobs --cluster lab -o job_id_raw,submit,start,end,state")
-        untroubled = untroubled_jobs(runs, stored, faults.slurm_hit)
+        untroubled = untroubled_jobs(runs, testbed.lines("slurmctld.log"), faults.slurm_hit)
         account = Account("lab", runs, told_steps(testbed.lines("journal")), lambda job: job not in untroubled)
         node_logs = {node: f"slurmd-{node}.log" for node in NODES}
         return faults.wrongs + harm(testbed, runs, untroubled) + verdict(testbed, account, node_logs)
