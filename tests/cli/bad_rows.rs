@@ -193,3 +193,11 @@ fn a_job_with_more_steps_than_are_kept_says_so_afterwards() {
         json!([[50_000, null, "too many steps: its usage is that of the first ones"]])
     );
 }
+
+#[test]
+fn a_dumps_last_second_of_9999_is_marked_like_any_impossible_time() {
+    let sandbox = Sandbox::new();
+    sandbox.write("dump", "JobID|State|Start|End\n3|FAILED|2024-01-01T00:00:00|9999-12-31T23:59:59\n");
+    sandbox.typed("import dump").succeeded();
+    assert_eq!(pick(&sandbox.rows(&["jobs"]), "job_id,end,caveat"), json!([["3", null, IMPOSSIBLE]]));
+}

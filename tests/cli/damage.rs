@@ -40,10 +40,33 @@ fn a_database_that_is_cut_or_gone_does_not_pass_for_a_new_one() {
         {
             sandbox.typed(command).failed_with(1, words);
         }
+        if words == "malformed" {
+            sandbox.typed("jobs").failed_with(1, "`sledger doctor` says what to do");
+        }
         assert_found(&sandbox, words);
         assert_eq!(fs::metadata(&database).ok().map(|file| file.len()), length);
         assert_eq!(sandbox.inbox().files().unwrap().len(), 1);
     }
+}
+
+#[test]
+fn a_backup_without_its_database_does_not_pass_for_an_empty_one() {
+    let sandbox = Sandbox::with([job("1", "wren", 0, 1, "cpu=1")]);
+    sandbox.typed("backup copy").succeeded();
+    fs::remove_file(sandbox.path("copy/ledger.db")).unwrap();
+    for command in ["import copy", "usage --store copy"] {
+        sandbox.typed(command).failed_with(1, "is gone");
+    }
+}
+
+#[test]
+fn a_damaged_run_is_not_just_called_unknown() {
+    let sandbox = Sandbox::new();
+    sandbox.write("dump", "JobID|JobName|State\n3|nightjar|FAILED\n");
+    sandbox.typed("import dump").succeeded();
+    let database = rusqlite::Connection::open(sandbox.path("store/ledger.db")).unwrap();
+    database.execute("UPDATE runs SET records = substr(records, 2)", []).unwrap();
+    sandbox.typed("job 3").failed_with(1, "damaged runs in the store were left out");
 }
 
 #[test]
@@ -106,7 +129,7 @@ fn a_backups_database_holds_what_was_in_the_inbox() {
     writer.execute_batch("BEGIN IMMEDIATE").unwrap();
     assert_contains(&sandbox.stdout(&["backup", "copy"]), "backed up 2 run");
     assert_eq!(files_in(sandbox.path("copy/inbox")), [""; 0]);
-    assert_eq!(files_in(sandbox.path("copy")).len(), 2);
+    assert_eq!(files_in(sandbox.path("copy")).len(), 3);
 }
 
 fn of_a_newer_version() -> Vec<u8> {

@@ -119,6 +119,17 @@ fn a_store_that_fills_its_own_disk_keeps_what_it_has_and_can_be_pruned() {
 }
 
 #[test]
+fn pruning_works_where_a_chunk_is_too_large_for_the_reserve() {
+    let disk = SmallDisk::of("32m");
+    disk.write_dump(12_000);
+    disk.shell("sledger import dump; fill").succeeded();
+    let pruned = disk.shell("sledger prune --before 2024-01-08 --yes --shrink").succeeded();
+    assert_contains(&pruned.stdout, "deleted 10079 run(s)");
+    assert_eq!(disk.jobs(), 12_000 - 10_079);
+    assert_contains(&disk.shell("sledger doctor || :").stdout, "its database is sound, with 1921 runs");
+}
+
+#[test]
 fn a_server_starts_on_a_full_disk_and_answers() {
     let disk = SmallDisk::of("8m");
     disk.write_dump(10);

@@ -42,9 +42,13 @@ fn the_manuals_steps_bring_every_job_back() {
     let (settings, commands) = steps.split_once('\n').unwrap();
     assert!(["store=", "backup=", "since="].iter().all(|name| settings.contains(name)), "{settings}");
     // This cluster has no server, and the last step's verdict is asked for below.
-    let ours =
-        format!("store={STORE} backup=/srv/lib/backup since=$(date -d -1day +%F); systemctl() {{ :; }}");
-    cluster.run(&format!("{ours}\n{}", commands.replace("sledger doctor", "")));
+    let with_backup = |backup: &str| {
+        let ours = format!("store={STORE} backup={backup} since=$(date -d -1day +%F); systemctl() {{ :; }}");
+        format!("set +e; {ours}\n{}", commands.replace("sledger doctor", ""))
+    };
+    assert!(!cluster.shell("root", &with_backup("/srv/lib/mistyped")).output().unwrap().status.success());
+    cluster.run(&format!("test -e {STORE}/ledger.db"));
+    cluster.run(&with_backup("/srv/lib/backup"));
 
     run_job(&cluster, "after");
     settle(&cluster);

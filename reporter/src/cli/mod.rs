@@ -140,5 +140,5 @@ pub fn main() -> ExitCode {
         Some("jobs") => sacct_habits::spell_out_noheader(&typed),
         _ => typed,
     };
-    diagnostics::exit_status(Cli::parse_from(words).command.run())
+    diagnostics::exit_status(Cli::parse_from(words).command.run().map_err(crate::store::with_cure_for_damage))
 }

@@ -12,17 +12,21 @@ use crate::{
         fact::{Body, FactQuery},
         query::{Ledger, Query, Viewer},
     },
-    store::{DATABASE, Store},
+    store::{DATABASE, Store, has_had_database},
     system::diagnostics::warn,
 };
 
 /// The store's folder, if the path is a store or its database.
 pub fn folder_of(path: &Path) -> Option<&Path> {
-    if path.join(DATABASE).is_file() || is_unopened_store(path) {
+    if path.join(DATABASE).is_file() || is_unopened_store(path) || has_lost_database(path) {
         return Some(path);
     }
     let parent = path.parent().filter(|_| path.ends_with(DATABASE))?;
     Some(if parent.as_os_str().is_empty() { Path::new(".") } else { parent })
+}
+
+fn has_lost_database(dir: &Path) -> bool {
+    Store::exists(dir) && has_had_database(dir)
 }
 
 /// One that only the plugins have written to. A folder of dumps may have an `inbox` too.

@@ -80,6 +80,6 @@ impl Store {
             // That file is then all that must be restored. What cannot be taken in stays in the copy's inbox.
             let _ = Self { connection: copy, dir: Some(dir.into()), writable: true }.fold_inbox(PATIENCE);
         }
-        Ok(room::release_reserve(dir)?)
+        Ok(room::empty_reserve(dir)?)
     }
 }

@@ -38,12 +38,13 @@ use sledger_record::spool::INBOX;
 pub use self::{
     evidence::with_originals,
     mail_queue::{Duty, MailQueue},
+    open::has_had_database,
     prune::Pruning,
     read::{OutOfTime, View},
     room::{CURE_FOR_FULL_DISK, DiskFull, explain, is_full, is_nearly_full},
     rows::EncodedRun,
     sorter::sort_runs,
-    verify::Verdict,
+    verify::{Verdict, with_cure_for_damage},
     write::{Batch, Changes, Scope},
 };
 

@@ -182,10 +182,14 @@ fn make_database(dir: &Path) -> Result<()> {
     }
 }
 
+pub fn has_had_database(dir: &Path) -> bool {
+    dir.join(DATABASE).with_extension("db-wal").exists() || dir.join(RESERVE).exists()
+}
+
 fn ensure_not_emptied(dir: &Path) -> Result<()> {
     let path = dir.join(DATABASE);
-    // These are made after the database, so they are looked for first.
-    let had_one = path.with_extension("db-wal").exists() || dir.join(RESERVE).exists();
+    // Its traces are made after the database, so they are looked for first.
+    let had_one = has_had_database(dir);
     match fs::metadata(&path) {
         Ok(file) => ensure!(file.len() >= SHORTEST_DATABASE, Emptied("is empty")),
         Err(error) => ensure!(!had_one || error.kind() != ErrorKind::NotFound, Emptied("is gone")),

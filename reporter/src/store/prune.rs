@@ -1,11 +1,11 @@
 //! Deletes old runs.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashSet;
 use sledger_record::Timestamp;
 
 use super::{
-    Batch, Store, View, blob,
+    Batch, Store, View, blob, chunks,
     evidence::Evidence,
     read::Snapshot,
     room::{self, DiskFull},
@@ -26,6 +26,13 @@ use crate::{
 
 /// Runs in one transaction, which bounds how long other writers wait.
 const RUNS_AT_ONCE: usize = 20_000;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Room {
+    Enough,
+    /// Making a chunk anew may take more than the reserve, so that waits until the deleted rows have made room.
+    Short,
+}
 
 /// What a pruning will delete.
 pub struct Pruning {
@@ -72,32 +79,36 @@ impl View {
         let store = self.store();
         ensure!(store.writable, "you may not write to the store");
         store.dir().map(room::release_reserve).transpose()?;
-        let deleted = store.explained(store.delete_all(pruning));
+        let mut deleted = 0;
+        let ended = store.explained(store.delete_all(pruning, &mut deleted));
         store.keep_reserve();
-        deleted
+        ended.map(|()| deleted).with_context(|| format!("it stopped after deleting {deleted} run(s)"))
     }
 }
 
 impl Store {
-    fn delete_all(&self, pruning: &Pruning) -> Result<u64> {
+    fn delete_all(&self, pruning: &Pruning, deleted: &mut u64) -> Result<()> {
         self.connection.execute_batch("PRAGMA secure_delete = ON; PRAGMA wal_checkpoint(PASSIVE)")?;
         // Without its runs that time would seem idle, and cheap.
         let batch = self.batch()?;
         batch.add_fact(&Pruned::before(pruning.before))?;
         batch.cut_facts(Covered::KIND, pruning.before).and_then(|()| batch.commit())?;
-        let (mut left, mut at_once, mut deleted) = (&pruning.ids[..], RUNS_AT_ONCE, 0);
+        let (mut left, mut at_once, mut room) = (&pruning.ids[..], RUNS_AT_ONCE, Room::Enough);
         while !left.is_empty() {
             // The log is then written from its beginning, and needs no more room than one batch.
             self.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
             let (ids, rest) = left.split_at(at_once.min(left.len()));
-            match self.explained(self.delete_some(pruning, ids)) {
-                Err(error) if error.is::<DiskFull>() && ids.len() > 1 => {
-                    at_once = ids.len() / 2;
-                    self.empty_log()?;
+            match self.explained(self.delete_some(pruning, ids, room)) {
+                Err(error) if error.is::<DiskFull>() && (ids.len() > 1 || room == Room::Enough) => {
+                    (at_once, room) = (ids.len().div_ceil(2), Room::Short);
+                    self.give_back_unused_pages()?;
                 }
-                some => (left, deleted) = (rest, deleted + some?),
+                some => (left, *deleted) = (rest, *deleted + some?),
             }
             self.let_waiting_writers_in();
+        }
+        if room == Room::Short {
+            self.make_chunks_one_by_one(&pruning.ids)?;
         }
         self.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
         let batch = self.batch()?;
@@ -106,10 +117,21 @@ impl Store {
             .execute("DELETE FROM associations WHERE id NOT IN (SELECT association FROM runs)", [])?;
         batch.transaction.execute("DELETE FROM set_aside WHERE found < ?1", [pruning.before.0])?;
         batch.commit()?;
-        self.prune_notices(pruning.before).map(|()| deleted)
+        self.prune_notices(pruning.before)
     }
 
-    fn delete_some(&self, pruning: &Pruning, ids: &[i64]) -> Result<u64> {
+    fn make_chunks_one_by_one(&self, ids: &[i64]) -> Result<()> {
+        for ids in ids.chunk_by(|one, next| chunks::of_run(*one) == chunks::of_run(*next)) {
+            self.give_back_unused_pages()?;
+            let mut batch = self.batch()?;
+            batch.make_chunk(chunks::of_run(ids[0]))?;
+            batch.commit()?;
+            self.let_waiting_writers_in();
+        }
+        Ok(())
+    }
+
+    fn delete_some(&self, pruning: &Pruning, ids: &[i64], room: Room) -> Result<u64> {
         let (mut batch, mut continued, mut deleted) = (self.batch()?, FxHashSet::default(), 0);
         for id in ids {
             let row = rows::row(&batch.transaction, *id, &mut batch.associations);
@@ -127,7 +149,9 @@ impl Store {
             }
         }
         continued.into_iter().try_for_each(|job| batch.keep_numbering(job))?;
-        batch.make_changed_chunks()?;
+        if room == Room::Enough {
+            batch.make_changed_chunks()?;
+        }
         batch.commit().map(|_| deleted)
     }
 }

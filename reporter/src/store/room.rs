@@ -126,6 +126,11 @@ pub fn release_reserve(dir: &Path) -> io::Result<()> {
     }
 }
 
+/// An empty reserve takes no room, and still shows that the folder has had a database.
+pub fn empty_reserve(dir: &Path) -> io::Result<()> {
+    reserve(dir)?.set_len(0)
+}
+
 fn reserve(dir: &Path) -> io::Result<File> {
     let file = spool::private_file().write(true).create(true).truncate(false).open(dir.join(RESERVE))?;
     spool::give_to_owner_of(dir, &file).map(|()| file)

@@ -36,13 +36,22 @@ impl Store {
                 dir.display()
             );
         }
-        while pages(&self.connection, "freelist_count")? > 0 {
+        self.give_back_unused_pages()?;
+        room::keep_reserve(dir);
+        Ok(())
+    }
+
+    /// It needs next to no room. A store that an earlier version made only has its log emptied.
+    pub(super) fn give_back_unused_pages(&self) -> Result<()> {
+        self.empty_log()?;
+        let [mode, size] = ["auto_vacuum", "page_size"].map(|it| pages(&self.connection, it));
+        let (mode, size) = (mode?, size?);
+        while mode == INCREMENTAL && pages(&self.connection, "freelist_count")? > 0 {
             // Moving a page changes up to three others.
-            let at_once = room::free_bytes(dir).map_or(0, |free| free / size / 8).clamp(4, 2048);
-            self.explained(self.give_back(at_once))?;
+            let at_once = self.dir().and_then(room::free_bytes).map_or(0, |free| free / size / 8);
+            self.explained(self.give_back(at_once.clamp(4, 2048)))?;
             self.empty_log()?;
         }
-        room::keep_reserve(dir);
         Ok(())
     }
 
@@ -50,7 +59,7 @@ impl Store {
         Ok(self.connection.pragma(None, "incremental_vacuum", pages.cast_signed(), |_| Ok(()))?)
     }
 
-    pub(super) fn empty_log(&self) -> Result<()> {
+    fn empty_log(&self) -> Result<()> {
         self.explained(self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").map_err(Into::into))
     }
 }

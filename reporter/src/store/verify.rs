@@ -182,3 +182,13 @@ impl Check<'_> {
         Ok(has_its_runs && (is_same || is_outdated))
     }
 }
+
+/// SQLite's own words name no cure.
+pub fn with_cure_for_damage(error: anyhow::Error) -> anyhow::Error {
+    match error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code) {
+        Some(rusqlite::ErrorCode::DatabaseCorrupt | rusqlite::ErrorCode::NotADatabase) => {
+            error.context("the store's database is damaged, and `sledger doctor` says what to do")
+        }
+        _ => error,
+    }
+}

@@ -72,8 +72,9 @@ pub fn fail_afterwards(message: impl Display) {
 pub fn exit_status(result: anyhow::Result<()>) -> ExitCode {
     let error =
         result.err().filter(|error| !error.downcast_ref::<io::Error>().is_some_and(ReaderLeft::caused));
-    let shortfall = || SHORTFALL.get().map(|message| anyhow::anyhow!("{message}"));
-    let Some(error) = error.or_else(shortfall) else { return ExitCode::SUCCESS };
+    // It may be why the command then failed.
+    SHORTFALL.get().inspect(|shortfall| note(format_args!("sledger: {shortfall}")));
+    let Some(error) = error else { return ExitCode::from(u8::from(SHORTFALL.get().is_some())) };
     note(format_args!("sledger: {error:#}"));
     ExitCode::from(if error.is::<WrongUsage>() { 2 } else { 1 })
 }

@@ -50,7 +50,8 @@ impl Moment {
             Reading::Instant(instant) => return Some(Self([instant; 2])),
             Reading::WallClock(wall_clock) => zone.to_ambiguous_timestamp(wall_clock),
         };
-        let earlier = Timestamp(wall_clock.earlier().ok()?.as_second());
+        // The last day of 9999, a common way to write "never", is beyond jiff's range.
+        let earlier = Timestamp(wall_clock.earlier().unwrap_or(jiff::Timestamp::MAX).as_second());
         let later =
             if wall_clock.is_ambiguous() { Timestamp(wall_clock.later().ok()?.as_second()) } else { earlier };
         Some(Self([earlier, later]))
