@@ -27,14 +27,17 @@ KINDS = {
     "waits": (2, "--hold", {"CANCELLED"}),
 }
 
-# A crashed slurmctld believes in jobs that are gone until the nodes register anew, and has nodes drained.
+# A crashed slurmctld has nodes drained, and believes in jobs that are gone. No job here needs half a minute,
+# and one that is cancelled although Slurm was well counts as harmed.
 NUDGE = """set +e
 scontrol update NodeName=node[1-2] State=RESUME
+squeue -h -t running -o '%i %M' | awk '$2 !~ /^0:[012]/ { print $1 }' | xargs -r scancel
 squeue -h -t pending -n waits -o %i | xargs -r scancel
 squeue -h -t pending -n works,fails,spreads,quits,returns,tasks -o '%i %Q' | awk '$2 == 0 { print $1 }' | xargs -r scontrol release"""
 
 # A task of an array is written as 7_1(8), with its raw id last.
 LAUNCH = re.compile(r"\[(\S+)\] .* (?:Allocate|Started) JobId=(?:\S+\()?(\d+)")
+FORGOTTEN = re.compile(r"Purged files for defunct batch JobId=(\d+)")
 
 
 def plan(dice: random.Random, jobs: int) -> str:
@@ -80,7 +83,7 @@ def seconds(time: str) -> float:
 
 
 def untroubled_jobs(runs: list[Run], controller_log: list[str], slurm_hit: list[tuple[float, float]]) -> set[str]:
-    """A crash may forget a launch, and then give its id to another job. Only Slurm's log knows of the first."""
+    """A crash may forget a job or its launch, and then give its id to another job. Only Slurm's log knows of the first."""
 
     def is_hit(first: str, last: str) -> bool:
         # A crash also forgets what was not saved, which is up to five seconds.
@@ -88,7 +91,8 @@ def untroubled_jobs(runs: list[Run], controller_log: list[str], slurm_hit: list[
 
     launches = (launch.groups() for line in controller_log if (launch := LAUNCH.match(line)))
     spans = [(run.job_id_raw, run.start or run.submit, run.end) for run in runs] + [(job, at, at) for at, job in launches]
-    return {run.job_id_raw for run in runs} - {job for job, first, last in spans if is_hit(first, last)}
+    forgotten = set(FORGOTTEN.findall("\n".join(controller_log)))
+    return {run.job_id_raw for run in runs} - {job for job, first, last in spans if is_hit(first, last)} - forgotten
 
 
 def with_witness(dist: Path, folder: Path) -> Path:
