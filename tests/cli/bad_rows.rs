@@ -181,6 +181,23 @@ fn a_launch_that_slurm_forgot_is_not_added_to_the_rerun() {
 }
 
 #[test]
+fn a_job_that_ended_while_waiting_does_not_get_the_start_of_a_forgotten_launch() {
+    let mut in_slurmdbd =
+        JobRecord { witness: Witness::Sacct, ..job("1", "wren", 0, 86_400, "cpu=2,mem=1G") };
+    (in_slurmdbd.outcome.state, in_slurmdbd.outcome.node_list) = (Some(State::Cancelled), Some("n1".into()));
+    let Outcome { state, end, .. } = in_slurmdbd.outcome;
+    let outcome = Outcome { state, end, elapsed: Some(Seconds(0)), ..Outcome::default() };
+    let told = JobRecord { witness: Witness::Plugin, outcome, ..in_slurmdbd.clone() };
+    let launched = measured(&job("1", "wren", 0, 100, "cpu=2,mem=1G"), "batch", "n1", 50, 100);
+    let sandbox = Sandbox::with([Record::from(told), in_slurmdbd.into(), launched.into()]);
+    assert_eq!(
+        pick(&sandbox.rows(&["jobs", "-s", "CANCELLED"]), "start,elapsed_s,node_list,cpu_used_s"),
+        json!([[null, 0, null, null]])
+    );
+    assert_eq!(pick(&sandbox.rows(&["jobs", "--where", "state is unknown"]), "cpu_used_s"), json!([[50]]));
+}
+
+#[test]
 fn a_job_with_more_steps_than_are_kept_says_so_afterwards() {
     let sandbox = Sandbox::new();
     let steps = (0..50_002).map(|step| format!("1.{step}|COMPLETED|00:00:01|1|00:01\n"));

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use sledger_record::{Association, Gpus, JobId, JobRecord, Outcome, Request, Resources, StepRecord, tres};
+use sledger_record::{
+    Association, Gpus, JobId, JobRecord, Outcome, Request, Resources, State, StepRecord, Witness, tres,
+};
 
 use crate::model::{fields::measured, run::Run};
 
@@ -42,7 +44,7 @@ pub fn run(records: &[JobRecord]) -> Run {
             constraints, reservation; resources, eligible, priority, reason
         });
         fill_resources(&mut run.request.resources, &under.request.resources);
-        if is_current(&under.outcome, &top.outcome) {
+        if is_current(under, top) {
             // These move while the run is pending.
             run.request.eligible = run.request.eligible.or(under.request.eligible);
             run.request.priority = run.request.priority.or(under.request.priority);
@@ -60,8 +62,16 @@ pub fn run(records: &[JobRecord]) -> Run {
 }
 
 /// What was true while a run was pending or running says nothing about how it ended.
-pub fn is_current(under: &Outcome, top: &Outcome) -> bool {
-    under.state.is_none_or(|state| state.is_finished() || Some(state) == top.state)
+pub fn is_current(under: &JobRecord, top: &JobRecord) -> bool {
+    let is_as_late = |state: State| state.is_finished() || Some(state) == top.outcome.state;
+    under.outcome.state.is_none_or(is_as_late) && !is_of_forgotten_launch(&under.outcome, top)
+}
+
+/// slurmdbd keeps the start of a launch that a crashed controller forgot, and joins it to the end that the job met
+/// while it waited again.
+fn is_of_forgotten_launch(under: &Outcome, top: &JobRecord) -> bool {
+    let never_started = top.witness == Witness::Plugin && top.outcome.start.is_none();
+    never_started && under.start.is_some() && under.node_list.is_some()
 }
 
 fn fill_resources(top: &mut Resources, under: &Resources) {

@@ -52,7 +52,7 @@ pub fn reported(records: &[JobRecord]) -> Cow<'_, [StepRecord]> {
     if let [only] = records {
         return Cow::Borrowed(&only.steps);
     }
-    let current = records.iter().filter(|record| overlay::is_current(&record.outcome, &records[0].outcome));
+    let current = records.iter().filter(|record| overlay::is_current(record, &records[0]));
     let mut all: Vec<&StepRecord> = current.flat_map(|record| &record.steps).collect();
     // A job can end before its steps do, so a later import may know a step's end.
     all.sort_by_key(|step| (step.id, step.state.is_some_and(|state| !State::is_finished(state))));
