@@ -218,3 +218,14 @@ fn a_dumps_last_second_of_9999_is_marked_like_any_impossible_time() {
     sandbox.typed("import dump").succeeded();
     assert_eq!(pick(&sandbox.rows(&["jobs"]), "job_id,end,caveat"), json!([["3", null, IMPOSSIBLE]]));
 }
+
+/// sacct prints 2^64 MiB where slurmdbd has no memory in a job's request, as after a crash of the controller.
+#[test]
+fn a_job_without_a_memory_request_is_kept_in_any_of_saccts_units() {
+    let sandbox = Sandbox::new();
+    let sizes = ["18446744073709551616.00M", "18014398509481984G", "17179869184P", "16777216?"];
+    let rows = sizes.iter().zip(1..).map(|(size, job)| format!("{job}|FAILED|{size}\n"));
+    sandbox.write("dump", "JobID|State|ReqMem\n".to_owned() + &String::from_iter(rows));
+    assert_contains(&sandbox.typed("import dump").succeeded().stdout, "4 added");
+    assert_eq!(pick(&sandbox.rows(&["jobs"]), "req_mem_bytes"), json!([[null], [null], [null], [null]]));
+}

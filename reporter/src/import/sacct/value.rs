@@ -147,7 +147,7 @@ impl MemoryRequest {
         const PER_CPU_FLAG: Bytes = Bytes::from_mib(1 << 31);
 
         let amount = text.trim_end_matches(['c', 'n']);
-        if amount.ends_with('?') {
+        if amount.ends_with('?') || is_infinite_mib(amount) {
             return Some(Self::Unknown);
         }
         let bytes = Bytes(tres::parse_size(amount, 1 << 20)?);
@@ -170,6 +170,14 @@ impl MemoryRequest {
         };
         each.0.checked_mul(count.into()).map(Bytes)
     }
+}
+
+/// For a request without memory, sacct prints Slurm's `INFINITE64` as a number of MiB, in any of its units.
+fn is_infinite_mib(amount: &str) -> bool {
+    let in_unit = |(unit, power): (char, i32)| {
+        Some(amount.strip_suffix(unit)?.parse::<f64>().ok()?.log2() + f64::from(10 * power))
+    };
+    "KMGTP".chars().zip(-1..).find_map(in_unit).is_some_and(|bits| (bits - 64.0).abs() < 0.001)
 }
 
 /// The GPUs in a list of generic resources such as `gpu:k80:4,mic:1`, taken `times` times.
