@@ -135,7 +135,11 @@ fn every_flipped_bit_that_changes_an_answer_is_found() {
 /// A rebuild must not hide damage that it cannot mend.
 fn rebuilt(sandbox: &Sandbox, right: &[(Option<i32>, String)], flip: &str) -> &'static str {
     let ran = sandbox.typed("rebuild");
-    assert_eq!(ran.code, Some(0), "{flip}: {}", ran.stderr);
+    if ran.code != Some(0) {
+        assert!(ran.stderr.contains("restore a backup"), "{flip}: {}", ran.stderr);
+        assert!(complaint(sandbox).is_some(), "{flip} was hidden by a rebuild that failed");
+        return "found, and a rebuild advises a backup";
+    }
     match complaint(sandbox) {
         None => {
             assert!(answers(sandbox) == right, "{flip} outlasted a rebuild unseen");

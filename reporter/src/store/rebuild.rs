@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
+use rusqlite::ErrorCode;
 use rustc_hash::FxHashSet;
 
 use super::{Batch, Store, associations, chunks, evidence::decode_node, rows};
@@ -46,6 +47,17 @@ impl Store {
             }
             Ok(())
         })
+        .map_err(advise_backup_for_damage)
+    }
+}
+
+/// `doctor` cannot tell all damaged keys from a damaged index, and has then advised this rebuild.
+fn advise_backup_for_damage(error: anyhow::Error) -> anyhow::Error {
+    match error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code) {
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::ConstraintViolation) => {
+            anyhow!("a rebuild cannot mend this damage, so restore a backup: {error}")
+        }
+        _ => error,
     }
 }
 
