@@ -227,5 +227,8 @@ fn a_job_without_a_memory_request_is_kept_in_any_of_saccts_units() {
     let rows = sizes.iter().zip(1..).map(|(size, job)| format!("{job}|FAILED|{size}\n"));
     sandbox.write("dump", "JobID|State|ReqMem\n".to_owned() + &String::from_iter(rows));
     assert_contains(&sandbox.typed("import dump").succeeded().stdout, "4 added");
-    assert_eq!(pick(&sandbox.rows(&["jobs"]), "req_mem_bytes"), json!([[null], [null], [null], [null]]));
+    assert_eq!(
+        pick(&sandbox.rows(&["jobs", "-o", "all"]), "req_mem_bytes"),
+        json!([[null], [null], [null], [null]])
+    );
 }

@@ -131,7 +131,8 @@ fn no_field_is_lost_on_any_way() {
         submit: full.submit,
         ..JobRecord::default()
     };
-    bare.outcome.state = full.outcome.state;
+    // Without a start, the controller would be saying that the job never ran.
+    (bare.outcome.state, bare.outcome.start) = (full.outcome.state, full.outcome.start);
     bare.steps.push(StepRecord::default());
     let (alone, merged, copy) = (Sandbox::with([full.clone()]), Sandbox::with([full, bare]), Sandbox::new());
     copy.stdout(&["import", merged.path("store").to_str().unwrap()]);
