@@ -151,11 +151,12 @@ def check_the_rest(testbed: Testbed) -> list[str]:
 def notices_dropped_records(testbed: Testbed, account: Account, counted: dict[str, int]) -> bool:
     """Takes one of the controller's records out of the backup, and then one of a node."""
     job = next(run.job_id_raw for run in account.runs if run.state == "COMPLETED" and not account.is_troubled(run.job_id_raw))
-    other = next(step.job for step in account.steps - account.lost if step.job != job and not account.is_troubled(step.job))
+    others = (step.job for step in account.steps if step.job != job and not account.is_troubled(step.job))
     with closing(sqlite3.connect(testbed.srv / "tmp/backup/ledger.db")) as database, database:
         database.execute("DELETE FROM runs WHERE coalesce(raw, lead) = ?", [int(job)])
         of_other = "SELECT min(node_records.id) FROM node_records JOIN runs ON run = runs.id WHERE coalesce(raw, lead) = ?"
-        database.execute(f"DELETE FROM node_records WHERE id = ({of_other})", [int(other)])
+        # A job whose steps met a full spool has none to drop.
+        next(other for other in others if database.execute(f"DELETE FROM node_records WHERE id = ({of_other})", [int(other)]).rowcount)
     testbed.run("sledger rebuild --store /srv/tmp/backup")
     wrongs = "\n".join(compare(testbed, "/srv/tmp/backup", account, counted))
     return f"a run was lost: {{Run(job_id_raw='{job}'" in wrongs and "steps were lost" in wrongs
