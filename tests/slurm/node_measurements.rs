@@ -23,21 +23,18 @@ fn known_loads(slurm: Slurm) {
 
 const LOADS: &str = r#"
 submit() { sbatch --quiet --mem=2G -N1 -J "$1" "${@:3}" --wrap "$2"; }
-drain() { while [[ $(squeue -h) ]]; do sleep 0.2; done; }
-submit dd 'dd if=/dev/zero of=file bs=8k count=25600 status=none; rm file'; drain
-submit relayed 'srun dd if=/dev/zero bs=8k count=2560 status=none >/dev/null'; drain
+submit dd 'dd if=/dev/zero of=file bs=8k count=25600 status=none; rm file'
+submit relayed 'srun dd if=/dev/zero bs=8k count=2560 status=none >/dev/null'
 submit brief 'load hold 500 0.3'
 submit instant 'sleep 0.05'
+submit at-once 'for n in 1 2 3 4; do load together 200 3 4 at-once & done; wait'
+submit shared 'load share 200 3 5'
 submit mapped 'head -c 200M /dev/zero >mapped; load map mapped 3; rm mapped'
+submit tasks 'srun load together 20 3 16 tasks' -n16 -O
 submit in-turn 'srun load hold 300 0; srun load hold 200 0'
 submit spin 'load spin 1 spin'
+submit orphan '(load spin 1 orphan && sleep 3 && touch spun & sleep 2); until [ -e spun ]; do sleep 1; done'
 submit two-nodes 'srun load hold 200 0' -N2
-# Only samples can see these. Each rise in another job's memory would use up some of the samples that they need.
-drain
-submit at-once 'for n in 1 2 3 4; do load together 200 3 4 at-once & done; wait'; drain
-submit shared 'load share 200 3 5'; drain
-submit tasks 'srun load together 20 3 16 tasks' -n16 -O; drain
-submit orphan '(load spin 1 orphan && sleep 5 && touch spun & sleep 2); until [ -e spun ]; do sleep 1; done'; drain
 "#;
 
 fn measure_known_loads(cluster: &Cluster) {

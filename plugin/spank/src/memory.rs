@@ -75,7 +75,7 @@ impl Memory {
         let Some(now) = cgroup else {
             let node = node.filter(|_| self.glanced.or(self.cgroup).is_none());
             return node.map_or(Need::None, |node| {
-                self.spike_detector.look(node.total(), self.read_level, self.peak)
+                self.spike_detector.look(at_ms, node.total(), self.read_level, self.peak)
             });
         };
         if now.peak.is_none() && at_ms.saturating_sub(self.level_ms) > SHORTEST_SPIKE_MS {
@@ -118,7 +118,7 @@ impl Memory {
                 .values()
                 .map(|it| it.peak_resident.saturating_sub(it.memory + it.mapped_files));
             let at_most = is_same_crowd.then(|| level.max(self.read_level) + fallen.sum::<u64>());
-            self.spike_detector.sampled(reading.node.map(NodeMemory::total), at_most);
+            self.spike_detector.sampled(span.end, level, reading.node.map(NodeMemory::total), at_most);
             self.read_level = level;
         }
         (self.read_ms, self.highest) = (span.end, (self.level.unwrap_or(0), span.end));

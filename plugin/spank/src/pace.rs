@@ -19,9 +19,13 @@ pub struct Pace {
     ceiling: Duration,
 }
 
-/// How often a thread has hurried beyond its means, for each [`Need`].
+/// The samples that a thread has taken before their time.
 #[derive(Default)]
-pub struct Overdrafts([u32; 3]);
+pub struct Hurries {
+    /// How many were beyond its means, for each [`Need`].
+    overdrafts: [u32; 4],
+    pub cost: Duration,
+}
 
 impl Pace {
     /// The walk of `/proc`.
@@ -46,20 +50,28 @@ impl Pace {
         }
     }
 
-    /// `spent` is the thread's CPU time so far.
-    pub fn rest(&self, age: Duration, spent: Duration) -> Duration {
-        let until_repaid =
-            spent.saturating_sub(self.allowance).saturating_mul(self.share).saturating_sub(age);
+    /// `spent` is the thread's CPU time so far. The reserve is not repaid, or else other jobs' memory would delay
+    /// this step's usual samples.
+    pub fn rest(&self, age: Duration, spent: Duration, hurries: &Hurries) -> Duration {
+        let owed = spent.saturating_sub(self.allowance + hurries.cost.min(Self::RESERVE));
+        let until_repaid = owed.saturating_mul(self.share).saturating_sub(age);
         until_repaid.clamp((age / 50).clamp(SHORTEST, self.usual), self.ceiling)
     }
 
     /// Whether the thread may work before its rest is over.
-    pub fn can_hurry(&self, need: Need, age: Duration, spent: Duration, drawn: &Overdrafts) -> bool {
-        need != Need::None && (self.has_means(need, age, spent) || drawn.0[need as usize] < Self::OVERDRAFTS)
+    pub fn can_hurry(&self, need: Need, age: Duration, spent: Duration, hurries: &Hurries) -> bool {
+        match need {
+            Need::None => false,
+            // They stop once the step grows by less than a twentieth a second.
+            Need::FollowUp => true,
+            Need::Slight | Need::Pressing => {
+                self.has_means(need, age, spent) || hurries.overdrafts[need as usize] < Self::OVERDRAFTS
+            }
+        }
     }
 
-    pub fn note_hurry(&self, need: Need, age: Duration, spent: Duration, drawn: &mut Overdrafts) {
-        drawn.0[need as usize] += u32::from(!self.has_means(need, age, spent));
+    pub fn note_hurry(&self, need: Need, age: Duration, spent: Duration, hurries: &mut Hurries) {
+        hurries.overdrafts[need as usize] += u32::from(!self.has_means(need, age, spent));
     }
 
     fn has_means(&self, need: Need, age: Duration, spent: Duration) -> bool {
@@ -76,7 +88,7 @@ mod tests {
     fn ten_minutes(pace: &Pace, cost_us: u64) -> (Duration, Duration) {
         let [mut age, mut spent, mut longest] = [Duration::ZERO; 3];
         while age < Duration::from_secs(600) {
-            let rest = pace.rest(age, spent);
+            let rest = pace.rest(age, spent, &Hurries::default());
             (age, spent, longest) = (age + rest, spent + Duration::from_micros(cost_us), longest.max(rest));
         }
         (longest, spent)
@@ -92,7 +104,7 @@ mod tests {
     #[test]
     fn a_busy_nodes_small_rises_leave_the_means_to_sample_a_spike() {
         let (age, cost) = (Duration::from_secs(4), Duration::from_millis(8));
-        let (mut spent, mut drawn) = (Duration::ZERO, Overdrafts::default());
+        let (mut spent, mut drawn) = (Duration::ZERO, Hurries::default());
         let mut samples_for = |need| {
             let before = spent;
             while Pace::WALK.can_hurry(need, age, spent, &drawn) {
@@ -103,6 +115,13 @@ mod tests {
         };
         // 46 ms pay for six, and 76 ms for ten.
         assert_eq!([Need::Slight, Need::Pressing, Need::Slight].map(&mut samples_for), [9.0, 4.0, 0.0]);
+    }
+
+    #[test]
+    fn samples_that_other_jobs_caused_do_not_delay_the_usual_ones() {
+        let (age, cost) = (Duration::from_secs(2), Duration::from_millis(50));
+        let hurries = Hurries { cost, ..Hurries::default() };
+        assert_eq!(Pace::WALK.rest(age, cost + Duration::from_millis(5), &hurries), SHORTEST);
     }
 
     #[test]

@@ -8,6 +8,9 @@ const NOTABLE: u64 = 4 << 20;
 /// A smaller doubt is not worth a word: a tenth of the peak, and this. The node's counters drift by as much.
 const DOUBTFUL: u64 = 64 << 20;
 
+/// How long after a notable rise of its own the step is sampled again. Two such samples fit in a spike of a second.
+const FOLLOW_UP_MS: u64 = 400;
+
 /// How much a sample is wanted before its time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Need {
@@ -17,9 +20,11 @@ pub enum Need {
     Slight,
     /// Or else the peak is in doubt.
     Pressing,
+    /// The step itself was still growing when it was last sampled. No other job can cause this.
+    FollowUp,
 }
 
-/// All in bytes.
+/// Sizes are in bytes.
 #[derive(Debug, Default)]
 pub struct SpikeDetector {
     /// The node's least use since the last sample. What others have freed must not hide a rise.
@@ -28,25 +33,34 @@ pub struct SpikeDetector {
     now: u64,
     since_sample: u64,
     ever: u64,
+    /// The level that the step's last notable rise reached, and when to see whether it has gone on.
+    risen_to: u64,
+    follow_up_ms: Option<u64>,
 }
 
 impl SpikeDetector {
     /// `level` is the last sample's.
-    pub fn look(&mut self, node: u64, level: u64, peak: u64) -> Need {
+    pub fn look(&mut self, at_ms: u64, node: u64, level: u64, peak: u64) -> Need {
         let lowest = *self.lowest.insert(self.lowest.map_or(node, |lowest| lowest.min(node)));
         self.since_sample = self.since_sample.max(self.now);
         self.now = level.saturating_add(node - lowest);
         match self.now.saturating_sub(peak) {
+            _ if self.follow_up_ms.is_some_and(|due| due <= at_ms) => Need::FollowUp,
             rise if is_doubtful(rise, peak) => Need::Pressing,
-            rise if rise > peak / 50 + NOTABLE => Need::Slight,
+            rise if is_notable(rise, peak) => Need::Slight,
             _ => Need::None,
         }
     }
 
     /// `at_most` is what the step can have held since the sample before, if that is known.
-    pub fn sampled(&mut self, node: Option<u64>, at_most: Option<u64>) {
+    pub fn sampled(&mut self, at_ms: u64, level: u64, node: Option<u64>, at_most: Option<u64>) {
         let ever = self.ever.max(self.since_sample.min(at_most.unwrap_or(u64::MAX)));
-        *self = Self { lowest: node, ever, ..Self::default() };
+        let (risen_to, follow_up_ms) = if is_notable(level.saturating_sub(self.risen_to), self.risen_to) {
+            (level, Some(at_ms + FOLLOW_UP_MS))
+        } else {
+            (self.risen_to, self.follow_up_ms.filter(|due| *due > at_ms))
+        };
+        *self = Self { lowest: node, ever, risen_to, follow_up_ms, ..Self::default() };
     }
 
     /// For other reasons to think that the step may have held this much.
@@ -59,6 +73,10 @@ impl SpikeDetector {
         let doubt = self.ever.max(self.since_sample).max(self.now).saturating_sub(peak);
         is_doubtful(doubt, peak).then_some(doubt)
     }
+}
+
+fn is_notable(rise: u64, peak: u64) -> bool {
+    rise > peak / 50 + NOTABLE
 }
 
 fn is_doubtful(rise: u64, peak: u64) -> bool {
@@ -74,7 +92,8 @@ mod tests {
     /// A step of 80 MiB, on a node whose use is given in MiB.
     fn after(looks: &[u64]) -> (SpikeDetector, Vec<Need>) {
         let mut spike_detector = SpikeDetector::default();
-        let wanted = looks.iter().map(|node| spike_detector.look(node * MIB, 80 * MIB, 80 * MIB)).collect();
+        let wanted =
+            looks.iter().map(|node| spike_detector.look(0, node * MIB, 80 * MIB, 80 * MIB)).collect();
         (spike_detector, wanted)
     }
 
@@ -87,10 +106,26 @@ mod tests {
     }
 
     #[test]
+    fn the_steps_own_growth_is_followed_to_its_top_whatever_the_node_shows() {
+        // It grows by 20 MiB in each tenth of a second up to 300, while others free as much.
+        let level = |at_ms: u64| (20 + at_ms / 5).min(300) * MIB;
+        let (mut spike_detector, mut sampled) = (SpikeDetector::default(), vec![0]);
+        spike_detector.sampled(0, level(0), Some(9000 * MIB), None);
+        for at_ms in (100..10_000).step_by(100) {
+            let last = level(sampled[sampled.len() - 1]);
+            if spike_detector.look(at_ms, 9000 * MIB, last, last) == Need::FollowUp {
+                spike_detector.sampled(at_ms, level(at_ms), Some(9000 * MIB), None);
+                sampled.push(at_ms);
+            }
+        }
+        assert_eq!(sampled, [0, 400, 800, 1200, 1600, 2000]);
+    }
+
+    #[test]
     fn a_rise_is_a_doubt_unless_it_was_sampled_or_ruled_out() {
         let doubt = |looks: &[u64], at_most: Option<u64>| {
             let mut spike_detector = after(looks).0;
-            spike_detector.sampled(None, at_most.map(|mib| mib * MIB));
+            spike_detector.sampled(0, 80 * MIB, None, at_most.map(|mib| mib * MIB));
             spike_detector.doubt(80 * MIB).map(|doubt| doubt / MIB)
         };
         assert_eq!(doubt(&[9000, 9220], None), None);

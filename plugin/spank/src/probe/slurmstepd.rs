@@ -12,11 +12,22 @@ pub struct StepdIo {
 }
 
 impl StepdIo {
-    /// The total comes first, so that what the threads do meanwhile is not taken for a task's.
+    const MOST_TRIES: u32 = 4;
+
+    /// Output that slurmstepd relays while this is read would be taken off the tasks' count, so it is then read again.
+    /// The total comes first, so that it can never be added to theirs.
     pub fn read(stepd: Pid) -> Option<Self> {
-        let total = Io::read(format!("/proc/{stepd}/io"))?;
+        let read_total = || Io::read(format!("/proc/{stepd}/io"));
         let of_thread = |thread| Some((thread, Io::read(format!("/proc/{stepd}/task/{thread}/io"))?));
-        Some(Self { total, threads: thread_ids(stepd).into_iter().filter_map(of_thread).collect() })
+        let (mut total, mut tries) = (read_total()?, 1);
+        loop {
+            let threads = thread_ids(stepd).into_iter().filter_map(of_thread).collect();
+            let afterwards = read_total()?;
+            if afterwards.write_bytes == total.write_bytes || tries == Self::MOST_TRIES {
+                return Some(Self { total, threads });
+            }
+            (total, tries) = (afterwards, tries + 1);
+        }
     }
 }
 

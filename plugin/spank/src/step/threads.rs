@@ -9,7 +9,7 @@ use crate::{
     deliver, error_log,
     gpu::{self, GpuReading},
     os,
-    pace::{Overdrafts, Pace},
+    pace::{Hurries, Pace},
     probe::{Cgroup, NodeMemory, Packages, PeakWatch},
     snapshots,
     spike_detector::Need,
@@ -162,20 +162,24 @@ impl Step {
         mut sample: impl FnMut(Range<u64>),
     ) {
         let (start, spent_before) = (self.state().start, os::thread_cpu_time());
-        let mut drawn = Overdrafts::default();
+        let mut hurried = Hurries::default();
         loop {
             let (age, spent) = (start.elapsed(), os::thread_cpu_time() - spent_before);
-            let hurries = |state: &State| pace.can_hurry(need(state), start.elapsed(), spent, &drawn);
+            let hurries = |state: &State| pace.can_hurry(need(state), start.elapsed(), spent, &hurried);
             let goes_on_resting = |state: &mut State| state.phase == Phase::Running && !hurries(state);
-            let state = self.wait_at_most(self.state(), pace.rest(age, spent), goes_on_resting);
+            let state = self.wait_at_most(self.state(), pace.rest(age, spent, &hurried), goes_on_resting);
             if state.phase != Phase::Running {
                 return;
             }
-            if hurries(&state) {
-                pace.note_hurry(need(&state), start.elapsed(), spent, &mut drawn);
+            let is_hurried = hurries(&state);
+            if is_hurried {
+                pace.note_hurry(need(&state), start.elapsed(), spent, &mut hurried);
             }
             drop(state);
             sample(age.as_millis() as u64..start.elapsed().as_millis() as u64);
+            if is_hurried {
+                hurried.cost += os::thread_cpu_time() - spent_before - spent;
+            }
         }
     }
 
