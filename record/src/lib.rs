@@ -23,14 +23,13 @@ pub mod tres;
 mod units;
 mod usage;
 
-use minicbor::{Decode, Encode};
-
 pub use id::{JobId, Part, StepId, TaskRange};
 pub use io_profile::{IoInterface, IoProfile};
 pub use job::{
     Association, Gpus, JobRecord, Outcome, Provenance, Request, Resources, StepRecord, TimeLimit, Witness,
 };
 pub use live::Live;
+use minicbor::{Decode, Encode};
 pub use node::{GpuRecord, NodeRecord};
 pub use state::State;
 pub use text::Text;

@@ -4,15 +4,5 @@ mod cli;
 mod doctor;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
-mod notify;
-mod render;
-mod report;
-#[cfg(test)]
-#[path = "../../tests/seeded.rs"]
-mod seeded;
-mod web;
-
-#[cfg(test)]
-use seeded::seeded;
 
 pub use cli::main;

@@ -15,7 +15,6 @@ mod export;
 mod fast_paths;
 mod field_cases;
 mod flipped_bits;
-mod floors;
 mod formats;
 mod full_disk;
 mod help;

@@ -31,9 +31,6 @@ mod table;
 mod tally;
 pub mod workflow;
 
-#[cfg(test)]
-use seeded::seeded;
-
 use std::{
     fs,
     os::unix::fs::MetadataExt,
@@ -42,6 +39,8 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use jiff::tz::TimeZone;
+#[cfg(test)]
+use seeded::seeded;
 use sledger_record::{Text, Timestamp};
 use sledger_site::{diagnostics::fail_afterwards, input};
 use sledger_store::Store;

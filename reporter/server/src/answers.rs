@@ -9,6 +9,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
+use sledger_columns::memory_limit;
 use sledger_model::{
     books::tariff::Tariff,
     condition::MOST_STEPS,
@@ -19,7 +20,7 @@ use sledger_model::{
 };
 use sledger_record::{Association, Text};
 use sledger_site::{names, settings::BadTariff};
-use sledger_store::{OutOfTime, Store, View, columns::memory_limit};
+use sledger_store::{OutOfTime, Store, View};
 use sledger_wire::{Channel, Error};
 
 use super::{

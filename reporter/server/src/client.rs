@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
+use sledger_columns::{group_priced, group_runs, sort_runs};
 use sledger_model::{
     accounts::{Tree, budget::Budgets},
     books::tariff::Tariff,
@@ -20,10 +21,6 @@ use sledger_model::{
 };
 use sledger_record::{Association, Text, Timestamp};
 use sledger_site::diagnostics::{fail_afterwards, warn};
-use sledger_store::{
-    columns::{group_priced, group_runs},
-    sort_runs,
-};
 use sledger_wire::{
     Channel, Error,
     handshake::{Purpose, Server},

@@ -42,8 +42,10 @@ use sledger_wire::{
 
 pub use self::{
     access::Access,
+    answers::check,
     client::Client,
     listener::Listener,
+    protocol::{Item, MOST_GROUPS, Request},
     watching::{Occasion, Watch},
 };
 use self::{
@@ -54,10 +56,6 @@ use self::{
     throttled_log::ThrottledLog,
     unauthenticated::{Slot, Unauthenticated},
     watching::Watching,
-};
-pub use self::{
-    answers::check,
-    protocol::{Item, MOST_GROUPS, Request},
 };
 
 /// How long a caller has to prove who it is.

@@ -1,13 +1,13 @@
 //! `sledger accounts`
 
 use anyhow::Result;
+use sledger_features::accounts::Accounts;
 use sledger_site::diagnostics::{stdout, warn};
 
 use super::{
     output::{self, FormatArgs},
     selection::SelectionArgs,
 };
-use crate::{render, report::accounts::Accounts};
 
 /// Show the account tree, with each account's totals and budget
 #[derive(clap::Args)]
@@ -40,10 +40,10 @@ impl Args {
         selection.remark_on_zone(&*ledger.tariff()?, self.budgets);
         let style = output::style(self.format.format, zone);
         if self.budgets {
-            return render::accounts::write_budgets(stdout(), &style, &accounts);
+            return sledger_features::accounts::text::write_budgets(stdout(), &style, &accounts);
         }
         accounts.usage.warn_of_gaps(&[]);
         accounts.usage.warn_of_books(false);
-        render::accounts::write_tree(stdout(), &style, &accounts, self.waits)
+        sledger_features::accounts::text::write_tree(stdout(), &style, &accounts, self.waits)
     }
 }

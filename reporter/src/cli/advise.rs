@@ -3,6 +3,8 @@
 use std::{io::Write, path::PathBuf};
 
 use anyhow::Result;
+use sledger_draw::{Style, file::write_config};
+use sledger_features::advice::{Advisor, Backtest, MIN_RUNS, Score, of_rules, plans};
 use sledger_import::workflow::{
     Engine,
     definition::{self, NamedProfiles},
@@ -15,10 +17,6 @@ use super::{
     output::{self, FormatArgs},
     selection::SelectionArgs,
     workflow::find,
-};
-use crate::{
-    render::{self, Style, file::write_config},
-    report::advice::{Advisor, Backtest, MIN_RUNS, Score, of_rules, plans},
 };
 
 const SHOWN_JOBS: usize = 10;
@@ -94,8 +92,8 @@ impl Args {
         }
         let rows = advisor.into_rows(self.min_runs);
         match style.is_table() {
-            true => Ok(render::advice::write_most_pressing(stdout(), rows, self.limit)?),
-            false => Ok(render::advice::write_rows(stdout(), style, rows)?),
+            true => Ok(sledger_features::advice::text::write_most_pressing(stdout(), rows, self.limit)?),
+            false => Ok(sledger_features::advice::text::write_rows(stdout(), style, rows)?),
         }
     }
 
@@ -107,11 +105,12 @@ impl Args {
         if style.is_table() || self.output.is_some() {
             let named = NamedProfiles { site: &self.profile, workflow: self.workflow_profile.as_deref() };
             let definition = definition::read(&logs, named)?;
-            let text = render::profile::text(&plans(&rows, &jobs, &definition), &definition)?;
+            let text =
+                sledger_features::advice::profile::text(&plans(&rows, &jobs, &definition), &definition)?;
             self.write_profile(&text, definition.dialect)?;
         }
         if !style.is_table() {
-            render::advice::write_rows(stdout(), style, rows.into_iter())?;
+            sledger_features::advice::text::write_rows(stdout(), style, rows.into_iter())?;
         }
         Ok(())
     }
@@ -122,7 +121,7 @@ impl Args {
             return Ok(out.write_all(text.as_bytes()).and_then(|()| out.flush())?);
         };
         let path = definition::profile_in(output, dialect)
-            .unwrap_or_else(|| render::profile::file_at(output, dialect));
+            .unwrap_or_else(|| sledger_features::advice::profile::file_at(output, dialect));
         write_config(&path, text, self.force)?;
         note(format_args!("Wrote {}. Its first lines say how to use it", path.display()));
         Ok(())

@@ -7,6 +7,12 @@ use std::{
 };
 
 use anyhow::{Result, bail};
+use sledger_draw::file::{is_same_output, write_whole};
+use sledger_features::batsim::{
+    Expression, Rules, VARIABLES, Workload,
+    files::{Layout, Version, files_of_other_users, write_counts, write_platform},
+    swf::Processors,
+};
 use sledger_import::swf::{self, Trace};
 use sledger_model::{
     swf::Machine,
@@ -19,16 +25,6 @@ use sledger_site::{
 };
 
 use super::{export::TraceArgs, selection::SelectionArgs};
-use crate::{
-    render::{
-        batsim::{Layout, Version, files_of_other_users, write_counts, write_platform},
-        file::{is_same_output, write_whole},
-    },
-    report::{
-        batsim::{Expression, Rules, VARIABLES, Workload},
-        swf::Processors,
-    },
-};
 
 /// clap knows no options of one dash and several letters.
 const OLD_FLAGS: [(&str, &str); 5] = [

@@ -4,20 +4,21 @@ use std::io::Write;
 
 use anyhow::{Result, bail};
 use jiff::tz::TimeZone;
+use sledger_features::selection::options::time_argument;
 use sledger_model::table::human::count;
 use sledger_site::{diagnostics::stdout, settings::Settings};
 use sledger_store::Store;
 use sledger_wire::Address;
 
 use super::{
-    filter::time_argument,
-    output::{self, FormatArgs},
+    output,
+    output::FormatArgs,
     source::{StoreArgs, is_open_to_me, server_in_environment},
     watching,
 };
 use crate::{
-    doctor::{self, Daemon, Finding, Site, Status},
-    notify,
+    doctor,
+    doctor::{Daemon, Finding, Site, Status},
 };
 
 /// Check this host's set-up, and give the cure for what is wrong
@@ -57,7 +58,8 @@ impl Args {
             if let Some(Ok(store)) = Store::exists(&store).then(|| Store::open(&store)) {
                 watching::catch_up_on_unfinished(&store);
             }
-            let of_mail = notify::check(Some(&*store).filter(|it| is_open_to_me(it) && Store::exists(it)));
+            let of_mail =
+                crate::doctor::check_mail(Some(&*store).filter(|it| is_open_to_me(it) && Store::exists(it)));
             findings.extend(doctor::check_site(&Site {
                 settings,
                 may_open_store: is_open_to_me(&store),

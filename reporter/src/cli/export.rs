@@ -6,6 +6,16 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use sledger_draw::file::write_whole;
+use sledger_features::{
+    batsim::swf::{Converter, Processors},
+    books::{priced, pruned_before, unpriced},
+    export::{
+        months,
+        parquet::{Dataset, Exported},
+        pruned_runs,
+    },
+};
 use sledger_model::{
     books::Books,
     condition::{Comparison, Condition},
@@ -18,19 +28,6 @@ use sledger_model::{
 use sledger_site::diagnostics::{WrongUsage, note, stdout, warn};
 
 use super::selection::{Selection, SelectionArgs};
-use crate::{
-    render::{
-        self,
-        file::write_whole,
-        parquet::{Dataset, Exported},
-        pruned_runs,
-    },
-    report::{
-        books::{priced, pruned_before, unpriced},
-        months,
-        swf::{Converter, Processors},
-    },
-};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Target {
@@ -170,12 +167,18 @@ impl Args {
     fn swf(&self, selection: &Selection) -> Result<String> {
         let mut jobs =
             BufWriter::new(tempfile::tempfile().context("cannot make a temporary file in TMPDIR")?);
-        let mut trace =
-            self.trace.convert(selection, |job, _| Ok(render::swf::write_job(&mut jobs, job)?))?;
+        let mut trace = self
+            .trace
+            .convert(selection, |job, _| Ok(sledger_features::export::swf::write_job(&mut jobs, job)?))?;
         let mut jobs = jobs.into_inner()?;
         jobs.rewind()?;
         self.write(|mut out| {
-            render::swf::write_header(&mut out, &mut trace, &selection.zone, self.trace.anonymise)?;
+            sledger_features::export::swf::write_header(
+                &mut out,
+                &mut trace,
+                &selection.zone,
+                self.trace.anonymise,
+            )?;
             Ok(io::copy(&mut jobs, out).map(drop)?)
         })?;
         Ok(count(trace.jobs, "job"))
@@ -185,10 +188,10 @@ impl Args {
         let mut runs = 0;
         self.write(|out| {
             let mut out = BufWriter::new(out);
-            writeln!(out, "{}", render::sacct::HEADER)?;
+            writeln!(out, "{}", sledger_features::export::sacct::HEADER)?;
             let has_state = |run: &Run| run.state().is_some();
             runs = each_detail(selection, has_state, |detail| {
-                Ok(render::sacct::write(&mut out, detail, &selection.zone)?)
+                Ok(sledger_features::export::sacct::write(&mut out, detail, &selection.zone)?)
             })?;
             Ok(out.flush()?)
         })?;
@@ -196,7 +199,7 @@ impl Args {
     }
 
     fn xdmod(&self, selection: &Selection) -> Result<String> {
-        let mut log = render::xdmod::Log::default();
+        let mut log = sledger_features::export::xdmod::Log::default();
         self.write(|out| {
             let mut out = BufWriter::new(out);
             selection.scan(|run| log.write(&mut out, run))?;

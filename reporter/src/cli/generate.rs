@@ -12,10 +12,10 @@ use clap_mangen::{
     Man,
     roff::{Roff, roman},
 };
+use sledger_draw::{access::Readers, file::write_for};
 use sledger_site::diagnostics::stdout;
 
 use super::Cli;
-use crate::render::{access::Readers, file::write_for};
 
 /// Print the script with which a shell completes commands and options
 #[derive(clap::Args)]

@@ -8,6 +8,7 @@ use std::{
 use anyhow::{Result, ensure};
 use jiff::tz::TimeZone;
 use nix::unistd::Uid;
+use sledger_features::selection::options::time_argument;
 use sledger_import::{self as import, Destination, Live, Options, renames};
 use sledger_model::{
     condition::{Comparison, Condition},
@@ -27,7 +28,6 @@ use sledger_store::Store;
 
 use super::{
     dump::DumpArgs,
-    filter::time_argument,
     output::ZoneArgs,
     source::{StoreArgs, fold_inbox},
     watching,

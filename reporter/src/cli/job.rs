@@ -3,6 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use sledger_draw::{
+    Format, Style,
+    plot::{ImageFormat, PlotOptions},
+};
+use sledger_features::{books::priced, job, job::lists::EachDetail};
 use sledger_model::{
     query::{JobSelector, Query},
     run::{Mark, Run, RunDetail},
@@ -13,14 +18,6 @@ use super::{
     output::{self, FormatArgs},
     plot_args::PlotArgs,
     selection::SelectionArgs,
-};
-use crate::{
-    render::{
-        self, Format, Style,
-        job_lists::{self, EachDetail},
-        plot::{ImageFormat, PlotOptions},
-    },
-    report::{books::priced, job},
 };
 
 /// Show one job in full: its runs, steps and nodes, and what it left unused
@@ -99,11 +96,11 @@ impl Args {
         let style = output::style(self.format.format, &selection.zone);
         self.plot.as_ref().map_or(Ok(()), |path| plot(each, &runs, &style, &self.look.look(), path))?;
         match style.format {
-            _ if self.steps => job_lists::write_steps(stdout(), each, &style),
-            _ if self.nodes => job_lists::write_nodes(stdout(), each, &style),
-            _ if self.timeline => job_lists::write_samples(stdout(), each, &style),
-            Format::Table => job_lists::write_pages(stdout(), each, &runs, &style),
-            Format::Json => job_lists::write_nested(stdout(), each, &style),
+            _ if self.steps => sledger_features::job::lists::write_steps(stdout(), each, &style),
+            _ if self.nodes => sledger_features::job::lists::write_nodes(stdout(), each, &style),
+            _ if self.timeline => sledger_features::job::lists::write_samples(stdout(), each, &style),
+            Format::Table => sledger_features::job::lists::write_pages(stdout(), each, &runs, &style),
+            Format::Json => sledger_features::job::lists::write_nested(stdout(), each, &style),
             Format::Csv | Format::Tsv | Format::Markdown => {
                 Ok(style.write(stdout(), &job::columns(), &runs)?)
             }
@@ -120,7 +117,7 @@ fn plot(each: EachDetail, runs: &[Run], style: &Style, look: &PlotOptions, path:
         last = detail;
         Ok(())
     })?;
-    render::job_timeline::figure(&last, &style.zone, look)?.save(path)?;
+    sledger_features::job::timeline_plot::figure(&last, &style.zone, look)?.save(path)?;
     note(format_args!("Wrote {}", path.display()));
     Ok(())
 }

@@ -2,6 +2,17 @@
 
 use anyhow::Result;
 use clap::ValueEnum;
+use sledger_columns::sort_runs;
+use sledger_draw::Format;
+use sledger_features::{
+    books::{priced, unpriced},
+    jobs::{
+        arrays,
+        arrays::Array,
+        listing::Listing,
+        sacct_habits::{FormatOrFields, SacctArgs},
+    },
+};
 use sledger_model::{
     books::{self, Books},
     fields::{
@@ -13,19 +24,10 @@ use sledger_model::{
     table::Column,
 };
 use sledger_site::diagnostics::{WrongUsage, stdout, warn};
-use sledger_store::sort_runs;
 
 use super::{
     output,
-    sacct_habits::{FormatOrFields, SacctArgs},
     selection::{Selection, SelectionArgs},
-};
-use crate::{
-    render::{Format, listing::Listing},
-    report::{
-        arrays::{self, Array},
-        books::{priced, unpriced},
-    },
 };
 
 /// List jobs, one row a run, with their efficiency

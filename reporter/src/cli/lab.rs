@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use sledger_features::lab::{Census, Counted, queue_at};
 use sledger_import::queue;
 use sledger_model::{
     query::Filter,
@@ -22,10 +23,6 @@ use sledger_site::{
 use super::{
     output::{self, FormatArgs},
     selection::SelectionArgs,
-};
-use crate::{
-    render,
-    report::lab::{Census, Counted, queue_at},
 };
 
 /// Show the GPUs that each lab and user holds and waits for, against the lab's quota
@@ -101,14 +98,20 @@ impl Args {
 
         let (style, mut out) = (output::style(self.format.format, &zone), stdout());
         if !style.is_table() {
-            return Ok(render::lab::write_rows(out, &style, &labs, counted, filter.at.is_none())?);
+            return Ok(sledger_features::lab::text::write_rows(
+                out,
+                &style,
+                &labs,
+                counted,
+                filter.at.is_none(),
+            )?);
         }
         if labs.is_empty() {
             writeln!(out, "No job holds or waits for {}.", if self.cpus { "CPUs" } else { "GPUs" })?;
         } else {
             let in_colour =
                 io::stdout().is_terminal() && env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
-            render::lab::write_table(&mut out, &labs, counted, in_colour)?;
+            sledger_features::lab::text::write_table(&mut out, &labs, counted, in_colour)?;
         }
         Ok(out.flush()?)
     }

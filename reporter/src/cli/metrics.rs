@@ -3,15 +3,16 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
+use sledger_draw::{access::Readers, file};
+use sledger_features::{
+    metrics,
+    metrics::{MOST_COMBINATIONS, prometheus},
+};
 use sledger_model::{grouping::TooManyGroups, key::Key, table::metric::Metric};
 use sledger_site::diagnostics::{WrongUsage, stdout, warn};
 
 use super::{selection::SelectionArgs, usage::distinct};
-use crate::{
-    doctor::health,
-    render::{access::Readers, file, prometheus},
-    report::metrics::{self, MOST_COMBINATIONS},
-};
+use crate::doctor::health;
 
 /// None has a value for each job, or new ones every day.
 const LABELS: [Key; 6] = [Key::Cluster, Key::Account, Key::Partition, Key::Qos, Key::GpuType, Key::User];

@@ -8,7 +8,6 @@ mod doctor;
 mod dump;
 mod export;
 mod fields;
-mod filter;
 mod forward;
 mod generate;
 mod import;
@@ -23,7 +22,6 @@ mod prune;
 mod rebuild;
 mod report;
 mod roofline;
-mod sacct_habits;
 mod selection;
 mod serve;
 mod source;
@@ -41,6 +39,7 @@ use std::{env, path::Path, process::ExitCode};
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+use sledger_features::jobs::sacct_habits;
 use sledger_site::diagnostics;
 
 /// Exact job history, efficiency and usage reports for Slurm
@@ -132,7 +131,7 @@ pub fn main() -> ExitCode {
     if let Some((program, arguments)) = typed.split_first()
         && Path::new(program).ends_with("sledger-mail")
     {
-        return diagnostics::exit_status(crate::notify::mail_prog(arguments));
+        return diagnostics::exit_status(sledger_mail::mail_prog(arguments));
     }
     let words = match typed.get(1).and_then(|command| command.to_str()) {
         Some("batsim") => typed.into_iter().map(batsim::spell_out_old_flag).collect(),

@@ -4,6 +4,9 @@ use std::{io::Write, path::PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::tz::TimeZone;
+use sledger_draw::Style;
+use sledger_features::{accounts::with_tree, warnings::follow_up::FollowUp};
+use sledger_mail::{Delivery, JobMailSender, Outbox};
 use sledger_model::{
     calendar::Period,
     fields,
@@ -22,11 +25,6 @@ use super::{
     output::{self, FormatArgs},
     selection::SelectionArgs,
     watching,
-};
-use crate::{
-    notify::{self, Delivery, JobMailSender, Outbox},
-    render::Style,
-    report::{accounts::with_tree, follow_up::FollowUp},
 };
 
 const HISTORY: Seconds = Seconds(30 * 86_400);
@@ -97,7 +95,7 @@ const NOTHING_NEW: &str = "Nobody has anything new to be told.";
 impl Args {
     pub fn run(self) -> Result<()> {
         if let Some(to) = &self.test {
-            note(format_args!("The mail server took a test mail for {}.", notify::send_test(to)?));
+            note(format_args!("The mail server took a test mail for {}.", sledger_mail::send_test(to)?));
             return Ok(());
         } else if self.job_mail {
             // A named store is found even if sledger.toml is broken.
@@ -136,9 +134,9 @@ impl Args {
         }
         let mut outbox = Outbox::open(view, filter, zone, delivery)?;
         let written = match self.digest {
-            None => notify::warnings(&mut outbox),
-            Some(Every::Week) => notify::digests(&mut outbox, Period::Week),
-            Some(Every::Month) => notify::digests(&mut outbox, Period::Month),
+            None => sledger_mail::warnings(&mut outbox),
+            Some(Every::Week) => sledger_mail::digests(&mut outbox, Period::Week),
+            Some(Every::Month) => sledger_mail::digests(&mut outbox, Period::Month),
         };
         let notices = outbox.close()?;
         if has_put_off {

@@ -3,8 +3,7 @@
 use std::{env, io::IsTerminal};
 
 use jiff::tz::TimeZone;
-
-use crate::render::{Format, Style};
+use sledger_draw::{Format, Style};
 
 #[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = None)]

@@ -1,6 +1,6 @@
 //! The options of every command that draws.
 
-use crate::render::plot::{PlotOptions, Size};
+use sledger_draw::plot::{PlotOptions, Size};
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = None)]

@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Result, bail};
 use jiff::tz::TimeZone;
+use sledger_features::selection::options::time_argument;
 use sledger_model::{accounts::Declared, query::Viewer};
 use sledger_record::Timestamp;
 use sledger_site::{
@@ -13,7 +14,6 @@ use sledger_site::{
 use sledger_store::{Pruning, Store};
 
 use super::{
-    filter::time_argument,
     output::ZoneArgs,
     source::{StoreArgs, fold_inbox},
 };

@@ -3,30 +3,29 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use sledger_columns::{group_priced, group_runs};
+use sledger_draw::{
+    file::write_whole,
+    html::links::Links,
+    plot::{ImageFormat, PlotOptions, Size},
+};
+use sledger_features::{
+    accounts::Accounts,
+    advice::{Advisor, MIN_RUNS},
+    jobs::browse,
+    overview::{
+        Overview,
+        html::{Extras, JobLists, LISTED_JOBS},
+    },
+    statement::by_owner,
+    utilization,
+    workflows::WorkflowJob,
+};
 use sledger_import::workflow::Engine;
 use sledger_model::{condition::Condition, fields::inner, grouping::Groupings, query::Filter, run::Run};
 use sledger_site::diagnostics::{WrongUsage, note, warn};
-use sledger_store::columns::{group_priced, group_runs};
 
 use super::{selection::SelectionArgs, workflow::find};
-use crate::{
-    render::{
-        self,
-        file::write_whole,
-        filter_words,
-        html::{self, Extras, JobLists, LISTED_JOBS, links::Links},
-        plot::{ImageFormat, PlotOptions, Size},
-    },
-    report::{
-        accounts::Accounts,
-        advice::{Advisor, MIN_RUNS},
-        browse,
-        overview::Overview,
-        statement::by_owner,
-        utilization,
-        workflow::WorkflowJob,
-    },
-};
 
 /// Write one page with charts and tables, which needs no server and can be mailed
 #[derive(clap::Args)]
@@ -73,14 +72,18 @@ impl Args {
             let filter = &selection.filter;
             accounts = Accounts::gather_if_any(&*selection.ledger, filter, &zone)?;
             advisor = Advisor::of_history(&*selection.ledger, filter)?;
-            (title, names, timeline) = (filter_words::describe("Slurm jobs", filter), "Job names", None);
+            (title, names, timeline) =
+                (sledger_features::selection::words::describe("Slurm jobs", filter), "Job names", None);
             utilization = utilization::Overview::gather(&*selection.ledger, filter, &zone)?;
             lists = JobLists::Runs {
                 failed: browse::largest(&*selection.ledger, &browse::failed(filter), "end", LISTED_JOBS)?,
                 longest: browse::largest(&*selection.ledger, filter, "elapsed_s", LISTED_JOBS)?,
             };
             let with_io = filter.clone().and(Condition::is_known(inner::IO_POINTS)).into();
-            roofline = render::roofline::of_runs(&|visit| selection.ledger.scan(&with_io, visit), &look)?;
+            roofline = sledger_features::roofline::views::of_runs(
+                &|visit| selection.ledger.scan(&with_io, visit),
+                &look,
+            )?;
         } else {
             let workflow =
                 find::from_logs(&self.logs, &[Engine::Snakemake, Engine::Nextflow], &self.selection)?;
@@ -104,15 +107,18 @@ impl Args {
             advisor = Advisor::of_workflow(&workflow.jobs);
             title =
                 format!("{:?}: {}", workflow.engine, workflow.title.rsplit('/').next().unwrap_or_default());
-            (names, timeline) =
-                ("Rules", render::timeline::figure(&title, &workflow.jobs, &zone, &look).ok());
-            roofline = render::roofline::of_runs(&|visit| runs.iter().try_for_each(visit), &look)?;
+            (names, timeline) = (
+                "Rules",
+                sledger_features::workflows::timeline::figure(&title, &workflow.jobs, &zone, &look).ok(),
+            );
+            roofline =
+                sledger_features::roofline::views::of_runs(&|visit| runs.iter().try_for_each(visit), &look)?;
             lists = JobLists::Workflow(workflow.jobs);
         }
         let title = self.title.unwrap_or(title);
         let [timeline, roofline] =
             [timeline, roofline].map(|figure| figure.map(|it| it.to_svg()).transpose());
-        let mut page = html::page(
+        let mut page = sledger_features::overview::html::page(
             overview,
             Extras {
                 title,
@@ -123,13 +129,13 @@ impl Args {
                 accounts,
                 advice: advisor.into_rows(MIN_RUNS),
                 utilization: utilization
-                    .map(|it| html::utilization::draw(&it, &look, &Links::default(), &zone))
+                    .map(|it| utilization::html::draw(&it, &look, &Links::default(), &zone))
                     .transpose()?,
                 lists,
             },
             &zone,
         );
-        page.add_books(&charged.groups[0], &zone);
+        sledger_features::books::html::add_books(&mut page, &charged.groups[0], &zone);
         write_whole(&self.output, |out| page.write(out))?;
         note(format_args!("Wrote {}", self.output.display()));
         Ok(())

@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use sledger_draw::plot::ImageFormat;
+use sledger_features::roofline::{Basis, EachPoint, Roof, Survey, benchmark, points_of};
 use sledger_import::darshan::points::read_files;
 use sledger_model::{query::JobSelector, run::Run, table::human::count};
 use sledger_record::tres;
@@ -12,10 +14,6 @@ use super::{
     output::{self, FormatArgs},
     plot_args::PlotArgs,
     selection::SelectionArgs,
-};
-use crate::{
-    render::{self, plot::ImageFormat},
-    report::roofline::{Basis, EachPoint, Roof, Survey, benchmark, points_of},
 };
 
 const TABLE_ROWS: usize = 40;
@@ -124,10 +122,11 @@ impl Args {
             _ => {}
         }
         let style = output::style(self.format.format, &self.selection.zone.zone());
-        render::roofline::write_rows(stdout(), &style, &survey, each, self.limit)?;
+        sledger_features::roofline::views::write_rows(stdout(), &style, &survey, each, self.limit)?;
         survey.warning().into_iter().for_each(warn);
         if !self.no_plot {
-            render::roofline::figure(&survey, each, &self.look.look())?.save(&self.output)?;
+            sledger_features::roofline::views::figure(&survey, each, &self.look.look())?
+                .save(&self.output)?;
             note(format_args!("Wrote {}", self.output.display()));
         }
         Ok(())

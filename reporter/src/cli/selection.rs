@@ -2,6 +2,11 @@
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
+use sledger_columns::sort_runs;
+use sledger_features::{
+    accounts::with_tree,
+    selection::{missing_columns, options::FilterArgs},
+};
 use sledger_model::{
     books::tariff::Tariff,
     grouping::{Grouped, Groupings},
@@ -10,10 +15,8 @@ use sledger_model::{
     table::Column,
 };
 use sledger_site::diagnostics::warn;
-use sledger_store::sort_runs;
 
-use super::{filter::FilterArgs, output::ZoneArgs, source::SourceArgs, watching};
-use crate::report::{accounts::with_tree, missing_columns};
+use super::{output::ZoneArgs, source::SourceArgs, watching};
 
 #[derive(clap::Args, Clone, Default)]
 pub struct SelectionArgs {

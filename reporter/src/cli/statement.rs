@@ -4,6 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use jiff::{ToSpan, civil::Date};
+use sledger_draw::{Format, file::write_whole};
+use sledger_features::statement::{
+    Statement,
+    sheet::{Sheet, write_rows},
+};
 use sledger_model::{
     calendar::{self, Period},
     query::Filter,
@@ -14,14 +19,6 @@ use sledger_site::diagnostics::{WrongUsage, note, stdout, warn};
 use super::{
     output::{self, FormatArgs},
     selection::SelectionArgs,
-};
-use crate::{
-    render::{
-        Format,
-        file::write_whole,
-        statement::{Sheet, write_rows},
-    },
-    report::statement::Statement,
 };
 
 /// Say what an account owes for a period, by user and by rate

@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use sledger_draw::{file::write_whole, plot::ImageFormat};
+use sledger_features::stats::{Census, Jobs, Metric, Relation, Replay, plots::Scale};
 use sledger_model::{key::Key, table::human::count};
 use sledger_record::State;
 use sledger_site::diagnostics::{note, stdout, warn};
@@ -12,15 +14,6 @@ use super::{
     plot_args::PlotArgs,
     selection::{Selection, SelectionArgs},
     source::NoStore,
-};
-use crate::{
-    render::{
-        self,
-        file::write_whole,
-        plot::ImageFormat,
-        regression::{self, Scale},
-    },
-    report::stats::{Census, Jobs, Metric, Relation, Replay},
 };
 
 const TABLE_GROUPS: usize = 12;
@@ -106,22 +99,24 @@ impl Args {
         match groups {
             Some(groups) if self.make_report => {
                 let path = self.path(&selection, "job_statistics.csv");
-                write_whole(&path, |out| render::stats::write_describe(out, self.by, groups))?;
+                write_whole(&path, |out| {
+                    sledger_features::stats::text::write_describe(out, self.by, groups)
+                })?;
                 note(format_args!("Wrote {}", path.display()));
             }
-            Some(groups) if style.is_table() => render::stats::write_table(
+            Some(groups) if style.is_table() => sledger_features::stats::text::write_table(
                 stdout(),
                 &style,
                 self.by,
                 groups,
                 style.most_rows(self.limit, TABLE_GROUPS),
             )?,
-            Some(groups) => render::stats::write_tidy(stdout(), &style, self.by, groups)?,
+            Some(groups) => sledger_features::stats::text::write_tidy(stdout(), &style, self.by, groups)?,
             None => {}
         }
         if let Some((relations, points)) = related {
             self.write_plots(&selection, &relations, points)?;
-            regression::write_lines(stdout(), &style, &relations)?;
+            sledger_features::stats::plots::write_lines(stdout(), &style, &relations)?;
         }
         Ok(())
     }
@@ -144,7 +139,13 @@ impl Args {
         let extension = self.image.extension();
         let between = |x: &str, y: &str| self.path(selection, &format!("{x}_by_{y}.{extension}"));
         let path = |relation: &Relation| between(relation.x.sacct_name(), relation.y.sacct_name());
-        regression::write_plots(relations, points, &jobs, (self.scale, &self.look.look()), path)?;
+        sledger_features::stats::plots::write_plots(
+            relations,
+            points,
+            &jobs,
+            (self.scale, &self.look.look()),
+            path,
+        )?;
         note(format_args!("Wrote {} plots: {}", relations.len(), between("*", "*").display()));
         Ok(())
     }

@@ -3,6 +3,8 @@
 use std::{thread, time::Duration};
 
 use anyhow::{Result, bail};
+use sledger_draw::Format;
+use sledger_features::{top, top::Top};
 use sledger_model::{
     fields,
     run::Run,
@@ -15,10 +17,6 @@ use sledger_site::{
 };
 
 use super::{output, selection::SelectionArgs};
-use crate::{
-    render::{self, Format},
-    report::top::{self, Top},
-};
 
 /// Watch running jobs: what they use now, and which are idle or near a limit
 #[derive(clap::Args)]
@@ -85,14 +83,14 @@ impl Args {
         {
             let Top { runs, doubt } = self.ask(order)?;
             doubt.into_iter().for_each(warn);
-            return Ok(render::top::write(stdout(), &style(), &named, &runs)?);
+            return Ok(sledger_features::top::text::write(stdout(), &style(), &named, &runs)?);
         }
         let screen = Screen::enter()?;
         be_quiet();
         let mut answer = Ok(self.ask(order)?);
         loop {
             screen.draw(&match &answer {
-                Ok(top) => render::top::screen(top, &style(), &named, screen.height()),
+                Ok(top) => sledger_features::top::text::screen(top, &style(), &named, screen.height()),
                 Err(error) => format!("{}\nTrying again. q quits.", printable(&format!("{error:#}"))),
             })?;
             thread::sleep(Duration::from_secs(self.interval.into()));

@@ -4,6 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use clap::ValueEnum;
+use sledger_features::usage::{Order, Row, Usage, Waits, start_of_period_before};
 use sledger_model::{
     fields,
     grouping::Hours,
@@ -17,10 +18,6 @@ use sledger_site::diagnostics::{WrongUsage, stdout};
 use super::{
     output::{self, FormatArgs},
     selection::{Selection, SelectionArgs},
-};
-use crate::{
-    render,
-    report::usage::{Order, Row, Usage, Waits, start_of_period_before},
 };
 
 const TABLE_ROWS: usize = 60;
@@ -114,14 +111,14 @@ impl Args {
         let is_ranked = style.is_table() || order.is_some() || self.limit.is_some();
         let which = if is_ranked { usage.rank(keys, order, limit) } else { "" };
         if !style.is_table() {
-            return render::usage::write_rows(out, &style, keys, &columns, &usage.rows);
+            return sledger_features::usage::text::write_rows(out, &style, keys, &columns, &usage.rows);
         } else if all == 0 {
             writeln!(out, "No jobs match.")?;
             return Ok(out.flush()?);
         }
-        let columns = render::usage::table_columns(&usage.total, &wanted);
+        let columns = sledger_features::usage::text::table_columns(&usage.total, &wanted);
         let currency = tariff.currency.as_ref().filter(|_| usage.total.as_ref().cost().is_some());
-        render::usage::write_table(&mut out, &style, keys, &columns, (usage, all))?;
+        sledger_features::usage::text::write_table(&mut out, &style, keys, &columns, (usage, all))?;
         currency
             .iter()
             .try_for_each(|currency| writeln!(out, "Costs are in {}.", human::printable(currency)))?;

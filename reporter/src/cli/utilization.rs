@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use sledger_features::utilization::{KEYS, Question};
 use sledger_model::{key::Key, machine::Resource};
 use sledger_record::Timestamp;
 use sledger_site::diagnostics::{WrongUsage, stdout};
@@ -10,10 +11,6 @@ use super::{
     output::{self, FormatArgs},
     selection::SelectionArgs,
     usage::distinct,
-};
-use crate::{
-    render,
-    report::utilization::{KEYS, Question},
 };
 
 /// Set the hours allocated, used, reserved, down and idle against the cluster's capacity
@@ -60,6 +57,6 @@ impl Args {
         }
         answer.warn_of_gaps();
         let style = output::style(self.format.format, &selection.zone);
-        render::utilization::write(stdout(), &style, keys, resource, &answer)
+        sledger_features::utilization::text::write(stdout(), &style, keys, resource, &answer)
     }
 }

@@ -3,6 +3,10 @@
 use std::io::Write;
 
 use anyhow::Result;
+use sledger_features::{
+    usage::{Row, Usage, Waits},
+    waste,
+};
 use sledger_model::{
     grouping::{Hours, roll_up},
     key::Key,
@@ -14,13 +18,6 @@ use super::{
     output::{self, FormatArgs},
     selection::SelectionArgs,
     usage::distinct,
-};
-use crate::{
-    render,
-    report::{
-        usage::{Row, Usage, Waits},
-        waste,
-    },
 };
 
 const TABLE_ROWS: usize = 10;
@@ -83,7 +80,9 @@ impl Args {
         usage.warn_of_gaps(groupings[0]);
 
         let mut columns = waste::columns();
-        columns.retain(|column| !(style.is_table() && render::usage::says_nothing(column, &usage.total)));
+        columns.retain(|column| {
+            !(style.is_table() && sledger_features::usage::text::says_nothing(column, &usage.total))
+        });
         let limit = style.most_rows(self.limit, TABLE_ROWS);
         for (index, keys) in groupings.iter().enumerate() {
             let mut rows = match keys.len() < finest.len() {
@@ -97,7 +96,7 @@ impl Args {
             let all = rows.len();
             rows.truncate(limit);
             write!(out, "{}", if index == 0 { "" } else { "\n" })?;
-            render::usage::write_rows(&mut out, &style, keys, &columns, &rows)?;
+            sledger_features::usage::text::write_rows(&mut out, &style, keys, &columns, &rows)?;
             if all > limit && style.is_table() {
                 writeln!(
                     out,

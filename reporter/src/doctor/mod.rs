@@ -7,6 +7,7 @@ mod daemons;
 mod finding;
 pub mod health;
 mod jobcomp;
+mod mail;
 mod permissions;
 mod plugin_file;
 mod queue;
@@ -19,6 +20,7 @@ mod transport;
 
 pub use self::{
     finding::{Check, Finding, Status},
+    mail::check as check_mail,
     site::{Site, check as check_site},
 };
 

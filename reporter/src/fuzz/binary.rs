@@ -13,6 +13,7 @@ use std::{
 };
 
 use minicbor::{Decode, Decoder, bytes::ByteVec};
+use sledger_columns::packing;
 use sledger_import::{self as import};
 use sledger_model::{
     grouping::Groupings,
@@ -21,7 +22,8 @@ use sledger_model::{
 };
 use sledger_record::{Record, frame, frame::Frames};
 use sledger_server::{self as serve, Item, Request};
-use sledger_store::{self as store, View, columns::packing};
+use sledger_store as store;
+use sledger_store::View;
 use sledger_wire::{
     Address, Munge, Socket,
     handshake::{Caller, Purpose, Server},

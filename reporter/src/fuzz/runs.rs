@@ -3,6 +3,7 @@
 use std::io;
 
 use jiff::tz::TimeZone;
+use sledger_draw::{Format, Style};
 use sledger_model::{
     calendar::Period,
     grouping::{Grouping, Groupings, Split},
@@ -13,15 +14,11 @@ use sledger_model::{
 use sledger_record::Record;
 use sledger_store::{Store, View};
 
-use crate::{
-    render::{self, Format, Style},
-    report,
-};
-
 pub fn show(detail: &RunDetail) {
     let style = |format| Style { format, zone: TimeZone::UTC, width: Some(100), is_terminal: false };
-    render::job::write(&mut io::sink(), detail, &style(Format::Table)).expect("any run can be shown");
-    let row = style(Format::Json).write(&mut io::sink(), &report::job::columns(), [&detail.run]);
+    sledger_features::job::text::write(&mut io::sink(), detail, &style(Format::Table))
+        .expect("any run can be shown");
+    let row = style(Format::Json).write(&mut io::sink(), &sledger_features::job::columns(), [&detail.run]);
     row.expect("any run can be listed");
 }
 

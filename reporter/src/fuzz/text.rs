@@ -3,6 +3,11 @@
 use std::path::Path;
 
 use jiff::tz::TimeZone;
+use sledger_columns::RunTest;
+use sledger_features::{
+    batsim,
+    batsim::{Expression, Rules, Workload},
+};
 use sledger_import::{
     self as import, Options, queue,
     workflow::{self, Engine, definition},
@@ -19,11 +24,9 @@ use sledger_model::{
 };
 use sledger_record::{JobId, State, StepId, Timestamp, parameters, tres};
 use sledger_site::{input, settings};
-use sledger_store::columns::RunTest;
 use sledger_wire::{Address, Arguments};
 
 use super::{runs, written};
-use crate::report::batsim::{self, Expression, Rules, Workload};
 
 const NOW: Timestamp = Timestamp(1_704_067_200);
 

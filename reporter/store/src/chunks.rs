@@ -8,10 +8,10 @@ use std::{
 use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension};
 use rustc_hash::FxHashMap;
+use sledger_columns::{Cells, ColumnId, Row, UNKNOWN, packing};
 use sledger_model::bounds::{CALENDAR, LONGEST_RUN};
 
 use super::blob::{self, Damaged};
-use crate::columns::{Cells, ColumnId, Row, UNKNOWN, packing};
 
 pub const RUNS: i64 = packing::MOST_CELLS as i64;
 const SLOTS: i64 = 1024;

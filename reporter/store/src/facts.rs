@@ -175,8 +175,9 @@ impl Batch<'_> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use sledger_model::accounts::{Declared, Entry, Tree};
+
+    use super::*;
 
     #[derive(minicbor::Encode, minicbor::Decode)]
     struct Number(#[n(0)] u8);

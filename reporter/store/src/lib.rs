@@ -5,7 +5,6 @@ mod backup;
 mod blob;
 mod checksums;
 mod chunks;
-pub mod columns;
 mod disk_space;
 mod evidence;
 mod facts;
@@ -21,20 +20,13 @@ mod read;
 mod rebuild;
 mod rows;
 mod schema;
-#[cfg(test)]
-#[path = "../../../tests/seeded.rs"]
-mod seeded;
 mod shrink;
-mod sorter;
 mod spellings;
 mod tree_copy;
 mod unfinished;
 mod verify;
 mod write;
 mod writer_lock;
-
-#[cfg(test)]
-use seeded::seeded;
 
 use std::{
     path::{Path, PathBuf},
@@ -47,18 +39,15 @@ use sledger_record::spool::INBOX;
 
 pub use self::{
     disk_space::{CURE_FOR_FULL_DISK, DiskFull, explain, is_full, is_nearly_full},
-    evidence::with_originals,
+    evidence::{records_in, with_originals},
     mail_queue::{Duty, MailQueue},
     open::has_had_database,
     prune::Pruning,
     read::{OutOfTime, View},
     rows::EncodedRun,
-    sorter::sort_runs,
     verify::{Verdict, with_cure_for_damage},
     write::{Batch, Changes, Examples, Scope},
 };
-
-pub use self::evidence::records_in;
 
 pub const DATABASE: &str = "ledger.db";
 

@@ -99,10 +99,10 @@ impl Store {
 
 #[cfg(test)]
 mod tests {
+    use sledger_model::query::{Ledger, Query, Viewer};
     use sledger_record::{JobId, JobRecord};
 
     use super::*;
-    use sledger_model::query::{Ledger, Query, Viewer};
 
     const NONE: [u32; 0] = [];
 

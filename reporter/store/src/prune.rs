@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashSet;
+use sledger_columns::ColumnId;
 use sledger_model::{
     condition::{Comparison, Condition},
     fact::{Body, Pruned},
@@ -20,7 +21,6 @@ use super::{
     read::Snapshot,
     rows::{self, JobKey, RunRow},
 };
-use crate::columns::ColumnId;
 
 /// Runs in one transaction, which bounds how long other writers wait.
 const RUNS_AT_ONCE: usize = 20_000;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension};
+use sledger_columns::Row;
 use sledger_model::{
     merge::{self, partial},
     run::{Mark, Run, RunDetail},
@@ -15,7 +16,6 @@ use super::{
     blob::{self, Damaged},
     evidence::{Evidence, decode_node},
 };
-use crate::columns::Row;
 
 /// The `member` of a job that is no single task or component.
 pub const WHOLE: i64 = -1;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use rusqlite::{Connection, MAIN_DB};
+use sledger_columns::{Cells, ColumnId, Row};
 use sledger_model::{fields::inner, run::Mark};
 use sledger_record::{JobId, Timestamp};
 
@@ -20,7 +21,6 @@ use super::{
     unfinished,
     write::has_right_spans,
 };
-use crate::columns::{Cells, ColumnId, Row};
 
 const NAMED_RUNS: usize = 10;
 

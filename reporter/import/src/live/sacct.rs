@@ -10,8 +10,7 @@ use anyhow::{Result, bail};
 use jiff::tz::TimeZone;
 use sledger_model::{calendar, query::JobSelector};
 use sledger_record::{JobRecord, Record, Text, Timestamp};
-use sledger_site::lines::Lines;
-use sledger_site::slurm_command::SlurmCommand;
+use sledger_site::{lines::Lines, slurm_command::SlurmCommand};
 
 use super::{DAY, SHORTEST_WINDOW};
 use crate::{

@@ -19,6 +19,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use jiff::tz::TimeZone;
 use regex::Regex;
+pub use sledger_model::workflow::Engine;
 use sledger_model::{
     table::human::count,
     workflow::{Log, Submission},
@@ -31,7 +32,6 @@ use sledger_site::{
 
 use self::memory_limit::{Faults, KEPT_OF_A_LINE, LOG_LIMIT};
 pub use self::sacct::AskSacct;
-pub use sledger_model::workflow::Engine;
 
 /// Reads these logs. A folder stands for its newest log of one of `engines`.
 pub fn read_logs(paths: &[PathBuf], engines: &[Engine], zone: &TimeZone) -> Result<Vec<Log>> {

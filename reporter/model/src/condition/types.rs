@@ -60,7 +60,8 @@ impl Type {
     }
 
     pub fn calculated(self, arithmetic: Arithmetic, other: Self) -> Option<Self> {
-        use {Arithmetic::*, Unit::*};
+        use Arithmetic::*;
+        use Unit::*;
         let (Self::Number(left), Self::Number(right)) = (self, other) else { return None };
         Some(Self::Number(match (left, arithmetic, right) {
             (Time, Subtract, Time) => Seconds,

@@ -25,14 +25,15 @@ use sledger_model::{accounts::AccountId, query::Person};
 use sledger_record::parameters;
 use sledger_wire::{Address, Munge, Remote, handshake::Server};
 
-pub use self::plugstack::plugstack_lines_in;
 pub use self::{
     accounts::{accounts, tree},
     file::BadTariff,
     lab::LabSettings,
     mail::{MailSettings, mail},
     notify::{Audience, NotifySettings, notify},
-    plugstack::{PlugstackLine, SPANK_FILE, plugstack_conf, plugstack_line, plugstack_lines},
+    plugstack::{
+        PlugstackLine, SPANK_FILE, plugstack_conf, plugstack_line, plugstack_lines, plugstack_lines_in,
+    },
     slurm::{
         JOBCOMP_TYPE, RunningConf, controller_store, controllers, has_slurmdbd, is_configless, slurm_conf,
         slurm_setting, slurm_user, variable,

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use sledger_site::diagnostics::WrongUsage;
+use sledger_web::{Endpoint, Portal};
 
 use self::source::PortalSource;
 use super::{output::ZoneArgs, selection::SelectionArgs, source::SourceArgs};
-use crate::web::{self, Endpoint, Portal};
 
 /// Serve a portal: your jobs, workflows, accounts and the cluster, in a browser
 #[derive(clap::Args)]
@@ -30,7 +30,7 @@ pub struct Args {
     #[arg(long, value_name = "PATH", conflicts_with = "listen")]
     socket: Option<PathBuf>,
     /// The path under which a proxy shows the portal [default: /, or Passenger's]
-    #[arg(long, value_name = "PATH", value_parser = web::parse_base)]
+    #[arg(long, value_name = "PATH", value_parser = sledger_web::parse_base)]
     base: Option<String>,
     /// Show each request the view of the user that this header names. It needs `proxies` in the server's sledger.toml
     #[arg(long, value_name = "NAME", requires = "socket", conflicts_with_all = ["listen", "store", "data"])]
@@ -60,6 +60,6 @@ impl Args {
             (None, _, None) => Endpoint::of_passenger()?.map_or_else(|| Endpoint::tcp("127.0.0.1:0"), Ok)?,
         };
         let base = self.base.map_or_else(|| endpoint.base(), Ok)?;
-        web::serve(endpoint, Portal { source, zone: selection.zone(), base, words })
+        sledger_web::serve(endpoint, Portal { source, zone: selection.zone(), base, words })
     }
 }

@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Result, anyhow, ensure};
 use clap::Parser;
 use jiff::tz::TimeZone;
+use sledger_features::selection::options::FilterArgs;
 use sledger_import::workflow::{AskSacct, Engine, read_logs};
 use sledger_model::{
     accounts::{Tree, budget::Budgets},
@@ -17,20 +18,21 @@ use sledger_model::{
     grouping::{Grouped, Groupings},
     query::{Filter, Ledger, Query, Viewer},
     run::{Run, RunDetail},
+    table::metric::Metric,
     workflow::{Accounting, Log},
 };
 use sledger_record::{Text, Timestamp};
 use sledger_site::diagnostics::warn;
 use sledger_store::View;
+use sledger_web::{Refusal, Source};
 
 use crate::{
     cli::{
-        filter::FilterArgs,
         selection::SelectionArgs,
         source::{NoStore, SourceArgs},
         watching,
     },
-    web::{Refusal, Source},
+    doctor::health,
 };
 
 pub struct PortalSource {
@@ -82,8 +84,11 @@ impl Source for PortalSource {
         Ok(store.map(|store| Box::new(store.view(Viewer::Admin)) as Box<dyn Ledger>))
     }
 
-    fn store_dir(&self) -> Option<PathBuf> {
-        self.args.store_dir().ok()?
+    fn health(&self, ledger: &dyn Ledger, with_files: bool) -> Vec<Result<Vec<Metric>>> {
+        let dir = self.args.store_dir().ok().flatten().filter(|_| with_files);
+        let of_dir =
+            |dir: PathBuf| [health::of_inbox, health::of_store, health::of_mail].map(|part| part(&dir));
+        [health::of_ledger(ledger)].into_iter().chain(dir.into_iter().flat_map(of_dir)).collect()
     }
 
     fn filter(&self, words: &[String], zone: &TimeZone) -> Result<Filter> {

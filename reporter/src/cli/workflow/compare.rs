@@ -3,18 +3,16 @@
 use std::{io::Write, path::Path};
 
 use anyhow::Result;
+use sledger_draw::Format;
+use sledger_features::workflows::{
+    Comparison,
+    comparison_text::{write_legend, write_rows, write_table},
+};
 use sledger_import::workflow::Engine;
 use sledger_site::diagnostics::{WrongUsage, stdout};
 
 use super::find::{self, Workflow};
-use crate::{
-    cli::{output, selection::SelectionArgs},
-    render::{
-        Format,
-        workflow_comparison::{write_legend, write_rows, write_table},
-    },
-    report::workflow::Comparison,
-};
+use crate::cli::{output, selection::SelectionArgs};
 
 /// `other` is a log, a workflow's folder, or the id of a Snakemake run. `format` is `None` for ccbr.
 pub fn run(

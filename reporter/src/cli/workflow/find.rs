@@ -4,14 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
+use sledger_features::workflows::Sources;
+pub use sledger_features::workflows::Workflow;
 use sledger_import::workflow::{AskSacct, Engine, read_logs};
 use sledger_site::diagnostics::warn;
 
-pub use crate::report::workflow::Workflow;
-use crate::{
-    cli::{selection::SelectionArgs, source::NoStore},
-    report::workflow::Sources,
-};
+use crate::cli::{selection::SelectionArgs, source::NoStore};
 
 /// The jobs in these logs. A folder stands for its newest log of one of `engines`.
 pub fn from_logs(paths: &[PathBuf], engines: &[Engine], selection: &SelectionArgs) -> Result<Workflow> {

@@ -7,12 +7,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{ValueEnum, builder::PossibleValue};
+use sledger_draw::{Format, plot::ImageFormat};
+use sledger_features::workflows::text::Row;
 use sledger_import::workflow::Engine;
 use sledger_site::diagnostics::{WrongUsage, note, stdout};
 
 use self::find::Workflow;
 use super::{output, plot_args::PlotArgs, selection::SelectionArgs};
-use crate::render::{self, Format, plot::ImageFormat, workflow::Row};
 
 const TABLE_ROWS: usize = 60;
 
@@ -132,7 +133,7 @@ impl ReportArgs {
         let (zone, jobs, out) = (self.selection.zone.zone(), &workflow.jobs, stdout());
         if let Some(path) = &self.plot {
             let name = workflow.title.rsplit('/').next().unwrap_or_default();
-            render::timeline::figure(
+            sledger_features::workflows::timeline::figure(
                 &format!("{:?}: {name}", workflow.engine),
                 jobs,
                 &zone,
@@ -141,8 +142,16 @@ impl ReportArgs {
             .save(path)?;
             note(format_args!("Wrote {}", path.display()));
         }
-        let Layout::Rows(format) = self.format else { return Ok(render::ccbr::write(out, &zone, jobs)?) };
+        let Layout::Rows(format) = self.format else {
+            return Ok(sledger_features::workflows::ccbr::write(out, &zone, jobs)?);
+        };
         let style = output::style(format, &zone);
-        Ok(render::workflow::write(out, &style, &workflow, self.by, style.most_rows(self.limit, TABLE_ROWS))?)
+        Ok(sledger_features::workflows::text::write(
+            out,
+            &style,
+            &workflow,
+            self.by,
+            style.most_rows(self.limit, TABLE_ROWS),
+        )?)
     }
 }

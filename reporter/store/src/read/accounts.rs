@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use jiff::{civil::Date, tz::TimeZone};
+use sledger_columns::group_priced;
 use sledger_model::{
     accounts::{
         ALWAYS, AccountId, Declared, Listed, Span, Subtree, Tree,
@@ -21,7 +22,7 @@ use sledger_record::{Association, Text, Timestamp};
 use sledger_site::{names, settings};
 
 use super::{Snapshot, View, group};
-use crate::{Store, associations, columns::group_priced, facts};
+use crate::{Store, associations, facts};
 
 /// How long Slurm's word on members and coordinators holds, if it cannot be asked again.
 const TRUSTED_FOR: i64 = 2 * 86_400;
@@ -264,8 +265,9 @@ impl View {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use sledger_model::fact::Present;
+
+    use super::*;
 
     #[test]
     fn slurms_word_on_people_holds_only_after_a_recent_and_whole_look() {

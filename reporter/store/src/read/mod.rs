@@ -21,6 +21,7 @@ use std::{
 
 use anyhow::{Result, anyhow, bail};
 use rusqlite::Connection;
+use sledger_columns::{default_bytes_for_groups, group_in_parallel, group_priced};
 use sledger_model::{
     accounts::{Tree, budget::Budgets},
     books::tariff::Tariff,
@@ -40,7 +41,6 @@ pub use self::snapshot::{OutOfTime, Snapshot};
 use super::{
     Store, associations::Associations, blob::Damaged, facts, rows, spellings::Spellings, unfinished::Looks,
 };
-use crate::columns::{default_bytes_for_groups, group_in_parallel, group_priced};
 
 /// About how many records cross between the threads of a scan at once.
 const RECORDS_AT_ONCE: usize = 256;

@@ -1,12 +1,11 @@
 //! Applies [`NodeGpus`] to a chunk's columns, which hold what the runs' records say.
 
 use anyhow::Result;
+use sledger_columns::{Cells, ColumnId, UNKNOWN};
 use sledger_model::{
     fields::inner,
     node_gpus::{Correction, Listed, NodeGpus},
 };
-
-use crate::columns::{Cells, ColumnId, UNKNOWN};
 
 pub fn may_change(column: ColumnId) -> bool {
     ["gpus", "req_gpus", "gpu_share", inner::FINGERPRINT].contains(&column.name())

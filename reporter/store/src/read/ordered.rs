@@ -4,6 +4,7 @@
 use std::{cmp::Reverse, collections::BinaryHeap, mem};
 
 use anyhow::{Result, ensure};
+use sledger_columns::{ColumnId, UNKNOWN, keep};
 use sledger_model::{
     fields::inner,
     query::{Order, Query},
@@ -12,10 +13,7 @@ use sledger_model::{
 use sledger_site::parallel;
 
 use super::snapshot::{Part, Snapshot};
-use crate::{
-    chunks::Directory,
-    columns::{ColumnId, UNKNOWN, keep},
-};
+use crate::chunks::Directory;
 
 const MOST_PARTS_AT_ONCE: usize = 256;
 
@@ -167,10 +165,10 @@ pub fn each_id(
 
 #[cfg(test)]
 mod tests {
+    use sledger_model::query::{Ledger, Query, Viewer};
     use sledger_record::{JobId, JobRecord, Timestamp};
 
     use crate::Store;
-    use sledger_model::query::{Ledger, Query, Viewer};
 
     #[test]
     fn runs_come_in_order_though_few_may_wait() {

@@ -1,15 +1,13 @@
 //! Takes submit lines out of what a viewer gets of other people's runs, before anything filters or sorts them.
 
+use sledger_columns::{ColumnId, Row};
 use sledger_model::{
     fields::inner,
     query::Viewer,
     run::{Run, RunDetail},
 };
 
-use crate::{
-    blob,
-    columns::{ColumnId, Row},
-};
+use crate::blob;
 
 /// What the store loads for a viewer.
 pub trait Loaded {
@@ -56,16 +54,16 @@ pub fn are_in(column: ColumnId) -> bool {
 #[cfg(test)]
 mod tests {
     use jiff::tz::TimeZone;
-    use sledger_record::{JobId, JobRecord, Timestamp};
-
-    use super::*;
-    use crate::Store;
     use sledger_model::{
         accounts::{AccountId, Subtree, Tree},
         condition::Condition,
         grouping::{Grouping, Groupings, Method, Split},
         query::{Filter, Ledger, Person},
     };
+    use sledger_record::{JobId, JobRecord, Timestamp};
+
+    use super::*;
+    use crate::Store;
 
     /// Every answer that the coordinator, whose uid is 0, gets from a store with a chunk and a tail.
     fn answers(others_line: &str) -> Vec<String> {

@@ -5,6 +5,7 @@ use std::{cell::OnceCell, time::Instant};
 use anyhow::{Result, ensure};
 use rusqlite::Connection;
 use rustc_hash::FxHashSet;
+use sledger_columns::{Cells, Chunk, ColumnId, Row, Selector, Source, charged_to, keep};
 use sledger_model::{
     fields::inner,
     node_gpus::{Correction, NodeGpus},
@@ -15,12 +16,15 @@ use sledger_record::Timestamp;
 
 use super::{View, node_gpus, secrets};
 use crate::{
-    associations::{self, Associations},
+    associations,
+    associations::Associations,
     blob::Damaged,
-    chunks::{self, Directory},
-    columns::{Cells, Chunk, ColumnId, Row, Selector, Source, charged_to, keep},
-    rows::{self, WHOLE},
-    unfinished::{self, Looks, Ticking},
+    chunks,
+    chunks::Directory,
+    rows,
+    rows::WHOLE,
+    unfinished,
+    unfinished::{Looks, Ticking},
 };
 
 #[derive(Debug, thiserror::Error)]

@@ -7,17 +7,11 @@ use std::{
 };
 
 use anyhow::Result;
+use sledger_columns::Row;
 use sledger_model::run::Run;
 
 use super::Batch;
-use crate::{
-    Store,
-    blob::Damaged,
-    chunks,
-    columns::Row,
-    rows::{self, RunRow},
-    unfinished,
-};
+use crate::{Store, blob::Damaged, chunks, rows, rows::RunRow, unfinished};
 
 /// How long other writers are kept waiting.
 const BATCH_TIME: Duration = Duration::from_secs(1);

@@ -1,0 +1,202 @@
+//! Keeps the books of one thread's groups. Costs stay exact here, apart for each owner and month.
+
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+use sledger_model::{
+    books::{
+        Books,
+        amount::Exact,
+        tariff::{Place, Rate, Tariff},
+    },
+    charging::{Holding, Part, Terms},
+    fields::inner,
+    grouping::Owner,
+};
+use sledger_record::Text;
+
+use super::{
+    pieces::Splitter,
+    sums::{Inputs, Pieces},
+};
+use crate::{catalog::ColumnId, cells::UNKNOWN, chunk::Chunk};
+
+/// What these take at the most, which is when the threads' books are joined.
+const BYTES_A_GROUP: usize = 900;
+const BYTES_A_CHARGE: usize = 300;
+const BYTES_A_LINE: usize = 160;
+const BYTES_AN_OWNER: usize = 250;
+
+/// Costs that are rounded together.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Line {
+    pub owner: u32,
+    /// When it begins, or when the account last moved in it.
+    pub month: i64,
+    /// Before any split by nodes. A line for each owner, month and node would take far more memory than the answer.
+    pub group: u32,
+    pub is_provisional: bool,
+}
+
+pub struct Bookkeeper<'a> {
+    tariff: &'a Tariff,
+    /// By the group's number.
+    pub books: Vec<Books>,
+    /// Also by the group's number, if they are split by nodes: the costs of runs that have ended, and of the others.
+    pub costs: Vec<[Exact; 2]>,
+    /// How many all the books have.
+    charges: usize,
+    pub lines: FxHashMap<Line, Exact>,
+    pub owners: FxHashMap<Owner, u32>,
+    /// By the owner's number.
+    moves: Vec<&'a [i64]>,
+    places: FxHashMap<Place, u32>,
+    terms: Vec<Terms>,
+    /// The numbers of an owner and a place. This spares most chunks the reading of their texts.
+    of_association: FxHashMap<i64, (u32, u32)>,
+    /// Each one's beginning and end, in order.
+    months: Vec<(i64, i64)>,
+}
+
+impl<'a> Bookkeeper<'a> {
+    pub fn new(tariff: &'a Tariff) -> Self {
+        Self {
+            tariff,
+            books: Vec::new(),
+            costs: Vec::new(),
+            charges: 0,
+            lines: FxHashMap::default(),
+            owners: FxHashMap::default(),
+            moves: Vec::new(),
+            places: FxHashMap::default(),
+            terms: Vec::new(),
+            of_association: FxHashMap::default(),
+            months: Vec::new(),
+        }
+    }
+
+    pub fn bytes(&self, groups: usize) -> usize {
+        groups * BYTES_A_GROUP
+            + self.charges * BYTES_A_CHARGE
+            + self.lines.len() * BYTES_A_LINE
+            + self.owners.len() * BYTES_AN_OWNER
+    }
+
+    pub fn enter(
+        &mut self,
+        chunk: &Chunk,
+        inputs: &Inputs,
+        pieces: &Pieces,
+        splitter: &Splitter,
+    ) -> Result<()> {
+        let (groups, level_of_nodes) = (splitter.groups(), splitter.level_of_nodes());
+        self.books.resize_with(groups, Books::default);
+        self.costs.resize_with(if level_of_nodes.is_some() { groups } else { 0 }, Default::default);
+        let numbers = |name| chunk.numbers(ColumnId::named(name)?);
+        let (billing, node_joules, gpu_joules) =
+            (numbers("billing")?, numbers("energy_j")?, numbers("gpu_energy_j")?);
+        let cpu_joules = numbers("cpu_energy_j")?;
+        // Without rates, most runs need no more than this.
+        let mut others = Vec::new();
+        for piece in pieces.each.iter().filter(|_| !self.tariff.has_rates()) {
+            let (row, facts) = (piece.row as usize, inputs.facts(piece.row));
+            match facts.elapsed.filter(|_| {
+                pieces.share(piece).is_none()
+                    && node_joules[row].max(gpu_joules[row]).max(cpu_joules[row]) < 0
+            }) {
+                Some(elapsed) => {
+                    let held = [facts.cpus, facts.gpus, billing[row].try_into().ok()];
+                    self.books[piece.group as usize].enter_plain(elapsed, held)
+                }
+                None => others.push(*piece),
+            }
+        }
+        let others = if self.tariff.has_rates() { &pieces.each } else { &others };
+        if others.is_empty() {
+            return Ok(());
+        }
+        let (starts, ends) = (numbers(inner::CREDITED_FROM)?, numbers(inner::CREDITED_UNTIL)?);
+        let (associations, active_until) = (numbers(inner::ASSOCIATION)?, numbers(inner::ACTIVE_UNTIL)?);
+        let nodes = self.tariff.power.node_cpus.map(|_| numbers("nodes")).transpose()?;
+        for piece in others {
+            let (row, facts) = (piece.row as usize, inputs.facts(piece.row));
+            let figure = |numbers: &[i64]| u64::try_from(numbers[row]).ok();
+            let run = Holding {
+                traits: facts.traits,
+                span: (starts[row] != UNKNOWN && ends[row] != UNKNOWN).then(|| (starts[row], ends[row])),
+                elapsed: facts.elapsed,
+                held: [facts.cpus, facts.gpus, facts.memory, figure(billing)],
+                nodes: nodes.and_then(figure),
+                shards: facts.shards,
+                node_joules: figure(node_joules),
+                cpu_joules: figure(cpu_joules),
+                gpu_joules: figure(gpu_joules),
+            };
+            let (owner, place) = match self.of_association.get(&associations[row]) {
+                Some(known) => *known,
+                None => self.look_up(chunk, piece.row, associations[row])?,
+            };
+            let group = level_of_nodes.map_or(piece.group, |level| level.parent(piece.group));
+            let line = Line { owner, month: 0, group, is_provisional: active_until[row] == i64::MAX };
+            self.enter_by_month(
+                &run,
+                pieces.share(piece).map_or(Part::ALL, |share| share.part),
+                (line, piece.group, place),
+            );
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn enter_by_month(&mut self, run: &Holding, part: Part, (line, group, place): (Line, u32, u32)) {
+        let (start, end) = run.span.filter(|_| self.tariff.has_rates()).unwrap_or((i64::MIN, i64::MAX));
+        let (mut from, to) = (part.time[0].max(start), part.time[1].min(end));
+        loop {
+            let (mut month, mut next) = if start == i64::MIN { (start, end) } else { self.month(from) };
+            for &moved in self.moves[line.owner as usize].iter().filter(|_| start != i64::MIN) {
+                (month, next) =
+                    if moved <= from { (month.max(moved), next) } else { (month, next.min(moved)) };
+            }
+            let (books, terms) = (&mut self.books[group as usize], &self.terms[place as usize]);
+            let charges = books.charges.len();
+            let cost = books.enter(self.tariff, terms, run, Part { time: [from, to.min(next)], ..part });
+            self.charges += books.charges.len() - charges;
+            if cost != Exact::default() {
+                if let Some(costs) = self.costs.get_mut(group as usize) {
+                    costs[usize::from(line.is_provisional)] += cost;
+                }
+                *self.lines.entry(Line { month, ..line }).or_default() += cost;
+            }
+            if to <= next {
+                return;
+            }
+            from = next;
+        }
+    }
+
+    #[inline]
+    fn month(&mut self, time: i64) -> (i64, i64) {
+        let place = self.months.partition_point(|(_, end)| *end <= time);
+        if self.months.get(place).is_none_or(|(start, _)| time < *start) {
+            self.months.insert(place, self.tariff.month(time));
+        }
+        self.months[place]
+    }
+
+    fn look_up(&mut self, chunk: &Chunk, row: u32, association: i64) -> Result<(u32, u32)> {
+        let text =
+            |name| Ok::<_, anyhow::Error>(chunk.cells(ColumnId::named(name)?)?.text(row).map(Text::from));
+        let [partition, qos, cluster] = Rate::CONDITIONS.map(text);
+        let place = *self.places.entry([partition?, qos?, cluster?]).or_insert_with_key(|place| {
+            self.terms.push(Terms::new(self.tariff, place));
+            self.terms.len() as u32 - 1
+        });
+        let next = self.owners.len() as u32;
+        let owner =
+            *self.owners.entry([text("account")?, text("user")?]).or_insert_with_key(|[account, _]| {
+                self.moves.push(self.tariff.moves_of(account.as_ref()));
+                next
+            });
+        self.of_association.extend((association != UNKNOWN).then_some((association, (owner, place))));
+        Ok((owner, place))
+    }
+}

@@ -1,0 +1,31 @@
+//! Filters and groups runs a column at a time. The columns come from a store's chunks, or from runs in memory.
+
+mod catalog;
+mod cells;
+mod chunk;
+mod evaluate;
+mod group;
+mod in_memory;
+mod memory;
+pub mod packing;
+#[cfg(test)]
+#[path = "../../../tests/seeded.rs"]
+mod seeded;
+mod select;
+mod sorter;
+mod under;
+
+#[cfg(test)]
+use seeded::seeded;
+
+pub use self::{
+    catalog::{ColumnId, Row},
+    cells::{Cells, UNKNOWN},
+    chunk::{Chunk, Source},
+    group::{group_in_parallel, group_priced},
+    in_memory::{RunTest, group_runs},
+    memory::{default_bytes_for_groups, memory_limit},
+    select::{Selector, keep},
+    sorter::sort_runs,
+    under::charged_to,
+};

@@ -1,0 +1,187 @@
+//! Cells as bytes: each number's distance from the least, in steps of their common divisor and in as few bits as
+//! the greatest needs. Unpacking must keep up with adding, so there is no general compression but of long texts.
+
+use std::{
+    io::{self, Read},
+    ops::RangeInclusive,
+};
+
+use crate::cells::{Cells, Texts, UNKNOWN};
+
+/// The columns that one query needs of this many runs fit into a core's cache.
+pub const MOST_CELLS: usize = 4096;
+
+/// Texts that are together longer than this are compressed.
+const PLAIN_TEXT_BYTES: usize = 16 << 10;
+
+/// Wider numbers could not be got with one load of eight bytes, and take all 64 bits.
+const WIDEST: u32 = 56;
+
+/// Also gives the range of the known numbers, which is empty if there are none.
+pub fn pack(cells: &Cells) -> (Vec<u8>, RangeInclusive<i64>) {
+    let mut bytes = Vec::new();
+    let range = pack_numbers(&cells.numbers, &mut bytes);
+    let Texts { all, ends } = &cells.texts;
+    if !ends.is_empty() {
+        let starts = [0].iter().chain(ends);
+        pack_numbers(&Vec::from_iter(ends.iter().zip(starts).map(|(end, start)| end - start)), &mut bytes);
+        let compressed =
+            (all.len() > PLAIN_TEXT_BYTES).then(|| zstd::bulk::compress(all.as_bytes(), 1).ok()).flatten();
+        bytes.push(compressed.is_some().into());
+        bytes.extend(compressed.as_deref().unwrap_or(all.as_bytes()));
+    }
+    (bytes, range)
+}
+
+/// `None` unless `pack` made the bytes.
+pub fn unpack(mut bytes: &[u8]) -> Option<Cells> {
+    let numbers = unpack_numbers(&mut bytes)?;
+    if bytes.is_empty() {
+        return Some(Cells { numbers, texts: Texts::default() });
+    }
+    let (mut ends, mut end) = (unpack_numbers(&mut bytes)?, 0_i64);
+    for length in &mut ends {
+        end = end.checked_add(*length).filter(|_| *length >= 0)?;
+        *length = end;
+    }
+    let all = match bytes.split_first()? {
+        (0, plain) => str::from_utf8(plain).ok()?.to_owned(),
+        (_, compressed) => {
+            // One byte more shows a text that is longer than it says.
+            let most = end.unsigned_abs() + 1;
+            io::read_to_string(zstd::Decoder::with_buffer(compressed).ok()?.take(most)).ok()?
+        }
+    };
+    (all.len() as i64 == end).then_some(Cells { numbers, texts: Texts { all, ends } })
+}
+
+/// The count, the base, the step, the width, whether the code 0 means unknown, and the codes.
+fn pack_numbers(numbers: &[i64], bytes: &mut Vec<u8>) -> RangeInclusive<i64> {
+    let (mut least, mut most, mut has_unknown) = (i64::MAX, i64::MIN, false);
+    for &number in numbers {
+        has_unknown |= number == UNKNOWN;
+        (least, most) = (least.min(if number == UNKNOWN { i64::MAX } else { number }), most.max(number));
+    }
+    let (span, mut step) = (if least < most { most.abs_diff(least) } else { 0 }, 0);
+    for number in numbers.iter().filter(|number| span > 0 && **number != UNKNOWN) {
+        step = common_divisor(number.abs_diff(least), step);
+        if step == 1 {
+            break;
+        }
+    }
+    let step = step.max(1);
+    let first_code = u64::from(has_unknown && least <= most);
+    let width =
+        Some(64 - (span / step + first_code).leading_zeros()).filter(|width| *width <= WIDEST).unwrap_or(64);
+
+    bytes.extend((numbers.len() as u32).to_le_bytes());
+    bytes.extend(least.wrapping_sub_unsigned(first_code * step).to_le_bytes());
+    bytes.extend(step.to_le_bytes());
+    bytes.extend([width as u8, has_unknown.into()]);
+    let end = bytes.len() + packed_length(numbers.len(), width as usize);
+    let (mut pending, mut bits) = (0_u128, 0);
+    for &number in numbers.iter().filter(|_| width > 0) {
+        let steps = if step == 1 { number.abs_diff(least) } else { number.abs_diff(least) / step };
+        pending |= u128::from(if number == UNKNOWN { 0 } else { steps + first_code }) << bits;
+        bits += width;
+        if bits >= 64 {
+            bytes.extend((pending as u64).to_le_bytes());
+            (pending, bits) = (pending >> 64, bits - 64);
+        }
+    }
+    bytes.extend((pending as u64).to_le_bytes());
+    bytes.resize(end, 0);
+    least..=most
+}
+
+fn common_divisor(mut a: u64, mut b: u64) -> u64 {
+    while b != 0 {
+        (a, b) = (b, a % b);
+    }
+    a
+}
+
+/// Whole groups of eight codes, and room for the last one's load.
+fn packed_length(count: usize, width: usize) -> usize {
+    count.div_ceil(8) * width + 8
+}
+
+fn unpack_numbers(bytes: &mut &[u8]) -> Option<Vec<i64>> {
+    let (count, rest) = bytes.split_first_chunk()?;
+    let (base, rest) = rest.split_first_chunk()?;
+    let (step, rest) = rest.split_first_chunk()?;
+    let (&[width, has_unknown], rest) = rest.split_first_chunk()?;
+    let count = Some(u32::from_le_bytes(*count) as usize).filter(|count| *count <= MOST_CELLS)?;
+    let (codes, rest) = rest.split_at_checked(packed_length(count, width.into()))?;
+    *bytes = rest;
+
+    let (base, step) = (i64::from_le_bytes(*base), i64::from_le_bytes(*step));
+    let of_zero = if has_unknown == 0 { base } else { UNKNOWN };
+    macro_rules! by_width {
+        ($($width:literal)*) => {
+            match width {
+                0 => vec![of_zero; count],
+                $($width => unpack_codes::<$width>(codes, count, [of_zero, base, step]),)*
+                _ => return None,
+            }
+        };
+    }
+    Some(by_width!(
+        1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32
+        33 34 35 36 37 38 39 40 41 42 43 44 45 46 47 48 49 50 51 52 53 54 55 56 64
+    ))
+}
+
+/// With a constant width, all shifts are constant and the checks of bounds fall away.
+fn unpack_codes<const WIDTH: usize>(codes: &[u8], count: usize, [of_zero, base, step]: [i64; 3]) -> Vec<i64> {
+    let groups = codes.windows(WIDTH + 8).step_by(WIDTH).map(|group| {
+        std::array::from_fn::<i64, 8, _>(|index| {
+            let (byte, bit) = (index * WIDTH / 8, index * WIDTH % 8);
+            let word = group[byte..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word));
+            let code = (word >> bit & u64::MAX >> (64 - WIDTH)).cast_signed();
+            std::hint::select_unpredictable(code == 0, of_zero, base.wrapping_add(code.wrapping_mul(step)))
+        })
+    });
+    let mut numbers = Vec::from_iter(groups).into_flattened();
+    numbers.truncate(count);
+    numbers
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::vec, option, prelude::*};
+
+    use super::*;
+
+    #[test]
+    fn texts_of_another_length_than_stated_are_refused() {
+        for length in [10, 2 * PLAIN_TEXT_BYTES] {
+            for stated in [length - 1, length + 1] {
+                let texts = Texts { all: "a".repeat(length), ends: vec![stated as i64] };
+                assert_eq!(unpack(&pack(&Cells { numbers: vec![0], texts }).0), None);
+            }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn cells_come_back(
+            codes in vec(option::weighted(0.9, any::<i64>()), 0..40),
+            (shift, step) in (0..64_u32, 1..5000_i64),
+            words in vec("\\PC{0,9}", 0..5),
+            repeats in prop_oneof![Just(1), Just(3000)],
+        ) {
+            let number = |code: Option<i64>| code.map_or(UNKNOWN, |code| (code >> shift).saturating_mul(step));
+            let mut cells = Cells { numbers: codes.into_iter().map(number).collect(), texts: Texts::default() };
+            for word in words {
+                cells.texts.all += &word.repeat(repeats);
+                cells.texts.ends.push(cells.texts.all.len() as i64);
+            }
+            let (bytes, range) = pack(&cells);
+            prop_assert!(cells.numbers.iter().all(|number| *number == UNKNOWN || range.contains(number)));
+            prop_assert_eq!(unpack(&bytes), Some(cells));
+        }
+    }
+}

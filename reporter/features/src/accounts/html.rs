@@ -1,0 +1,96 @@
+//! The page's account tree and budgets.
+
+use jiff::tz::TimeZone;
+use sledger_draw::html::{
+    Section,
+    links::Links,
+    table,
+    table::{Cell, Table, largest},
+};
+use sledger_model::{
+    accounts::budget::Budgets,
+    books, fields,
+    key::Key,
+    table::{Column, Heading, Value, human},
+    totals::Totals,
+};
+
+use super::{
+    Accounts, Row, budgets,
+    budgets::Standing,
+    text::{label, notes},
+};
+
+const MOST_ROWS: usize = 300;
+
+/// A browser would drop plain spaces.
+const STEP: &str = "\u{2003}";
+
+pub fn section(mut accounts: Accounts, links: &Links, zone: &TimeZone) -> Section {
+    let remarks = accounts.budget_remarks(zone).into_iter().map(|remark| format!("{remark}."));
+    let remark = ["Each account's figures include those of all below it.".into()].into_iter();
+    let remark = Vec::from_iter(remark.chain(notes(&accounts)).chain(remarks)).join(" ");
+
+    // The lowest levels go first, so that the tree keeps its shape.
+    let mut levels = Vec::from_iter(accounts.rows.iter().map(|row| row.indent));
+    levels.sort_unstable();
+    let left_out = levels.get(MOST_ROWS).map(|level| (*level).max(1));
+    accounts.rows.retain(|row| left_out.is_none_or(|level| row.indent < level));
+    let kind = left_out.map_or("The tree".into(), |level| {
+        format!("The tree's first {}", human::count(level as u64, "level"))
+    });
+    let caption = largest(&kind, MOST_ROWS, &mut accounts.rows);
+    let all = [Totals::columns(), books::columns()].concat();
+    let titles = [
+        ("jobs", "Jobs"),
+        ("cpu_hours", "CPU hours"),
+        ("gpu_hours", "GPU hours"),
+        ("cpu_efficiency", "CPU efficiency"),
+        ("cost", "Cost"),
+    ];
+    let name = |row: &Row| Cell {
+        link: row.path.last().and_then(|name| links.account(name)),
+        ..Cell::plain(&label(row, STEP, zone))
+    };
+    let jobs = |row: &Row| match row.path.last() {
+        Some(name) => links.with("under", name).jobs(),
+        None => links.labelled(Key::Account, None).jobs(),
+    };
+    let tree = Table::new(caption, &titled(&all, &titles), &accounts.rows, zone)
+        .led_by("Account", accounts.rows.iter().map(name))
+        .linking("jobs", accounts.rows.iter().map(jobs));
+    let section = Section::new("accounts", "Accounts").saying(human::printable(&remark));
+    section
+        .with_table(Table { is_fixed: true, ..tree.on_phones("name,jobs,cpu_hours,cost") })
+        .with_table(budgets("Budgets", &accounts.budgets, links, zone))
+}
+
+pub fn budgets(caption: &str, budgets: &Budgets, links: &Links, zone: &TimeZone) -> Table {
+    let mut rows = budgets::in_order(budgets);
+    let caption = largest(if rows.len() > MOST_ROWS { "Budgets" } else { caption }, MOST_ROWS, &mut rows);
+    let share = Column::<Standing>::new("share", "", |it| {
+        Value::fraction(it.0.as_ref().and_then(|it| it.share_used()))
+    });
+    let titles = [
+        ("account", "Account"),
+        ("cluster", "Cluster"),
+        ("budget_unit", "Unit"),
+        ("budget", "Budget"),
+        ("budget_used", "Spent"),
+        ("share", "Share spent"),
+        ("budget_left", "Left"),
+        ("runs_out", "Runs out"),
+        ("budget_from", "From"),
+        ("budget_until", "Until"),
+    ];
+    let columns = titled(&[&Standing::names()[..], &Standing::columns(), &[share]].concat(), &titles);
+    let spell = |_: &str, value: &Value| table::text(value, zone).replace(" 00:00:00", "");
+    let links = rows.iter().map(|row| links.account(&row.0.as_ref()?.account.name));
+    let table = Table::spelt(caption, &columns, &rows, spell).linking("account", links);
+    table.on_phones("account,budget_unit,share,budget_left,runs_out")
+}
+
+/// The columns of these names, under these titles.
+fn titled<R>(all: &[Column<R>], titles: &[(&'static str, &'static str)]) -> Vec<Column<R>> {
+    titles.iter().map(|&(name, title)| fields::named(all, name)[0].under(Heading { name, title })).collect()
+}

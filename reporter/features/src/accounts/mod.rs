@@ -1,0 +1,263 @@
+//! The account tree, with each account's totals rolled up from all below it.
+
+pub mod budgets;
+pub mod html;
+pub mod text;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, bail};
+use jiff::tz::TimeZone;
+use sledger_model::{
+    accounts::{
+        ALWAYS, AccountId, LATEST, Listed, Span, Subtree, Tree,
+        budget::{Budgets, Unit, account_of, by_account},
+    },
+    grouping::{Groupings, Hours, roll_up},
+    query::{Filter, Ledger},
+    table::{Column, Value, human},
+    totals::Totals,
+};
+use sledger_record::{Text, Timestamp};
+use sledger_site::{diagnostics::warn, settings};
+
+use self::budgets::Standing;
+use crate::{
+    books::pruned_before,
+    usage,
+    usage::{Ask, Usage, Waits},
+};
+
+const MOST_WAITS: usize = 2000;
+
+/// An account in one place. One that has moved has a row for each place in which it was charged.
+pub struct Row {
+    /// From the top down to the account. Empty for the runs that have none.
+    pub path: Vec<Text>,
+    /// How many of the accounts above it have a row.
+    pub indent: usize,
+    /// From when it came to this place until it last left it.
+    pub stay: Span,
+    /// When it left, if it was not there at the period's end.
+    pub moved: Option<Timestamp>,
+    pub usage: usage::Row,
+    pub budget: Standing,
+}
+
+pub struct Accounts {
+    /// Each before those below it.
+    pub rows: Vec<Row>,
+    /// Of which only the total and the gaps are filled in.
+    pub usage: Usage,
+    /// Those of the accounts that have a row.
+    pub budgets: Budgets,
+    /// If jobs that a budget in money should count may be gone: before when they ended.
+    pruned_before: Option<Timestamp>,
+    pub has_tree: bool,
+    /// Whether the totals are of everyone's runs.
+    pub is_whole: bool,
+}
+
+/// Lays `--under` over the ledger's tree or, without a ledger, over that of sledger.toml.
+pub fn with_tree(mut filter: Filter, ledger: Option<&dyn Ledger>) -> Result<Filter> {
+    if filter.under.is_empty() {
+        return Ok(filter);
+    }
+    let tree = ledger.map_or_else(settings::tree, Ledger::tree)?;
+    for top in filter.under.tops().iter().filter(|top| tree.entries().all(|(id, _)| id.name != top.name)) {
+        warn(format_args!(
+            "no account tree that you may see has {}, so nothing counts as below it",
+            top.name
+        ));
+    }
+    filter.under = filter.under.in_tree(&tree);
+    Ok(filter)
+}
+
+impl Accounts {
+    pub fn gather(ledger: &dyn Ledger, filter: &Filter, ask: Ask, zone: &TimeZone) -> Result<Self> {
+        let (tree, budgets) = (ledger.tree()?, ledger.budgets()?);
+        Self::of(ledger, (tree, budgets), filter, ask, zone)
+    }
+
+    /// `None` where the site has no tree that the viewer may know of.
+    pub fn gather_if_any(ledger: &dyn Ledger, filter: &Filter, zone: &TimeZone) -> Result<Option<Self>> {
+        let tree = ledger.tree()?;
+        if tree.is_empty() {
+            return Ok(None);
+        }
+        let budgets = ledger.budgets()?;
+        Self::of(ledger, (tree, budgets), filter, &|groupings| ledger.group(filter, groupings), zone)
+            .map(Some)
+    }
+
+    /// What a reader should know beside the budgets.
+    pub fn budget_remarks(&self, zone: &TimeZone) -> Vec<String> {
+        let pruned = self.pruned_before.map(|before| {
+            let before = human::time(before, zone);
+            format!("Jobs that ended before {before} were pruned, and no longer count against a budget")
+        });
+        budgets::remarks(&self.budgets).into_iter().chain(pruned).collect()
+    }
+
+    fn of(
+        ledger: &dyn Ledger,
+        (tree, mut budgets): (Tree, Budgets),
+        filter: &Filter,
+        ask: Ask,
+        zone: &TimeZone,
+    ) -> Result<Self> {
+        let moments = Vec::from_iter(tree.moves());
+        let mut grouped = ask(&Groupings::new(vec![by_account(&moments)], zone))?;
+        let groups = grouped.groups.remove(0);
+        let total = roll_up(&groups, &[]).pop().unwrap_or_default();
+        let end =
+            filter.at.or(filter.until.map(|until| Timestamp(until.0 - 1))).unwrap_or_else(Timestamp::now).0;
+
+        let mut rows = Rows {
+            tree: &tree,
+            filter,
+            end,
+            nothing: total.totals.nothing_like_it(),
+            by_path: BTreeMap::new(),
+        };
+        for group in &groups {
+            let (cluster, account, from) = account_of(group, &moments);
+            rows.add(cluster, account, from.unwrap_or(LATEST), Some(&group.totals));
+        }
+        for (id, entry) in tree.entries() {
+            let exists = entry.deleted.is_none_or(|deleted| end < deleted.0);
+            let speaks = id.cluster.is_some() || !tree.is_slurms(&id.name);
+            if entry.listed == Listed::Always && exists && speaks && is_asked_for(id, filter, end) {
+                rows.add(id.cluster.as_deref(), Some(&id.name), end, None);
+            }
+        }
+        let mut rows = rows.in_order();
+
+        let names = BTreeSet::from_iter(rows.iter().filter_map(|row| row.path.last().cloned()));
+        let is_shown = |id: &AccountId| names.contains(&id.name) && is_chosen(id, filter);
+        budgets.each.retain(|budget| is_shown(&budget.account));
+        budgets.fading.retain(is_shown);
+        let telling = budgets::most_telling(&budgets);
+        for row in rows.iter_mut().filter(|row| row.moved.is_none()) {
+            row.budget = Standing(row.path.last().and_then(|name| telling.get(name)).copied().cloned());
+        }
+        let usage = Usage { rows: Vec::new(), total: total.into(), gaps: grouped.gaps };
+        let in_money = budgets.each.iter().filter(|budget| matches!(budget.unit, Unit::Cents(_)));
+        let since = in_money.map(|budget| budget.from).min();
+        let pruned_before = since.map(|since| pruned_before(ledger, since)).transpose()?.flatten();
+        Ok(Self {
+            pruned_before,
+            rows,
+            usage,
+            budgets,
+            has_tree: !tree.is_empty(),
+            is_whole: ledger.shows_everyone(),
+        })
+    }
+
+    /// Medians do not add up, so this asks once for each row.
+    pub fn add_waits(&mut self, ledger: &dyn Ledger, filter: &Filter, zone: &TimeZone) -> Result<()> {
+        let tree = ledger.tree()?;
+        if self.rows.len() > MOST_WAITS {
+            bail!("--waits takes {MOST_WAITS} accounts at most; choose some with --under");
+        }
+        let (since, until) = filter.window();
+        for row in &mut self.rows {
+            let Some(name) = row.path.last() else { continue };
+            let own = Filter {
+                under: Subtree::new(vec![AccountId::new(None, name)], &tree),
+                since: Some(since.max(Timestamp(row.stay.start))).filter(|since| since.0 > ALWAYS.start),
+                until: Some(until.min(Timestamp(row.stay.end))).filter(|until| until.0 < ALWAYS.end),
+                ..filter.clone()
+            };
+            let ask = |groupings: &Groupings| ledger.group(&own, groupings);
+            let found = Usage::gather(&ask, &[], (Hours::None, Waits::OfRows), zone)?.rows.pop();
+            row.usage.group.figures = found.map(|found| found.group.figures).unwrap_or_default();
+        }
+        Ok(())
+    }
+}
+
+/// With `-A`, the accounts above have rows too, but their budgets are not what was asked for.
+fn is_chosen(id: &AccountId, Filter { accounts, clusters, .. }: &Filter) -> bool {
+    (accounts.is_empty() || accounts.iter().any(|name| name.eq_ignore_ascii_case(&id.name)))
+        && (clusters.is_empty() || clusters.iter().any(|cluster| id.is_on(Some(cluster))))
+}
+
+/// Whether an account gets a row even if it has no run.
+fn is_asked_for(id: &AccountId, filter: &Filter, end: i64) -> bool {
+    let stays = filter.under.spans(id.cluster.as_deref(), Some(&id.name));
+    let is_of_people = filter.owner.is_some() || !filter.users.is_empty();
+    (filter.under.is_empty() || stays.iter().any(|stay| stay.contains(&end)))
+        && is_chosen(id, filter)
+        && !is_of_people
+}
+
+struct Rows<'a> {
+    tree: &'a Tree,
+    filter: &'a Filter,
+    end: i64,
+    nothing: Totals,
+    by_path: BTreeMap<Vec<Text>, (Span, Option<Totals>)>,
+}
+
+impl Rows<'_> {
+    /// To the account, and to each that was above it then.
+    fn add(&mut self, cluster: Option<&str>, account: Option<&str>, time: i64, totals: Option<&Totals>) {
+        let Some(account) = account else { return self.add_to(Vec::new(), ALWAYS, totals) };
+        let (path, tops) = (self.tree.place_at(cluster, account, time).path, self.filter.under.tops());
+        let is_above = |name: &&Text| !tops.is_empty() && tops.iter().all(|top| top.name != **name);
+        for name in path.iter().skip_while(is_above) {
+            if self.tree.find(cluster, name).is_none_or(|(_, entry)| entry.listed != Listed::Never) {
+                let place = self.tree.place_at(cluster, name, time);
+                self.add_to(place.path, place.span, totals);
+            }
+        }
+    }
+
+    fn add_to(&mut self, path: Vec<Text>, span: Span, totals: Option<&Totals>) {
+        let (stay, sum) = self.by_path.entry(path).or_insert((span.clone(), None));
+        *stay = stay.start.min(span.start)..stay.end.max(span.end);
+        totals.into_iter().for_each(|totals| sum.get_or_insert_default().add_all(totals));
+    }
+
+    fn in_order(self) -> Vec<Row> {
+        let row = |(path, (stay, totals)): (&Vec<Text>, &(Span, Option<Totals>))| {
+            let mut usage = usage::Row::default();
+            usage.group.totals = totals.clone().unwrap_or_else(|| self.nothing.clone());
+            Row {
+                indent: (1..path.len()).filter(|above| self.by_path.contains_key(&path[..*above])).count(),
+                moved: (stay.end <= self.end).then_some(Timestamp(stay.end)),
+                path: path.clone(),
+                stay: stay.clone(),
+                usage,
+                budget: Standing(None),
+            }
+        };
+        let mut rows = Vec::from_iter(self.by_path.iter().map(row));
+        rows.sort_by_key(|row| row.path.is_empty());
+        rows
+    }
+}
+
+impl Row {
+    pub fn columns() -> [Column<Self>; 3] {
+        let column = Column::<Self>::new;
+        [
+            column("account", "ACCOUNT", |row| row.path.last().into()),
+            column("parent", "PARENT", |row| row.path.iter().nth_back(1).into()),
+            column("depth", "DEPTH", |row| Value::Count(row.path.len().saturating_sub(1) as u64)),
+        ]
+    }
+
+    pub fn moved_column() -> Column<Self> {
+        Column::new("moved", "MOVED", |row| row.moved.into())
+    }
+}
+
+impl AsRef<Totals> for Row {
+    fn as_ref(&self) -> &Totals {
+        self.usage.as_ref()
+    }
+}

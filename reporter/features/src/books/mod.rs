@@ -1,0 +1,118 @@
+//! What a reader must know of a cost or an energy: which hours it leaves out, and why.
+
+pub mod html;
+
+use anyhow::Result;
+use sledger_model::{
+    books::{
+        Books, Charge, HasBooks,
+        tariff::{Basis, Resource, Tariff},
+    },
+    fact::{Body, FactQuery, Pruned},
+    query::Ledger,
+    run::Run,
+    table::human::number,
+    totals::Totals,
+};
+use sledger_record::Timestamp;
+
+/// The run with its cost and energy filled in.
+pub fn priced(run: &Run, tariff: &Tariff) -> Result<Run> {
+    Ok(Run { books: Some(Box::new(Books::of(run, tariff)?)), ..run.clone() })
+}
+
+/// If runs that ended after `since` may have been deleted, the time before which they were.
+pub fn pruned_before(ledger: &dyn Ledger, since: Option<Timestamp>) -> Result<Option<Timestamp>> {
+    let facts = ledger.facts(&FactQuery { since, ..FactQuery::of(&[Pruned::KIND]) })?;
+    Ok(facts.iter().filter_map(|fact| fact.until).max())
+}
+
+const NO_BILLING: &str = "their billing TRES is unknown. Import them with sacct's AllocTRES, \
+    also if version 0.1.0 stored them";
+
+const NO_GPUS: &str = "their number of GPUs is unknown; that needs AllocTRES, which has GPUs and their types \
+    only where AccountingStorageTRES in slurm.conf names them";
+
+/// A sentence for each reason why hours are not priced.
+pub fn unpriced(books: &Books) -> Vec<String> {
+    let sentence = |charge: &Charge| {
+        let (what, cause) = match charge.basis {
+            Basis::Rate(_) => return None,
+            Basis::NoRate => ("", "no rate covers them"),
+            Basis::NoPlace => ("", "their rate depends on a partition or cluster that the jobs do not name"),
+            Basis::NoTime => ("", "it is unknown when or how long the jobs ran"),
+            Basis::NoGpuPrice => {
+                (" in full", "their rate has no gpu_hour, though others do; free GPUs need a price of 0")
+            }
+            Basis::Lacking(Resource::Billing) => (" in full", NO_BILLING),
+            Basis::Lacking(Resource::Cpu) => {
+                (" in full", "their number of CPUs is unknown; that needs AllocCPUS")
+            }
+            Basis::Lacking(Resource::Gpu) => (" in full", NO_GPUS),
+            Basis::Lacking(Resource::Memory) => (" in full", "their memory is unknown; that needs AllocTRES"),
+        };
+        let hours = hours([Resource::Cpu, Resource::Gpu].map(|resource| charge.amount(resource).hours()));
+        let of_runs =
+            || (charge.run_hours() > 0.0).then(|| format!("{} hours of jobs", number(charge.run_hours())));
+        Some(format!(
+            "{} are not priced{what}: {cause}",
+            hours.or_else(of_runs).unwrap_or("Some jobs".into())
+        ))
+    };
+    books.charges.iter().filter_map(sentence).collect()
+}
+
+/// Unless the billing hours are whole, or `unpriced` says so already.
+pub fn billing_gap(books: &Books) -> Option<String> {
+    let is_said = books.charges.iter().any(|charge| charge.basis == Basis::Lacking(Resource::Billing));
+    (books.lacks_billing && !is_said)
+        .then(|| format!("Some runs are left out of the billing hours: {NO_BILLING}"))
+}
+
+/// Where the GPU hours or the energy cover only some of the runs, and `unpriced` does not say so already.
+pub fn gpu_gap(totals: &Totals) -> Option<String> {
+    let is_said =
+        |books: &Books| books.charges.iter().any(|charge| charge.basis == Basis::Lacking(Resource::Gpu));
+    let figures = match totals.books() {
+        Some(books) if books.energy.has_gpu_watts() => "GPU hours and the GPUs' energy",
+        books if totals.knows_some_gpus() && !books.is_some_and(is_said) => "GPU hours",
+        _ => return None,
+    };
+    let hours = number(totals.cpu_hours_with_unknown_gpus()?);
+    Some(format!("The {figures} leave out runs with {hours} CPU hours: {NO_GPUS}"))
+}
+
+/// What a known energy leaves out, or could have measured.
+pub fn energy_gaps(books: &Books) -> Vec<String> {
+    let energy = &books.energy;
+    let gaps = [
+        hours(energy.left_out_hours())
+            .map(|hours| format!("The energy leaves out {hours}: nothing measured them, and [energy] has no watts for them")),
+        energy.lacks_cpus.then(|| "The energy leaves out runs whose length or number of CPUs is unknown".into()),
+        energy.has_shared_nodes.then(|| {
+            "Slurm's ConsumedEnergy is not used for runs that may have shared a node; `exclusive_partitions` and \
+             `node_cpus` in [energy] tell which did not"
+                .into()
+        }),
+    ];
+    gaps.into_iter().flatten().filter(|_| energy.kwh().is_some()).collect()
+}
+
+/// How much of the energy is estimated.
+pub fn energy_in_words(books: &Books) -> Option<String> {
+    let (all, estimated) = books.energy.kwh().zip(books.energy.estimated_kwh())?;
+    let source = match estimated {
+        0.0 => "measured".to_owned(),
+        _ if estimated == all => "estimated".to_owned(),
+        _ => format!("of which {} kWh estimated", number(estimated)),
+    };
+    let carbon = books.energy.carbon_kg().map_or(String::new(), |kg| format!("; {} kg of CO2e", number(kg)));
+    Some(format!("{} kWh, {source}{carbon}", number(all)))
+}
+
+/// Of CPUs and GPUs.
+fn hours(each: [f64; 2]) -> Option<String> {
+    let held = each.into_iter().zip(Resource::ALL).filter(|(hours, _)| *hours > 0.0);
+    held.map(|(hours, resource)| format!("{} {}", number(hours), resource.hours()))
+        .reduce(|a, b| a + " and " + &b)
+}

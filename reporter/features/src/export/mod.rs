@@ -1,0 +1,8 @@
+//! The history in other programs' formats.
+
+pub mod months;
+pub mod parquet;
+pub mod pruned_runs;
+pub mod sacct;
+pub mod swf;
+pub mod xdmod;

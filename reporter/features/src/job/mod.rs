@@ -1,0 +1,111 @@
+//! One run: how it ended, what it held and did not use, and what to change.
+
+pub mod lists;
+pub mod news;
+pub mod text;
+pub mod timeline;
+pub mod timeline_html;
+pub mod timeline_plot;
+
+use sledger_model::{
+    books,
+    failure::{SIGKILL, SIGNALLED},
+    fields,
+    run::Run,
+    table::Column,
+    totals::{Term, Totals},
+};
+use sledger_record::{Bytes, Seconds, State};
+
+/// Hours of allocation that went unused; each is unknown unless the run's whole usage is known.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Unused {
+    pub cpu_hours: Option<f64>,
+    pub memory: Option<Bytes>,
+    pub memory_gib_hours: Option<f64>,
+    pub gpu_hours: Option<f64>,
+}
+
+pub fn unused(run: &Run) -> Unused {
+    let mut totals = Totals::default();
+    totals.add(run);
+    let memory_gib_hours = totals.hours(Term::UnusedMemory);
+    let memory =
+        run.memory().zip(run.usage.peak_memory).filter(|_| memory_gib_hours.is_some()).map(|(held, peak)| {
+            match run.state() {
+                // The peak that killed it was never recorded.
+                Some(State::OutOfMemory) => Bytes(0),
+                _ => Bytes(held.0.saturating_sub(peak.0)),
+            }
+        });
+    Unused {
+        cpu_hours: totals.hours(Term::UnusedCpu),
+        memory,
+        memory_gib_hours,
+        gpu_hours: totals.gpu_idle_hours(),
+    }
+}
+
+/// Without cgroups, Slurm only kills or cancels a run that it finds over its limit.
+pub fn ran_out_of_memory(run: &Run) -> bool {
+    let was_killed = match run.state() {
+        Some(State::Failed) => {
+            run.outcome.signal == Some(SIGKILL) || run.outcome.exit_code == Some(SIGNALLED + SIGKILL)
+        }
+        state => state == Some(State::Cancelled) && run.outcome.cancelled_by == Some(0),
+    };
+    run.state() == Some(State::OutOfMemory) || (was_killed && run.memory_efficiency() > Some(1.0))
+}
+
+/// Only what one run can show; `sledger advise` weighs many.
+pub fn next_time(run: &Run) -> Option<&'static str> {
+    let ran_long = run.elapsed() >= Some(Seconds(60));
+    let below = |share: Option<f64>, limit| ran_long && share.is_some_and(|share| share < limit);
+    let hints = [
+        (
+            ran_out_of_memory(run) || run.usage.oom_kills > Some(0),
+            "it ran out of memory: ask for more with --mem",
+        ),
+        (run.state() == Some(State::Timeout), "it ran out of time: ask for more with --time"),
+        (below(run.usage.gpu_utilization(), 0.01), "the GPUs were idle: check that the program uses them"),
+        (
+            below(run.cpu_efficiency(), 0.5) && run.cpus() > Some(1),
+            "more than half of the CPU time went unused: try fewer CPUs",
+        ),
+        (
+            below(run.memory_efficiency(), 0.5)
+                && unused(run).memory.is_some_and(|memory| memory.gib() > 1.0),
+            "more than half of the memory went unused: try a smaller --mem",
+        ),
+    ];
+    hints.iter().find(|(holds, _)| *holds).map(|(_, hint)| *hint)
+}
+
+/// The CPU time that the allocation held, in seconds.
+pub fn held_cpu_seconds(run: &Run) -> Option<f64> {
+    Some(f64::from(run.cpus()?) * run.measured_elapsed()?)
+}
+
+/// The exit code and the signal, each only where it tells how the run ended.
+pub fn exit_code_and_signal(run: &Run) -> (Option<u32>, Option<u32>) {
+    let outcome = &run.outcome;
+    let exited = matches!(outcome.state, Some(State::Completed | State::Failed));
+    // Slurm keeps its own out-of-memory code where the signal goes.
+    let signal = outcome.signal.filter(|signal| *signal > 0 && outcome.state != Some(State::OutOfMemory));
+    (outcome.exit_code.filter(|code| *code > 0 || (exited && signal.is_none())), signal)
+}
+
+/// A run's fields, what it left unused, and its cost and energy.
+pub fn columns() -> Vec<Column<Run>> {
+    let column = Column::<Run>::new;
+    let mut columns = fields::of_run();
+    let later = fields::split_off_later(&mut columns);
+    columns.extend([
+        column("unused_cpu_hours", "UNUSED CPU HOURS", |run| unused(run).cpu_hours.into()),
+        column("unused_mem_gib_hours", "UNUSED GiB HOURS", |run| unused(run).memory_gib_hours.into()),
+        column("unused_gpu_hours", "UNUSED GPU HOURS", |run| unused(run).gpu_hours.into()),
+    ]);
+    columns.extend(later);
+    columns.extend(books::columns());
+    columns
+}

@@ -1,0 +1,5 @@
+//! TODO
+
+pub mod missing_columns;
+pub mod options;
+pub mod words;

@@ -1,0 +1,175 @@
+//! What an account owes for a period: by user, and by the rates that were applied.
+
+pub mod sheet;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use jiff::tz::TimeZone;
+use sledger_model::{
+    accounts::{Place, Tree, lower_case},
+    books::{
+        Books, HasBooks,
+        tariff::{Basis, Rate, Resource, Tariff},
+    },
+    fields::inner,
+    grouping::{Group, Grouped, Grouping, Groupings, Hours, Method, roll_up},
+    key::Key,
+    money::{Money, Price},
+    query::{Filter, Ledger},
+    table::human::{self, count},
+    totals::{Gaps, Totals},
+};
+use sledger_record::{Text, Timestamp};
+
+use crate::books::{billing_gap, energy_gaps, gpu_gap, pruned_before, unpriced};
+
+const NOT_OF_EVERYONE: &str = "Not the whole account: this has only the jobs that its maker may see. An admin sees all, \
+    and a coordinator those that ran while the account was theirs";
+
+pub struct Statement {
+    /// Labelled by account and user.
+    pub rows: Vec<Group>,
+    pub total: Totals,
+    /// Where no beginning was asked for, the first run's.
+    pub since: Option<Timestamp>,
+    pub until: Timestamp,
+    pub made: Timestamp,
+    pub currency: Option<Text>,
+    pub issuer: Option<Text>,
+    pub items: Vec<Item>,
+    /// By how much the users' costs exceed the items', since each is rounded by itself.
+    pub rounding: Money,
+    /// Whatever keeps the total from being whole and final.
+    pub caveats: Vec<String>,
+    /// Which accounts it is of, where that may surprise.
+    pub scope: Vec<String>,
+    /// What the energy, the billing hours and the GPU hours leave out.
+    pub gaps: Vec<String>,
+}
+
+/// The hours of one resource at one price.
+pub struct Item {
+    pub rate: Rate,
+    pub resource: Resource,
+    pub hours: f64,
+    pub price: Price,
+    pub amount: Money,
+}
+
+/// With books, by account and user.
+pub fn by_owner() -> Grouping {
+    Grouping {
+        splits: [Key::Account, Key::User].map(Key::split).into(),
+        hours: Hours::Books,
+        ..Grouping::default()
+    }
+}
+
+impl Statement {
+    pub fn gather(ledger: &dyn Ledger, filter: &Filter, tariff: &Tariff, zone: &TimeZone) -> Result<Self> {
+        let measures = Vec::from_iter(filter.since.is_none().then(|| Method::Least.of(inner::CREDITED_FROM)));
+        let grouping = Grouping { measures, ..by_owner() };
+        let Grouped { mut groups, gaps, .. } = ledger.group(filter, &Groupings::new(vec![grouping], zone))?;
+        let partial = (!ledger.shows_everyone()).then(|| NOT_OF_EVERYONE.to_owned());
+        let pruned = pruned_before(ledger, filter.since)?.map(|before| {
+            format!("Incomplete: jobs that ended before {} were pruned", human::time(before, zone))
+        });
+        let (rows, made) = (groups.remove(0), Timestamp::now());
+        let mut total = roll_up(&rows, &[]).pop().unwrap_or_default().totals;
+        total.books.get_or_insert_default().close(tariff);
+        let books = total.books().cloned().unwrap_or_default();
+        let items = items(&books, tariff)?;
+        let ends_later = filter.until.is_some_and(|until| until > made);
+        let billing = billing_gap(&books).filter(|_| books.billing_hours().is_some());
+        Ok(Self {
+            since: filter.since.or_else(|| rows.iter().filter_map(|row| row.whole(0)).min().map(Timestamp)),
+            until: filter.until.unwrap_or(made),
+            made,
+            currency: tariff.currency.clone(),
+            issuer: tariff.issuer.clone(),
+            rounding: books.cost().unwrap_or_default() - items.iter().map(|item| item.amount).sum(),
+            items,
+            caveats: [
+                caveats(&books, gaps, (tariff.has_rates(), ends_later)),
+                pruned.into_iter().chain(partial).collect(),
+            ]
+            .concat(),
+            scope: scope(&ledger.tree()?, filter, zone),
+            gaps: energy_gaps(&books).into_iter().chain(billing).chain(gpu_gap(&total)).collect(),
+            rows,
+            total,
+        })
+    }
+}
+
+fn scope(tree: &Tree, filter: &Filter, zone: &TimeZone) -> Vec<String> {
+    let (since, until) = filter.window();
+    let named = Vec::from_iter(filter.accounts.iter().map(|name| lower_case(name)));
+    let tops = Vec::from_iter(filter.under.tops().iter().map(|top| &top.name));
+    let mut sentences = BTreeSet::new();
+    for (id, _) in tree.entries() {
+        let places = tree.places(id.cluster.as_deref(), &id.name, since.0..until.0);
+        let above = places.iter().flat_map(|place| &place.path).filter(|_| !named.contains(&id.name));
+        sentences.extend(
+            above
+                .filter(|name| named.contains(name))
+                .map(|name| format!("The accounts below {name} are not included; --under {name} has them")),
+        );
+        let is_inside = |place: &Place| place.path.iter().any(|name| tops.contains(&name));
+        for pair in places.windows(2).filter(|pair| is_inside(&pair[0]) != is_inside(&pair[1])) {
+            let word = if is_inside(&pair[0]) { "until" } else { "from" };
+            let moved = human::time(Timestamp(pair[1].span.start), zone);
+            let entries = pair[1].path.iter().filter_map(|name| tree.find(id.cluster.as_deref(), name));
+            let mut undated = entries.flat_map(|(_, entry)| &entry.undated);
+            let when = match undated.find(|(found, _)| found.0 == pair[1].span.start) {
+                Some((_, earliest)) => format!(
+                    "its move was found. That may have been as early as {}; `moves` in sledger.toml can date it",
+                    human::time(*earliest, zone)
+                ),
+                None => "it moved".into(),
+            };
+            sentences.insert(format!("Account {} counts {word} {moved}, when {when}", id.name));
+        }
+    }
+    sentences.into_iter().collect()
+}
+
+fn items(books: &Books, tariff: &Tariff) -> Result<Vec<Item>> {
+    let mut items = Vec::new();
+    for charge in &books.charges {
+        let Basis::Rate(index) = charge.basis else { continue };
+        // A server's rates may have been edited between two questions.
+        let rate = tariff.rates.get(index as usize).context("the rates have just changed; ask again")?;
+        for (resource, price) in Resource::ALL.into_iter().zip(rate.prices) {
+            let held = charge.amount(resource);
+            if let Some(price) = price.filter(|_| held.get() > 0) {
+                let amount = held.at(price).rounded()?;
+                items.push(Item { rate: rate.clone(), resource, hours: held.hours(), price, amount });
+            }
+        }
+    }
+    items.sort_by(|a, b| (&a.rate.conditions, a.rate.from).cmp(&(&b.rate.conditions, b.rate.from)));
+    Ok(items)
+}
+
+fn caveats(books: &Books, gaps: Gaps, (has_rates, ends_later): (bool, bool)) -> Vec<String> {
+    let running = books.provisional_cost().filter(|cost| *cost > Money(0));
+    let others = [
+        (!has_rates).then(|| "Nothing is priced: the site's sledger.toml has no [[billing.rates]]".into()),
+        running.map(|cost| {
+            format!(
+                "Provisional: {} is for jobs that have not ended",
+                cost.in_currency(books.currency.as_ref())
+            )
+        }),
+        ends_later.then(|| "Provisional: the period is not over".into()),
+        (gaps.only_from_nodes > 0).then(|| {
+            format!(
+                "Left out: {} that nodes have measured, and Slurm has not yet reported",
+                count(gaps.only_from_nodes, "run")
+            )
+        }),
+    ];
+    others.into_iter().flatten().chain(unpriced(books)).collect()
+}

@@ -1,0 +1,306 @@
+//! Use against capacity. docs/admin/utilization.md has the rules.
+
+mod demand;
+mod grid;
+mod history;
+mod hours;
+pub mod html;
+mod node_sets;
+mod nodes;
+mod overview;
+mod remarks;
+mod reserved;
+mod supply;
+pub mod text;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, ensure};
+use jiff::tz::TimeZone;
+use sledger_model::{
+    calendar,
+    fields::inner,
+    grouping::{Grouping, Groupings, Method},
+    hosts,
+    key::Key,
+    machine::{LONGEST_GAP_S, Purgeable, Resource},
+    query::{Filter, Ledger},
+    spans::{Span, Spans},
+    totals::Gaps,
+};
+use sledger_record::{Text, Timestamp};
+
+use self::{
+    demand::Demand,
+    grid::{Grid, Pool},
+    history::History,
+    hours::Cell,
+    node_sets::NodeSets,
+    nodes::Nodes,
+    reserved::Reserved,
+};
+pub use self::{hours::Hours, overview::Overview};
+
+pub const KEYS: [Key; 7] =
+    [Key::Cluster, Key::Partition, Key::GpuType, Key::Day, Key::Week, Key::Month, Key::Year];
+
+/// Every run is cut at each. With more, a run counts as inside its reservation for all of a period that has it.
+const MOST_CUTS_FOR_RESERVATIONS: usize = 4000;
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "utilisation is worked out from everyone's jobs, which only the site's admins may see; `sledger usage` totals yours"
+)]
+pub struct NotEveryonesJobs;
+
+type Clusters = BTreeMap<Option<Text>, History>;
+
+pub struct Question<'a> {
+    keys: &'a [Key],
+    resource: Resource,
+    filter: &'a Filter,
+    zone: &'a TimeZone,
+    nodes: Option<BTreeSet<String>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Row {
+    /// One for each key.
+    pub labels: Vec<Option<Text>>,
+    pub hours: Hours,
+}
+
+impl AsRef<Hours> for Row {
+    fn as_ref(&self) -> &Hours {
+        &self.hours
+    }
+}
+
+#[derive(Default)]
+pub struct Utilization {
+    /// In the order of their labels.
+    pub rows: Vec<Row>,
+    pub total: Hours,
+    pub window: Span,
+    gaps: Gaps,
+    /// By cluster.
+    unknown: Vec<(Option<Text>, Spans)>,
+    /// By cluster, the times whose capacity is known, and of which slurmdbd may have purged something.
+    purged: Vec<(Option<Text>, Purgeable, Spans)>,
+    /// Until when partitions are taken as they were first seen.
+    assumed_until: Option<i64>,
+    /// How many cloud nodes are in no capacity, since nothing has told their size.
+    sizeless_nodes: u64,
+    has_uncounted_gpus: bool,
+    has_runs_without_nodes: bool,
+}
+
+impl<'a> Question<'a> {
+    pub fn new(keys: &'a [Key], resource: Resource, filter: &'a Filter, zone: &'a TimeZone) -> Result<Self> {
+        let nodes = (!filter.nodes.is_empty()).then(|| hosts::expand(&filter.nodes.join(","))).transpose()?;
+        Ok(Self { keys, resource, filter, zone, nodes: nodes.map(BTreeSet::from_iter) })
+    }
+
+    fn is_by(&self, key: Key) -> bool {
+        self.keys.contains(&key)
+    }
+
+    fn needs_partitions(&self) -> bool {
+        self.is_by(Key::Partition) || !self.filter.partitions.is_empty()
+    }
+
+    fn has_partition(&self, name: Option<&Text>) -> bool {
+        let listed = &self.filter.partitions;
+        listed.is_empty() || name.is_some_and(|name| listed.iter().any(|own| own.eq_ignore_ascii_case(name)))
+    }
+
+    fn has_node(&self, name: &str) -> bool {
+        self.nodes.as_ref().is_none_or(|nodes| nodes.contains(name))
+    }
+
+    pub fn ask(&self, ledger: &dyn Ledger, now: Timestamp) -> Result<Utilization> {
+        let (mut clusters, with_runs) = self.clusters_with_runs(ledger)?;
+        ensure!(ledger.shows_everyone(), NotEveryonesJobs);
+        clusters.extend(
+            History::read(ledger, self.filter)?.into_iter().map(|(name, history)| (Some(name), history)),
+        );
+        let known = Spans::from_iter(clusters.values().filter_map(|history| history.known().extent()));
+        let mut answer =
+            Utilization { window: self.window(known.extent(), with_runs, now), ..Utilization::default() };
+        let mut rows = BTreeMap::<_, Hours>::new();
+        for (cluster, history) in clusters.iter().filter(|_| !answer.window.is_empty()).collect::<Vec<_>>() {
+            for (labels, hours) in self.of_cluster(ledger, (cluster.as_ref(), history), &mut answer)? {
+                let row = match labels {
+                    Some(labels) => rows.entry(labels).or_default(),
+                    None => &mut answer.total,
+                };
+                let unknown_s = row.unknown_s.max(hours.unknown_s);
+                row.add(&hours);
+                row.unknown_s = unknown_s;
+            }
+        }
+        answer.rows = rows.into_iter().map(|(labels, hours)| Row { labels, hours }).collect();
+        Ok(answer)
+    }
+
+    /// Each without a history so far, and the time from their first run to their last.
+    fn clusters_with_runs(&self, ledger: &dyn Ledger) -> Result<(Clusters, Option<Span>)> {
+        let Filter { since, until, clusters, .. } = self.filter.clone();
+        let grouping = Grouping {
+            splits: vec![Key::Cluster.split()],
+            whole_at: Some(inner::CREDITED_UNTIL.into()),
+            measures: vec![Method::Least.of(inner::CREDITED_FROM), Method::Most.of(inner::CREDITED_UNTIL)],
+            ..Grouping::default()
+        };
+        let filter = Filter { since, until, clusters, ..Filter::default() };
+        let groups = ledger.group(&filter, &Groupings::new(vec![grouping], self.zone))?.groups.concat();
+        let times =
+            Spans::from_iter(groups.iter().filter_map(|group| Some(group.whole(0)?..group.whole(1)?)));
+        Ok((
+            groups.into_iter().map(|mut group| (group.labels.remove(0), History::default())).collect(),
+            times.extent(),
+        ))
+    }
+
+    /// What the filter leaves open is as the history, or else as the runs.
+    fn window(&self, known: Option<Span>, with_runs: Option<Span>, now: Timestamp) -> Span {
+        let whole = known.clone().or(with_runs).unwrap_or(now.0..now.0);
+        let mut until = self.filter.until.map_or(now.0, |until| until.0.min(now.0));
+        // The last look is always a moment ago, and that moment is not worth a word.
+        if self.filter.until.is_none() && known.is_none()
+            || (until == now.0 && now.0 - whole.end < LONGEST_GAP_S)
+        {
+            until = until.min(whole.end);
+        }
+        self.filter.since.map_or(whole.start, |since| since.0).max(0)..until
+    }
+
+    /// The total has no labels.
+    fn of_cluster(
+        &self,
+        ledger: &dyn Ledger,
+        (cluster, history): (Option<&Text>, &History),
+        answer: &mut Utilization,
+    ) -> Result<BTreeMap<Option<Vec<Option<Text>>>, Hours>> {
+        let window = answer.window.clone();
+        let nodes = Nodes::of(history, self.resource, &window)?;
+        let mut known = history.known();
+        if self.needs_partitions() || self.nodes.is_some() {
+            known = known.and(&nodes.with_strangers.gaps_in(&window));
+        }
+        let is_assumed =
+            |look: &i64| self.needs_partitions() && known.meets(&(window.start..look - LONGEST_GAP_S));
+        answer.assumed_until = answer.assumed_until.max(history.first_look().filter(is_assumed));
+        answer.unknown.push((cluster.cloned(), known.gaps_in(&window)));
+
+        let known_in_window = known.and(&Spans::from_iter([window.clone()]));
+        let is_left_out = |(span, name): &&(Span, Text)| {
+            known_in_window.meets(span) && !nodes.stays.contains_key(name.as_str())
+        };
+        answer.sizeless_nodes += history.hidden.iter().filter(is_left_out).count() as u64;
+        let purged = Purgeable::ALL.map(|what| history.lost(what).and(&known_in_window));
+        answer
+            .purged
+            .extend(Purgeable::ALL.map(|what| (cluster.cloned(), what, purged[what as usize].clone())));
+
+        let (sets, without_controller) = (NodeSets::of(&nodes, self), history.controller_outages());
+        let uncounted = history
+            .rosters
+            .iter()
+            .filter(|(_, roster)| self.resource == Resource::Gpu && !roster.counts_gpus);
+        let uncounted = Spans::from_iter(uncounted.map(|(span, _)| span.clone()));
+        let reserved = history.reservations.iter().flat_map(|(span, ..)| [span.start, span.end]);
+        let mut cuts = Vec::from_iter(BTreeSet::from_iter(reserved.filter(|cut| window.contains(cut))));
+        if cuts.len() > MOST_CUTS_FOR_RESERVATIONS {
+            cuts.clear();
+        }
+        cuts.extend(
+            [&known, &without_controller, &uncounted]
+                .into_iter()
+                .chain(&purged)
+                .flat_map(Spans::bounds)
+                .chain(sets.changes()),
+        );
+        let mut grid =
+            Grid { question: self, cuts: self.with_periods(cuts, &window)?, pools: BTreeMap::new() };
+        supply::add(&mut grid, history, &nodes)?;
+        let demand = Demand { ledger, cluster };
+        answer.gaps.add(demand.add(&mut grid, &sets)?);
+        Reserved { demand: &demand, history, nodes: &nodes }.take_off_jobs(&mut grid)?;
+        if grid.pools.is_empty() && !known.meets(&window) {
+            grid.pools_of(&self.filter.partitions, None).into_iter().for_each(|pool| _ = grid.cells(pool));
+        }
+
+        let mut rows = BTreeMap::<_, Hours>::new();
+        for index in 0..grid.cuts.len() - 1 {
+            let stretch = grid.stretch(index);
+            let day = calendar::local(Timestamp(stretch.start), self.zone).date();
+            let cells = || grid.pools.iter().map(|(pool, cells)| (pool, cells[index]));
+            // GPUs of no known type were some type's.
+            let is_unplaced = |(pool, cell): (&Pool, Cell)| {
+                matches!(pool, Pool::Row { gpu_type: None, .. })
+                    && cell.capacity == 0.0
+                    && (cell.taken.allocated > 0.0 || cell.taken.is_short)
+            };
+            let has_unplaced = self.is_by(Key::GpuType) && cells().any(is_unplaced);
+            for (pool, mut cell) in cells() {
+                cell.taken.is_short |= has_unplaced && *pool != Pool::Total;
+                if uncounted.meets(&stretch) && cell.capacity > 0.0 {
+                    answer.has_uncounted_gpus = true;
+                    cell.taken.is_short |= cell.taken.allocated == 0.0;
+                    cell.own.is_short |= cell.taken.allocated == 0.0;
+                }
+                if without_controller.meets(&stretch) {
+                    cell.withheld.down = cell.capacity;
+                }
+                let hours = match known.contains(stretch.start) {
+                    true if cell.capacity == 0.0 && cell.taken.allocated == 0.0 => continue,
+                    true if cell.capacity == 0.0 => {
+                        answer.has_runs_without_nodes = true;
+                        Hours { while_unknown: cell.own, ..Hours::default() }
+                    }
+                    true => Hours {
+                        known: Some(cell.parts(|what| purged[what as usize].meets(&stretch))),
+                        ..Hours::default()
+                    },
+                    false => Hours {
+                        known: None,
+                        while_unknown: cell.own,
+                        unknown_s: stretch.end.abs_diff(stretch.start),
+                    },
+                };
+                rows.entry(self.labels(cluster, pool, day)).or_default().add(&hours);
+            }
+        }
+        Ok(rows)
+    }
+
+    /// The cuts inside the window, its ends, and the beginnings of the periods, in order.
+    fn with_periods(&self, mut cuts: Vec<i64>, window: &Span) -> Result<Vec<i64>> {
+        for period in self.keys.iter().filter_map(|key| key.period()) {
+            let mut time = window.start;
+            while time < window.end {
+                time = period.around(Timestamp(time), self.zone)?.2.0.max(time + 1);
+                cuts.push(time);
+            }
+        }
+        cuts.retain(|cut| window.contains(cut));
+        Ok(BTreeSet::from_iter(cuts.into_iter().chain([window.start, window.end])).into_iter().collect())
+    }
+
+    fn labels(
+        &self,
+        cluster: Option<&Text>,
+        pool: &Pool,
+        day: jiff::civil::Date,
+    ) -> Option<Vec<Option<Text>>> {
+        let Pool::Row { partition, gpu_type } = pool else { return None };
+        let label = |key: &Key| match key {
+            Key::Cluster => cluster.cloned(),
+            Key::Partition => partition.clone(),
+            Key::GpuType => gpu_type.clone(),
+            _ => key.period().map(|period| period.label(day).into()),
+        };
+        Some(self.keys.iter().map(label).collect())
+    }
+}

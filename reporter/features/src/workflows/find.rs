@@ -1,0 +1,196 @@
+//! Finds a workflow's jobs: in the store, server or dump, and what that lacks in sacct.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result, bail};
+use sledger_columns::RunTest;
+use sledger_model::{
+    query::{Filter, JobSelector, Ledger},
+    run::Run,
+    table::human::count,
+    workflow::{Accounting, Engine, Log, Submission},
+};
+use sledger_record::{Text, Timestamp};
+use sledger_site::diagnostics::{remark, warn};
+
+use super::{Candidates, WorkflowJob, without_log};
+use crate::accounts::with_tree;
+
+/// How far back sacct is searched for a run's name, unless --since says.
+const NAME_SEARCH_DAYS: i64 = 90;
+const IDS_LISTED: usize = 10;
+
+pub struct Workflow {
+    pub engine: Engine,
+    /// The logs that were read, or the run's id.
+    pub title: String,
+    /// In the order of submission. The filters have been applied.
+    pub jobs: Vec<WorkflowJob>,
+}
+
+pub struct Sources<'a> {
+    pub ledger: Option<Box<dyn Ledger>>,
+    /// Absent if the ledger is a dump, which may be another cluster's.
+    pub accounting: Option<&'a dyn Accounting>,
+}
+
+impl Sources<'_> {
+    pub fn jobs_in(&self, logs: &[Log], filter: &Filter) -> Result<Workflow> {
+        let submissions = || logs.iter().flat_map(|log| &log.submissions);
+        let resolve = |candidates: &Candidates| -> Vec<_> {
+            logs.iter().flat_map(|log| candidates.resolve(&log.submissions)).collect()
+        };
+
+        let by_id = Filter {
+            jobs: submissions().map(|submission| JobSelector::from(&submission.job)).collect(),
+            clusters: filter.clusters.clone(),
+            ..Filter::default()
+        };
+        let stored = Candidates::from(self.stored(&by_id)?);
+        let (mut found, mut fetched) = (resolve(&stored), Candidates::default());
+        let open: Vec<&Submission> =
+            submissions().zip(&found).filter(|(_, jobs)| !is_settled(jobs)).map(|(open, _)| open).collect();
+        if let Some(accounting) = self.accounting.filter(|_| !open.is_empty()) {
+            let why = if self.ledger.is_some() {
+                "which the store lacks or has as unfinished"
+            } else {
+                "as there is no store to read"
+            };
+            remark(format_args!("asking sacct for {}, {why}", count(open.len() as u64, "job")));
+            match accounting.runs_of(&open, &filter.clusters) {
+                Ok(runs) => fetched = runs.into(),
+                Err(error) => warn(format_args!(
+                    "{} not looked up in Slurm: {error:#}",
+                    count(open.len() as u64, "job")
+                )),
+            }
+            for (jobs, newer) in found.iter_mut().zip(resolve(&fetched)) {
+                if !is_settled(jobs) && !newer.is_empty() {
+                    *jobs = newer;
+                }
+            }
+        }
+
+        let unknown =
+            submissions().zip(&found).filter(|(_, jobs)| jobs.is_empty()).map(|(unknown, _)| unknown);
+        let (reused, missing): (Vec<_>, Vec<_>) =
+            unknown.partition(|job| stored.has_id_of(job) || fetched.has_id_of(job));
+        warn_of(&missing, "unknown", "there is no record that you may see");
+        warn_of(&reused, "unknown", "the only jobs with these ids are from another time than the log");
+        let guessed = submissions().zip(&found).filter(|(_, jobs)| jobs.iter().any(|job| job.is_guess));
+        warn_of(
+            &Vec::from_iter(guessed.map(|(submission, _)| submission)),
+            "uncertain",
+            "several jobs have had the id, and the log does not tell which is meant. The newest is shown",
+        );
+
+        let jobs = submissions().zip(found).flat_map(|(submission, jobs)| {
+            if jobs.is_empty() { vec![WorkflowJob::new(submission.clone(), None)] } else { jobs }
+        });
+        let title = logs.iter().map(|log| log.name.as_str()).collect::<Vec<_>>().join(", ");
+        Ok(Workflow {
+            engine: logs.first().context("no log was named")?.engine,
+            title,
+            jobs: chosen(jobs, filter, self.ledger.as_deref())?,
+        })
+    }
+
+    /// The jobs that Snakemake's Slurm executor named after this run.
+    pub fn jobs_of_run(&self, id: &str, filter: &Filter) -> Result<Workflow> {
+        let by_name = Filter { names: named_after_run(id), since: filter.since, ..Filter::default() };
+        let mut runs = self.stored(&by_name)?;
+        let mut searched = String::new();
+        if let Some(accounting) = self.accounting {
+            let now = Timestamp::now().0;
+            let since = filter.since.map_or(now - NAME_SEARCH_DAYS * 86_400, |since| since.0);
+            remark("asking sacct for the run's jobs, as a store may lack some");
+            match accounting.runs_named(
+                id,
+                Timestamp(since),
+                &Filter { clusters: filter.clusters.clone(), ..by_name },
+            ) {
+                Ok(fetched) => runs = union(runs, fetched),
+                Err(error) if runs.is_empty() => return Err(error),
+                Err(error) => warn(format_args!("jobs that have not ended may be missing: {error:#}")),
+            }
+            searched = format!(
+                ". sacct was searched {} days back; --since sets another start",
+                (now - since) / 86_400
+            );
+        }
+        if runs.is_empty() {
+            bail!("no job is named {id:?}, as those of a run with this \"SLURM run ID\" would be{searched}");
+        }
+        let jobs = chosen(without_log(runs).into_iter(), filter, self.ledger.as_deref())?;
+        Ok(Workflow { engine: Engine::Snakemake, title: format!("run {id}"), jobs })
+    }
+
+    fn stored(&self, filter: &Filter) -> Result<Vec<Run>> {
+        let mut runs = Vec::new();
+        let mut keep = |run: &Run| {
+            runs.push(run.clone());
+            Ok(())
+        };
+        self.ledger.as_ref().map_or(Ok(()), |ledger| ledger.scan(&filter.clone().into(), &mut keep))?;
+        Ok(runs)
+    }
+}
+
+/// The patterns for the names of a Snakemake run's jobs. `--slurm-jobname-prefix` puts a word in front.
+pub fn named_after_run(id: &str) -> Vec<Text> {
+    vec![id.into(), format!("*_{id}").into()]
+}
+
+fn is_over(run: &Run) -> bool {
+    run.is_from_slurm() && run.outcome.is_finished()
+}
+
+/// Whether sacct could say no more of a submission.
+fn is_settled(jobs: &[WorkflowJob]) -> bool {
+    let last = jobs.last().and_then(|job| job.run.as_ref());
+    last.is_some_and(|run| run.state() != Some(sledger_record::State::Requeued))
+        && jobs.iter().all(|job| job.run.as_ref().is_some_and(is_over))
+}
+
+/// The stored runs that are over, and sacct's account of all others.
+fn union(stored: Vec<Run>, fetched: Vec<Run>) -> Vec<Run> {
+    let keyed = |run: Run| ((run.submit, JobSelector::from(&run.id)), run);
+    let mut runs: BTreeMap<_, _> = fetched.into_iter().map(keyed).collect();
+    runs.extend(stored.into_iter().filter(is_over).map(keyed));
+    runs.into_values().collect()
+}
+
+fn warn_of(submissions: &[&Submission], what: &str, cause: &str) {
+    let ids: Vec<String> =
+        submissions.iter().take(IDS_LISTED).map(|submission| submission.job.to_string()).collect();
+    if !ids.is_empty() {
+        let more = if submissions.len() > ids.len() { ", ..." } else { "" };
+        warn(format_args!(
+            "{} {what} ({}{more}): {cause}",
+            count(submissions.len() as u64, "job"),
+            ids.join(", ")
+        ));
+    }
+}
+
+/// Applies the filters. A run that two logs name, as when it was resumed, counts once.
+fn chosen(
+    jobs: impl Iterator<Item = WorkflowJob>,
+    filter: &Filter,
+    ledger: Option<&dyn Ledger>,
+) -> Result<Vec<WorkflowJob>> {
+    let filter = with_tree(Filter { clusters: Vec::new(), ..filter.clone() }, ledger)?;
+    let (test, mut seen, mut chosen) = (RunTest::new(&filter)?, BTreeSet::new(), Vec::new());
+    for job in jobs {
+        let unknown = Run { id: job.submission.job.clone(), ..Run::default() };
+        let run = job.run.as_ref().unwrap_or(&unknown);
+        let cluster = run.association.cluster.as_ref().or(job.submission.cluster.as_ref());
+        if test.passes(run)? && seen.insert((cluster.cloned(), run.id.clone(), run.submit)) {
+            chosen.push(job);
+        }
+    }
+    if chosen.is_empty() {
+        bail!("none of the workflow's jobs matches the filters");
+    }
+    Ok(chosen)
+}

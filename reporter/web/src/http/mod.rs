@@ -1,0 +1,196 @@
+//! HTTP: admits a request, waits for its turn, and has a thread of its own make the answer.
+
+mod body;
+mod connections;
+mod guard;
+mod limiter;
+mod listener;
+
+use std::{
+    io::{BufWriter, Write},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use hyper::{
+    Method, Request, Response, StatusCode,
+    body::{Body as _, Incoming},
+    header::{self, HeaderValue},
+};
+use sledger_draw::html::links::Params;
+use sledger_record::Text;
+use tokio::{runtime, task::spawn_blocking, time::timeout};
+
+pub use self::listener::{Endpoint, parse_base};
+use self::{
+    body::Body,
+    guard::{Admitted, Guard, Peer, Refusal, TOKEN},
+    limiter::Limiter,
+};
+use super::{
+    Portal, downloads,
+    pages::{self, Answer},
+    request_context::Asked,
+};
+use crate::frame::ASSETS;
+
+const LONGEST_URL: usize = 8 << 10;
+/// With the wait for a turn.
+const PAGE_TIME: Duration = Duration::from_secs(30);
+const DOWNLOAD_TIME: Duration = Duration::from_secs(15 * 60);
+
+const TEXT: &str = "text/plain; charset=utf-8";
+const ALWAYS_SENT: [(&str, &str); 6] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
+         form-action 'self'; base-uri 'none'; frame-ancestors 'self'",
+    ),
+    ("x-content-type-options", "nosniff"),
+    ("referrer-policy", "no-referrer"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("cross-origin-opener-policy", "same-origin"),
+    ("cache-control", "no-store"),
+];
+
+const TOO_MANY: Refusal =
+    (StatusCode::TOO_MANY_REQUESTS, "You have too many requests under way. Try again shortly.");
+const TOO_SLOW: Refusal = (
+    StatusCode::SERVICE_UNAVAILABLE,
+    "This took longer than the limit. Try again, or ask for a shorter period.",
+);
+const FAULT: Refusal = (StatusCode::INTERNAL_SERVER_ERROR, "The portal failed; its log says why.");
+
+struct Server {
+    portal: Portal,
+    guard: Guard,
+    /// These bound the memory, and keep one user from taking every thread.
+    pages: Limiter,
+    downloads: Limiter,
+}
+
+/// Returns only if it cannot start.
+pub fn serve(endpoint: Endpoint, portal: Portal) -> Result<()> {
+    // Huge pages would double the memory of the threads. A kernel that refuses has none to give.
+    let _ = nix::sys::prctl::set_thp_disable(true);
+    let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+    endpoint.announce(&portal.base)?;
+    let (pages, downloads) = (Limiter::new(4, 2, 64), Limiter::new(2, 1, 4));
+    let server = Arc::new(Server { portal, guard: endpoint.guard, pages, downloads });
+    runtime.block_on(connections::accept(endpoint.listener, server))
+}
+
+fn response(status: StatusCode, kind: &'static str, body: Body) -> Response<Body> {
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    for (name, value) in ALWAYS_SENT.into_iter().chain([("content-type", kind)]) {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+fn with(mut response: Response<Body>, name: header::HeaderName, value: &str) -> Response<Body> {
+    response.headers_mut().extend(HeaderValue::from_str(value).ok().map(|value| (name, value)));
+    response
+}
+
+fn refused((status, reason): Refusal) -> Response<Body> {
+    let response = response(status, TEXT, Body::whole(format!("{reason}\n")));
+    match status {
+        StatusCode::UNAUTHORIZED => with(response, header::WWW_AUTHENTICATE, "Basic realm=\"sledger web\""),
+        StatusCode::METHOD_NOT_ALLOWED => with(response, header::ALLOW, "GET, HEAD"),
+        StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+            with(response, header::RETRY_AFTER, "5")
+        }
+        _ => response,
+    }
+}
+
+fn redirect(url: &str) -> Response<Body> {
+    with(response(StatusCode::SEE_OTHER, TEXT, Body::whole("")), header::LOCATION, url)
+}
+
+impl Server {
+    async fn respond(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+        peer: Peer,
+        is_known: &AtomicBool,
+    ) -> Response<Body> {
+        let Admitted { user, next_url } = match self.guard.admit(&request, peer) {
+            Ok(admitted) => admitted,
+            Err(refusal) => return refused(refusal),
+        };
+        is_known.store(true, Ordering::Relaxed);
+        match next_url {
+            Some(url) => redirect(&url),
+            None => self.route(request, user).await.unwrap_or_else(refused),
+        }
+    }
+
+    async fn route(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+        user: Option<Text>,
+    ) -> Result<Response<Body>, Refusal> {
+        let (uri, base) = (request.uri(), &self.portal.base);
+        let query = uri.query().unwrap_or_default();
+        if ![Method::GET, Method::HEAD].contains(request.method()) {
+            return Err((StatusCode::METHOD_NOT_ALLOWED, "The portal only shows, and changes nothing."));
+        } else if !request.body().is_end_stream() {
+            return Err((StatusCode::PAYLOAD_TOO_LARGE, "A request may have no body."));
+        } else if uri.path().len() + query.len() > LONGEST_URL {
+            return Err((StatusCode::URI_TOO_LONG, "A URL may have 8 KiB at most."));
+        }
+        let path = uri.path().strip_prefix(base).filter(|path| path.is_empty() || path.starts_with('/'));
+        let path = path.ok_or((StatusCode::NOT_FOUND, "There is no such page."))?.trim_matches('/');
+        if let Some((_, kind, content)) = ASSETS.iter().find(|(name, ..)| *name == path) {
+            let asset = response(StatusCode::OK, kind, Body::whole(content.concat()));
+            // Its URL changes with its content.
+            return Ok(with(asset, header::CACHE_CONTROL, "private, max-age=86400"));
+        }
+        let params = Params::parse(query).without(&[TOKEN]);
+        let asked = |time| Asked { path: path.to_owned(), params, user, deadline: Instant::now() + time };
+        match path.strip_prefix("csv/").and_then(|file| file.strip_suffix(".csv")) {
+            Some(command) => self.download(command.to_owned(), asked(DOWNLOAD_TIME)).await,
+            None => timeout(PAGE_TIME, self.page(asked(PAGE_TIME))).await.map_err(|_| TOO_SLOW)?,
+        }
+    }
+
+    async fn page(self: Arc<Self>, asked: Asked) -> Result<Response<Body>, Refusal> {
+        let turn = self.pages.take(&asked.user).await.ok_or(TOO_MANY)?;
+        // The turn lasts as long as the work, even if the client leaves.
+        let answer = spawn_blocking(move || (pages::answer(&self.portal, &asked), turn).0);
+        Ok(match answer.await.map_err(|_| FAULT)? {
+            Answer::Page(status, html) => response(status, "text/html; charset=utf-8", Body::whole(html)),
+            Answer::Elsewhere(url) => redirect(&url),
+        })
+    }
+
+    async fn download(self: Arc<Self>, command: String, asked: Asked) -> Result<Response<Body>, Refusal> {
+        let turn = timeout(PAGE_TIME, self.downloads.take(&asked.user)).await;
+        let turn = turn.map_err(|_| TOO_SLOW)?.ok_or(TOO_MANY)?;
+        let (mut pipe, begun) = Body::piped();
+        let disposition = format!("attachment; filename=\"{command}.csv\"");
+        let writer = spawn_blocking(move || {
+            let (_turn, mut out) = (turn, BufWriter::with_capacity(1 << 16, &mut pipe));
+            let written =
+                downloads::write(&self.portal, &asked, &command, &mut out).and_then(|()| Ok(out.flush()?));
+            // What is still held of a failed file is not sent.
+            drop(out.into_parts());
+            written.and_then(|()| Ok(pipe.finish()?))
+        });
+        if let Some(body) = begun.await {
+            let file = response(StatusCode::OK, "text/csv; charset=utf-8", body);
+            return Ok(with(file, header::CONTENT_DISPOSITION, &disposition));
+        }
+        let (status, reason) = pages::describe(&writer.await.map_err(|_| FAULT)?.err().ok_or(FAULT)?);
+        // A page may say that there is nothing yet. A file must not say so as if it were the data.
+        let status = if status.is_success() { StatusCode::NOT_FOUND } else { status };
+        Ok(response(status, TEXT, Body::whole(reason + "\n")))
+    }
+}

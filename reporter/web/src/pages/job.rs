@@ -1,0 +1,273 @@
+//! One job: how it went, what it used over time, and what to ask for next time.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use sledger_draw::html::{
+    Headline, Link, Section,
+    links::{Links, id_of},
+    table::{Table, chosen, largest, state_in_words, tone},
+};
+use sledger_features::{
+    advice::{Advisor, MIN_RUNS},
+    books::priced,
+    job,
+    job::{
+        text::{correction_line, detail_lines, usage_lines},
+        timeline::Timeline,
+        timeline_html,
+    },
+    jobs::browse,
+    top,
+};
+use sledger_model::{
+    calendar,
+    condition::{Comparison, Condition},
+    fields::{self, inner},
+    key::Key,
+    merge,
+    query::{Filter, JobSelector, Ledger, Query},
+    recurring,
+    run::{Run, RunDetail},
+    table::human::{self, percent},
+    why,
+};
+use sledger_record::{Seconds, State, Timestamp};
+use sledger_site::diagnostics::warn;
+
+use super::{figures, tasks};
+use crate::{
+    frame::Content,
+    request_context::{Refusal, RequestContext},
+};
+
+const MOST_ATTEMPTS: u64 = 50;
+const MOST_STEPS: usize = 100;
+const NODES_AT_ONCE: usize = 8;
+/// Advice rests on the owner's runs from so long before the job.
+const ADVICE_DAYS: i64 = 30;
+const SECONDS_UNTIL_REFRESH: u32 = 10;
+
+pub fn page(context: &RequestContext, id: &str) -> Result<Content> {
+    let id = id.trim_end_matches("_*").replace("%2B", "+").replace("%2b", "+");
+    let selector: JobSelector = id.parse().map_err(|_| Refusal::no_such_job(&id))?;
+    let links = context.links(context.asked.params.clone().only(&["cluster"]));
+    let filter = Filter { jobs: [selector].into(), ..context.filter(links.scope(), context.zone)? };
+    let newest = Query { newest_first: true, limit: Some(MOST_ATTEMPTS), ..filter.clone().into() };
+    let mut runs = browse::all(&*context.ledger, &newest)?;
+    // A personal store has only what was last imported.
+    let queue = runs.first().is_none_or(Run::goes_on).then(|| context.own_queue().ok().flatten()).flatten();
+    let queued = queue.as_deref().map(|queue| browse::all(queue, &newest)).transpose()?.unwrap_or_default();
+    let ledger = queue.as_deref().filter(|_| !queued.is_empty()).unwrap_or(&*context.ledger);
+    if !queued.is_empty() {
+        runs = queued;
+    }
+    let wanted = context.param("run").and_then(|time| time.parse().ok()).map(Timestamp);
+    if let Some(time) = wanted
+        .filter(|_| runs.len() as u64 == MOST_ATTEMPTS && runs.iter().all(|run| run.first_seen() != wanted))
+    {
+        runs.extend(browse::all(
+            ledger,
+            &Query { limit: Some(1), ..submitted_at(filter.clone(), time).into() },
+        )?);
+    }
+    let run = runs.iter().find(|run| wanted.is_some() && run.first_seen() == wanted).or(runs.first());
+    let run = run.ok_or_else(|| Refusal::no_such_job(&id))?;
+    if selector.member.is_none() && run.id.part.is_some() && run.id.lead() == selector.lead && queue.is_none()
+    {
+        return tasks::page(context, links.with("jobs", selector), run);
+    }
+    let mut detail = detail_of(ledger, filter, run)?;
+    match context.ledger.tariff() {
+        Ok(tariff) => detail.run = priced(&detail.run, &tariff)?,
+        Err(error) => warn(format_args!("{error:#}")),
+    }
+    runs.retain(|other| id_of(other) == id_of(&detail.run));
+    content(context, &links, &detail, &runs)
+}
+
+fn submitted_at(filter: Filter, time: Timestamp) -> Filter {
+    filter.and(Condition::compare(inner::FIRST_SEEN, Comparison::Equal, time.0 as f64))
+}
+
+fn detail_of(ledger: &dyn Ledger, filter: Filter, run: &Run) -> Result<RunDetail> {
+    let (filter, mut found) = (run.first_seen().into_iter().fold(filter, submitted_at), None);
+    ledger.scan_details(&filter.into(), &mut |detail| {
+        let is_it = detail.run.id == run.id && detail.run.association.cluster == run.association.cluster;
+        found = is_it.then_some(detail).or(found.take());
+        Ok(())
+    })?;
+    Ok(found.unwrap_or_else(|| RunDetail { run: run.clone(), ..RunDetail::default() }))
+}
+
+fn content(context: &RequestContext, links: &Links, detail: &RunDetail, attempts: &[Run]) -> Result<Content> {
+    let (run, zone) = (&detail.run, context.zone);
+    let export = |options| links.with("id", id_of(run)).export("job", options);
+    let used =
+        usage_lines(run).into_iter().filter(|(label, _)| *label != "Next time" && !run.never_started());
+    let facts = Section::new("facts", "The job")
+        .stating(detail_lines(run, zone))
+        .stating([correction_line(detail)])
+        .exported(export(""));
+    let used = Section::new("used", "What it used").stating(used).narrow();
+    let facts = if used.facts.is_empty() { facts } else { facts.narrow() };
+    let mut steps = merge::steps(detail);
+    let caption = largest("Steps", MOST_STEPS, &mut steps);
+    let columns = "step,name,state,elapsed_s,step_tasks,cpu_used_s,peak_mem_bytes,read_bytes,write_bytes,gpu_utilization";
+    let caption = if caption == "Steps" { String::new() } else { caption };
+    let steps = Table::new(caption, &chosen(&fields::of_step(), columns), &steps, zone);
+    let steps = steps.on_phones("step,state,elapsed_s,peak_mem_bytes");
+    let listed = "job_id,attempt,cluster,user,state,submit,elapsed_s,node_list,why";
+    let attempts = (attempts.len() > 1).then(|| {
+        Section::new("attempts", "Attempts")
+            .saying("Every run that has had this id, newest first.")
+            .with_table(
+                sledger_features::jobs::html::runs("", listed, attempts, links, zone)
+                    .on_phones("job_id,attempt,state,submit"),
+            )
+    });
+    let sections = [
+        timeline(context, links, detail).map(|section| {
+            let export = export("timeline=1").filter(|_| !section.usage_charts.is_empty());
+            section.exported(export)
+        }),
+        advice(context, links, run)?,
+        (!used.facts.is_empty()).then_some(used),
+        Some(facts),
+        (!steps.rows.is_empty())
+            .then(|| Section::new("steps", "Steps").with_table(steps).exported(export("steps=1"))),
+        attempts,
+    ];
+    Ok(Content {
+        badge: run.state().map(|state| (state_in_words(state), tone(state))),
+        verdict: Some(verdict(run)),
+        related: related(links, run),
+        headlines: if run.never_started() { Vec::new() } else { headlines(run) },
+        sections: sections.into_iter().flatten().collect(),
+        refresh: run.goes_on().then_some(SECONDS_UNTIL_REFRESH),
+        ..Content::titled(&format!("Job {} · {}", run.id, run.name().unwrap_or("unnamed")))
+    })
+}
+
+fn verdict(run: &Run) -> (String, &'static str) {
+    let length = |seconds: Seconds| human::duration(seconds.0 as f64);
+    let outcome = why::sentence(run).unwrap_or_else(|| match (run.state(), run.elapsed().map(length)) {
+        (Some(State::Completed), Some(elapsed)) => format!("It completed in {elapsed}."),
+        (Some(State::Running), Some(elapsed)) => format!("It has been running for {elapsed}."),
+        (Some(state), _) => format!("{}.", state_in_words(state)),
+        (None, _) => "Its state is unknown.".into(),
+    });
+    let advice = match run.goes_on() {
+        true => top::alert_words(run).map(|alerts| format!(" Have a look: {alerts}.")),
+        false => job::next_time(run).map(|hint| {
+            let is_told = |(cause, _): &(&str, &str)| outcome.contains(cause.trim_start_matches("it "));
+            let hint = hint.split_once(": ").filter(is_told).map_or(hint, |(_, cure)| cure);
+            format!(" {}{}.", hint[..1].to_uppercase(), &hint[1..])
+        }),
+    };
+    let tone = run.state().map_or("plain", tone);
+    let tone = if advice.is_some() && tone != "bad" { "warn" } else { tone };
+    (human::printable(&(outcome + &advice.unwrap_or_default())).into_owned(), tone)
+}
+
+fn headlines(run: &Run) -> Vec<Headline> {
+    let length = |seconds: Option<Seconds>| seconds.map(|seconds| human::duration(seconds.0 as f64));
+    let cost = run.books.as_ref().and_then(|books| Some(books.cost()?.in_currency(books.currency.as_ref())));
+    let figures = [
+        ("Elapsed", length(run.elapsed()), true),
+        ("Waited", length(run.wait()), false),
+        ("CPU efficiency", run.cpu_efficiency().map(percent), true),
+        ("Memory efficiency", run.memory_efficiency().map(percent), true),
+        ("GPU use", run.usage.gpu_utilization().map(percent), run.gpus() > Some(0)),
+        ("Time limit used", run.time_efficiency().map(percent), false),
+        ("Cost", cost, false),
+    ];
+    let shown = figures.into_iter().filter(|(_, figure, is_due)| *is_due || figure.is_some());
+    shown.map(|(label, figure, _)| Headline::new(label, figure, None)).collect()
+}
+
+fn related(links: &Links, run: &Run) -> Vec<Link> {
+    let (all, user) = (links.only(&[]), Key::User.of_association(&run.association));
+    let of_user = all.labelled(Key::User, user.as_deref());
+    let links = [
+        run.id.member().and_then(|_| Link::to(format!("All of {}", run.id.lead()), links.whole_of(run))),
+        run.name()
+            .and_then(recurring::workflow_run)
+            .and_then(|id| Link::to("Its workflow run", all.with("run", id).page("workflows"))),
+        run.name()
+            .and_then(|name| Link::to("Jobs of this name", of_user.labelled(Key::Name, Some(name)).jobs())),
+        user.as_ref().and_then(|user| Link::to(format!("User {user}"), of_user.page(""))),
+        run.association
+            .account
+            .as_ref()
+            .and_then(|name| Link::to(format!("Account {name}"), all.account(name))),
+    ];
+    links.into_iter().flatten().collect()
+}
+
+fn timeline(
+    context: &RequestContext,
+    links: &Links,
+    RunDetail { run, node_records, .. }: &RunDetail,
+) -> Option<Section> {
+    let section = Section::new("timeline", "Use over time");
+    let Some(whole) = Timeline::of(node_records) else {
+        let cause = match run.is_running() {
+            true => "No node has sent a snapshot so far. Those come from the SPANK plugin.",
+            false => "There is no timeline: only the SPANK plugin records one.",
+        };
+        return (!run.never_started()).then(|| section.saying(cause));
+    };
+    let nodes = Vec::from_iter(BTreeSet::from_iter(node_records.iter().map(|record| record.node.as_str())));
+    let is_on_one = nodes.len() == 1 && run.nodes().is_none_or(|nodes| nodes == 1);
+    let mut usage_charts = vec![timeline_html::charts(
+        if is_on_one { nodes[0] } else { "All nodes together" },
+        &whole,
+        run,
+        Some(1.0),
+    )];
+    if is_on_one {
+        return Some(Section { usage_charts, ..section }.saying("The dashed line is what was requested."));
+    }
+    let first =
+        context.param("nodes_from").and_then(|node| nodes.iter().position(|own| *own == node)).unwrap_or(0);
+    let share = run.nodes().map(|nodes| 1.0 / f64::from(nodes.max(1)));
+    let of_node =
+        |node: &&str| Some(timeline_html::charts(node, &Timeline::of_node(node_records, node)?, run, share));
+    usage_charts.extend(nodes[first..].iter().take(NODES_AT_ONCE).filter_map(of_node));
+    let from = |place: usize| {
+        let own = links.within(context.asked.params.clone().with("nodes_from", nodes.get(place)?));
+        Some(own.page(&context.asked.path)? + "#timeline")
+    };
+    Some(
+        Section { usage_charts, ..section }
+            .saying("The dashed line is what was requested, and for a node its even share of that.")
+            .leading_to("‹ Previous nodes", from(first.saturating_sub(NODES_AT_ONCE)).filter(|_| first > 0))
+            .leading_to(format!("Next nodes, of {} ›", nodes.len()), from(first + NODES_AT_ONCE)),
+    )
+}
+
+fn advice(context: &RequestContext, links: &Links, run: &Run) -> Result<Option<Section>> {
+    let (Some(name), Some(user), Some(time)) =
+        (recurring::name_if_over(run), Key::User.of_association(&run.association), run.first_seen())
+    else {
+        return Ok(None);
+    };
+    let [since, until] = [-ADVICE_DAYS, ADVICE_DAYS]
+        .map(|days| calendar::local(Timestamp(time.0.saturating_add(days * 86_400)), context.zone).date());
+    let own = links
+        .only(&[])
+        .labelled(Key::User, Some(&user))
+        .with("since", since)
+        .with("until", until)
+        .recurring(&name);
+    // A name that no filter can spell is no reason to lose the page.
+    let Ok(filter) = context.read_filter(own.scope(), context.zone) else { return Ok(None) };
+    let mut rows = Advisor::of_history(&*context.ledger, &filter)?.into_rows(MIN_RUNS);
+    let section = |row| {
+        Section { snippets: vec![figures::advice(&row, own.jobs())], ..Section::new("advice", "What to request next time") }
+            .saying(format!("From this user's runs of this job within {ADVICE_DAYS} days of this one. Memory is for each node."))
+            .exported(own.export("advise", ""))
+    };
+    Ok(rows.find(|row| row.name.as_str() == name && row.advice.has_any()).map(section))
+}

@@ -1,0 +1,121 @@
+//! An array, or a heterogeneous job, as a whole.
+
+use anyhow::Result;
+use sledger_draw::html::{
+    Headline, Link, Section, figure,
+    links::Links,
+    table::{Table, chosen, state_in_words},
+};
+use sledger_features::jobs::{
+    arrays,
+    arrays::{Array, Gathering},
+    html::{ENDED, FAILED},
+};
+use sledger_model::{
+    calendar,
+    key::Key,
+    run::Run,
+    table::{Column, Heading},
+};
+
+use super::figures;
+use crate::{
+    frame::Content,
+    request_context::{RequestContext, by},
+};
+
+const ROWS: usize = 50;
+const FAILED_ROWS: usize = 10;
+const SECONDS_UNTIL_REFRESH: u32 = 30;
+
+/// Slurm gives an id out again. Of the jobs that have had it, this keeps the one that `run` is part of.
+fn narrowed(context: &RequestContext, links: Links, run: &Run) -> Result<Links> {
+    let (mut arrays, filter) = (Vec::new(), context.filter(links.scope(), context.zone)?);
+    arrays::list(&|query, each| context.ledger.scan(query, each), &filter, None, None, &mut |array| {
+        arrays.push(array.first_seen);
+        Ok(())
+    })?;
+    if arrays.len() < 2 {
+        return Ok(links);
+    }
+    let (earlier, later) = arrays.split_at(arrays.partition_point(|began| *began <= run.first_seen()));
+    let bounds = [(">=", earlier.last()), ("<", later.first())].into_iter();
+    let bounds =
+        bounds.filter_map(|(sign, time)| Some(format!("submit {sign} '{}'", calendar::instant((*time?)?))));
+    let user = Key::User.of_association(&run.association);
+    Ok(bounds.fold(links.labelled(Key::User, user.as_deref()), |links, bound| links.such_that(&bound)))
+}
+
+/// `links` select every run that has had the id, and `last` is one of the job that is meant.
+/// The page's title has the name, and a phone needs the room.
+fn unnamed(fields: &str) -> String {
+    fields.replace("name,user,", "")
+}
+
+pub fn page(context: &RequestContext, links: Links, last: &Run) -> Result<Content> {
+    let links = &narrowed(context, links, last)?;
+    let filter = &context.filter(links.scope(), context.zone)?;
+    let (mut tasks, mut listed, mut failed, mut goes_on) =
+        (Gathering::of(last), Vec::new(), Vec::new(), false);
+    context.ledger.scan(&filter.clone().into(), &mut |run| {
+        tasks.add(run);
+        listed.extend((listed.len() < ROWS).then(|| run.clone()));
+        let has_failed = run.state().is_some_and(|state| state.is_failure());
+        failed.extend((has_failed && failed.len() < FAILED_ROWS).then(|| run.clone()));
+        goes_on |= run.goes_on();
+        Ok(())
+    })?;
+    let array = tasks.finish();
+    let [all] = context.groups(filter, [by(&[], context.priced_hours())])?;
+    let (totals, zone) = (figures::total(&all), context.zone);
+    let is_array = !matches!(last.id.part, Some(sledger_record::Part::Component { .. }));
+    let (noun, parts) = if is_array { ("Array", "Tasks") } else { ("Job", "Components") };
+    let state = |(state, tasks): (Option<_>, u64)| {
+        let own = state.map_or(links.clone(), |state| links.in_states(&[state]));
+        Link::to(
+            format!("{}: {}", state.map_or("Other".into(), state_in_words), figure(tasks as f64)),
+            own.jobs(),
+        )
+    };
+    let failures = Section::new("failed", "Failures")
+        .with_table(sledger_features::jobs::html::runs("", &unnamed(FAILED), &failed, links, zone))
+        .leading_to("All that failed", links.failed().jobs());
+    let sections = [
+        (!failed.is_empty()).then_some(failures),
+        is_array.then(|| spread(&array, context).exported(links.export("jobs", "arrays=1"))),
+        Some(
+            Section::new("tasks", parts)
+                .saying(if totals.jobs > ROWS as u64 { format!("The first {ROWS}.") } else { String::new() })
+                .with_table(sledger_features::jobs::html::runs("", &unnamed(ENDED), &listed, links, zone))
+                .leading_to("Sort and page through all", links.jobs())
+                .exported(links.export("jobs", "")),
+        ),
+    ];
+    let (badge, mut headlines) =
+        (sledger_features::jobs::html::states(&array), figures::headlines(&totals, links));
+    headlines[0] = Headline::new("Runs", Some(figure(totals.jobs as f64)), links.jobs());
+    Ok(Content {
+        badge: Some((badge.text, badge.tone.unwrap_or("plain"))),
+        related: sledger_features::jobs::html::tasks_by_state(&array).into_iter().filter_map(state).collect(),
+        headlines,
+        sections: sections.into_iter().flatten().collect(),
+        refresh: goes_on.then_some(SECONDS_UNTIL_REFRESH),
+        ..Content::titled(&format!("{noun} {} · {}", last.id.lead(), last.name().unwrap_or("unnamed")))
+    })
+}
+
+fn spread(array: &Array, context: &RequestContext) -> Section {
+    let table = |caption: &str, list: &str| {
+        let titles = ["Least", "Median", "90th percentile", "Most", "Requested"];
+        let retitle = |(column, title): (Column<Array>, _)| column.under(Heading { title, ..column.heading });
+        let columns = Vec::from_iter(chosen(&Array::columns(), list).into_iter().zip(titles).map(retitle));
+        let table = Table::new(caption, &columns, std::slice::from_ref(array), context.zone);
+        if table.headings.is_empty() { Table::default() } else { Table { is_fixed: true, ..table } }
+    };
+    Section::new("spread", "What the tasks needed")
+        .with_table(table("Time", "elapsed_min_s,elapsed_median_s,elapsed_p90_s,elapsed_max_s,time_limit_s"))
+        .with_table(table(
+            "Peak memory",
+            "peak_mem_min_bytes,peak_mem_median_bytes,peak_mem_p90_bytes,peak_mem_max_bytes,req_mem_bytes",
+        ))
+}
