@@ -11,14 +11,14 @@ use sledger_model::{
 
 /// A run, and what a store knows of it besides.
 #[derive(Clone, Debug, Default)]
-pub struct Row {
+pub struct KeptRun {
     pub run: Run,
     pub id: Option<i64>,
     pub association: Option<i64>,
     pub fingerprint: Option<i64>,
 }
 
-impl From<Run> for Row {
+impl From<Run> for KeptRun {
     fn from(run: Run) -> Self {
         Self { run, ..Self::default() }
     }
@@ -27,7 +27,7 @@ impl From<Run> for Row {
 #[derive(Clone, Copy)]
 pub enum Reader {
     OfRun(Read<Run>),
-    OfRow(fn(&Row) -> Option<i64>),
+    OfRow(fn(&KeptRun) -> Option<i64>),
 }
 
 static CATALOG: LazyLock<Vec<(&str, Reader)>> = LazyLock::new(|| {

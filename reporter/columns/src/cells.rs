@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use rustc_hash::FxHashMap;
 use sledger_model::{run::Run, table::Read};
 
-use crate::catalog::{ColumnId, Reader, Row};
+use crate::catalog::{ColumnId, KeptRun, Reader};
 
 pub const UNKNOWN: i64 = i64::MIN;
 
@@ -39,7 +39,7 @@ impl Texts {
 }
 
 impl Cells {
-    pub fn of(column: ColumnId, rows: &[Row]) -> Self {
+    pub fn of(column: ColumnId, rows: &[KeptRun]) -> Self {
         let read = match column.reader() {
             Reader::OfRun(read) => read,
             Reader::OfRow(read) => return Self::of_numbers(rows.iter().map(read)),

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use anyhow::{Result, ensure};
 
 use crate::{
-    catalog::{ColumnId, Row},
+    catalog::{ColumnId, KeptRun},
     cells::Cells,
 };
 
@@ -13,7 +13,7 @@ pub trait Source {
     fn cells(&self, column: ColumnId) -> Result<Cells>;
 }
 
-impl<Rows: AsRef<[Row]>> Source for Rows {
+impl<Rows: AsRef<[KeptRun]>> Source for Rows {
     fn cells(&self, column: ColumnId) -> Result<Cells> {
         Ok(Cells::of(column, self.as_ref()))
     }
@@ -30,7 +30,7 @@ impl<'a> Chunk<'a> {
         Self { runs, source: Box::new(source), columns: ColumnId::all().map(|_| OnceCell::new()).collect() }
     }
 
-    pub fn of(rows: impl AsRef<[Row]> + 'a) -> Self {
+    pub fn of(rows: impl AsRef<[KeptRun]> + 'a) -> Self {
         Self::new(rows.as_ref().len(), rows)
     }
 

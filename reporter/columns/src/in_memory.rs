@@ -8,7 +8,7 @@ use sledger_model::{
 };
 
 use crate::{
-    catalog::Row,
+    catalog::KeptRun,
     chunk::Chunk,
     group::Grouper,
     memory::{Allowance, default_bytes_for_groups},
@@ -26,7 +26,7 @@ impl<'a> RunTest<'a> {
 
     pub fn passes(&self, run: &Run) -> Result<bool> {
         let mut rows = Vec::from_iter(self.0.admits_run(run).then_some(0));
-        self.1.select(&Chunk::of([Row::from(run.clone())]), &mut rows)?;
+        self.1.select(&Chunk::of([KeptRun::from(run.clone())]), &mut rows)?;
         Ok(!rows.is_empty())
     }
 }
@@ -39,7 +39,7 @@ pub fn group_runs(
 ) -> Result<Grouped> {
     let allowance = Allowance::new(default_bytes_for_groups());
     let (selector, mut grouper) = (Selector::new(filter)?, Grouper::new(filter, groupings, &allowance)?);
-    let mut add = |waiting: Vec<Row>| {
+    let mut add = |waiting: Vec<KeptRun>| {
         let chunk = Chunk::of(waiting);
         let mut rows = chunk.all_rows();
         selector.select(&chunk, &mut rows)?;

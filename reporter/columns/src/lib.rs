@@ -19,7 +19,7 @@ mod under;
 use seeded::seeded;
 
 pub use self::{
-    catalog::{ColumnId, Row},
+    catalog::{ColumnId, KeptRun},
     cells::{Cells, UNKNOWN},
     chunk::{Chunk, Source},
     group::{group_in_parallel, group_priced},

@@ -21,11 +21,15 @@ function sortBy(heading) {
   const body = heading.closest("table").tBodies[0];
   const compare = (first, second) => {
     const [a, b] = [first, second].map((row) => row.cells[heading.cellIndex]);
-    if (!isNumeric) return (descends ? -1 : 1) * a.textContent.localeCompare(b.textContent);
+    if (!isNumeric) return (descends ? -1 : 1) * ((a.textContent > b.textContent) - (a.textContent < b.textContent));
     // Unknown figures stay at the bottom either way.
     return !a.dataset.order - !b.dataset.order || (descends ? -1 : 1) * (a.dataset.order - b.dataset.order || 0);
   };
-  body.append(...Array.from(body.rows).sort(compare));
+  // A ranking has hidden rows, among which are the first in every other order.
+  const shown = body.querySelectorAll("tr:not([hidden])").length;
+  const rows = Array.from(body.rows).sort(compare);
+  rows.forEach((row, place) => (row.hidden = place >= shown));
+  body.append(...rows);
 }
 
 document.body.addEventListener("pointermove", showTip);

@@ -1,4 +1,4 @@
-//! The reports. They take runs and give rows, and know neither SQL nor output formats.
+//! The reports. Each has a folder with its question, its logic and its views.
 
 pub mod accounts;
 pub mod advice;
@@ -10,7 +10,9 @@ pub mod job;
 pub mod jobs;
 pub mod lab;
 pub mod metrics;
+pub mod nodes;
 pub mod overview;
+pub mod question;
 pub mod roofline;
 #[cfg(test)]
 #[path = "../../../tests/seeded.rs"]

@@ -4,6 +4,7 @@ use anyhow::Result;
 use rustc_hash::FxHashSet;
 use sledger_model::query::{Filter, JobSelector, Ledger};
 use sledger_record::JobId;
+use sledger_site::diagnostics::heed_damage;
 use sledger_store::{Store, View};
 
 use super::{Destination, Tally, ready, sink::Item};
@@ -29,10 +30,12 @@ impl DryRun {
         let mut batch = self.scratch.batch()?;
         if let Some(stored) = self.stored.as_ref().filter(|_| !filter.jobs.is_empty()) {
             let mut records = Vec::new();
-            stored.scan_details(&filter.into(), &mut |detail| {
-                records.extend(detail.into_records());
-                Ok(())
-            })?;
+            stored
+                .scan_details(&filter.into(), &mut |detail| {
+                    records.extend(detail.into_records());
+                    Ok(())
+                })
+                .map(heed_damage)?;
             batch.add_all(records)?;
         }
         items.into_iter().try_for_each(|item| ready::add(item.into(), &mut batch))?;

@@ -9,7 +9,7 @@ use sledger_model::{
     query::{Ledger, Query, Viewer},
 };
 use sledger_record::spool::{self, INBOX};
-use sledger_site::diagnostics::warn;
+use sledger_site::diagnostics::{heed_damage, warn};
 use sledger_store::{DATABASE, Store, has_had_database};
 
 use super::sink::{Item, Sink};
@@ -52,5 +52,6 @@ pub fn read(dir: &Path, own_dir: Option<&Path>, sink: &mut Sink) -> Result<()> {
         view.scan_details(&Query::default(), &mut |detail| {
             sink.put_item(Item::Run(detail.run.id.clone(), detail.into_records().collect()))
         })
+        .map(heed_damage)
     })
 }

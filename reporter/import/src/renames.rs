@@ -13,7 +13,7 @@ use sledger_model::{
 };
 use sledger_record::{Association, JobRecord, Provenance, Text, Timestamp};
 use sledger_site::{
-    diagnostics::remark,
+    diagnostics::{heed_damage, remark},
     settings::{has_slurmdbd, slurm_setting},
     slurm_command::SlurmCommand,
 };
@@ -116,9 +116,9 @@ pub fn apply(store: &Store) -> Result<Option<String>> {
         batch.add_all(records.drain(..).map(Into::into))?;
         batch.commit().map(drop)
     };
-    Store::open(dir)?.view(Viewer::Admin).scan_details(
-        &Filter { users, ..Filter::default() }.into(),
-        &mut |detail| {
+    Store::open(dir)?
+        .view(Viewer::Admin)
+        .scan_details(&Filter { users, ..Filter::default() }.into(), &mut |detail| {
             let Some(record) = correction(&detail, &renamings) else { return Ok(()) };
             names.extend(
                 detail
@@ -132,8 +132,8 @@ pub fn apply(store: &Store) -> Result<Option<String>> {
             runs += 1;
             waiting.push(record);
             if waiting.len() == RUNS_AT_ONCE { write(&mut waiting) } else { Ok(()) }
-        },
-    )?;
+        })
+        .map(heed_damage)?;
     store.in_bulk(|| write(&mut waiting))?;
     let batch = store.batch()?;
     batch.set_note(ARE_APPLIED, true).and_then(|()| batch.commit())?;

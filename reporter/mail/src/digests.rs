@@ -4,23 +4,27 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use sledger_features::{
-    digest::{Digest, MOST_ROWS, Span},
+    digest::{Digest, DigestPeriod, MOST_ROWS},
     warnings::budget_in_words,
 };
 use sledger_model::{
+    accounts::budget::Budgets,
+    answer::{Answer, Caveats},
     calendar::Period,
+    inquiry::Inquiry,
     key::Key,
     notice::Notice,
     query::{Filter, Ledger, Person, Viewer},
 };
 use sledger_record::Text;
-use sledger_site::settings::Audience;
+use sledger_site::{diagnostics::heed_damage, settings::Audience};
 
 use crate::outbox::{Outbox, listed_person, owners};
 
 pub fn digests(outbox: &mut Outbox, period: Period) -> Result<()> {
-    let span = Span::before(outbox.now, period, &outbox.zone)?;
-    let mut budgets = if outbox.filter.until.is_none() { outbox.view.budgets()?.each } else { Vec::new() };
+    let span = DigestPeriod::before(outbox.now, period, &outbox.zone)?;
+    let budgets = outbox.filter.until.is_none().then(|| outbox.view.budgets()).transpose()?;
+    let (Budgets { each: mut budgets, .. }, of_budgets) = budgets.map(Answer::into_parts).unwrap_or_default();
     budgets.retain(|budget| budget.until.is_none_or(|until| until > span.window.0));
     budgets.sort_by(|a, b| b.share_used().unwrap_or(0.0).total_cmp(&a.share_used().unwrap_or(0.0)));
     for (user, (person, roles)) in readers(outbox, &span)? {
@@ -30,10 +34,11 @@ pub fn digests(outbox: &mut Outbox, period: Period) -> Result<()> {
         if !is_due || !outbox.view.store().wants_digests(&user)? {
             continue;
         }
-        let mut parts = Vec::new();
+        let (mut parts, caveats) = (Vec::new(), Caveats::default());
         for role in roles {
-            parts.extend(part(outbox, &person, role, &span)?);
+            parts.extend(part(outbox, &person, role, &span, &caveats)?);
         }
+        heed_damage(Answer::new((), caveats.so_far()));
         if parts.is_empty() {
             continue;
         }
@@ -57,13 +62,17 @@ pub fn digests(outbox: &mut Outbox, period: Period) -> Result<()> {
             let mut lines = Vec::from_iter(own.filter_map(|budget| budget_in_words(budget, &zone)));
             let more = lines.split_off(MOST_ROWS.min(lines.len())).len();
             lines.extend((more > 0).then(|| format!("And {more} more")));
-            Ok(crate::compose::digest::mail(&user, &span, &parts, lines, &zone))
+            caveats.extend(of_budgets.iter().filter(|_| !lines.is_empty()).cloned());
+            Ok(Answer::new(
+                crate::compose::digest::mail(&user, &span, &parts, lines, &zone),
+                caveats.so_far(),
+            ))
         })?;
     }
     Ok(())
 }
 
-fn readers(outbox: &Outbox, span: &Span) -> Result<BTreeMap<Text, (Person, Vec<Audience>)>> {
+fn readers(outbox: &Outbox, span: &DigestPeriod) -> Result<BTreeMap<Text, (Person, Vec<Audience>)>> {
     let mut readers = BTreeMap::<Text, (Person, Vec<Audience>)>::new();
     for role in [Audience::Users, Audience::Coordinators, Audience::Admins] {
         let people: Vec<Person> = match role {
@@ -85,7 +94,8 @@ fn part(
     outbox: &mut Outbox,
     person: &Person,
     role: Audience,
-    span: &Span,
+    span: &DigestPeriod,
+    caveats: &Caveats,
 ) -> Result<Option<(String, Digest)>> {
     let (viewer, waste_by) = match role {
         Audience::Users => (Viewer::owner(person.clone()), Key::Name),
@@ -103,5 +113,6 @@ fn part(
         _ => ("Your jobs", Filter::default()),
     };
     outbox.view.change_viewer(viewer);
-    Ok(Digest::gather(&outbox.view, &filter, span, waste_by)?.map(|digest| (title.to_owned(), digest)))
+    Ok(Digest::gather(Inquiry::new(&outbox.view, caveats), &filter, span, waste_by)?
+        .map(|digest| (title.to_owned(), digest)))
 }

@@ -1,6 +1,7 @@
 //! Sends the job mail that waits. `sledger-mail` starts one of these when there is none.
 
 use std::{
+    borrow::Cow,
     collections::{BTreeMap, BTreeSet, btree_map::Entry},
     panic::{self, AssertUnwindSafe},
     path::{Path, PathBuf},
@@ -10,8 +11,10 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use jiff::tz::TimeZone;
-use sledger_features::{advice, job::news::News};
+use sledger_features::{advice::Recommendation, job::news::News};
 use sledger_model::{
+    answer::{Answer, Caveat, Caveats},
+    inquiry::Inquiry,
     notice::{MailRequest, Notice},
     query::{Ledger, Person, Viewer},
     recurring,
@@ -60,7 +63,7 @@ type Outcomes = Vec<(String, Result<(), Undelivered>)>;
 struct Round {
     mailer: Result<Mailer>,
     sources: Result<(View, Templates)>,
-    advice: BTreeMap<(u32, String), Option<advice::Row>>,
+    advice: BTreeMap<(u32, String), Option<Recommendation>>,
 }
 
 impl<'a> JobMailSender<'a> {
@@ -268,33 +271,36 @@ impl<'a> JobMailSender<'a> {
 /// `None` if records are missing, and it `may_wait`.
 fn compose(
     (view, templates): &mut (View, Templates),
-    advice: &mut BTreeMap<(u32, String), Option<advice::Row>>,
+    advice: &mut BTreeMap<(u32, String), Option<Recommendation>>,
     request: &MailRequest,
     remark: Option<String>,
     may_wait: bool,
 ) -> Result<Option<Body>> {
     let uid = request.job.and(request.uid).context("Slurm named no job or no owner")?;
     view.change_viewer(Viewer::owner(Person { uid, name: request.user.as_deref().map(Into::into) }));
-    let news = News::gather(view, request)?;
+    let caveats = Caveats::default();
+    let inquiry = Inquiry::new(view, &caveats);
+    let news = News::gather(inquiry, request)?;
     if may_wait && !news.is_whole_for(request) {
         return Ok(None);
     }
     let example = news
         .example()
         .filter(|run| request.is_of_an_end() && !sledger_features::job::news::seems_stepless(run));
-    let name = example.and_then(recurring::name_if_over);
-    let advice = match name.map(|name| advice.entry((uid, name.into_owned()))) {
+    let name = example.and_then(recurring::name_if_over).map(Cow::into_owned);
+    let advice = match example.zip(name).map(|(run, name)| (run, advice.entry((uid, name)))) {
         None => None,
-        Some(Entry::Occupied(known)) => known.into_mut().as_ref(),
-        Some(Entry::Vacant(place)) => {
-            let found = sledger_features::job::news::advice_on(view, &place.key().1)?;
-            place.insert(found).as_ref()
+        Some((_, Entry::Occupied(known))) => known.into_mut().as_ref(),
+        Some((run, Entry::Vacant(place))) => {
+            place.insert(sledger_features::advice::for_job(inquiry, run)?).as_ref()
         }
     };
     let zone = view.tariff().ok().and_then(|tariff| tariff.zone()).unwrap_or_else(TimeZone::system);
     let mut mail = crate::compose::job::mail(request, &news, advice, &zone);
     mail.lead.extend(remark);
-    templates.fill(&mail).map(Some)
+    // A job that has just had news was not pruned, even if its records have not arrived.
+    let caveats = caveats.so_far().into_iter().filter(|caveat| !matches!(caveat, Caveat::Pruned(_)));
+    templates.fill(Answer::new(mail, caveats.collect()), &zone).map(Some)
 }
 
 fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {

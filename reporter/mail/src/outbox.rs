@@ -13,6 +13,7 @@ use jiff::tz::TimeZone;
 use sledger_draw::file;
 use sledger_model::{
     accounts::AccountId,
+    answer::Answer,
     grouping::{Group, Grouping, Groupings, Split},
     notice::Notice,
     query::{Filter, Ledger, Person, Viewer},
@@ -20,7 +21,7 @@ use sledger_model::{
 };
 use sledger_record::{Text, Timestamp};
 use sledger_site::{
-    diagnostics::{fail_afterwards, warn},
+    diagnostics::{fail_afterwards, heed_damage, warn},
     names,
     settings::{self, NotifySettings, Settings, UserSetting},
 };
@@ -122,7 +123,7 @@ impl Outbox {
         &mut self,
         user: &Text,
         mut notices: Vec<Notice>,
-        compose: impl FnOnce(&mut View) -> Result<Mail>,
+        compose: impl FnOnce(&mut View) -> Result<Answer<Mail>>,
     ) -> Result<()> {
         let to = match self.addresses.find(user) {
             Ok(to) => to,
@@ -143,7 +144,7 @@ impl Outbox {
         match (&self.delivery, &self.mailer) {
             (Delivery::DryRun(None), _) => {}
             (Delivery::DryRun(Some(folder)), _) => {
-                let Body { text, html } = self.templates.fill(&compose(&mut self.view)?)?;
+                let Body { text, html } = self.templates.fill(compose(&mut self.view)?, &self.zone)?;
                 for (ending, part) in [("txt", text), ("html", html)] {
                     let path = folder.join(format!("{}.{ending}", file::name_part(user)));
                     file::write_whole(&path, |out| Ok(out.write_all(part.as_bytes())?))?;
@@ -151,10 +152,15 @@ impl Outbox {
             }
             (_, None) => self.view.store().add_notices(&notices, None)?,
             (_, Some(mailer)) => {
-                let mail = compose(&mut self.view)?;
+                let mut subject = String::new();
+                let mail = compose(&mut self.view)?.map(|mail| {
+                    subject.clone_from(&mail.subject);
+                    mail
+                });
                 let id = format!("{}-{}-{}", self.now.0, process::id(), self.written.len());
-                let heading = Heading { to: &[to], subject: &mail.subject, time: self.now, id: &id };
-                let message = mailer.letterhead.message(&heading, Some(self.templates.fill(&mail)?))?;
+                let heading = Heading { to: &[to], subject: &subject, time: self.now, id: &id };
+                let message =
+                    mailer.letterhead.message(&heading, Some(self.templates.fill(mail, &self.zone)?))?;
                 self.view.store().add_notices(&notices, Some(&message))?;
             }
         }
@@ -219,7 +225,7 @@ pub(super) fn owners(view: &View, filter: &Filter) -> Result<BTreeMap<Text, Pers
         let name = labels[0].as_ref().filter(|_| labels[0] != labels[1])?;
         Some((name.clone(), person(name, labels[1].as_ref().and_then(|uid| uid.parse().ok()))))
     };
-    Ok(view.group(filter, &groupings)?.groups[0].iter().filter_map(owner).collect())
+    Ok(heed_damage(view.group(filter, &groupings)?).groups[0].iter().filter_map(owner).collect())
 }
 
 pub(super) fn listed_person(user: &UserSetting) -> Person {
@@ -240,7 +246,8 @@ pub fn send_test(to: &str) -> Result<String> {
         lead: vec!["Mail from this cluster reaches you.".into()],
         ..Mail::default()
     };
-    let body = Templates::load(mailer.settings.templates.as_deref())?.fill(&mail)?;
+    let body = Templates::load(mailer.settings.templates.as_deref())?
+        .fill(Answer::new(mail, Vec::new()), &TimeZone::UTC)?;
     let id = format!("{}-{}", Timestamp::now_ms(), process::id());
     let heading = Heading { to: &to, subject, time: Timestamp::now(), id: &id };
     mailer.send(&to[0], &mailer.letterhead.message(&heading, Some(body))?)?;

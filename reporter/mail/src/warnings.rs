@@ -3,20 +3,18 @@
 use std::{cell::RefCell, collections::BTreeMap};
 
 use anyhow::Result;
-use sledger_features::{
-    job::news::advice_on,
-    warnings::{Finding, Inquiry, budget_in_words, of_budget},
-};
+use sledger_features::warnings::{Finding, RuleCheck, budget_in_words, of_budget};
 use sledger_model::{
     accounts::{Subtree, budget::Budget},
+    answer::{Answer, Caveats},
+    inquiry::Inquiry,
     notice::Notice,
     query::{Filter, Ledger, Person, Viewer},
-    recurring,
     rule::{Concern, Rule, Subject},
     table::human::count,
 };
 use sledger_record::{Seconds, Text, Timestamp};
-use sledger_site::diagnostics::{fail_afterwards, warn};
+use sledger_site::diagnostics::{fail_afterwards, show_caveats, warn};
 use sledger_store::View;
 
 use crate::outbox::{Outbox, owners, person};
@@ -42,8 +40,9 @@ pub fn warnings(outbox: &mut Outbox) -> Result<()> {
                 let Outbox { view, filter, now, zone, rules: settings, .. } = &*outbox;
                 let told = |user: &str, rule: &str| view.store().recent_notices(user, rule);
                 let owner = &|person: &Person| view.store().with_holdings(Viewer::owner(person.clone()));
-                let inquiry = Inquiry {
-                    ledger: view,
+                let caveats = Caveats::default();
+                let check = RuleCheck {
+                    inquiry: Inquiry::new(view, &caveats),
                     filter,
                     now: *now,
                     zone,
@@ -52,7 +51,8 @@ pub fn warnings(outbox: &mut Outbox) -> Result<()> {
                     owner,
                     told: &told,
                 };
-                let (findings, nameless) = inquiry.findings(rule, test)?;
+                let (findings, nameless) = check.findings(rule, test)?;
+                show_caveats(Answer::new((), caveats.so_far()), zone);
                 if nameless > 0 {
                     warn(format_args!(
                         "{}: nobody is told of {} without a user's name",
@@ -88,7 +88,9 @@ pub fn warnings(outbox: &mut Outbox) -> Result<()> {
         warn(format_args!("max_mails is {most}, so {later} will be warned in a later run"));
     }
     for (user, findings) in by_user.iter().take(if outbox.is_dry() { usize::MAX } else { most }) {
-        outbox.write(user, findings.iter().map(notice).collect(), |view| compose(view, user, findings))?;
+        outbox.write(user, findings.iter().map(notice).collect(), |view| {
+            Answer::of(|caveats| compose(view, user, findings, caveats)).transpose()
+        })?;
     }
     Ok(())
 }
@@ -104,7 +106,12 @@ fn notice(Finding { rule, topic, job_ids, summary, .. }: &Finding) -> Notice {
     }
 }
 
-fn compose(view: &mut View, user: &str, findings: &[Finding]) -> Result<crate::compose::Mail> {
+fn compose(
+    view: &mut View,
+    user: &str,
+    findings: &[Finding],
+    caveats: &Caveats,
+) -> Result<crate::compose::Mail> {
     let mut advised = Vec::new();
     for finding in findings {
         view.change_viewer(Viewer::owner(finding.person.clone()));
@@ -112,7 +119,7 @@ fn compose(view: &mut View, user: &str, findings: &[Finding]) -> Result<crate::c
             if [Concern::Cpus, Concern::Memory].contains(&test.concern()));
         let worst =
             finding.examples.first().map(|it| &it.run).filter(|run| is_of_size && run.nodes() <= Some(1));
-        let advice = worst.and_then(recurring::name_if_over).map(|name| advice_on(view, &name));
+        let advice = worst.map(|run| sledger_features::advice::for_job(Inquiry::new(view, caveats), run));
         advised.push((finding, advice.transpose()?.flatten()));
     }
     Ok(crate::compose::warnings::mail(user, &advised))
@@ -124,7 +131,7 @@ fn of_budgets<'r>(outbox: &mut Outbox, rule: &'r Rule, share: f64) -> Result<Vec
         return Ok(Vec::new());
     }
     let (mut findings, mut due) = (Vec::new(), Vec::new());
-    for budget in outbox.view.budgets()?.each {
+    for budget in show_caveats(outbox.view.budgets()?, &outbox.zone).each {
         if let Some(topic) = of_budget(&budget, share, outbox.now)
             && !outbox.rules.exempts_account(&budget.account.name)
         {
@@ -168,7 +175,7 @@ fn people_of(outbox: &Outbox, Budget { account, .. }: &Budget) -> Result<BTreeMa
     if !people.is_empty() {
         return Ok(people);
     }
-    let under = Subtree::new(vec![account.clone()], &outbox.view.tree()?);
+    let under = Subtree::new(vec![account.clone()], &*outbox.view.tree()?);
     let since = Some(Timestamp(outbox.now.0.saturating_sub_unsigned(LATELY.0)));
     owners(&outbox.view, &Filter { under, since, ..Filter::default() })
 }

@@ -1,6 +1,7 @@
 //! Runs, the questions that can be asked of them, and their fields. Nothing here reads or writes anything.
 
 pub mod accounts;
+pub mod answer;
 pub mod books;
 pub mod bounds;
 pub mod calendar;
@@ -15,12 +16,14 @@ pub mod fields;
 pub mod gpu_share;
 pub mod grouping;
 pub mod hosts;
+pub mod inquiry;
 pub mod io_point;
 pub mod key;
 pub mod limits;
 pub mod machine;
 pub mod merge;
 pub mod money;
+pub mod named_period;
 pub mod node_gpus;
 pub mod notice;
 pub mod output_path;

@@ -134,6 +134,9 @@ pub struct Outage {
     /// slurmdbd tells it also of nodes that were gone before we looked.
     #[n(1)]
     pub size: Option<Size>,
+    /// As Slurm or an admin gave it.
+    #[n(2)]
+    pub reason: Option<Text>,
 }
 
 /// One that has begun. Its subject is its name.

@@ -10,39 +10,43 @@ use super::{
     accounts::{ALWAYS, Subtree, Tree, budget::Budgets, meets, time_of},
     books::tariff::Tariff,
     condition::Condition,
-    fact::{Body, Fact, FactQuery, Pruned},
+    fact::{Fact, FactQuery},
     fields,
     grouping::{Grouped, Groupings},
     hosts,
     run::{Run, RunDetail},
     user_name,
 };
-use crate::table::Kind;
+use crate::{answer::Answer, table::Kind};
 
-/// A store, a dump or a server.
+/// A store, a dump or a server. Features read it through an [`Inquiry`](crate::inquiry::Inquiry).
 pub trait Ledger {
-    fn scan(&self, query: &Query, visit: &mut dyn FnMut(&Run) -> Result<()>) -> Result<()>;
+    fn scan(&self, query: &Query, visit: &mut dyn FnMut(&Run) -> Result<()>) -> Result<Answer<()>>;
 
     /// Like `scan`, with each run's steps and nodes.
-    fn scan_details(&self, query: &Query, visit: &mut dyn FnMut(RunDetail) -> Result<()>) -> Result<()>;
+    fn scan_details(
+        &self,
+        query: &Query,
+        visit: &mut dyn FnMut(RunDetail) -> Result<()>,
+    ) -> Result<Answer<()>>;
 
     /// Far quicker than a scan, since it reads only columns and hands out only groups.
-    fn group(&self, filter: &Filter, groupings: &Groupings) -> Result<Grouped>;
+    fn group(&self, filter: &Filter, groupings: &Groupings) -> Result<Answer<Grouped>>;
 
-    /// Those that the viewer may know, by kind, cluster, subject and beginning.
+    /// By kind, cluster, subject and beginning. Only admins get any.
     fn facts(&self, query: &FactQuery) -> Result<Vec<Fact>>;
 
     /// What its groups are priced by: the sledger.toml of the host that answers, as it is now.
     fn tariff(&self) -> Result<Arc<Tariff>>;
 
     /// As much of the account tree as the viewer may know.
-    fn tree(&self) -> Result<Tree>;
+    fn tree(&self) -> Result<Arc<Tree>>;
 
     /// Those of the viewer's accounts, as of now. They count everyone's runs, and so take no filter.
-    fn budgets(&self) -> Result<Budgets>;
+    fn budgets(&self) -> Result<Answer<Budgets>>;
 
-    /// Whether the last answer is known to have covered everyone's runs, and not only the viewer's.
-    fn shows_everyone(&self) -> bool;
+    /// Whether the viewer may see every run. A server has said so only once it has answered something.
+    fn sees_everyone(&self) -> bool;
 
     /// When the source had last seen Slurm's queue, by the last answer.
     fn queue_seen(&self) -> Option<Timestamp>;
@@ -311,6 +315,15 @@ impl Person {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("the answer takes longer than the limit; ask for fewer jobs, or read it faster")]
+pub struct OutOfTime;
+
+/// A server cannot be reached, or has stopped answering.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NotAnswering(pub String);
+
 /// A server will not answer on a user's behalf.
 #[derive(Debug, thiserror::Error)]
 #[error("the server does not answer for this user: {0}")]
@@ -337,9 +350,6 @@ pub struct SoleHolder {
     pub of_uid: bool,
 }
 
-/// The kinds of facts that everyone may know. Any other is for admins.
-const PUBLIC_FACTS: &[&str] = &[Pruned::KIND];
-
 impl Viewer {
     /// Who sees only their own runs.
     pub fn owner(person: Person) -> Self {
@@ -359,10 +369,6 @@ impl Viewer {
                 (Some(_), None) => sole_holder.of_uid,
                 (None, _) => sole_holder.of_name,
             }
-    }
-
-    pub fn may_know(&self, fact: &Fact) -> bool {
-        *self == Self::Admin || PUBLIC_FACTS.contains(&fact.kind.as_str())
     }
 
     /// A submit line can hold secrets, so seeing the job is not enough.

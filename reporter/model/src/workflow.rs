@@ -9,6 +9,7 @@ use jiff::{
 use sledger_record::{JobId, Text, Timestamp};
 
 use super::{calendar, definition::Echo, query::Filter, run::Run};
+use crate::answer::Caveat;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
@@ -22,6 +23,8 @@ pub struct Log {
     pub engine: Engine,
     pub submissions: Vec<Submission>,
     pub echo: Echo,
+    /// What of it could not be read.
+    pub caveats: Vec<Caveat>,
 }
 
 /// Slurm's accounting, for the jobs that a ledger lacks.

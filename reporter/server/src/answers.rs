@@ -11,22 +11,27 @@ use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 use sledger_columns::memory_limit;
 use sledger_model::{
+    accounts::Tree,
+    answer::{Answer, Caveat, Caveats},
     books::tariff::Tariff,
     condition::MOST_STEPS,
     grouping::{Groupings, TooManyGroups},
     limits::TooManyRecords,
-    query::{Filter, Ledger},
+    query::{Filter, Ledger, OutOfTime},
     run::Run,
 };
 use sledger_record::{Association, Text};
-use sledger_site::{names, settings::BadTariff};
-use sledger_store::{OutOfTime, Store, View};
+use sledger_site::{
+    limiter::{Limiter, Limits, Permit},
+    names,
+    settings::BadTariff,
+};
+use sledger_store::{Store, View};
 use sledger_wire::{Channel, Error};
 
 use super::{
     access::{Access, Admission},
     ingest::Ingest,
-    limiter::{Limiter, Limits, Permit},
     protocol::{Item, LONGEST_ANSWER, LONGEST_WAIT, MAX_REQUEST, MOST_GROUPS, Request},
     recent_budgets::RecentBudgets,
     watching::{Occasion, Watching},
@@ -60,8 +65,8 @@ const REQUEST_TIME: Duration = Duration::from_secs(5);
 const STALL_TIME: Duration = Duration::from_secs(120);
 
 pub struct Answers {
-    pub limiter: Limiter,
-    grouping_limiter: Limiter,
+    pub limiter: Arc<Limiter<u32>>,
+    grouping_limiter: Arc<Limiter<u32>>,
     store: PathBuf,
     recent_budgets: Arc<RecentBudgets>,
     watching: Arc<Watching>,
@@ -79,10 +84,10 @@ impl Answers {
     }
 
     /// An error is for the server's log. The client has been told what it may know.
-    pub fn answer<'a>(
-        &'a self,
+    pub fn answer(
+        &self,
         channel: &mut Channel,
-        permit: Permit<'a>,
+        permit: Permit<u32>,
         access: &Access,
         ingest: &Ingest,
     ) -> Result<(), String> {
@@ -108,14 +113,14 @@ impl Answers {
     }
 
     /// Gives the answer's end, and why the viewer's rights could not be read or were refused.
-    fn run<'a>(
-        &'a self,
+    fn run(
+        &self,
         stream: &mut Stream,
-        mut permit: Permit<'a>,
+        mut permit: Permit<u32>,
         access: &Access,
         ingest: &Ingest,
     ) -> Result<(Item<'static>, Option<anyhow::Error>)> {
-        permit.await_turn(LONGEST_WAIT).map_err(Refusal)?;
+        permit.wait_for_turn(LONGEST_WAIT).map_err(Refusal)?;
         stream.channel.socket.allow(REQUEST_TIME);
         let (on_behalf_of, mut request): (Option<Text>, Request) = stream
             .channel
@@ -125,7 +130,7 @@ impl Answers {
         // From here on it is that user's query, which counts against their limits and not the proxy's.
         if let Some(name) = &on_behalf_of {
             ensure!(!matches!(request, Request::WantDigests(_)), Refusal("a proxy may only read".into()));
-            let uid = match access.represented(permit.uid, name) {
+            let uid = match access.represented(permit.user, name) {
                 Ok(uid) => uid,
                 Err(reason) => {
                     return Ok((Item::NotRepresented(reason.clone()), Some(Refusal(reason).into())));
@@ -133,11 +138,12 @@ impl Answers {
             };
             drop(permit);
             permit = self.limiter.join(uid).map_err(Refusal)?;
-            permit.await_turn(LONGEST_WAIT).map_err(Refusal)?;
+            permit.wait_for_turn(LONGEST_WAIT).map_err(Refusal)?;
         }
+        let caveats = Caveats::default();
         if !matches!(request, Request::Tariff) && !ingest.catch_up() {
             let warning = "the newest records may be left out: the server has not yet taken them in";
-            stream.send(&Item::Warning(warning.into()))?;
+            caveats.add(Caveat::Unavailable(warning.into()));
         }
 
         let store = Store::open(&self.store)?;
@@ -145,71 +151,75 @@ impl Answers {
 
         // On Linux this is of this thread, and of those that it starts. Without it, queries are only less polite.
         let _ = rustix::process::nice(NICENESS);
-        let Admission { viewer, fault } = access.admit(permit.uid, &store);
+        let Admission { viewer, fault } = access.admit(permit.user, &store);
         if fault.is_some() {
             let warning = "the server could not look up your name or your rights, so jobs may be left out; its log says why";
-            stream.send(&Item::Warning(warning.into()))?;
+            caveats.add(Caveat::Unavailable(warning.into()));
         }
         let view = store.view(viewer).until(Instant::now() + LONGEST_ANSWER).within(bytes_for_groups());
         if let Some(Filter { under, .. }) = request.filter_mut().filter(|filter| !filter.under.is_empty()) {
-            *under = under.in_tree(&view.tree()?);
+            *under = under.in_tree(&*view.tree()?);
         }
         match request {
-            Request::Runs(query) => view.scan(&query, &mut |run| stream.send_run(run))?,
-            Request::Details(query) => view.scan_details(&query, &mut |detail| {
-                let number = stream.number(&detail.run.association)?;
-                Ok(stream.send(&Item::Detail(number, detail))?)
-            })?,
+            Request::Runs(query) => view.scan(&query, &mut |run| stream.send_run(run))?.within(&caveats),
+            Request::Details(query) => view
+                .scan_details(&query, &mut |detail| {
+                    let number = stream.number(&detail.run.association)?;
+                    Ok(stream.send(&Item::Detail(number, detail))?)
+                })?
+                .within(&caveats),
             Request::Groups(filter, groupings) => {
-                self.send_groups(stream, &permit, &view, &filter, groupings)?
+                self.send_groups(stream, &permit, &view, &filter, groupings)?.within(&caveats)
             }
             Request::Facts(query) => {
                 view.facts(&query)?.into_iter().try_for_each(|fact| stream.send(&Item::Fact(fact)))?
             }
             Request::Tariff => stream.send(&Item::Tariff(Tariff::clone(&*view.tariff()?)))?,
-            Request::Tree => stream.send(&Item::Tree(view.tree()?))?,
+            Request::Tree => stream.send(&Item::Tree(Tree::clone(&*view.tree()?)))?,
             Request::Budgets { recent_will_do } => {
-                let add_up = || self.in_grouping_turn(&permit, || view.budgets());
-                let budgets =
-                    if recent_will_do { self.recent_budgets.known_to(&view, add_up) } else { add_up() };
-                stream.send(&Item::Budgets(budgets?))?
+                let add_up = || Ok(self.in_grouping_turn(&permit, || view.budgets())?.within(&caveats));
+                let recent =
+                    || Ok(view.budgets_by(|| self.recent_budgets.known_to(&view, add_up))?.within(&caveats));
+                stream.send(&Item::Budgets(if recent_will_do { recent() } else { add_up() }?))?
             }
             Request::WantDigests(wants) => {
                 let nameless =
                     || Refusal("it knows no name for your uid, and so sends you no digests".into());
                 view.store()
-                    .set_wants_digests(&names::person(permit.uid).name.ok_or_else(nameless)?, wants)?
+                    .set_wants_digests(&names::person(permit.user).name.ok_or_else(nameless)?, wants)?
             }
         }
-        view.damage().into_iter().try_for_each(|damage| stream.send(&Item::Damaged(damage.into())))?;
-        Ok((Item::End { shows_everyone: view.shows_everyone(), queue_seen: view.queue_seen() }, fault))
+        caveats.so_far().into_iter().try_for_each(|caveat| stream.send(&Item::Caveat(caveat)))?;
+        Ok((Item::End { sees_everyone: view.sees_everyone(), queue_seen: view.queue_seen() }, fault))
     }
 
     /// The turn ends before anything is sent, so that a client that reads slowly keeps nobody else waiting.
-    fn in_grouping_turn<T>(&self, permit: &Permit, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let mut turn = self.grouping_limiter.join(permit.uid).map_err(Refusal)?;
-        turn.await_turn(LONGEST_WAIT).map_err(Refusal)?;
+    fn in_grouping_turn<T>(&self, permit: &Permit<u32>, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let mut turn = self.grouping_limiter.join(permit.user).map_err(Refusal)?;
+        turn.wait_for_turn(LONGEST_WAIT).map_err(Refusal)?;
         work()
     }
 
     fn send_groups(
         &self,
         stream: &mut Stream,
-        permit: &Permit,
+        permit: &Permit<u32>,
         view: &View,
         filter: &Filter,
         groupings: Groupings,
-    ) -> Result<()> {
+    ) -> Result<Answer<()>> {
         let most = most_groups();
         let most_groups = Some(groupings.most_groups.map_or(most, |asked| asked.min(most)));
-        let grouped =
-            self.in_grouping_turn(permit, || view.group(filter, &Groupings { most_groups, ..groupings }))?;
+        let groupings = Groupings { most_groups, ..groupings };
+        let (grouped, caveats) =
+            self.in_grouping_turn(permit, || view.group(filter, &groupings))?.into_parts();
         // Each thread has counted only its own.
         ensure!(grouped.groups.iter().map(|groups| groups.len() as u64).sum::<u64>() <= most, TooManyGroups);
         for (groups, number) in grouped.groups.into_iter().zip(0..) {
             groups.into_iter().try_for_each(|group| stream.send(&Item::Group(number, group)))?;
         }
-        Ok(stream.send(&Item::Counted(grouped.runs, grouped.gaps))?)
+        stream.send(&Item::Counted(grouped.runs, grouped.gaps))?;
+        Ok(Answer::new((), caveats))
     }
 }
 

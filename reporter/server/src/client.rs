@@ -3,24 +3,25 @@
 
 use std::{
     cell::{Cell, OnceCell},
-    io, mem,
+    mem,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use sledger_columns::{group_priced, group_runs, sort_runs};
 use sledger_model::{
     accounts::{Tree, budget::Budgets},
+    answer::{Answer, Caveat, Caveats},
     books::tariff::Tariff,
     fact::{Fact, FactQuery},
     fields,
     grouping::{Grouped, Groupings, TooManyGroups},
-    query::{Filter, Ledger, NotRepresented, Query},
+    inquiry::Inquiry,
+    query::{Filter, Ledger, NotAnswering, NotRepresented, Query},
     run::{Run, RunDetail},
 };
 use sledger_record::{Association, Text, Timestamp};
-use sledger_site::diagnostics::{fail_afterwards, warn};
 use sledger_wire::{
     Channel, Error,
     handshake::{Purpose, Server},
@@ -38,9 +39,9 @@ pub struct Client {
     on_behalf_of: Option<Text>,
     deadline: Option<Instant>,
     recent_will_do: bool,
-    shows_everyone: Cell<bool>,
+    sees_everyone: Cell<bool>,
     queue_seen: Cell<Option<Timestamp>>,
-    warned: Cell<bool>,
+    tree: OnceCell<Arc<Tree>>,
     tariff: OnceCell<Arc<Tariff>>,
 }
 
@@ -55,11 +56,8 @@ struct Rest {
     tariff: Tariff,
     tree: Tree,
     budgets: Budgets,
+    caveats: Vec<Caveat>,
 }
-
-#[derive(Debug, thiserror::Error)]
-#[error("enough runs have come")]
-struct Enough;
 
 impl Client {
     pub fn new(server: Server) -> Self {
@@ -68,9 +66,9 @@ impl Client {
             on_behalf_of: None,
             deadline: None,
             recent_will_do: false,
-            shows_everyone: Cell::new(false),
+            sees_everyone: Cell::new(false),
             queue_seen: Cell::new(None),
-            warned: Cell::new(false),
+            tree: OnceCell::new(),
             tariff: OnceCell::new(),
         }
     }
@@ -95,29 +93,30 @@ impl Client {
     }
 
     fn connect(&self) -> Result<Channel> {
-        let with_cure = |error| match error {
-            Error::Io(cause) => {
-                Error::Io(io::Error::new(cause.kind(), format!("{cause}. If that lasts, tell an admin")))
-            }
-            other => other,
-        };
         let channel = self.server.connect(Purpose::Query, Instant::now() + CONNECT_TIME);
-        channel
-            .map_err(with_cure)
-            .with_context(|| format!("cannot ask the server at {}", self.server.address))
+        channel.map_err(|error| self.failure("cannot ask the server", error))
     }
 
-    fn ask(&self, query: &Query, details: bool, visit: Visit) -> Result<()> {
+    fn failure(&self, what: &str, error: Error) -> anyhow::Error {
+        let message = format!("{what} at {}: {error}", self.server.address);
+        match error {
+            Error::Io(_) => NotAnswering(format!("{message}. If that lasts, tell an admin")).into(),
+            _ => anyhow!(message),
+        }
+    }
+
+    fn ask(&self, query: &Query, details: bool, visit: Visit) -> Result<Answer<()>> {
         let request = if details { Request::Details } else { Request::Runs };
         if query.filter.jobs.len() <= MOST_JOBS_SENT {
-            return self.fetch(request(query.clone()), visit).map(drop);
+            return self.fetch(request(query.clone()), visit).map(|rest| Answer::new((), rest.caveats));
         }
         let mut wider = Query { limit: None, order: None, for_advice: false, ..query.clone() };
         let by_id = Filter { jobs: mem::take(&mut wider.filter.jobs), ..Filter::default() };
+        let mut caveats = Vec::new();
         let passing = |visit: Visit| {
             let mut check =
                 |detail: RunDetail| if by_id.admits_run(&detail.run) { visit(detail) } else { Ok(()) };
-            self.fetch(request(wider), &mut check).map(drop)
+            self.fetch(request(wider), &mut check).map(|rest| caveats = rest.caveats)
         };
         if let Some(order) = &query.order {
             let field = fields::find(&order.field)
@@ -125,27 +124,24 @@ impl Client {
                 .context("so many jobs cannot be sorted in this way")?;
             let feed = |sort: &mut dyn FnMut(&Run) -> Result<()>| passing(&mut |detail| sort(&detail.run));
             let mut visit = |run: &Run| visit(RunDetail { run: run.clone(), ..RunDetail::default() });
-            return sort_runs(Some((field.column(), order.descending)), query.limit, feed, &mut visit);
+            sort_runs(Some((field.column(), order.descending)), query.limit, feed, &mut visit)?;
+        } else {
+            // The caveats come last, so all is read.
+            let mut room = 0..query.limit.unwrap_or(u64::MAX);
+            passing(&mut |detail| room.next().map_or(Ok(()), |_| visit(detail)))?;
         }
-        let mut left = query.limit.unwrap_or(u64::MAX);
-        let limited = passing(&mut |detail| {
-            left = left.checked_sub(1).ok_or(Enough)?;
-            visit(detail)?;
-            ensure!(left > 0, Enough);
-            Ok(())
-        });
-        limited.or_else(|error| if error.is::<Enough>() { Ok(()) } else { Err(error) })
+        Ok(Answer::new((), caveats))
     }
 
     fn fetch(&self, request: Request, visit: Visit) -> Result<Rest> {
-        let (mut channel, address) = (self.connect()?, &self.server.address);
-        let failed = |error: Error| anyhow!("no complete answer from the server at {address}: {error}");
+        let mut channel = self.connect()?;
+        let failed = |error| self.failure("no complete answer from the server", error);
         let left = self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         channel.socket.allow(left.unwrap_or(CONNECT_TIME + LONGEST_WAIT + LONGEST_ANSWER));
         channel
             .send(&(&self.on_behalf_of, &request))
             .and_then(|()| channel.flush())
-            .with_context(|| format!("cannot ask the server at {address}"))?;
+            .map_err(|error| self.failure("cannot ask the server", error.into()))?;
         let (mut associations, mut rest) = (Vec::<Arc<Association>>::new(), Rest::default());
         if let Request::Groups(_, groupings) = &request {
             rest.grouped.groups.resize(groupings.each.len(), Vec::new());
@@ -175,14 +171,10 @@ impl Client {
                 Item::Fact(fact) => rest.facts.push(fact),
                 Item::Counted(runs, gaps) => (rest.grouped.runs, rest.grouped.gaps) = (runs, gaps),
                 Item::Association(association) => associations.push(Arc::new(association.into_owned())),
-                Item::Warning(warning) if !self.warned.replace(true) => warn(warning),
-                Item::Warning(_) => {}
-                // As a store does: the portal goes on, and a command fails.
-                Item::Damaged(message) if self.deadline.is_some() => warn(message),
-                Item::Damaged(message) => fail_afterwards(message),
-                Item::End { shows_everyone, queue_seen } => {
+                Item::Caveat(caveat) => rest.caveats.push(caveat),
+                Item::End { sees_everyone, queue_seen } => {
                     self.queue_seen.set(queue_seen);
-                    self.shows_everyone.set(shows_everyone);
+                    self.sees_everyone.set(sees_everyone);
                     return Ok(rest);
                 }
                 Item::NotRepresented(reason) => return Err(NotRepresented(reason).into()),
@@ -196,11 +188,21 @@ impl Client {
         self.fetch(request, &mut |_| Err(Error::Foreign.into()))
     }
 
-    fn group_here(&self, filter: &Filter, groupings: &Groupings) -> Result<Grouped> {
-        let ask = |filter: &Filter, groupings: &Groupings| {
-            group_runs(filter, groupings, |add| self.scan(&filter.clone().into(), add))
+    fn group_here(&self, filter: &Filter, groupings: &Groupings) -> Result<Answer<Grouped>> {
+        let group = |caveats: &Caveats| {
+            // Only a question about groups gets all their caveats.
+            if filter.jobs.is_empty() {
+                self.fetch_without_runs(Request::Groups(filter.clone(), Groupings::default()))
+                    .map(|rest| caveats.extend(rest.caveats))?;
+            }
+            let ask = |filter: &Filter, groupings: &Groupings| {
+                group_runs(filter, groupings, |add| {
+                    Inquiry::new(self, caveats).scan(&filter.clone().into(), add)
+                })
+            };
+            group_priced(filter, groupings, || self.tariff(), ask)
         };
-        group_priced(filter, groupings, || self.tariff(), ask)
+        Answer::of(group).transpose()
     }
 }
 
@@ -209,15 +211,19 @@ impl Ledger for Client {
         self.queue_seen.get()
     }
 
-    fn scan(&self, query: &Query, visit: &mut dyn FnMut(&Run) -> Result<()>) -> Result<()> {
+    fn scan(&self, query: &Query, visit: &mut dyn FnMut(&Run) -> Result<()>) -> Result<Answer<()>> {
         self.ask(query, false, &mut |detail| visit(&detail.run))
     }
 
-    fn scan_details(&self, query: &Query, visit: &mut dyn FnMut(RunDetail) -> Result<()>) -> Result<()> {
+    fn scan_details(
+        &self,
+        query: &Query,
+        visit: &mut dyn FnMut(RunDetail) -> Result<()>,
+    ) -> Result<Answer<()>> {
         self.ask(query, true, visit)
     }
 
-    fn group(&self, filter: &Filter, groupings: &Groupings) -> Result<Grouped> {
+    fn group(&self, filter: &Filter, groupings: &Groupings) -> Result<Answer<Grouped>> {
         if filter.jobs.len() > MOST_JOBS_SENT {
             return self.group_here(filter, groupings);
         }
@@ -229,7 +235,7 @@ impl Ledger for Client {
             {
                 self.group_here(filter, groupings)
             }
-            answer => answer.map(|rest| rest.grouped),
+            answer => answer.map(|rest| Answer::new(rest.grouped, rest.caveats)),
         }
     }
 
@@ -237,13 +243,15 @@ impl Ledger for Client {
         self.fetch_without_runs(Request::Facts(query.clone())).map(|rest| rest.facts)
     }
 
-    fn tree(&self) -> Result<Tree> {
-        self.fetch_without_runs(Request::Tree).map(|rest| rest.tree)
+    fn tree(&self) -> Result<Arc<Tree>> {
+        let fetch =
+            || self.fetch_without_runs(Request::Tree).map(|rest| self.tree.get_or_init(|| rest.tree.into()));
+        self.tree.get().map_or_else(fetch, Ok).cloned()
     }
 
-    fn budgets(&self) -> Result<Budgets> {
+    fn budgets(&self) -> Result<Answer<Budgets>> {
         self.fetch_without_runs(Request::Budgets { recent_will_do: self.recent_will_do })
-            .map(|rest| rest.budgets)
+            .map(|rest| Answer::new(rest.budgets, rest.caveats))
     }
 
     fn tariff(&self) -> Result<Arc<Tariff>> {
@@ -254,7 +262,7 @@ impl Ledger for Client {
         Ok(Arc::clone(self.tariff.get_or_init(|| tariff.into())))
     }
 
-    fn shows_everyone(&self) -> bool {
-        self.shows_everyone.get()
+    fn sees_everyone(&self) -> bool {
+        self.sees_everyone.get()
     }
 }

@@ -5,19 +5,17 @@ use std::{
     iter,
     path::Path,
     process,
-    sync::mpsc,
+    sync::{Arc, mpsc},
     thread,
     time::Duration,
 };
 
 use minicbor::bytes::ByteVec;
 use sledger_record::spool::{INBOX, Spool};
+use sledger_site::limiter::{Limiter, Limits, Permit};
 use sledger_wire::{Channel, Error, MAX_DELIVERY, Receipt};
 
-use super::{
-    limiter::{Limiter, Limits, Permit},
-    throttled_log::ThrottledLog,
-};
+use super::throttled_log::ThrottledLog;
 
 const LIMITS: Limits =
     Limits { what: "deliveries", running_each: 256, running: 256, present_each: 768, present: 768 };
@@ -28,7 +26,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 type Delivery = (Vec<u8>, mpsc::Sender<Receipt>);
 
 pub struct Deliveries {
-    pub limiter: Limiter,
+    pub limiter: Arc<Limiter<u32>>,
     writer: mpsc::Sender<Delivery>,
 }
 
@@ -41,8 +39,8 @@ impl Deliveries {
     }
 
     /// Answers each delivery with a receipt, until the node hangs up.
-    pub fn receive(&self, channel: &mut Channel, mut permit: Permit) -> Result<(), String> {
-        let mut turn = permit.await_turn(PATIENCE);
+    pub fn receive(&self, channel: &mut Channel, mut permit: Permit<u32>) -> Result<(), String> {
+        let mut turn = permit.wait_for_turn(PATIENCE);
         while turn.is_ok() {
             channel.socket.allow(PATIENCE);
             match channel.receive::<ByteVec>(MAX_DELIVERY) {

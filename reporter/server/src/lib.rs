@@ -8,7 +8,6 @@ mod answers;
 mod client;
 mod deliveries;
 mod ingest;
-mod limiter;
 mod listener;
 mod protocol;
 mod recent_budgets;

@@ -6,6 +6,7 @@ use std::{borrow::Cow, time::Duration};
 use minicbor::{Decode, Encode};
 use sledger_model::{
     accounts::{Tree, budget::Budgets},
+    answer::Caveat,
     books::tariff::Tariff,
     fact::{Fact, FactQuery},
     grouping::{Group, Groupings},
@@ -76,20 +77,17 @@ pub enum Item<'a> {
     #[n(2)]
     Detail(#[n(0)] u32, #[n(1)] RunDetail),
     #[n(3)]
-    Warning(#[n(0)] String),
+    Caveat(#[n(0)] Caveat),
     /// An answer that does not end with this is not whole.
     #[n(4)]
     End {
         #[n(0)]
-        shows_everyone: bool,
+        sees_everyone: bool,
         #[n(1)]
         queue_seen: Option<Timestamp>,
     },
     #[n(5)]
     Refused(#[n(0)] String),
-    /// The answer lacks runs that cannot be read.
-    #[n(6)]
-    Damaged(#[n(0)] String),
     /// With the number of its grouping.
     #[n(7)]
     Group(#[n(0)] u32, #[n(1)] Group),

@@ -10,6 +10,7 @@ use std::{
 use anyhow::Result;
 use sledger_model::{
     accounts::budget::{Budget, Budgets},
+    answer::{Answer, Caveat},
     query::{Ledger, Viewer},
 };
 use sledger_store::{Store, View};
@@ -65,8 +66,9 @@ impl RecentBudgets {
         let _ = thread::Builder::new().spawn(move || {
             let view =
                 Store::open(&this.store).map(|store| store.view(Viewer::Admin).until(began + LONGEST_ANSWER));
-            let sound = view.and_then(|view| Ok(Some(view.budgets()?).filter(|_| view.damage().is_none())));
-            this.state().settled = sound.ok().flatten().map(|budgets| (began, budgets.each.into()));
+            let added_up = view.and_then(|view| view.budgets()).ok().map(Answer::into_parts);
+            let sound = added_up.filter(|(_, caveats)| !caveats.contains(&Caveat::Damaged));
+            this.state().settled = sound.map(|(budgets, _)| (began, budgets.each.into()));
         });
     }
 }

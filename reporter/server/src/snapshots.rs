@@ -2,7 +2,7 @@
 
 use std::{
     mem,
-    sync::Mutex,
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
@@ -10,10 +10,9 @@ use anyhow::Result;
 use minicbor::bytes::ByteVec;
 use rustc_hash::FxHashMap;
 use sledger_record::{NodeRecord, Record, StepId, Text, Timestamp, frame::Frames};
+use sledger_site::limiter::{Limiter, Limits};
 use sledger_store::Store;
 use sledger_wire::{Channel, MAX_SNAPSHOT};
-
-use super::limiter::{Limiter, Limits};
 
 /// None waits for a turn: the next one comes soon.
 const LIMITS: Limits =
@@ -28,7 +27,7 @@ const REST: u32 = 4;
 type Step = (Option<Text>, u32, StepId, Text);
 
 pub struct Snapshots {
-    pub limiter: Limiter,
+    pub limiter: Arc<Limiter<u32>>,
     waiting: Mutex<FxHashMap<Step, NodeRecord>>,
     rest_until: Mutex<Instant>,
 }

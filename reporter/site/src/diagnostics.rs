@@ -1,14 +1,18 @@
 //! What goes to stderr, and which exit status goes with it.
 
 use std::{
-    cell::RefCell,
     fmt::Display,
-    io::{self, ErrorKind, Write},
+    io,
+    io::{ErrorKind, Write},
     process::ExitCode,
     sync::{Mutex, OnceLock, PoisonError},
 };
 
-use sledger_model::table::human::printable;
+use jiff::tz::TimeZone;
+use sledger_model::{
+    answer::{Answer, Caveat},
+    table::human::printable,
+};
 
 /// A mistake on the command line that clap cannot see. It exits with 2.
 #[derive(Debug, thiserror::Error)]
@@ -26,24 +30,27 @@ pub fn is_quiet() -> bool {
     QUIET.get().is_some()
 }
 
-thread_local! {
-    static COLLECTED: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
-}
-
+/// For the log. What concerns an answer is a [`Caveat`].
 pub fn warn(message: impl Display) {
-    let message = message.to_string();
-    COLLECTED.with_borrow_mut(|collected| match collected {
-        Some(collected) if collected.contains(&message) => {}
-        Some(collected) => collected.push(message),
-        None => remark(format_args!("warning: {message}")),
-    });
+    remark(format_args!("warning: {message}"));
 }
 
-/// Gives the warnings of this thread's work, each once, for a reader who does not see stderr.
-pub fn collect_warnings<T>(work: impl FnOnce() -> T) -> (T, Vec<String>) {
-    COLLECTED.set(Some(Vec::new()));
-    let done = work();
-    (done, COLLECTED.take().unwrap_or_default())
+/// How a command shows an answer's caveats. Those that an admin must mend also make it fail, once it has done what it can.
+pub fn show_caveats<T>(answer: Answer<T>, zone: &TimeZone) -> T {
+    let (value, caveats) = answer.into_parts();
+    for caveat in caveats {
+        let tell =
+            if matches!(caveat, Caveat::Damaged | Caveat::BadRates(_)) { fail_afterwards } else { warn };
+        tell(caveat.words(zone));
+    }
+    value
+}
+
+/// For work on the store itself, which is about the runs that it has.
+pub fn heed_damage<T>(answer: Answer<T>) -> T {
+    let (value, mut caveats) = answer.into_parts();
+    caveats.retain(|caveat| *caveat == Caveat::Damaged);
+    show_caveats(Answer::new(value, caveats), &TimeZone::UTC)
 }
 
 /// Says what the command is doing.

@@ -3,6 +3,7 @@
 pub mod diagnostics;
 pub mod forward;
 pub mod input;
+pub mod limiter;
 pub mod lines;
 pub mod names;
 pub mod parallel;

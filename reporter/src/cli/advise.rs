@@ -4,22 +4,25 @@ use std::{io::Write, path::PathBuf};
 
 use anyhow::Result;
 use sledger_draw::{Style, file::write_config};
-use sledger_features::advice::{Advisor, Backtest, MIN_RUNS, Score, of_rules, plans};
+use sledger_features::{
+    advice::{Backtest, Score, of_rules, plans},
+    question::Question,
+    selection::Selection,
+};
 use sledger_import::workflow::{
     Engine,
     definition::{self, NamedProfiles},
     read_logs,
 };
-use sledger_model::{definition::Dialect, table::human::count};
-use sledger_site::diagnostics::{note, stdout, warn};
+use sledger_model::{answer::Caveats, definition::Dialect};
+use sledger_site::diagnostics::{note, stdout};
 
 use super::{
     output::{self, FormatArgs},
     selection::SelectionArgs,
     workflow::find,
 };
-
-const SHOWN_JOBS: usize = 10;
+use crate::cli::selection::answer;
 
 /// Say what each recurring job or workflow rule should request next time
 #[derive(clap::Args)]
@@ -50,12 +53,8 @@ pub struct Args {
     /// Replay the history, advising each job only from the runs that had ended before it was submitted
     #[arg(long, conflicts_with = "logs")]
     backtest: bool,
-    /// Give no advice from fewer runs
-    #[arg(long, value_name = "N", default_value_t = MIN_RUNS, value_parser = clap::value_parser!(u32).range(1..))]
-    min_runs: u32,
-    /// Jobs to show: those that ran out of something, and then those that would save most
-    #[arg(short = 'n', long, value_name = "N", default_value_t = SHOWN_JOBS)]
-    limit: usize,
+    #[command(flatten)]
+    question: sledger_features::advice::Question,
     #[command(flatten)]
     format: FormatArgs,
     #[command(flatten)]
@@ -66,47 +65,34 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let style = output::style(self.format.format, &self.selection.zone.zone());
         match (self.backtest, self.logs.is_empty()) {
-            (true, _) => self.run_backtest(&style),
-            (false, true) => self.advise_jobs(&style),
-            (false, false) => self.advise_workflow(&style),
+            (true, _) => self.selection.ask(|selection| self.run_backtest(selection, &style)),
+            (false, true) => self.selection.ask(|selection| self.question.write(selection, &style, stdout())),
+            (false, false) => answer(&style.zone, |caveats| self.advise_workflow(&style, caveats)),
         }
     }
 
-    fn run_backtest(&self, style: &Style) -> Result<()> {
-        let mut backtest = Backtest::new(self.min_runs);
-        self.selection.open()?.scan(|run| {
+    fn run_backtest(&self, selection: &Selection, style: &Style) -> Result<()> {
+        let mut backtest = Backtest::new(self.question.min_runs);
+        selection.scan(|run| {
             backtest.add(run);
             Ok(())
         })?;
-        Ok(style.write(stdout(), &Score::columns(), &backtest.into_scores()?)?)
+        Ok(style.write(stdout(), &Score::columns(), &backtest.into_scores(selection.inquiry.caveats)?)?)
     }
 
-    fn advise_jobs(&self, style: &Style) -> Result<()> {
-        let selection = self.selection.open()?;
-        let advisor = Advisor::of_history(&*selection.ledger, &selection.filter)?;
-        if advisor.is_empty() {
-            selection.check_columns()?;
-        }
-        if advisor.unnamed > 0 {
-            warn(format_args!("{} left out, for lack of the column JobName", count(advisor.unnamed, "run")));
-        }
-        let rows = advisor.into_rows(self.min_runs);
-        match style.is_table() {
-            true => Ok(sledger_features::advice::text::write_most_pressing(stdout(), rows, self.limit)?),
-            false => Ok(sledger_features::advice::text::write_rows(stdout(), style, rows)?),
-        }
-    }
-
-    fn advise_workflow(&self, style: &Style) -> Result<()> {
-        let filter = self.selection.filter.filter(&style.zone)?;
+    fn advise_workflow(&self, style: &Style, caveats: &Caveats) -> Result<()> {
         let logs = read_logs(&self.logs, &[Engine::Snakemake, Engine::Nextflow], &style.zone)?;
-        let jobs = find::open(&self.selection, &style.zone)?.jobs_in(&logs, &filter)?.jobs;
-        let rows = of_rules(&jobs, self.min_runs)?;
+        let jobs =
+            find::among_sources(&self.selection, caveats, |sources, filter| sources.jobs_in(&logs, filter))?
+                .jobs;
+        let rows = of_rules(&jobs, self.question.min_runs, caveats)?;
         if style.is_table() || self.output.is_some() {
             let named = NamedProfiles { site: &self.profile, workflow: self.workflow_profile.as_deref() };
             let definition = definition::read(&logs, named)?;
-            let text =
-                sledger_features::advice::profile::text(&plans(&rows, &jobs, &definition), &definition)?;
+            let text = sledger_features::advice::profile::text(
+                &plans(&rows, &jobs, &definition, caveats),
+                &definition,
+            )?;
             self.write_profile(&text, definition.dialect)?;
         }
         if !style.is_table() {

@@ -198,8 +198,10 @@ impl Args {
     }
 
     fn read_history(&self, rules: &Rules, workload: &mut Workload) -> Result<(Trace, Processors)> {
-        let mut converter = self.trace.convert(&self.selection.open()?, |job, run| {
-            workload.add(rules, job, Some(run).filter(|_| !self.trace.anonymise))
+        let mut converter = self.selection.ask(|selection| {
+            self.trace.convert(selection, |job, run| {
+                workload.add(rules, job, Some(run).filter(|_| !self.trace.anonymise))
+            })
         })?;
         let headers = self.selection.source.data.iter().filter_map(|path| swf::header_of(path));
         let stated = headers.filter_map(|header| header.machine.processors).max();

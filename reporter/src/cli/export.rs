@@ -9,25 +9,27 @@ use anyhow::{Context, Result, bail, ensure};
 use sledger_draw::file::write_whole;
 use sledger_features::{
     batsim::swf::{Converter, Processors},
-    books::{priced, pruned_before, unpriced},
+    books::{priced, unpriced},
     export::{
         months,
         parquet::{Dataset, Exported},
         pruned_runs,
     },
+    selection::Selection,
 };
 use sledger_model::{
+    answer::Caveat,
     books::Books,
     condition::{Comparison, Condition},
     fields::inner,
-    query::Filter,
+    query::{Filter, Query},
     run::{Run, RunDetail},
     swf::SwfJob,
     table::human::{count, time},
 };
 use sledger_site::diagnostics::{WrongUsage, note, stdout, warn};
 
-use super::selection::{Selection, SelectionArgs};
+use super::selection::SelectionArgs;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Target {
@@ -44,7 +46,7 @@ enum Target {
 /// Write the history for other programs
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  sledger export --to parquet -o ledger              Again later: it adds and corrects runs, and removes none
+  sledger export --to parquet -o inquiry              Again later: it adds and corrects runs, and removes none
   sledger export --to swf --anonymise -o trace.swf
   sledger export --to sacct -S 2026-01-01 -o - | ./old-script
   sledger export --to xdmod --cluster heron -S 2026-01-01 -o slurm.log")]
@@ -112,33 +114,39 @@ impl Args {
         if self.to != Target::Parquet && self.submit_lines {
             bail!(WrongUsage("--submit-lines is for --to parquet: no other format has them".into()));
         }
-        let selection = self.selection.open()?;
-        if self.to != Target::Parquet {
-            self.refuse_to_replace_pruned_runs(&selection)?;
-        }
-        let what = match self.to {
-            Target::Parquet => self.parquet(selection)?,
-            Target::Swf => self.swf(&selection)?,
-            Target::Sacct => self.sacct(&selection)?,
-            Target::Xdmod => self.xdmod(&selection)?,
-        };
+        let what = self.selection.ask(|selection| {
+            if self.to != Target::Parquet {
+                self.refuse_to_replace_pruned_runs(selection)?;
+            }
+            match self.to {
+                Target::Parquet => self.parquet(selection.clone()),
+                Target::Swf => self.swf(selection),
+                Target::Sacct => self.sacct(selection),
+                Target::Xdmod => self.xdmod(selection),
+            }
+        })?;
         note(format_args!("Exported {what}"));
         Ok(())
     }
 
     /// A single file is written anew, and may be the only place that still has them.
-    fn refuse_to_replace_pruned_runs(&self, Selection { ledger, zone, .. }: &Selection) -> Result<()> {
+    fn refuse_to_replace_pruned_runs(&self, Selection { inquiry, zone, .. }: &Selection) -> Result<()> {
         let (path, mut in_source) = (&self.output, 0);
-        let is_replaced = path != Path::new("-") && path.is_file();
-        let Some(limit) = is_replaced.then(|| pruned_before(&**ledger, None)).transpose()?.flatten() else {
+        if path == Path::new("-") || !path.is_file() {
             return Ok(());
-        };
+        }
+        let oldest = Query { limit: Some(1), ..Query::default() };
+        let (_, caveats) = inquiry.apart(|inquiry| inquiry.runs(&oldest))?.into_parts();
+        let pruned = caveats
+            .iter()
+            .find_map(|caveat| if let Caveat::Pruned(before) = caveat { Some(*before) } else { None });
+        let Some(limit) = pruned else { return Ok(()) };
         let in_file = pruned_runs::ended_before(limit, path, zone)
             .with_context(|| format!("cannot read {}", path.display()))?;
         if in_file > 0 {
             // They may have been imported again.
             let is_over = Condition::compare(inner::ACTIVE_UNTIL, Comparison::Less, limit.0 as f64);
-            ledger.scan(&Filter::default().and(is_over).into(), &mut |_| {
+            inquiry.scan(&Filter::default().and(is_over).into(), &mut |_| {
                 in_source += 1;
                 Ok(())
             })?;
@@ -212,9 +220,9 @@ impl Args {
         Ok(count(log.jobs, "job"))
     }
 
-    fn parquet(&self, Selection { ledger, filter, zone }: Selection) -> Result<String> {
+    fn parquet(&self, Selection { inquiry, filter, zone }: Selection) -> Result<String> {
         let filter = months::widen_to_whole_months(filter, &zone)?;
-        let (months, tariff) = (months::of(&*ledger, &filter, &zone)?, ledger.tariff()?);
+        let (months, tariff) = (months::of(inquiry, &filter, &zone)?, inquiry.tariff()?);
         ensure!(!months.is_empty(), "no job matches");
         let mut dataset = Dataset::open(&self.output, &months, &zone, &tariff, self.submit_lines)?;
         let mut changed = dataset.changed_months();
@@ -227,7 +235,7 @@ impl Args {
         };
         let (mut read, mut all_books) = (0, Books::default());
         for filter in filters {
-            ledger.scan_details(&filter.into(), &mut |mut detail| {
+            inquiry.scan_details(&filter.into(), &mut |mut detail| {
                 read += 1;
                 if tariff.has_rates() {
                     detail.run = priced(&detail.run, &tariff)?;
@@ -257,7 +265,7 @@ fn each_detail(
     mut visit: impl FnMut(&RunDetail) -> Result<()>,
 ) -> Result<u64> {
     let (mut visited, mut left_out) = (0, 0);
-    selection.ledger.scan_details(&selection.filter.clone().into(), &mut |detail| {
+    selection.inquiry.scan_details(&selection.filter.clone().into(), &mut |detail| {
         *if fits(&detail.run) { &mut visited } else { &mut left_out } += 1;
         if fits(&detail.run) { visit(&detail) } else { Ok(()) }
     })?;

@@ -21,7 +21,7 @@ use sledger_record::{
     spool::{INBOX, Spool},
 };
 use sledger_site::{
-    diagnostics::{WrongUsage, be_quiet, fail_afterwards, remark, stdout, warn},
+    diagnostics::{WrongUsage, be_quiet, fail_afterwards, heed_damage, remark, stdout, warn},
     settings::Settings,
 };
 use sledger_store::Store;
@@ -110,7 +110,7 @@ fn refuse_own_trace(file: &Path, store: &Path) -> Result<()> {
             file.display()
         );
         Ok(())
-    })
+    }).map(heed_damage)
 }
 
 impl Args {

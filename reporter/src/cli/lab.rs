@@ -24,6 +24,7 @@ use super::{
     output::{self, FormatArgs},
     selection::SelectionArgs,
 };
+use crate::cli::selection::answer;
 
 /// Show the GPUs that each lab and user holds and waits for, against the lab's quota
 #[derive(clap::Args)]
@@ -93,8 +94,10 @@ impl Args {
                 (jobs, accounts, is_whole)
             }
         };
-        let labs =
-            Census { accounts: &accounts, settings: &settings, counted }.chosen(jobs, &filter, is_whole)?;
+        let labs = answer(&zone, |caveats| {
+            Census { accounts: &accounts, settings: &settings, counted }
+                .chosen(jobs, &filter, is_whole, caveats)
+        })?;
 
         let (style, mut out) = (output::style(self.format.format, &zone), stdout());
         if !style.is_table() {
@@ -137,10 +140,7 @@ impl Args {
     /// The jobs, and whether they are everyone's.
     fn jobs(&self, at: Option<Timestamp>, cluster: Option<&str>) -> Result<(Vec<QueuedJob>, bool)> {
         let Some(moment) = at else { return Ok((queue::ask_queue(cluster)?, !queue::is_private())) };
-        let selection = self.selection.open()?;
-        let jobs =
-            queue_at(moment, &selection.filter, |query, visit| selection.scan_query(query, visit).map(drop))?;
-        Ok((jobs, selection.ledger.shows_everyone()))
+        self.selection.ask(|selection| Ok((queue_at(moment, selection)?, selection.inquiry.sees_everyone())))
     }
 
     /// None if the queue is a saved one, which may be another cluster's.

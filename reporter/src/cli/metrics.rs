@@ -1,17 +1,19 @@
 //! `sledger metrics`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use sledger_draw::{access::Readers, file};
 use sledger_features::{
     metrics,
     metrics::{MOST_COMBINATIONS, prometheus},
+    selection::Selection,
+    usage::distinct,
 };
 use sledger_model::{grouping::TooManyGroups, key::Key, table::metric::Metric};
 use sledger_site::diagnostics::{WrongUsage, stdout, warn};
 
-use super::{selection::SelectionArgs, usage::distinct};
+use super::selection::SelectionArgs;
 use crate::doctor::health;
 
 /// None has a value for each job, or new ones every day.
@@ -60,10 +62,18 @@ impl Args {
         }
         let dir = self.selection.source.store_dir()?;
         let of_inbox = dir.as_deref().map(health::of_inbox);
-        let selection = self.selection.open()?;
-        let (ledger, filter) = (&*selection.ledger, &selection.filter);
+        self.selection.ask(|selection| Self::of_selection(selection, keys, dir.as_deref(), of_inbox))
+    }
+
+    fn of_selection(
+        selection: &Selection,
+        keys: &[Key],
+        dir: Option<&Path>,
+        of_inbox: Option<Result<Vec<Metric>>>,
+    ) -> Result<Vec<Metric>> {
+        let (inquiry, filter) = (selection.inquiry, &selection.filter);
         let mut metrics =
-            metrics::of_usage(ledger, filter, keys).map_err(|error| match error.is::<TooManyGroups>() {
+            metrics::of_usage(inquiry, filter, keys).map_err(|error| match error.is::<TooManyGroups>() {
                 true => anyhow!(
                     "the labels have over {MOST_COMBINATIONS} combinations: name fewer with --by, or add -S"
                 ),
@@ -71,12 +81,12 @@ impl Args {
             })?;
         // A mistyped rate must not blind the site to the rest.
         let parts = [
-            ("books", Some(metrics::of_books(ledger, filter, keys))),
-            ("present", Some(metrics::of_present(ledger, filter, keys))),
-            ("coverage", Some(health::of_ledger(ledger))),
+            ("books", Some(metrics::of_books(inquiry, filter, keys))),
+            ("present", Some(metrics::of_present(inquiry, filter, keys))),
+            ("coverage", Some(health::of_ledger(inquiry))),
             ("inbox", of_inbox),
-            ("store", dir.as_deref().map(health::of_store)),
-            ("mail", dir.as_deref().map(health::of_mail)),
+            ("store", dir.map(health::of_store)),
+            ("mail", dir.map(health::of_mail)),
         ];
         let mut outcomes = Vec::new();
         for (name, part) in parts.into_iter().filter_map(|(name, part)| Some((name, part?))) {

@@ -1,6 +1,5 @@
 //! The command line. Each command wires a source to a report and the report to an output.
 
-mod accounts;
 mod advise;
 mod backup;
 mod batsim;
@@ -17,6 +16,7 @@ mod lab;
 mod metrics;
 mod notify;
 mod output;
+mod plain;
 mod plot_args;
 mod prune;
 mod rebuild;
@@ -28,9 +28,6 @@ mod source;
 mod statement;
 mod stats;
 mod top;
-mod usage;
-mod utilization;
-mod waste;
 mod watching;
 mod web;
 mod workflow;
@@ -39,8 +36,11 @@ use std::{env, path::Path, process::ExitCode};
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+use sledger_features as features;
 use sledger_features::jobs::sacct_habits;
 use sledger_site::diagnostics;
+
+use self::plain::Plain;
 
 /// Exact job history, efficiency and usage reports for Slurm
 #[derive(Parser)]
@@ -55,16 +55,33 @@ const EXAMPLES: &str = "Examples:
   sledger jobs --me -S 7d      Your jobs of the last week
   sledger usage --by user      Hours and efficiency per user";
 
-#[derive(Subcommand)]
-enum Command {
+macro_rules! commands {
+    ($($name:ident($args:ty),)*) => {
+        #[derive(Subcommand)]
+        enum Command {
+            $($name($args),)*
+        }
+
+        impl Command {
+            fn run(self) -> Result<()> {
+                match self {
+                    $(Self::$name(args) => args.run(),)*
+                }
+            }
+        }
+    };
+}
+
+commands! {
     Import(import::Args),
     Jobs(jobs::Args),
     Job(job::Args),
     Top(top::Args),
-    Usage(usage::Args),
+    Usage(Plain<features::usage::Question>),
     Statement(statement::Args),
-    Accounts(accounts::Args),
-    Utilization(utilization::Args),
+    Accounts(Plain<features::accounts::Question>),
+    Utilization(Plain<features::utilization::Question>),
+    Nodes(Plain<features::nodes::Question>),
     Stats(stats::Args),
     Snakemake(workflow::SnakemakeArgs),
     Nextflow(workflow::NextflowArgs),
@@ -72,7 +89,7 @@ enum Command {
     Batsim(batsim::Args),
     Roofline(roofline::Args),
     Advise(advise::Args),
-    Waste(waste::Args),
+    Waste(Plain<features::waste::Question>),
     Report(report::Args),
     Web(web::Args),
     Export(export::Args),
@@ -87,43 +104,6 @@ enum Command {
     Fields(fields::Args),
     Completions(generate::CompletionsArgs),
     ManPages(generate::ManPagesArgs),
-}
-
-impl Command {
-    fn run(self) -> Result<()> {
-        match self {
-            Self::Import(args) => args.run(),
-            Self::Jobs(args) => args.run(),
-            Self::Job(args) => args.run(),
-            Self::Top(args) => args.run(),
-            Self::Usage(args) => args.run(),
-            Self::Statement(args) => args.run(),
-            Self::Accounts(args) => args.run(),
-            Self::Utilization(args) => args.run(),
-            Self::Stats(args) => args.run(),
-            Self::Snakemake(args) => args.run(),
-            Self::Nextflow(args) => args.run(),
-            Self::Lab(args) => args.run(),
-            Self::Batsim(args) => args.run(),
-            Self::Roofline(args) => args.run(),
-            Self::Advise(args) => args.run(),
-            Self::Waste(args) => args.run(),
-            Self::Report(args) => args.run(),
-            Self::Web(args) => args.run(),
-            Self::Export(args) => args.run(),
-            Self::Notify(args) => args.run(),
-            Self::Metrics(args) => args.run(),
-            Self::Serve(args) => args.run(),
-            Self::Forward(args) => args.run(),
-            Self::Doctor(args) => args.run(),
-            Self::Backup(args) => args.run(),
-            Self::Prune(args) => args.run(),
-            Self::Rebuild(args) => args.run(),
-            Self::Fields(args) => args.run(),
-            Self::Completions(args) => args.run(),
-            Self::ManPages(args) => args.run(),
-        }
-    }
 }
 
 pub fn main() -> ExitCode {

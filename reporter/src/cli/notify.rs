@@ -5,13 +5,14 @@ use std::{io::Write, path::PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use jiff::tz::TimeZone;
 use sledger_draw::Style;
-use sledger_features::{accounts::with_tree, warnings::follow_up::FollowUp};
+use sledger_features::{selection::with_tree, warnings::follow_up::FollowUp};
 use sledger_mail::{Delivery, JobMailSender, Outbox};
 use sledger_model::{
     calendar::Period,
     fields,
+    inquiry::Inquiry,
     notice::Notice,
-    query::{Filter, Viewer},
+    query::{Filter, Ledger},
     table::Column,
 };
 use sledger_record::{Seconds, Text, Timestamp};
@@ -26,6 +27,7 @@ use super::{
     selection::SelectionArgs,
     watching,
 };
+use crate::cli::selection::answer;
 
 const HISTORY: Seconds = Seconds(30 * 86_400);
 
@@ -115,8 +117,9 @@ impl Args {
         }
         let source = &self.selection.source;
         ensure!(source.client()?.is_none(), "this is for the store's owner, on the store's host");
-        let view = source.open_store(&self.selection.filter.cluster, &zone)?.view(Viewer::Admin);
-        let (filter, style) = (with_tree(filter, Some(&view))?, output::style(self.format.format, &zone));
+        let view = source.open_view(&self.selection.filter.cluster, &zone)?;
+        let filter = answer(&zone, |caveats| with_tree(filter, || view.tree(), caveats))?;
+        let style = output::style(self.format.format, &zone);
         if self.history {
             return history(&view, &filter, &zone, &style);
         }
@@ -214,7 +217,8 @@ fn history(view: &View, filter: &Filter, zone: &TimeZone, style: &Style) -> Resu
         filter.users.iter().map(named).chain(filter.owner.iter().flat_map(|it| it.name.clone())),
     );
     notices.retain(|notice| users.is_empty() || users.contains(&notice.user));
-    let rows = FollowUp::of_each(view, notices, &settings::notify()?.rules(now, zone)?)?;
+    let rules = settings::notify()?.rules(now, zone)?;
+    let rows = answer(zone, |caveats| FollowUp::of_each(Inquiry::new(view, caveats), notices, &rules))?;
     let shown = "time,user,rule,status,measure,before,after,jobs_after";
     write(style, FollowUp::columns(), shown, &rows, "Nothing was sent in that time.")
 }

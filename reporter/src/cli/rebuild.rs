@@ -14,7 +14,7 @@ const EXAMPLES: &str =
 
 Examples:
   sledger rebuild                           When `sledger doctor` advises it
-  sledger rebuild --store /backup/ledger";
+  sledger rebuild --store /backup/inquiry";
 
 /// Derive the store's runs, columns and indexes anew from the records that it holds
 #[derive(clap::Args)]

@@ -3,29 +3,18 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use sledger_columns::{group_priced, group_runs};
 use sledger_draw::{
     file::write_whole,
-    html::links::Links,
+    html::Page,
     plot::{ImageFormat, PlotOptions, Size},
 };
-use sledger_features::{
-    accounts::Accounts,
-    advice::{Advisor, MIN_RUNS},
-    jobs::browse,
-    overview::{
-        Overview,
-        html::{Extras, JobLists, LISTED_JOBS},
-    },
-    statement::by_owner,
-    utilization,
-    workflows::WorkflowJob,
-};
+use sledger_features::overview::page;
 use sledger_import::workflow::Engine;
-use sledger_model::{condition::Condition, fields::inner, grouping::Groupings, query::Filter, run::Run};
-use sledger_site::diagnostics::{WrongUsage, note, warn};
+use sledger_model::answer::{Answer, Caveat, Caveats};
+use sledger_site::diagnostics::{WrongUsage, note};
 
 use super::{selection::SelectionArgs, workflow::find};
+use crate::cli::selection::answer;
 
 /// Write one page with charts and tables, which needs no server and can be mailed
 #[derive(clap::Args)]
@@ -56,87 +45,35 @@ impl Args {
             bail!(WrongUsage("the report is an HTML page; for a PDF, print it from a browser".into()));
         }
         let look = PlotOptions { title: None, size: self.size };
-        let zone = self.selection.zone();
-        let filter = self.selection.filter.filter(&zone)?;
-        let books = Groupings::new(vec![by_owner()], &zone);
-        let charged;
-        let (overview, advisor, title, names, timeline, roofline, accounts, lists);
-        let mut utilization = None;
+        let (zone, title) = (self.selection.zone(), self.title.as_deref());
+        let write = |page, caveats: &Caveats| {
+            write_whole(&self.output, |out| Page::write(Answer::new(page, caveats.so_far()), &zone, out))
+        };
         if self.logs.is_empty() {
-            let selection = self.selection.open()?;
-            overview = Overview::gather(&|groupings| selection.group(groupings), &zone)?;
-            if overview.runs == 0 {
-                bail!("no job matches, so there is nothing to report");
-            }
-            charged = selection.group(&books)?;
-            let filter = &selection.filter;
-            accounts = Accounts::gather_if_any(&*selection.ledger, filter, &zone)?;
-            advisor = Advisor::of_history(&*selection.ledger, filter)?;
-            (title, names, timeline) =
-                (sledger_features::selection::words::describe("Slurm jobs", filter), "Job names", None);
-            utilization = utilization::Overview::gather(&*selection.ledger, filter, &zone)?;
-            lists = JobLists::Runs {
-                failed: browse::largest(&*selection.ledger, &browse::failed(filter), "end", LISTED_JOBS)?,
-                longest: browse::largest(&*selection.ledger, filter, "elapsed_s", LISTED_JOBS)?,
-            };
-            let with_io = filter.clone().and(Condition::is_known(inner::IO_POINTS)).into();
-            roofline = sledger_features::roofline::views::of_runs(
-                &|visit| selection.ledger.scan(&with_io, visit),
-                &look,
-            )?;
+            self.selection.ask(|selection| {
+                write(page::of_selection(selection, title, &look)?, selection.inquiry.caveats)
+            })?;
         } else {
-            let workflow =
-                find::from_logs(&self.logs, &[Engine::Snakemake, Engine::Nextflow], &self.selection)?;
-            let runs: Vec<Run> = workflow.jobs.iter().filter_map(WorkflowJob::named_after_rule).collect();
-            // The filter has chosen them already, and under their own names.
-            let window = Filter { since: filter.since, until: filter.until, ..Filter::default() };
-            if runs.is_empty() {
-                bail!("none of the workflow's jobs is known, so there is nothing to report");
-            }
-            overview = Overview::gather(
-                &|groupings| group_runs(&window, groupings, |add| runs.iter().try_for_each(add)),
-                &zone,
-            )?;
-            let ask = |window: &Filter, books: &Groupings| {
-                group_runs(window, books, |add| runs.iter().try_for_each(add))
-            };
-            // sacct may have stood in for a server that is down.
-            let tariff = self.selection.source.tariff().inspect_err(|error| warn(format_args!("{error:#}")));
-            charged = group_priced(&window, &books, || Ok(tariff.unwrap_or_default()), ask)?;
-            accounts = None;
-            advisor = Advisor::of_workflow(&workflow.jobs);
-            title =
-                format!("{:?}: {}", workflow.engine, workflow.title.rsplit('/').next().unwrap_or_default());
-            (names, timeline) = (
-                "Rules",
-                sledger_features::workflows::timeline::figure(&title, &workflow.jobs, &zone, &look).ok(),
-            );
-            roofline =
-                sledger_features::roofline::views::of_runs(&|visit| runs.iter().try_for_each(visit), &look)?;
-            lists = JobLists::Workflow(workflow.jobs);
+            answer(&zone, |caveats| {
+                let workflow = find::from_logs(
+                    &self.logs,
+                    &[Engine::Snakemake, Engine::Nextflow],
+                    &self.selection,
+                    caveats,
+                )?;
+                // sacct may have stood in for a server that is down.
+                let tariff = self
+                    .selection
+                    .source
+                    .tariff()
+                    .inspect_err(|error| caveats.add(Caveat::Unpriced(format!("{error:#}"))));
+                let filter = self.selection.filter.filter(&zone)?;
+                write(
+                    page::of_workflow(workflow, (filter, &zone), tariff.unwrap_or_default(), title, &look)?,
+                    caveats,
+                )
+            })?;
         }
-        let title = self.title.unwrap_or(title);
-        let [timeline, roofline] =
-            [timeline, roofline].map(|figure| figure.map(|it| it.to_svg()).transpose());
-        let mut page = sledger_features::overview::html::page(
-            overview,
-            Extras {
-                title,
-                filter,
-                names,
-                timeline: timeline?,
-                roofline: roofline?,
-                accounts,
-                advice: advisor.into_rows(MIN_RUNS),
-                utilization: utilization
-                    .map(|it| utilization::html::draw(&it, &look, &Links::default(), &zone))
-                    .transpose()?,
-                lists,
-            },
-            &zone,
-        );
-        sledger_features::books::html::add_books(&mut page, &charged.groups[0], &zone);
-        write_whole(&self.output, |out| page.write(out))?;
         note(format_args!("Wrote {}", self.output.display()));
         Ok(())
     }

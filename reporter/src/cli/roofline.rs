@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use sledger_draw::plot::ImageFormat;
-use sledger_features::roofline::{Basis, EachPoint, Roof, Survey, benchmark, points_of};
+use sledger_features::{
+    roofline::{Basis, EachPoint, Roof, Survey, benchmark, points_of},
+    selection::Selection,
+};
 use sledger_import::darshan::points::read_files;
 use sledger_model::{query::JobSelector, run::Run, table::human::count};
 use sledger_record::tres;
@@ -15,8 +18,6 @@ use super::{
     plot_args::PlotArgs,
     selection::SelectionArgs,
 };
-
-const TABLE_ROWS: usize = 40;
 
 /// Place jobs or Darshan logs on an I/O roofline: a table, and a plot
 #[derive(clap::Args)]
@@ -48,9 +49,8 @@ pub struct Args {
     /// Only print the table
     #[arg(long, conflicts_with_all = ["output", "title", "size"])]
     no_plot: bool,
-    /// Rows in the table: those that moved the most bytes
-    #[arg(short = 'n', long, value_name = "N", default_value_t = TABLE_ROWS)]
-    limit: usize,
+    #[command(flatten)]
+    question: sledger_features::roofline::Question,
     /// Accepted for ERT4IO.py's sake; a file's content tells what it is
     #[arg(short, long, value_name = "ANY", num_args = 0..=1, default_missing_value = "1")]
     darshan: Option<PathBuf>,
@@ -85,17 +85,30 @@ impl Args {
                 "sources and filters choose jobs in the store, and cannot be used with files".into()
             ));
         }
-        let selection =
-            (paths.is_empty() || !peak_jobs.is_empty()).then(|| self.selection.open()).transpose()?;
+        match paths.is_empty() || !peak_jobs.is_empty() {
+            true => {
+                self.selection.ask(|selection| self.place(Some(selection), &paths, peak_jobs, &peak_files))
+            }
+            false => self.place(None, &paths, peak_jobs, &peak_files),
+        }
+    }
+
+    fn place(
+        &self,
+        selection: Option<&Selection>,
+        paths: &[&PathBuf],
+        peak_jobs: Vec<&PathBuf>,
+        peak_files: &[&PathBuf],
+    ) -> Result<()> {
         let peak_jobs: Vec<_> = peak_jobs.into_iter().filter_map(|peak| job_id(peak)).collect();
 
-        let mut listed = read_files(&peak_files, true);
+        let mut listed = read_files(peak_files, true);
         if let Some(selection) = &selection {
             for job in &peak_jobs {
-                listed.extend(benchmark(&*selection.ledger, &selection.filter, *job)?);
+                listed.extend(benchmark(selection.inquiry, &selection.filter, *job)?);
             }
         }
-        listed.extend(read_files(&paths, false));
+        listed.extend(read_files(paths, false));
         let each: EachPoint = &|visit| {
             listed.iter().cloned().try_for_each(&mut *visit)?;
             let Some(selection) = selection.as_ref().filter(|_| paths.is_empty()) else { return Ok(()) };
@@ -122,7 +135,7 @@ impl Args {
             _ => {}
         }
         let style = output::style(self.format.format, &self.selection.zone.zone());
-        sledger_features::roofline::views::write_rows(stdout(), &style, &survey, each, self.limit)?;
+        sledger_features::roofline::views::write_rows(stdout(), &style, &survey, each, self.question.limit)?;
         survey.warning().into_iter().for_each(warn);
         if !self.no_plot {
             sledger_features::roofline::views::figure(&survey, each, &self.look.look())?

@@ -10,16 +10,13 @@ use anyhow::{Context, Result, bail};
 use jiff::tz::TimeZone;
 use nix::unistd::{AccessFlags, eaccess};
 use sledger_model::{
+    answer::{Answer, Caveat},
     books::tariff::Tariff,
     query::{Ledger, Viewer},
 };
 use sledger_server::Client;
-use sledger_site::{
-    diagnostics::warn,
-    forward::is_backups_store,
-    settings::{self, Settings},
-};
-use sledger_store::{self as store, CURE_FOR_FULL_DISK, Store};
+use sledger_site::{diagnostics::show_caveats, forward::is_backups_store, settings, settings::Settings};
+use sledger_store::{self as store, CURE_FOR_FULL_DISK, Store, View};
 use sledger_wire::Address;
 
 use super::{dump::DumpArgs, watching};
@@ -89,21 +86,26 @@ pub fn is_open_to_me(dir: &Path) -> bool {
 }
 
 /// What is in the database can still be reported when the inbox cannot be taken in.
-pub fn fold_inbox(store: &Store) {
+fn try_to_fold_inbox(store: &Store) -> Vec<Caveat> {
     if !store.is_writable() {
-        if store.inbox().is_some_and(|inbox| inbox.files().is_ok_and(|files| !files.is_empty())) {
-            let cause = match store.dir().filter(|dir| store::is_full(dir)) {
-                Some(dir) => format!("the disk of {} is full; {CURE_FOR_FULL_DISK}", dir.display()),
-                None => "you may not write to the store".into(),
-            };
-            warn(format_args!("the newest records are left out: they are in the inbox, and {cause}"));
-        }
-        return;
+        let waits = store.inbox().is_some_and(|inbox| inbox.files().is_ok_and(|files| !files.is_empty()));
+        let cause = || match store.dir().filter(|dir| store::is_full(dir)) {
+            Some(dir) => format!("the disk of {} is full; {CURE_FOR_FULL_DISK}", dir.display()),
+            None => "you may not write to the store".into(),
+        };
+        let words = || format!("the newest records are left out: they are in the inbox, and {}", cause());
+        return Vec::from_iter(waits.then(words).map(Caveat::Unavailable));
     }
     match store.fold_inbox(FOLD_PATIENCE) {
-        Ok(folded) => folded.warnings().into_iter().for_each(warn),
-        Err(error) => warn(format_args!("the newest records are left out, and stay in the inbox: {error:#}")),
+        Ok(folded) => folded.warnings().into_iter().map(Caveat::Remark).collect(),
+        Err(error) => vec![Caveat::Unavailable(format!(
+            "the newest records are left out, and stay in the inbox: {error:#}"
+        ))],
     }
+}
+
+pub fn fold_inbox(store: &Store) {
+    show_caveats(Answer::new((), try_to_fold_inbox(store)), &TimeZone::UTC);
 }
 
 #[derive(clap::Args, Clone, Default)]
@@ -125,7 +127,7 @@ impl SourceArgs {
     pub fn open(&self, clusters: &[String], zone: &TimeZone) -> Result<Box<dyn Ledger>> {
         Ok(match self.client()? {
             Some(server) => Box::new(server),
-            None => Box::new(self.open_store(clusters, zone)?.view(Viewer::Admin)),
+            None => Box::new(self.open_view(clusters, zone)?),
         })
     }
 
@@ -148,12 +150,19 @@ impl SourceArgs {
     }
 
     /// Of a source that is not a server.
-    pub fn open_store(&self, clusters: &[String], zone: &TimeZone) -> Result<Store> {
+    pub fn open_view(&self, clusters: &[String], zone: &TimeZone) -> Result<View> {
         if self.data.is_empty() {
-            return self.store.open().inspect(watching::catch_up);
+            let store = Store::open(&self.store.existing_dir()?)?;
+            let mut caveats = try_to_fold_inbox(&store);
+            caveats.extend(
+                watching::try_to_catch_up(&store)
+                    .err()
+                    .map(|error| Caveat::Unavailable(format!("{error:#}"))),
+            );
+            return Ok(store.view(Viewer::Admin).with_caveats(caveats));
         }
         let cluster = if let [only] = clusters { Some(only.trim()) } else { None };
-        self.dump.read(&self.data, cluster, zone)
+        Ok(self.dump.read(&self.data, cluster, zone)?.view(Viewer::Admin))
     }
 
     /// The folder of the source, unless that is a dump or a server.

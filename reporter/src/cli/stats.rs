@@ -4,17 +4,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use sledger_draw::{file::write_whole, plot::ImageFormat};
-use sledger_features::stats::{Census, Jobs, Metric, Relation, Replay, plots::Scale};
+use sledger_features::{
+    selection::Selection,
+    stats::{Census, Jobs, Metric, Relation, Replay, plots::Scale},
+};
 use sledger_model::{key::Key, table::human::count};
 use sledger_record::State;
 use sledger_site::diagnostics::{note, stdout, warn};
 
-use super::{
-    output::{self, FormatArgs},
-    plot_args::PlotArgs,
-    selection::{Selection, SelectionArgs},
-    source::NoStore,
-};
+use super::{output, output::FormatArgs, plot_args::PlotArgs, selection::SelectionArgs, source::NoStore};
 
 const TABLE_GROUPS: usize = 12;
 const OLD_DEFAULT_DUMP: &str = "slurm_output.csv";
@@ -81,13 +79,25 @@ pub struct Args {
 }
 
 impl Args {
+    /// compute_usage.py's default dump is read when there is no other source.
     pub fn run(self) -> Result<()> {
-        let mut selection = self.open()?;
+        match self.selection.ask(|selection| self.describe(selection.clone())) {
+            Err(error) if error.is::<NoStore>() && Path::new(OLD_DEFAULT_DUMP).exists() => {
+                note(format_args!("Reading {OLD_DEFAULT_DUMP}, since there is no store"));
+                let mut of_dump = self.selection.clone();
+                of_dump.source.data.push(OLD_DEFAULT_DUMP.into());
+                of_dump.ask(|selection| self.describe(selection.clone()))
+            }
+            described => described,
+        }
+    }
+
+    fn describe(&self, mut selection: Selection) -> Result<()> {
         selection.filter.names.extend(self.query.as_deref().map(Into::into));
         if selection.filter.states.is_empty() {
             selection.filter.states.push(State::Completed);
         }
-        let jobs = Jobs { ledger: &*selection.ledger, filter: &selection.filter, only_complete: self.clean };
+        let jobs = Jobs { inquiry: selection.inquiry, filter: &selection.filter, only_complete: self.clean };
         let (groups, census) = (self.make_report || !self.make_plot)
             .then(|| jobs.describe(self.by, &selection.zone))
             .transpose()?
@@ -119,19 +129,6 @@ impl Args {
             sledger_features::stats::plots::write_lines(stdout(), &style, &relations)?;
         }
         Ok(())
-    }
-
-    /// compute_usage.py's default dump is read when there is no other source.
-    fn open(&self) -> Result<Selection> {
-        match self.selection.open() {
-            Err(error) if error.is::<NoStore>() && Path::new(OLD_DEFAULT_DUMP).exists() => {
-                note(format_args!("Reading {OLD_DEFAULT_DUMP}, since there is no store"));
-                let mut selection = self.selection.clone();
-                selection.source.data.push(OLD_DEFAULT_DUMP.into());
-                selection.open()
-            }
-            opened => opened,
-        }
     }
 
     fn write_plots(&self, selection: &Selection, relations: &[Relation], points: Replay) -> Result<()> {

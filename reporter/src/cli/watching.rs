@@ -122,12 +122,15 @@ impl Watch {
 }
 
 /// For a command that has opened the store itself.
+pub fn try_to_catch_up(store: &Store) -> Result<()> {
+    let Some(watch) = Settings::load().ok().and_then(|settings| Watch::of(store, &settings)) else {
+        return Ok(());
+    };
+    [Occasion::Question, Occasion::Timer].into_iter().try_for_each(|occasion| watch.catch_up(store, occasion))
+}
+
 pub fn catch_up(store: &Store) {
-    let Some(watch) = Settings::load().ok().and_then(|settings| Watch::of(store, &settings)) else { return };
-    let occasions = [Occasion::Question, Occasion::Timer];
-    if let Err(error) = occasions.into_iter().try_for_each(|occasion| watch.catch_up(store, occasion)) {
-        warn(format_args!("{error:#}"));
-    }
+    try_to_catch_up(store).unwrap_or_else(|error| warn(format_args!("{error:#}")));
 }
 
 pub fn catch_up_on_unfinished(store: &Store) {

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use sledger_model::{
     hosts,
-    query::{Filter, Ledger, Query},
+    inquiry::Inquiry,
+    query::{Filter, Query},
     run::{Mark, RunDetail},
     table::human::count,
 };
@@ -39,10 +40,10 @@ impl Node {
 }
 
 /// Those that have run jobs since then.
-pub fn nodes(ledger: &dyn Ledger, since: Timestamp) -> Result<BTreeMap<String, Node>> {
+pub fn nodes(inquiry: Inquiry, since: Timestamp) -> Result<BTreeMap<String, Node>> {
     let filter = Filter { since: Some(since), ..Filter::default() };
     let (mut nodes, now) = (BTreeMap::<String, Node>::new(), Timestamp::now());
-    ledger.scan_details(
+    inquiry.scan_details(
         &Query { filter, newest_first: true, limit: Some(NEWEST_RUNS), ..Query::default() },
         &mut |detail| {
             let run = &detail.run;
@@ -64,8 +65,8 @@ pub fn nodes(ledger: &dyn Ledger, since: Timestamp) -> Result<BTreeMap<String, N
     Ok(nodes)
 }
 
-pub fn check(ledger: &dyn Ledger, since: Timestamp) -> Result<Finding> {
-    let nodes = nodes(ledger, since)?;
+pub fn check(inquiry: Inquiry, since: Timestamp) -> Result<Finding> {
+    let nodes = nodes(inquiry, since)?;
     let all = nodes.len() as u64;
     let mut silent: Vec<_> = nodes.into_iter().filter(|(_, node)| node.silent > 0).collect();
     silent.sort_by_key(|(_, node)| std::cmp::Reverse((node.silent_in_a_row, node.silent)));

@@ -6,7 +6,8 @@ use anyhow::{Context, Result};
 use sledger_model::{
     condition::{Comparison, Condition},
     grouping::{Grouping, Groupings, Method},
-    query::{Filter, Ledger},
+    inquiry::Inquiry,
+    query::Filter,
     table::metric::Metric,
 };
 use sledger_record::{
@@ -94,16 +95,16 @@ pub fn of_spool() -> Result<Option<Vec<Metric>>> {
     ]))
 }
 
-pub fn of_ledger(ledger: &dyn Ledger) -> Result<Vec<Metric>> {
+pub fn of_ledger(inquiry: Inquiry) -> Result<Vec<Metric>> {
     let since = Timestamp(Timestamp::now().0.saturating_sub_unsigned(DAY.0));
     let recent = Filter { since: Some(since), ..Filter::default() };
     let all = Grouping { measures: vec![Method::Most.of("end")], ..Grouping::default() };
     let all = Groupings { each: vec![all], ..Groupings::default() };
     let with = |flag| {
         let filter = recent.clone().and(Condition::compare(flag, Comparison::Equal, 1.0));
-        ledger.group(&filter, &all).map(|grouped| grouped.runs as f64)
+        inquiry.group(&filter, &all).map(|grouped| grouped.runs as f64)
     };
-    let last_end = ledger.group(&recent, &all)?.groups[0].first().and_then(|group| group.whole(0));
+    let last_end = inquiry.group(&recent, &all)?.groups[0].first().and_then(|group| group.whole(0));
     let mut metrics = vec![
         Metric::single(
             "sledger_partial_jobs",
@@ -119,10 +120,10 @@ pub fn of_ledger(ledger: &dyn Ledger) -> Result<Vec<Metric>> {
         Metric::single(
             "sledger_queue_seen_timestamp_seconds",
             "When Slurm's queue was last seen.",
-            ledger.queue_seen().map(|time| time.0 as f64),
+            inquiry.queue_seen().map(|time| time.0 as f64),
         ),
     ];
-    let nodes = coverage::nodes(ledger, since)?;
+    let nodes = coverage::nodes(inquiry, since)?;
     // Without the plugin, no node is meant to speak.
     if settings::plugstack_line().is_some() || nodes.values().any(|node| node.silent < node.runs) {
         let silent = Vec::from_iter(nodes.iter().filter(|(_, node)| node.has_fallen_silent()));

@@ -6,7 +6,8 @@ use anyhow::Result;
 use nix::unistd::Uid;
 use sledger_model::{
     condition::{Comparison, Condition},
-    query::{Filter, Ledger},
+    inquiry::Inquiry,
+    query::Filter,
     run::Run,
     table::human::{count, duration},
 };
@@ -31,9 +32,10 @@ const NAMED_JOBS: usize = 20;
 const OLD_LOOK: Seconds = Seconds(600);
 const OVERTIME: Seconds = Seconds(3600);
 
-pub fn check(ledger: &dyn Ledger) -> Vec<Finding> {
-    let runaways = runaways(ledger).unwrap_or_else(|error| vec![RUNAWAYS.skipped(format_args!("{error:#}"))]);
-    let watch = match ledger.queue_seen().map(|seen| Timestamp::now().since(seen).unwrap_or_default()) {
+pub fn check(inquiry: Inquiry) -> Vec<Finding> {
+    let runaways =
+        runaways(inquiry).unwrap_or_else(|error| vec![RUNAWAYS.skipped(format_args!("{error:#}"))]);
+    let watch = match inquiry.queue_seen().map(|seen| Timestamp::now().since(seen).unwrap_or_default()) {
         None => QUEUE.skipped("it has not been looked at for this store"),
         Some(age) if age <= OLD_LOOK => {
             QUEUE.ok(format_args!("it was last seen {} ago", duration(age.0 as f64)))
@@ -87,15 +89,15 @@ fn commands_for_units() -> Option<Finding> {
     })
 }
 
-fn runaways(ledger: &dyn Ledger) -> Result<Vec<Finding>> {
+fn runaways(inquiry: Inquiry) -> Result<Vec<Finding>> {
     let now = Timestamp::now();
     let closed =
-        named(ledger, Filter::default().and(Condition::compare("runaway", Comparison::Equal, 1.0)), |_| {
+        named(inquiry, Filter::default().and(Condition::compare("runaway", Comparison::Equal, 1.0)), |_| {
             true
         })?;
     let running =
         Filter { states: vec![State::Running], since: Some(Timestamp(i64::MAX)), ..Filter::default() };
-    let overdue = named(ledger, running, |run| {
+    let overdue = named(inquiry, running, |run| {
         let latest_end = run.outcome.start.zip(run.time_limit()).map(|(start, limit)| start + limit);
         let suspended = run.outcome.suspended.unwrap_or_default();
         run.counted_at.is_none() && latest_end.is_some_and(|end| end + suspended + OVERTIME < now)
@@ -113,9 +115,9 @@ fn runaways(ledger: &dyn Ledger) -> Result<Vec<Finding>> {
 }
 
 /// Such as `2 jobs: 7, 400_1`.
-fn named(ledger: &dyn Ledger, filter: Filter, is_wanted: impl Fn(&Run) -> bool) -> Result<Option<String>> {
+fn named(inquiry: Inquiry, filter: Filter, is_wanted: impl Fn(&Run) -> bool) -> Result<Option<String>> {
     let (mut ids, mut all) = (Vec::new(), 0);
-    ledger.scan(&filter.into(), &mut |run| {
+    inquiry.scan(&filter.into(), &mut |run| {
         if is_wanted(run) {
             all += 1;
             ids.extend((all <= NAMED_JOBS).then(|| run.id.to_string()));

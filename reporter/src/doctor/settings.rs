@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use sledger_model::{
     accounts::{AccountId, Subtree},
     books::tariff::Rate,
-    query::{Filter, Ledger, Query},
+    inquiry::Inquiry,
+    query::{Filter, Query},
 };
 use sledger_site::settings::{
     self, Settings, UserSetting,
@@ -128,11 +129,11 @@ fn wrong_places(settings: &Settings) -> Vec<Finding> {
 }
 
 /// Names that no job has, and so may be misspelt. `ledger` must show everyone's jobs.
-pub fn unknown_names(settings: &Settings, ledger: &dyn Ledger) -> Vec<Finding> {
+pub fn unknown_names(settings: &Settings, inquiry: Inquiry) -> Vec<Finding> {
     let lacks_jobs = |filter| {
         let (query, mut found) =
             (Query { filter, newest_first: true, limit: Some(1), ..Query::default() }, false);
-        let scanned = ledger.scan(&query, &mut |_| {
+        let scanned = inquiry.scan(&query, &mut |_| {
             found = true;
             Ok(())
         });
@@ -141,7 +142,7 @@ pub fn unknown_names(settings: &Settings, ledger: &dyn Ledger) -> Vec<Finding> {
     if lacks_jobs(Filter::default()) {
         return Vec::new();
     }
-    let tree = ledger.tree().unwrap_or_default();
+    let tree = inquiry.tree().unwrap_or_default();
     let account = |section, name: &str| {
         let filter =
             Filter { under: Subtree::new(vec![AccountId::new(None, name)], &tree), ..Filter::default() };

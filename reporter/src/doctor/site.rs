@@ -2,13 +2,19 @@
 
 use std::{net::ToSocketAddrs, path::PathBuf};
 
-use sledger_model::query::{Ledger, Viewer};
+use jiff::tz::TimeZone;
+use sledger_model::{
+    answer::{Answer, Caveat, Caveats},
+    inquiry::Inquiry,
+    query::{Ledger, Viewer},
+};
 use sledger_record::{
     Timestamp,
     spool::{INBOX, Spool},
 };
 use sledger_server::Client;
 use sledger_site::{
+    diagnostics::show_caveats,
     forward::is_backups_store,
     settings::{self, Settings, UserSetting},
 };
@@ -56,24 +62,27 @@ pub fn check(site: &Site) -> Vec<Finding> {
     let answers = on_servers.iter().all(|finding| finding.status != Status::Problem);
     findings.extend(on_servers.into_iter().chain(remote.as_ref().map(transport::spool)));
 
+    let caveats = Caveats::default();
     let ledger: Option<Box<dyn Ledger>> = match (Store::open(&site.store), for_users) {
         (Ok(store), _) if !is_backups_store(&site.store) => {
             let everyones = store.view(Viewer::Admin);
             if site.is_the_sites_store() {
-                findings.extend(unknown_names(&site.settings, &everyones));
+                findings.extend(unknown_names(&site.settings, Inquiry::new(&everyones, &caveats)));
             }
             Some(Box::new(everyones))
         }
         (_, Ok(Some(address))) if answers => Some(Box::new(Client::new(site.settings.server_at(address)))),
         _ => None,
     };
-    findings.extend(ledger.as_deref().map(queue::check).unwrap_or_default());
-    findings.push(match ledger.map(|ledger| coverage::check(&*ledger, site.since)) {
+    let inquiry = ledger.as_deref().map(|ledger| Inquiry::new(ledger, &caveats));
+    findings.extend(inquiry.map(queue::check).unwrap_or_default());
+    findings.push(match inquiry.map(|inquiry| coverage::check(inquiry, site.since)) {
         Some(Ok(finding)) => finding,
         Some(Err(error)) => COVERAGE.skipped(format_args!("{error:#}")),
         None => COVERAGE.skipped("no jobs can be read from here"),
     });
-    findings
+    let met = caveats.so_far().into_iter().filter(|caveat| !matches!(caveat, Caveat::Pruned(_)));
+    show_caveats(Answer::new(findings, met.collect()), &TimeZone::UTC)
 }
 
 impl Site {

@@ -13,6 +13,7 @@ use sledger_model::{
 };
 use sledger_record::spool::Spool;
 use sledger_server::Client;
+use sledger_site::diagnostics::heed_damage;
 use sledger_wire::{
     Address, Backlog, Error, Remote,
     handshake::{Purpose, Server},
@@ -79,7 +80,7 @@ pub fn server(server: Server, named_in: &str, unreachable: impl Fn(&Address) -> 
         return findings;
     }
     let newest = Query { newest_first: true, limit: Some(1), ..Query::default() };
-    findings.push(match Client::new(server).scan(&newest, &mut |_| Ok(())) {
+    findings.push(match Client::new(server).scan(&newest, &mut |_| Ok(())).map(heed_damage) {
         Ok(()) => SERVER.ok(format_args!("{address} answers")),
         Err(error) => SERVER
             .problem(format_args!("{error:#}"), "see the server's log, and run `sledger doctor` on its host"),

@@ -98,7 +98,9 @@ pub fn protocol(input: &[u8], _: &Path) {
         && serve::check(&mut request).is_ok()
     {
         let _ = match request {
-            Request::Runs(query) | Request::Details(query) => VIEW.scan_details(&query, &mut |_| Ok(())),
+            Request::Runs(query) | Request::Details(query) => {
+                VIEW.scan_details(&query, &mut |_| Ok(())).map(drop)
+            }
             Request::Groups(filter, groupings) => VIEW
                 .group(&filter, &Groupings { most_groups: Some(serve::MOST_GROUPS), ..groupings })
                 .map(drop),

@@ -40,13 +40,16 @@ pub fn stored(records: Vec<Record>) -> View {
 pub fn store_and_report(records: Vec<Record>) {
     let view = stored(records);
     assert_eq!(view.store().verify().expect("a new store can be checked").faults, 0);
-    let shown = view.scan_details(&Query::default(), &mut |detail| {
-        show(&detail);
-        Ok(())
-    });
+    let shown = view
+        .scan_details(&Query::default(), &mut |detail| {
+            show(&detail);
+            Ok(())
+        })
+        .map(drop);
     shown.expect("any stored run can be read");
     let by = |split| Grouping { splits: vec![split], ..Grouping::default() };
     let each = [Split::Period(Period::Month), Split::Node, Split::GpuType].map(by).into();
     view.group(&Filter::default(), &Groupings { each, ..Groupings::default() })
+        .map(drop)
         .expect("any runs can be added up");
 }

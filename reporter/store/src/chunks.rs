@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension};
 use rustc_hash::FxHashMap;
-use sledger_columns::{Cells, ColumnId, Row, UNKNOWN, packing};
+use sledger_columns::{Cells, ColumnId, KeptRun, UNKNOWN, packing};
 use sledger_model::bounds::{CALENDAR, LONGEST_RUN};
 
 use super::blob::{self, Damaged};
@@ -32,7 +32,7 @@ pub fn ids_in(chunk: i64) -> Range<i64> {
 }
 
 /// Replaces a chunk. The rows are all of its runs, by id.
-pub fn write(connection: &Connection, chunk: i64, rows: &[Row]) -> Result<()> {
+pub fn write(connection: &Connection, chunk: i64, rows: &[KeptRun]) -> Result<()> {
     let execute = |sql, range: Range<i64>| connection.prepare_cached(sql)?.execute((range.start, range.end));
     execute("DELETE FROM cells WHERE id >= ?1 AND id < ?2", chunk * SLOTS..(chunk + 1) * SLOTS)?;
     execute("DELETE FROM chunks WHERE chunk >= ?1 AND chunk < ?2", chunk..chunk + 1)?;

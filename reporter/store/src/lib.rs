@@ -43,7 +43,7 @@ pub use self::{
     mail_queue::{Duty, MailQueue},
     open::has_had_database,
     prune::Pruning,
-    read::{OutOfTime, View},
+    read::View,
     rows::EncodedRun,
     verify::{Verdict, with_cure_for_damage},
     write::{Batch, Changes, Examples, Scope},

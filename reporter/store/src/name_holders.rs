@@ -101,6 +101,7 @@ impl Store {
 mod tests {
     use sledger_model::query::{Ledger, Query, Viewer};
     use sledger_record::{JobId, JobRecord};
+    use sledger_site::diagnostics::heed_damage;
 
     use super::*;
 
@@ -127,6 +128,7 @@ mod tests {
             ids.push(run.id.lead());
             Ok(())
         })
+        .map(heed_damage)
         .unwrap();
         ids
     }

@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use sledger_columns::ColumnId;
 use sledger_model::{
     condition::{Comparison, Condition},
-    fact::{Body, Pruned},
+    fact::{Body, Pruned, PrunedDay},
     fields::inner,
     machine::Covered,
     merge,
@@ -39,6 +39,7 @@ pub struct Pruning {
     pub oldest: Option<Timestamp>,
     /// Runs that arrive after the plan was made are not part of it.
     ids: Vec<i64>,
+    days: Vec<PrunedDay>,
 }
 
 impl Pruning {
@@ -56,9 +57,10 @@ impl View {
     pub fn plan_pruning(&self, before: Timestamp) -> Result<Pruning> {
         let is_over = Condition::compare(inner::ACTIVE_UNTIL, Comparison::Less, before.0 as f64);
         let filter = Filter { until: Some(before), ..Filter::default() }.and(is_over);
+        let days = self.days_to_note(before)?;
         let snapshot = Snapshot::take(self, &filter)?;
         let mut pruning =
-            Pruning { before, total: self.store().count_runs()?, oldest: None, ids: Vec::new() };
+            Pruning { before, total: self.store().count_runs()?, oldest: None, ids: Vec::new(), days };
         for part in &snapshot.parts {
             let (chunk, rows) = snapshot.open(part)?;
             let [ids, times] =
@@ -70,6 +72,13 @@ impl View {
         }
         pruning.ids.sort_unstable();
         Ok(pruning)
+    }
+
+    /// A day that was pruned and then imported again has its note already.
+    fn days_to_note(&self, before: Timestamp) -> Result<Vec<PrunedDay>> {
+        let (noted, mut days) = (self.deleted(None)?.days, self.days_of_runs(None, before)?);
+        days.retain(|key, day| !noted.get(key).is_some_and(|noted| noted.has_same_runs(day)));
+        Ok(days.into_values().collect())
     }
 
     /// Says how many runs it deleted. When it is interrupted, each run is whole or gone.
@@ -89,7 +98,7 @@ impl Store {
         self.connection.execute_batch("PRAGMA secure_delete = ON; PRAGMA wal_checkpoint(PASSIVE)")?;
         // Without its runs that time would seem idle, and cheap.
         let batch = self.batch()?;
-        batch.add_fact(&Pruned::before(pruning.before))?;
+        batch.add_fact(&Pruned::before(pruning.before, pruning.days.clone()))?;
         batch.cut_facts(Covered::KIND, pruning.before).and_then(|()| batch.commit())?;
         let (mut left, mut at_once, mut room) = (&pruning.ids[..], RUNS_AT_ONCE, Room::Enough);
         while !left.is_empty() {

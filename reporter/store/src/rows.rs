@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension};
-use sledger_columns::Row;
+use sledger_columns::KeptRun;
 use sledger_model::{
     merge::{self, partial},
     run::{Mark, Run, RunDetail},
@@ -135,9 +135,9 @@ impl RunRow {
         run_in(self.summary.as_deref(), &self.records, (self.association, association))
     }
 
-    pub fn as_row(&self, id: i64, run: Run) -> Row {
+    pub fn as_row(&self, id: i64, run: Run) -> KeptRun {
         let fingerprint = Some(fingerprint(self.summary.as_deref(), &self.records));
-        Row { run, id: Some(id), association: Some(self.association), fingerprint }
+        KeptRun { run, id: Some(id), association: Some(self.association), fingerprint }
     }
 }
 
@@ -172,7 +172,7 @@ fn run_in(
 }
 
 /// `None` if there is no such run.
-pub fn row(connection: &Connection, id: i64, associations: &mut Associations) -> Result<Option<Row>> {
+pub fn row(connection: &Connection, id: i64, associations: &mut Associations) -> Result<Option<KeptRun>> {
     let mut select =
         connection.prepare_cached("SELECT association, summary, records FROM runs WHERE id = ?1")?;
     let mut found = select.query([id])?;
@@ -180,7 +180,7 @@ pub fn row(connection: &Connection, id: i64, associations: &mut Associations) ->
     let (association, summary, records) =
         (found.get(0).map_err(|_| Damaged)?, optional(found, 1), blob::bytes(found, 2));
     let run = run_in(summary, records, (association, associations.get(connection, association)?))?;
-    Ok(Some(Row {
+    Ok(Some(KeptRun {
         run,
         id: Some(id),
         association: Some(association),

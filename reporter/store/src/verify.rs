@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use rusqlite::{Connection, MAIN_DB};
-use sledger_columns::{Cells, ColumnId, Row};
+use sledger_columns::{Cells, ColumnId, KeptRun};
 use sledger_model::{fields::inner, run::Mark};
 use sledger_record::{JobId, Timestamp};
 
@@ -122,7 +122,7 @@ impl Check<'_> {
         Ok(())
     }
 
-    fn run(&mut self, id: i64) -> Result<Row> {
+    fn run(&mut self, id: i64) -> Result<KeptRun> {
         let listed = self.unfinished.remove(&id);
         let row = RunRow::read(self.connection, id)?.ok_or(Damaged)?;
         let run = row.run(self.associations.get(self.connection, row.association)?)?;
@@ -158,7 +158,7 @@ impl Check<'_> {
     }
 
     /// Whether it speaks for just the runs that are in no tail. With a tail, only their ids and fingerprints can be compared.
-    fn chunk(&mut self, directory: &Directory, settled: &[Row], tail: &[i64]) -> Result<bool> {
+    fn chunk(&mut self, directory: &Directory, settled: &[KeptRun], tail: &[i64]) -> Result<bool> {
         let (mut is_same, mut ids, mut fingerprints) = (true, Vec::new(), Vec::new());
         for (column, entry) in ColumnId::all().filter_map(|column| Some((column, directory.entry(column)?))) {
             let Ok(cells) = entry.unpack(&entry.fetch(self.connection)?) else { return Ok(false) };

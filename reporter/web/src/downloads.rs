@@ -1,213 +1,145 @@
 //! `/csv/COMMAND.csv`: what that command prints with `--format csv`, for the options in the URL.
 
-use std::io::Write;
+use std::{
+    io,
+    io::{BufWriter, Write},
+};
 
 use anyhow::{Result, bail, ensure};
-use clap::ValueEnum;
-use sledger_columns::sort_runs;
-use sledger_draw::{Format, Style};
+use jiff::tz::TimeZone;
+use sledger_draw::{Format, Style, write_separated_text};
 use sledger_features::{
-    accounts::Accounts,
-    advice::{Advisor, MIN_RUNS},
-    books::priced,
-    job,
-    jobs::{arrays, arrays::Array, browse},
-    roofline,
-    statement::Statement,
-    top,
-    usage::{Row, Usage, Waits},
-    utilization::{KEYS, Question},
-    waste,
+    accounts, advice, job, jobs, nodes, question::Question, roofline, statement, top, usage, utilization,
+    waste, workflows,
 };
-use sledger_model::{
-    fields,
-    grouping::{Groupings, Hours},
-    key::Key,
-    machine::Resource,
-    query::{Filter, JobSelector, Order, Query},
-    run::{Run, RunDetail},
-    table::Column,
-    totals::Term,
-};
-use sledger_record::Timestamp;
-use sledger_site::diagnostics::{collect_warnings, warn};
+use sledger_model::{answer::Caveat, grouping::Groupings, inquiry::Inquiry, query::Order};
 
-use super::{
+use crate::{
     Portal,
-    request_context::{Asked, Refusal, RequestContext},
-    scope, workflow,
+    request_context::{Asked, Posed, Refusal, RequestContext, parse},
+    workflow,
 };
 
 /// The most that the server makes.
 const MOST_GROUPS: u64 = 200_000;
 
-/// How a store and a server begin their warning.
-const DAMAGE: &str = "damaged runs";
+/// So much is held back, so that most files that fail have not begun.
+const HELD_BYTES: usize = 1 << 16;
 
-/// A file has no place for a warning, so one that lacks runs fails.
-pub fn write(portal: &Portal, asked: &Asked, command: &str, out: &mut impl Write) -> Result<()> {
-    let (written, warnings) = collect_warnings(|| write_rows(portal, asked, command, out));
-    warnings.iter().for_each(warn);
-    match warnings.iter().find(|warning| warning.starts_with(DAMAGE)) {
-        Some(damage) => bail!("{damage}"),
-        None => written,
-    }
-}
-
-fn write_rows(portal: &Portal, asked: &Asked, command: &str, out: &mut impl Write) -> Result<()> {
-    let context = &RequestContext::begin(portal, asked)?;
-    let (ledger, zone) = (&*context.ledger, context.zone);
-    let style = &Style { format: Format::Csv, zone: zone.clone(), width: None, is_terminal: false };
-    let filter = &context.filter(&asked.params, zone)?;
-    let ask = &|groupings: &Groupings| {
-        ledger.group(filter, &Groupings { most_groups: Some(MOST_GROUPS), ..groupings.clone() })
-    };
-    match command {
-        "jobs" if context.param("arrays").is_some() => {
-            let columns = Array::columns();
-            let mut rows = style.rows(out, columns.iter().map(|column| column.heading))?;
-            let mut write = |array: &Array| Ok(rows.write(columns.iter().map(|column| column.of(array)))?);
-            arrays::list(&|query, each| ledger.scan(query, each), filter, None, None, &mut write)?;
-            Ok(rows.finish()?)
-        }
-        "jobs" => write_jobs(context, filter, style, out),
-        "job" => write_job(context, filter, style, out),
-        "top" => {
-            let queue = context.own_queue()?;
-            let runs = top::running(queue.as_deref().unwrap_or(ledger), filter, None, None)?.runs;
-            Ok(sledger_features::top::text::write(out, style, &[], &runs)?)
-        }
-        "usage" => {
-            let keys = keys(context)?;
-            let usage = Usage::gather(ask, &keys, (Hours::Books, Waits::OfRows), zone)?;
-            sledger_features::usage::text::write_rows(
-                out,
-                style,
-                &keys,
-                &[Row::columns(), Row::book_columns(false)].concat(),
-                &usage.rows,
-            )
-        }
-        "waste" => {
-            let keys = keys(context)?;
-            let mut rows = Usage::gather(ask, &keys, (Hours::UsageAndWaste, Waits::None), zone)?.rows;
-            waste::sort(&mut rows, Term::UnusedCpu);
-            sledger_features::usage::text::write_rows(out, style, &keys, &waste::columns(), &rows)
-        }
-        "advise" => Ok(sledger_features::advice::text::write_rows(
-            out,
-            style,
-            Advisor::of_history(ledger, filter)?.into_rows(MIN_RUNS),
-        )?),
-        "accounts" => {
-            let accounts = Accounts::gather(ledger, filter, ask, zone)?;
-            match context.param("budgets") {
-                Some(_) => sledger_features::accounts::text::write_budgets(out, style, &accounts),
-                None => sledger_features::accounts::text::write_tree(out, style, &accounts, false),
-            }
-        }
-        "statement" => {
-            let (filter, zone) = scope::of_statement(context, &asked.params)?;
-            let statement = Statement::gather(ledger, &filter, &*ledger.tariff()?, &zone)?;
-            sledger_features::statement::sheet::write_rows(out, &statement, &Style { zone, ..style.clone() })
-        }
-        "utilization" => {
-            let keys = keys(context)?;
-            ensure!(
-                keys.iter().all(|key| KEYS.contains(key)),
-                Refusal::wrong("Utilisation cannot be split by that.")
-            );
-            let resource = if keys.contains(&Key::GpuType) { Resource::Gpu } else { Resource::Cpu };
-            let answer = Question::new(&keys, resource, filter, zone)?.ask(ledger, Timestamp::now())?;
-            sledger_features::utilization::text::write(out, style, &keys, resource, &answer)
-        }
-        "roofline" => {
-            let each: roofline::EachPoint = &|context| {
-                ledger.scan(&filter.clone().into(), &mut |run| {
-                    roofline::points_of(run).into_iter().try_for_each(&mut *context)
-                })
-            };
-            sledger_features::roofline::views::write_rows(
-                out,
-                style,
-                &roofline::Survey::of(each, None)?,
-                each,
-                usize::MAX,
-            )
-        }
-        "snakemake" | "nextflow" => {
-            let by = if context.param("by") == Some("rule") {
-                sledger_features::workflows::text::Row::Rule
-            } else {
-                sledger_features::workflows::text::Row::Job
-            };
-            Ok(sledger_features::workflows::text::write(
-                out,
-                style,
-                &workflow::find(context)?,
-                by,
-                usize::MAX,
-            )?)
-        }
+fn write_rows(context: &RequestContext, command: &str, out: &mut dyn Write) -> Result<()> {
+    let write = match command {
+        "accounts" => write_answer::<accounts::Question>,
+        "advise" => write_answer::<advice::Question>,
+        "job" => write_answer::<job::Question>,
+        "jobs" => write_jobs,
+        "nodes" => write_answer::<nodes::Question>,
+        "roofline" => write_answer::<roofline::Question>,
+        "snakemake" | "nextflow" => write_workflow,
+        "statement" => write_answer::<statement::Question>,
+        "top" => write_top,
+        "usage" => write_answer::<usage::Question>,
+        "utilization" => write_answer::<utilization::Question>,
+        "waste" => write_answer::<waste::Question>,
         _ => bail!(Refusal::not_found("No such file", "There is no such file.")),
+    };
+    write(context, out)
+}
+
+/// A file that lacks runs ends with a row that says so, and one that lacks damaged runs fails. `announce` is given the
+/// caveats that are known when the first bytes are sent.
+pub fn write(
+    portal: &Portal,
+    asked: &Asked,
+    command: &str,
+    out: impl Write,
+    announce: impl FnOnce(Vec<String>),
+) -> Result<()> {
+    let write = |context: &RequestContext| {
+        let (caveats, zone) = (context.inquiry.caveats, context.zone);
+        let line = |caveat: &Caveat| format!("{}; {}", caveat.kind(), caveat.sentence(zone));
+        let begin = Some(|| announce(caveats.so_far().iter().map(line).collect()));
+        let mut file = File { out, held: Vec::new(), begin };
+        let written = write_rows(context, command, &mut file);
+        ensure!(!caveats.so_far().contains(&Caveat::Damaged), Caveat::Damaged.words(zone));
+        written?;
+        for caveat in caveats.so_far().iter().filter(|caveat| caveat.means_missing_runs()) {
+            write_separated_text(&mut file, &format!("# {}", caveat.sentence(zone)), Format::Csv)?;
+            writeln!(file)?;
+        }
+        Ok(file.send()?)
+    };
+    RequestContext::answer(portal, asked, MOST_GROUPS, write).into_parts().0
+}
+
+struct File<W, F> {
+    out: W,
+    held: Vec<u8>,
+    begin: Option<F>,
+}
+
+impl<W: Write, F: FnOnce()> File<W, F> {
+    fn send(&mut self) -> io::Result<()> {
+        self.begin.take().into_iter().for_each(|begin| begin());
+        self.out.write_all(&self.held).map(|()| self.held.clear())
     }
 }
 
-fn keys(context: &RequestContext) -> Result<Vec<Key>> {
-    let keys = context.param("by").unwrap_or_default().split(',').map(|key| Key::from_str(key, true).ok());
-    let is_distinct =
-        |keys: &Vec<Key>| keys.iter().enumerate().all(|(place, key)| !keys[..place].contains(key));
-    let wrong = || Refusal::wrong("`by` takes keys such as user,month, each once.").into();
-    keys.collect::<Option<_>>().filter(is_distinct).ok_or_else(wrong)
+impl<W: Write, F: FnOnce()> Write for File<W, F> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.held.len() >= HELD_BYTES {
+            self.send()?;
+        }
+        self.held.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
-/// The field that `sort` names, and whether the largest come first.
-pub fn order(context: &RequestContext) -> Result<Option<(Column<Run>, bool)>> {
-    let read = |typed: &str| {
-        let name = typed.trim_start_matches('-');
-        let field = fields::find(name)
-            .ok_or_else(|| Refusal::wrong(format!("Cannot sort: {}.", fields::lack_of(name))))?;
-        Ok((field.column(), typed.starts_with('-')))
+fn csv(zone: &TimeZone) -> Style {
+    Style { format: Format::Csv, zone: zone.clone(), width: None, is_terminal: false }
+}
+
+fn posed<'a, Q: Question>(context: &RequestContext<'a>) -> Result<Posed<'a, Q>> {
+    let params = &context.asked.params;
+    let dated = if params.get("period").is_some() {
+        crate::scope::with_dates(context, params.clone())?
+    } else {
+        params.clone()
     };
-    context.param("sort").map(read).transpose()
+    context.pose(&context.links(dated), "")
 }
 
-fn write_jobs(context: &RequestContext, filter: &Filter, style: &Style, out: &mut impl Write) -> Result<()> {
-    let (order, all) = (order(context)?, Query::from(filter.clone()));
-    if order.is_some() {
-        let runs = context.ledger.group(filter, &Groupings::default())?.runs;
+fn write_answer<Q: Question>(context: &RequestContext, out: &mut dyn Write) -> Result<()> {
+    let Posed { question, selection, .. } = posed::<Q>(context)?;
+    question.write(&selection, &csv(&selection.zone), out)
+}
+
+fn write_jobs(context: &RequestContext, out: &mut dyn Write) -> Result<()> {
+    let Posed { question, selection, .. } = posed::<jobs::Question>(context)?;
+    if context.param("sort").or(context.param("limit")).is_some() && !question.arrays {
+        let runs = context.inquiry.group(&selection.filter, &Groupings::default())?.runs;
         let too_many =
             "A sorted file may have 100,000 rows at most. Download it unsorted, or use the command.";
         ensure!(runs < Order::LONGEST, Refusal::wrong(too_many));
     }
-    let columns = fields::named(&fields::of_run(), fields::STANDARD);
-    let mut rows = style.rows(out, columns.iter().map(|column| column.heading))?;
-    let mut write = |run: &Run| Ok(rows.write(columns.iter().map(|column| column.of(run)))?);
-    match order {
-        Some(_) => sort_runs(order, None, |sort| context.ledger.scan(&all, sort), &mut write)?,
-        None => context.ledger.scan(&all, &mut write)?,
-    }
-    Ok(rows.finish()?)
+    question.write(&selection, &csv(&selection.zone), BufWriter::new(out))
 }
 
-fn write_job(context: &RequestContext, filter: &Filter, style: &Style, out: &mut impl Write) -> Result<()> {
-    let id = context.param("id").unwrap_or_default();
-    let selector: JobSelector = id.parse().map_err(|_| Refusal::no_such_job(id))?;
-    let query = Query::from(Filter { jobs: [selector].into(), ..filter.clone() });
-    let first = browse::all(&*context.ledger, &Query { limit: Some(1), ..query.clone() })?;
-    ensure!(!first.is_empty(), Refusal::no_such_job(id));
-    let each: sledger_features::job::lists::EachDetail =
-        &|each: &mut dyn FnMut(RunDetail) -> Result<()>| context.ledger.scan_details(&query, each);
-    if context.param("steps").is_some() {
-        return sledger_features::job::lists::write_steps(out, each, style);
-    } else if context.param("timeline").is_some() {
-        return sledger_features::job::lists::write_samples(out, each, style);
-    }
-    let (columns, tariff) = (job::columns(), context.ledger.tariff()?);
-    let mut rows = style.rows(out, columns.iter().map(|column| column.heading))?;
-    context.ledger.scan(&query, &mut |run| {
-        let run = priced(run, &tariff)?;
-        Ok(rows.write(columns.iter().map(|column| column.of(&run)))?)
-    })?;
-    Ok(rows.finish()?)
+fn write_top(context: &RequestContext, out: &mut dyn Write) -> Result<()> {
+    let (Posed { question, mut selection, .. }, queue) =
+        (posed::<top::Question>(context)?, context.own_queue()?);
+    queue
+        .as_deref()
+        .into_iter()
+        .for_each(|queue| selection.inquiry = Inquiry::new(queue, context.inquiry.caveats));
+    question.write(&selection, &csv(context.zone), out)
+}
+
+fn write_workflow(context: &RequestContext, out: &mut dyn Write) -> Result<()> {
+    let (question, filter) =
+        parse::<workflows::Question>(&context.asked.params.clone().without(&["run", "log"]))?;
+    let workflow = question.narrow(workflow::find(context, &context.filter_of(&filter, context.zone)?)?);
+    Ok(workflows::text::write(out, &csv(context.zone), &workflow, question.by, usize::MAX)?)
 }

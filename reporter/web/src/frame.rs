@@ -79,7 +79,7 @@ pub struct Frame<'a> {
     pub tabs: Vec<(Link, bool)>,
     pub viewer: String,
     pub zone: &'a str,
-    pub warnings: Vec<String>,
+    pub caveats: Vec<String>,
     /// Whether the content is a message in place of what was asked for.
     pub has_failed: bool,
     pub content: Content,

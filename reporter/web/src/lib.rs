@@ -4,6 +4,7 @@ mod downloads;
 mod frame;
 mod http;
 mod pages;
+mod ranking;
 mod request_context;
 mod scope;
 mod workflow;
@@ -13,7 +14,8 @@ use std::{path::Path, time::Instant};
 use anyhow::Result;
 use jiff::tz::TimeZone;
 use sledger_model::{
-    query::{Filter, Ledger},
+    inquiry::Inquiry,
+    query::Ledger,
     table::metric::Metric,
     workflow::{Accounting, Log},
 };
@@ -29,6 +31,8 @@ pub struct Portal {
     pub zone: TimeZone,
     /// What every path begins with: `/a/b`, or nothing.
     pub base: String,
+    /// Whether the site's zone takes the place of `zone`, so that every cost agrees with the statements.
+    pub prefers_sites_zone: bool,
     /// The options that give a command this source and zone.
     pub words: Vec<String>,
 }
@@ -40,9 +44,7 @@ pub trait Source: Send + Sync {
     /// That user's jobs by squeue, where the source is a personal store and knows nothing of the present.
     fn own_queue(&self) -> Result<Option<Box<dyn Ledger>>>;
     /// The parts of `sledger metrics` that are about the ledger itself, and perhaps about its files on this host.
-    fn health(&self, ledger: &dyn Ledger, with_files: bool) -> Vec<Result<Vec<Metric>>>;
-    /// Reads options such as `--user bob`.
-    fn filter(&self, words: &[String], zone: &TimeZone) -> Result<Filter>;
+    fn health(&self, inquiry: Inquiry, with_files: bool) -> Vec<Result<Vec<Metric>>>;
     /// A workflow's log, or the newest in its folder.
     fn logs(&self, path: &Path, zone: &TimeZone) -> Result<Vec<Log>>;
     /// Where sacct must stand in for a personal store.

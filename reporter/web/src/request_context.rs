@@ -1,20 +1,25 @@
 //! One request: who is asking, and their ledger.
 
-use std::time::Instant;
+use std::{cell::RefCell, collections::BTreeSet, sync::Arc, time::Instant};
 
 use anyhow::Result;
+use clap::Parser;
 use hyper::StatusCode;
 use jiff::tz::TimeZone;
-use sledger_draw::html::links::{Links, Params};
-use sledger_features::{accounts::with_tree, jobs::browse, usage::Usage};
+use sledger_draw::html::links::{Export, Links, Params};
+use sledger_features::{
+    books::tariff_or_none,
+    question::Question,
+    selection::{Selection, options::FilterArgs},
+};
 use sledger_model::{
-    grouping::{Group, Grouping, Groupings, Hours},
-    key::Key,
+    answer::{Answer, Caveat},
+    inquiry::Inquiry,
     query::{Filter, Ledger, Person, Query},
     run::Run,
 };
 use sledger_record::Text;
-use sledger_site::{diagnostics::warn, names};
+use sledger_site::names;
 
 use super::Portal;
 
@@ -36,9 +41,6 @@ pub const FILTERS: [&str; 15] = [
     "where",
     "me",
 ];
-/// With more, a page would take too much memory.
-const MOST_GROUPS: u64 = 50_000;
-
 pub struct Asked {
     /// After the base, with no slash at either end.
     pub path: String,
@@ -88,35 +90,100 @@ pub struct RequestContext<'a> {
     pub asked: &'a Asked,
     pub zone: &'a TimeZone,
     pub person: Person,
-    pub ledger: Box<dyn Ledger>,
-    pub sees_everyone: bool,
+    pub inquiry: Inquiry<'a>,
     /// The last submitted that they may see.
     pub newest: Option<Run>,
+    /// The options that give a command this source and zone.
+    words: Vec<String>,
+    read_params: RefCell<BTreeSet<String>>,
+}
+
+/// A command's question, with the runs that it is about, and the command and the file that give its answer.
+pub struct Posed<'a, Q> {
+    pub question: Q,
+    pub selection: Selection<'a>,
+    pub export: Option<Export>,
+}
+
+#[derive(Parser)]
+#[command(no_binary_name = true, disable_help_flag = true)]
+struct Words<Q: clap::Args> {
+    #[command(flatten)]
+    question: Q,
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+#[derive(clap::Args)]
+struct OnlyFilters {}
+
+/// Reads parameters as the command line reads options.
+pub fn parse<Q: clap::Args>(params: &Params) -> Result<(Q, FilterArgs), Refusal> {
+    let Words { question, filter } = Words::try_parse_from(params.words()).map_err(|error| {
+        let whole = error.to_string();
+        let own = whole.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        Refusal::wrong(std::error::Error::source(&error).map_or(own.into(), ToString::to_string))
+    })?;
+    Ok((question, filter))
 }
 
 impl<'a> RequestContext<'a> {
-    pub fn begin(portal: &'a Portal, asked: &'a Asked) -> Result<Self> {
-        let named = |name: &Text| {
-            names::called(name)
-                .ok_or_else(|| Refusal::forbidden(format!("This host knows no user {name:?}.")))
-        };
-        let person = asked.user.as_ref().map_or_else(|| Ok(names::me()), named)?;
-        let ledger = portal.source.open(asked.user.clone(), asked.deadline)?;
-        let newest =
-            browse::all(&*ledger, &Query { newest_first: true, limit: Some(1), ..Query::default() })?.pop();
-        Ok(Self {
-            portal,
-            asked,
-            zone: &portal.zone,
-            person,
-            sees_everyone: ledger.shows_everyone(),
-            ledger,
-            newest,
+    /// With more groups than `most_groups`, an answer would take too much memory.
+    pub fn answer<T>(
+        portal: &Portal,
+        asked: &Asked,
+        most_groups: u64,
+        work: impl FnOnce(&RequestContext) -> Result<T>,
+    ) -> Answer<Result<T>> {
+        Answer::of(|caveats| {
+            let named = |name: &Text| {
+                names::called(name)
+                    .ok_or_else(|| Refusal::forbidden(format!("This host knows no user {name:?}.")))
+            };
+            let person = asked.user.as_ref().map_or_else(|| Ok(names::me()), named)?;
+            let ledger = portal.source.open(asked.user.clone(), asked.deadline)?;
+            let inquiry = Inquiry::new(&*ledger, caveats).of_at_most(most_groups);
+            let newest = Query { newest_first: true, limit: Some(1), ..Query::default() };
+            let newest = inquiry.aside(|inquiry| inquiry.runs(&newest))?.pop();
+            let tariff = portal.prefers_sites_zone.then(|| inquiry.tariff().ok()).flatten();
+            let of_site = tariff
+                .and_then(|it| it.zone_name.clone().zip(it.zone()))
+                .filter(|(_, zone)| zone.iana_name() != portal.zone.iana_name());
+            let naming = of_site.iter().flat_map(|(name, _)| ["--tz".to_owned(), name.to_string()]);
+            let words = portal.words.iter().cloned().chain(naming).collect();
+            let zone = of_site.as_ref().map_or(&portal.zone, |(_, zone)| zone);
+            work(&RequestContext {
+                portal,
+                asked,
+                zone,
+                person,
+                inquiry,
+                newest,
+                words,
+                read_params: RefCell::default(),
+            })
         })
     }
 
     pub fn param(&self, name: &str) -> Option<&'a str> {
+        self.read_params.borrow_mut().insert(name.into());
         self.asked.params.get(name)
+    }
+
+    pub fn params(&self, names: &[&str]) -> Params {
+        self.read_params.borrow_mut().extend(names.iter().map(|name| (*name).to_owned()));
+        self.asked.params.clone().only(names)
+    }
+
+    /// Says which parameters nothing has asked for.
+    pub fn note_unread_params(&self) {
+        for (name, _) in
+            self.asked.params.iter().filter(|(name, _)| !self.read_params.borrow().contains(*name))
+        {
+            self.inquiry.caveats.add(Caveat::Remark(format!(
+                "{name:?} in the address means nothing to this page, and was left out"
+            )));
+        }
     }
 
     /// Files, squeue and sacct are the portal's own user's, and no use to those whom a proxy names.
@@ -129,38 +196,45 @@ impl<'a> RequestContext<'a> {
     }
 
     pub fn links(&self, scope: Params) -> Links {
-        Links::new(&self.portal.base, scope, &self.portal.words)
+        Links::new(&self.portal.base, scope, &self.words)
+    }
+
+    /// This page, with one parameter changed.
+    pub fn here_with(&self, name: &str, value: impl ToString) -> Option<String> {
+        self.links(self.asked.params.clone().with(name, value)).page(&self.asked.path)
+    }
+
+    pub fn filter_of(&self, options: &FilterArgs, zone: &TimeZone) -> Result<Filter> {
+        let filter = options.filter(zone).map_err(|error| Refusal::wrong(format!("{error:#}")))?;
+        Ok(Filter { owner: filter.owner.as_ref().map(|_| self.person.clone()), ..filter })
     }
 
     /// Without asking the ledger, so that any error is the filter's own.
-    pub fn read_filter(&self, params: &Params, zone: &TimeZone) -> Result<Filter> {
-        let filter = self.portal.source.filter(&params.clone().only(&FILTERS).without(&["me"]).words(), zone);
-        let filter = filter.map_err(|error| Refusal::wrong(format!("{error:#}")))?;
-        Ok(Filter { owner: params.get("me").map(|_| self.person.clone()), ..filter })
+    pub fn read_filter(&self, params: &Params) -> Result<Filter> {
+        self.filter_of(&parse::<OnlyFilters>(&params.clone().only(&FILTERS))?.1, self.zone)
     }
 
-    pub fn filter(&self, params: &Params, zone: &TimeZone) -> Result<Filter> {
-        with_tree(self.read_filter(params, zone)?, Some(&*self.ledger))
+    pub fn select(&self, params: &Params) -> Result<Selection<'a>> {
+        Selection::new(self.inquiry, self.read_filter(params)?, self.zone.clone())
+    }
+
+    /// `options` are the command's own, as in a URL, and `links` say which jobs it is about.
+    pub fn pose<Q: Question>(&self, links: &Links, options: &str) -> Result<Posed<'a, Q>> {
+        let (question, filter) = parse::<Q>(&links.with_options(options))?;
+        let is_named = self.words.iter().any(|word| word == "--tz");
+        let own = if is_named { None } else { Q::zone(|| self.inquiry.tariff().or(Ok(Arc::default())))? };
+        let zone = own.unwrap_or(self.zone.clone());
+        let filter = self.filter_of(&filter, &zone)?;
+        question.check(&filter)?;
+        Ok(Posed {
+            question,
+            selection: Selection::new(self.inquiry, filter, zone)?,
+            export: links.export(Q::COMMAND, options),
+        })
     }
 
     /// Cost takes longer, and says nothing without rates.
-    pub fn priced_hours(&self) -> Hours {
-        match self.ledger.tariff().inspect_err(|error| warn(format_args!("{error:#}"))) {
-            Ok(tariff) if tariff.has_rates() => Hours::Books,
-            _ => Hours::Usage,
-        }
+    pub fn has_rates(&self) -> bool {
+        tariff_or_none(self.inquiry).has_rates()
     }
-
-    /// Several groupings from one pass over the runs.
-    pub fn groups<const N: usize>(&self, filter: &Filter, each: [Grouping; N]) -> Result<[Vec<Group>; N]> {
-        let groupings =
-            Groupings { most_groups: Some(MOST_GROUPS), ..Groupings::new(each.into(), self.zone) };
-        let mut grouped = self.ledger.group(filter, &groupings)?;
-        Usage { rows: Vec::new(), total: Default::default(), gaps: grouped.gaps }.warn_of_gaps(&[]);
-        Ok(std::array::from_fn(|place| grouped.groups.get_mut(place).map(std::mem::take).unwrap_or_default()))
-    }
-}
-
-pub fn by(keys: &[Key], hours: Hours) -> Grouping {
-    Grouping { splits: keys.iter().map(|key| key.split()).collect(), hours, ..Grouping::default() }
 }

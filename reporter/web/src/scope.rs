@@ -8,26 +8,28 @@ use sledger_draw::html::{
     Link,
     links::{Links, Params},
 };
-use sledger_model::{
-    calendar::{self, Period},
-    query::Filter,
-    table::human::printable,
-};
+use sledger_model::{calendar, named_period, query::Filter, table::human::printable};
 use sledger_record::{State, Timestamp};
 
 use super::request_context::{FILTERS, Refusal, RequestContext};
 use crate::frame::{Field, Form};
 
-/// Each with its days.
-const PERIODS: [(&str, &str, Option<i32>); 5] = [
-    ("7d", "7 days", Some(7)),
-    ("30d", "30 days", Some(USUAL_DAYS)),
-    ("90d", "90 days", Some(90)),
-    ("1y", "A year", Some(365)),
-    ("all", "All time", None),
+const PERIODS: [(&str, &str); 9] = [
+    ("7d", "7 days"),
+    (USUAL_PERIOD, "30 days"),
+    ("90d", "90 days"),
+    ("1y", "A year"),
+    ("this-month", "This month"),
+    ("last-month", "Last month"),
+    ("last-quarter", "Last quarter"),
+    ("this-year", "This year"),
+    ("all", "All time"),
 ];
+const USUAL_PERIOD: &str = "30d";
 const USUAL_DAYS: i32 = 30;
-const OF_TIME: [&str; 4] = ["since", "until", "at", "period"];
+
+/// `to` is `until` with its day included, and `month` is another name for `period`.
+pub const OF_TIME: [&str; 6] = ["since", "until", "at", "to", "period", "month"];
 
 /// Each filter's label and hint.
 const FIELDS: [(&str, &str, &str); 14] = [
@@ -42,7 +44,7 @@ const FIELDS: [(&str, &str, &str); 14] = [
     ("nodelist", "Nodes", "gpu[01-04]"),
     ("jobs", "Job ids", "123,400_[1-9]"),
     ("since", "From", "2026-03-01 or 7d"),
-    ("until", "Until", ""),
+    ("to", "To, with that day", "2026-03-31"),
     ("at", "Running at", "2026-03-01T14:30"),
     ("where", "Condition", "cpu_efficiency < 0.2 and elapsed_s > 1h"),
 ];
@@ -65,12 +67,40 @@ impl fmt::Debug for WrongForm {
     }
 }
 
-/// The last days. Where the jobs end long ago, as in a dump, the days up to the newest.
-fn with_days(context: &RequestContext, params: Params, days: Option<i32>) -> Result<Params> {
+/// With `since` and `until` for the period. One of so many days ends today or, where the jobs end long ago, as in a
+/// dump, with the newest.
+pub fn with_dates(context: &RequestContext, params: Params) -> Result<Params> {
+    if let Some(to) = params.get("to").map(String::from) {
+        let next = to.parse::<Date>().ok().filter(|_| !to.contains(':')).and_then(|day| day.tomorrow().ok());
+        return Ok(params
+            .without(&["to", "period", "month"])
+            .with("until", next.map_or(to, |next| next.to_string())));
+    } else if OF_TIME[..3].iter().any(|name| params.get(name).is_some()) {
+        return Ok(params.without(&["period", "month"]));
+    }
+    // Whoever names a job wants it, however old.
+    let usual = if params.get("jobs").is_some() { "all" } else { USUAL_PERIOD };
+    let name = params.get("period").or(params.get("month")).unwrap_or(usual).to_owned();
     let params = params.without(&OF_TIME);
-    let Some(days) = days else { return Ok(params.with("period", "all")) };
     let day_of = |time| calendar::local(time, context.zone).date();
     let today = day_of(Timestamp::now());
+    let days = match name.as_str() {
+        "all" => return Ok(params.with("period", "all")),
+        "7d" => 7,
+        "30d" => 30,
+        "90d" => 90,
+        "1y" => 365,
+        name => {
+            let wrong = || {
+                Refusal::wrong(format!(
+                    "{name:?} is no period: {}, or 7d, 30d, 90d, 1y or all.",
+                    named_period::EXPECTED
+                ))
+            };
+            let (first, next) = named_period::days(name, today).ok_or_else(wrong)?;
+            return Ok(params.with("since", first).with("until", next));
+        }
+    };
     let newest =
         context.newest.as_ref().filter(|run| !run.goes_on()).and_then(|run| run.last_seen()).map(day_of);
     let long_ago = newest.filter(|newest| newest.saturating_add(USUAL_DAYS.days()) <= today);
@@ -82,24 +112,26 @@ fn with_days(context: &RequestContext, params: Params, days: Option<i32>) -> Res
 impl Scope {
     /// `own` is what the page is always about. The fields `in_sight` are not behind the form's fold.
     pub fn read(context: &RequestContext, own: &Params, in_sight: &[&str]) -> Result<Self> {
-        let typed = context.asked.params.clone().only(&[&FILTERS[..], &["period", "sort"]].concat());
-        let days = match typed.get("period").map(|name| PERIODS.iter().find(|(own, ..)| *own == name)) {
-            Some(Some((.., days))) => *days,
-            Some(None) => return Err(Refusal::wrong("The period is one of 7d, 30d, 90d, 1y and all.").into()),
-            // Whoever names a job wants it, however old.
-            None => typed.get("jobs").is_none().then_some(USUAL_DAYS),
-        };
-        let dated = match OF_TIME[..3].iter().any(|name| typed.get(name).is_some()) {
-            true => typed.clone().without(&["period"]),
-            false => with_days(context, typed.clone(), days)?,
-        };
+        let mut typed = context.params(&[&FILTERS[..], &OF_TIME].concat());
+        let dated = with_dates(context, typed.clone())?;
+        // The form shows the last day, as the page's heading does.
+        if let Some(until) = typed.get("until").map(String::from) {
+            let last = until
+                .parse::<Date>()
+                .ok()
+                .filter(|_| !until.contains(':'))
+                .and_then(|day| day.yesterday().ok());
+            typed = typed.without(&["until"]).with("to", last.map_or(until, |last| last.to_string()));
+        }
+        let orders = context.asked.params.iter().filter(|(name, _)| is_of_order(name));
+        let typed = orders.fold(typed, |typed, (name, value)| typed.with(name, value));
         let mut form = form(context, (&typed, &dated, own), in_sight)?;
-        let scope = own.iter().fold(dated.without(&["sort"]), |all, (name, value)| all.with(name, value));
-        if let Err(error) = context.read_filter(&scope, context.zone) {
+        let scope = own.iter().fold(dated, |all, (name, value)| all.with(name, value));
+        if let Err(error) = context.read_filter(&scope) {
             mark_faults(context, &mut form, error);
             return Err(WrongForm(form).into());
         }
-        Ok(Self { filter: context.filter(&scope, context.zone)?, links: context.links(scope), form })
+        Ok(Self { filter: context.select(&scope)?.filter, links: context.links(scope), form })
     }
 
     /// `Jobs of bob from 2026-03-01`
@@ -110,6 +142,10 @@ impl Scope {
     }
 }
 
+fn is_of_order(param: &str) -> bool {
+    param.starts_with("sort") || param.starts_with("rows_")
+}
+
 fn form(
     context: &RequestContext,
     (typed, dated, own): (&Params, &Params, &Params),
@@ -117,8 +153,8 @@ fn form(
 ) -> Result<Form> {
     let here = |params: Params| context.links(params).page(&context.asked.path);
     let mut form = Form { action: here(Params::default()).unwrap_or_default(), ..Form::default() };
-    for (name, label, days) in PERIODS {
-        let meant = with_days(context, Params::default(), days)?;
+    for (name, label) in PERIODS {
+        let meant = with_dates(context, Params::default().with("period", name))?;
         let is_current = OF_TIME.iter().all(|name| meant.get(name) == dated.get(name));
         let link = Link::to(label, here(typed.clone().without(&OF_TIME).with("period", name)));
         form.choices.extend(link.map(|link| (link, is_current)));
@@ -138,8 +174,8 @@ fn form(
     if typed.get("me").is_some() && own.get("me").is_none() {
         form.chips.extend(Link::to("Only mine", here(typed.clone().without(&["me"]))));
     }
-    let hidden = typed.clone().only(&["me", "period", "sort"]);
-    form.hidden = hidden.iter().map(|(name, value)| (name.into(), value.into())).collect();
+    let is_hidden = |(name, _): &(&str, &str)| ["me", "period", "month"].contains(name) || is_of_order(name);
+    form.hidden = typed.iter().filter(is_hidden).map(|(name, value)| (name.into(), value.into())).collect();
     Ok(form)
 }
 
@@ -147,7 +183,8 @@ fn form(
 fn mark_faults(context: &RequestContext, form: &mut Form, of_all: anyhow::Error) {
     let mut has_marked = false;
     for field in form.fields.iter_mut().chain(&mut form.further) {
-        let alone = context.read_filter(&Params::default().with(field.name, &field.value), context.zone);
+        let option = if field.name == "to" { "until" } else { field.name };
+        let alone = context.read_filter(&Params::default().with(option, &field.value));
         field.error = alone.err().map(|error| {
             let lines = error.to_string().replacen(&format!("--{}: ", field.name), "", 1);
             Vec::from_iter(lines.lines().map(printable)).join("\n")
@@ -157,28 +194,7 @@ fn mark_faults(context: &RequestContext, form: &mut Form, of_all: anyhow::Error)
     let of_all = of_all.to_string();
     match form.further.iter_mut().find(|field| of_all.starts_with(&format!("--{} ", field.name))) {
         _ if has_marked => {}
-        Some(field) => field.error = Some(of_all.replace("--since", "From").replace("--until", "Until")),
+        Some(field) => field.error = Some(of_all.replace("--since", "From").replace("--until", "To")),
         None => form.errors.push(of_all),
     }
-}
-
-/// A statement's filter, and its zone, which is the site's. `month` takes the place of the period.
-pub fn of_statement(context: &RequestContext, params: &Params) -> Result<(Filter, TimeZone)> {
-    let is_named = context.portal.words.iter().any(|word| word == "--tz");
-    let zone = context.ledger.tariff()?.zone().filter(|_| !is_named).unwrap_or(context.zone.clone());
-    let mut filter = context.filter(params, &zone)?;
-    if (filter.accounts.is_empty() && filter.under.is_empty()) || filter.at.is_some() {
-        return Err(
-            Refusal::wrong("A statement is of an account and a period. Choose one under Accounts.").into()
-        );
-    }
-    if let Some(month) = params.get("month") {
-        let wrong = |_| Refusal::wrong("A month is written as 2026-03.");
-        let first =
-            Date::strptime("%Y-%m-%d", format!("{month}-01")).and_then(|day| zone.to_timestamp(day.into()));
-        let (_, since, until) = Period::Month.around(Timestamp(first.map_err(wrong)?.as_second()), &zone)?;
-        (filter.since, filter.until, filter.states_in_window) =
-            (Some(since), Some(until), !filter.states.is_empty());
-    }
-    Ok((filter, zone))
 }

@@ -4,39 +4,32 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use sledger_features::workflows::{Sources, Workflow, named_after_run};
-use sledger_model::{grouping::Hours, query::Filter};
+use sledger_model::{grouping::Groupings, query::Filter};
 
-use super::request_context::{Refusal, RequestContext, by};
+use super::request_context::{Refusal, RequestContext};
 
 /// All of a run's jobs are held at once.
 const MOST_JOBS: u64 = 50_000;
 const MOST_LOG_BYTES: u64 = 256 << 20;
 
 /// By `run`, which is Snakemake's "SLURM run ID", or by `log`.
-pub fn find(context: &RequestContext) -> Result<Workflow> {
-    let (source, filter) = (&context.portal.source, Filter::default());
-    let sources = || {
-        let ledger = source.open(context.asked.user.clone(), context.asked.deadline)?;
-        anyhow::Ok(Sources {
-            ledger: Some(ledger),
-            accounting: source.accounting().filter(|_| context.is_by_owner()),
-        })
-    };
+pub fn find(context: &RequestContext, filter: &Filter) -> Result<Workflow> {
+    let (source, inquiry) = (&context.portal.source, context.inquiry);
+    let accounting = source.accounting().filter(|_| context.is_by_owner());
+    let sources = Sources { inquiry: Some(inquiry), caveats: inquiry.caveats, accounting };
     let too_large =
         || Refusal::wrong(format!("A page shows runs of up to {MOST_JOBS} jobs; the command has no limit."));
     let Some(path) = context.param("log").map(Path::new) else {
         let id = context.param("run").filter(|id| !id.contains(['*', '?']));
         let id = id.ok_or_else(|| Refusal::wrong("A run's id has no * and no ?."))?;
-        let [all] = context
-            .groups(&Filter { names: named_after_run(id), ..Filter::default() }, [by(&[], Hours::None)])?;
-        let jobs = all.first().map_or(0, |all| all.totals.jobs);
+        let named = Filter { names: named_after_run(id), ..Filter::default() };
+        let jobs = inquiry.aside(|inquiry| inquiry.group(&named, &Groupings::default()))?.runs;
         ensure!(jobs <= MOST_JOBS, too_large());
         let unknown =
             || Refusal::not_found("No such run", format!("No job that you may see is named {id:?}."));
-        let sources = sources()?;
         ensure!(jobs > 0 || sources.accounting.is_some(), unknown());
         return sources
-            .jobs_of_run(id, &filter)
+            .jobs_of_run(id, filter)
             .map_err(|error| if jobs == 0 { unknown().into() } else { error });
     };
     ensure!(
@@ -52,5 +45,5 @@ pub fn find(context: &RequestContext) -> Result<Workflow> {
     );
     let logs = source.logs(path, context.zone).map_err(|error| Refusal::wrong(format!("{error:#}")))?;
     ensure!(logs.iter().map(|log| log.submissions.len() as u64).sum::<u64>() <= MOST_JOBS, too_large());
-    sources()?.jobs_in(&logs, &filter)
+    sources.jobs_in(&logs, filter)
 }

@@ -211,14 +211,14 @@ mod tests {
     use sledger_model::{fields::inner, grouping::Split, run::Run};
 
     use super::*;
-    use crate::Row;
+    use crate::KeptRun;
 
     #[test]
     fn groups_that_fit_only_once_are_worked_out_by_one_thread() {
         let named = |number: usize| {
             let mut run = Run::default();
             run.request.name = Some(number.to_string().into());
-            Row::from(run)
+            KeptRun::from(run)
         };
         let rows = Vec::from_iter((0..1000).map(named));
         let grouping = Grouping {

@@ -5,7 +5,8 @@ use sledger_model::{key::Key, run::Run, table::human::printable};
 use sledger_record::State;
 
 /// The options that take no value, those that a command takes without a name, and those that only pages have.
-const FLAGS: [&str; 7] = ["me", "arrays", "budgets", "nodes", "steps", "timeline", "waits"];
+const FLAGS: [&str; 9] =
+    ["me", "arrays", "billing", "budgets", "compare", "nodes", "steps", "timeline", "waits"];
 const NAMELESS: [&str; 2] = ["id", "log"];
 const OF_PAGES: [&str; 1] = ["period"];
 
@@ -66,8 +67,15 @@ pub fn url(base: &str, path: &str, params: &Params) -> String {
 
 /// The figures of a section, elsewhere.
 pub struct Export {
+    pub label: &'static str,
     pub command: String,
     pub csv: Option<String>,
+}
+
+impl Export {
+    pub fn link_text(&self) -> String {
+        if self.label.is_empty() { "CSV".into() } else { format!("CSV of {}", self.label) }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -184,14 +192,20 @@ impl Links {
         self.within(params).page(&format!("jobs/{id}"))
     }
 
-    /// `options` are the command's own, as in a URL: `by=user&sort=-cost`.
-    pub fn export(&self, command: &str, options: &str) -> Option<Export> {
+    /// Of a command about these jobs.
+    pub fn with_options(&self, options: &str) -> Params {
         let params =
             self.scope.iter().fold(Params::parse(options), |all, (name, value)| all.with(name, value));
-        let params = params.without(&OF_PAGES);
-        let quoted = |word: String| shlex::try_quote(&printable(&word)).map(String::from).unwrap_or_default();
-        let words = params.words().into_iter().chain(self.source.clone()).map(quoted);
+        params.without(&OF_PAGES)
+    }
+
+    /// `options` are the command's own, as in a URL: `by=user&sort=-cost`.
+    pub fn export(&self, command: &str, options: &str) -> Option<Export> {
+        let params = self.with_options(options);
+
+        let words = params.words().into_iter().chain(self.source.clone()).map(|word| shell_word(&word));
         Some(Export {
+            label: "",
             command: words.fold(format!("sledger {command}"), |line, word| line + " " + &word),
             csv: Some(url(self.base.as_ref()?, &format!("csv/{command}.csv"), &params)),
         })
@@ -204,4 +218,8 @@ pub fn id_of(run: &Run) -> String {
         Some(_) => run.id.to_string(),
         None => run.id.lead().to_string(),
     }
+}
+
+pub fn shell_word(word: &str) -> String {
+    shlex::try_quote(&printable(word)).map(String::from).unwrap_or_default()
 }

@@ -7,7 +7,8 @@ use std::io::Write;
 
 use anyhow::Result;
 use askama::{Template, filters::HtmlSafe};
-use sledger_model::table::human;
+use jiff::tz::TimeZone;
+use sledger_model::{answer::Answer, table::human};
 
 use self::{links::Export, table::Table};
 
@@ -15,15 +16,22 @@ use self::{links::Export, table::Table};
 #[derive(Template)]
 #[template(path = "report.html")]
 pub struct Page {
-    pub title: String,
-    pub subtitle: String,
-    pub headlines: Vec<Headline>,
+    title: String,
+    subtitle: String,
+    caveats: Vec<String>,
+    headlines: Vec<Headline>,
     pub sections: Vec<Section>,
 }
 
 impl Page {
-    pub fn write(&self, out: &mut impl Write) -> Result<()> {
-        Ok(Template::write_into(self, out)?)
+    pub fn new(title: String, subtitle: String, headlines: Vec<Headline>, sections: Vec<Section>) -> Self {
+        Self { title, subtitle, caveats: Vec::new(), headlines, sections }
+    }
+
+    pub fn write(answer: Answer<Self>, zone: &TimeZone, out: &mut impl Write) -> Result<()> {
+        let (page, caveats) = answer.into_parts();
+        let caveats = caveats.iter().map(|caveat| caveat.sentence(zone)).collect();
+        Ok(Template::write_into(&Self { caveats, ..page }, out)?)
     }
 }
 
@@ -95,7 +103,8 @@ pub struct Section {
     pub tables: Vec<Table>,
     pub snippets: Vec<Snippet>,
     pub more: Vec<Link>,
-    pub export: Option<Export>,
+    /// Between them, these have every figure that it shows.
+    pub exports: Vec<Export>,
 }
 
 impl Section {
@@ -108,7 +117,13 @@ impl Section {
     }
 
     pub fn exported(self, export: Option<Export>) -> Self {
-        Self { export, ..self }
+        self.exported_as("", export)
+    }
+
+    /// `label` tells it from the section's others.
+    pub fn exported_as(mut self, label: &'static str, export: Option<Export>) -> Self {
+        self.exports.extend(export.map(|export| Export { label, ..export }));
+        self
     }
 
     pub fn narrow(self) -> Self {

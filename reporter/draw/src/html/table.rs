@@ -19,6 +19,8 @@ const TITLES: &[(&str, &str)] = &[
     ("cpu_efficiency", "CPU efficiency"), ("cpu_hours", "CPU hours"), ("cpu_used_s", "CPU time"), ("cpus", "CPUs"),
     ("cpus_now", "Busy cores"), ("elapsed_s", "Elapsed"), ("end", "Ended"), ("failed", "Failed"),
     ("failed_cpu_hours", "CPU hours lost"), ("failed_jobs", "Failed"), ("gpu_hours", "GPU hours"),
+    ("gpu_used_hours", "GPU hours used"), ("failed_gpu_hours", "GPU hours lost"),
+    ("expected_failed_jobs", "Expected"), ("outage_reason", "Last outage"),
     ("gpu_utilization", "GPU use"), ("gpu_utilization_now", "GPU use now"), ("gpus", "GPUs"), ("job_id", "Job"),
     ("jobs", "Jobs"), ("max_elapsed_s", "Longest"), ("max_mem_bytes", "Memory asked"),
     ("max_peak_mem_bytes", "Highest peak"), ("median_elapsed_s", "Median time"), ("median_wait_s", "Median wait"),
@@ -49,6 +51,8 @@ pub struct Table {
     /// Whether the rows have an order that a click must not change: a tree, or one page of a longer list.
     pub is_fixed: bool,
     pub total: Vec<Cell>,
+    /// Hidden until another order brings them to the top.
+    pub spare_rows: Vec<Vec<Cell>>,
 }
 
 #[derive(Default)]
@@ -56,6 +60,7 @@ pub struct Head {
     pub name: &'static str,
     pub title: &'static str,
     pub is_numeric: bool,
+    pub is_time: bool,
     /// A phone leaves it out.
     pub is_minor: bool,
     /// To the list as sorted by it.
@@ -123,13 +128,13 @@ pub fn state_in_words(state: State) -> String {
 
 impl Table {
     /// Leaves out the columns in which no row has a value.
-    pub fn new<R>(caption: impl Into<String>, columns: &[Column<R>], rows: &[R], zone: &TimeZone) -> Self {
+    pub fn new<R>(caption: impl Into<Caption>, columns: &[Column<R>], rows: &[R], zone: &TimeZone) -> Self {
         Self::spelt(caption, columns, rows, |_, value| text(value, zone))
     }
 
     /// `spell` gives a cell's text from its column's name and its value.
     pub fn spelt<R>(
-        caption: impl Into<String>,
+        caption: impl Into<Caption>,
         columns: &[Column<R>],
         rows: &[R],
         spell: impl Fn(&str, &Value) -> String,
@@ -139,14 +144,17 @@ impl Table {
             name: column.heading.name,
             title: column.heading.title,
             is_numeric: rows.iter().any(|row| column.of(row).is_numeric()),
+            is_time: rows.iter().any(|row| matches!(column.of(row), Value::Time(_))),
             ..Head::default()
         };
         let cell = |column: &Column<R>, row| {
             let (name, value) = (column.heading.name, column.of(row));
             Cell::of(name, &value, spell(name, &value))
         };
+        let Caption { text, is_cut } = caption.into();
         Self {
-            caption: caption.into(),
+            caption: text,
+            is_fixed: is_cut,
             headings: columns.iter().map(head).collect(),
             rows: rows.iter().map(|row| columns.iter().map(|column| cell(column, row)).collect()).collect(),
             ..Self::default()
@@ -173,6 +181,25 @@ impl Table {
         self
     }
 
+    /// Makes each heading a link to the whole list in its order. `present` is a field, after a minus if it descends.
+    pub fn sorted_by_links(
+        mut self,
+        present: Option<&str>,
+        link: impl Fn(&Head, &str) -> Option<String>,
+    ) -> Self {
+        for head in &mut self.headings {
+            let descends = present
+                .filter(|sort| sort.trim_start_matches('-') == head.name)
+                .map(|sort| sort.starts_with('-'));
+            // A first click puts the largest figures first, or texts in their order, and a second turns that around.
+            let will_descend = descends.map_or(head.is_numeric || head.is_time, |descends| !descends);
+            head.sorted = descends.map(|descends| if descends { "descending" } else { "ascending" });
+            head.is_minor &= descends.is_none();
+            head.link = link(head, &format!("{}{}", if will_descend { "-" } else { "" }, head.name));
+        }
+        Self { is_fixed: true, ..self }
+    }
+
     /// Names the columns that a phone keeps.
     pub fn on_phones(mut self, list: &str) -> Self {
         self.headings
@@ -196,9 +223,24 @@ pub fn shortened(text: String) -> String {
     }
 }
 
+pub struct Caption {
+    pub text: String,
+    /// Sorting only the rows that were kept would rank them wrongly, so such a table does not offer it.
+    pub is_cut: bool,
+}
+
+impl From<&str> for Caption {
+    fn from(text: &str) -> Self {
+        Self { text: text.into(), is_cut: false }
+    }
+}
+
 /// Keeps the first rows, and gives a caption that says so.
-pub fn largest<R>(kind: &str, room: usize, rows: &mut Vec<R>) -> String {
+pub fn largest<R>(kind: &str, room: usize, rows: &mut Vec<R>) -> Caption {
     let all = rows.len();
     rows.truncate(room);
-    if all > room { format!("{kind}: the first {room} of {}", figure(all as f64)) } else { kind.to_owned() }
+    match all > room {
+        true => Caption { text: format!("{kind}: the first {room} of {}", figure(all as f64)), is_cut: true },
+        false => kind.into(),
+    }
 }

@@ -93,6 +93,12 @@ impl Standing {
         ]
     }
 
+    pub fn share_column() -> Column<Self> {
+        Column::new("budget_share_used", "SHARE", |it| {
+            Value::fraction(it.0.as_ref().and_then(Budget::share_used))
+        })
+    }
+
     pub fn columns() -> Vec<Column<Self>> {
         let column = Column::<Self>::new;
         vec![

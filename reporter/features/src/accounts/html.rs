@@ -16,7 +16,7 @@ use sledger_model::{
 };
 
 use super::{
-    Accounts, Row, budgets,
+    AccountRow, Accounts, budgets,
     budgets::Standing,
     text::{label, notes},
 };
@@ -27,10 +27,9 @@ const MOST_ROWS: usize = 300;
 const STEP: &str = "\u{2003}";
 
 pub fn section(mut accounts: Accounts, links: &Links, zone: &TimeZone) -> Section {
-    let remarks = accounts.budget_remarks(zone).into_iter().map(|remark| format!("{remark}."));
     let remark = ["Each account's figures include those of all below it.".into()].into_iter();
-    let remark = Vec::from_iter(remark.chain(notes(&accounts)).chain(remarks)).join(" ");
-
+    let remark = Vec::from_iter(remark.chain(notes(&accounts))).join(" ");
+    let of_budgets = links.export("accounts", "budgets=1").filter(|_| !accounts.budgets.each.is_empty());
     // The lowest levels go first, so that the tree keeps its shape.
     let mut levels = Vec::from_iter(accounts.rows.iter().map(|row| row.indent));
     levels.sort_unstable();
@@ -48,11 +47,11 @@ pub fn section(mut accounts: Accounts, links: &Links, zone: &TimeZone) -> Sectio
         ("cpu_efficiency", "CPU efficiency"),
         ("cost", "Cost"),
     ];
-    let name = |row: &Row| Cell {
+    let name = |row: &AccountRow| Cell {
         link: row.path.last().and_then(|name| links.account(name)),
         ..Cell::plain(&label(row, STEP, zone))
     };
-    let jobs = |row: &Row| match row.path.last() {
+    let jobs = |row: &AccountRow| match row.path.last() {
         Some(name) => links.with("under", name).jobs(),
         None => links.labelled(Key::Account, None).jobs(),
     };
@@ -63,31 +62,33 @@ pub fn section(mut accounts: Accounts, links: &Links, zone: &TimeZone) -> Sectio
     section
         .with_table(Table { is_fixed: true, ..tree.on_phones("name,jobs,cpu_hours,cost") })
         .with_table(budgets("Budgets", &accounts.budgets, links, zone))
+        .exported(links.export("accounts", ""))
+        .exported_as("budgets", of_budgets)
 }
 
 pub fn budgets(caption: &str, budgets: &Budgets, links: &Links, zone: &TimeZone) -> Table {
     let mut rows = budgets::in_order(budgets);
     let caption = largest(if rows.len() > MOST_ROWS { "Budgets" } else { caption }, MOST_ROWS, &mut rows);
-    let share = Column::<Standing>::new("share", "", |it| {
-        Value::fraction(it.0.as_ref().and_then(|it| it.share_used()))
-    });
     let titles = [
         ("account", "Account"),
         ("cluster", "Cluster"),
         ("budget_unit", "Unit"),
         ("budget", "Budget"),
         ("budget_used", "Spent"),
-        ("share", "Share spent"),
+        ("budget_share_used", "Share spent"),
         ("budget_left", "Left"),
         ("runs_out", "Runs out"),
         ("budget_from", "From"),
         ("budget_until", "Until"),
     ];
-    let columns = titled(&[&Standing::names()[..], &Standing::columns(), &[share]].concat(), &titles);
+    let columns = titled(
+        &[&Standing::names()[..], &Standing::columns(), &[Standing::share_column()]].concat(),
+        &titles,
+    );
     let spell = |_: &str, value: &Value| table::text(value, zone).replace(" 00:00:00", "");
     let links = rows.iter().map(|row| links.account(&row.0.as_ref()?.account.name));
     let table = Table::spelt(caption, &columns, &rows, spell).linking("account", links);
-    table.on_phones("account,budget_unit,share,budget_left,runs_out")
+    table.on_phones("account,budget_unit,budget_share_used,budget_left,runs_out")
 }
 
 /// The columns of these names, under these titles.

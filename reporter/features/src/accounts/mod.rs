@@ -2,36 +2,36 @@
 
 pub mod budgets;
 pub mod html;
-pub mod text;
+mod question;
+mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
-use jiff::tz::TimeZone;
 use sledger_model::{
     accounts::{
         ALWAYS, AccountId, LATEST, Listed, Span, Subtree, Tree,
-        budget::{Budgets, Unit, account_of, by_account},
+        budget::{Budgets, account_of, by_account},
     },
+    answer::Caveat,
     grouping::{Groupings, Hours, roll_up},
-    query::{Filter, Ledger},
-    table::{Column, Value, human},
+    query::Filter,
+    table::{Column, Value},
     totals::Totals,
 };
 use sledger_record::{Text, Timestamp};
-use sledger_site::{diagnostics::warn, settings};
 
 use self::budgets::Standing;
+pub use self::question::Question;
 use crate::{
-    books::pruned_before,
-    usage,
-    usage::{Ask, Usage, Waits},
+    selection::Selection,
+    usage::{Breakdown, Usage, UsageRow, Waits},
 };
 
 const MOST_WAITS: usize = 2000;
 
 /// An account in one place. One that has moved has a row for each place in which it was charged.
-pub struct Row {
+pub struct AccountRow {
     /// From the top down to the account. Empty for the runs that have none.
     pub path: Vec<Text>,
     /// How many of the accounts above it have a row.
@@ -40,75 +40,25 @@ pub struct Row {
     pub stay: Span,
     /// When it left, if it was not there at the period's end.
     pub moved: Option<Timestamp>,
-    pub usage: usage::Row,
+    pub usage: UsageRow,
     pub budget: Standing,
 }
 
 pub struct Accounts {
     /// Each before those below it.
-    pub rows: Vec<Row>,
+    pub rows: Vec<AccountRow>,
     /// Of which only the total and the gaps are filled in.
     pub usage: Usage,
     /// Those of the accounts that have a row.
     pub budgets: Budgets,
-    /// If jobs that a budget in money should count may be gone: before when they ended.
-    pruned_before: Option<Timestamp>,
     pub has_tree: bool,
-    /// Whether the totals are of everyone's runs.
-    pub is_whole: bool,
-}
-
-/// Lays `--under` over the ledger's tree or, without a ledger, over that of sledger.toml.
-pub fn with_tree(mut filter: Filter, ledger: Option<&dyn Ledger>) -> Result<Filter> {
-    if filter.under.is_empty() {
-        return Ok(filter);
-    }
-    let tree = ledger.map_or_else(settings::tree, Ledger::tree)?;
-    for top in filter.under.tops().iter().filter(|top| tree.entries().all(|(id, _)| id.name != top.name)) {
-        warn(format_args!(
-            "no account tree that you may see has {}, so nothing counts as below it",
-            top.name
-        ));
-    }
-    filter.under = filter.under.in_tree(&tree);
-    Ok(filter)
 }
 
 impl Accounts {
-    pub fn gather(ledger: &dyn Ledger, filter: &Filter, ask: Ask, zone: &TimeZone) -> Result<Self> {
-        let (tree, budgets) = (ledger.tree()?, ledger.budgets()?);
-        Self::of(ledger, (tree, budgets), filter, ask, zone)
-    }
-
-    /// `None` where the site has no tree that the viewer may know of.
-    pub fn gather_if_any(ledger: &dyn Ledger, filter: &Filter, zone: &TimeZone) -> Result<Option<Self>> {
-        let tree = ledger.tree()?;
-        if tree.is_empty() {
-            return Ok(None);
-        }
-        let budgets = ledger.budgets()?;
-        Self::of(ledger, (tree, budgets), filter, &|groupings| ledger.group(filter, groupings), zone)
-            .map(Some)
-    }
-
-    /// What a reader should know beside the budgets.
-    pub fn budget_remarks(&self, zone: &TimeZone) -> Vec<String> {
-        let pruned = self.pruned_before.map(|before| {
-            let before = human::time(before, zone);
-            format!("Jobs that ended before {before} were pruned, and no longer count against a budget")
-        });
-        budgets::remarks(&self.budgets).into_iter().chain(pruned).collect()
-    }
-
-    fn of(
-        ledger: &dyn Ledger,
-        (tree, mut budgets): (Tree, Budgets),
-        filter: &Filter,
-        ask: Ask,
-        zone: &TimeZone,
-    ) -> Result<Self> {
+    pub fn gather(Selection { inquiry, filter, zone }: &Selection) -> Result<Self> {
+        let (tree, mut budgets) = (inquiry.tree()?, inquiry.budgets()?);
         let moments = Vec::from_iter(tree.moves());
-        let mut grouped = ask(&Groupings::new(vec![by_account(&moments)], zone))?;
+        let mut grouped = inquiry.group(filter, &Groupings::new(vec![by_account(&moments)], zone))?;
         let groups = grouped.groups.remove(0);
         let total = roll_up(&groups, &[]).pop().unwrap_or_default();
         let end =
@@ -142,23 +92,19 @@ impl Accounts {
         for row in rows.iter_mut().filter(|row| row.moved.is_none()) {
             row.budget = Standing(row.path.last().and_then(|name| telling.get(name)).copied().cloned());
         }
-        let usage = Usage { rows: Vec::new(), total: total.into(), gaps: grouped.gaps };
-        let in_money = budgets.each.iter().filter(|budget| matches!(budget.unit, Unit::Cents(_)));
-        let since = in_money.map(|budget| budget.from).min();
-        let pruned_before = since.map(|since| pruned_before(ledger, since)).transpose()?.flatten();
-        Ok(Self {
-            pruned_before,
-            rows,
-            usage,
-            budgets,
-            has_tree: !tree.is_empty(),
-            is_whole: ledger.shows_everyone(),
-        })
+        let usage = Usage { total: total.into(), gaps: grouped.gaps, ..Usage::default() };
+        inquiry.caveats.extend(budgets::remarks(&budgets).into_iter().map(Caveat::Remark));
+        // The ledger says so itself where accounts are named.
+        let is_of_all = filter.accounts.is_empty() && filter.under.is_empty() && filter.owner.is_none();
+        if is_of_all && !inquiry.sees_everyone() {
+            inquiry.caveats.add(Caveat::NotEveryones);
+        }
+        Ok(Self { rows, usage, budgets, has_tree: !tree.is_empty() })
     }
 
     /// Medians do not add up, so this asks once for each row.
-    pub fn add_waits(&mut self, ledger: &dyn Ledger, filter: &Filter, zone: &TimeZone) -> Result<()> {
-        let tree = ledger.tree()?;
+    fn add_waits(&mut self, Selection { inquiry, filter, zone }: &Selection) -> Result<()> {
+        let tree = inquiry.tree()?;
         if self.rows.len() > MOST_WAITS {
             bail!("--waits takes {MOST_WAITS} accounts at most; choose some with --under");
         }
@@ -171,9 +117,10 @@ impl Accounts {
                 until: Some(until.min(Timestamp(row.stay.end))).filter(|until| until.0 < ALWAYS.end),
                 ..filter.clone()
             };
-            let ask = |groupings: &Groupings| ledger.group(&own, groupings);
-            let found = Usage::gather(&ask, &[], (Hours::None, Waits::OfRows), zone)?.rows.pop();
-            row.usage.group.figures = found.map(|found| found.group.figures).unwrap_or_default();
+            let ask = |groupings: &Groupings| inquiry.group(&own, groupings);
+            let waits = Breakdown { keys: Vec::new(), hours: Hours::None, waits: Waits::OfRows };
+            let [mut found] = Usage::gather(&ask, [waits], zone)?;
+            row.usage.group.figures = found.rows.pop().map(|found| found.group.figures).unwrap_or_default();
         }
         Ok(())
     }
@@ -222,11 +169,11 @@ impl Rows<'_> {
         totals.into_iter().for_each(|totals| sum.get_or_insert_default().add_all(totals));
     }
 
-    fn in_order(self) -> Vec<Row> {
+    fn in_order(self) -> Vec<AccountRow> {
         let row = |(path, (stay, totals)): (&Vec<Text>, &(Span, Option<Totals>))| {
-            let mut usage = usage::Row::default();
+            let mut usage = UsageRow::default();
             usage.group.totals = totals.clone().unwrap_or_else(|| self.nothing.clone());
-            Row {
+            AccountRow {
                 indent: (1..path.len()).filter(|above| self.by_path.contains_key(&path[..*above])).count(),
                 moved: (stay.end <= self.end).then_some(Timestamp(stay.end)),
                 path: path.clone(),
@@ -241,7 +188,7 @@ impl Rows<'_> {
     }
 }
 
-impl Row {
+impl AccountRow {
     pub fn columns() -> [Column<Self>; 3] {
         let column = Column::<Self>::new;
         [
@@ -256,7 +203,7 @@ impl Row {
     }
 }
 
-impl AsRef<Totals> for Row {
+impl AsRef<Totals> for AccountRow {
     fn as_ref(&self) -> &Totals {
         self.usage.as_ref()
     }

@@ -11,13 +11,13 @@ use sledger_model::{
     table::{Column, Heading, Value, human},
 };
 
-use super::{Accounts, Row, budgets, budgets::Standing};
-use crate::{usage, usage::text::table_columns};
+use super::{AccountRow, Accounts, budgets, budgets::Standing};
+use crate::usage::{UsageRow, text::table_columns};
 
 const NO_ACCOUNT: &str = "(none)";
 
 /// Its name, set in by `step` for each level.
-pub fn label(row: &Row, step: &str, zone: &TimeZone) -> String {
+pub fn label(row: &AccountRow, step: &str, zone: &TimeZone) -> String {
     let moved = row.moved.map(|moved| format!(" (until {})", calendar::local(moved, zone).date()));
     let name = row.path.last().map_or(NO_ACCOUNT, |name| name);
     format!("{}{name}{}", step.repeat(row.indent), moved.unwrap_or_default())
@@ -28,7 +28,6 @@ pub fn notes(accounts: &Accounts) -> Vec<String> {
     let has_budgets = !accounts.budgets.each.is_empty();
     let notes = [
         (!accounts.has_tree).then(|| "There is no tree: `sledger import` reads Slurm's, or [accounts] in sledger.toml gives one.".into()),
-        (!accounts.is_whole).then(|| "The totals are of the jobs that you may see.".into()),
         has_budgets.then(|| {
             format!("Budgets are as of today and of everyone's jobs, and run out at the rate of the last {RECENT_DAYS} days.")
         }),
@@ -38,8 +37,9 @@ pub fn notes(accounts: &Accounts) -> Vec<String> {
 
 pub fn write_tree(mut out: impl Write, style: &Style, accounts: &Accounts, with_waits: bool) -> Result<()> {
     if !style.is_table() {
-        let of_usage = [usage::Row::columns(), usage::Row::book_columns(false)].concat();
-        let (names, of_budget, moved) = (Row::columns(), Standing::columns(), [Row::moved_column()]);
+        let of_usage = [UsageRow::columns(), UsageRow::book_columns(false)].concat();
+        let (names, of_budget, moved) =
+            (AccountRow::columns(), Standing::columns(), [AccountRow::moved_column()]);
         let headings = [headings(&names), headings(&of_usage), headings(&of_budget), headings(&moved)];
         let mut writer = style.rows(out, headings.concat())?;
         for row in &accounts.rows {
@@ -51,7 +51,7 @@ pub fn write_tree(mut out: impl Write, style: &Style, accounts: &Accounts, with_
         writeln!(out, "No accounts match.")?;
         return Ok(out.flush()?);
     }
-    let waits = usage::Row::wait_columns();
+    let waits = UsageRow::wait_columns();
     let mut first = table_columns(
         &accounts.usage.total,
         &Vec::from_iter(waits.iter().filter(|_| with_waits).map(|it| it.heading.name)),
@@ -61,15 +61,17 @@ pub fn write_tree(mut out: impl Write, style: &Style, accounts: &Accounts, with_
         fields::named(&Standing::columns(), "budget,budget_used,budget_left,budget_unit,runs_out");
     of_budget = fields::with_values(of_budget, &standings);
     // A narrow terminal loses the last columns, and those should not be the budget's.
-    let is_first = |column: &Column<usage::Row>| {
+    let is_first = |column: &Column<UsageRow>| {
         let name = column.heading.name;
         ["jobs", "cost", "cpu_hours", "gpu_hours"].contains(&name)
             || name.starts_with("wait_")
             || name.starts_with("unpriced_")
     };
     first.retain(|column| of_budget.is_empty() || is_first(column));
-    let mut writer = style
-        .rows(&mut out, [headings(&Row::columns()[..1]), headings(&first), headings(&of_budget)].concat())?;
+    let mut writer = style.rows(
+        &mut out,
+        [headings(&AccountRow::columns()[..1]), headings(&first), headings(&of_budget)].concat(),
+    )?;
     for row in &accounts.rows {
         let name = Value::from(label(row, "  ", &style.zone));
         writer.write(
@@ -88,7 +90,7 @@ pub fn write_budgets(mut out: impl Write, style: &Style, accounts: &Accounts) ->
     let rows = budgets::in_order(&accounts.budgets);
     let columns = [&Standing::names()[..], &Standing::columns()].concat();
     match (style.is_table(), rows.is_empty()) {
-        (false, _) => style.write(&mut out, &columns, &rows)?,
+        (false, _) => style.write(&mut out, &[columns, vec![Standing::share_column()]].concat(), &rows)?,
         (true, false) => style.write(&mut out, &fields::with_values(columns, &rows), &rows)?,
         (true, true) => writeln!(out, "None of these accounts has a budget that you may see.")?,
     }

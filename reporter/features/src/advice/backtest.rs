@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 use sledger_model::{
+    answer::{Caveat, Caveats},
     run::Run,
     table::{Column, Value, human::count},
 };
 use sledger_record::{State, Timestamp};
-use sledger_site::diagnostics::warn;
 
 use super::{
     History, Owner,
@@ -76,16 +76,16 @@ impl Backtest {
         self.under_way.insert((end, self.runs), (owner, submit, Evidence::of(run)));
     }
 
-    pub fn into_scores(self) -> Result<[Score; 2]> {
+    pub fn into_scores(self, caveats: &Caveats) -> Result<[Score; 2]> {
         if self.runs == 0 {
             bail!(
                 "no finished job that matches has all of JobName, Submit, and Start or End, which a replay needs"
             );
         } else if self.untimed > 0 {
-            warn(format_args!(
+            caveats.add(Caveat::Unknown(format!(
                 "{} left out, for lack of Submit, or of Start and End",
                 count(self.untimed, "run")
-            ));
+            )));
         }
         Ok(self.scores)
     }

@@ -3,6 +3,8 @@
 use sledger_model::{gpu_share::CARD, run::Run};
 use sledger_record::{Bytes, Method, State};
 
+use crate::job::ran_out_of_memory;
+
 /// A request that some run came closer to than this is raised; one further off is never.
 pub(super) const TIGHT: f64 = 0.9;
 
@@ -98,7 +100,8 @@ fn trusted(run: &Run, peak: Bytes) -> Option<f64> {
 
 impl Evidence {
     pub fn of(run: &Run) -> Self {
-        let (state, nodes) = (run.state(), run.nodes().unwrap_or(1));
+        let state = if ran_out_of_memory(run) { Some(State::OutOfMemory) } else { run.state() };
+        let nodes = run.nodes().unwrap_or(1);
         let is_complete = state == Some(State::Completed);
         let elapsed = run.elapsed().map(|elapsed| elapsed.0 as f64);
         let (limit, hours) = (run.time_limit().map(|limit| limit.0 as f64), elapsed.unwrap_or(0.0) / 3600.0);

@@ -2,8 +2,10 @@
 
 mod backtest;
 mod evidence;
+pub mod html;
 mod plan;
 pub mod profile;
+mod question;
 mod requests;
 mod sizing;
 #[cfg(test)]
@@ -13,19 +15,24 @@ pub mod text;
 use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 use sledger_model::{
+    answer::{Caveat, Caveats},
+    condition::{Comparison, Condition, Step},
+    fields::inner,
+    inquiry::Inquiry,
     key::Key,
-    query::{Filter, Ledger, Query},
-    recurring::{self, BATCH, RECENT_BATCHES},
+    query::{Filter, Query},
+    recurring,
+    recurring::{BATCH, RECENT_BATCHES},
     run::Run,
     table::{Column, Value, human::count},
 };
 use sledger_record::{Seconds, Text, Timestamp};
-use sledger_site::diagnostics::warn;
 
 use self::evidence::Evidence;
 pub use self::{
     backtest::{Backtest, Score},
     plan::{Plan, Setting, plans},
+    question::Question,
     sizing::{Advice, Finding},
 };
 use crate::workflows::WorkflowJob;
@@ -72,9 +79,9 @@ pub struct Advisor {
 }
 
 impl Advisor {
-    pub fn of_history(ledger: &dyn Ledger, filter: &Filter) -> Result<Self> {
+    pub fn of_history(inquiry: Inquiry, filter: &Filter) -> Result<Self> {
         let mut advisor = Self::default();
-        ledger.scan(&Query { for_advice: true, ..filter.clone().into() }, &mut |run| {
+        inquiry.scan(&Query { for_advice: true, ..filter.clone().into() }, &mut |run| {
             advisor.add(run);
             Ok(())
         })?;
@@ -112,10 +119,10 @@ impl Advisor {
     }
 
     /// By user and name.
-    pub fn into_rows(self, min_runs: u32) -> impl Iterator<Item = Row> {
+    pub fn into_rows(self, min_runs: u32) -> impl Iterator<Item = Recommendation> {
         let mut histories = Vec::from_iter(self.histories);
         histories.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        histories.into_iter().map(move |((user, name), history)| Row {
+        histories.into_iter().map(move |((user, name), history)| Recommendation {
             user,
             name,
             advice: history.advice(min_runs),
@@ -123,28 +130,43 @@ impl Advisor {
     }
 }
 
-/// A row for each rule, with a warning of whatever gave no advice.
-pub fn of_rules(jobs: &[WorkflowJob], min_runs: u32) -> Result<Vec<Row>> {
+/// The row of `sledger advise` for the recurring job that this run belongs to, if that has advice.
+pub fn for_job(inquiry: Inquiry, run: &Run) -> Result<Option<Recommendation>> {
+    let Some((user, name)) = owner(run) else { return Ok(None) };
+    let steps =
+        vec![Step::Field(inner::RECURRING_NAME.into()), Step::Text(name), Step::Compare(Comparison::Equal)];
+    let filter = Filter { users: Vec::from_iter(user.clone()), ..Filter::default() };
+    let advisor = Advisor::of_history(inquiry, &filter.and(Condition { text: String::new(), steps }))?;
+    Ok(advisor.into_rows(MIN_RUNS).find(|row| row.user == user && row.advice.has_any()))
+}
+
+/// A row for each rule.
+pub fn of_rules(jobs: &[WorkflowJob], min_runs: u32, caveats: &Caveats) -> Result<Vec<Recommendation>> {
     let advisor = Advisor::of_workflow(jobs);
     if advisor.unnamed > 0 {
-        warn(format_args!("{} left out: a group's, or of no known rule", count(advisor.unnamed, "job")));
+        caveats.add(Caveat::Unknown(format!(
+            "{} left out: a group's, or of no known rule",
+            count(advisor.unnamed, "job")
+        )));
     }
-    let rows: Vec<Row> = advisor.into_rows(min_runs).collect();
+    let rows: Vec<Recommendation> = advisor.into_rows(min_runs).collect();
     if rows.is_empty() {
         bail!("no job of any rule is known to have run to its end");
     } else if !rows.iter().any(|row| row.advice.has_any()) {
-        warn(format_args!("no rule has {min_runs} finished jobs: add earlier logs, or lower --min-runs"));
+        caveats.add(Caveat::Remark(format!(
+            "no rule has {min_runs} finished jobs: add earlier logs, or lower --min-runs"
+        )));
     }
     Ok(rows)
 }
 
-pub struct Row {
+pub struct Recommendation {
     pub user: Option<Text>,
     pub name: Text,
     pub advice: Advice,
 }
 
-impl Row {
+impl Recommendation {
     pub fn columns() -> Vec<Column<Self>> {
         let column = Column::<Self>::new;
         fn whole(finding: &Finding) -> Option<u64> {
@@ -170,9 +192,12 @@ impl Row {
 }
 
 /// The `limit` rows with advice that matter most, how many have advice, and how many have none.
-pub fn most_pressing(rows: impl Iterator<Item = Row>, limit: usize) -> (Vec<Row>, u64, u64) {
+pub fn most_pressing(
+    rows: impl Iterator<Item = Recommendation>,
+    limit: usize,
+) -> (Vec<Recommendation>, u64, u64) {
     let (mut kept, mut advised, mut unadvised) = (Vec::new(), 0, 0);
-    let trim = |kept: &mut Vec<Row>| {
+    let trim = |kept: &mut Vec<Recommendation>| {
         kept.sort_by(|a, b| b.advice.urgency().total_cmp(&a.advice.urgency()));
         kept.truncate(limit);
     };

@@ -1,12 +1,12 @@
 //! Which of a rule's resources advice may set, and to what. Whatever could starve a job is left alone.
 
-use sledger_model::definition::{
-    Definition, Dialect, Formula, MEMORY, MEMORY_PER_CPU, Rule, SBATCH_OPTIONS, THREADS, TIME,
+use sledger_model::{
+    answer::{Caveat, Caveats},
+    definition::{Definition, Dialect, Formula, MEMORY, MEMORY_PER_CPU, Rule, SBATCH_OPTIONS, THREADS, TIME},
 };
-use sledger_site::diagnostics::warn;
 
 use super::{
-    Advice, Finding, Row, requests,
+    Advice, Finding, Recommendation, requests,
     requests::{Asked, MEMORY_SLACK_MIB, Requests},
 };
 use crate::workflows::WorkflowJob;
@@ -15,7 +15,7 @@ use crate::workflows::WorkflowJob;
 pub type Choice = Result<Setting, &'static str>;
 
 pub struct Plan<'a> {
-    pub row: &'a Row,
+    pub row: &'a Recommendation,
     pub memory: Choice,
     pub time: Choice,
     pub cpus: Choice,
@@ -43,9 +43,14 @@ const NOT_SHOWN: &str = "the log does not show the rule's resources";
 const NOT_PASSED_ON: &str = "the jobs' requests did not come from this resource";
 const BY_OPTIONS: &str = "the workflow's own options for sbatch decide it";
 
-pub fn plans<'a>(rows: &'a [Row], jobs: &[WorkflowJob], definition: &Definition) -> Vec<Plan<'a>> {
+pub fn plans<'a>(
+    rows: &'a [Recommendation],
+    jobs: &[WorkflowJob],
+    definition: &Definition,
+    caveats: &Caveats,
+) -> Vec<Plan<'a>> {
     let (requests, unknown) = (requests::by_rule(jobs), Rule::default());
-    let plan = |row: &'a Row| {
+    let plan = |row: &'a Recommendation| {
         let (requests, rule) =
             (requests.get(&row.name)?, definition.rules.get(&row.name).unwrap_or(&unknown));
         let planner = Planner { definition, rule, requests, advice: &row.advice };
@@ -61,7 +66,9 @@ pub fn plans<'a>(rows: &'a [Row], jobs: &[WorkflowJob], definition: &Definition)
     if plans.iter().any(|plan| plan.row.advice.has_any())
         && plans.iter().all(|plan| plan.settings().count() == 0)
     {
-        warn("nothing can be set safely. The comments say why, and --format csv gives the figures");
+        caveats.add(Caveat::Remark(
+            "nothing can be set safely. The comments say why, and --format csv gives the figures".into(),
+        ));
     }
     plans
 }

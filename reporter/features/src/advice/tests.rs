@@ -2,13 +2,15 @@
 
 use fastrand::Rng;
 use sledger_model::{
+    answer::Caveats,
+    inquiry::Inquiry,
     query::{Filter, Ledger, Query, Viewer},
     run::Run,
 };
 use sledger_record::{Bytes, JobId, JobRecord, Millis, State, Timestamp, tres};
 use sledger_store::Store;
 
-use super::{Advisor, Row};
+use super::{Advisor, Recommendation};
 
 /// A year of three names of four users, submitted in batches.
 fn job(random: &mut Rng, id: u32) -> JobRecord {
@@ -44,12 +46,12 @@ fn advice_from_the_recent_runs_is_that_from_all() {
             }
             Ok(())
         };
-        view.scan(&Query { for_advice, ..Query::default() }, &mut add).unwrap();
+        view.scan(&Query { for_advice, ..Query::default() }, &mut add).map(drop).unwrap();
     }
     assert!(read[1] * 5 < read[0], "{read:?}");
     let cells =
         |advisor: Advisor| {
-            let columns = Row::columns();
+            let columns = Recommendation::columns();
             let unnamed = advisor.unnamed;
             (
                 unnamed,
@@ -58,5 +60,8 @@ fn advice_from_the_recent_runs_is_that_from_all() {
                 })),
             )
         };
-    assert_eq!(cells(Advisor::of_history(&view, &Filter::default()).unwrap()), cells(of_all));
+    assert_eq!(
+        cells(Advisor::of_history(Inquiry::new(&view, &Caveats::default()), &Filter::default()).unwrap()),
+        cells(of_all)
+    );
 }

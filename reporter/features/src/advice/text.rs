@@ -8,24 +8,29 @@ use sledger_model::table::{
     human::{self, count, memory_request, printable, time_request},
 };
 
-use super::{Advice, Row, most_pressing};
+use super::{Advice, Recommendation, most_pressing};
 
-/// `Row::columns` for people, who copy the requests into sbatch's options.
-fn columns_to_copy() -> Vec<Column<Row>> {
-    let to_copy = |column: Column<Row>| match (column.heading.name, column.heading.title) {
-        (name @ "mem_bytes", title) => {
-            Column::new(name, title, |row: &Row| row.advice.memory.request().map(memory_request).into())
-        }
-        (name @ "time_limit_s", title) => {
-            Column::new(name, title, |row: &Row| row.advice.time.request().map(time_request).into())
-        }
+/// `Recommendation::columns` for people, who copy the requests into sbatch's options.
+fn columns_to_copy() -> Vec<Column<Recommendation>> {
+    let to_copy = |column: Column<Recommendation>| match (column.heading.name, column.heading.title) {
+        (name @ "mem_bytes", title) => Column::new(name, title, |row: &Recommendation| {
+            row.advice.memory.request().map(memory_request).into()
+        }),
+        (name @ "time_limit_s", title) => Column::new(name, title, |row: &Recommendation| {
+            row.advice.time.request().map(time_request).into()
+        }),
         _ => column,
     };
-    Row::columns().into_iter().map(to_copy).collect()
+    Recommendation::columns().into_iter().map(to_copy).collect()
 }
 
-pub fn write_rows(out: impl Write, style: &Style, rows: impl Iterator<Item = Row>) -> io::Result<()> {
-    let columns = if style.format == Format::Markdown { columns_to_copy() } else { Row::columns() };
+pub fn write_rows(
+    out: impl Write,
+    style: &Style,
+    rows: impl Iterator<Item = Recommendation>,
+) -> io::Result<()> {
+    let columns =
+        if style.format == Format::Markdown { columns_to_copy() } else { Recommendation::columns() };
     let mut out = style.rows(out, columns.iter().map(|column| column.heading))?;
     for row in rows {
         out.write(columns.iter().map(|column| column.of(&row)))?;
@@ -36,7 +41,7 @@ pub fn write_rows(out: impl Write, style: &Style, rows: impl Iterator<Item = Row
 /// `#SBATCH` lines for the `limit` jobs that matter most.
 pub fn write_most_pressing(
     mut out: impl Write,
-    rows: impl Iterator<Item = Row>,
+    rows: impl Iterator<Item = Recommendation>,
     limit: usize,
 ) -> io::Result<()> {
     let (shown, advised, unadvised) = most_pressing(rows, limit);
@@ -72,7 +77,7 @@ pub(super) fn gpu_remark(advice: &Advice) -> Option<String> {
     })
 }
 
-fn write_sbatch(out: &mut impl Write, row: &Row) -> io::Result<()> {
+fn write_sbatch(out: &mut impl Write, row: &Recommendation) -> io::Result<()> {
     let advice = &row.advice;
     let owner = row.user.as_ref().map_or(String::new(), |user| format!(" of {}", printable(user)));
     writeln!(out, "# Job {}{owner}: {}", printable(&row.name), count(advice.runs.into(), "recent run"))?;

@@ -1,18 +1,20 @@
 //! The page's section on cost and energy.
 
 use jiff::tz::TimeZone;
-use sledger_draw::html::{
-    Page, Section,
-    table::{Table, largest},
-};
+use sledger_draw::html::{Page, Section, table::Table};
 use sledger_model::{
-    books::{self, HasBooks},
+    books::HasBooks,
     fields,
     grouping::{Group, roll_up},
-    table::Column,
+    key::Key,
+    table::Heading,
 };
 
-use super::{energy_gaps, energy_in_words, gpu_gap, unpriced};
+use super::energy_in_words;
+use crate::{
+    books::caveats_of,
+    usage::{Sort, Usage, UsageRow, html::Ranking},
+};
 
 const TABLE_ROWS: usize = 15;
 
@@ -25,21 +27,20 @@ pub fn add_books(page: &mut Page, groups: &[Group], zone: &TimeZone) {
         cost.map(|cost| format!("Cost: {cost}")),
         energy_in_words(all).map(|words| format!("Energy: {words}")),
     ];
-    let sentences = Vec::from_iter(
-        lead.into_iter().flatten().chain(unpriced(all)).chain(energy_gaps(all)).chain(gpu_gap(&totals)),
-    );
+    let gaps = caveats_of(&totals, false).into_iter().map(|caveat| caveat.words(zone));
+    let sentences = Vec::from_iter(lead.into_iter().flatten().chain(gaps));
     if sentences.is_empty() {
         return;
     }
-    let tables =
-        [("Accounts", 0), ("Users", 1)].map(|(kind, place)| ranking(kind, roll_up(groups, &[place]), zone));
-    let section = Section { tables: tables.into(), ..Section::new("books", "Cost and energy") };
+    let tables = [("Accounts", Key::Account, 0), ("Users", Key::User, 1)]
+        .map(|(kind, key, place)| ranking(kind, Usage::of_groups(key, roll_up(groups, &[place]))));
+    let section = tables.into_iter().fold(Section::new("books", "Cost and energy"), Section::with_table);
     let after_consumers =
         page.sections.iter().position(|section| section.id == "consumers").map_or(0, |place| place + 1);
     page.sections.insert(after_consumers, section.saying(sentences.join(". ") + "."));
 }
 
-fn ranking(kind: &str, mut groups: Vec<Group>, zone: &TimeZone) -> Table {
+fn ranking(kind: &str, usage: Usage) -> Table {
     let titles = [
         ("cost", "Cost"),
         ("provisional_cost", "Provisional"),
@@ -49,14 +50,11 @@ fn ranking(kind: &str, mut groups: Vec<Group>, zone: &TimeZone) -> Table {
         ("estimated_energy_kwh", "Estimated kWh"),
         ("carbon_kg", "kg CO2e"),
     ];
-    let mut columns = vec![Column::<Group>::new("name", "Name", |group| group.labels[0].as_ref().into())];
-    for (name, title) in titles {
-        let mut column = fields::named(&books::columns(), name)[0];
-        column.heading.title = title;
-        columns.extend(groups.iter().any(|group| column.of(group).number() > Some(0.0)).then_some(column));
-    }
-    let kwh = |group: &Group| group.books().and_then(|books| books.energy.kwh()).unwrap_or(0.0);
-    groups.sort_by(|a, b| b.totals.cost().cmp(&a.totals.cost()).then(kwh(b).total_cmp(&kwh(a))));
-    let caption = largest(kind, TABLE_ROWS, &mut groups);
-    Table::new(caption, &columns, &groups, zone)
+    let all = UsageRow::book_columns(false);
+    let mut columns =
+        Vec::from(titles.map(|(name, title)| fields::named(&all, name)[0].under(Heading { name, title })));
+    columns.retain(|column| column.of(&usage.total).number() > Some(0.0));
+    let by = fields::named(&all, if usage.totals().cost().is_some() { "cost" } else { "energy_kwh" })[0];
+    Ranking { usage, columns, sort: Sort { by: Ok(by), descending: true } }
+        .table_for_any_order(kind, TABLE_ROWS, false)
 }

@@ -2,29 +2,47 @@
 
 pub mod html;
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use sledger_model::{
+    answer::Caveat,
     books::{
         Books, Charge, HasBooks,
         tariff::{Basis, Resource, Tariff},
     },
-    fact::{Body, FactQuery, Pruned},
-    query::Ledger,
+    inquiry::Inquiry,
+    money::Money,
     run::Run,
     table::human::number,
     totals::Totals,
 };
-use sledger_record::Timestamp;
 
 /// The run with its cost and energy filled in.
 pub fn priced(run: &Run, tariff: &Tariff) -> Result<Run> {
     Ok(Run { books: Some(Box::new(Books::of(run, tariff)?)), ..run.clone() })
 }
 
-/// If runs that ended after `since` may have been deleted, the time before which they were.
-pub fn pruned_before(ledger: &dyn Ledger, since: Option<Timestamp>) -> Result<Option<Timestamp>> {
-    let facts = ledger.facts(&FactQuery { since, ..FactQuery::of(&[Pruned::KIND]) })?;
-    Ok(facts.iter().filter_map(|fact| fact.until).max())
+/// A bad rate is no reason to keep a job from its owner.
+pub fn tariff_or_none(inquiry: Inquiry) -> Arc<Tariff> {
+    inquiry
+        .tariff()
+        .inspect_err(|error| inquiry.caveats.add(Caveat::BadRates(format!("{error:#}"))))
+        .unwrap_or_default()
+}
+
+pub fn provisional(books: &Books) -> Option<Caveat> {
+    let cost = books.provisional_cost().filter(|cost| *cost > Money(0))?.in_currency(books.currency.as_ref());
+    Some(Caveat::Provisional(format!("Provisional: {cost} is for jobs that have not ended")))
+}
+
+/// What the cost, the billing hours, the GPU hours and the energy leave out. `needs_billing` is whether to speak of
+/// billing hours even if no run has any.
+pub fn caveats_of(totals: &Totals, needs_billing: bool) -> Vec<Caveat> {
+    let books = totals.books().cloned().unwrap_or_default();
+    let billing = billing_gap(&books).filter(|_| needs_billing || books.billing_hours().is_some());
+    let unknown = gpu_gap(totals).into_iter().chain(billing).chain(energy_gaps(&books)).map(Caveat::Unknown);
+    unpriced(&books).into_iter().map(Caveat::Unpriced).chain(unknown).collect()
 }
 
 const NO_BILLING: &str = "their billing TRES is unknown. Import them with sacct's AllocTRES, \
@@ -63,14 +81,14 @@ pub fn unpriced(books: &Books) -> Vec<String> {
 }
 
 /// Unless the billing hours are whole, or `unpriced` says so already.
-pub fn billing_gap(books: &Books) -> Option<String> {
+fn billing_gap(books: &Books) -> Option<String> {
     let is_said = books.charges.iter().any(|charge| charge.basis == Basis::Lacking(Resource::Billing));
     (books.lacks_billing && !is_said)
         .then(|| format!("Some runs are left out of the billing hours: {NO_BILLING}"))
 }
 
 /// Where the GPU hours or the energy cover only some of the runs, and `unpriced` does not say so already.
-pub fn gpu_gap(totals: &Totals) -> Option<String> {
+fn gpu_gap(totals: &Totals) -> Option<String> {
     let is_said =
         |books: &Books| books.charges.iter().any(|charge| charge.basis == Basis::Lacking(Resource::Gpu));
     let figures = match totals.books() {
@@ -83,7 +101,7 @@ pub fn gpu_gap(totals: &Totals) -> Option<String> {
 }
 
 /// What a known energy leaves out, or could have measured.
-pub fn energy_gaps(books: &Books) -> Vec<String> {
+fn energy_gaps(books: &Books) -> Vec<String> {
     let energy = &books.energy;
     let gaps = [
         hours(energy.left_out_hours())

@@ -3,19 +3,24 @@
 use anyhow::Result;
 use jiff::tz::TimeZone;
 use sledger_model::{
+    answer::Caveat,
+    books::HasBooks,
     calendar::Period,
     condition::{Condition, Step},
     grouping::{Group, Grouping, Groupings, Hours, roll_up},
+    inquiry::Inquiry,
     key::Key,
-    query::{Filter, Ledger},
+    query::Filter,
     totals::{Term, Totals},
 };
 use sledger_record::Timestamp;
 
+use crate::books::{provisional, unpriced};
+
 pub const MOST_ROWS: usize = 10;
 
 /// A whole week or month.
-pub struct Span {
+pub struct DigestPeriod {
     /// As in `2026-W09` or `2026-03`.
     pub label: String,
     pub noun: &'static str,
@@ -23,7 +28,7 @@ pub struct Span {
     before: Timestamp,
 }
 
-impl Span {
+impl DigestPeriod {
     /// The last that was over by then.
     pub fn before(time: Timestamp, period: Period, zone: &TimeZone) -> Result<Self> {
         let ending_at = |end: Timestamp| period.around(Timestamp(end.0 - 1), zone);
@@ -67,20 +72,27 @@ impl Ranking {
 
 impl Digest {
     /// Use is by account. `None` if nothing ran.
-    pub fn gather(ledger: &dyn Ledger, filter: &Filter, span: &Span, waste_by: Key) -> Result<Option<Self>> {
+    pub fn gather(
+        inquiry: Inquiry,
+        filter: &Filter,
+        span: &DigestPeriod,
+        waste_by: Key,
+    ) -> Result<Option<Self>> {
         let groups = |filter: &Filter, key: Key, hours| {
             let grouping = Grouping { splits: vec![key.split()], hours, ..Grouping::default() };
             anyhow::Ok(
-                ledger.group(filter, &Groupings::new(vec![grouping], &TimeZone::UTC))?.groups.remove(0),
+                inquiry.group(filter, &Groupings::new(vec![grouping], &TimeZone::UTC))?.groups.remove(0),
             )
         };
         let total = |groups: &[Group]| roll_up(groups, &[]).pop().unwrap_or_default().totals;
-        let hours = if ledger.tariff()?.has_rates() { Hours::Books } else { Hours::Usage };
+        let hours = if inquiry.tariff()?.has_rates() { Hours::Books } else { Hours::Usage };
         let by_account = groups(&span.cut(filter), Key::Account, hours)?;
         let all = total(&by_account);
         if all.cpu_hours().is_none_or(|hours| hours == 0.0) && all.failed_jobs == 0 {
             return Ok(None);
         }
+        inquiry.caveats.extend(all.books().and_then(provisional));
+        inquiry.caveats.extend(all.books().map(unpriced).into_iter().flatten().map(Caveat::Unpriced));
         let earlier = Filter { since: Some(span.before), until: Some(span.window.0), ..filter.clone() };
         let mut is_beyond_doubt = Condition::is_known("caveat");
         is_beyond_doubt.steps.push(Step::Not);

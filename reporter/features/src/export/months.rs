@@ -7,8 +7,9 @@ use sledger_model::{
     condition::{Comparison, Condition, Step},
     fields::inner,
     grouping::{Group, Grouping, Groupings, Hours, Method},
+    inquiry::Inquiry,
     key::Key,
-    query::{Filter, Ledger},
+    query::Filter,
 };
 use sledger_record::{Text, Timestamp};
 
@@ -38,7 +39,7 @@ fn submitted(comparison: Comparison, time: Timestamp) -> Condition {
 }
 
 /// In the order of their labels.
-pub fn of(ledger: &dyn Ledger, filter: &Filter, zone: &TimeZone) -> Result<Vec<Month>> {
+pub fn of(inquiry: Inquiry, filter: &Filter, zone: &TimeZone) -> Result<Vec<Month>> {
     let grouping = Grouping {
         splits: vec![Key::Month.split(), Key::Cluster.split()],
         whole_at: Some(inner::FIRST_SEEN.into()),
@@ -52,7 +53,7 @@ pub fn of(ledger: &dyn Ledger, filter: &Filter, zone: &TimeZone) -> Result<Vec<M
         fingerprint: group.whole(0),
         first: group.whole(1).map(Timestamp),
     };
-    let groups = ledger.group(filter, &Groupings::new(vec![grouping], zone))?.groups.pop();
+    let groups = inquiry.group(filter, &Groupings::new(vec![grouping], zone))?.groups.pop();
     Ok(groups.context("the answer has no groups")?.into_iter().map(month).collect())
 }
 

@@ -17,7 +17,7 @@ pub const HEADER: &str = "JobID|JobIDRaw|Cluster|User|UID|Group|GID|Account|Part
     TRESUsageOutTot|Comment|WorkDir|Restarts|JobName|Eligible";
 
 pub fn write(out: &mut impl Write, detail: &RunDetail, zone: &TimeZone) -> io::Result<()> {
-    let (run, mut row) = (&detail.run, Row { out, zone });
+    let (run, mut row) = (&detail.run, SacctLine { out, zone });
     let (whose, request, outcome) = (&run.association, &run.request, &run.outcome);
     row.cell(Some(&run.id))?.cell(run.id.raw)?.word(&whose.cluster)?.word(&whose.user)?.cell(whose.uid)?;
     row.word(&whose.group)?
@@ -45,7 +45,7 @@ pub fn write(out: &mut impl Write, detail: &RunDetail, zone: &TimeZone) -> io::R
     merge::steps(detail).iter().try_for_each(|step| write_step(&mut row, detail, step))
 }
 
-fn write_step(row: &mut Row<impl Write>, detail: &RunDetail, step: &StepRecord) -> io::Result<()> {
+fn write_step(row: &mut SacctLine<impl Write>, detail: &RunDetail, step: &StepRecord) -> io::Result<()> {
     let (run, usage) = (&detail.run, &step.usage);
     row.cell(Some(format_args!("{}.{}", run.id, step.id)))?
         .cell(run.id.raw.map(|raw| format!("{raw}.{}", step.id)))?;
@@ -82,12 +82,12 @@ fn write_step(row: &mut Row<impl Write>, detail: &RunDetail, step: &StepRecord) 
 
 type Field = Option<sledger_record::Text>;
 
-struct Row<'a, W> {
+struct SacctLine<'a, W> {
     out: &'a mut W,
     zone: &'a TimeZone,
 }
 
-impl<W: Write> Row<'_, W> {
+impl<W: Write> SacctLine<'_, W> {
     fn cell(&mut self, value: Option<impl Display>) -> io::Result<&mut Self> {
         value.map_or(Ok(()), |value| write!(self.out, "{value}"))?;
         self.blanks(1)

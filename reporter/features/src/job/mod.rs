@@ -2,10 +2,12 @@
 
 pub mod lists;
 pub mod news;
+mod question;
 pub mod text;
 pub mod timeline;
 pub mod timeline_html;
 pub mod timeline_plot;
+mod topic;
 
 use sledger_model::{
     books,
@@ -16,6 +18,11 @@ use sledger_model::{
     totals::{Term, Totals},
 };
 use sledger_record::{Bytes, Seconds, State};
+
+pub use self::{
+    question::{NoSuchJob, Question},
+    topic::Topic,
+};
 
 /// Hours of allocation that went unused; each is unknown unless the run's whole usage is known.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

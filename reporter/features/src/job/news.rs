@@ -5,20 +5,16 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use sledger_model::{
     books::tariff::Tariff,
-    condition::{Comparison, Condition, Step},
-    fields::inner,
+    inquiry::Inquiry,
     notice::MailRequest,
-    query::{Filter, JobSelector, Ledger, Query},
+    query::{Filter, JobSelector, Query},
     recurring,
     run::{Mark, Run, RunDetail},
     totals::Totals,
 };
-use sledger_record::{Outcome, Request, Seconds, State, Text};
+use sledger_record::{Request, Seconds, State, Text};
 
-use super::ran_out_of_memory;
 use crate::{
-    advice,
-    advice::Advisor,
     books::priced,
     jobs::{arrays, arrays::Array},
 };
@@ -80,7 +76,7 @@ fn is_of_salloc(Request { work_dir, script_path, submit_line, .. }: &Request) ->
 
 impl News {
     /// Of the runs that `ledger` shows, which should be the owner's.
-    pub fn gather(ledger: &dyn Ledger, request: &MailRequest) -> Result<Self> {
+    pub fn gather(inquiry: Inquiry, request: &MailRequest) -> Result<Self> {
         let Some(lead) = request.array.or(request.job) else { return Ok(Self::Nothing) };
         let member = request.task.filter(|_| !request.is_of_whole_array());
         let filter = Filter {
@@ -89,14 +85,14 @@ impl News {
             ..Filter::default()
         };
         // A bad rate is no reason to keep the rest from the owner.
-        let tariff = ledger.tariff().unwrap_or_default();
+        let tariff = inquiry.tariff().unwrap_or_default();
         let is_recent =
             |run: &Run| run.active_until().is_some_and(|until| until + LONGEST_DELAY >= request.asked());
         if request.is_of_whole_array() {
-            return of_array(ledger, &filter, &tariff, &is_recent);
+            return of_array(inquiry, &filter, &tariff, &is_recent);
         }
         let mut runs = BTreeMap::new();
-        ledger.scan_details(&filter.into(), &mut |detail| {
+        inquiry.scan_details(&filter.into(), &mut |detail| {
             let run = &detail.run;
             let is_meant = run.is_from_slurm()
                 && is_recent(run)
@@ -152,14 +148,14 @@ fn has_ended(run: &Run) -> bool {
 }
 
 fn of_array(
-    ledger: &dyn Ledger,
+    inquiry: Inquiry,
     filter: &Filter,
     tariff: &Tariff,
     is_recent: &dyn Fn(&Run) -> bool,
 ) -> Result<News> {
     let (mut news, mut has_recent) = (ArrayNews::default(), false);
     let scan = |query: &Query, visit: &mut dyn FnMut(&Run) -> Result<()>| {
-        ledger.scan(query, &mut |run| if run.is_from_slurm() { visit(run) } else { Ok(()) })
+        inquiry.scan(query, &mut |run| if run.is_from_slurm() { visit(run) } else { Ok(()) })
     };
     arrays::list(&scan, filter, None, None, &mut |array| {
         news.array = array.clone();
@@ -180,21 +176,4 @@ fn of_array(
         Ok(())
     })?;
     Ok(if has_recent { News::Array(news.into()) } else { News::Nothing })
-}
-
-/// What `sledger advise` says of the job of this recurring name, but from a single run on.
-pub fn advice_on(ledger: &dyn Ledger, name: &str) -> Result<Option<advice::Row>> {
-    let steps = vec![
-        Step::Field(inner::RECURRING_NAME.into()),
-        Step::Text(name.into()),
-        Step::Compare(Comparison::Equal),
-    ];
-    let filter = Filter::default().and(Condition { text: String::new(), steps });
-    let mut advisor = Advisor::default();
-    ledger.scan(&Query { for_advice: true, ..filter.into() }, &mut |run| {
-        let state = if ran_out_of_memory(run) { Some(State::OutOfMemory) } else { run.state() };
-        advisor.add(&Run { outcome: Outcome { state, ..run.outcome.clone() }, ..run.clone() });
-        Ok(())
-    })?;
-    Ok(advisor.into_rows(1).max_by_key(|row| row.advice.runs))
 }

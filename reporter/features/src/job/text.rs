@@ -23,6 +23,7 @@ use sledger_record::{Method, Seconds, State, Text, TimeLimit, Timestamp};
 use super::{exit_code_and_signal, held_cpu_seconds, next_time, unused};
 use crate::{
     books::{energy_in_words, unpriced},
+    job::topic::Topic,
     top,
 };
 
@@ -59,7 +60,7 @@ pub fn write(out: &mut impl Write, detail: &RunDetail, style: &Style) -> io::Res
     writeln!(out, "Job {}{asides}  {}", run.id, human::printable(run.name().unwrap_or_default()))?;
 
     let lines = detail_lines(run, &style.zone).into_iter();
-    write_lines(out, lines.filter(|(label, _)| *label != "Output" || !has_named_output))?;
+    write_lines(out, lines.filter(|(label, _)| *label != Topic::Output || !has_named_output))?;
     write_lines(out, [correction_line(detail)])?;
     if !run.never_started() {
         writeln!(out)?;
@@ -78,34 +79,34 @@ pub fn write(out: &mut impl Write, detail: &RunDetail, style: &Style) -> io::Res
     Ok(())
 }
 
-pub fn detail_lines(run: &Run, zone: &TimeZone) -> [(&'static str, Option<String>); 13] {
+pub fn detail_lines(run: &Run, zone: &TimeZone) -> [(Topic, Option<String>); 13] {
     let time = |time| human::time(time, zone);
     let waited = |start| {
         run.wait().map_or(time(start), |wait| format!("{}, after waiting {}", time(start), span(wait)))
     };
     let text = |text: &Option<Text>| text.as_ref().map(ToString::to_string);
     [
-        ("User", owner(run)),
-        ("State", state(run)),
-        ("Submitted", run.submit.map(time)),
+        (Topic::User, owner(run)),
+        (Topic::State, state(run)),
+        (Topic::Submitted, run.submit.map(time)),
         (
-            "Started",
+            Topic::Started,
             run.outcome.start.map(waited).or_else(|| run.never_started().then(|| unstarted(run, zone))),
         ),
-        ("Ended", run.outcome.end.map(time)),
-        ("Resources", resources(run)),
-        ("Scheduling", scheduling(run)),
-        ("Folder", text(&run.request.work_dir)),
-        ("Script", text(&run.request.script_path)),
-        ("Command", text(&run.request.submit_line)),
-        ("Output", output_path::resolve(run)),
-        ("Comment", text(&run.request.comment)),
-        ("Source", Some(run.source().into_owned())),
+        (Topic::Ended, run.outcome.end.map(time)),
+        (Topic::Resources, resources(run)),
+        (Topic::Scheduling, scheduling(run)),
+        (Topic::Folder, text(&run.request.work_dir)),
+        (Topic::Script, text(&run.request.script_path)),
+        (Topic::Command, text(&run.request.submit_line)),
+        (Topic::Output, output_path::resolve(run)),
+        (Topic::Comment, text(&run.request.comment)),
+        (Topic::Source, Some(run.source().into_owned())),
     ]
 }
 
-pub fn correction_line(detail: &RunDetail) -> (&'static str, Option<String>) {
-    ("Corrected", merge::corrections::latest(&detail.run, &detail.job_records))
+pub fn correction_line(detail: &RunDetail) -> (Topic, Option<String>) {
+    (Topic::Corrected, merge::corrections::latest(&detail.run, &detail.job_records))
 }
 
 fn unstarted(run: &Run, zone: &TimeZone) -> String {
@@ -118,9 +119,9 @@ fn unstarted(run: &Run, zone: &TimeZone) -> String {
 
 fn write_lines(
     out: &mut impl Write,
-    lines: impl IntoIterator<Item = (&'static str, Option<String>)>,
+    lines: impl IntoIterator<Item = (Topic, Option<String>)>,
 ) -> io::Result<()> {
-    let mut known = lines.into_iter().filter_map(|(label, text)| Some((label, text?)));
+    let mut known = lines.into_iter().filter_map(|(label, text)| Some((label.label(), text?)));
     known.try_for_each(|(label, text)| writeln!(out, "  {label:<10} {}", human::printable(&text)))
 }
 
@@ -210,7 +211,7 @@ fn part_of_card(run: &Run) -> Option<String> {
     Some(format!("counted as {} GPUs", human::fixed(share as f64 / CARD as f64, 2)))
 }
 
-pub fn usage_lines(run: &Run) -> [(&'static str, Option<String>); 14] {
+pub fn usage_lines(run: &Run) -> [(Topic, Option<String>); 14] {
     let usage = &run.usage;
     let size = |size: sledger_record::Bytes| bytes(size.0 as f64);
     let cpu_time = |time: sledger_record::Millis| duration(time.seconds());
@@ -290,25 +291,28 @@ pub fn usage_lines(run: &Run) -> [(&'static str, Option<String>); 14] {
         hours(idle.gpu_hours, "GPU"),
     ]);
     [
-        ("Time", time),
-        (if is_stale { "Last seen" } else { "Now" }, present(run)),
-        ("CPU", by_method(cpu, usage.cpu_method).or_else(not_measured)),
-        ("Memory", by_method(memory, usage.memory_method).or_else(not_measured)),
-        ("I/O", by_method(io, usage.io_method).or_else(not_measured)),
-        ("GPU", by_method(gpu, usage.gpu_method).or_else(|| not_measured().filter(|_| run.gpus() > Some(0)))),
-        ("Stalled", stalled),
+        (Topic::Time, time),
+        (if is_stale { Topic::LastSeen } else { Topic::Now }, present(run)),
+        (Topic::Cpu, by_method(cpu, usage.cpu_method).or_else(not_measured)),
+        (Topic::Memory, by_method(memory, usage.memory_method).or_else(not_measured)),
+        (Topic::Io, by_method(io, usage.io_method).or_else(not_measured)),
         (
-            "CPU energy",
+            Topic::Gpu,
+            by_method(gpu, usage.gpu_method).or_else(|| not_measured().filter(|_| run.gpus() > Some(0))),
+        ),
+        (Topic::Stalled, stalled),
+        (
+            Topic::CpuEnergy,
             usage
                 .cpu_energy
                 .map(|own| energy(own.into()) + "  [RAPL, shared among the node's jobs by CPU time]"),
         ),
-        ("Energy", own_energy(run)),
-        ("Cost", run.books.as_deref().and_then(cost)),
-        ("Alerts", top::alert_words(run)),
-        ("Unused", unused),
-        ("Next time", next_time(run).map(String::from)),
-        ("Caveat", run.caveat().map(String::from)),
+        (Topic::Energy, own_energy(run)),
+        (Topic::Cost, run.books.as_deref().and_then(cost)),
+        (Topic::Alerts, top::alert_words(run)),
+        (Topic::Unused, unused),
+        (Topic::NextTime, next_time(run).map(String::from)),
+        (Topic::Caveat, run.caveat().map(String::from)),
     ]
 }
 

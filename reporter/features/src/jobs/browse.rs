@@ -6,9 +6,9 @@ use anyhow::Result;
 use sledger_model::{
     condition::{Comparison, Condition, Step},
     fields::inner,
-    query::{Filter, Ledger, Order, Query},
+    inquiry::Inquiry,
+    query::{Filter, Order, Query},
     run::Run,
-    totals::Totals,
 };
 use sledger_record::{Part, State};
 
@@ -44,47 +44,13 @@ impl FromStr for Cursor {
 pub struct Entry {
     /// Of an array, its last.
     pub run: Run,
-    pub folded: Option<Box<Folded>>,
-}
-
-pub struct Folded {
-    pub array: Array,
-    pub totals: Totals,
-}
-
-/// An array's tasks so far.
-struct Folding(Gathering, Totals);
-
-impl Folding {
-    fn of(first: &Run) -> Self {
-        let mut folding = Self(Gathering::of(first), Totals::default());
-        folding.add(first);
-        folding
-    }
-
-    fn add(&mut self, run: &Run) {
-        self.0.add(run);
-        self.1.add(run);
-    }
-
-    fn finish(self) -> Folded {
-        Folded { array: self.0.finish(), totals: self.1 }
-    }
-}
-
-pub fn all(ledger: &dyn Ledger, query: &Query) -> Result<Vec<Run>> {
-    let mut runs = Vec::new();
-    ledger.scan(query, &mut |run| {
-        runs.push(run.clone());
-        Ok(())
-    })?;
-    Ok(runs)
+    pub folded: Option<Box<Array>>,
 }
 
 /// The first by a field that is no text, largest first.
-pub fn largest(ledger: &dyn Ledger, filter: &Filter, field: &str, limit: u64) -> Result<Vec<Run>> {
+pub fn largest(inquiry: Inquiry, filter: &Filter, field: &str, limit: u64) -> Result<Vec<Run>> {
     let filter = filter.clone().and(Condition::is_known(field));
-    all(ledger, &Query { order: Order::of(field, true, limit), limit: Some(limit), ..filter.into() })
+    inquiry.runs(&Query { order: Order::of(field, true, limit), limit: Some(limit), ..filter.into() })
 }
 
 /// Those whose last state is a failure.
@@ -100,7 +66,7 @@ pub fn failed(filter: &Filter) -> Filter {
 
 /// The newest `rows` entries from a place on, and where the next page begins if there is one.
 pub fn newest(
-    ledger: &dyn Ledger,
+    inquiry: Inquiry,
     filter: &Filter,
     (from, rows): (Option<Cursor>, usize),
     folds_arrays: bool,
@@ -108,9 +74,9 @@ pub fn newest(
     let filter = from.iter().fold(filter.clone(), |filter, from| not_after(filter, from.time));
     let mut limit = FIRST_LOOK + from.map_or(0, |from| from.passed.into());
     loop {
-        let (mut entries, mut seen) = (Vec::<(Run, Option<Folding>)>::new(), 0);
+        let (mut entries, mut seen) = (Vec::<(Run, Option<Gathering>)>::new(), 0);
         let (mut last, mut next) = (None::<Cursor>, None);
-        ledger.scan(
+        inquiry.scan(
             &Query { newest_first: true, limit: Some(limit), ..filter.clone().into() },
             &mut |run| {
                 let time = run.first_seen().unwrap_or_default().0;
@@ -122,7 +88,7 @@ pub fn newest(
                 }
                 let is_full = entries.len() == rows;
                 match entries.last_mut().filter(|(first, _)| folds_arrays && are_of_one_array(first, run)) {
-                    Some((first, folding)) => folding.get_or_insert_with(|| Folding::of(first)).add(run),
+                    Some((first, folding)) => folding.get_or_insert_with(|| Gathering::with(first)).add(run),
                     None if is_full => next = last,
                     None => entries.push((run.clone(), None)),
                 }
@@ -130,7 +96,7 @@ pub fn newest(
             },
         )?;
         if next.is_some() || seen < limit {
-            let entry = |(run, folding): (_, Option<Folding>)| Entry {
+            let entry = |(run, folding): (_, Option<Gathering>)| Entry {
                 run,
                 folded: folding.map(|it| it.finish().into()),
             };

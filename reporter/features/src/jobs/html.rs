@@ -5,20 +5,17 @@ use sledger_draw::html::{
     figure,
     links::Links,
     table,
-    table::{Cell, Head, Table, chosen},
+    table::{Caption, Cell, Head, Table, chosen},
 };
 use sledger_model::{
-    calendar,
+    calendar, fields,
     run::Run,
     table::{Column, Heading, Value, human},
     why,
 };
 use sledger_record::State;
 
-use super::{
-    arrays::Array,
-    browse::{Entry, Folded},
-};
+use super::{arrays::Array, browse::Entry};
 use crate::{top, workflows::WorkflowJob};
 
 pub const USUAL: &str = "job_id,name,user,state,submit,elapsed_s,cpus,cpu_efficiency,mem_bytes,mem_efficiency,gpus,gpu_utilization";
@@ -37,8 +34,11 @@ fn spell(name: &str, value: &Value, zone: &TimeZone) -> String {
 }
 
 /// `list` names fields of `top`. Those that say nothing of these runs are left out.
-pub fn runs(caption: impl Into<String>, list: &str, runs: &[Run], links: &Links, zone: &TimeZone) -> Table {
-    let mut columns = chosen(&top::columns(), list);
+pub fn runs(caption: impl Into<Caption>, list: &str, runs: &[Run], links: &Links, zone: &TimeZone) -> Table {
+    let derived = fields::DERIVED.iter().map(|field| field.column());
+    let all =
+        Vec::from_iter(top::columns().into_iter().chain(derived).chain(sledger_model::books::columns()));
+    let mut columns = chosen(&all, list);
     let is_of_one = links.scope().get("me").or(links.scope().get("user")).is_some();
     columns.retain(|column| match column.heading.name {
         "user" if is_of_one => runs.iter().any(|run| column.of(run) != column.of(&runs[0])),
@@ -48,7 +48,8 @@ pub fn runs(caption: impl Into<String>, list: &str, runs: &[Run], links: &Links,
     let table = Table::spelt(caption, &columns, runs, |name, value| spell(name, value, zone));
     let table = table.linking("job_id", runs.iter().map(|run| links.run(run)));
     let has_why = table.headings.iter().any(|head| head.name == "why");
-    table.on_phones(if has_why { "job_id,name,why" } else { ON_PHONES })
+    // They are the first of a longer list.
+    Table { is_fixed: true, ..table.on_phones(if has_why { "job_id,name,user,end,why" } else { ON_PHONES }) }
 }
 
 /// An array's row has what holds for all its tasks together.
@@ -56,7 +57,7 @@ pub fn entries(list: &str, entries: &[Entry], links: &Links, zone: &TimeZone) ->
     let mut table =
         runs("", list, &Vec::from_iter(entries.iter().map(|entry| entry.run.clone())), links, zone);
     for (row, Entry { run, folded }) in table.rows.iter_mut().zip(entries) {
-        let Some(Folded { array, totals }) = folded.as_deref() else { continue };
+        let Some(array) = folded.as_deref() else { continue };
         let of_array = |name| chosen(&Array::columns(), name)[0].of(array);
         for (cell, head) in row.iter_mut().zip(&table.headings) {
             let with = |value: Value| Cell::of(head.name, &value, spell(head.name, &value, zone));
@@ -73,14 +74,12 @@ pub fn entries(list: &str, entries: &[Entry], links: &Links, zone: &TimeZone) ->
                 "cpus" => with(of_array("req_cpus")),
                 "gpus" => with(of_array("req_gpus")),
                 "mem_bytes" => with(of_array("req_mem_bytes")),
-                "cpu_efficiency" => with(Value::fraction(totals.cpu_efficiency())),
-                "mem_efficiency" => with(Value::fraction(totals.memory_efficiency())),
-                "gpu_utilization" => with(Value::fraction(totals.gpu_utilization())),
+                "cpu_efficiency" | "mem_efficiency" | "gpu_utilization" => with(of_array(head.name)),
                 _ => with(Value::Unknown),
             };
         }
     }
-    Table { is_fixed: true, ..table }
+    table
 }
 
 /// How many of its tasks are in each state, without the states that have none.
@@ -116,7 +115,7 @@ pub fn states(array: &Array) -> Cell {
 
 /// `list` names the run's fields that follow the workflow's own.
 pub fn of_workflow(
-    caption: impl Into<String>,
+    caption: impl Into<Caption>,
     list: &str,
     jobs: &[WorkflowJob],
     links: &Links,

@@ -5,11 +5,12 @@ use std::io::{self, Write};
 use anyhow::Result;
 use sledger_draw::{Rows, Style, table::HELD_ROWS};
 use sledger_model::{
+    answer::{Caveat, Caveats},
     fields::{self, choice::Chosen},
     run::Run,
     table::Column,
 };
-use sledger_site::diagnostics::{note, warn};
+use sledger_site::diagnostics::note;
 
 use super::{arrays::Array, parsable::Bars};
 
@@ -76,8 +77,9 @@ impl Listed for Array {
 
 pub type Visit<'a, R> = &'a mut dyn FnMut(&R) -> Result<()>;
 
-pub struct Listing<R> {
-    pub style: Style,
+pub struct Listing<'a, R> {
+    pub style: &'a Style,
+    pub caveats: &'a Caveats,
     /// These replace the style's format.
     pub bars: Option<Bars>,
     pub has_header: bool,
@@ -87,7 +89,7 @@ pub struct Listing<R> {
     pub limit: Option<u64>,
 }
 
-impl<R: Listed> Listing<R> {
+impl<R: Listed> Listing<'_, R> {
     /// `each` visits the rows: at most as many as it is told, the first if they are sorted and else the newest.
     pub fn write(
         mut self,
@@ -177,7 +179,7 @@ impl<R: Listed> Listing<R> {
             _ => {}
         }
         out.flush()?;
-        warnings.give();
+        warnings.give(self.caveats);
         Ok(())
     }
 
@@ -224,10 +226,13 @@ impl Warnings {
         }
     }
 
-    fn give(self) {
-        self.first.into_iter().for_each(warn);
+    fn give(self, caveats: &Caveats) {
+        caveats.extend(self.first.into_iter().map(Caveat::Remark));
         if self.others > 0 {
-            warn(format_args!("the same holds for {} more; the field `caveat` tells which", self.others));
+            caveats.add(Caveat::Remark(format!(
+                "the same holds for {} more; the field `caveat` tells which",
+                self.others
+            )));
         }
     }
 }

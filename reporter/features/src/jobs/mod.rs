@@ -5,4 +5,6 @@ pub mod browse;
 pub mod html;
 pub mod listing;
 pub mod parsable;
+mod question;
 pub mod sacct_habits;
+pub use self::question::{Layout, Question};

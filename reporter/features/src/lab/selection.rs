@@ -3,52 +3,53 @@
 use anyhow::{Result, bail};
 use sledger_model::{
     accounts::{AccountId, Subtree},
-    query::{Filter, Query},
+    answer::{Caveat, Caveats},
+    query::Filter,
     queue::QueuedJob,
-    run::Run,
     table::human::count,
 };
 use sledger_record::{Association, Seconds, Text, Timestamp};
-use sledger_site::{diagnostics::warn, settings};
+use sledger_site::settings;
 
 use super::{Census, Counted, Lab, queued_at};
+use crate::selection::Selection;
 
 /// The queue at a past moment, of all users and accounts that the viewer may see.
-pub fn queue_at(
-    moment: Timestamp,
-    filter: &Filter,
-    scan: impl FnOnce(&Query, &mut dyn FnMut(&Run) -> Result<()>) -> Result<()>,
-) -> Result<Vec<QueuedJob>> {
-    let clusters = filter.clusters.clone();
+pub fn queue_at(moment: Timestamp, selection: &Selection) -> Result<Vec<QueuedJob>> {
+    let (clusters, caveats) = (selection.filter.clusters.clone(), selection.inquiry.caveats);
     let filter =
         Filter { since: Some(moment), until: Some(moment + Seconds(1)), clusters, ..Filter::default() };
     let (mut jobs, mut uncounted) = (Vec::new(), 0);
-    scan(&filter.into(), &mut |run| {
+    selection.scan_query(&filter.into(), |run| {
         uncounted += u64::from(run.id.tasks().is_none());
         jobs.extend(queued_at(run, moment));
         Ok(())
     })?;
     if uncounted > 0 {
-        warn(format_args!(
+        caveats.add(Caveat::Unknown(format!(
             "{} counted as one task: Slurm did not say how many waited",
             count(uncounted, "array")
-        ));
+        )));
     }
     if jobs.iter().any(|job| job.association.cluster != jobs[0].association.cluster) {
-        warn("these jobs are from several clusters; --cluster chooses one");
+        caveats.add(Caveat::Remark("these jobs are from several clusters; --cluster chooses one".into()));
     }
     Ok(jobs)
 }
 
 impl Census<'_> {
     /// The labs that the filter chooses. `is_whole` says that the jobs are everyone's.
-    pub fn chosen(&self, jobs: Vec<QueuedJob>, filter: &Filter, is_whole: bool) -> Result<Vec<Lab>> {
-        check_counts(&jobs, self.counted)?;
+    pub fn chosen(
+        &self,
+        jobs: Vec<QueuedJob>,
+        filter: &Filter,
+        is_whole: bool,
+        caveats: &Caveats,
+    ) -> Result<Vec<Lab>> {
+        check_counts(&jobs, self.counted, caveats)?;
         let mut labs = filtered(self, jobs, filter)?;
         if !is_whole {
-            warn(
-                "only the jobs that you may see are counted, so a lab may hold more, and what it has free is unknown",
-            );
+            caveats.add(Caveat::Unavailable("only the jobs that you may see are counted, so a lab may hold more, and what it has free is unknown".into()));
             labs.retain(|lab| !lab.users.is_empty());
             labs.iter_mut().for_each(|lab| lab.free = None);
         }
@@ -57,7 +58,7 @@ impl Census<'_> {
 }
 
 /// Unknown is not zero.
-fn check_counts(jobs: &[QueuedJob], counted: Counted) -> Result<()> {
+fn check_counts(jobs: &[QueuedJob], counted: Counted, caveats: &Caveats) -> Result<()> {
     let is_unknown = |job: &&QueuedJob| match counted {
         Counted::Cpus => job.resources.cpus.is_none(),
         _ => job.resources.gpus.is_none(),
@@ -67,7 +68,10 @@ fn check_counts(jobs: &[QueuedJob], counted: Counted) -> Result<()> {
         all if all == jobs.len() => {
             bail!("no job says what it holds: that needs the column AllocTRES or tres-alloc")
         }
-        some => warn(format_args!("{} left out, for lack of a list of TRES", count(some as u64, "job"))),
+        some => caveats.add(Caveat::Unknown(format!(
+            "{} left out, for lack of a list of TRES",
+            count(some as u64, "job")
+        ))),
     }
     Ok(())
 }

@@ -10,8 +10,9 @@ use jiff::tz::TimeZone;
 use sledger_model::{
     accounts::budget::{Budget, Unit},
     grouping::{Group, Grouping, Groupings, Hours},
+    inquiry::Inquiry,
     key::Key,
-    query::{Filter, Ledger},
+    query::Filter,
     run::Run,
     sample::Sample,
     table::{
@@ -54,16 +55,16 @@ fn labels(keys: &[Key], values: &[Option<Text>]) -> Labels {
     keys.iter().zip(values).map(label).collect()
 }
 
-fn groups(ledger: &dyn Ledger, filter: &Filter, keys: &[Key], hours: Hours) -> Result<Vec<Group>> {
+fn groups(inquiry: Inquiry, filter: &Filter, keys: &[Key], hours: Hours) -> Result<Vec<Group>> {
     let grouping =
         Grouping { splits: keys.iter().map(|key| key.split()).collect(), hours, ..Grouping::default() };
     let groupings =
         Groupings { most_groups: Some(MOST_COMBINATIONS), ..Groupings::new(vec![grouping], &TimeZone::UTC) };
-    Ok(several_partitions::spread(ledger.group(filter, &groupings)?.groups.remove(0), keys, filter))
+    Ok(several_partitions::spread(inquiry.group(filter, &groupings)?.groups.remove(0), keys, filter))
 }
 
-pub fn of_usage(ledger: &dyn Ledger, filter: &Filter, keys: &[Key]) -> Result<Vec<Metric>> {
-    let groups = groups(ledger, filter, keys, Hours::UsageAndWaste)?;
+pub fn of_usage(inquiry: Inquiry, filter: &Filter, keys: &[Key]) -> Result<Vec<Metric>> {
+    let groups = groups(inquiry, filter, keys, Hours::UsageAndWaste)?;
     let metric = |name, help, figure: &dyn Fn(&Totals) -> Option<f64>| {
         Metric::new(name, help, groups.iter().map(|it| (labels(keys, &it.labels), figure(&it.totals))))
     };
@@ -82,10 +83,10 @@ fn without_residue(figure: f64) -> f64 {
 }
 
 /// Nothing where the site has no rates, watts or budgets.
-pub fn of_books(ledger: &dyn Ledger, filter: &Filter, keys: &[Key]) -> Result<Vec<Metric>> {
-    let tariff = ledger.tariff()?;
+pub fn of_books(inquiry: Inquiry, filter: &Filter, keys: &[Key]) -> Result<Vec<Metric>> {
+    let tariff = inquiry.tariff()?;
     let is_priced = tariff.has_rates() || tariff.has_watts();
-    let groups = if is_priced { groups(ledger, filter, keys, Hours::Books)? } else { Vec::new() };
+    let groups = if is_priced { groups(inquiry, filter, keys, Hours::Books)? } else { Vec::new() };
     let cost = |group: &Group| {
         let currency = ("currency", tariff.currency.as_deref().unwrap_or_default().to_owned());
         ([labels(keys, &group.labels), vec![currency]].concat(), group.totals.cost().map(|cost| cost.units()))
@@ -106,7 +107,7 @@ pub fn of_books(ledger: &dyn Ledger, filter: &Filter, keys: &[Key]) -> Result<Ve
         Metric::new(
             "sledger_budget_used_ratio",
             "The share of an account's budget that is spent.",
-            ledger.budgets()?.each.iter().map(budget),
+            inquiry.budgets()?.each.iter().map(budget),
         ),
     ])
 }
@@ -148,18 +149,18 @@ fn idle_gpus(run: &Run, alerts: &[Alert]) -> Option<f64> {
 }
 
 /// Nothing from a source that does not watch the queue.
-pub fn of_present(ledger: &dyn Ledger, filter: &Filter, keys: &[Key]) -> Result<Vec<Metric>> {
+pub fn of_present(inquiry: Inquiry, filter: &Filter, keys: &[Key]) -> Result<Vec<Metric>> {
     let states = vec![State::Pending, State::Running, State::Suspended];
     let filter = Filter { states, until: None, at: None, ..filter.clone() };
     let (mut sums, now) = (BTreeMap::<_, [Option<f64>; PRESENT.len()]>::new(), Timestamp::now());
-    let runs = top::running(ledger, &filter, None, None)?.runs;
-    if let Some(age) = ledger.queue_seen().and_then(|seen| now.since(seen)).filter(|age| *age > OLD_QUEUE) {
+    let runs = inquiry.aside(|inquiry| top::running(inquiry, &filter, None, None))?;
+    if let Some(age) = inquiry.queue_seen().and_then(|seen| now.since(seen)).filter(|age| *age > OLD_QUEUE) {
         bail!(
             "Slurm's queue was last seen {} ago; `sledger doctor` says more",
             human::duration(age.0 as f64)
         );
     }
-    for run in ledger.queue_seen().map_or(&[][..], |_| &runs) {
+    for run in inquiry.queue_seen().map_or(&[][..], |_| &runs) {
         let value = |key: &Key| match key {
             Key::GpuType => run.gpu_type().map(Text::from),
             _ => key.of_association(&run.association),
@@ -181,7 +182,7 @@ pub fn of_present(ledger: &dyn Ledger, filter: &Filter, keys: &[Key]) -> Result<
 
 #[cfg(test)]
 mod tests {
-    use sledger_model::query::Viewer;
+    use sledger_model::{answer::Caveats, query::Viewer};
     use sledger_store::Store;
 
     use super::*;
@@ -193,7 +194,8 @@ mod tests {
             let batch = store.batch().unwrap();
             batch.note_look("lab", 0, Some(Timestamp(Timestamp::now().0 - age))).unwrap();
             batch.commit().unwrap();
-            of_present(&store.view(Viewer::Admin), &Filter::default(), &[]).is_ok()
+            of_present(Inquiry::new(&store.view(Viewer::Admin), &Caveats::default()), &Filter::default(), &[])
+                .is_ok()
         };
         assert!(has_metrics(0) && !has_metrics(3600));
     }

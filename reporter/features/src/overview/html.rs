@@ -4,34 +4,32 @@ use jiff::tz::TimeZone;
 use sledger_draw::html::{
     Chart, Headline, Page, Section, figure,
     links::Links,
-    table::{Table, largest, shortened, text},
+    table::{Table, largest, shortened},
 };
 use sledger_model::{
-    calendar, fields,
+    calendar,
     grouping::Group,
-    key::Key,
     query::Filter,
     run::Run,
     table::{Column, Value, human},
-    totals::Term,
+    totals::{Term, Totals},
 };
 use sledger_record::{State, Timestamp};
 
 use super::{Overview, Tenths};
 use crate::{
     accounts::Accounts,
-    advice,
-    advice::most_pressing,
+    advice::Recommendation,
     jobs::html::{ENDED, FAILED},
-    usage::{
-        rankings,
-        rankings::{Ranked, WHAT_FAILED_MEANS},
-    },
+    usage::html::{CONSUMERS, GPUS, OF_CONSUMERS, Ranking, of_gpus},
     workflows::WorkflowJob,
 };
 
 const TABLE_ROWS: usize = 15;
 pub const LISTED_JOBS: u64 = 15;
+
+const WHAT_FAILED_MEANS: &str = "A job failed if it ended with an error, ran out of time or memory, or lost its \
+    node. A cancelled job does not count as failed.";
 
 /// What the overview does not give.
 pub struct Extras<Advice> {
@@ -58,7 +56,11 @@ pub enum JobLists {
     Workflow(Vec<WorkflowJob>),
 }
 
-pub fn page(overview: Overview, extras: Extras<impl Iterator<Item = advice::Row>>, zone: &TimeZone) -> Page {
+pub fn page(
+    overview: Overview,
+    extras: Extras<impl Iterator<Item = Recommendation>>,
+    zone: &TimeZone,
+) -> Page {
     let is_unfinished = |group: &&Group| {
         group.labels[0]
             .as_ref()
@@ -68,9 +70,25 @@ pub fn page(overview: Overview, extras: Extras<impl Iterator<Item = advice::Row>
     let unfinished: u64 = overview.by_state.iter().filter(is_unfinished).map(|group| group.totals.jobs).sum();
     let links = &Links::default();
     let tree = extras.accounts.map(|accounts| crate::accounts::html::section(accounts, links, zone));
-    let users = Ranked { kind: "Users", key: Key::User, groups: &overview.by_user };
-    let accounts = Ranked { kind: "Accounts", key: Key::Account, groups: &overview.by_account };
-    let names = Ranked { kind: extras.names, key: Key::Name, groups: &overview.by_name };
+    let [users, accounts, names] = [overview.by_user, overview.by_account, overview.by_name]
+        .map(|usage| Ranking::of_waste(usage, CONSUMERS, "cpu_hours"));
+    let consumers = [("Users", &users), ("Accounts", &accounts), (extras.names, &names)]
+        .into_iter()
+        .fold(Section::new("consumers", "Top consumers"), |section, (kind, ranking)| {
+            section.with_table(ranking.table_for_any_order(kind, TABLE_ROWS, true))
+        });
+    let remark =
+        if consumers.tables.is_empty() { "No job has a user, an account or a name." } else { OF_CONSUMERS };
+    let gpus = Section::new("gpus", "GPUs per lab").saying(of_gpus(&accounts.usage));
+    let labs = Ranking::of_waste(accounts.usage, GPUS, "gpu_hours").having(Totals::gpu_hours);
+    let mut failing = Ranking::of_waste(names.usage, "failed_jobs,jobs,failed_cpu_hours", "failed_jobs")
+        .having(|totals| Some(totals.failed_jobs as f64));
+    failing.columns.insert(
+        2,
+        Column::new("share", "Share", |row| {
+            Value::Fraction(row.group.totals.failed_jobs as f64 / row.group.totals.jobs as f64)
+        }),
+    );
     let median_wait = overview.waits.all.map(|waits| waits.median);
     let timeline = extras.timeline.map(|timeline| {
         let section = Section { picture: Some(timeline), ..Section::new("timeline", "Timeline") };
@@ -83,25 +101,30 @@ pub fn page(overview: Overview, extras: Extras<impl Iterator<Item = advice::Row>
         }
         JobLists::Runs { .. } => (overview.total.failed_jobs, overview.total.jobs),
     };
-    let any_failed = failed_jobs > 0 || names.groups.iter().any(|group| group.totals.failed_jobs > 0);
+    let any_failed = failed_jobs > 0 || !failing.usage.rows.is_empty();
     let (failed, longest, verdict) = job_lists(extras.lists, any_failed, zone);
-    let mut failures = failures(overview.by_state, names, failed, zone);
+    let mut failures = failures(
+        overview.by_state,
+        failing.table_for_any_order(extras.names, TABLE_ROWS, false),
+        failed,
+        zone,
+    );
     if failures.remark.is_empty() {
         failures.remark = verdict;
     }
     let longest =
         (!longest.rows.is_empty()).then(|| Section::new("longest", "The longest jobs").with_table(longest));
-    let sections = timeline.into_iter().chain(extras.utilization).chain([
-        crate::usage::charts::over_time(&overview.by_day, links),
-        rankings::consumers(&[users, accounts, names], links),
-    ]);
+    let sections = timeline
+        .into_iter()
+        .chain(extras.utilization)
+        .chain([crate::usage::charts::over_time(&overview.by_day, links), consumers.saying(remark)]);
     let sections = sections.chain(tree).chain(longest).chain([
         efficiency(overview.efficiencies),
         crate::usage::charts::waits(overview.waits, zone),
         failures,
-        rankings::gpus(accounts.groups, links),
-        roofline(extras.roofline),
-        advice(extras.advice, zone),
+        gpus.with_table(labs.table_for_any_order("Accounts", TABLE_ROWS, false)),
+        crate::roofline::html::section(extras.roofline),
+        crate::advice::html::section(extras.advice, zone),
     ]);
     let jobs = crate::selection::words::with_period("Jobs", &extras.filter, overview.span, zone);
     let today = calendar::local(Timestamp::now(), zone).date();
@@ -124,12 +147,12 @@ pub fn page(overview: Overview, extras: Extras<impl Iterator<Item = advice::Row>
             format!(" Efficiencies and failures leave out {} that had not ended.", human::count(jobs, "job"))
         }
     };
-    Page {
-        title: shortened(human::printable(&extras.title).into_owned()),
-        subtitle: format!("{}.{going_on} Made by slurm-ledger on {today}.", human::printable(&jobs)),
-        headlines: headlines.map(|(label, figure)| Headline::new(label, figure, None)).into(),
-        sections: sections.collect(),
-    }
+    Page::new(
+        shortened(human::printable(&extras.title).into_owned()),
+        format!("{}.{going_on} Made by slurm-ledger on {today}.", human::printable(&jobs)),
+        headlines.map(|(label, figure)| Headline::new(label, figure, None)).into(),
+        sections.collect(),
+    )
 }
 
 fn efficiency(efficiencies: [Tenths; 3]) -> Section {
@@ -160,7 +183,7 @@ fn efficiency(efficiencies: [Tenths; 3]) -> Section {
         .saying(remark)
 }
 
-fn failures(mut states: Vec<Group>, names: Ranked, failed: Table, zone: &TimeZone) -> Section {
+fn failures(mut states: Vec<Group>, names: Table, failed: Table, zone: &TimeZone) -> Section {
     let section = Section::new("failures", "Failures");
     if states.iter().all(|group| group.labels[0].is_none()) && failed.rows.is_empty() {
         return section.saying("No job has a state.");
@@ -173,9 +196,7 @@ fn failures(mut states: Vec<Group>, names: Ranked, failed: Table, zone: &TimeZon
         of_state("cpu_hours", "CPU hours", |group| group.totals.cpu_hours().into()),
     ];
     let section = section.with_table(Table::new("How jobs ended", &of_states, &states, zone));
-    section
-        .with_table(rankings::failing(names, TABLE_ROWS, &Links::default()).unwrap_or_default())
-        .with_table(failed)
+    section.with_table(names).with_table(failed)
 }
 
 /// The tables of the jobs that need a look and of the longest, and what to say of the former.
@@ -221,51 +242,5 @@ fn job_lists(lists: JobLists, any_failed: bool, zone: &TimeZone) -> (Table, Tabl
         crate::jobs::html::of_workflow(caption, "state,why", &stopped, links, zone),
         crate::jobs::html::of_workflow("", figures, &longest, links, zone),
         verdict,
-    )
-}
-
-pub fn roofline(picture: Option<String>) -> Section {
-    let remark = match picture {
-        Some(_) => "Jobs on the left move data in large blocks, and those on the right in many small calls.",
-        None => {
-            "No job has counts of I/O operations. sacct keeps none: they come from the SPANK plugin, or from Darshan."
-        }
-    };
-    Section { picture, ..Section::new("roofline", "I/O roofline") }.saying(remark)
-}
-
-fn advice(rows: impl Iterator<Item = advice::Row>, zone: &TimeZone) -> Section {
-    let section = Section::new("advice", "What to request next time");
-    let (mut rows, advised, _) = most_pressing(rows, TABLE_ROWS);
-    rows.retain(|row| row.advice.has_any());
-    if rows.is_empty() {
-        return section.saying("No job has run to its end often enough under one name.");
-    }
-    let titles = [
-        ("user", "User"),
-        ("name", "Name"),
-        ("runs", "Runs"),
-        ("mem_bytes", "Memory a node"),
-        ("time_limit_s", "Time limit"),
-        ("cpus", "CPUs"),
-        ("gpu_used", "GPU used"),
-        ("saved_mem_gib_hours", "GiB hours saved"),
-        ("saved_limit_hours", "Limit hours saved"),
-        ("saved_cpu_hours", "CPU hours saved"),
-        ("saved_gpu_hours", "GPU hours saved"),
-    ];
-    let mut columns = fields::named(&advice::Row::columns(), &titles.map(|(name, _)| name).join(","));
-    columns.iter_mut().zip(titles).for_each(|(column, (_, title))| column.heading.title = title);
-    // People copy these into their scripts.
-    let for_sbatch = |name: &str, value: &Value| match (name, value.number()) {
-        ("mem_bytes", Some(bytes)) => human::memory_request(bytes),
-        ("time_limit_s", Some(seconds)) => human::time_request(seconds),
-        ("cpus", Some(cpus)) => cpus.to_string(),
-        _ => text(value, zone),
-    };
-    let caption = format!("{} of {} recurring jobs", rows.len(), figure(advised as f64));
-    Section { tables: vec![Table::spelt(caption, &columns, &rows, for_sbatch)], ..section }.saying(
-        "Those that ran out of time or memory come first. Savings are over the recent runs, and below zero \
-         where the advice is to ask for more. The command sledger advise gives the evidence.",
     )
 }

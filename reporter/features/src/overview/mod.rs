@@ -1,6 +1,7 @@
 //! The figures on the page of `sledger report`, from one grouped query.
 
 pub mod html;
+pub mod page;
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
@@ -13,7 +14,7 @@ use sledger_model::{
 };
 use sledger_record::{Text, Timestamp};
 
-use crate::usage::Ask;
+use crate::usage::{Ask, Usage};
 
 /// Runs in each tenth from 0 to 100%; more than that counts in the last.
 pub type Tenths = [u64; 10];
@@ -21,11 +22,11 @@ pub type Tenths = [u64; 10];
 pub struct Overview {
     pub runs: u64,
     pub total: Totals,
-    pub by_day: Vec<Group>,
+    pub by_day: Usage,
     pub by_state: Vec<Group>,
-    pub by_user: Vec<Group>,
-    pub by_account: Vec<Group>,
-    pub by_name: Vec<Group>,
+    pub by_user: Usage,
+    pub by_account: Usage,
+    pub by_name: Usage,
     /// Of CPUs, memory and the time limit.
     pub efficiencies: [Tenths; 3],
     pub waits: Waits,
@@ -68,7 +69,7 @@ impl Overview {
             ),
             whole(&["partition"], vec![waits]),
         ];
-        let Grouped { runs, groups, .. } = ask(&Groupings::new(each, zone))?;
+        let Grouped { runs, groups, gaps } = ask(&Groupings::new(each, zone))?;
         let [by_day, by_state, by_owner, by_name, cpu, memory, time, classes, all, partitions] =
             groups.try_into().expect("there is an answer for each grouping");
         let of_partition = |group: Group| Some((group.labels[0].clone(), group.distribution(0)?));
@@ -76,11 +77,11 @@ impl Overview {
         Ok(Self {
             runs,
             total: roll_up(&by_owner, &[]).pop().unwrap_or_default().totals,
-            by_day,
+            by_day: Usage { gaps, ..Usage::of_groups(Key::Day, by_day) },
             by_state,
-            by_user: roll_up(&by_owner, &[0]),
-            by_account: roll_up(&by_owner, &[1]),
-            by_name,
+            by_user: Usage::of_groups(Key::User, roll_up(&by_owner, &[0])),
+            by_account: Usage::of_groups(Key::Account, roll_up(&by_owner, &[1])),
+            by_name: Usage::of_groups(Key::Name, by_name),
             efficiencies: [cpu, memory, time].map(histogram),
             waits: Waits {
                 all: all.distribution(2),

@@ -1,17 +1,22 @@
 //! The I/O roofline: a program can reach neither more operations nor more bytes a second than its system.
 
+pub mod html;
+mod question;
 pub mod views;
 
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 use sledger_model::{
+    inquiry::Inquiry,
     io_point::{Point, Series},
-    query::{Filter, JobSelector, Ledger},
+    query::{Filter, JobSelector},
     run::Run,
     table::{Column, Value, human},
 };
 use sledger_record::{IoInterface, Text};
+
+pub use self::question::Question;
 
 /// Passes each point to its argument.
 pub type EachPoint<'a> = &'a dyn Fn(&mut dyn FnMut(Point) -> Result<()>) -> Result<()>;
@@ -52,10 +57,10 @@ pub fn points_of(run: &Run) -> Vec<Point> {
 }
 
 /// A benchmark job's points. Filters choose what is compared with it, so only their clusters apply.
-pub fn benchmark(ledger: &dyn Ledger, filter: &Filter, job: JobSelector) -> Result<Vec<Point>> {
+pub fn benchmark(inquiry: Inquiry, filter: &Filter, job: JobSelector) -> Result<Vec<Point>> {
     let filter = Filter { jobs: [job].into(), clusters: filter.clusters.clone(), ..Filter::default() };
     let (mut points, mut is_recorded) = (Vec::new(), false);
-    ledger.scan(&filter.into(), &mut |run| {
+    inquiry.scan(&filter.into(), &mut |run| {
         is_recorded = true;
         let measured = points_of(run).into_iter().filter(|point| point.intensity().is_some());
         points.extend(measured.map(|point| Point { is_peak: true, ..point }));

@@ -1,12 +1,12 @@
 //! The options that choose jobs.
 
 use anyhow::{Result, bail};
-use jiff::tz::TimeZone;
+use jiff::{civil::Date, tz::TimeZone};
 use sledger_model::{
     accounts::{AccountId, Subtree, Tree},
     calendar,
     condition::Condition,
-    hosts,
+    hosts, named_period,
     query::{Filter, JobSelector},
 };
 use sledger_record::{State, Text, Timestamp};
@@ -51,9 +51,12 @@ pub struct FilterArgs {
     /// Jobs pending or running at this time or later: 2026-03-01, now-7days, 7d
     #[arg(short = 'S', long, value_name = "TIME", visible_alias = "starttime")]
     since: Option<String>,
-    /// Jobs pending or running before this time
+    /// Jobs pending or running before this time, so 2026-03-31 leaves that day out
     #[arg(short = 'E', long, value_name = "TIME", visible_alias = "endtime")]
     until: Option<String>,
+    /// In place of -S and -E: this-month, last-month, last-quarter, this-year, 2026-03, 2026-Q1, 2026
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["since", "until"])]
+    period: Option<String>,
     /// Jobs that were running at this time
     #[arg(long, value_name = "TIME")]
     pub at: Option<String>,
@@ -69,10 +72,13 @@ pub struct FilterArgs {
 struct JobList(Vec<JobSelector>);
 
 impl FilterArgs {
-    /// `--under` has only its own accounts until [`with_tree`](crate::accounts::with_tree) adds those below.
+    /// `--under` has only its own accounts until [`with_tree`](super::with_tree) adds those below.
     pub fn filter(&self, zone: &TimeZone) -> Result<Filter> {
         let time = |text: &Option<String>| text.as_deref().map(|text| time_argument(text, zone)).transpose();
-        let (since, until) = (time(&self.since)?, time(&self.until)?);
+        let (since, until) = match &self.period {
+            Some(name) => Some(named_period(name, zone)?).unzip(),
+            None => (time(&self.since)?, time(&self.until)?),
+        };
         if since.zip(until).is_some_and(|(since, until)| since > until) {
             return Err(WrongUsage("--since is later than --until".into()).into());
         }
@@ -128,4 +134,12 @@ impl FilterArgs {
 
 pub fn time_argument(text: &str, zone: &TimeZone) -> Result<Timestamp> {
     calendar::parse_time(text, Timestamp::now(), zone).map_err(|error| WrongUsage(error.to_string()).into())
+}
+
+pub fn named_period(name: &str, zone: &TimeZone) -> Result<(Timestamp, Timestamp)> {
+    let days = named_period::days(name, calendar::local(Timestamp::now(), zone).date());
+    let (first, next) =
+        days.ok_or_else(|| WrongUsage(format!("{name:?} is no period: {}", named_period::EXPECTED)))?;
+    let midnight = |day: Date| anyhow::Ok(Timestamp(zone.to_timestamp(day.into())?.as_second()));
+    Ok((midnight(first)?, midnight(next)?))
 }

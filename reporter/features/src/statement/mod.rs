@@ -1,5 +1,7 @@
 //! What an account owes for a period: by user, and by the rates that were applied.
 
+mod question;
+mod rows;
 pub mod sheet;
 
 use std::collections::BTreeSet;
@@ -8,24 +10,24 @@ use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
 use sledger_model::{
     accounts::{Place, Tree, lower_case},
+    answer::Caveat,
     books::{
         Books, HasBooks,
         tariff::{Basis, Rate, Resource, Tariff},
     },
     fields::inner,
     grouping::{Group, Grouped, Grouping, Groupings, Hours, Method, roll_up},
+    inquiry::Inquiry,
     key::Key,
     money::{Money, Price},
-    query::{Filter, Ledger},
-    table::human::{self, count},
+    query::Filter,
+    table::{human, human::count},
     totals::{Gaps, Totals},
 };
 use sledger_record::{Text, Timestamp};
 
-use crate::books::{billing_gap, energy_gaps, gpu_gap, pruned_before, unpriced};
-
-const NOT_OF_EVERYONE: &str = "Not the whole account: this has only the jobs that its maker may see. An admin sees all, \
-    and a coordinator those that ran while the account was theirs";
+pub use self::question::Question;
+use crate::books::{caveats_of, provisional};
 
 pub struct Statement {
     /// Labelled by account and user.
@@ -40,12 +42,6 @@ pub struct Statement {
     pub items: Vec<Item>,
     /// By how much the users' costs exceed the items', since each is rounded by itself.
     pub rounding: Money,
-    /// Whatever keeps the total from being whole and final.
-    pub caveats: Vec<String>,
-    /// Which accounts it is of, where that may surprise.
-    pub scope: Vec<String>,
-    /// What the energy, the billing hours and the GPU hours leave out.
-    pub gaps: Vec<String>,
 }
 
 /// The hours of one resource at one price.
@@ -55,6 +51,16 @@ pub struct Item {
     pub hours: f64,
     pub price: Price,
     pub amount: Money,
+}
+
+impl Item {
+    /// Which jobs its rate is for.
+    fn jobs(&self) -> String {
+        let conditions = Rate::CONDITIONS.iter().zip(&self.rate.conditions);
+        let named =
+            conditions.filter_map(|(key, name)| Some(format!("{key} {}", human::printable(name.as_ref()?))));
+        named.reduce(|a, b| a + ", " + &b).unwrap_or("general".into())
+    }
 }
 
 /// With books, by account and user.
@@ -67,21 +73,21 @@ pub fn by_owner() -> Grouping {
 }
 
 impl Statement {
-    pub fn gather(ledger: &dyn Ledger, filter: &Filter, tariff: &Tariff, zone: &TimeZone) -> Result<Self> {
+    fn gather(inquiry: Inquiry, filter: &Filter, zone: &TimeZone) -> Result<Self> {
+        let tariff = &*inquiry.tariff()?;
         let measures = Vec::from_iter(filter.since.is_none().then(|| Method::Least.of(inner::CREDITED_FROM)));
         let grouping = Grouping { measures, ..by_owner() };
-        let Grouped { mut groups, gaps, .. } = ledger.group(filter, &Groupings::new(vec![grouping], zone))?;
-        let partial = (!ledger.shows_everyone()).then(|| NOT_OF_EVERYONE.to_owned());
-        let pruned = pruned_before(ledger, filter.since)?.map(|before| {
-            format!("Incomplete: jobs that ended before {} were pruned", human::time(before, zone))
-        });
+        let Grouped { mut groups, gaps, .. } =
+            inquiry.group(filter, &Groupings::new(vec![grouping], zone))?;
         let (rows, made) = (groups.remove(0), Timestamp::now());
         let mut total = roll_up(&rows, &[]).pop().unwrap_or_default().totals;
         total.books.get_or_insert_default().close(tariff);
         let books = total.books().cloned().unwrap_or_default();
         let items = items(&books, tariff)?;
         let ends_later = filter.until.is_some_and(|until| until > made);
-        let billing = billing_gap(&books).filter(|_| books.billing_hours().is_some());
+        inquiry.caveats.extend(caveats(&books, gaps, (tariff.has_rates(), ends_later)));
+        inquiry.caveats.extend(caveats_of(&total, false));
+        inquiry.caveats.extend(scope(&*inquiry.tree()?, filter, zone).into_iter().map(Caveat::Remark));
         Ok(Self {
             since: filter.since.or_else(|| rows.iter().filter_map(|row| row.whole(0)).min().map(Timestamp)),
             until: filter.until.unwrap_or(made),
@@ -90,19 +96,13 @@ impl Statement {
             issuer: tariff.issuer.clone(),
             rounding: books.cost().unwrap_or_default() - items.iter().map(|item| item.amount).sum(),
             items,
-            caveats: [
-                caveats(&books, gaps, (tariff.has_rates(), ends_later)),
-                pruned.into_iter().chain(partial).collect(),
-            ]
-            .concat(),
-            scope: scope(&ledger.tree()?, filter, zone),
-            gaps: energy_gaps(&books).into_iter().chain(billing).chain(gpu_gap(&total)).collect(),
             rows,
             total,
         })
     }
 }
 
+/// Which accounts it is of, where that may surprise.
 fn scope(tree: &Tree, filter: &Filter, zone: &TimeZone) -> Vec<String> {
     let (since, until) = filter.window();
     let named = Vec::from_iter(filter.accounts.iter().map(|name| lower_case(name)));
@@ -153,23 +153,18 @@ fn items(books: &Books, tariff: &Tariff) -> Result<Vec<Item>> {
     Ok(items)
 }
 
-fn caveats(books: &Books, gaps: Gaps, (has_rates, ends_later): (bool, bool)) -> Vec<String> {
-    let running = books.provisional_cost().filter(|cost| *cost > Money(0));
-    let others = [
-        (!has_rates).then(|| "Nothing is priced: the site's sledger.toml has no [[billing.rates]]".into()),
-        running.map(|cost| {
-            format!(
-                "Provisional: {} is for jobs that have not ended",
-                cost.in_currency(books.currency.as_ref())
-            )
-        }),
-        ends_later.then(|| "Provisional: the period is not over".into()),
+fn caveats(books: &Books, gaps: Gaps, (has_rates, ends_later): (bool, bool)) -> impl Iterator<Item = Caveat> {
+    let no_rates = "Nothing is priced: the site's sledger.toml has no [[billing.rates]]";
+    let unreported = count(gaps.only_from_nodes, "run");
+    let all = [
+        (!has_rates).then(|| Caveat::Unpriced(no_rates.into())),
+        provisional(books),
+        ends_later.then(|| Caveat::Provisional("Provisional: the period is not over".into())),
         (gaps.only_from_nodes > 0).then(|| {
-            format!(
-                "Left out: {} that nodes have measured, and Slurm has not yet reported",
-                count(gaps.only_from_nodes, "run")
-            )
+            Caveat::Unavailable(format!(
+                "Left out: {unreported} that nodes have measured, and Slurm has not yet reported"
+            ))
         }),
     ];
-    others.into_iter().flatten().chain(unpriced(books)).collect()
+    all.into_iter().flatten()
 }

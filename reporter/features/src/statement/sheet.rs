@@ -6,26 +6,28 @@ use anyhow::Result;
 use askama::Template;
 use jiff::{civil::Time, tz::TimeZone};
 use sledger_draw::{
-    Style, html,
+    html,
     html::{
         Section,
+        links::Links,
         table::{Cell, Head},
     },
 };
 use sledger_model::{
-    books::{self, HasBooks, tariff::Rate},
+    answer::{Answer, Caveat},
+    books,
+    books::HasBooks,
     calendar, fields,
     grouping::{Group, roll_up},
     money::Money,
-    query::Filter,
-    table::{Column, Heading, Value, human},
+    table::{Heading, Value, human},
     totals::Totals,
 };
 use sledger_record::{Text, Timestamp};
 use unicode_width::UnicodeWidthStr;
 
 use super::{Item, Statement};
-use crate::books::energy_in_words;
+use crate::{books::energy_in_words, selection::Selection};
 
 /// A statement in words and figures, which the text and the page only lay out.
 #[derive(Template)]
@@ -34,26 +36,35 @@ pub struct Sheet {
     pub title: String,
     pub facts: Vec<(&'static str, String)>,
     pub total: String,
+    pub is_empty: bool,
     pub caveats: Vec<String>,
-    tables: Vec<Table>,
+    tables: Vec<Charges>,
     remarks: Vec<String>,
 }
 
-struct Table {
-    caption: &'static str,
+struct Charges {
+    /// What a row stands for.
+    by: &'static str,
+    labels: Vec<Vec<Option<Text>>>,
     /// How many of the columns hold text. Figures follow.
     texts: usize,
-    headings: Vec<&'static str>,
+    headings: Vec<Heading>,
     rows: Vec<Vec<String>>,
     total: Vec<String>,
 }
 
-const BY_ACCOUNT: &str = "By account";
 const ROUNDING: &str = "Hours are those allocated within the period, without suspended time. Each user's cost is \
-    rounded to the cent once a month";
+    rounded to the cent once a month.";
 
 impl Sheet {
-    pub fn new(statement: &Statement, filter: &Filter, zone: &TimeZone) -> Self {
+    pub fn new(answer: Answer<Statement>, Selection { filter, zone, .. }: &Selection) -> Self {
+        let (statement, caveats) = answer.into_parts();
+        let statement = &statement;
+        // The box has what keeps the total from being whole and final.
+        let (gaps, caveats): (Vec<_>, Vec<_>) =
+            caveats.into_iter().partition(|it| matches!(it, Caveat::Unknown(_)));
+        let [gaps, caveats] =
+            [gaps, caveats].map(|all| Vec::from_iter(all.iter().map(|it| it.sentence(zone))));
         let currency = statement.currency.as_ref();
         let facts = [
             ("From", statement.issuer.as_ref().map(ToString::to_string)),
@@ -65,28 +76,23 @@ impl Sheet {
         let is_priced = statement.total.cost().is_some() && !statement.rows.is_empty();
         let accounts = roll_up(&statement.rows, &[0]);
         let tables = [
-            (accounts.len() > 1).then(|| by_labels(BY_ACCOUNT, &["Account"], &accounts, &statement.total)),
-            (!statement.rows.is_empty())
-                .then(|| by_labels("By user", &["Account", "User"], &statement.rows, &statement.total)),
+            (accounts.len() > 1).then(|| by_labels("account", &accounts, &statement.total)),
+            (!statement.rows.is_empty()).then(|| by_labels("user", &statement.rows, &statement.total)),
             is_priced.then(|| by_rate(statement, zone)),
         ];
         let energy =
-            statement.total.books().and_then(energy_in_words).map(|words| format!("Energy: {words}"));
+            statement.total.books().and_then(energy_in_words).map(|words| format!("Energy: {words}."));
         Self {
             title: human::printable(&crate::selection::words::describe("Statement for jobs", filter))
                 .into_owned(),
             facts: facts.into_iter().filter_map(fact).collect(),
             total: statement.total.cost().map_or("not priced".into(), |cost| cost.in_currency(currency)),
-            caveats: statement
-                .caveats
-                .iter()
-                .chain(&statement.scope)
-                .map(|it| human::printable(it).into_owned())
-                .collect(),
+            is_empty: statement.rows.is_empty(),
+            caveats,
             tables: tables.into_iter().flatten().collect(),
             remarks: match statement.rows.is_empty() {
-                true => vec!["No job matches; `sledger accounts` lists the accounts".into()],
-                false => energy.into_iter().chain(statement.gaps.clone()).chain([ROUNDING.into()]).collect(),
+                true => vec!["No job matches; `sledger accounts` lists the accounts.".into()],
+                false => energy.into_iter().chain(gaps).chain([ROUNDING.into()]).collect(),
             },
         }
     }
@@ -95,20 +101,18 @@ impl Sheet {
         Ok(Template::write_into(self, out)?)
     }
 
-    /// For the portal. `link` is given an account and a user.
-    pub fn into_section(
-        self,
-        statement: &Statement,
-        link: impl Fn(&[Option<Text>]) -> Option<String>,
-    ) -> Section {
-        let remarks = Vec::from_iter(self.remarks.iter().map(|sentence| format!("{sentence}.")));
-        let mut section = Section::new("statement", "Charges").saying(remarks.join(" "));
-        let accounts = roll_up(&statement.rows, &[0]);
+    /// For the portal. `link` is given an account, or an account and a user.
+    pub fn into_section(self, links: &Links, link: impl Fn(&[Option<Text>]) -> Option<String>) -> Section {
+        let mut section = Section::new("statement", "Charges").saying(self.remarks.join(" "));
         for table in self.tables {
-            let groups = if table.caption == BY_ACCOUNT { &accounts } else { &statement.rows };
-            section = section.with_table(
-                table.into_part().linking("jobs", groups.iter().map(|group| link(&group.labels))),
+            let export = links.export(
+                "statement",
+                if table.by == "user" { String::new() } else { format!("by={}", table.by) }.as_str(),
             );
+            let of_rows = Vec::from_iter(table.labels.iter().map(|labels| link(labels)));
+            section = section
+                .exported_as(table.by, export)
+                .with_table(table.into_part().linking("jobs", of_rows.into_iter()));
         }
         section
     }
@@ -118,22 +122,22 @@ impl Sheet {
         for (label, text) in self.facts.iter().chain([&("Total", self.total.clone())]) {
             writeln!(out, "  {label:<9} {text}")?;
         }
-        self.caveats.iter().try_for_each(|sentence| writeln!(out, "  {sentence}."))?;
+        self.caveats.iter().try_for_each(|sentence| writeln!(out, "  {sentence}"))?;
         // They are never cut to the terminal's width, which would cost them their last column.
         for table in &self.tables {
             writeln!(out)?;
             table.write_text(&mut out)?;
         }
         writeln!(out)?;
-        self.remarks.iter().try_for_each(|sentence| writeln!(out, "{sentence}."))?;
+        self.remarks.iter().try_for_each(|sentence| writeln!(out, "{sentence}"))?;
         Ok(out.flush()?)
     }
 }
 
-impl Table {
+impl Charges {
     fn into_part(self) -> html::table::Table {
-        let head = |(place, title)| Head {
-            name: if title == "Jobs" { "jobs" } else { "" },
+        let head = |(place, Heading { name, title })| Head {
+            name,
             title,
             is_numeric: place >= self.texts,
             // A phone keeps whose it is, the jobs, the CPU hours, and what it comes to.
@@ -142,16 +146,17 @@ impl Table {
         };
         let cells = |texts: &Vec<String>| texts.iter().map(|text| Cell::plain(text)).collect();
         html::table::Table {
-            caption: self.caption.into(),
+            caption: format!("By {}", self.by),
             headings: self.headings.iter().copied().enumerate().map(head).collect(),
             rows: self.rows.iter().map(cells).collect(),
             total: cells(&self.total),
             is_fixed: true,
+            spare_rows: Vec::new(),
         }
     }
 
     fn write_text(&self, out: &mut impl Write) -> Result<()> {
-        let headings = Vec::from_iter(self.headings.iter().map(ToString::to_string));
+        let headings = Vec::from_iter(self.headings.iter().map(|heading| heading.title.to_owned()));
         let lines = || [&headings].into_iter().chain(&self.rows).chain([&self.total]);
         let widths =
             Vec::from_iter((0..headings.len()).map(|place| lines().map(|line| line[place].width()).max()));
@@ -188,7 +193,7 @@ fn hours(hours: f64, decimals: usize) -> String {
     format!("{}.{fraction}", human::fixed(whole.parse().unwrap_or(hours), 0))
 }
 
-fn by_labels(caption: &'static str, keys: &[&'static str], rows: &[Group], total: &Totals) -> Table {
+fn by_labels(by: &'static str, rows: &[Group], total: &Totals) -> Charges {
     let titles = [
         ("jobs", "Jobs"),
         ("cpu_hours", "CPU hours"),
@@ -216,24 +221,28 @@ fn by_labels(caption: &'static str, keys: &[&'static str], rows: &[Group], total
             row.labels[first..].iter().map(|label| human::value(&label.as_ref().into(), &TimeZone::UTC)),
         )
     };
-    let texts = keys.len() - first;
-    Table {
-        caption,
+    let keys = [("account", "Account"), ("user", "User")];
+    let keys = &keys[first..rows[0].labels.len()];
+    let texts = keys.len();
+    Charges {
+        by,
+        labels: rows.iter().map(|row| row.labels.clone()).collect(),
         texts,
-        headings: keys[first..].iter().copied().chain(columns.iter().map(|(title, _)| *title)).collect(),
+        headings: keys
+            .iter()
+            .copied()
+            .chain(columns.iter().map(|(title, column)| (column.heading.name, *title)))
+            .map(|(name, title)| Heading { name, title })
+            .collect(),
         rows: rows.iter().map(|row| [labels(row), figures(&row.totals)].concat()).collect(),
         total: ["Total", ""][..texts].iter().map(ToString::to_string).chain(figures(total)).collect(),
     }
 }
 
-fn by_rate(statement: &Statement, zone: &TimeZone) -> Table {
-    let row = |Item { rate, resource, hours: held, price, amount }: &Item| {
-        let conditions = Rate::CONDITIONS.iter().zip(&rate.conditions);
-        let named =
-            conditions.filter_map(|(key, name)| Some(format!("{key} {}", human::printable(name.as_ref()?))));
-        let jobs = named.reduce(|a, b| a + ", " + &b).unwrap_or("general".into());
+fn by_rate(statement: &Statement, zone: &TimeZone) -> Charges {
+    let row = |item @ Item { rate, resource, hours: held, price, amount }: &Item| {
         vec![
-            jobs,
+            item.jobs(),
             moment(rate.from, zone),
             resource.hours().into(),
             hours(*held, 4),
@@ -245,25 +254,21 @@ fn by_rate(statement: &Statement, zone: &TimeZone) -> Table {
         [vec![label.to_owned()], vec![String::new(); 4], vec![amount.to_string()]].concat()
     };
     let rounding = (statement.rounding != Money(0)).then(|| summary("Rounding", statement.rounding));
-    Table {
-        caption: "By rate",
+    Charges {
+        by: "rate",
+        labels: Vec::new(),
         texts: 3,
-        headings: vec!["Rate", "Valid from", "Item", "Quantity", "Price", "Amount"],
+        headings: [
+            ("rate", "Rate"),
+            ("valid_from", "Valid from"),
+            ("item", "Item"),
+            ("quantity", "Quantity"),
+            ("price", "Price"),
+            ("cost", "Amount"),
+        ]
+        .map(|(name, title)| Heading { name, title })
+        .into(),
         rows: statement.items.iter().map(row).chain(rounding).collect(),
         total: summary("Total", statement.total.cost().unwrap_or_default()),
     }
-}
-
-/// Each row says whose, when and in what currency, so that the files of many statements can be joined.
-pub fn write_rows(out: impl Write, statement: &Statement, style: &Style) -> Result<()> {
-    let held = fields::named(&Totals::columns(), "jobs,cpu_hours,gpu_hours,mem_gib_hours");
-    let columns: Vec<Column<Group>> = [held, books::columns()].concat();
-    let own = ["account", "user", "since", "until", "currency"].map(|name| Heading { name, title: name });
-    let mut rows = style.rows(out, own.into_iter().chain(columns.iter().map(|column| column.heading)))?;
-    for row in &statement.rows {
-        let labels = row.labels.iter().map(|label| label.as_ref().into());
-        let common = [statement.since.into(), statement.until.into(), statement.currency.as_ref().into()];
-        rows.write(labels.chain(common).chain(columns.iter().map(|column| column.of(row))))?;
-    }
-    Ok(rows.finish()?)
 }

@@ -5,9 +5,11 @@ use jiff::tz::TimeZone;
 use sledger_model::{
     condition::Condition,
     fields::inner,
-    grouping::{self, Grouping, Groupings, Hours, Method, Split, TooManyGroups},
+    grouping,
+    grouping::{Grouping, Groupings, Hours, Method, Split, TooManyGroups},
+    inquiry::Inquiry,
     key::Key,
-    query::{Filter, Ledger},
+    query::Filter,
     run::Run,
 };
 
@@ -17,7 +19,7 @@ use super::{Group, Groups, Metric, Relation, Replay, Sample, group_of, relations
 const MOST_GROUPS_IN_MEMORY: u64 = 100_000;
 
 pub struct Jobs<'a> {
-    pub ledger: &'a dyn Ledger,
+    pub inquiry: Inquiry<'a>,
     pub filter: &'a Filter,
     /// Whether to leave out those that lack a metric.
     pub only_complete: bool,
@@ -70,7 +72,7 @@ impl Jobs<'_> {
             jobs: group.totals.jobs,
             label: group.labels.into_iter().next().flatten(),
         };
-        let grouped = self.ledger.group(filter, &groupings)?;
+        let grouped = self.inquiry.group(filter, &groupings)?;
         Ok((grouped.runs, grouped.groups.into_iter().flatten().map(group).collect()))
     }
 
@@ -86,7 +88,7 @@ impl Jobs<'_> {
 
     fn each_sample(&self, mut visit: impl FnMut(&Run, Sample) -> Result<()>) -> Result<Census> {
         let mut census = Census::default();
-        self.ledger.scan(&self.filter.clone().into(), &mut |run| {
+        self.inquiry.scan(&self.filter.clone().into(), &mut |run| {
             let sample = sample(run);
             census.found += 1;
             census

@@ -1,17 +1,22 @@
 //! Running jobs, and which of them need a look.
 
+mod question;
 pub mod text;
 
 use std::cmp::Ordering;
 
 use anyhow::Result;
 use sledger_model::{
+    answer::Caveat,
     fields,
-    query::{Filter, Ledger, Order, Query},
+    inquiry::Inquiry,
+    query::{Filter, Order, Query},
     run::Run,
     table::{Column, Value, human},
 };
 use sledger_record::{Seconds, State, Timestamp};
+
+pub use self::question::Question;
 
 /// In millionths of a core.
 const IDLE_CPUS: u64 = 50_000;
@@ -88,19 +93,13 @@ pub fn columns() -> Vec<Column<Run>> {
     columns
 }
 
-pub struct Top {
-    pub runs: Vec<Run>,
-    /// Why the list may not be that of the present.
-    pub doubt: Option<String>,
-}
-
 /// Running and suspended runs, unless the filter names states. Without an order, the oldest come first.
-pub fn running(
-    ledger: &dyn Ledger,
+pub(crate) fn running(
+    inquiry: Inquiry,
     filter: &Filter,
     order: Option<(Column<Run>, bool)>,
     limit: Option<u64>,
-) -> Result<Top> {
+) -> Result<Vec<Run>> {
     let mut filter = Filter { since: Some(Timestamp(i64::MAX)), states_in_window: false, ..filter.clone() };
     if filter.states.is_empty() {
         filter.states = vec![State::Running, State::Suspended];
@@ -109,16 +108,12 @@ pub fn running(
         .zip(limit)
         .and_then(|((column, descending), limit)| Order::of(column.heading.name, descending, limit));
     let ledgers_limit = limit.filter(|_| order.is_none() || by_ledger.is_some());
-    let mut runs = Vec::new();
-    ledger.scan(&Query { order: by_ledger, limit: ledgers_limit, ..filter.into() }, &mut |run| {
-        runs.push(run.clone());
-        Ok(())
-    })?;
+    let mut runs = inquiry.runs(&Query { order: by_ledger, limit: ledgers_limit, ..filter.into() })?;
     if let Some((column, is_descending)) = order {
         runs.sort_by(|a, b| compare(&column.of(a), &column.of(b), is_descending));
     }
     runs.truncate(limit.map_or(usize::MAX, |limit| limit as usize));
-    let doubt = match ledger.queue_seen().map(|seen| Timestamp::now().since(seen)) {
+    let doubt = match inquiry.queue_seen().map(|seen| Timestamp::now().since(seen)) {
         None => Some(
             "this source does not watch Slurm's queue, so it has only the jobs that were imported".into(),
         ),
@@ -127,7 +122,8 @@ pub fn running(
         }
         Some(_) => None,
     };
-    Ok(Top { runs, doubt })
+    inquiry.caveats.extend(doubt.map(Caveat::Unavailable));
+    Ok(runs)
 }
 
 /// Unknown comes last either way.

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use sledger_draw::Style;
 use sledger_model::{
+    answer::Answer,
     fields,
     run::Run,
     table::{
@@ -13,7 +14,6 @@ use sledger_model::{
 };
 use sledger_record::{State, Timestamp};
 
-use super::Top;
 use crate::top;
 
 /// The most telling first, since a narrow terminal loses the last ones.
@@ -49,8 +49,8 @@ fn table_columns(runs: &[Run]) -> Vec<Column<Run>> {
 }
 
 /// One screenful: a line of totals, and as many runs as fit into `height` lines.
-pub fn screen(Top { runs, doubt }: &Top, style: &Style, named: &[Column<Run>], height: usize) -> String {
-    let now = Timestamp::now();
+pub fn screen(answer: Answer<Vec<Run>>, style: &Style, named: &[Column<Run>], height: usize) -> String {
+    let ((runs, caveats), now) = (answer.into_parts(), Timestamp::now());
     let sum = |of: fn(&Run) -> Option<u32>| runs.iter().filter_map(of).map(u64::from).sum();
     let alerted = runs.iter().filter(|run| !top::alerts(run, now).is_empty()).count();
     let mut lines = vec![format!(
@@ -60,7 +60,10 @@ pub fn screen(Top { runs, doubt }: &Top, style: &Style, named: &[Column<Run>], h
         count(sum(Run::cpus), "CPU"),
         count(sum(Run::gpus), "GPU"),
     )];
-    lines.push(doubt.as_ref().map_or(String::new(), |doubt| format!("Warning: {doubt}.")));
+    lines.extend(
+        caveats.iter().map(|caveat| format!("Warning: {}.", human::printable(&caveat.words(&style.zone)))),
+    );
+    lines.extend(caveats.is_empty().then(String::new));
     // The heading and the last line take the rest.
     let room = height.saturating_sub(lines.len() + 2).max(1);
     let mut table = Vec::new();

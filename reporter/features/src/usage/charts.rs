@@ -21,7 +21,7 @@ use sledger_model::{
 };
 use sledger_record::Text;
 
-use crate::overview::Waits;
+use crate::{overview::Waits, usage::Usage};
 
 const MOST_BARS: i32 = 130;
 const MOST_PARTITIONS: usize = 20;
@@ -34,9 +34,10 @@ struct Periods {
 }
 
 impl Periods {
-    fn of(days: &[Group], links: &Links) -> Option<Self> {
+    fn of(days: &Usage, links: &Links) -> Option<Self> {
         let date = |group: &Group| group.labels[0].as_ref()?.parse::<Date>().ok();
-        let days = days.iter().filter_map(|group| Some((date(group)?, &group.totals)));
+        let days =
+            days.rows.iter().map(|row| &row.group).filter_map(|group| Some((date(group)?, &group.totals)));
         let days = Vec::from_iter(days.filter(|(_, totals)| totals.cpu_hours().is_some()));
         let (first, last) = (days.first()?.0, days.last()?.0);
         let lengths = [(Period::Day, "day", 1), (Period::Week, "week", 7), (Period::Month, "month", 30)];
@@ -83,9 +84,15 @@ impl Periods {
 
 type Figure = fn(&Totals) -> Option<f64>;
 
-pub fn over_time(days: &[Group], links: &Links) -> Section {
+pub fn over_time(days: &Usage, links: &Links) -> Section {
     let section = Section::new("time", "Use over time");
     let Some(periods) = Periods::of(days, links) else {
+        if days.totals().jobs == 0
+            || days.gaps.without_elapsed + days.gaps.without_cpus == 0
+                && days.rows.iter().all(|row| row.group.labels[0].is_some())
+        {
+            return section.saying("No job ran in this period.");
+        }
         return section
             .saying("No job has its CPUs and its times. From sacct, that needs AllocCPUS, Start and End.");
     };
@@ -102,11 +109,13 @@ pub fn over_time(days: &[Group], links: &Links) -> Section {
         ("GPU", Totals::gpu_hours, Totals::gpu_used_hours),
     ];
     let section = Section { charts: kinds.into_iter().filter_map(chart).collect(), ..section };
-    section.saying("A whole bar is what was allocated, and its dark part what is known to have been used.")
+    section
+        .saying("A whole bar is what was allocated, and its solid part what is known to have been used.")
+        .exported(links.export("usage", &format!("by={}", periods.noun)))
 }
 
 /// A chart for each efficiency that is known.
-pub fn efficiencies(days: &[Group], links: &Links) -> Vec<Chart> {
+pub fn efficiencies(days: &Usage, links: &Links) -> Vec<Chart> {
     let Some(periods) = Periods::of(days, links) else { return Vec::new() };
     let chart = |(title, share): (&str, Figure)| {
         let chart = periods.chart(title, |totals| match totals.and_then(share) {

@@ -1,18 +1,23 @@
 //! Totals of what was allocated and used, by any keys and over any periods, and beside those of the period before.
 
 pub mod charts;
-pub mod rankings;
+pub mod html;
+pub mod question;
 pub mod several_partitions;
 pub mod text;
 
 use std::{cmp::Ordering, collections::BTreeMap};
 
 use anyhow::{Context, Result};
+use clap::ValueEnum;
 use jiff::{ToSpan, civil::Time, tz::TimeZone};
 use sledger_model::{
-    books::{self, Books, HasBooks},
+    answer::Caveat,
+    books,
+    books::HasBooks,
     calendar,
     distribution::Distribution,
+    fields,
     grouping::{Group, Grouped, Grouping, Groupings, Hours, Method, roll_up},
     key::Key,
     money::Money,
@@ -20,15 +25,15 @@ use sledger_model::{
     totals::{Gaps, Totals},
 };
 use sledger_record::Timestamp;
-use sledger_site::diagnostics::warn;
+use sledger_site::diagnostics::WrongUsage;
 
-use crate::books::{billing_gap, energy_gaps, gpu_gap, unpriced};
+pub use self::question::{Question, distinct};
 
 /// Answers groupings for the runs that were selected.
 pub type Ask<'a> = &'a dyn Fn(&Groupings) -> Result<Grouped>;
 
 #[derive(Clone, Default)]
-pub struct Row {
+pub struct UsageRow {
     pub group: Group,
     /// Of the period before, if that was asked for.
     pub before: Option<Totals>,
@@ -36,22 +41,24 @@ pub struct Row {
     is_absent: [bool; 2],
 }
 
-impl From<Group> for Row {
+impl From<Group> for UsageRow {
     fn from(group: Group) -> Self {
         Self { group, ..Self::default() }
     }
 }
 
-impl AsRef<Totals> for Row {
+impl AsRef<Totals> for UsageRow {
     fn as_ref(&self) -> &Totals {
         &self.group.totals
     }
 }
 
+#[derive(Clone, Default)]
 pub struct Usage {
+    pub keys: Vec<Key>,
     /// In the order of their keys.
-    pub rows: Vec<Row>,
-    pub total: Row,
+    pub rows: Vec<UsageRow>,
+    pub total: UsageRow,
     pub gaps: Gaps,
 }
 
@@ -63,34 +70,98 @@ pub enum Waits {
     OfTotalToo,
 }
 
-impl Usage {
-    pub fn gather(ask: Ask, keys: &[Key], (hours, waits): (Hours, Waits), zone: &TimeZone) -> Result<Self> {
+/// How hours are to be split, and which figures are needed.
+#[derive(Clone)]
+pub struct Breakdown {
+    pub keys: Vec<Key>,
+    pub hours: Hours,
+    pub waits: Waits,
+}
+
+impl Breakdown {
+    /// The cheapest that has these columns.
+    pub fn for_columns(keys: &[Key], columns: &[Column<UsageRow>], has_rates: bool) -> Self {
+        let names = || columns.iter().map(|column| column.heading.name);
+        let has_any =
+            |of: Vec<Column<UsageRow>>| of.iter().any(|own| names().any(|name| name == own.heading.name));
+        let hours = match () {
+            _ if has_rates && has_any(UsageRow::book_columns(false)) => Hours::Books,
+            _ if has_any(crate::waste::hours_columns()) => Hours::UsageAndWaste,
+            _ if names().all(|name| name.ends_with("jobs") || name.starts_with("wait_")) => Hours::None,
+            _ => Hours::Usage,
+        };
+        let waits = if has_any(UsageRow::wait_columns()) { Waits::OfRows } else { Waits::None };
+        Self { keys: keys.into(), hours, waits }
+    }
+
+    fn groupings(&self) -> impl Iterator<Item = Grouping> {
         let grouping = |keys: &[Key], with_waits: bool| Grouping {
             splits: keys.iter().map(|key| key.split()).collect(),
             whole_at: None,
-            hours,
+            hours: self.hours,
             measures: Vec::from_iter(with_waits.then(|| Method::Distribution.of("queued_s"))),
         };
-        // A run counts on each of its nodes, but once in the total.
-        let total = (waits == Waits::OfTotalToo || keys.contains(&Key::Node))
-            .then(|| grouping(&[], waits == Waits::OfTotalToo));
-        let each = [grouping(keys, waits != Waits::None)].into_iter().chain(total).collect();
-        let Grouped { mut groups, gaps, .. } = ask(&Groupings::new(each, zone))?;
-        let rows = groups.remove(0);
-        let total = groups.pop().unwrap_or_else(|| roll_up(&rows, &[])).pop().unwrap_or_default();
-        Ok(Self { rows: rows.into_iter().map(Row::from).collect(), total: total.into(), gaps })
+        let total = self.asks_for_total().then(|| grouping(&[], self.waits == Waits::OfTotalToo));
+        [grouping(&self.keys, self.waits != Waits::None)].into_iter().chain(total)
+    }
+
+    /// A run counts on each of its nodes, but once in the total.
+    fn asks_for_total(&self) -> bool {
+        self.waits == Waits::OfTotalToo || self.keys.contains(&Key::Node)
+    }
+}
+
+pub fn caveats_of_gaps(gaps: Gaps) -> impl Iterator<Item = Caveat> {
+    let left_out = [
+        (gaps.without_elapsed, "the hours", "their Elapsed is unknown"),
+        (gaps.without_cpus, "the CPU hours", "their AllocCPUS is unknown"),
+        (gaps.implausible_cpu, "the CPU efficiency", "implausible, with more CPU time than was allocated"),
+        (gaps.only_from_nodes, "the totals", "measured on nodes, but not yet reported by Slurm"),
+    ];
+    let caveat = |(runs, figures, cause)| {
+        Caveat::Unknown(format!("{} left out of {figures}: {cause}", count(runs, "run")))
+    };
+    left_out.into_iter().filter(|(runs, ..)| *runs > 0).map(caveat)
+}
+
+impl Usage {
+    /// From one pass over the runs.
+    pub fn gather<const N: usize>(ask: Ask, each: [Breakdown; N], zone: &TimeZone) -> Result<[Self; N]> {
+        let Grouped { groups, gaps, .. } =
+            ask(&Groupings::new(each.iter().flat_map(Breakdown::groupings).collect(), zone))?;
+        let mut groups = groups.into_iter();
+        Ok(each.map(|breakdown| {
+            let rows = groups.next().unwrap_or_default();
+            let total = if breakdown.asks_for_total() { groups.next() } else { Some(roll_up(&rows, &[])) };
+            let total = total.into_iter().flatten().next().unwrap_or_default().into();
+            Self { keys: breakdown.keys, rows: rows.into_iter().map(UsageRow::from).collect(), total, gaps }
+        }))
+    }
+
+    pub fn of_groups(key: Key, groups: Vec<Group>) -> Self {
+        let total = roll_up(&groups, &[]).pop().unwrap_or_default().into();
+        Self {
+            keys: vec![key],
+            rows: groups.into_iter().map(UsageRow::from).collect(),
+            total,
+            gaps: Gaps::default(),
+        }
+    }
+
+    pub fn totals(&self) -> &Totals {
+        self.total.as_ref()
     }
 
     pub fn set_beside(&mut self, before: Self) {
-        let new = |row: Row| {
+        let new = |row: UsageRow| {
             (
                 row.group.labels.clone(),
-                Row { is_absent: [false, true], before: Some(Totals::default()), ..row },
+                UsageRow { is_absent: [false, true], before: Some(Totals::default()), ..row },
             )
         };
         let mut rows = BTreeMap::from_iter(self.rows.drain(..).map(new));
-        for Row { group: Group { labels, totals, .. }, .. } in before.rows {
-            let gone = || Row {
+        for UsageRow { group: Group { labels, totals, .. }, .. } in before.rows {
+            let gone = || UsageRow {
                 is_absent: [true; 2],
                 ..Group { labels: labels.clone(), ..Group::default() }.into()
             };
@@ -112,47 +183,27 @@ impl Usage {
         }
     }
 
-    pub fn warn_of_gaps(&self, keys: &[Key]) {
-        let left_out = [
-            (self.gaps.without_elapsed, "the hours", "their Elapsed is unknown"),
-            (self.gaps.without_cpus, "the CPU hours", "their AllocCPUS is unknown"),
-            (
-                self.gaps.implausible_cpu,
-                "the CPU efficiency",
-                "implausible, with more CPU time than was allocated",
-            ),
-            (self.gaps.only_from_nodes, "the totals", "measured on nodes, but not yet reported by Slurm"),
-        ];
-        for (runs, figures, cause) in left_out.into_iter().filter(|(runs, ..)| *runs > 0) {
-            warn(format_args!("{} left out of {figures}: {cause}", count(runs, "run")));
-        }
-        let mut both_periods = self.total.group.totals.clone();
-        self.total.before.iter().for_each(|before| both_periods.add_all(before));
-        gpu_gap(&both_periods).into_iter().for_each(warn);
-        for (index, key) in keys.iter().enumerate() {
-            if !self.rows.is_empty() && self.rows.iter().all(|row| row.group.labels[index].is_none()) {
-                warn(format_args!(
-                    "no run has a {}: that needs the column {}",
-                    key.heading().name,
-                    key.sacct_column()
-                ));
-            }
-        }
-    }
-
     /// `needs_billing` is whether to speak of billing hours even if no run has any.
-    pub fn warn_of_books(&self, needs_billing: bool) {
-        let mut all = Books::default();
-        let periods = [Some(&self.total.group.totals), self.total.before.as_ref()];
-        periods.into_iter().filter_map(|totals| totals?.books()).for_each(|books| all.add(books));
-        let billing = billing_gap(&all).filter(|_| needs_billing || all.billing_hours().is_some());
-        unpriced(&all).into_iter().chain(billing).chain(energy_gaps(&all)).for_each(warn);
+    pub fn caveats(&self, needs_billing: bool) -> Vec<Caveat> {
+        let mut both_periods = self.totals().clone();
+        self.total.before.iter().for_each(|before| both_periods.add_all(before));
+        let is_lacking = |(index, _): &(usize, &Key)| {
+            !self.rows.is_empty() && self.rows.iter().all(|row| row.group.labels[*index].is_none())
+        };
+        let lacking = self.keys.iter().enumerate().filter(is_lacking).map(|(_, key)| {
+            let (name, column) = (key.heading().name, key.sacct_column());
+            Caveat::Unknown(format!("no run has a {name}: that needs the column {column}"))
+        });
+        caveats_of_gaps(self.gaps)
+            .chain(lacking)
+            .chain(crate::books::caveats_of(&both_periods, needs_billing))
+            .collect()
     }
 
     /// Keeps `limit` rows: the first by `order`, else the newest periods or the most CPU hours. Says which those are.
-    pub fn rank(&mut self, keys: &[Key], order: Option<Order>, limit: usize) -> &'static str {
-        let period = keys.iter().position(|key| key.period().is_some());
-        let hours = |row: &Row| row.group.totals.cpu_hours().unwrap_or(0.0);
+    pub fn rank(&mut self, order: Option<Sort>, limit: usize) -> &'static str {
+        let period = self.keys.iter().position(|key| key.period().is_some());
+        let hours = |row: &UsageRow| row.group.totals.cpu_hours().unwrap_or(0.0);
         match (&order, period) {
             (Some(order), _) => self.rows.sort_by(|a, b| order.compare(a, b)),
             (None, Some(period)) => {
@@ -174,13 +225,34 @@ impl Usage {
 
 /// By a key's place or by a figure. Unknown comes last.
 #[derive(Clone, Copy)]
-pub struct Order {
-    pub by: Result<Column<Row>, usize>,
+pub struct Sort {
+    pub by: Result<Column<UsageRow>, usize>,
     pub descending: bool,
 }
 
-impl Order {
-    fn compare(&self, a: &Row, b: &Row) -> Ordering {
+impl Sort {
+    pub fn parse(field: &str, keys: &[Key], columns: &[Column<UsageRow>]) -> Result<Self, WrongUsage> {
+        let (name, descending) = (field.trim_start_matches(['-', '+']), field.starts_with('-'));
+        if let Some(key) = keys.iter().position(|key| key.heading().name.eq_ignore_ascii_case(name)) {
+            return Ok(Self { by: Err(key), descending });
+        }
+        let is_comparing = |column: &Column<UsageRow>| column.heading.name == name;
+        if name.contains(',') {
+            return Err(WrongUsage("--sort takes one field".into()));
+        } else if Key::from_str(name, true).is_ok() {
+            return Err(WrongUsage(format!("--sort {name} needs --by {name}")));
+        } else if !columns.iter().any(is_comparing)
+            && [UsageRow::comparing_columns(), UsageRow::book_columns(true)].concat().iter().any(is_comparing)
+        {
+            return Err(WrongUsage(format!("--sort {name} needs --compare")));
+        }
+        match fields::select(columns, name).map_err(|error| WrongUsage(error.to_string()))?[..] {
+            [column] => Ok(Self { by: Ok(column), descending }),
+            _ => Err(WrongUsage("--sort takes one field".into())),
+        }
+    }
+
+    pub fn compare(&self, a: &UsageRow, b: &UsageRow) -> Ordering {
         fn known_first<T: PartialOrd>(a: Option<T>, b: Option<T>, descending: bool) -> Ordering {
             let order = a.partial_cmp(&b).unwrap_or(Ordering::Equal);
             if descending || a.is_none() || b.is_none() { order.reverse() } else { order }
@@ -194,9 +266,9 @@ impl Order {
     }
 }
 
-impl Row {
+impl UsageRow {
     pub fn wait_columns() -> Vec<Column<Self>> {
-        fn wait(row: &Row, figure: fn(&Distribution) -> f64) -> Value<'static> {
+        fn wait(row: &UsageRow, figure: fn(&Distribution) -> f64) -> Value<'static> {
             row.group.distribution(0).map_or(Value::Unknown, |waits| Value::Seconds(figure(&waits)))
         }
         let column = Column::<Self>::new;
@@ -246,11 +318,11 @@ impl Row {
     }
 }
 
-fn before<T>(row: &Row, figure: fn(&Totals) -> Option<T>) -> Option<T> {
+fn before<T>(row: &UsageRow, figure: fn(&Totals) -> Option<T>) -> Option<T> {
     figure(row.before.as_ref()?)
 }
 
-fn change(row: &Row, figure: fn(&Totals) -> Option<f64>) -> Value<'static> {
+fn change(row: &UsageRow, figure: fn(&Totals) -> Option<f64>) -> Value<'static> {
     let both = figure(&row.group.totals).zip(before(row, figure).filter(|before| *before > 0.0));
     Value::fraction(both.map(|(now, before)| (now - before) / before))
 }

@@ -10,14 +10,14 @@ use sledger_model::{
     table::{Column, Value},
 };
 
-use super::{Row, Usage};
+use super::{Usage, UsageRow};
 
 pub fn write_rows(
     out: impl Write,
     style: &Style,
     keys: &[Key],
-    columns: &[Column<Row>],
-    rows: &[Row],
+    columns: &[Column<UsageRow>],
+    rows: &[UsageRow],
 ) -> Result<()> {
     let headings = keys.iter().map(|key| key.heading()).chain(columns.iter().map(|column| column.heading));
     let mut writer = style.rows(out, headings)?;
@@ -28,13 +28,13 @@ pub fn write_rows(
     Ok(writer.finish()?)
 }
 
-pub fn says_nothing(column: &Column<Row>, total: &Row) -> bool {
+pub fn says_nothing(column: &Column<UsageRow>, total: &UsageRow) -> bool {
     [Value::Unknown, Value::Number(0.0)].contains(&column.of(total))
 }
 
 /// The most telling first, since a narrow terminal loses the last ones. `wanted` are the fields that were asked about.
-pub fn table_columns(total: &Row, wanted: &[&str]) -> Vec<Column<Row>> {
-    let all = [Row::columns(), Row::comparing_columns(), Row::book_columns(true)].concat();
+pub fn table_columns(total: &UsageRow, wanted: &[&str]) -> Vec<Column<UsageRow>> {
+    let all = [UsageRow::columns(), UsageRow::comparing_columns(), UsageRow::book_columns(true)].concat();
     let mut columns = match total.before {
         None => fields::named(
             &all,
@@ -47,17 +47,17 @@ pub fn table_columns(total: &Row, wanted: &[&str]) -> Vec<Column<Row>> {
         ),
     };
     // A figure is shown with its counterparts, or not at all.
-    let is_of = |column: &Column<Row>, figure: &str| {
+    let is_of = |column: &Column<UsageRow>, figure: &str| {
         column.heading.name.trim_start_matches("previous_").trim_end_matches("_change") == figure
     };
-    let is_telling = |column: &Column<Row>| {
+    let is_telling = |column: &Column<UsageRow>| {
         let figure = column.heading.name.trim_start_matches("previous_").trim_end_matches("_change");
         figure == "cpu_hours"
             || wanted.contains(&column.heading.name)
             || all.iter().any(|other| is_of(other, figure) && !says_nothing(other, total))
     };
     columns.retain(is_telling);
-    let is_missing = |column: &&Column<Row>| {
+    let is_missing = |column: &&Column<UsageRow>| {
         wanted.contains(&column.heading.name) && columns.iter().all(|shown| shown.heading != column.heading)
     };
     let missing: Vec<_> = all.iter().filter(is_missing).copied().collect();
@@ -71,7 +71,7 @@ pub fn write_table(
     out: impl Write,
     style: &Style,
     keys: &[Key],
-    columns: &[Column<Row>],
+    columns: &[Column<UsageRow>],
     (usage, all): (Usage, usize),
 ) -> Result<()> {
     let Usage { mut rows, mut total, .. } = usage;

@@ -4,9 +4,10 @@ use anyhow::Result;
 use sledger_model::{
     condition::{Comparison, Condition, Step},
     grouping::{Grouping, Groupings, Hours, Split},
+    inquiry::Inquiry,
     key::Key,
     machine::{Resource, as_of},
-    query::{Filter, Ledger},
+    query::Filter,
     spans::Span,
     totals::Gaps,
 };
@@ -21,7 +22,7 @@ use super::{
 pub const RESERVATION: &str = "reservation";
 
 pub struct Demand<'a> {
-    pub ledger: &'a dyn Ledger,
+    pub inquiry: Inquiry<'a>,
     pub cluster: Option<&'a Text>,
 }
 
@@ -39,7 +40,7 @@ impl Demand<'_> {
     /// Idle is what nobody held, so a filter on jobs needs a second query, for everyone's.
     pub fn add(&self, grid: &mut Grid, sets: &NodeSets) -> Result<Gaps> {
         let (everyones, chosen) =
-            (self.narrowed(grid, &Filter::default()), self.narrowed(grid, grid.question.filter));
+            (self.narrowed(grid, &Filter::default()), self.narrowed(grid, grid.calculation.filter));
         let mut add = |filter, [are_all, are_chosen]: [bool; 2]| {
             self.each_cell(grid, filter, (sets, false), |cell, held| {
                 if are_all {
@@ -58,9 +59,10 @@ impl Demand<'_> {
 
     pub fn narrowed(&self, grid: &Grid, filter: &Filter) -> Filter {
         let [since, until] = [grid.cuts.first(), grid.cuts.last()].map(|cut| cut.copied().map(Timestamp));
-        let (clusters, nodes) = (Vec::from_iter(self.cluster.cloned()), grid.question.filter.nodes.clone());
+        let (clusters, nodes) =
+            (Vec::from_iter(self.cluster.cloned()), grid.calculation.filter.nodes.clone());
         let filter = Filter { since, until, clusters, nodes, partitions: Vec::new(), ..filter.clone() };
-        match grid.question.resource {
+        match grid.calculation.resource {
             Resource::Gpu => filter.and(may_hold_gpus()),
             Resource::Cpu | Resource::Mem => filter,
         }
@@ -73,13 +75,13 @@ impl Demand<'_> {
         (sets, is_by_reservation): (&NodeSets, bool),
         visit: impl Fn(&mut Cell, &Held),
     ) -> Result<Gaps> {
-        let question = grid.question;
+        let calculation = grid.calculation;
         let splits = [
             self.cluster.is_none().then(|| Key::Cluster.split()),
-            question.needs_partitions().then(|| Key::Partition.split()),
+            calculation.needs_partitions().then(|| Key::Partition.split()),
             is_by_reservation.then(|| Split::Field(RESERVATION.into())),
             Some(Split::Between(grid.cuts.iter().copied().map(Timestamp).collect())),
-            question.is_by(Key::GpuType).then_some(Split::GpuType),
+            calculation.is_by(Key::GpuType).then_some(Split::GpuType),
             (!sets.sets.is_empty())
                 .then(|| Split::NodeSet(sets.sets.iter().map(|(_, list)| list.clone()).collect())),
         ];
@@ -88,7 +90,7 @@ impl Demand<'_> {
             hours: Hours::Usage,
             ..Grouping::default()
         };
-        let grouped = self.ledger.group(filter, &Groupings::new(vec![grouping], question.zone))?;
+        let grouped = self.inquiry.group(filter, &Groupings::new(vec![grouping], calculation.zone))?;
         let number = |label: Option<&Text>| label?.parse::<usize>().ok();
         for group in grouped.groups.iter().flatten() {
             let mut labels = group.labels.iter();
@@ -98,8 +100,8 @@ impl Demand<'_> {
                 continue;
             };
             let set = number(set).and_then(|set| sets.sets.get(set)).map(|(set, _)| set);
-            let (index, hours) = (passed - 1, Use::of(&group.totals, question.resource));
-            let is_elsewhere = other_cluster.is_some() || (question.nodes.is_some() && set.is_none());
+            let (index, hours) = (passed - 1, Use::of(&group.totals, calculation.resource));
+            let is_elsewhere = other_cluster.is_some() || (calculation.nodes.is_some() && set.is_none());
             if is_elsewhere || (hours.allocated == 0.0 && !hours.is_short) {
                 continue;
             }
@@ -109,10 +111,10 @@ impl Demand<'_> {
             partitions.extend(partition.filter(|own| !place.partitions.contains(own)).cloned());
             for pool in grid.pools_of(&partitions, gpu_type.or(place.gpu_type).or(sets.only_gpu_type)) {
                 let is_own = match &pool {
-                    Pool::Row { partition: own, .. } if question.is_by(Key::Partition) => {
+                    Pool::Row { partition: own, .. } if calculation.is_by(Key::Partition) => {
                         own.as_ref() == partition
                     }
-                    _ => question.has_partition(partition),
+                    _ => calculation.has_partition(partition),
                 };
                 visit(
                     &mut grid.cells(pool)[index],

@@ -5,18 +5,18 @@ use std::collections::BTreeMap;
 use sledger_model::{key::Key, spans::Span};
 use sledger_record::Text;
 
-use super::{Question, hours::Cell};
+use super::{Calculation, hours::Cell};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Pool {
     /// It has each node once, however many partitions share it.
     Total,
-    /// What the question has no key for is `None`.
+    /// What the calculation has no key for is `None`.
     Row { partition: Option<Text>, gpu_type: Option<Text> },
 }
 
 pub struct Grid<'a> {
-    pub question: &'a Question<'a>,
+    pub calculation: &'a Calculation<'a>,
     /// Where the stretches begin, and where the last one ends.
     pub cuts: Vec<i64>,
     pub pools: BTreeMap<Pool, Vec<Cell>>,
@@ -29,15 +29,15 @@ impl Grid<'_> {
 
     /// The pools to which a resource belongs on a node in these partitions.
     pub fn pools_of(&self, partitions: &[Text], gpu_type: Option<&Text>) -> Vec<Pool> {
-        let question = self.question;
+        let calculation = self.calculation;
         let mut chosen =
-            Vec::from_iter(partitions.iter().map(Some).filter(|name| question.has_partition(*name)));
-        if chosen.is_empty() && !question.has_partition(None) {
+            Vec::from_iter(partitions.iter().map(Some).filter(|name| calculation.has_partition(*name)));
+        if chosen.is_empty() && !calculation.has_partition(None) {
             return Vec::new();
-        } else if chosen.is_empty() || !question.is_by(Key::Partition) {
+        } else if chosen.is_empty() || !calculation.is_by(Key::Partition) {
             chosen = vec![None];
         }
-        let gpu_type = gpu_type.filter(|_| question.is_by(Key::GpuType));
+        let gpu_type = gpu_type.filter(|_| calculation.is_by(Key::GpuType));
         let row = |partition: Option<&Text>| Pool::Row {
             partition: partition.cloned(),
             gpu_type: gpu_type.cloned(),

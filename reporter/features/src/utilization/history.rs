@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use sledger_model::{
     fact::{Body, Fact, FactQuery},
+    inquiry::Inquiry,
     machine::{Covered, Node, Outage, Purgeable, Purged, ReadWhole, Reservation, Roster, span_of},
-    query::{Filter, Ledger},
+    query::Filter,
     spans::{Span, Spans},
 };
 use sledger_record::Text;
@@ -29,7 +30,7 @@ pub struct History {
 
 impl History {
     /// By cluster. Outages and reservations are those of the filter's window.
-    pub fn read(ledger: &dyn Ledger, filter: &Filter) -> Result<BTreeMap<Text, Self>> {
+    pub fn read(inquiry: Inquiry, filter: &Filter) -> Result<BTreeMap<Text, Self>> {
         let lasting =
             FactQuery::of(&[Covered::KIND, Purged::KIND, ReadWhole::KIND, Roster::KIND, Node::KIND]);
         let passing = FactQuery {
@@ -43,7 +44,7 @@ impl History {
         };
         let mut all = BTreeMap::<Text, Self>::new();
         for query in [lasting, passing] {
-            for fact in ledger.facts(&query)?.into_iter().filter(is_wanted) {
+            for fact in inquiry.facts(&query)?.into_iter().filter(is_wanted) {
                 all.entry(fact.cluster.clone()).or_default().add(fact)?;
             }
         }

@@ -13,7 +13,7 @@ use sledger_draw::{
 };
 use sledger_model::{key::Key, machine::Resource, table::Column};
 
-use super::{Hours, Overview, Row, Utilization, text::table_columns};
+use super::{Hours, Overview, Utilization, UtilizationRow, text::table_columns};
 
 const TABLE_ROWS: usize = 30;
 const MOST_LABELS: usize = 8;
@@ -55,13 +55,29 @@ pub fn draw(overview: &Overview, look: &PlotOptions, links: &Links, zone: &TimeZ
             .collect(),
         ..Section::new("utilization", "Utilisation")
     };
-    Ok(section.saying(remarks.join(" ")))
+    let period = overview.period.heading().name;
+    let of_picture = overview.over_time.iter().map(|(resource, _)| {
+        let (label, name) = [("CPUs", "cpu"), ("GPUs", "gpu"), ("memory", "mem")][*resource as usize];
+        (label, links.export("utilization", &format!("by={period}&resource={name}")))
+    });
+    let of_tables = [
+        ("partitions", "by=partition", &overview.cpus_by_partition),
+        ("GPU types", "by=gpu_type", &overview.gpus_by_type),
+    ];
+    let of_tables = of_tables
+        .into_iter()
+        .filter(|(.., hours)| hours.rows.iter().any(|row| row.hours.capacity().is_some()));
+    let exports =
+        of_picture.chain(of_tables.map(|(label, options, _)| (label, links.export("utilization", options))));
+    Ok(exports.fold(section.saying(remarks.join(" ")), |section, (label, export)| {
+        section.exported_as(label, export)
+    }))
 }
 
 fn table((kind, key): (&str, Key), hours: &Utilization, links: &Links, zone: &TimeZone) -> Option<Table> {
     let mut rows = hours.rows.clone();
     rows.retain(|row| row.hours.capacity().is_some());
-    let size = |row: &Row| row.hours.capacity().unwrap_or(0.0);
+    let size = |row: &UtilizationRow| row.hours.capacity().unwrap_or(0.0);
     rows.sort_by(|a, b| size(b).total_cmp(&size(a)));
     let caption = largest(kind, TABLE_ROWS, &mut rows);
     let mut columns = table_columns(&rows);
@@ -80,7 +96,7 @@ fn table((kind, key): (&str, Key), hours: &Utilization, links: &Links, zone: &Ti
             _ => "Time left out",
         };
     }
-    columns.insert(0, Column::new("name", "Name", |row: &Row| row.labels[0].as_ref().into()));
+    columns.insert(0, Column::new("name", "Name", |row: &UtilizationRow| row.labels[0].as_ref().into()));
     let links = rows.iter().map(|row| links.labelled(key, row.labels[0].as_deref()).jobs());
     (!rows.is_empty()).then(|| Table::new(caption, &columns, &rows, zone).linking("allocated_hours", links))
 }
@@ -99,8 +115,9 @@ fn picture(overview: &Overview, look: &PlotOptions) -> Figure {
         labels.map(|(at, label)| (at as f64, label.to_string())).collect(),
     );
     let y = |(resource, hours): &(Resource, Utilization)| {
-        let stack =
-            |row: &Row| Some(1.0 + row.hours.excess()? / row.hours.capacity().filter(|all| *all > 0.0)?);
+        let stack = |row: &UtilizationRow| {
+            Some(1.0 + row.hours.excess()? / row.hours.capacity().filter(|all| *all > 0.0)?)
+        };
         let top = hours.rows.iter().filter_map(stack).fold(1.0, f64::max);
         let ticks = [0.0, 0.5, 1.0, top.floor()].map(|share| (share, format!("{}%", share * 100.0)));
         Axis::labelled(["CPUs", "GPUs", "Memory"][*resource as usize], 0.0, top, ticks.into())
@@ -109,7 +126,7 @@ fn picture(overview: &Overview, look: &PlotOptions) -> Figure {
     let mut drawn = Figure::new(look, &title, "", x, overview.over_time.iter().map(y));
     for ((resource, hours), panel) in overview.over_time.iter().zip(&mut drawn.panels) {
         let mut bars = Vec::new();
-        for Row { labels, hours } in &hours.rows {
+        for UtilizationRow { labels, hours } in &hours.rows {
             let place = labels[0]
                 .as_ref()
                 .and_then(|label| Some((label, periods.binary_search(&label).ok()? as f64)));

@@ -8,6 +8,7 @@ pub mod html;
 mod node_sets;
 mod nodes;
 mod overview;
+mod question;
 mod remarks;
 mod reserved;
 mod supply;
@@ -22,9 +23,10 @@ use sledger_model::{
     fields::inner,
     grouping::{Grouping, Groupings, Method},
     hosts,
+    inquiry::Inquiry,
     key::Key,
     machine::{LONGEST_GAP_S, Purgeable, Resource},
-    query::{Filter, Ledger},
+    query::Filter,
     spans::{Span, Spans},
     totals::Gaps,
 };
@@ -39,7 +41,8 @@ use self::{
     nodes::Nodes,
     reserved::Reserved,
 };
-pub use self::{hours::Hours, overview::Overview};
+pub use self::{hours::Hours, overview::Overview, question::Question};
+use crate::usage::caveats_of_gaps;
 
 pub const KEYS: [Key; 7] =
     [Key::Cluster, Key::Partition, Key::GpuType, Key::Day, Key::Week, Key::Month, Key::Year];
@@ -55,7 +58,7 @@ pub struct NotEveryonesJobs;
 
 type Clusters = BTreeMap<Option<Text>, History>;
 
-pub struct Question<'a> {
+pub struct Calculation<'a> {
     keys: &'a [Key],
     resource: Resource,
     filter: &'a Filter,
@@ -64,13 +67,13 @@ pub struct Question<'a> {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Row {
+pub struct UtilizationRow {
     /// One for each key.
     pub labels: Vec<Option<Text>>,
     pub hours: Hours,
 }
 
-impl AsRef<Hours> for Row {
+impl AsRef<Hours> for UtilizationRow {
     fn as_ref(&self) -> &Hours {
         &self.hours
     }
@@ -79,7 +82,7 @@ impl AsRef<Hours> for Row {
 #[derive(Default)]
 pub struct Utilization {
     /// In the order of their labels.
-    pub rows: Vec<Row>,
+    pub rows: Vec<UtilizationRow>,
     pub total: Hours,
     pub window: Span,
     gaps: Gaps,
@@ -95,7 +98,7 @@ pub struct Utilization {
     has_runs_without_nodes: bool,
 }
 
-impl<'a> Question<'a> {
+impl<'a> Calculation<'a> {
     pub fn new(keys: &'a [Key], resource: Resource, filter: &'a Filter, zone: &'a TimeZone) -> Result<Self> {
         let nodes = (!filter.nodes.is_empty()).then(|| hosts::expand(&filter.nodes.join(","))).transpose()?;
         Ok(Self { keys, resource, filter, zone, nodes: nodes.map(BTreeSet::from_iter) })
@@ -118,18 +121,18 @@ impl<'a> Question<'a> {
         self.nodes.as_ref().is_none_or(|nodes| nodes.contains(name))
     }
 
-    pub fn ask(&self, ledger: &dyn Ledger, now: Timestamp) -> Result<Utilization> {
-        let (mut clusters, with_runs) = self.clusters_with_runs(ledger)?;
-        ensure!(ledger.shows_everyone(), NotEveryonesJobs);
+    pub fn ask(&self, inquiry: Inquiry, now: Timestamp) -> Result<Utilization> {
+        let (mut clusters, with_runs) = self.clusters_with_runs(inquiry)?;
+        ensure!(inquiry.sees_everyone(), NotEveryonesJobs);
         clusters.extend(
-            History::read(ledger, self.filter)?.into_iter().map(|(name, history)| (Some(name), history)),
+            History::read(inquiry, self.filter)?.into_iter().map(|(name, history)| (Some(name), history)),
         );
         let known = Spans::from_iter(clusters.values().filter_map(|history| history.known().extent()));
         let mut answer =
             Utilization { window: self.window(known.extent(), with_runs, now), ..Utilization::default() };
         let mut rows = BTreeMap::<_, Hours>::new();
         for (cluster, history) in clusters.iter().filter(|_| !answer.window.is_empty()).collect::<Vec<_>>() {
-            for (labels, hours) in self.of_cluster(ledger, (cluster.as_ref(), history), &mut answer)? {
+            for (labels, hours) in self.of_cluster(inquiry, (cluster.as_ref(), history), &mut answer)? {
                 let row = match labels {
                     Some(labels) => rows.entry(labels).or_default(),
                     None => &mut answer.total,
@@ -139,12 +142,13 @@ impl<'a> Question<'a> {
                 row.unknown_s = unknown_s;
             }
         }
-        answer.rows = rows.into_iter().map(|(labels, hours)| Row { labels, hours }).collect();
+        inquiry.caveats.extend(caveats_of_gaps(answer.gaps));
+        answer.rows = rows.into_iter().map(|(labels, hours)| UtilizationRow { labels, hours }).collect();
         Ok(answer)
     }
 
     /// Each without a history so far, and the time from their first run to their last.
-    fn clusters_with_runs(&self, ledger: &dyn Ledger) -> Result<(Clusters, Option<Span>)> {
+    fn clusters_with_runs(&self, inquiry: Inquiry) -> Result<(Clusters, Option<Span>)> {
         let Filter { since, until, clusters, .. } = self.filter.clone();
         let grouping = Grouping {
             splits: vec![Key::Cluster.split()],
@@ -153,7 +157,7 @@ impl<'a> Question<'a> {
             ..Grouping::default()
         };
         let filter = Filter { since, until, clusters, ..Filter::default() };
-        let groups = ledger.group(&filter, &Groupings::new(vec![grouping], self.zone))?.groups.concat();
+        let groups = inquiry.group(&filter, &Groupings::new(vec![grouping], self.zone))?.groups.concat();
         let times =
             Spans::from_iter(groups.iter().filter_map(|group| Some(group.whole(0)?..group.whole(1)?)));
         Ok((
@@ -178,7 +182,7 @@ impl<'a> Question<'a> {
     /// The total has no labels.
     fn of_cluster(
         &self,
-        ledger: &dyn Ledger,
+        inquiry: Inquiry,
         (cluster, history): (Option<&Text>, &History),
         answer: &mut Utilization,
     ) -> Result<BTreeMap<Option<Vec<Option<Text>>>, Hours>> {
@@ -222,9 +226,9 @@ impl<'a> Question<'a> {
                 .chain(sets.changes()),
         );
         let mut grid =
-            Grid { question: self, cuts: self.with_periods(cuts, &window)?, pools: BTreeMap::new() };
+            Grid { calculation: self, cuts: self.with_periods(cuts, &window)?, pools: BTreeMap::new() };
         supply::add(&mut grid, history, &nodes)?;
-        let demand = Demand { ledger, cluster };
+        let demand = Demand { inquiry, cluster };
         answer.gaps.add(demand.add(&mut grid, &sets)?);
         Reserved { demand: &demand, history, nodes: &nodes }.take_off_jobs(&mut grid)?;
         if grid.pools.is_empty() && !known.meets(&window) {

@@ -6,13 +6,13 @@ use sledger_model::key::Key;
 use sledger_record::Text;
 
 use super::{
-    Question,
+    Calculation,
     nodes::{Nodes, Stay},
 };
 
 /// What a run's nodes tell that the run does not.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place<'a> {
+pub struct NodeTraits<'a> {
     pub partitions: &'a [Text],
     /// Where a node has one type. slurmdbd mostly keeps none with the job.
     pub gpu_type: Option<&'a Text>,
@@ -21,7 +21,7 @@ pub struct Place<'a> {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct NodeSet<'a> {
     /// Each from when it held.
-    pub places: Vec<(i64, Place<'a>)>,
+    pub places: Vec<(i64, NodeTraits<'a>)>,
     /// Those that had its nodes, by their places in the history.
     pub reservations: Vec<usize>,
 }
@@ -34,23 +34,24 @@ pub struct NodeSets<'a> {
 }
 
 impl<'a> NodeSets<'a> {
-    pub fn of(nodes: &'a Nodes, question: &Question) -> Self {
-        let are_alike = !question.needs_partitions() && !has_mixed_gpus(nodes, question);
-        let names: Vec<&String> = match &question.nodes {
+    pub fn of(nodes: &'a Nodes, calculation: &Calculation) -> Self {
+        let are_alike = !calculation.needs_partitions() && !has_mixed_gpus(nodes, calculation);
+        let names: Vec<&String> = match &calculation.nodes {
             Some(named) => named.iter().collect(),
             None => nodes.stays.keys().filter(|_| !are_alike).collect(),
         };
-        Self::among(nodes, question, names.into_iter().map(|name| (name.as_str(), Vec::new())))
+        Self::among(nodes, calculation, names.into_iter().map(|name| (name.as_str(), Vec::new())))
     }
 
     /// Of these nodes, each with its reservations.
     pub fn among<'n>(
         nodes: &'a Nodes,
-        question: &Question,
+        calculation: &Calculation,
         members: impl Iterator<Item = (&'n str, Vec<usize>)>,
     ) -> Self {
-        let (has_partitions, are_mixed) = (question.needs_partitions(), has_mixed_gpus(nodes, question));
-        let place = |stay: &'a Stay| Place {
+        let (has_partitions, are_mixed) =
+            (calculation.needs_partitions(), has_mixed_gpus(nodes, calculation));
+        let place = |stay: &'a Stay| NodeTraits {
             partitions: if has_partitions { stay.partitions } else { &[] },
             gpu_type: if let ([(kind, _)], true) = (&stay.amounts[..], are_mixed) {
                 kind.as_ref()
@@ -83,6 +84,6 @@ fn gpu_types<'a>(nodes: &'a Nodes) -> BTreeSet<Option<&'a Text>> {
     nodes.stays.values().flatten().flat_map(|stay| &stay.amounts).map(|(kind, _)| kind.as_ref()).collect()
 }
 
-fn has_mixed_gpus(nodes: &Nodes, question: &Question) -> bool {
-    question.is_by(Key::GpuType) && gpu_types(nodes).len() > 1
+fn has_mixed_gpus(nodes: &Nodes, calculation: &Calculation) -> bool {
+    calculation.is_by(Key::GpuType) && gpu_types(nodes).len() > 1
 }

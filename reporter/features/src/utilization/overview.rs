@@ -4,13 +4,14 @@ use anyhow::Result;
 use jiff::tz::TimeZone;
 use sledger_model::{
     fact::{Body, FactQuery},
+    inquiry::Inquiry,
     key::Key,
     machine::{Covered, Resource},
-    query::{Filter, Ledger},
+    query::Filter,
 };
 use sledger_record::Timestamp;
 
-use super::{Question, Utilization};
+use super::{Calculation, Utilization};
 
 const MOST_PERIODS: i64 = 130;
 
@@ -24,14 +25,14 @@ pub struct Overview {
 
 impl Overview {
     /// `None` where no capacity is known, which is so for all but admins.
-    pub fn gather(ledger: &dyn Ledger, filter: &Filter, zone: &TimeZone) -> Result<Option<Self>> {
+    pub fn gather(inquiry: Inquiry, filter: &Filter, zone: &TimeZone) -> Result<Option<Self>> {
         let covered =
             FactQuery { since: filter.since, until: filter.until, ..FactQuery::of(&[Covered::KIND]) };
-        if ledger.facts(&covered)?.is_empty() {
+        if inquiry.facts(&covered)?.is_empty() {
             return Ok(None);
         }
         let now = Timestamp::now();
-        let ask = |key, resource| Question::new(&[key], resource, filter, zone)?.ask(ledger, now);
+        let ask = |key, resource| Calculation::new(&[key], resource, filter, zone)?.ask(inquiry, now);
         let cpus_by_partition = ask(Key::Partition, Resource::Cpu)?;
         let days = (cpus_by_partition.window.end - cpus_by_partition.window.start) / 86_400;
         let fitting = [(Key::Day, 1), (Key::Week, 7), (Key::Month, 30)]

@@ -11,7 +11,6 @@ use sledger_model::{
 use sledger_record::{Text, Timestamp};
 
 use super::Utilization;
-use crate::usage::Usage;
 
 const NAMED_GAPS: usize = 3;
 const CURE: &str = "An admin's `sledger import` reads the nodes' history from slurmdbd, and `sledger serve` keeps it without one.";
@@ -37,10 +36,6 @@ fn cluster_name(cluster: Option<&Text>) -> Cow<'_, str> {
 }
 
 impl Utilization {
-    pub fn warn_of_gaps(&self) {
-        Usage { rows: Vec::new(), total: Default::default(), gaps: self.gaps }.warn_of_gaps(&[]);
-    }
-
     /// What the figures are, and how much of them was measured.
     pub fn summary(&self, resource: Resource, zone: &TimeZone) -> String {
         let measured = self.total.measured().zip(self.total.allocated().filter(|allocated| *allocated > 0.0));

@@ -47,7 +47,7 @@ impl<'a> Reserved<'a> {
         let filter = self.demand.narrowed(grid, &Filter::default()).and(Condition::is_known(RESERVATION));
         let by_name = Grouping { splits: vec![Split::Field(RESERVATION.into())], ..Grouping::default() };
         let groups =
-            self.demand.ledger.group(&filter, &Groupings::new(vec![by_name], grid.question.zone))?.groups;
+            self.demand.inquiry.group(&filter, &Groupings::new(vec![by_name], grid.calculation.zone))?.groups;
         let used = BTreeSet::from_iter(groups.iter().flatten().filter_map(|group| group.labels[0].as_ref()));
         let sets =
             self.sets(grid, self.history.reservations.iter().map(|(_, name, _)| used.contains(name)))?;
@@ -82,11 +82,11 @@ impl<'a> Reserved<'a> {
         let all = self.history.reservations.iter().enumerate();
         for ((place, (.., reservation)), _) in all.zip(are_chosen).filter(|(_, is_chosen)| *is_chosen) {
             hosts::each(&reservation.nodes, |node| {
-                let known = self.nodes.stays.get_key_value(node).filter(|_| grid.question.has_node(node));
+                let known = self.nodes.stays.get_key_value(node).filter(|_| grid.calculation.has_node(node));
                 known.into_iter().for_each(|(node, _)| members.entry(node).or_default().push(place));
             })?;
         }
-        Ok(NodeSets::among(self.nodes, grid.question, members.into_iter()))
+        Ok(NodeSets::among(self.nodes, grid.calculation, members.into_iter()))
     }
 
     fn take_off(

@@ -22,7 +22,7 @@ pub fn add(grid: &mut Grid, history: &History, nodes: &Nodes) -> Result<()> {
     for (span, name, reservation) in &history.reservations {
         let names = hosts::expand(&reservation.nodes)
             .with_context(|| format!("the nodes of the reservation {name}"))?;
-        let share = share_of_nodes(reservation, (&names, span), nodes, grid.question.resource);
+        let share = share_of_nodes(reservation, (&names, span), nodes, grid.calculation.resource);
         let claim = match reservation.is_maintenance {
             true => Withheld { maintenance: share, ..Withheld::default() },
             false => Withheld { reserved: share, ..Withheld::default() },
@@ -31,7 +31,7 @@ pub fn add(grid: &mut Grid, history: &History, nodes: &Nodes) -> Result<()> {
             claims.entry(name).or_default().push((span.clone(), claim));
         }
     }
-    for (name, stays) in nodes.stays.iter().filter(|(name, _)| grid.question.has_node(name)) {
+    for (name, stays) in nodes.stays.iter().filter(|(name, _)| grid.calculation.has_node(name)) {
         let outages = history.outages.get(name.as_str()).into_iter().flatten().map(|(span, outage)| {
             let (off, down) = if outage.is_planned { (1.0, 0.0) } else { (0.0, 1.0) };
             (span.clone(), Withheld { off, down, ..Withheld::default() })

@@ -5,12 +5,11 @@ use std::io::Write;
 use anyhow::Result;
 use sledger_draw::Style;
 use sledger_model::{fields, key::Key, machine::Resource, table::Column};
-use sledger_site::diagnostics::warn;
 
-use super::{Hours, Row, Utilization};
+use super::{Hours, Utilization, UtilizationRow};
 
 /// The most telling first, since a narrow terminal loses the last ones. Some are shown only where they are not zero.
-pub fn table_columns(rows: &[Row]) -> Vec<Column<Row>> {
+pub fn table_columns(rows: &[UtilizationRow]) -> Vec<Column<UtilizationRow>> {
     let mut columns = fields::named(
         &Hours::columns(),
         "capacity_hours,allocated_hours,allocated_share,used_hours,other_hours,reserved_hours,down_hours,idle_hours,excess_hours,measured_hours,unknown_s",
@@ -31,7 +30,6 @@ pub fn write(
 ) -> Result<()> {
     let doubts = answer.doubts(&style.zone);
     if !style.is_table() {
-        doubts.into_iter().for_each(warn);
         return write_rows(out, style, keys, &Hours::columns(), answer.rows.iter());
     }
     if answer.rows.is_empty() {
@@ -39,7 +37,7 @@ pub fn write(
     } else {
         let labels =
             (0..keys.len()).map(|index| Some(if index == 0 { "total" } else { "" }.into())).collect();
-        let total = (answer.rows.len() > 1).then_some(Row { labels, hours: answer.total });
+        let total = (answer.rows.len() > 1).then_some(UtilizationRow { labels, hours: answer.total });
         write_rows(&mut out, style, keys, &table_columns(&answer.rows), answer.rows.iter().chain(&total))?;
         writeln!(out, "{}", answer.summary(resource, &style.zone))?;
     }
@@ -51,8 +49,8 @@ fn write_rows<'a>(
     out: impl Write,
     style: &Style,
     keys: &[Key],
-    columns: &[Column<Row>],
-    rows: impl Iterator<Item = &'a Row>,
+    columns: &[Column<UtilizationRow>],
+    rows: impl Iterator<Item = &'a UtilizationRow>,
 ) -> Result<()> {
     let headings = keys.iter().map(|key| key.heading()).chain(columns.iter().map(|column| column.heading));
     let mut writer = style.rows(out, headings)?;

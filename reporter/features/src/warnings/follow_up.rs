@@ -7,8 +7,9 @@ use jiff::tz::TimeZone;
 use sledger_model::{
     condition::Condition,
     grouping::{Grouping, Groupings, Hours, Split, stretch_start},
+    inquiry::Inquiry,
     notice::Notice,
-    query::{Filter, Ledger},
+    query::Filter,
     rule::{Concern, Rule, Subject},
     table::{Column, Value},
     totals::Totals,
@@ -32,7 +33,7 @@ impl AsRef<Notice> for FollowUp {
 }
 
 impl FollowUp {
-    pub fn of_each(ledger: &dyn Ledger, notices: Vec<Notice>, rules: &[Rule]) -> Result<Vec<Self>> {
+    pub fn of_each(inquiry: Inquiry, notices: Vec<Notice>, rules: &[Rule]) -> Result<Vec<Self>> {
         let concern = |notice: &Notice| match &rules.iter().find(|rule| rule.name == notice.rule)?.subject {
             Subject::Jobs(test) => Some(test.concern()),
             Subject::Budgets(_) => None,
@@ -53,7 +54,7 @@ impl FollowUp {
             };
             let filter = filter.and(Condition::is_known("end"));
             for group in
-                ledger.group(&filter, &Groupings::new(vec![grouping], &TimeZone::UTC))?.groups.remove(0)
+                inquiry.group(&filter, &Groupings::new(vec![grouping], &TimeZone::UTC))?.groups.remove(0)
             {
                 let key = group.labels[0].clone().zip(stretch_start(group.labels[1].as_ref(), &moments));
                 stretches.extend(key.map(|key| (key, group.totals)));

@@ -10,10 +10,12 @@ use anyhow::Result;
 use jiff::tz::TimeZone;
 use sledger_model::{
     condition::{Comparison, Condition, Step},
-    fields::{self, measured},
+    fields,
+    fields::measured,
     gpu_share::CARD,
+    inquiry::Inquiry,
     notice::Notice,
-    query::{Filter, Ledger, Person, Viewer},
+    query::{Filter, Person, Viewer},
     rule::{Concern, JobTest, Rule, Waste},
     run::Run,
     table::{
@@ -56,9 +58,9 @@ pub struct Example {
     waste: f64,
 }
 
-pub struct Inquiry<'a> {
+pub struct RuleCheck<'a> {
     /// Everyone's runs.
-    pub ledger: &'a dyn Ledger,
+    pub inquiry: Inquiry<'a>,
     pub filter: &'a Filter,
     pub now: Timestamp,
     pub zone: &'a TimeZone,
@@ -82,7 +84,7 @@ struct Case {
     examples: Vec<Example>,
 }
 
-impl Inquiry<'_> {
+impl RuleCheck<'_> {
     /// With how many matching runs have no user's name to write to.
     pub fn findings<'r>(&self, rule: &'r Rule, test: &JobTest) -> Result<(Vec<Finding<'r>>, u64)> {
         let since = self.filter.since.unwrap_or(Timestamp(self.now.0.saturating_sub_unsigned(test.window.0)));
@@ -97,7 +99,7 @@ impl Inquiry<'_> {
         let (mut cases, mut nameless) = (BTreeMap::<Text, Case>::new(), 0);
         let may_accuse =
             |run: &Run| !doubts.hang_over(run) && !self.settings.exempts_jobs_of(&run.association);
-        Prover { ledger: self.ledger, test, zone: self.zone }.each(
+        Prover { inquiry: self.inquiry, test, zone: self.zone }.each(
             &filter,
             &may_accuse,
             &mut |run, evidence| {
@@ -180,7 +182,7 @@ struct Doubts {
 }
 
 impl Doubts {
-    fn of(test: &JobTest, inquiry: &Inquiry) -> Self {
+    fn of(test: &JobTest, check: &RuleCheck) -> Self {
         let of_use = measured::fields::<Run>();
         let is_of_use = |name: &str| {
             DERIVED_FROM_USE.contains(&name) || of_use.iter().any(|field| field.heading.name == name)
@@ -190,8 +192,8 @@ impl Doubts {
             _ => None,
         });
         Self {
-            now: inquiry.now,
-            is_queue_fresh: inquiry.ledger.queue_seen().is_some_and(|seen| seen + OLDEST_LOOK >= inquiry.now),
+            now: check.now,
+            is_queue_fresh: check.inquiry.queue_seen().is_some_and(|seen| seen + OLDEST_LOOK >= check.now),
             needs_use: test.concern() == Concern::Gpus || test.condition.fields().any(|name| is_of_use(name)),
             must_be_known: tested.collect(),
         }

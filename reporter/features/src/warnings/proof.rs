@@ -5,16 +5,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use jiff::tz::TimeZone;
 use sledger_model::{
-    fields::{self, inner},
+    fields,
+    fields::inner,
     grouping::{Grouping, Groupings, Method, Split},
-    merge::{self, Quantity},
-    query::{Filter, JobSelector, Ledger},
+    inquiry::Inquiry,
+    merge,
+    merge::Quantity,
+    query::{Filter, JobSelector},
     recurring,
     rule::{JobTest, Proof},
     run::{Run, RunDetail},
     table::{
-        Value,
-        human::{self, bytes, count, duration, fixed},
+        Value, human,
+        human::{bytes, count, duration, fixed},
     },
     why,
 };
@@ -30,7 +33,7 @@ const MOST_THREADS: u32 = 8;
 type Visit<'a> = &'a mut dyn FnMut(&Run, &dyn Fn() -> String) -> Result<()>;
 
 pub struct Prover<'a> {
-    pub ledger: &'a dyn Ledger,
+    pub inquiry: Inquiry<'a>,
     pub test: &'a JobTest,
     pub zone: &'a TimeZone,
 }
@@ -42,7 +45,7 @@ impl Prover<'_> {
         let successes = (proof == Proof::NoSuccessSince).then(|| self.last_successes(filter)).transpose()?;
         // Their steps decide.
         let mut suspects = BTreeSet::new();
-        self.ledger.scan(&filter.clone().into(), &mut |run| {
+        self.inquiry.scan(&filter.clone().into(), &mut |run| {
             let is_proven = match proof {
                 _ if !may_accuse(run) => false,
                 Proof::IdleGpus | Proof::UnusedNodes if self.is_suspect(run) => {
@@ -65,7 +68,7 @@ impl Prover<'_> {
         if suspects.is_empty() {
             return Ok(());
         }
-        self.ledger.scan_details(&Filter { jobs: suspects, ..filter.clone() }.into(), &mut |detail| {
+        self.inquiry.scan_details(&Filter { jobs: suspects, ..filter.clone() }.into(), &mut |detail| {
             let run = &detail.run;
             if !may_accuse(run) || !self.is_suspect(run) {
                 return Ok(());
@@ -115,7 +118,7 @@ impl Prover<'_> {
             ..Grouping::default()
         };
         let groups =
-            self.ledger.group(&completed, &Groupings::new(vec![grouping], self.zone))?.groups.remove(0);
+            self.inquiry.group(&completed, &Groupings::new(vec![grouping], self.zone))?.groups.remove(0);
         Ok(groups.into_iter().filter_map(|group| Some((group.labels.clone(), group.whole(0)?))).collect())
     }
 

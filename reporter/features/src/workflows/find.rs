@@ -1,20 +1,25 @@
 //! Finds a workflow's jobs: in the store, server or dump, and what that lacks in sacct.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result, bail};
 use sledger_columns::RunTest;
 use sledger_model::{
-    query::{Filter, JobSelector, Ledger},
+    answer::{Caveat, Caveats},
+    inquiry::Inquiry,
+    query::{Filter, JobSelector},
     run::Run,
     table::human::count,
     workflow::{Accounting, Engine, Log, Submission},
 };
 use sledger_record::{Text, Timestamp};
-use sledger_site::diagnostics::{remark, warn};
+use sledger_site::{diagnostics::remark, settings};
 
 use super::{Candidates, WorkflowJob, without_log};
-use crate::accounts::with_tree;
+use crate::selection::with_tree;
 
 /// How far back sacct is searched for a run's name, unless --since says.
 const NAME_SEARCH_DAYS: i64 = 90;
@@ -29,13 +34,15 @@ pub struct Workflow {
 }
 
 pub struct Sources<'a> {
-    pub ledger: Option<Box<dyn Ledger>>,
+    pub inquiry: Option<Inquiry<'a>>,
+    pub caveats: &'a Caveats,
     /// Absent if the ledger is a dump, which may be another cluster's.
     pub accounting: Option<&'a dyn Accounting>,
 }
 
 impl Sources<'_> {
     pub fn jobs_in(&self, logs: &[Log], filter: &Filter) -> Result<Workflow> {
+        self.caveats.extend(logs.iter().flat_map(|log| log.caveats.clone()));
         let submissions = || logs.iter().flat_map(|log| &log.submissions);
         let resolve = |candidates: &Candidates| -> Vec<_> {
             logs.iter().flat_map(|log| candidates.resolve(&log.submissions)).collect()
@@ -51,7 +58,7 @@ impl Sources<'_> {
         let open: Vec<&Submission> =
             submissions().zip(&found).filter(|(_, jobs)| !is_settled(jobs)).map(|(open, _)| open).collect();
         if let Some(accounting) = self.accounting.filter(|_| !open.is_empty()) {
-            let why = if self.ledger.is_some() {
+            let why = if self.inquiry.is_some() {
                 "which the store lacks or has as unfinished"
             } else {
                 "as there is no store to read"
@@ -59,10 +66,10 @@ impl Sources<'_> {
             remark(format_args!("asking sacct for {}, {why}", count(open.len() as u64, "job")));
             match accounting.runs_of(&open, &filter.clusters) {
                 Ok(runs) => fetched = runs.into(),
-                Err(error) => warn(format_args!(
+                Err(error) => self.caveats.add(Caveat::Unavailable(format!(
                     "{} not looked up in Slurm: {error:#}",
                     count(open.len() as u64, "job")
-                )),
+                ))),
             }
             for (jobs, newer) in found.iter_mut().zip(resolve(&fetched)) {
                 if !is_settled(jobs) && !newer.is_empty() {
@@ -75,10 +82,16 @@ impl Sources<'_> {
             submissions().zip(&found).filter(|(_, jobs)| jobs.is_empty()).map(|(unknown, _)| unknown);
         let (reused, missing): (Vec<_>, Vec<_>) =
             unknown.partition(|job| stored.has_id_of(job) || fetched.has_id_of(job));
-        warn_of(&missing, "unknown", "there is no record that you may see");
-        warn_of(&reused, "unknown", "the only jobs with these ids are from another time than the log");
+        note_ids(self.caveats, &missing, "unknown", "there is no record that you may see");
+        note_ids(
+            self.caveats,
+            &reused,
+            "unknown",
+            "the only jobs with these ids are from another time than the log",
+        );
         let guessed = submissions().zip(&found).filter(|(_, jobs)| jobs.iter().any(|job| job.is_guess));
-        warn_of(
+        note_ids(
+            self.caveats,
             &Vec::from_iter(guessed.map(|(submission, _)| submission)),
             "uncertain",
             "several jobs have had the id, and the log does not tell which is meant. The newest is shown",
@@ -91,7 +104,7 @@ impl Sources<'_> {
         Ok(Workflow {
             engine: logs.first().context("no log was named")?.engine,
             title,
-            jobs: chosen(jobs, filter, self.ledger.as_deref())?,
+            jobs: chosen(jobs, filter, self)?,
         })
     }
 
@@ -111,7 +124,9 @@ impl Sources<'_> {
             ) {
                 Ok(fetched) => runs = union(runs, fetched),
                 Err(error) if runs.is_empty() => return Err(error),
-                Err(error) => warn(format_args!("jobs that have not ended may be missing: {error:#}")),
+                Err(error) => self
+                    .caveats
+                    .add(Caveat::Unavailable(format!("jobs that have not ended may be missing: {error:#}"))),
             }
             searched = format!(
                 ". sacct was searched {} days back; --since sets another start",
@@ -121,17 +136,17 @@ impl Sources<'_> {
         if runs.is_empty() {
             bail!("no job is named {id:?}, as those of a run with this \"SLURM run ID\" would be{searched}");
         }
-        let jobs = chosen(without_log(runs).into_iter(), filter, self.ledger.as_deref())?;
+        let jobs = chosen(without_log(runs).into_iter(), filter, self)?;
         Ok(Workflow { engine: Engine::Snakemake, title: format!("run {id}"), jobs })
     }
 
     fn stored(&self, filter: &Filter) -> Result<Vec<Run>> {
-        let mut runs = Vec::new();
-        let mut keep = |run: &Run| {
-            runs.push(run.clone());
-            Ok(())
-        };
-        self.ledger.as_ref().map_or(Ok(()), |ledger| ledger.scan(&filter.clone().into(), &mut keep))?;
+        let Some(inquiry) = self.inquiry else { return Ok(Vec::new()) };
+        let (runs, mut caveats) = inquiry.apart(|inquiry| inquiry.runs(&filter.clone().into()))?.into_parts();
+        // No pruning took a part of a workflow that began after it.
+        let began = runs.first().and_then(Run::first_seen);
+        caveats.retain(|caveat| !matches!(caveat, Caveat::Pruned(before) if began >= Some(*before)));
+        self.caveats.extend(caveats);
         Ok(runs)
     }
 }
@@ -160,16 +175,16 @@ fn union(stored: Vec<Run>, fetched: Vec<Run>) -> Vec<Run> {
     runs.into_values().collect()
 }
 
-fn warn_of(submissions: &[&Submission], what: &str, cause: &str) {
+fn note_ids(caveats: &Caveats, submissions: &[&Submission], what: &str, cause: &str) {
     let ids: Vec<String> =
         submissions.iter().take(IDS_LISTED).map(|submission| submission.job.to_string()).collect();
     if !ids.is_empty() {
         let more = if submissions.len() > ids.len() { ", ..." } else { "" };
-        warn(format_args!(
+        caveats.add(Caveat::Unknown(format!(
             "{} {what} ({}{more}): {cause}",
             count(submissions.len() as u64, "job"),
             ids.join(", ")
-        ));
+        )));
     }
 }
 
@@ -177,9 +192,13 @@ fn warn_of(submissions: &[&Submission], what: &str, cause: &str) {
 fn chosen(
     jobs: impl Iterator<Item = WorkflowJob>,
     filter: &Filter,
-    ledger: Option<&dyn Ledger>,
+    Sources { inquiry, caveats, .. }: &Sources,
 ) -> Result<Vec<WorkflowJob>> {
-    let filter = with_tree(Filter { clusters: Vec::new(), ..filter.clone() }, ledger)?;
+    let filter = with_tree(
+        Filter { clusters: Vec::new(), ..filter.clone() },
+        || inquiry.map_or_else(|| settings::tree().map(Arc::new), Inquiry::tree),
+        caveats,
+    )?;
     let (test, mut seen, mut chosen) = (RunTest::new(&filter)?, BTreeSet::new(), Vec::new());
     for job in jobs {
         let unknown = Run { id: job.submission.job.clone(), ..Run::default() };

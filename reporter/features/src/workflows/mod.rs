@@ -5,6 +5,7 @@ mod compare;
 pub mod comparison_text;
 mod find;
 mod matching;
+mod question;
 mod summary;
 pub mod text;
 pub mod timeline;
@@ -20,6 +21,7 @@ pub use self::{
     compare::{Comparison, Figure},
     find::{Sources, Workflow, named_after_run},
     matching::Candidates,
+    question::{Question, RowKind, Trouble},
     summary::{RuleSummary, Summary, by_rule},
 };
 

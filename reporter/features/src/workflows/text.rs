@@ -13,6 +13,7 @@ use sledger_model::{
 };
 
 use super::{RuleSummary, Summary, Workflow, WorkflowJob, by_rule};
+use crate::workflows::question::RowKind;
 
 const RUN_FIELDS_IN_TABLE: &str =
     "state,wait_s,elapsed_s,cpus,cpu_efficiency,mem_bytes,peak_mem_bytes,time_limit_s,gpus,gpu_utilization";
@@ -20,33 +21,24 @@ const RULE_FIELDS_IN_TABLE: &str = "jobs,failed,unknown,cpu_hours,gpu_hours,cpu_
     median_peak_mem_bytes,max_peak_mem_bytes,median_elapsed_s,max_elapsed_s,max_mem_bytes,median_wait_s";
 const FAILURES_LISTED: usize = 20;
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Row {
-    Job,
-    #[value(alias = "process")]
-    Rule,
-    /// Only the closing summary
-    Run,
-}
-
 /// A table holds the last `limit` jobs, and is followed by the summary.
 pub fn write(
     mut out: impl Write,
     style: &Style,
     workflow: &Workflow,
-    by: Row,
+    by: RowKind,
     limit: usize,
 ) -> io::Result<()> {
     let jobs = &workflow.jobs;
     match (by, style.is_table()) {
-        (Row::Job, true) => write_job_table(&mut out, style, jobs, limit)?,
-        (Row::Job, false) => write_jobs(&mut out, style, jobs)?,
-        (Row::Rule, _) => write_rules(&mut out, style, &by_rule(jobs))?,
-        (Row::Run, true) => {}
-        (Row::Run, false) => style.write(&mut out, &Summary::columns(), [&Summary::of(jobs)])?,
+        (RowKind::Job, true) => write_job_table(&mut out, style, jobs, limit)?,
+        (RowKind::Job, false) => write_jobs(&mut out, style, jobs)?,
+        (RowKind::Rule, _) => write_rules(&mut out, style, &by_rule(jobs))?,
+        (RowKind::Run, true) => {}
+        (RowKind::Run, false) => style.write(&mut out, &Summary::columns(), [&Summary::of(jobs)])?,
     }
     if style.is_table() {
-        let gap = if by == Row::Run { "" } else { "\n" };
+        let gap = if by == RowKind::Run { "" } else { "\n" };
         writeln!(out, "{gap}{:11}{}", format!("{:?}", workflow.engine), printable(&workflow.title))?;
         write_summary(&mut out, style, jobs)?;
     }

@@ -18,7 +18,7 @@ use rustc_hash::FxHashSet;
 use sledger_model::query::{Filter, JobSelector, Ledger};
 use sledger_record::{Record, Timestamp, spool};
 use sledger_site::{
-    diagnostics::{remark, warn},
+    diagnostics::{heed_damage, remark, warn},
     settings,
 };
 
@@ -166,10 +166,12 @@ fn unfinished_jobs(destination: &Destination, cluster: Option<&str>) -> Result<B
     let clusters = cluster.into_iter().map(Into::into).collect();
     let going_on = Filter { clusters, since: Some(Timestamp(i64::MAX)), ..Filter::default() };
     let mut ids = BTreeSet::new();
-    stored.scan(&going_on.into(), &mut |run| {
-        ids.extend(run.id.raw.map(|lead| JobSelector { lead, member: None }));
-        Ok(())
-    })?;
+    stored
+        .scan(&going_on.into(), &mut |run| {
+            ids.extend(run.id.raw.map(|lead| JobSelector { lead, member: None }));
+            Ok(())
+        })
+        .map(heed_damage)?;
     Ok(ids)
 }
 

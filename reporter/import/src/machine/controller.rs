@@ -59,7 +59,7 @@ pub fn ask_nodes(
         nodes.push(SeenNode {
             name,
             node,
-            outage: Some(Outage { is_planned: true, size: None }),
+            outage: Some(Outage { is_planned: true, size: None, reason: None }),
             changed: None,
         });
     }
@@ -97,7 +97,11 @@ pub(super) fn node(line: &str) -> Result<Option<SeenNode>> {
     let is = |words: &[&str]| words.iter().any(|word| state.contains(word));
     let is_planned = is(&["FUTURE", "POWERED_DOWN"]);
     let is_drained = is(&["DRAIN", "FAIL"]) && !is(&["ALLOCATED", "MIXED", "COMPLETING"]);
-    let outage = (is_planned || is_drained || is(&["DOWN"])).then_some(Outage { is_planned, size: None });
+    let outage = (is_planned || is_drained || is(&["DOWN"])).then_some(Outage {
+        is_planned,
+        size: None,
+        reason: None,
+    });
     // A reason ends in `[root@1767225600]`.
     let given = reason.split('@').skip(1).find_map(|rest| rest.split_once(']')?.0.parse().ok());
     let changed = value(fixed, "LastBusyTime").and_then(|time| time.parse().ok()).max(given);

@@ -58,7 +58,12 @@ pub(super) fn event(cluster: &str, line: &str) -> Result<Fact> {
         return Ok(Fact::new(cluster, "", span, &roster));
     }
     let is_planned = state & BASE_STATE == FUTURE || state & POWERED_DOWN != 0;
-    Ok(Fact::new(cluster, node, span, &Outage { is_planned, size: (!list.is_empty()).then_some(size) }))
+    Ok(Fact::new(
+        cluster,
+        node,
+        span,
+        &Outage { is_planned, size: (!list.is_empty()).then_some(size), reason: None },
+    ))
 }
 
 pub(super) fn reserved(cluster: &str, line: &str) -> Result<Fact> {

@@ -17,6 +17,7 @@ use sledger_model::{
     table::human::count,
 };
 use sledger_record::{JobId, JobRecord, Timestamp};
+use sledger_site::diagnostics::heed_damage;
 use sledger_store::View;
 
 use self::timing::{CONVINCING, DAY, NEAR, Timing, in_words};
@@ -58,10 +59,12 @@ impl ShiftCheck {
         let Some(stored) = destination.reader()? else { return Ok(None) };
         let mut times = Vec::new();
         for newest_first in [false, true] {
-            stored.scan(&Query { newest_first, limit: Some(1), ..Query::default() }, &mut |run| {
-                times.push(run.first_seen().map_or(0, |time| time.0));
-                Ok(())
-            })?;
+            stored
+                .scan(&Query { newest_first, limit: Some(1), ..Query::default() }, &mut |run| {
+                    times.push(run.first_seen().map_or(0, |time| time.0));
+                    Ok(())
+                })
+                .map(heed_damage)?;
         }
         let [oldest, newest] = times[..] else { return Ok(None) };
         Ok(Some(Self {
@@ -136,10 +139,12 @@ impl ShiftCheck {
             ..Filter::default()
         };
         let mut stored = FxHashMap::<JobSelector, Vec<Run>>::default();
-        self.stored.scan(&filter.into(), &mut |run| {
-            stored.entry(JobSelector::from(&run.id)).or_default().push(run.clone());
-            Ok(())
-        })?;
+        self.stored
+            .scan(&filter.into(), &mut |run| {
+                stored.entry(JobSelector::from(&run.id)).or_default().push(run.clone());
+                Ok(())
+            })
+            .map(heed_damage)?;
         for job in jobs {
             let (id, own) = (JobSelector::from(&job.id), Timing::of(job.submit, &job.outcome));
             let runs = stored.get(&id).into_iter().flatten();

@@ -21,11 +21,11 @@ use jiff::tz::TimeZone;
 use regex::Regex;
 pub use sledger_model::workflow::Engine;
 use sledger_model::{
+    answer::{Caveat, Caveats},
     table::human::count,
     workflow::{Log, Submission},
 };
 use sledger_site::{
-    diagnostics::warn,
     input,
     lines::{Line, Lines},
 };
@@ -73,17 +73,25 @@ fn read(mut text: impl BufRead, name: &str, zone: &TimeZone) -> Result<Log> {
     if let Some(text) = snakemake.unfinished_message() {
         unreadable.add(|| format!("line {}: the log ends in the middle of {text:?}", last));
     }
+    let caveats = Caveats::default();
     let found = [
         (Engine::Snakemake, snakemake.finish().context(LOG_LIMIT)?),
         (Engine::Nextflow, nextflow.finish(zone)),
-        (Engine::Nextflow, trace.finish(name, zone, &mut unreadable)),
+        (Engine::Nextflow, trace.finish(name, zone, &mut unreadable, &caveats)),
     ];
     match found.into_iter().find(|(_, submissions)| !submissions.is_empty()) {
         Some((engine, submissions)) => {
             if let Some(first) = &unreadable.first {
-                warn(format_args!("{name}: {} left out; {first}", count(unreadable.count, "submission")));
+                let submissions = count(unreadable.count, "submission");
+                caveats.add(Caveat::Unavailable(format!("{name}: {submissions} left out; {first}")));
             }
-            Ok(Log { name: name.to_owned(), engine, submissions, echo: echo.finish(Path::new(name)) })
+            Ok(Log {
+                name: name.to_owned(),
+                engine,
+                submissions,
+                echo: echo.finish(Path::new(name)),
+                caveats: caveats.so_far(),
+            })
         }
         None => match unreadable.first {
             None => bail!(

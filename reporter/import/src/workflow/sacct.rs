@@ -9,6 +9,7 @@ use sledger_model::{
     workflow::{Accounting, Submission},
 };
 use sledger_record::{JobRecord, Text, Timestamp};
+use sledger_site::diagnostics::heed_damage;
 use sledger_store::Store;
 
 use crate::live::{fetch_jobs, fetch_named};
@@ -46,9 +47,12 @@ fn merged(records: Vec<JobRecord>, filter: &Filter) -> Result<Vec<Run>> {
     batch.add_all(records.into_iter().map(Into::into))?;
     batch.commit()?;
     let mut runs = Vec::new();
-    store.view(Viewer::Admin).scan(&filter.clone().into(), &mut |run| {
-        runs.push(run.clone());
-        Ok(())
-    })?;
+    store
+        .view(Viewer::Admin)
+        .scan(&filter.clone().into(), &mut |run| {
+            runs.push(run.clone());
+            Ok(())
+        })
+        .map(heed_damage)?;
     Ok(runs)
 }

@@ -2,9 +2,12 @@
 
 use jiff::tz::TimeZone;
 use rustc_hash::FxHashMap;
-use sledger_model::{calendar, table::human::count};
+use sledger_model::{
+    answer::{Caveat, Caveats},
+    calendar,
+    table::human::count,
+};
 use sledger_record::{Text, Timestamp};
-use sledger_site::diagnostics::warn;
 
 use super::{
     NoJobId, Submission,
@@ -77,12 +80,21 @@ impl Reader {
     }
 
     /// Adds the rows without a valid job id to `unreadable`.
-    pub fn finish(mut self, name: &str, zone: &TimeZone, unreadable: &mut Faults) -> Vec<Submission> {
+    pub fn finish(
+        mut self,
+        name: &str,
+        zone: &TimeZone,
+        unreadable: &mut Faults,
+        caveats: &Caveats,
+    ) -> Vec<Submission> {
         if let Some(row) = self.rows.last() {
             self.add(&row, zone);
         }
         if let Some(first) = &self.incomplete.first {
-            warn(format_args!("{name}: {}; {first}", count(self.incomplete.count, "incomplete row")));
+            caveats.add(Caveat::Unknown(format!(
+                "{name}: {}; {first}",
+                count(self.incomplete.count, "incomplete row")
+            )));
         }
         unreadable.append(self.unreadable);
         self.submissions

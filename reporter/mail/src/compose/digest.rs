@@ -1,10 +1,7 @@
 //! One mail with a person's digests: of their own jobs, of their accounts, and of the site.
 
 use jiff::tz::TimeZone;
-use sledger_features::{
-    books::unpriced,
-    digest::{Digest, Ranking, Span},
-};
+use sledger_features::digest::{Digest, DigestPeriod, Ranking};
 use sledger_model::{
     calendar,
     key::Key,
@@ -13,7 +10,7 @@ use sledger_model::{
 };
 use sledger_record::Timestamp;
 
-use super::{Mail, Section, Table};
+use super::{Mail, Part, Table};
 
 type Figure = (&'static str, fn(&Totals) -> Option<String>);
 
@@ -47,7 +44,7 @@ const UNUSED: [Figure; 3] = [
 /// Each part has a title such as "Your jobs".
 pub fn mail(
     user: &str,
-    span: &Span,
+    span: &DigestPeriod,
     parts: &[(String, Digest)],
     budgets: Vec<String>,
     zone: &TimeZone,
@@ -63,7 +60,7 @@ pub fn mail(
         sections.extend(ranking(format!("{title}: held and not used"), &digest.waste_by, &UNUSED));
     }
     let text = Vec::from_iter(budgets.into_iter().map(|budget| budget + "."));
-    sections.extend((!text.is_empty()).then(|| Section { text, ..Section::titled("Budgets, as of today") }));
+    sections.extend((!text.is_empty()).then(|| Part { text, ..Part::titled("Budgets, as of today") }));
     Mail {
         kind: "digest",
         subject: format!("Slurm: your digest of {first} to {last}"),
@@ -91,7 +88,7 @@ fn says_something((_, figure): Figure, totals: &Totals) -> bool {
     figure(totals).is_some_and(|text| text != "0")
 }
 
-fn totals(title: &str, span: &Span, Digest { total, before, .. }: &Digest) -> Section {
+fn totals(title: &str, span: &DigestPeriod, Digest { total, before, .. }: &Digest) -> Part {
     let currency = total.books.as_ref().and_then(|books| books.currency.as_ref());
     let row = |figure: Figure| {
         let unit = currency.filter(|_| figure.0 == COST.0).map_or(String::new(), |it| format!(", {it}"));
@@ -99,14 +96,14 @@ fn totals(title: &str, span: &Span, Digest { total, before, .. }: &Digest) -> Se
     };
     let titles = vec![String::new(), format!("That {}", span.noun), "The one before".into()];
     let shown = TOTALS.into_iter().filter(|it| says_something(*it, total) || says_something(*it, before));
-    Section {
+    Part {
         table: Some(Table::new([titles].into_iter().chain(shown.map(row)).collect())),
-        remarks: total.books.as_deref().map(unpriced).unwrap_or_default(),
-        ..Section::titled(title)
+
+        ..Part::titled(title)
     }
 }
 
-fn ranking(title: String, Ranking { key, rows, left_out }: &Ranking, figures: &[Figure]) -> Option<Section> {
+fn ranking(title: String, Ranking { key, rows, left_out }: &Ranking, figures: &[Figure]) -> Option<Part> {
     let is_shown = |figure: &Figure| rows.iter().any(|row| says_something(*figure, &row.totals));
     let figures = Vec::from_iter(figures.iter().copied().filter(is_shown));
     let noun = match key {
@@ -120,9 +117,9 @@ fn ranking(title: String, Ranking { key, rows, left_out }: &Ranking, figures: &[
         let name = row.labels[0].as_deref().unwrap_or(UNKNOWN).to_owned();
         table.push([name].into_iter().chain(figures.iter().map(|it| cell(*it, &row.totals))).collect());
     }
-    (!rows.is_empty()).then(|| Section {
+    (!rows.is_empty()).then(|| Part {
         table: Some(Table::new(table)),
         remarks: Vec::from_iter((*left_out > 0).then(|| format!("And {left_out} more."))),
-        ..Section::titled(title)
+        ..Part::titled(title)
     })
 }

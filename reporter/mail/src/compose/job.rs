@@ -3,8 +3,9 @@
 use jiff::tz::TimeZone;
 use sledger_draw::html::table::shortened;
 use sledger_features::{
-    advice,
+    advice::Recommendation,
     job::{
+        Topic,
         news::{ArrayNews, Lack, News, seems_stepless},
         next_time, ran_out_of_memory,
         text::{cost, detail_lines, usage_lines},
@@ -26,13 +27,18 @@ use sledger_model::{
 };
 use sledger_record::{NodeRecord, State};
 
-use super::{Bar, Mail, Section, Table, Tone, Track, percent};
+use super::{Bar, Mail, Part, Table, Tone, Track, percent};
 
 /// In a timeline. Each is a whole percentage wide.
 const BARS: usize = 25;
 
+const MAILED_TOPICS: [Topic; 11] = {
+    use Topic::*;
+    [User, State, Submitted, Started, Ended, Resources, Scheduling, Folder, Script, Output, Comment]
+};
+
 /// The subject stays Slurm's, by which people sort their mail.
-pub fn mail(request: &MailRequest, news: &News, advice: Option<&advice::Row>, zone: &TimeZone) -> Mail {
+pub fn mail(request: &MailRequest, news: &News, advice: Option<&Recommendation>, zone: &TimeZone) -> Mail {
     let id = match (request.array, request.task.filter(|_| !request.is_of_whole_array())) {
         (Some(array), Some(task)) => format!("{array}_{task}"),
         _ => request.array.or(request.job).unwrap_or_default().to_string(),
@@ -110,7 +116,10 @@ fn title(noun: &str, id: &str, name: Option<&str>, happened: &str) -> String {
 }
 
 fn of_job(mail: &mut Mail, request: &MailRequest, details: &[RunDetail], zone: &TimeZone) {
-    let first = &details[0].run;
+    // A submit line can hold a secret, and mail travels far.
+    let mut first = details[0].run.clone();
+    first.request.submit_line = None;
+    let first = &first;
     let state = if ran_out_of_memory(first) { Some(State::OutOfMemory) } else { first.state() };
     let (words, tone) = happened(request, state);
     let id = if details.len() == 1 { first.id.to_string() } else { first.id.lead().to_string() };
@@ -129,13 +138,13 @@ fn of_job(mail: &mut Mail, request: &MailRequest, details: &[RunDetail], zone: &
             mail.sections.extend(timeline_section(node_records));
         }
     }
-    // A submit line can hold a secret, and mail travels far.
-    let mut about = Section::titled("The job");
+    let mut about = Part::titled("The job");
     // A short job is over before its first mail is written.
-    let is_shown =
-        |label: &str| label != "Command" && !(is_start && ["State", "Ended", "Why"].contains(&label));
-    for (label, text) in detail_lines(first, zone).into_iter().filter(|(label, _)| is_shown(label)) {
-        about.add_fact(label, text.filter(|_| label != "Source"), None);
+    let is_shown = |topic| {
+        MAILED_TOPICS.contains(&topic) && !(is_start && [Topic::State, Topic::Ended].contains(&topic))
+    };
+    for (topic, text) in detail_lines(first, zone).into_iter().filter(|(topic, _)| is_shown(*topic)) {
+        about.add_fact(topic.label(), text, None);
     }
     about.add_fact(
         "Time limit",
@@ -145,27 +154,26 @@ fn of_job(mail: &mut Mail, request: &MailRequest, details: &[RunDetail], zone: &
     mail.sections.push(about);
     let known = fields::of_run().into_iter().filter(|column| column.of(first) != Value::Unknown);
     mail.job.extend(known.map(|column| (column.heading.name, human::value(&column.of(first), zone))));
-    mail.job.remove("submit_line");
 }
 
-fn use_section(whose: &str, run: &Run) -> Section {
+fn use_section(whose: &str, run: &Run) -> Part {
     let mut section =
-        Section::titled(format!("What {whose} {}", if run.goes_on() { "has used" } else { "used" }));
-    for (label, text) in usage_lines(run) {
-        let share = match label {
-            "Next time" => continue,
-            "Time" => run.time_efficiency(),
-            "CPU" => run.cpu_efficiency(),
-            "Memory" => run.memory_efficiency(),
-            "GPU" => run.usage.gpu_utilization(),
+        Part::titled(format!("What {whose} {}", if run.goes_on() { "has used" } else { "used" }));
+    for (topic, text) in usage_lines(run) {
+        let share = match topic {
+            Topic::NextTime => continue,
+            Topic::Time => run.time_efficiency(),
+            Topic::Cpu => run.cpu_efficiency(),
+            Topic::Memory => run.memory_efficiency(),
+            Topic::Gpu => run.usage.gpu_utilization(),
             _ => None,
         };
-        section.add_fact(label, text, share);
+        section.add_fact(topic.label(), text, share);
     }
     section
 }
 
-fn timeline_section(records: &[NodeRecord]) -> Option<Section> {
+fn timeline_section(records: &[NodeRecord]) -> Option<Part> {
     let timeline = Timeline::of(records).filter(|_| records.iter().any(|node| node.timeline.is_some()))?;
     let track = |Course { quantity, whole, .. }: &Course| {
         let ((label, unit), top) = (describe(*quantity), whole.peak());
@@ -175,14 +183,14 @@ fn timeline_section(records: &[NodeRecord]) -> Option<Section> {
         let bars = heights.chunk_by(|a, b| a == b).map(bar).collect();
         Track { label, peak: up_to(whole, unit), sparkline: sparkline(whole, top, BARS), bars }
     };
-    Some(Section {
+    Some(Part {
         timeline: timeline.courses.iter().map(track).collect(),
-        ..Section::titled(format!("Timeline, over {}", duration(timeline.seconds.round())))
+        ..Part::titled(format!("Timeline, over {}", duration(timeline.seconds.round())))
     })
 }
 
-fn advice_section(run: Option<&Run>, advice: Option<&advice::Row>) -> Option<Section> {
-    let mut section = Section::titled("Next time");
+fn advice_section(run: Option<&Run>, advice: Option<&Recommendation>) -> Option<Part> {
+    let mut section = Part::titled("Next time");
     section.text.extend(run.and_then(next_time).map(|hint| format!("This time {hint}.")));
     if let Some(row) = advice.filter(|row| row.advice.has_any()) {
         section.text.push(format!("From {} of {}:", count(row.advice.runs.into(), "recent run"), row.name));
@@ -223,16 +231,16 @@ fn of_array(mail: &mut Mail, request: &MailRequest, id: &str, news: &ArrayNews, 
             row(["Most", "elapsed_max_s", "peak_mem_max_bytes"]),
             row(["Asked for", "time_limit_s", "req_mem_bytes"]),
         ]);
-        mail.sections.push(Section { table: Some(table), ..totals_section(&news.totals) });
+        mail.sections.push(Part { table: Some(table), ..totals_section(&news.totals) });
     }
     if !news.failures.is_empty() {
-        let mut section = Section::titled("What failed");
+        let mut section = Part::titled("What failed");
         news.failures.iter().for_each(|run| section.add_fact(&run.id.to_string(), why::sentence(run), None));
         let more = news.totals.failed_jobs.saturating_sub(news.failures.len() as u64);
         section.remarks.extend((more > 0).then(|| format!("And {more} more.")));
         mail.sections.push(section);
     }
-    let mut about = Section::titled("The array");
+    let mut about = Part::titled("The array");
     for (label, name) in [
         ("User", "user"),
         ("Account", "account"),
@@ -246,8 +254,8 @@ fn of_array(mail: &mut Mail, request: &MailRequest, id: &str, news: &ArrayNews, 
     mail.sections.push(about);
 }
 
-fn totals_section(totals: &Totals) -> Section {
-    let mut section = Section::titled("What the tasks used");
+fn totals_section(totals: &Totals) -> Part {
+    let mut section = Part::titled("What the tasks used");
     for (label, held, unit, share, used) in [
         ("CPU", Term::Cpu, "CPU", totals.cpu_efficiency(), "used"),
         ("Memory", Term::Memory, "GiB", totals.memory_efficiency(), "used at the peaks"),

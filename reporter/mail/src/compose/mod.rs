@@ -8,7 +8,7 @@ pub mod warnings;
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use sledger_features::{advice, advice::text::sbatch_lines};
+use sledger_features::advice::{Recommendation, text::sbatch_lines};
 use sledger_model::table::human::printable;
 use unicode_width::UnicodeWidthStr;
 
@@ -24,7 +24,7 @@ pub struct Mail {
     pub title: String,
     pub tone: Tone,
     pub lead: Vec<String>,
-    pub sections: Vec<Section>,
+    pub sections: Vec<Part>,
     pub footer: Vec<String>,
     /// The fields of a single job that are known.
     pub job: BTreeMap<&'static str, String>,
@@ -40,8 +40,9 @@ pub enum Tone {
     Bad,
 }
 
+/// One of a mail's `sections`, as templates get it.
 #[derive(Default, Serialize)]
-pub struct Section {
+pub struct Part {
     title: String,
     text: Vec<String>,
     facts: Vec<Fact>,
@@ -89,7 +90,7 @@ struct ScriptLine {
     remark: String,
 }
 
-impl Section {
+impl Part {
     fn titled(title: impl Into<String>) -> Self {
         Self { title: title.into(), ..Self::default() }
     }
@@ -99,7 +100,7 @@ impl Section {
         self.facts.extend(text.map(|text| Fact { label: label.into(), text, percent: share.map(percent) }));
     }
 
-    fn add_script(&mut self, row: &advice::Row) {
+    fn add_script(&mut self, row: &Recommendation) {
         let lines = sbatch_lines(&row.advice).into_iter();
         self.script.extend(lines.map(|(option, remark)| ScriptLine { option, remark }));
     }

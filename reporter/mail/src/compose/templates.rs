@@ -3,9 +3,10 @@
 use std::{fs, path::Path};
 
 use anyhow::{Context, Result, anyhow};
+use jiff::tz::TimeZone;
 use minijinja::{Environment, syntax::SyntaxConfig, value::Serde};
 use serde_json::Value;
-use sledger_model::table::human::printable;
+use sledger_model::{answer::Answer, table::human::printable};
 use sledger_site::input;
 
 use super::Mail;
@@ -44,7 +45,11 @@ impl Templates {
         add_each().with_context(|| format!("cannot read the templates in {}", folder.display()))
     }
 
-    pub fn fill(&self, mail: &Mail) -> Result<Body> {
+    pub fn fill(&self, answer: Answer<Mail>, zone: &TimeZone) -> Result<Body> {
+        // Every site's template shows the lead.
+        let (mut mail, caveats) = answer.into_parts();
+        mail.lead.extend(caveats.iter().map(|caveat| caveat.sentence(zone)));
+        let mail = &mail;
         let mut values = serde_json::to_value(mail)?;
         make_printable(&mut values);
         let fill = |ending: &str| {

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use sledger_features::{advice, warnings::Finding};
+use sledger_features::{advice::Recommendation, warnings::Finding};
 
-use super::{Mail, Section, Tone};
+use super::{Mail, Part, Tone};
 
 /// Each finding may come with advice on the first of its examples.
-pub fn mail(user: &str, findings: &[(&Finding, Option<advice::Row>)]) -> Mail {
+pub fn mail(user: &str, findings: &[(&Finding, Option<Recommendation>)]) -> Mail {
     let mut advised = BTreeSet::new();
     let section =
-        |(Finding { rule, summary, examples, jobs, .. }, advice): &(&Finding, Option<advice::Row>)| {
-            let mut section = Section { text: vec![format!("{summary}.")], ..Section::titled(&rule.finding) };
+        |(Finding { rule, summary, examples, jobs, .. }, advice): &(&Finding, Option<Recommendation>)| {
+            let mut section = Part { text: vec![format!("{summary}.")], ..Part::titled(&rule.finding) };
             for example in examples {
                 let name = example.run.name().map_or(String::new(), |name| format!("{name}: "));
                 section.add_fact(&format!("Job {}", example.run.id), Some(name + &example.evidence), None);

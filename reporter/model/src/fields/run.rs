@@ -10,6 +10,7 @@ use crate::{
     output_path,
     run::{Mark, Run},
     table::{Field, Read::*, Value},
+    totals::{Term, Totals},
     why,
 };
 
@@ -114,7 +115,18 @@ pub fn derived() -> Vec<Field<Run>> {
         field("alloc_nodes", "ALLOC NODES", Count(|run| sacct::allocated(run, run.nodes())), "Nodes allocated").alias("AllocNodes"),
         field("alloc_tres", "ALLOC TRES", Text(|run| tres(&run.outcome.allocated)), "Every TRES allocated").alias("AllocTRES"),
         field("req_tres", "REQ TRES", Text(|run| tres(&run.request.resources)), "The same, as requested").alias("ReqTRES"),
+        field("cpu_hours", "CPU HOURS", Millionths(|run| hours(run, Term::Cpu)), "CPU hours allocated"),
+        field("gpu_hours", "GPU HOURS", Millionths(|run| hours(run, Term::Gpu)), "GPU hours allocated"),
+        field("unused_cpu_hours", "IDLE CPU H", Millionths(|run| hours(run, Term::UnusedCpu)), "CPU hours allocated and not used"),
+        field("unused_gpu_hours", "IDLE GPU H", Millionths(|run| hours(run, Term::GpuIdle)), "GPU hours allocated and not used"),
+        field("unused_mem_gib_hours", "IDLE GiB H", Millionths(|run| hours(run, Term::UnusedMemory)), "GiB hours allocated beyond its peak"),
     ]
+}
+
+fn hours(run: &Run, term: Term) -> Option<u64> {
+    let mut totals = Totals::default();
+    totals.add(run);
+    Some((totals.hours(term)? * 1e6).round() as u64)
 }
 
 fn allocated_cpus(run: &Run) -> Value<'_> {

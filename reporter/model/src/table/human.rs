@@ -29,6 +29,13 @@ pub fn value(value: &Value, zone: &TimeZone) -> String {
     }
 }
 
+/// With a capital and a full stop.
+pub fn sentence(words: &str) -> String {
+    let lines = Vec::from_iter(words.trim_end_matches('.').lines().map(printable)).join("\n");
+    let mut letters = lines.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
+}
+
 /// Spells out whatever could move a terminal's cursor or turn its text around.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let is_unsafe =

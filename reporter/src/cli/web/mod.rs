@@ -53,6 +53,8 @@ impl Args {
         }
         let source = Box::new(PortalSource::new(&selection)?);
         let words = [selection.source.words(), selection.zone.words()].concat();
+        // A command would read a dump's own times in the zone that it is given.
+        let prefers_sites_zone = selection.zone.words().is_empty() && selection.source.data.is_empty();
         let endpoint = match (self.socket, self.user_header, self.listen) {
             (Some(path), Some(header), _) => Endpoint::for_site(&path, header)?,
             (Some(path), None, _) => Endpoint::private(&path)?,
@@ -60,6 +62,9 @@ impl Args {
             (None, _, None) => Endpoint::of_passenger()?.map_or_else(|| Endpoint::tcp("127.0.0.1:0"), Ok)?,
         };
         let base = self.base.map_or_else(|| endpoint.base(), Ok)?;
-        sledger_web::serve(endpoint, Portal { source, zone: selection.zone(), base, words })
+        sledger_web::serve(
+            endpoint,
+            Portal { source, zone: selection.zone(), base, prefers_sites_zone, words },
+        )
     }
 }

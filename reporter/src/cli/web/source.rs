@@ -6,23 +6,22 @@ use std::{
     time::Instant,
 };
 
-use anyhow::{Result, anyhow, ensure};
-use clap::Parser;
+use anyhow::{Result, ensure};
 use jiff::tz::TimeZone;
-use sledger_features::selection::options::FilterArgs;
 use sledger_import::workflow::{AskSacct, Engine, read_logs};
 use sledger_model::{
     accounts::{Tree, budget::Budgets},
+    answer::Answer,
     books::tariff::Tariff,
     fact::{Fact, FactQuery},
     grouping::{Grouped, Groupings},
+    inquiry::Inquiry,
     query::{Filter, Ledger, Query, Viewer},
     run::{Run, RunDetail},
     table::metric::Metric,
     workflow::{Accounting, Log},
 };
 use sledger_record::{Text, Timestamp};
-use sledger_site::diagnostics::warn;
 use sledger_store::View;
 use sledger_web::{Refusal, Source};
 
@@ -41,18 +40,11 @@ pub struct PortalSource {
     dump: Option<Arc<Mutex<View>>>,
 }
 
-#[derive(Parser)]
-#[command(no_binary_name = true, disable_help_flag = true)]
-struct FilterWords {
-    #[command(flatten)]
-    filter: FilterArgs,
-}
-
 impl PortalSource {
     pub fn new(selection: &SelectionArgs) -> Result<Self> {
         let args = selection.source.clone();
-        let dump = (!args.data.is_empty()).then(|| args.open_store(&[], &selection.zone())).transpose()?;
-        Ok(Self { args, dump: dump.map(|store| Arc::new(Mutex::new(store.view(Viewer::Admin)))) })
+        let dump = (!args.data.is_empty()).then(|| args.open_view(&[], &selection.zone())).transpose()?;
+        Ok(Self { args, dump: dump.map(|view| Arc::new(Mutex::new(view))) })
     }
 }
 
@@ -67,14 +59,14 @@ impl Source for PortalSource {
         ensure!(on_behalf_of.is_none(), "a site's portal needs a server, and the settings name none");
         let of_store = || {
             let store =
-                self.args.open_store(&[], &TimeZone::UTC).map_err(|error| match error.is::<NoStore>() {
+                self.args.open_view(&[], &TimeZone::UTC).map_err(|error| match error.is::<NoStore>() {
                     true => Refusal::no_jobs_yet(
                         "Run `sledger import` in a shell to copy your history from sacct.",
                     )
                     .into(),
                     false => error,
                 })?;
-            anyhow::Ok(Arc::new(Mutex::new(store.view(Viewer::Admin).until(deadline))))
+            anyhow::Ok(Arc::new(Mutex::new(store.until(deadline))))
         };
         Ok(Box::new(Shared(self.dump.clone().map_or_else(of_store, Ok)?)))
     }
@@ -84,19 +76,11 @@ impl Source for PortalSource {
         Ok(store.map(|store| Box::new(store.view(Viewer::Admin)) as Box<dyn Ledger>))
     }
 
-    fn health(&self, ledger: &dyn Ledger, with_files: bool) -> Vec<Result<Vec<Metric>>> {
+    fn health(&self, inquiry: Inquiry, with_files: bool) -> Vec<Result<Vec<Metric>>> {
         let dir = self.args.store_dir().ok().flatten().filter(|_| with_files);
         let of_dir =
             |dir: PathBuf| [health::of_inbox, health::of_store, health::of_mail].map(|part| part(&dir));
-        [health::of_ledger(ledger)].into_iter().chain(dir.into_iter().flat_map(of_dir)).collect()
-    }
-
-    fn filter(&self, words: &[String], zone: &TimeZone) -> Result<Filter> {
-        let cause = |error: clap::Error| match std::error::Error::source(&error) {
-            Some(cause) => anyhow!("{cause}"),
-            None => anyhow!("{}", error.kind()),
-        };
-        FilterWords::try_parse_from(words).map_err(cause)?.filter.filter(zone)
+        [inquiry.aside(health::of_ledger)].into_iter().chain(dir.into_iter().flat_map(of_dir)).collect()
     }
 
     fn logs(&self, path: &Path, zone: &TimeZone) -> Result<Vec<Log>> {
@@ -117,22 +101,20 @@ impl Shared {
     }
 }
 
-impl Drop for Shared {
-    fn drop(&mut self) {
-        self.view().damage().into_iter().for_each(warn);
-    }
-}
-
 impl Ledger for Shared {
-    fn scan(&self, query: &Query, visit: &mut dyn FnMut(&Run) -> Result<()>) -> Result<()> {
+    fn scan(&self, query: &Query, visit: &mut dyn FnMut(&Run) -> Result<()>) -> Result<Answer<()>> {
         self.view().scan(query, visit)
     }
 
-    fn scan_details(&self, query: &Query, visit: &mut dyn FnMut(RunDetail) -> Result<()>) -> Result<()> {
+    fn scan_details(
+        &self,
+        query: &Query,
+        visit: &mut dyn FnMut(RunDetail) -> Result<()>,
+    ) -> Result<Answer<()>> {
         self.view().scan_details(query, visit)
     }
 
-    fn group(&self, filter: &Filter, groupings: &Groupings) -> Result<Grouped> {
+    fn group(&self, filter: &Filter, groupings: &Groupings) -> Result<Answer<Grouped>> {
         self.view().group(filter, groupings)
     }
 
@@ -144,16 +126,16 @@ impl Ledger for Shared {
         self.view().tariff()
     }
 
-    fn tree(&self) -> Result<Tree> {
+    fn tree(&self) -> Result<Arc<Tree>> {
         self.view().tree()
     }
 
-    fn budgets(&self) -> Result<Budgets> {
+    fn budgets(&self) -> Result<Answer<Budgets>> {
         self.view().budgets()
     }
 
-    fn shows_everyone(&self) -> bool {
-        self.view().shows_everyone()
+    fn sees_everyone(&self) -> bool {
+        self.view().sees_everyone()
     }
 
     fn queue_seen(&self) -> Option<Timestamp> {

@@ -5,20 +5,23 @@ use std::{io::Write, path::Path};
 use anyhow::Result;
 use sledger_draw::Format;
 use sledger_features::workflows::{
-    Comparison,
+    Comparison, RowKind,
     comparison_text::{write_legend, write_rows, write_table},
 };
 use sledger_import::workflow::Engine;
 use sledger_site::diagnostics::{WrongUsage, stdout};
 
 use super::find::{self, Workflow};
-use crate::cli::{output, selection::SelectionArgs};
+use crate::cli::{
+    output,
+    selection::{SelectionArgs, answer},
+};
 
 /// `other` is a log, a workflow's folder, or the id of a Snakemake run. `format` is `None` for ccbr.
 pub fn run(
     this: &Workflow,
     other: &Path,
-    by_rule: bool,
+    question: &sledger_features::workflows::Question,
     format: Option<Format>,
     selection: &SelectionArgs,
 ) -> Result<()> {
@@ -29,10 +32,13 @@ pub fn run(
         return Err(WrongUsage("--compare reads --data twice, so it takes a file and no pipe".into()).into());
     }
     let id = other.to_str().map(str::trim).filter(|text| ends_in_uuid(text) && !other.exists());
-    let other = match id.filter(|_| this.engine == Engine::Snakemake) {
-        Some(id) => find::from_run_id(id, selection)?,
-        None => find::from_logs(&[other.into()], &[this.engine], selection)?,
-    };
+    let other = question.narrow(answer(&selection.zone(), |caveats| {
+        match id.filter(|_| this.engine == Engine::Snakemake) {
+            Some(id) => find::from_run_id(id, selection, caveats),
+            None => find::from_logs(&[other.into()], &[this.engine], selection, caveats),
+        }
+    })?);
+    let by_rule = question.by != RowKind::Run;
     let (style, mut out) = (output::style(format, &selection.zone()), stdout());
     let total = Comparison::of_runs(&this.jobs, &other.jobs);
     let rules = if by_rule { Comparison::by_rule(&this.jobs, &other.jobs) } else { Vec::new() };

@@ -3,37 +3,48 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use jiff::tz::TimeZone;
 use sledger_features::workflows::Sources;
 pub use sledger_features::workflows::Workflow;
 use sledger_import::workflow::{AskSacct, Engine, read_logs};
-use sledger_site::diagnostics::warn;
+use sledger_model::{
+    answer::{Caveat, Caveats},
+    inquiry::Inquiry,
+    query::Filter,
+};
 
 use crate::cli::{selection::SelectionArgs, source::NoStore};
 
 /// The jobs in these logs. A folder stands for its newest log of one of `engines`.
-pub fn from_logs(paths: &[PathBuf], engines: &[Engine], selection: &SelectionArgs) -> Result<Workflow> {
-    let zone = selection.zone.zone();
-    let filter = selection.filter.filter(&zone)?;
-    let logs = read_logs(paths, engines, &zone)?;
-    open(selection, &zone)?.jobs_in(&logs, &filter)
+pub fn from_logs(
+    paths: &[PathBuf],
+    engines: &[Engine],
+    selection: &SelectionArgs,
+    caveats: &Caveats,
+) -> Result<Workflow> {
+    let logs = read_logs(paths, engines, &selection.zone.zone())?;
+    among_sources(selection, caveats, |sources, filter| sources.jobs_in(&logs, filter))
 }
 
 /// The jobs that Snakemake's Slurm executor named after this run.
-pub fn from_run_id(id: &str, selection: &SelectionArgs) -> Result<Workflow> {
-    let zone = selection.zone.zone();
-    let filter = selection.filter.filter(&zone)?;
-    open(selection, &zone)?.jobs_of_run(id, &filter)
+pub fn from_run_id(id: &str, selection: &SelectionArgs, caveats: &Caveats) -> Result<Workflow> {
+    among_sources(selection, caveats, |sources, filter| sources.jobs_of_run(id, filter))
 }
 
 /// sacct can stand in for any source but a dump.
-pub fn open(selection: &SelectionArgs, zone: &TimeZone) -> Result<Sources<'static>> {
-    let opened = selection.source.open(&selection.filter.cluster, zone);
-    if !selection.source.data.is_empty() {
-        return Ok(Sources { ledger: Some(opened?), accounting: None });
-    }
-    if let Some(error) = opened.as_ref().err().filter(|error| !error.is::<NoStore>()) {
-        warn(format_args!("{error:#}"));
-    }
-    Ok(Sources { ledger: opened.ok(), accounting: Some(&AskSacct) })
+pub fn among_sources(
+    selection: &SelectionArgs,
+    caveats: &Caveats,
+    find: impl FnOnce(&Sources, &Filter) -> Result<Workflow>,
+) -> Result<Workflow> {
+    let (zone, is_dump) = (selection.zone.zone(), !selection.source.data.is_empty());
+    let filter = selection.filter.filter(&zone)?;
+    let ledger = match selection.source.open(&selection.filter.cluster, &zone) {
+        Err(error) if !is_dump => {
+            caveats.extend((!error.is::<NoStore>()).then(|| Caveat::Unavailable(format!("{error:#}"))));
+            None
+        }
+        opened => Some(opened?),
+    };
+    let inquiry = ledger.as_deref().map(|ledger| Inquiry::new(ledger, caveats));
+    find(&Sources { inquiry, caveats, accounting: (!is_dump).then_some(&AskSacct) }, &filter)
 }

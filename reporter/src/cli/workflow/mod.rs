@@ -8,12 +8,14 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{ValueEnum, builder::PossibleValue};
 use sledger_draw::{Format, plot::ImageFormat};
-use sledger_features::workflows::text::Row;
+use sledger_features::workflows::RowKind;
 use sledger_import::workflow::Engine;
+use sledger_model::answer::Caveats;
 use sledger_site::diagnostics::{WrongUsage, note, stdout};
 
 use self::find::Workflow;
 use super::{output, plot_args::PlotArgs, selection::SelectionArgs};
+use crate::cli::selection::answer;
 
 const TABLE_ROWS: usize = 60;
 
@@ -38,9 +40,9 @@ pub struct SnakemakeArgs {
 
 impl SnakemakeArgs {
     pub fn run(self) -> Result<()> {
-        self.report.run(|selection| match &self.run {
-            Some(id) => find::from_run_id(id.trim(), selection),
-            None => find::from_logs(&self.logs, &[Engine::Snakemake], selection),
+        self.report.run(|selection, caveats| match &self.run {
+            Some(id) => find::from_run_id(id.trim(), selection, caveats),
+            None => find::from_logs(&self.logs, &[Engine::Snakemake], selection, caveats),
         })
     }
 }
@@ -62,7 +64,8 @@ pub struct NextflowArgs {
 
 impl NextflowArgs {
     pub fn run(self) -> Result<()> {
-        self.report.run(|selection| find::from_logs(&self.logs, &[Engine::Nextflow], selection))
+        self.report
+            .run(|selection, caveats| find::from_logs(&self.logs, &[Engine::Nextflow], selection, caveats))
     }
 }
 
@@ -97,9 +100,8 @@ impl ValueEnum for Layout {
 #[derive(clap::Args)]
 #[command(mut_arg("title", |title| title.requires("plot")), mut_arg("size", |size| size.requires("plot")))]
 struct ReportArgs {
-    /// What a row stands for
-    #[arg(long, value_name = "ROW", value_enum, default_value = "job", ignore_case = true)]
-    by: Row,
+    #[command(flatten)]
+    question: sledger_features::workflows::Question,
     /// Also draw the run's timeline, as PNG, SVG or PDF [default: timeline.png]
     #[arg(long, value_name = "IMAGE", num_args = 0..=1, default_missing_value = "timeline.png")]
     plot: Option<PathBuf>,
@@ -119,16 +121,17 @@ struct ReportArgs {
 }
 
 impl ReportArgs {
-    fn run(&self, find: impl FnOnce(&SelectionArgs) -> Result<Workflow>) -> Result<()> {
-        if self.format == Layout::Ccbr && self.by != Row::Job {
+    fn run(&self, find: impl FnOnce(&SelectionArgs, &Caveats) -> Result<Workflow>) -> Result<()> {
+        if self.format == Layout::Ccbr && self.question.by != RowKind::Job {
             return Err(WrongUsage("--format ccbr has one row a job, so it takes no --by".into()).into());
         }
         self.plot.as_deref().map(ImageFormat::of).transpose()?;
-        let workflow = find(&self.selection)?;
+        let workflow = self
+            .question
+            .narrow(answer(&self.selection.zone.zone(), |caveats| find(&self.selection, caveats))?);
         if let Some(other) = &self.compare {
-            let by_rule = self.by != Row::Run;
             let format = if let Layout::Rows(format) = self.format { Some(format) } else { None };
-            return compare::run(&workflow, other, by_rule, format, &self.selection);
+            return compare::run(&workflow, other, &self.question, format, &self.selection);
         }
         let (zone, jobs, out) = (self.selection.zone.zone(), &workflow.jobs, stdout());
         if let Some(path) = &self.plot {
@@ -150,7 +153,7 @@ impl ReportArgs {
             out,
             &style,
             &workflow,
-            self.by,
+            self.question.by,
             style.most_rows(self.limit, TABLE_ROWS),
         )?)
     }

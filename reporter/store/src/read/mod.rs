@@ -1,8 +1,10 @@
 //! Answers queries. Every run and every group comes from a [`Snapshot`], which applies the viewer.
 
 mod accounts;
+mod caveats;
 mod node_gpus;
 mod ordered;
+mod pruned;
 mod secrets;
 mod snapshot;
 #[cfg(test)]
@@ -12,7 +14,7 @@ use std::{
     mem, panic,
     sync::{
         Arc, Mutex, MutexGuard, OnceLock, PoisonError,
-        atomic::{AtomicBool, AtomicU64, Ordering},
+        atomic::{AtomicU64, Ordering},
         mpsc,
     },
     thread,
@@ -24,6 +26,7 @@ use rusqlite::Connection;
 use sledger_columns::{default_bytes_for_groups, group_in_parallel, group_priced};
 use sledger_model::{
     accounts::{Tree, budget::Budgets},
+    answer::{Answer, Caveat},
     books::tariff::Tariff,
     fact::{Fact, FactQuery},
     fields::inner,
@@ -34,10 +37,9 @@ use sledger_model::{
     run::{Run, RunDetail},
 };
 use sledger_record::{NodeRecord, Timestamp};
-use sledger_site::diagnostics::fail_afterwards;
 
 use self::secrets::Loaded;
-pub use self::snapshot::{OutOfTime, Snapshot};
+pub use self::snapshot::Snapshot;
 use super::{
     Store, associations::Associations, blob::Damaged, facts, rows, spellings::Spellings, unfinished::Looks,
 };
@@ -63,8 +65,9 @@ pub struct View {
     /// For the groups of one question, where several are answered at once.
     most_bytes: Option<u64>,
     damaged: AtomicU64,
-    /// Whether the last groups with books were of accounts that the viewer coordinates.
-    were_coordinated: AtomicBool,
+    /// Of every answer.
+    caveats: Vec<Caveat>,
+    tree: OnceLock<Arc<Tree>>,
     tariff: OnceLock<Arc<Tariff>>,
     spellings: Spellings,
     node_gpus: OnceLock<NodeGpus>,
@@ -84,7 +87,8 @@ impl Store {
             deadline: None,
             most_bytes: None,
             damaged: AtomicU64::new(0),
-            were_coordinated: AtomicBool::new(false),
+            caveats: Vec::new(),
+            tree: OnceLock::new(),
             tariff: OnceLock::new(),
             node_gpus: OnceLock::new(),
         }
@@ -102,19 +106,23 @@ impl Store {
 type Load<'a, T> = &'a (dyn Fn(&Connection, i64, &mut Associations) -> Result<Option<T>> + Sync);
 
 impl Ledger for View {
-    fn shows_everyone(&self) -> bool {
-        self.viewer == Viewer::Admin || self.were_coordinated.load(Ordering::Relaxed)
+    fn sees_everyone(&self) -> bool {
+        self.viewer == Viewer::Admin
     }
 
     fn queue_seen(&self) -> Option<Timestamp> {
         Looks::read(&self.store().connection).ok()?.latest()
     }
 
-    fn scan(&self, query: &Query, visit: &mut dyn FnMut(&Run) -> Result<()>) -> Result<()> {
-        self.stream(query, &rows::row, |row| (&mut row.run, 1), &mut |row| visit(&row.run))
+    fn scan(&self, query: &Query, visit: &mut dyn FnMut(&Run) -> Result<()>) -> Result<Answer<()>> {
+        self.listing(query, &rows::row, |row| (&mut row.run, 1), &mut |row| visit(&row.run))
     }
 
-    fn scan_details(&self, query: &Query, visit: &mut dyn FnMut(RunDetail) -> Result<()>) -> Result<()> {
+    fn scan_details(
+        &self,
+        query: &Query,
+        visit: &mut dyn FnMut(RunDetail) -> Result<()>,
+    ) -> Result<Answer<()>> {
         fn weigh(detail: &mut RunDetail) -> (&mut Run, usize) {
             let steps: usize = detail.job_records.iter().map(|record| record.steps.len()).sum();
             (&mut detail.run, 1 + detail.node_records.len() + steps / 4)
@@ -124,14 +132,21 @@ impl Ledger for View {
                 .map_or(Ok(()), |most| ensure_records_fit(connection, id, most / SCANS_FOR_A_TOTAL))?;
             rows::detail(connection, id, associations)
         };
-        self.stream(query, &load, weigh, visit)
+        self.listing(query, &load, weigh, visit)
     }
 
-    fn group(&self, filter: &Filter, groupings: &Groupings) -> Result<Grouped> {
+    fn group(&self, filter: &Filter, groupings: &Groupings) -> Result<Answer<Grouped>> {
         let ask = |filter: &Filter, groupings: &Groupings| group(&Snapshot::take(self, filter)?, groupings);
-        self.were_coordinated
-            .store(groupings.has_books() && self.coordinates_all(filter)?, Ordering::Relaxed);
-        group_priced(filter, groupings, || self.tariff(), ask)
+        self.answer(|caveats| {
+            let grouped = group_priced(filter, groupings, || self.tariff(), ask)?;
+            caveats.extend(self.pruned_before(&*self.narrowed_to_jobs(filter)?)?.map(Caveat::Pruned));
+            let is_of_accounts =
+                filter.owner.is_none() && !(filter.accounts.is_empty() && filter.under.is_empty());
+            if is_of_accounts && !self.coordinates_all(filter)? {
+                caveats.add(Caveat::NotEveryones);
+            }
+            Ok(grouped)
+        })
     }
 
     fn tariff(&self) -> Result<Arc<Tariff>> {
@@ -139,18 +154,17 @@ impl Ledger for View {
         self.tariff.get().map_or_else(read, Ok).cloned()
     }
 
-    fn tree(&self) -> Result<Tree> {
-        self.known_tree()
+    fn tree(&self) -> Result<Arc<Tree>> {
+        let read = || self.known_tree().map(|read| self.tree.get_or_init(|| read.into()));
+        self.tree.get().map_or_else(read, Ok).cloned()
     }
 
-    fn budgets(&self) -> Result<Budgets> {
-        self.known_budgets()
+    fn budgets(&self) -> Result<Answer<Budgets>> {
+        self.budgets_by(|| self.known_budgets())
     }
 
     fn facts(&self, query: &FactQuery) -> Result<Vec<Fact>> {
-        let mut facts = facts::read(&self.store().connection, query)?;
-        facts.retain(|fact| self.viewer.may_know(fact));
-        Ok(facts)
+        if self.sees_everyone() { facts::read(&self.store().connection, query) } else { Ok(Vec::new()) }
     }
 }
 
@@ -181,7 +195,6 @@ fn ensure_records_fit(connection: &Connection, run: i64, most_bytes: u64) -> Res
 
 impl View {
     /// For a server, which must bound how long a reader keeps the write-ahead log from being emptied.
-    /// It also tells the client of `damage` itself.
     pub fn until(self, deadline: Instant) -> Self {
         Self { deadline: Some(deadline), ..self }
     }
@@ -204,15 +217,10 @@ impl View {
         Ok(self.node_gpus.get_or_init(|| read))
     }
 
-    pub fn damage(&self) -> Option<&'static str> {
-        let told = "damaged runs in the store were left out; `sledger doctor` on its host says what to do";
-        (self.damaged.load(Ordering::Relaxed) > 0).then_some(told)
-    }
-
     /// Mail is made for one person after another.
     pub fn change_viewer(&mut self, viewer: Viewer) {
         let viewer = self.store().with_holdings(viewer);
-        self.viewer = viewer;
+        (self.viewer, self.tree) = (viewer, OnceLock::new());
     }
 
     /// It hands out no runs: only a view does.
@@ -232,7 +240,7 @@ impl View {
         match load(&self.store().connection, id, associations) {
             Err(error) if error.is::<Damaged>() => {
                 self.damaged.fetch_add(1, Ordering::Relaxed);
-                self.damage().filter(|_| self.deadline.is_none()).into_iter().for_each(fail_afterwards);
+
                 Ok(None)
             }
             Ok(Some(mut loaded)) => {
@@ -252,7 +260,6 @@ impl View {
         weigh: fn(&mut T) -> (&mut Run, usize),
         visit: &mut dyn FnMut(T) -> Result<()>,
     ) -> Result<()> {
-        self.were_coordinated.store(false, Ordering::Relaxed);
         let mut snapshot = Snapshot::take(self, &query.filter)?;
         if query.for_advice {
             let recent = Grouping {

@@ -167,6 +167,7 @@ pub fn each_id(
 mod tests {
     use sledger_model::query::{Ledger, Query, Viewer};
     use sledger_record::{JobId, JobRecord, Timestamp};
+    use sledger_site::diagnostics::heed_damage;
 
     use crate::Store;
 
@@ -189,6 +190,7 @@ mod tests {
                 found.push((run.submit.unwrap().0, run.id.lead()));
                 Ok(())
             })
+            .map(heed_damage)
             .unwrap();
             let mut expected = runs.clone();
             if newest_first {

@@ -1,6 +1,6 @@
 //! Takes submit lines out of what a viewer gets of other people's runs, before anything filters or sorts them.
 
-use sledger_columns::{ColumnId, Row};
+use sledger_columns::{ColumnId, KeptRun};
 use sledger_model::{
     fields::inner,
     query::Viewer,
@@ -16,7 +16,7 @@ pub trait Loaded {
     fn hide_from(&mut self, viewer: &Viewer);
 }
 
-impl Loaded for Row {
+impl Loaded for KeptRun {
     fn run_mut(&mut self) -> &mut Run {
         &mut self.run
     }
@@ -61,6 +61,7 @@ mod tests {
         query::{Filter, Ledger, Person},
     };
     use sledger_record::{JobId, JobRecord, Timestamp};
+    use sledger_site::diagnostics::heed_damage;
 
     use super::*;
     use crate::Store;
@@ -92,6 +93,7 @@ mod tests {
                 runs += 1;
                 Ok(())
             })
+            .map(heed_damage)
             .unwrap();
             runs
         };
@@ -108,6 +110,7 @@ mod tests {
         };
         let grouped = view
             .group(&Filter::default(), &Groupings { each: vec![grouping], ..Groupings::default() })
+            .map(heed_damage)
             .unwrap();
         let mut all = Vec::from_iter(
             grouped.groups[0].iter().map(|group| format!("{:?} {:?}", group.labels, group.whole(0))),
@@ -116,6 +119,7 @@ mod tests {
             all.push(format!("{detail:?}"));
             Ok(())
         })
+        .map(heed_damage)
         .unwrap();
         all
     }

@@ -5,11 +5,11 @@ use std::{cell::OnceCell, time::Instant};
 use anyhow::{Result, ensure};
 use rusqlite::Connection;
 use rustc_hash::FxHashSet;
-use sledger_columns::{Cells, Chunk, ColumnId, Row, Selector, Source, charged_to, keep};
+use sledger_columns::{Cells, Chunk, ColumnId, KeptRun, Selector, Source, charged_to, keep};
 use sledger_model::{
     fields::inner,
     node_gpus::{Correction, NodeGpus},
-    query::{Filter, Sight, Viewer},
+    query::{Filter, OutOfTime, Sight, Viewer},
     run::Run,
 };
 use sledger_record::Timestamp;
@@ -26,10 +26,6 @@ use crate::{
     unfinished,
     unfinished::{Looks, Ticking},
 };
-
-#[derive(Debug, thiserror::Error)]
-#[error("the answer takes longer than the limit; ask for fewer jobs, or read it faster")]
-pub struct OutOfTime;
 
 pub struct Snapshot<'a> {
     pub(super) view: &'a View,
@@ -169,7 +165,7 @@ impl<'a> Snapshot<'a> {
             Part::Loose(ids) => {
                 let loaded = self.load(ids)?.into_iter().flatten();
                 let mut admitted = Vec::from_iter(loaded.filter(|row| self.admits(&row.run)));
-                for Row { run, fingerprint, .. } in &mut admitted {
+                for KeptRun { run, fingerprint, .. } in &mut admitted {
                     if self.correct_gpus(run)? {
                         *fingerprint = fingerprint.map(node_gpus::changed_fingerprint);
                     }
@@ -206,11 +202,11 @@ impl<'a> Snapshot<'a> {
         Ok((chunk, rows))
     }
 
-    fn load(&self, ids: &[i64]) -> Result<Vec<Option<Row>>> {
+    fn load(&self, ids: &[i64]) -> Result<Vec<Option<KeptRun>>> {
         let mut associations = Associations::default();
         let load = |id: &i64| {
             let mut row = self.view.load(&rows::row, *id, &mut associations)?;
-            if let Some(Row { run, fingerprint, .. }) =
+            if let Some(KeptRun { run, fingerprint, .. }) =
                 row.as_mut().filter(|row| row.run.counted_at.is_some())
             {
                 self.count_up_to_now(run);
@@ -257,7 +253,7 @@ fn ids_of_jobs(connection: &Connection, filter: &Filter) -> Result<Vec<i64>> {
 struct Stored<'a> {
     snapshot: &'a Snapshot<'a>,
     directory: &'a Directory,
-    rows: OnceCell<Vec<Row>>,
+    rows: OnceCell<Vec<KeptRun>>,
     corrections: OnceCell<Vec<(usize, Correction)>>,
 }
 

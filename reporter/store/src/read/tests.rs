@@ -16,6 +16,7 @@ use sledger_model::{
     totals::Term,
 };
 use sledger_record::*;
+use sledger_site::diagnostics::heed_damage;
 
 use crate::{Store, View};
 
@@ -198,7 +199,12 @@ fn check(view: &mut View, all: &[Run], random: &mut Rng) {
         hours: Hours::Usage,
         measures: vec![How::Distribution.of("queued_s")],
     };
-    let groups = view.group(&filter, &Groupings::new(vec![grouping], &zone)).unwrap().groups.remove(0);
+    let groups = view
+        .group(&filter, &Groupings::new(vec![grouping], &zone))
+        .map(heed_damage)
+        .unwrap()
+        .groups
+        .remove(0);
     let plain = add_up(&runs, &keys, &filter, &zone);
     assert_eq!(groups.len(), plain.len(), "{what}");
     for (group, (labels, (jobs, sums, mut waits))) in groups.iter().zip(plain) {
@@ -233,7 +239,7 @@ fn check(view: &mut View, all: &[Run], random: &mut Rng) {
         assert_eq!(Some(run), due.next(), "{what}");
         Ok(())
     };
-    view.scan(&query, &mut compare).unwrap();
+    view.scan(&query, &mut compare).map(heed_damage).unwrap();
     assert_eq!(due.next(), None, "{what}");
 }
 

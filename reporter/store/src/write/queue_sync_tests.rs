@@ -6,6 +6,7 @@ use sledger_model::{
     run::{Mark, Run},
 };
 use sledger_record::*;
+use sledger_site::diagnostics::heed_damage;
 
 use super::Scope;
 use crate::Store;
@@ -65,7 +66,7 @@ impl Site {
             runs.push(run.clone());
             Ok(())
         };
-        self.store().view(Viewer::Admin).scan(&Query::default(), &mut keep).unwrap();
+        self.store().view(Viewer::Admin).scan(&Query::default(), &mut keep).map(heed_damage).unwrap();
         runs
     }
 

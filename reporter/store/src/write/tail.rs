@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::Result;
-use sledger_columns::Row;
+use sledger_columns::KeptRun;
 use sledger_model::run::Run;
 
 use super::Batch;
@@ -23,7 +23,7 @@ const LONGEST_TAIL: i64 = 1000;
 #[derive(Default)]
 pub struct Changed {
     /// The new runs, by id. An import makes its chunks from these, without reading them back.
-    new: Vec<Row>,
+    new: Vec<KeptRun>,
     others: BTreeSet<i64>,
 }
 

@@ -7,6 +7,7 @@ use sledger_model::{
     run::RunDetail,
 };
 use sledger_record::*;
+use sledger_site::diagnostics::heed_damage;
 
 use crate::Store;
 
@@ -125,7 +126,7 @@ fn piecemeal_merging_comes_to_the_same() {
             stored.push(detail);
             Ok(())
         };
-        store.view(Viewer::Admin).scan_details(&Query::default(), &mut keep).unwrap();
+        store.view(Viewer::Admin).scan_details(&Query::default(), &mut keep).map(heed_damage).unwrap();
         let (stored, mut expected) = (in_one_order(stored), in_one_order(merge(records)));
         for RunDetail { run, .. } in &mut expected {
             run.count_until(

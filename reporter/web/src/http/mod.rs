@@ -3,11 +3,9 @@
 mod body;
 mod connections;
 mod guard;
-mod limiter;
 mod listener;
 
 use std::{
-    io::{BufWriter, Write},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -23,17 +21,17 @@ use hyper::{
 };
 use sledger_draw::html::links::Params;
 use sledger_record::Text;
-use tokio::{runtime, task::spawn_blocking, time::timeout};
+use sledger_site::limiter::{Limiter, Limits};
+use tokio::{runtime, sync::oneshot, task::spawn_blocking, time::timeout};
 
 pub use self::listener::{Endpoint, parse_base};
 use self::{
     body::Body,
     guard::{Admitted, Guard, Peer, Refusal, TOKEN},
-    limiter::Limiter,
 };
 use super::{
     Portal, downloads,
-    pages::{self, Answer},
+    pages::{self, Reply},
     request_context::Asked,
 };
 use crate::frame::ASSETS;
@@ -42,6 +40,15 @@ const LONGEST_URL: usize = 8 << 10;
 /// With the wait for a turn.
 const PAGE_TIME: Duration = Duration::from_secs(30);
 const DOWNLOAD_TIME: Duration = Duration::from_secs(15 * 60);
+
+/// A proxy may take no more than 4 KiB of headers.
+const MOST_CAVEAT_HEADERS: usize = 8;
+const LONGEST_CAVEAT_HEADER: usize = 300;
+
+/// The number of connections is limited already.
+const PAGES: Limits =
+    Limits { what: "pages", running_each: 2, running: 4, present_each: 64, present: usize::MAX };
+const DOWNLOADS: Limits = Limits { what: "downloads", running_each: 1, running: 2, present_each: 4, ..PAGES };
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const ALWAYS_SENT: [(&str, &str); 6] = [
@@ -69,8 +76,8 @@ struct Server {
     portal: Portal,
     guard: Guard,
     /// These bound the memory, and keep one user from taking every thread.
-    pages: Limiter,
-    downloads: Limiter,
+    pages: Arc<Limiter<Option<Text>>>,
+    downloads: Arc<Limiter<Option<Text>>>,
 }
 
 /// Returns only if it cannot start.
@@ -79,7 +86,7 @@ pub fn serve(endpoint: Endpoint, portal: Portal) -> Result<()> {
     let _ = nix::sys::prctl::set_thp_disable(true);
     let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
     endpoint.announce(&portal.base)?;
-    let (pages, downloads) = (Limiter::new(4, 2, 64), Limiter::new(2, 1, 4));
+    let [pages, downloads] = [PAGES, DOWNLOADS].map(Limiter::new);
     let server = Arc::new(Server { portal, guard: endpoint.guard, pages, downloads });
     runtime.block_on(connections::accept(endpoint.listener, server))
 }
@@ -162,30 +169,40 @@ impl Server {
     }
 
     async fn page(self: Arc<Self>, asked: Asked) -> Result<Response<Body>, Refusal> {
-        let turn = self.pages.take(&asked.user).await.ok_or(TOO_MANY)?;
+        let turn = self.pages.join(asked.user.clone()).map_err(|_| TOO_MANY)?.turn().await;
         // The turn lasts as long as the work, even if the client leaves.
         let answer = spawn_blocking(move || (pages::answer(&self.portal, &asked), turn).0);
         Ok(match answer.await.map_err(|_| FAULT)? {
-            Answer::Page(status, html) => response(status, "text/html; charset=utf-8", Body::whole(html)),
-            Answer::Elsewhere(url) => redirect(&url),
+            Reply::Page(status, html) => response(status, "text/html; charset=utf-8", Body::whole(html)),
+            Reply::Elsewhere(url) => redirect(&url),
         })
     }
 
     async fn download(self: Arc<Self>, command: String, asked: Asked) -> Result<Response<Body>, Refusal> {
-        let turn = timeout(PAGE_TIME, self.downloads.take(&asked.user)).await;
-        let turn = turn.map_err(|_| TOO_SLOW)?.ok_or(TOO_MANY)?;
+        let turn = self.downloads.join(asked.user.clone()).map_err(|_| TOO_MANY)?.turn();
+        let turn = timeout(PAGE_TIME, turn).await.map_err(|_| TOO_SLOW)?;
         let (mut pipe, begun) = Body::piped();
         let disposition = format!("attachment; filename=\"{command}.csv\"");
+        let (announce, mut announced) = oneshot::channel();
         let writer = spawn_blocking(move || {
-            let (_turn, mut out) = (turn, BufWriter::with_capacity(1 << 16, &mut pipe));
-            let written =
-                downloads::write(&self.portal, &asked, &command, &mut out).and_then(|()| Ok(out.flush()?));
-            // What is still held of a failed file is not sent.
-            drop(out.into_parts());
-            written.and_then(|()| Ok(pipe.finish()?))
+            let _turn = turn;
+            downloads::write(&self.portal, &asked, &command, &mut pipe, |caveats| {
+                drop(announce.send(caveats))
+            })?;
+            anyhow::Ok(pipe.finish()?)
         });
         if let Some(body) = begun.await {
-            let file = response(StatusCode::OK, "text/csv; charset=utf-8", body);
+            let mut file = response(StatusCode::OK, "text/csv; charset=utf-8", body);
+            for caveat in announced.try_recv().unwrap_or_default().iter().take(MOST_CAVEAT_HEADERS) {
+                let plain = caveat
+                    .chars()
+                    .map(|c| if c.is_ascii_graphic() { c } else { ' ' })
+                    .take(LONGEST_CAVEAT_HEADER);
+                file.headers_mut().append(
+                    "sledger-caveat",
+                    HeaderValue::try_from(String::from_iter(plain)).map_err(|_| FAULT)?,
+                );
+            }
             return Ok(with(file, header::CONTENT_DISPOSITION, &disposition));
         }
         let (status, reason) = pages::describe(&writer.await.map_err(|_| FAULT)?.err().ok_or(FAULT)?);

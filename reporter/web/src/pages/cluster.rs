@@ -5,95 +5,98 @@ use sledger_draw::{
     html::{
         Headline, Section, figure,
         links::{Export, Links, Params},
-        table::{Cell, Head, Table, chosen, largest},
+        table::{Cell, Head, Table},
     },
     plot::PlotOptions,
 };
 use sledger_features::{
-    jobs::browse,
-    usage::{Row, rankings, rankings::Ranked, several_partitions},
+    nodes,
+    usage::{self, charts},
     utilization,
     utilization::Overview,
 };
 use sledger_model::{
     condition::Condition,
     fields::inner,
-    grouping::{Group, Grouping, Hours, Method, roll_up},
-    key::Key,
+    grouping::TooManyGroups,
     query::Query,
     table::{human, metric::Metric},
+    totals::Totals,
 };
 use sledger_record::Timestamp;
 
 use super::figures;
 use crate::{
     frame::Content,
-    request_context::{Refusal, RequestContext, by},
+    ranking::{self, Ranked, Totalled},
+    request_context::{Posed, Refusal, RequestContext},
     scope::Scope,
 };
 
-const ROWS: usize = 10;
+const WAITS: Totalled = Totalled::Usage(Ranked {
+    id: "waits",
+    options: "by=partition&waits=1",
+    fields: "jobs,wait_median_s,wait_p90_s",
+    sort: "-wait_p90_s",
+    rows: 10,
+});
+
+const GPUS: Totalled = Totalled::Waste(Ranked {
+    id: "gpus",
+    options: "by=account",
+    fields: usage::html::GPUS,
+    sort: "-gpu_hours",
+    rows: 15,
+});
+
 /// The roofline is drawn from the newest so many runs that have counts of operations.
 const ROOFLINE_RUNS: u64 = 2000;
 
 pub fn page(context: &RequestContext) -> Result<Content> {
     ensure!(
-        context.sees_everyone,
+        context.inquiry.sees_everyone(),
         Refusal::forbidden("This page is made from everyone's jobs, which only admins may see.")
     );
     let scope = Scope::read(context, &Params::default(), &[])?;
     let (filter, links) = (&scope.filter, &scope.links);
-    let waits = Grouping {
-        measures: vec![Method::Distribution.of("queued_s")],
-        ..by(&[Key::Partition], Hours::None)
-    };
-    let each = [
-        by(&[Key::User, Key::Account], Hours::UsageAndWaste),
-        by(&[Key::Day], Hours::Usage),
-        by(&[Key::Node], Hours::None),
-        waits,
-    ];
-    let [owners, days, nodes, waits] = context.groups(filter, each)?;
-    let [users, accounts] = [0, 1].map(|place| roll_up(&owners, &[place]));
-    let mut headlines = figures::headlines(&figures::total(&owners), links);
-    let utilization = match Overview::gather(&*context.ledger, filter, context.zone)? {
+    let [users, accounts, days, mut waits] =
+        ranking::ask(context, links, [figures::CONSUMERS, GPUS, Totalled::ByDay, WAITS])?;
+    let (mut headlines, has_jobs) =
+        (figures::headlines(users.usage().totals(), links), !users.usage().rows.is_empty());
+    let mut sections = vec![match Overview::gather(context.inquiry, filter, context.zone)? {
         Some(overview) => {
             let share = overview.cpus_by_partition.total.allocated_share().map(human::percent);
             headlines.insert(0, Headline::new("CPUs allocated", share, links.jobs()));
-            let section =
-                utilization::html::draw(&overview, &PlotOptions::across_a_page(), links, context.zone)?;
-            section.exported(links.export("utilization", &format!("by={}", overview.period.heading().name)))
+            utilization::html::draw(&overview, &PlotOptions::across_a_page(), links, context.zone)?
         }
         None => {
-            let hours = sledger_features::usage::charts::over_time(&days, links)
-                .exported(links.export("usage", "by=day"));
+            let hours = charts::over_time(days.usage(), links);
             let remark = format!(
                 "{} Utilisation is unknown, since no history of the nodes is kept for this period.",
                 hours.remark
             );
             hours.saying(remark)
         }
-    };
-    let failing =
-        rankings::failing(Ranked { kind: "By failed jobs", key: Key::Node, groups: &nodes }, ROWS, links);
-    let consumers = rankings::consumers(&[Ranked { kind: "Users", key: Key::User, groups: &users }], links);
-    let sections = vec![
-        utilization,
-        of_waits(context, several_partitions::spread(waits, &[Key::Partition], filter), links).narrow(),
-        Section::new("nodes", "Nodes that fail jobs")
-            .saying(if failing.is_some() {
-                "A job counts on each of its nodes, whatever made it fail."
-            } else {
-                "No job failed on a known node."
-            })
-            .with_table(failing.unwrap_or_default())
-            .exported(links.export("usage", "by=node"))
-            .narrow(),
-        rankings::gpus(&accounts, links).exported(links.export("usage", "by=account")),
-        consumers.exported(links.export("waste", "by=user")),
-        roofline(context, &scope)?,
-        of_health(context, links),
-    ];
+    }];
+    if has_jobs {
+        // A job that names several partitions has not started.
+        waits.ranking.usage.rows.retain(|row| row.group.distribution(0).is_some());
+        let of_gpus = usage::html::of_gpus(accounts.usage());
+        sections.extend([
+            waits
+                .section(context, "Waits", "Partitions", links)
+                .saying("From when a job could have started until it did.")
+                .narrow(),
+            of_nodes(context, links)?.narrow(),
+            accounts
+                .having(Totals::gpu_hours)
+                .section(context, "GPUs per lab", "Accounts", links)
+                .saying(of_gpus),
+            users.section(context, "Top consumers", "Users", links).saying(usage::html::OF_CONSUMERS),
+            roofline(context, &scope)?,
+        ]);
+    }
+    sections.push(of_health(context, links));
     Ok(Content {
         subtitle: scope.in_words(context.zone),
         headlines,
@@ -103,37 +106,27 @@ pub fn page(context: &RequestContext) -> Result<Content> {
     })
 }
 
-fn of_waits(context: &RequestContext, groups: Vec<Group>, links: &Links) -> Section {
-    let mut rows = Vec::from_iter(groups.into_iter().map(Row::from));
-    rows.sort_by_key(|row| std::cmp::Reverse(row.group.totals.jobs));
-    let caption = largest("Partitions", ROWS, &mut rows);
-    let own = || rows.iter().map(|row| links.labelled(Key::Partition, row.group.labels[0].as_deref()));
-    let table =
-        Table::new(caption, &chosen(&Row::columns(), "jobs,wait_median_s,wait_p90_s"), &rows, context.zone)
-            .led_by(
-                "Name",
-                rows.iter().map(|row| Cell::plain(row.group.labels[0].as_deref().unwrap_or("(none)"))),
-            )
-            .linking("jobs", own().map(|own| own.jobs()))
-            .linking("wait_p90_s", own().map(|own| own.with("sort", "-queued_s").jobs()));
-    (Section::new("waits", "Waits")
-        .saying("From when a job could have started until it did.")
-        .with_table(table))
-    .exported(links.export("usage", "by=partition"))
+fn of_nodes(context: &RequestContext, links: &Links) -> Result<Section> {
+    let Posed { question, selection, export } = context.pose::<nodes::Question>(links, "")?;
+    let section = match question.ask(&selection) {
+        Err(error) if error.is::<TooManyGroups>() => nodes::html::section(&[], links, context.zone).saying(
+            "This period has too many nodes and users for a page. Choose a shorter one, or run the command.",
+        ),
+        rows => nodes::html::section(&rows?, links, context.zone),
+    };
+    Ok(section.exported(export))
 }
 
 fn roofline(context: &RequestContext, Scope { filter, links, .. }: &Scope) -> Result<Section> {
     let with_io = filter.clone().and(Condition::is_known(inner::IO_POINTS));
-    let runs = browse::all(
-        &*context.ledger,
-        &Query { newest_first: true, limit: Some(ROOFLINE_RUNS), ..with_io.into() },
-    )?;
+    let runs =
+        context.inquiry.runs(&Query { newest_first: true, limit: Some(ROOFLINE_RUNS), ..with_io.into() })?;
     let drawn = sledger_features::roofline::views::of_runs(
         &|each| runs.iter().try_for_each(each),
         &PlotOptions::across_a_page(),
     )?;
     let mut section =
-        sledger_features::overview::html::roofline(drawn.map(|drawn| drawn.to_svg()).transpose()?);
+        sledger_features::roofline::html::section(drawn.map(|drawn| drawn.to_svg()).transpose()?);
     if runs.len() as u64 == ROOFLINE_RUNS {
         section.remark +=
             &format!(" These are the newest {}; the command draws all.", figure(ROOFLINE_RUNS as f64));
@@ -150,7 +143,7 @@ fn roofline(context: &RequestContext, Scope { filter, links, .. }: &Scope) -> Re
 /// The metrics of `sledger metrics` that are about the ledger itself.
 fn of_health(context: &RequestContext, links: &Links) -> Section {
     let (mut rows, mut faults) = (Vec::new(), Vec::new());
-    for part in context.portal.source.health(&*context.ledger, context.is_by_owner()) {
+    for part in context.portal.source.health(context.inquiry, context.is_by_owner()) {
         match part {
             Ok(metrics) => {
                 rows.extend(metrics.iter().filter_map(|metric| health_row(context, metric, links)))

@@ -1,22 +1,17 @@
 //! What several pages show of a set of jobs.
 
-use sledger_draw::html::{Headline, Snippet, figure, links::Links, table::Cell};
-use sledger_features::{
-    advice,
-    advice::text::sbatch_lines,
-    books::{gpu_gap, unpriced},
+use anyhow::Result;
+use sledger_draw::html::{
+    Headline, figure,
+    links::{Export, Links},
 };
-use sledger_model::{
-    books::HasBooks,
-    grouping::{Group, roll_up},
-    table::human::{self, percent},
-    totals::Totals,
-};
-use sledger_site::diagnostics::warn;
+use sledger_features::usage::html::jobs_behind;
+use sledger_model::{books::HasBooks, run::Run, table::human::percent, totals::Totals};
 
-pub fn total(groups: &[Group]) -> Totals {
-    roll_up(groups, &[]).pop().unwrap_or_default().totals
-}
+use crate::{
+    ranking::{Ranked, Totalled},
+    request_context::{Posed, RequestContext},
+};
 
 /// A job that runs across a period has hours in it, and is counted in another.
 pub fn has_any(totals: &Totals) -> bool {
@@ -28,47 +23,54 @@ pub fn headlines(totals: &Totals, links: &Links) -> Vec<Headline> {
     if !has_any(totals) {
         return Vec::new();
     }
-    let sorted = |field: &str| links.with("sort", field).jobs();
     let failed = Some(figure(totals.failed_jobs as f64));
     let mut headlines = vec![
         Headline::new("Jobs", Some(figure(totals.jobs as f64)), links.jobs()),
         Headline::new("Failed", failed, links.failed().jobs()),
-        Headline::new("CPU hours", totals.cpu_hours().map(figure), links.jobs()),
-        Headline::new("CPU efficiency", totals.cpu_efficiency().map(percent), sorted("cpu_efficiency")),
-        Headline::new("Memory efficiency", totals.memory_efficiency().map(percent), sorted("mem_efficiency")),
+        Headline::new("CPU hours", totals.cpu_hours().map(figure), jobs_behind("cpu_hours", links)),
+        Headline::new(
+            "CPU efficiency",
+            totals.cpu_efficiency().map(percent),
+            jobs_behind("unused_cpu_hours", links),
+        ),
+        Headline::new(
+            "Memory efficiency",
+            totals.memory_efficiency().map(percent),
+            jobs_behind("unused_mem_gib_hours", links),
+        ),
     ];
     if let Some(hours) = totals.gpu_hours().filter(|hours| *hours > 0.0) {
-        headlines.push(Headline::new(
-            "GPU hours",
-            Some(figure(hours)),
-            links.such_that("gpu_share > 0").jobs(),
-        ));
+        headlines.push(Headline::new("GPU hours", Some(figure(hours)), jobs_behind("gpu_hours", links)));
     }
-    gpu_gap(totals).into_iter().for_each(warn);
+
     if let Some(books) = totals.books() {
-        unpriced(books).into_iter().for_each(warn);
         let cost = books.cost().map(|cost| cost.in_currency(books.currency.as_ref()));
-        headlines.push(Headline::new("Cost", cost, links.jobs()));
+        headlines.push(Headline::new("Cost", cost, jobs_behind("cost", links)));
     }
     headlines
 }
 
-/// `#SBATCH` lines, and the evidence for each.
-pub fn advice(row: &advice::Row, link: Option<String>) -> Snippet {
-    let lines = sbatch_lines(&row.advice);
-    let options = lines.iter().filter_map(|(option, _)| Some(format!("#SBATCH {}", option.as_ref()?)));
-    let reason = |(option, remark): &(Option<String>, String)| match option {
-        Some(option) => format!("{}: {remark}", option.split('=').next().unwrap_or_default()),
-        None => remark.clone(),
-    };
-    Snippet {
-        title: format!(
-            "{}, from {}",
-            Cell::plain(&row.name).text,
-            human::count(row.advice.runs.into(), "run")
-        ),
-        link,
-        code: Vec::from_iter(options).join("\n"),
-        reasons: lines.iter().map(reason).collect(),
-    }
+pub const CONSUMERS: Totalled = Totalled::Waste(Ranked {
+    id: "consumers",
+    options: "by=user",
+    fields: sledger_features::usage::html::CONSUMERS,
+    sort: "-cpu_hours",
+    rows: 15,
+});
+
+/// The first runs of `sledger jobs` in an order, with the command and the file that give all.
+pub fn first_runs(
+    context: &RequestContext,
+    links: &Links,
+    sort: &str,
+    limit: u64,
+) -> Result<(Vec<Run>, Option<Export>)> {
+    let Posed { question, selection, export } =
+        context.pose::<sledger_features::jobs::Question>(&links.with("sort", sort), "")?;
+    let mut runs = Vec::new();
+    question.each_run(&selection, (&[], Some(limit)), &mut |run| {
+        runs.push(run.clone());
+        Ok(())
+    })?;
+    Ok((runs, export))
 }

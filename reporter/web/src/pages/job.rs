@@ -9,33 +9,33 @@ use sledger_draw::html::{
     table::{Table, chosen, largest, state_in_words, tone},
 };
 use sledger_features::{
-    advice::{Advisor, MIN_RUNS},
-    books::priced,
+    advice,
+    books::{priced, tariff_or_none},
     job,
     job::{
+        Topic,
         text::{correction_line, detail_lines, usage_lines},
         timeline::Timeline,
         timeline_html,
     },
-    jobs::browse,
     top,
 };
 use sledger_model::{
-    calendar,
     condition::{Comparison, Condition},
-    fields::{self, inner},
+    fields,
+    fields::inner,
+    inquiry::Inquiry,
     key::Key,
     merge,
-    query::{Filter, JobSelector, Ledger, Query},
+    query::{Filter, JobSelector, Query},
     recurring,
     run::{Run, RunDetail},
-    table::human::{self, percent},
+    table::{human, human::percent},
     why,
 };
 use sledger_record::{Seconds, State, Timestamp};
-use sledger_site::diagnostics::warn;
 
-use super::{figures, tasks};
+use super::tasks;
 use crate::{
     frame::Content,
     request_context::{Refusal, RequestContext},
@@ -44,21 +44,20 @@ use crate::{
 const MOST_ATTEMPTS: u64 = 50;
 const MOST_STEPS: usize = 100;
 const NODES_AT_ONCE: usize = 8;
-/// Advice rests on the owner's runs from so long before the job.
-const ADVICE_DAYS: i64 = 30;
 const SECONDS_UNTIL_REFRESH: u32 = 10;
 
 pub fn page(context: &RequestContext, id: &str) -> Result<Content> {
     let id = id.trim_end_matches("_*").replace("%2B", "+").replace("%2b", "+");
     let selector: JobSelector = id.parse().map_err(|_| Refusal::no_such_job(&id))?;
-    let links = context.links(context.asked.params.clone().only(&["cluster"]));
-    let filter = Filter { jobs: [selector].into(), ..context.filter(links.scope(), context.zone)? };
+    let links = context.links(context.params(&["cluster"]));
+    let filter = Filter { jobs: [selector].into(), ..context.read_filter(links.scope())? };
     let newest = Query { newest_first: true, limit: Some(MOST_ATTEMPTS), ..filter.clone().into() };
-    let mut runs = browse::all(&*context.ledger, &newest)?;
+    let mut runs = context.inquiry.runs(&newest)?;
     // A personal store has only what was last imported.
     let queue = runs.first().is_none_or(Run::goes_on).then(|| context.own_queue().ok().flatten()).flatten();
-    let queued = queue.as_deref().map(|queue| browse::all(queue, &newest)).transpose()?.unwrap_or_default();
-    let ledger = queue.as_deref().filter(|_| !queued.is_empty()).unwrap_or(&*context.ledger);
+    let of_queue = queue.as_deref().map(|queue| Inquiry::new(queue, context.inquiry.caveats));
+    let queued = of_queue.map(|queue| queue.runs(&newest)).transpose()?.unwrap_or_default();
+    let inquiry = of_queue.filter(|_| !queued.is_empty()).unwrap_or(context.inquiry);
     if !queued.is_empty() {
         runs = queued;
     }
@@ -66,10 +65,7 @@ pub fn page(context: &RequestContext, id: &str) -> Result<Content> {
     if let Some(time) = wanted
         .filter(|_| runs.len() as u64 == MOST_ATTEMPTS && runs.iter().all(|run| run.first_seen() != wanted))
     {
-        runs.extend(browse::all(
-            ledger,
-            &Query { limit: Some(1), ..submitted_at(filter.clone(), time).into() },
-        )?);
+        runs.extend(inquiry.runs(&Query { limit: Some(1), ..submitted_at(filter.clone(), time).into() })?);
     }
     let run = runs.iter().find(|run| wanted.is_some() && run.first_seen() == wanted).or(runs.first());
     let run = run.ok_or_else(|| Refusal::no_such_job(&id))?;
@@ -77,11 +73,8 @@ pub fn page(context: &RequestContext, id: &str) -> Result<Content> {
     {
         return tasks::page(context, links.with("jobs", selector), run);
     }
-    let mut detail = detail_of(ledger, filter, run)?;
-    match context.ledger.tariff() {
-        Ok(tariff) => detail.run = priced(&detail.run, &tariff)?,
-        Err(error) => warn(format_args!("{error:#}")),
-    }
+    let mut detail = detail_of(inquiry, filter, run)?;
+    detail.run = priced(&detail.run, &tariff_or_none(context.inquiry))?;
     runs.retain(|other| id_of(other) == id_of(&detail.run));
     content(context, &links, &detail, &runs)
 }
@@ -90,9 +83,9 @@ fn submitted_at(filter: Filter, time: Timestamp) -> Filter {
     filter.and(Condition::compare(inner::FIRST_SEEN, Comparison::Equal, time.0 as f64))
 }
 
-fn detail_of(ledger: &dyn Ledger, filter: Filter, run: &Run) -> Result<RunDetail> {
+fn detail_of(inquiry: Inquiry, filter: Filter, run: &Run) -> Result<RunDetail> {
     let (filter, mut found) = (run.first_seen().into_iter().fold(filter, submitted_at), None);
-    ledger.scan_details(&filter.into(), &mut |detail| {
+    inquiry.scan_details(&filter.into(), &mut |detail| {
         let is_it = detail.run.id == run.id && detail.run.association.cluster == run.association.cluster;
         found = is_it.then_some(detail).or(found.take());
         Ok(())
@@ -103,31 +96,33 @@ fn detail_of(ledger: &dyn Ledger, filter: Filter, run: &Run) -> Result<RunDetail
 fn content(context: &RequestContext, links: &Links, detail: &RunDetail, attempts: &[Run]) -> Result<Content> {
     let (run, zone) = (&detail.run, context.zone);
     let export = |options| links.with("id", id_of(run)).export("job", options);
+    let labelled = |(topic, text): (Topic, _)| (topic.label(), text);
     let used =
-        usage_lines(run).into_iter().filter(|(label, _)| *label != "Next time" && !run.never_started());
+        usage_lines(run).into_iter().filter(|(label, _)| *label != Topic::NextTime && !run.never_started());
     let facts = Section::new("facts", "The job")
-        .stating(detail_lines(run, zone))
-        .stating([correction_line(detail)])
+        .stating(detail_lines(run, zone).map(labelled))
+        .stating([labelled(correction_line(detail))])
         .exported(export(""));
-    let used = Section::new("used", "What it used").stating(used).narrow();
+    let used = Section::new("used", "What it used").stating(used.map(labelled)).exported(export("")).narrow();
     let facts = if used.facts.is_empty() { facts } else { facts.narrow() };
     let mut steps = merge::steps(detail);
     let caption = largest("Steps", MOST_STEPS, &mut steps);
     let columns = "step,name,state,elapsed_s,step_tasks,cpu_used_s,peak_mem_bytes,read_bytes,write_bytes,gpu_utilization";
-    let caption = if caption == "Steps" { String::new() } else { caption };
+    let caption = if caption.is_cut { caption } else { "".into() };
     let steps = Table::new(caption, &chosen(&fields::of_step(), columns), &steps, zone);
     let steps = steps.on_phones("step,state,elapsed_s,peak_mem_bytes");
     let listed = "job_id,attempt,cluster,user,state,submit,elapsed_s,node_list,why";
     let attempts = (attempts.len() > 1).then(|| {
         Section::new("attempts", "Attempts")
             .saying("Every run that has had this id, newest first.")
+            .exported(export(""))
             .with_table(
                 sledger_features::jobs::html::runs("", listed, attempts, links, zone)
                     .on_phones("job_id,attempt,state,submit"),
             )
     });
     let sections = [
-        timeline(context, links, detail).map(|section| {
+        timeline(context, detail).map(|section| {
             let export = export("timeline=1").filter(|_| !section.usage_charts.is_empty());
             section.exported(export)
         }),
@@ -205,11 +200,7 @@ fn related(links: &Links, run: &Run) -> Vec<Link> {
     links.into_iter().flatten().collect()
 }
 
-fn timeline(
-    context: &RequestContext,
-    links: &Links,
-    RunDetail { run, node_records, .. }: &RunDetail,
-) -> Option<Section> {
+fn timeline(context: &RequestContext, RunDetail { run, node_records, .. }: &RunDetail) -> Option<Section> {
     let section = Section::new("timeline", "Use over time");
     let Some(whole) = Timeline::of(node_records) else {
         let cause = match run.is_running() {
@@ -235,10 +226,7 @@ fn timeline(
     let of_node =
         |node: &&str| Some(timeline_html::charts(node, &Timeline::of_node(node_records, node)?, run, share));
     usage_charts.extend(nodes[first..].iter().take(NODES_AT_ONCE).filter_map(of_node));
-    let from = |place: usize| {
-        let own = links.within(context.asked.params.clone().with("nodes_from", nodes.get(place)?));
-        Some(own.page(&context.asked.path)? + "#timeline")
-    };
+    let from = |place: usize| Some(context.here_with("nodes_from", nodes.get(place)?)? + "#timeline");
     Some(
         Section { usage_charts, ..section }
             .saying("The dashed line is what was requested, and for a node its even share of that.")
@@ -248,26 +236,13 @@ fn timeline(
 }
 
 fn advice(context: &RequestContext, links: &Links, run: &Run) -> Result<Option<Section>> {
-    let (Some(name), Some(user), Some(time)) =
-        (recurring::name_if_over(run), Key::User.of_association(&run.association), run.first_seen())
-    else {
-        return Ok(None);
-    };
-    let [since, until] = [-ADVICE_DAYS, ADVICE_DAYS]
-        .map(|days| calendar::local(Timestamp(time.0.saturating_add(days * 86_400)), context.zone).date());
-    let own = links
-        .only(&[])
-        .labelled(Key::User, Some(&user))
-        .with("since", since)
-        .with("until", until)
-        .recurring(&name);
-    // A name that no filter can spell is no reason to lose the page.
-    let Ok(filter) = context.read_filter(own.scope(), context.zone) else { return Ok(None) };
-    let mut rows = Advisor::of_history(&*context.ledger, &filter)?.into_rows(MIN_RUNS);
-    let section = |row| {
-        Section { snippets: vec![figures::advice(&row, own.jobs())], ..Section::new("advice", "What to request next time") }
-            .saying(format!("From this user's runs of this job within {ADVICE_DAYS} days of this one. Memory is for each node."))
-            .exported(own.export("advise", ""))
-    };
-    Ok(rows.find(|row| row.name.as_str() == name && row.advice.has_any()).map(section))
+    let Some(row) = advice::for_job(context.inquiry, run)? else { return Ok(None) };
+    let own = links.only(&[]).labelled(Key::User, row.user.as_deref()).recurring(&row.name);
+    let snippets = vec![advice::html::snippet(&row, own.with("period", "all").jobs())];
+    let section = Section { snippets, ..Section::new("advice", "What to request next time") };
+    Ok(Some(
+        section
+            .saying("From this user's recent runs of this job. Memory is for each node.")
+            .exported(own.export("advise", "")),
+    ))
 }

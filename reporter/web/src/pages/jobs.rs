@@ -1,25 +1,21 @@
 //! Any number of jobs, a page at a time.
 
 use anyhow::{Result, ensure};
-use sledger_columns::sort_runs;
 use sledger_draw::html::{
     Section, figure,
     links::{Links, Params},
-    table::Table,
 };
-use sledger_features::jobs::{browse, browse::Entry, html::USUAL};
-use sledger_model::{
-    fields,
-    query::{Order, Query},
-    run::Run,
-    table::Column,
+use sledger_features::{
+    jobs,
+    jobs::{browse, browse::Entry, html::USUAL},
 };
+use sledger_model::{fields, query::Order, run::Run};
 
 use super::figures;
 use crate::{
-    downloads,
     frame::Content,
-    request_context::{Refusal, RequestContext, by},
+    ranking::{self, Totalled},
+    request_context::{Posed, Refusal, RequestContext},
     scope::Scope,
 };
 
@@ -30,14 +26,15 @@ const DEEPEST: u64 = Order::LONGEST - 1;
 
 pub fn page(context: &RequestContext) -> Result<Content> {
     let mut scope = Scope::read(context, &Params::default(), &["name", "user", "state", "account"])?;
-    let [all] = context.groups(&scope.filter, [by(&[], context.priced_hours())])?;
-    let totals = figures::total(&all);
-    let mut order = downloads::order(context)?;
+    let [all] = ranking::ask(context, &scope.links, [Totalled::Altogether])?;
+    let totals = all.usage().totals();
+    let sort = context.param("sort").unwrap_or_default();
+    let mut order = context.pose::<jobs::Question>(&scope.links.with("sort", sort), "")?.question.order()?;
     if order.is_some_and(|(column, _)| Order::of(column.heading.name, false, 1).is_none())
         && totals.jobs > DEEPEST
     {
         scope.form.errors.push(format!(
-            "Up to {} jobs can be sorted by a text, so these are listed newest first. Narrow the filters.",
+            "Up to {} jobs can be sorted by a text or by cost, so these are listed newest first. Narrow the filters.",
             figure(DEEPEST as f64)
         ));
         order = None;
@@ -46,7 +43,7 @@ pub fn page(context: &RequestContext) -> Result<Content> {
         scope.links.with("sort", context.param("sort").filter(|_| order.is_some()).unwrap_or_default());
     let section = Section::new("jobs", if order.is_some() { "Sorted" } else { "Newest first" });
     let (entries, section) = match order {
-        Some(order) => sorted(context, &scope, order, &links, section)?,
+        Some(_) => sorted(context, &scope, &links, section)?,
         None => newest(context, &scope, section)?,
     };
     let mut list = USUAL.to_owned();
@@ -56,8 +53,12 @@ pub fn page(context: &RequestContext) -> Result<Content> {
     list.extend(
         further.filter(|name| USUAL.split(',').all(|usual| usual != *name)).flat_map(|name| [",", name]),
     );
-    let mut table = sledger_features::jobs::html::entries(&list, &entries, &links, context.zone);
-    add_sorting(&mut table, &links);
+    let present =
+        order.map(|(column, descends)| format!("{}{}", if descends { "-" } else { "" }, column.heading.name));
+    let table = jobs::html::entries(&list, &entries, &links, context.zone)
+        .sorted_by_links(present.as_deref(), |head, sort| {
+            links.with("sort", sort).jobs().filter(|_| !["job_id", "why"].contains(&head.name))
+        });
     let section = match entries.is_empty() {
         true => {
             let ever = scope.links.within(scope.links.scope().clone().without(&["since", "until", "at"]));
@@ -68,10 +69,18 @@ pub fn page(context: &RequestContext) -> Result<Content> {
         false => section.with_table(table),
     };
     let of_file = if totals.jobs > DEEPEST { &scope.links } else { &links };
+    let unusual = order
+        .map(|(column, _)| column.heading.name)
+        .filter(|name| fields::STANDARD.split(',').all(|usual| usual != *name));
+    let fields = unusual.map_or(String::new(), |name| {
+        format!("fields={},{name}", list.split(',').filter(|own| *own != name).collect::<Vec<_>>().join(","))
+    });
+    let of_arrays =
+        scope.links.export("jobs", "arrays=1").filter(|_| entries.iter().any(|entry| entry.folded.is_some()));
     Ok(Content {
         subtitle: scope.in_words(context.zone) + scope.filter.until.map_or("", |_| OUTLASTING),
-        headlines: figures::headlines(&totals, &scope.links),
-        sections: vec![section.exported(of_file.export("jobs", ""))],
+        headlines: figures::headlines(totals, &scope.links),
+        sections: vec![section.exported(of_file.export("jobs", &fields)).exported_as("arrays", of_arrays)],
         form: Some(scope.form),
         ..Content::titled("Jobs")
     })
@@ -84,7 +93,7 @@ fn newest(
 ) -> Result<(Vec<Entry>, Section)> {
     let from = context.param("from").map(str::parse).transpose();
     let from = from.map_err(|()| Refusal::wrong("This address names no place in the list."))?;
-    let (entries, next) = browse::newest(&*context.ledger, filter, (from, ROWS), filter.jobs.is_empty())?;
+    let (entries, next) = browse::newest(context.inquiry, filter, (from, ROWS), filter.jobs.is_empty())?;
     let has_arrays = entries.iter().any(|entry| entry.folded.is_some());
     let section = section
         .saying(if has_arrays {
@@ -100,7 +109,6 @@ fn newest(
 fn sorted(
     context: &RequestContext,
     scope: &Scope,
-    (column, descending): (Column<Run>, bool),
     links: &Links,
     section: Section,
 ) -> Result<(Vec<Entry>, Section)> {
@@ -108,8 +116,7 @@ fn sorted(
     let page = page.filter(|page| (1..=DEEPEST / rows).contains(page));
     let page =
         page.ok_or_else(|| Refusal::wrong(format!("A sorted list has pages 1 to {}.", DEEPEST / rows)))?;
-    let (all, limit, mut passed, mut entries) =
-        (Query::from(scope.filter.clone()), page * rows, 0, Vec::new());
+    let (limit, mut passed, mut entries) = (page * rows, 0, Vec::new());
     let mut keep = |run: &Run| {
         passed += 1;
         entries.extend(
@@ -118,16 +125,8 @@ fn sorted(
         Ok(())
     };
     // One more shows whether there is a next page.
-    let asked = limit + 1;
-    match Order::of(column.heading.name, descending, asked) {
-        None => sort_runs(
-            Some((column, descending)),
-            Some(asked),
-            |sort| context.ledger.scan(&all, sort),
-            &mut keep,
-        )?,
-        order => context.ledger.scan(&Query { order, limit: Some(asked), ..all }, &mut keep)?,
-    }
+    let Posed { question, selection, .. } = context.pose::<jobs::Question>(links, "")?;
+    question.each_run(&selection, (&[], Some(limit + 1)), &mut keep)?;
     ensure!(
         page == 1 || !entries.is_empty(),
         Refusal::not_found("No such page", "The list is shorter than that.")
@@ -145,20 +144,4 @@ fn sorted(
         .leading_to("‹ Previous", links.with("page", page - 1).jobs().filter(|_| page > 1))
         .leading_to("Next ›", links.with("page", page + 1).jobs().filter(|_| has_more && limit < DEEPEST));
     Ok((entries, section))
-}
-
-/// A first click puts the largest figures first, or texts in their order, and a second turns that around.
-fn add_sorting(table: &mut Table, links: &Links) {
-    let present = links.scope().get("sort").map(|sort| (sort.trim_start_matches('-'), sort.starts_with('-')));
-    for head in table.headings.iter_mut().filter(|head| !["job_id", "why"].contains(&head.name)) {
-        let is_this = |(name, _): &(&str, bool)| {
-            fields::find(name).is_some_and(|field| field.heading.name == head.name)
-        };
-        let descends = present.filter(is_this).map(|(_, descends)| descends);
-        let will_descend = descends.map_or(Order::of(head.name, false, 1).is_some(), |descends| !descends);
-        head.sorted = descends.map(|descends| if descends { "descending" } else { "ascending" });
-        head.is_minor &= descends.is_none();
-        head.link =
-            links.with("sort", format!("{}{}", if will_descend { "-" } else { "" }, head.name)).jobs();
-    }
 }

@@ -8,23 +8,26 @@ use sledger_draw::html::{
 use sledger_features::{
     accounts::budgets,
     advice,
-    advice::{Advisor, MIN_RUNS, most_pressing},
-    jobs::{
-        browse,
-        html::{ENDED, FAILED},
-    },
+    advice::{MIN_RUNS, Recommendation, most_pressing},
+    jobs,
+    jobs::html::{ENDED, FAILED},
+    selection::Selection,
     top,
-    top::Top,
-    usage::{rankings, rankings::Ranked},
+    usage::charts,
 };
-use sledger_model::{grouping::Hours, key::Key, query::Filter, run::Run};
-use sledger_record::State;
+use sledger_model::{
+    grouping::{Grouping, Groupings},
+    inquiry::Inquiry,
+    key::Key,
+    query::Order,
+};
 
 use super::figures;
 use crate::{
     frame::Content,
-    request_context::{RequestContext, by},
-    scope::Scope,
+    ranking::{self, Totalled},
+    request_context::{Posed, RequestContext},
+    scope::{OF_TIME, Scope},
 };
 
 const ROWS: u64 = 6;
@@ -35,40 +38,40 @@ const RUNNING: &str = "job_id,name,user,state,alerts,why,elapsed_s,time_left_s,c
     gpus,gpu_utilization_now";
 
 pub fn page(context: &RequestContext) -> Result<Content> {
-    let other = context.param("user");
-    let own = Params::default().with(other.map_or("me", |_| "user"), other.unwrap_or("1"));
-    let scope = Scope::read(context, &own, &[])?;
-    let (ledger, filter, links, zone) = (&*context.ledger, &scope.filter, &scope.links, context.zone);
-    let [days, all] =
-        context.groups(filter, [by(&[Key::Day], Hours::Usage), by(&[], context.priced_hours())])?;
-    let (totals, now) = (figures::total(&all), running(context, &scope)?);
-    let refresh = (!now.tables.is_empty()).then_some(SECONDS_UNTIL_REFRESH);
-    let mut sections = vec![now];
-    if !figures::has_any(&totals) {
-        sections.push(nothing(context, &scope)?);
+    // Its links name the user, so that they show the same jobs to whoever is sent one.
+    let me = context.person.name.as_ref().map_or(context.person.uid.to_string(), ToString::to_string);
+    let other = context.param("user").filter(|user| *user != me);
+    let scope = Scope::read(context, &Params::default().with("user", other.unwrap_or(&me)), &[])?;
+    let (links, zone) = (&scope.links, context.zone);
+    let [days, all] = ranking::ask(context, links, [Totalled::ByDay, Totalled::Altogether])?;
+    let (totals, mut sections) = (all.usage().totals(), vec![running(context, links, other.is_none())?]);
+    if !figures::has_any(totals) {
+        sections.push(nothing(context, &scope, other.is_none())?);
     } else {
-        let failed = match totals.failed_jobs {
-            0 => Vec::new(),
-            _ => browse::largest(ledger, &browse::failed(filter), "end", ROWS)?,
-        };
-        let ended = browse::largest(ledger, filter, "end", ROWS)?;
-        let list = |section: Section, (fields, runs): (&str, &[Run]), more: &str, links: &Links| {
+        let latest = |section: Section, fields: &str, more: &str, links: &Links| {
+            let (mut runs, export) = figures::first_runs(context, links, "-end", ROWS)?;
+            runs.retain(|run| run.outcome.end.is_some());
             let section = section
-                .with_table(sledger_features::jobs::html::runs("", fields, runs, links, zone))
+                .with_table(jobs::html::runs("", fields, &runs, links, zone))
                 .leading_to(more, links.jobs());
-            (!runs.is_empty()).then(|| section.exported(links.export("jobs", "")))
+            let fits = totals.jobs < Order::LONGEST;
+            anyhow::Ok(
+                (!runs.is_empty())
+                    .then(|| section.exported(if fits { export } else { links.export("jobs", "") })),
+            )
         };
-        sections.extend(list(
-            Section::new("failed", "Failed lately"),
-            (FAILED, &failed),
-            "All that failed",
-            &links.failed(),
-        ));
-        sections.extend(list(Section::new("ended", "Ended lately"), (ENDED, &ended), "All jobs", links));
-        sections.push(changes(context, &scope)?);
-        let mut time = sledger_features::usage::charts::over_time(&days, links)
-            .exported(links.export("usage", "by=day"));
-        time.charts.extend(sledger_features::usage::charts::efficiencies(&days, links));
+        if totals.failed_jobs > 0 {
+            sections.extend(latest(
+                Section::new("failed", "Failed lately"),
+                FAILED,
+                "All that failed",
+                &links.failed(),
+            )?);
+        }
+        sections.extend(latest(Section::new("ended", "Ended lately"), ENDED, "All jobs", links)?);
+        sections.push(changes(context, links)?);
+        let mut time = charts::over_time(days.usage(), links);
+        time.charts.extend(charts::efficiencies(days.usage(), links));
         sections.push(Section { title: "Use and efficiency over time", ..time });
     }
     if other.is_none() {
@@ -76,49 +79,50 @@ pub fn page(context: &RequestContext) -> Result<Content> {
     }
     Ok(Content {
         subtitle: scope.in_words(zone),
-        headlines: figures::headlines(&totals, links),
+        headlines: figures::headlines(totals, links),
         sections,
-        refresh,
+        refresh: Some(SECONDS_UNTIL_REFRESH),
         form: Some(scope.form),
         ..Content::titled(&other.map_or("Your jobs".into(), |user| format!("Jobs of {user}")))
     })
 }
 
 /// Whatever the period.
-fn running(context: &RequestContext, scope: &Scope) -> Result<Section> {
+fn running(context: &RequestContext, links: &Links, is_own: bool) -> Result<Section> {
     let section = Section::new("running", "Running and waiting now");
     let queue = match context.own_queue() {
         Ok(queue) => queue,
         Err(error) => return Ok(section.saying(format!("That is unknown: {error:#}."))),
     };
-    let filter = Filter { since: None, until: None, at: None, ..scope.filter.clone() };
-    let (mut runs, mut doubts) = (Vec::new(), None);
-    // A long queue must not hide the jobs that run.
-    for states in [vec![State::Running, State::Suspended], vec![State::Pending]] {
-        let room = (RUNNING_ROWS + 1 - runs.len()) as u64;
-        if room > 0 {
-            let ledger = queue.as_deref().unwrap_or(&*context.ledger);
-            let Top { runs: found, doubt } =
-                top::running(ledger, &Filter { states, ..filter.clone() }, None, Some(room))?;
-            runs.extend(found);
-            doubts = doubt;
+    let links = links.within(links.scope().clone().without(&OF_TIME));
+    let inquiry =
+        queue.as_deref().map_or(context.inquiry, |queue| Inquiry::new(queue, context.inquiry.caveats));
+    let ask = |inquiry: Inquiry| {
+        let mut runs = Vec::new();
+        // A long queue must not hide the jobs that run.
+        for states in ["RUNNING,SUSPENDED", "PENDING"] {
+            let limit = format!("limit={}", RUNNING_ROWS + 1);
+            let Posed { question, selection, .. } =
+                context.pose::<top::Question>(&links.with("state", states), &limit)?;
+            runs.extend(question.ask(&Selection { inquiry, ..selection })?);
         }
-    }
-    let has_more = runs.len() > RUNNING_ROWS;
+        Ok(runs)
+    };
+    let (mut runs, doubts) = inquiry.apart(ask)?.into_parts();
+    let (has_more, links) = (runs.len() > RUNNING_ROWS, links.with("state", "RUNNING,SUSPENDED,PENDING"));
     runs.truncate(RUNNING_ROWS);
-    let links = scope.links.within(scope.links.scope().clone().without(&["since", "until", "at", "period"]));
-    let links = links.with("state", "RUNNING,SUSPENDED,PENDING");
+    let doubts = doubts.iter().map(|doubt| doubt.words(context.zone)).reduce(|all, next| all + "; " + &next);
     let remark = match (doubts, runs.is_empty()) {
         (Some(doubt), true) => format!("None is known, which may be out of date: {doubt}."),
         (Some(doubt), false) => format!("This may be out of date: {doubt}."),
-        (None, true) if context.param("user").is_some() => "Nothing that you may see runs or waits.".into(),
-        (None, true) => "Nothing runs or waits.".into(),
+        (None, true) if is_own => "Nothing runs or waits.".into(),
+        (None, true) => "Nothing that you may see runs or waits.".into(),
         (None, false) => String::new(),
     };
     Ok(section
         .saying(remark)
         .with_table(
-            sledger_features::jobs::html::runs("", RUNNING, &runs, &links, context.zone)
+            jobs::html::runs("", RUNNING, &runs, &links, context.zone)
                 .on_phones("job_id,name,state,elapsed_s,alerts"),
         )
         .leading_to("There are more", links.with("period", "all").jobs().filter(|_| has_more))
@@ -126,31 +130,26 @@ fn running(context: &RequestContext, scope: &Scope) -> Result<Section> {
 }
 
 /// Whoever looks at others' jobs, as in a dump, is shown whose there are.
-fn nothing(context: &RequestContext, scope: &Scope) -> Result<Section> {
-    let title = context
-        .param("user")
-        .map_or("You have no jobs in this period", |_| "No jobs of this user in this period");
-    let section = Section::new("nothing", title);
+fn nothing(context: &RequestContext, scope: &Scope, is_own: bool) -> Result<Section> {
+    let title =
+        if is_own { "You have no jobs in this period" } else { "No jobs of this user in this period" };
     let everyone = scope.links.of_period();
-    let [users] = context
-        .groups(&context.filter(everyone.scope(), context.zone)?, [by(&[Key::User], Hours::UsageAndWaste)])?;
-    let ranked = Ranked { kind: "Those whose jobs you may see", key: Key::User, groups: &users };
-    let section = Section { tables: rankings::consumers(&[ranked], &everyone).tables, ..section };
-    let longer = scope.links.only(&["me", "user"]).with("period", "all").page("");
+    let [users] = ranking::ask(context, &everyone, [figures::CONSUMERS])?;
+    let mut section = users.section(context, title, "Those whose jobs you may see", &everyone);
+    section.exports.truncate(section.tables.len());
+    let longer = scope.links.only(&["user"]).with("period", "all").page("");
     let is_all_time = scope.links.scope().get("period").is_some();
     Ok(section
         .leading_to("Look at all time", longer.filter(|_| !is_all_time))
-        .leading_to("All jobs that you may see", everyone.jobs())
-        .exported(everyone.export("waste", "by=user").filter(|_| !users.is_empty())))
+        .leading_to("All jobs that you may see", everyone.jobs()))
 }
 
-fn changes(context: &RequestContext, Scope { filter, links, .. }: &Scope) -> Result<Section> {
-    let (mut rows, ..) =
-        most_pressing(Advisor::of_history(&*context.ledger, filter)?.into_rows(MIN_RUNS), CHANGES);
+fn changes(context: &RequestContext, links: &Links) -> Result<Section> {
+    let Posed { question, selection, export } = context.pose::<advice::Question>(links, "")?;
+    let (mut rows, ..) = most_pressing(question.ask(&selection)?, CHANGES);
     rows.retain(|row| row.advice.has_any());
-    let section =
-        Section::new("advice", "The changes that would save the most").exported(links.export("advise", ""));
-    let snippet = |row: &advice::Row| figures::advice(row, links.recurring(&row.name).jobs());
+    let section = Section::new("advice", "The changes that would save the most").exported(export);
+    let snippet = |row: &Recommendation| advice::html::snippet(row, links.recurring(&row.name).jobs());
     Ok(match rows.is_empty() {
         true => section
             .saying(format!("Advice needs a job that has run to its end {MIN_RUNS} times under one name.")),
@@ -161,7 +160,7 @@ fn changes(context: &RequestContext, Scope { filter, links, .. }: &Scope) -> Res
 
 /// An admin may know every budget, and finds them under Accounts.
 fn own_budgets(context: &RequestContext, links: &Links) -> Result<Option<Section>> {
-    let mut own = match context.ledger.budgets() {
+    let mut own = match context.inquiry.budgets() {
         Ok(budgets) => budgets,
         Err(error) => {
             return Ok(Some(
@@ -169,9 +168,11 @@ fn own_budgets(context: &RequestContext, links: &Links) -> Result<Option<Section
             ));
         }
     };
-    if context.sees_everyone && !own.each.is_empty() {
-        let [charged] = context
-            .groups(&context.filter(links.scope(), context.zone)?, [by(&[Key::Account], Hours::None)])?;
+    if context.inquiry.sees_everyone() && !own.each.is_empty() {
+        let by_account = Grouping { splits: vec![Key::Account.split()], ..Grouping::default() };
+        let groupings = Groupings::new(vec![by_account], context.zone);
+        let charged =
+            context.inquiry.group(&context.select(links.scope())?.filter, &groupings)?.groups.remove(0);
         let is_charged = |name: &str| {
             charged.iter().flat_map(|group| &group.labels[0]).any(|it| it.eq_ignore_ascii_case(name))
         };

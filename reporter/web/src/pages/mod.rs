@@ -18,18 +18,19 @@ use sledger_draw::html::{
     Link,
     links::{Params, url},
 };
-use sledger_features::utilization::NotEveryonesJobs;
+use sledger_features::{
+    job::NoSuchJob, selection::missing_columns::MissingColumns, utilization::NotEveryonesJobs,
+};
 use sledger_model::{
     grouping::TooManyGroups,
-    query::{JobSelector, NotRepresented},
-    table::human::printable,
+    query::{JobSelector, NotAnswering, NotRepresented, OutOfTime},
+    table::{human, human::printable},
 };
-use sledger_site::diagnostics::{collect_warnings, warn};
-use sledger_store::OutOfTime;
+use sledger_site::diagnostics::{WrongUsage, warn};
 
 use super::{
     Portal,
-    request_context::{Asked, FILTERS, Refusal, RequestContext},
+    request_context::{Asked, Refusal, RequestContext},
     scope::WrongForm,
 };
 use crate::frame::{Content, Frame};
@@ -42,11 +43,12 @@ const TABS: [(&str, &[&str]); 5] = [
     ("Accounts", &["accounts", "statement"]),
     ("Cluster", &["cluster"]),
 ];
-const OTHER_PARAMS: [&str; 10] =
-    ["from", "log", "month", "nodes_from", "page", "period", "rule", "run", "show", "sort"];
+/// With more, a page would take too much memory.
+const MOST_GROUPS: u64 = 50_000;
+
 const SECONDS_UNTIL_RETRY: u32 = 5;
 
-pub enum Answer {
+pub enum Reply {
     Page(StatusCode, String),
     Elsewhere(String),
 }
@@ -77,48 +79,41 @@ fn search(base: &str, typed: &str) -> String {
     }
 }
 
-pub fn answer(portal: &Portal, asked: &Asked) -> Answer {
+pub fn answer(portal: &Portal, asked: &Asked) -> Reply {
     if asked.path == "search" {
-        return Answer::Elsewhere(search(&portal.base, asked.params.get("q").unwrap_or_default()));
+        return Reply::Elsewhere(search(&portal.base, asked.params.get("q").unwrap_or_default()));
     }
     let (mut viewer, mut sees_everyone) = (asked.user.as_deref().unwrap_or_default().to_owned(), false);
-    let (made, warnings) = collect_warnings(|| {
-        let context = RequestContext::begin(portal, asked)?;
+    let mut zone = portal.zone.clone();
+    let make = |context: &RequestContext| {
         viewer = context.person.name.as_ref().map_or(context.person.uid.to_string(), ToString::to_string);
-        sees_everyone = context.sees_everyone;
-        for (name, _) in
-            asked.params.iter().filter(|(name, _)| !FILTERS.contains(name) && !OTHER_PARAMS.contains(name))
-        {
-            warn(format_args!("{name:?} in the address is no filter, and was left out"));
-        }
-        content(&context)
-    });
+        (sees_everyone, zone) = (context.inquiry.sees_everyone(), context.zone.clone());
+        content(context).inspect(|_| context.note_unread_params())
+    };
+    let (made, caveats) = RequestContext::answer(portal, asked, MOST_GROUPS, make).into_parts();
     let has_failed = made.is_err();
     let (status, content) = made.map_or_else(in_place_of_page, |content| (StatusCode::OK, content));
     let top = asked.path.split('/').next().unwrap_or_default();
     let tab = |(text, paths): (&str, &[&str])| {
-        let link = Link::to(text, Some(url(&portal.base, paths[0], &Params::default())))?;
+        let link = Link::to(
+            text,
+            Some(url(&portal.base, paths[0], &asked.params.clone().only(&crate::scope::OF_TIME))),
+        )?;
         (sees_everyone || text != "Cluster").then_some((link, paths.contains(&top)))
     };
     let frame = Frame {
         base: &portal.base,
         tabs: TABS.into_iter().filter_map(tab).collect(),
         viewer: printable(&viewer).into_owned(),
-        zone: portal.zone.iana_name().unwrap_or("the host's zone"),
-        warnings: warnings.iter().map(|warning| sentence(warning)).collect(),
+        zone: zone.iana_name().unwrap_or("the host's zone"),
+        caveats: caveats.iter().map(|caveat| caveat.sentence(&zone)).collect(),
         has_failed,
         content,
     };
     match frame.render() {
-        Ok(html) => Answer::Page(status, html),
-        Err(_) => Answer::Page(StatusCode::INTERNAL_SERVER_ERROR, String::new()),
+        Ok(html) => Reply::Page(status, html),
+        Err(_) => Reply::Page(StatusCode::INTERNAL_SERVER_ERROR, String::new()),
     }
-}
-
-fn sentence(words: &str) -> String {
-    let lines = Vec::from_iter(words.trim_end_matches('.').lines().map(printable)).join("\n");
-    let mut letters = lines.chars();
-    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
 }
 
 fn in_place_of_page(error: anyhow::Error) -> (StatusCode, Content) {
@@ -132,17 +127,18 @@ fn in_place_of_page(error: anyhow::Error) -> (StatusCode, Content) {
         Err(error) => error,
     };
     let (status, reason) = describe(&error);
-    let is_down = status == StatusCode::SERVICE_UNAVAILABLE && !error.is::<OutOfTime>();
+    let (is_down, may_pass) =
+        (error.is::<NotAnswering>(), status.is_server_error() && !error.is::<OutOfTime>());
     let title = match error.downcast_ref::<Refusal>() {
         Some(refusal) => refusal.title,
         None if is_down => "The ledger is not answering",
         None => "That cannot be shown",
     };
     let content = Content {
-        subtitle: if is_down { "This page keeps trying, and shows itself as soon as it can." } else { "" }
+        subtitle: if may_pass { "This page keeps trying, and shows itself as soon as it can." } else { "" }
             .into(),
-        verdict: Some((reason, if is_down { "bad" } else { "plain" })),
-        refresh: is_down.then_some(SECONDS_UNTIL_RETRY),
+        verdict: Some((reason, if may_pass { "bad" } else { "plain" })),
+        refresh: may_pass.then_some(SECONDS_UNTIL_RETRY),
         ..Content::titled(title)
     };
     (status, content)
@@ -152,6 +148,8 @@ pub fn describe(error: &anyhow::Error) -> (StatusCode, String) {
     let status = match error.downcast_ref::<Refusal>() {
         Some(refusal) => refusal.status,
         None if error.is::<NotEveryonesJobs>() || error.is::<NotRepresented>() => StatusCode::FORBIDDEN,
+        None if error.is::<NoSuchJob>() => StatusCode::NOT_FOUND,
+        None if error.is::<WrongUsage>() || error.is::<MissingColumns>() => StatusCode::BAD_REQUEST,
         None if error.is::<TooManyGroups>() => {
             return (StatusCode::BAD_REQUEST, "That has too many rows. Ask for a shorter period.".into());
         }
@@ -160,5 +158,5 @@ pub fn describe(error: &anyhow::Error) -> (StatusCode, String) {
             StatusCode::SERVICE_UNAVAILABLE
         }
     };
-    (status, sentence(&format!("{error:#}")))
+    (status, human::sentence(&format!("{error:#}")))
 }

@@ -1,23 +1,35 @@
 //! What an account owes for a period.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use jiff::ToSpan;
 use sledger_draw::html::{Headline, Link};
-use sledger_features::statement::{Statement, sheet::Sheet};
+use sledger_features::{selection::Selection, statement};
 use sledger_model::{calendar, key::Key};
 use sledger_record::Text;
 
 use crate::{
     frame::Content,
-    request_context::{FILTERS, RequestContext},
-    scope,
+    request_context::{FILTERS, Posed, Refusal, RequestContext},
+    scope::OF_TIME,
 };
 
 pub fn page(context: &RequestContext) -> Result<Content> {
-    let params = context.asked.params.clone().only(&[&FILTERS[..], &["month"]].concat());
-    let params = if params.get("month").is_some() { params.without(&["since", "until"]) } else { params };
-    let (filter, zone) = scope::of_statement(context, &params)?;
-    let statement = Statement::gather(&*context.ledger, &filter, &*context.ledger.tariff()?, &zone)?;
+    let params = context.params(&[&FILTERS[..], &OF_TIME].concat());
+    let params = match params.get("month") {
+        Some(_) => params.without(&OF_TIME[..5]),
+        None if params.get("period").or(params.get("to")).is_some() => {
+            crate::scope::with_dates(context, params)?
+        }
+        None => params,
+    };
+    let has_account = params.get("account").or(params.get("under")).is_some();
+    ensure!(
+        has_account,
+        Refusal::wrong("A statement is of an account and a period. Choose one under Accounts.")
+    );
+    let links = context.links(params.clone());
+    let Posed { question, selection, .. } = context.pose::<statement::Question>(&links, "")?;
+    let (sheet, Selection { filter, zone, .. }) = (question.sheet(&selection)?, question.narrow(&selection)?);
     // The list of jobs reads times in the portal's zone, so these say which one they are in.
     let moment = |time| {
         calendar::instant(time).display_with_offset(zone.to_offset(calendar::instant(time))).to_string()
@@ -30,17 +42,15 @@ pub fn page(context: &RequestContext) -> Result<Content> {
         let labelled = [Key::Account, Key::User].into_iter().zip(labels);
         labelled.fold(of_jobs.clone(), |links, (key, label)| links.labelled(key, label.as_deref())).jobs()
     };
-    let (sheet, links) = (Sheet::new(&statement, &filter, &zone), context.links(params));
     let facts = Vec::from_iter(sheet.facts.iter().map(|(label, text)| format!("{label}: {text}")));
-    let all = link(&[]).filter(|_| statement.total.cost().is_some());
+    let all = link(&[]).filter(|_| !sheet.is_empty);
     let mut content = Content {
         subtitle: facts.join(" · "),
-        verdict: (!sheet.caveats.is_empty()).then(|| (sheet.caveats.join(". ") + ".", "warn")),
+        verdict: (!sheet.caveats.is_empty()).then(|| (sheet.caveats.join(" "), "warn")),
         headlines: vec![Headline::new("Total", Some(sheet.total.clone()), all)],
         ..Content::titled(&sheet.title)
     };
-    content.sections.push(sheet.into_section(&statement, link));
-    content.sections.iter_mut().for_each(|section| section.export = links.export("statement", ""));
+    content.sections.push(sheet.into_section(&links, link));
     let first = filter
         .since
         .filter(|_| context.param("month").is_some())

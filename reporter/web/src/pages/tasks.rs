@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use sledger_draw::html::{
-    Headline, Link, Section, figure,
-    links::Links,
+    Headline, Link, Section, Snippet, figure,
+    links::{Links, shell_word},
     table::{Table, chosen, state_in_words},
 };
 use sledger_features::jobs::{
@@ -21,7 +21,8 @@ use sledger_model::{
 use super::figures;
 use crate::{
     frame::Content,
-    request_context::{RequestContext, by},
+    ranking::{self, Totalled},
+    request_context::RequestContext,
 };
 
 const ROWS: usize = 50;
@@ -30,8 +31,8 @@ const SECONDS_UNTIL_REFRESH: u32 = 30;
 
 /// Slurm gives an id out again. Of the jobs that have had it, this keeps the one that `run` is part of.
 fn narrowed(context: &RequestContext, links: Links, run: &Run) -> Result<Links> {
-    let (mut arrays, filter) = (Vec::new(), context.filter(links.scope(), context.zone)?);
-    arrays::list(&|query, each| context.ledger.scan(query, each), &filter, None, None, &mut |array| {
+    let (mut arrays, filter) = (Vec::new(), context.select(links.scope())?.filter);
+    arrays::list(&|query, each| context.inquiry.scan(query, each), &filter, None, None, &mut |array| {
         arrays.push(array.first_seen);
         Ok(())
     })?;
@@ -46,28 +47,26 @@ fn narrowed(context: &RequestContext, links: Links, run: &Run) -> Result<Links> 
     Ok(bounds.fold(links.labelled(Key::User, user.as_deref()), |links, bound| links.such_that(&bound)))
 }
 
-/// `links` select every run that has had the id, and `last` is one of the job that is meant.
 /// The page's title has the name, and a phone needs the room.
 fn unnamed(fields: &str) -> String {
     fields.replace("name,user,", "")
 }
 
+/// `links` select every run that has had the id, and `last` is one of the job that is meant.
 pub fn page(context: &RequestContext, links: Links, last: &Run) -> Result<Content> {
     let links = &narrowed(context, links, last)?;
-    let filter = &context.filter(links.scope(), context.zone)?;
-    let (mut tasks, mut listed, mut failed, mut goes_on) =
-        (Gathering::of(last), Vec::new(), Vec::new(), false);
-    context.ledger.scan(&filter.clone().into(), &mut |run| {
+    let filter = &context.select(links.scope())?.filter;
+    let (mut tasks, mut listed, mut goes_on) = (Gathering::of(last), Vec::new(), false);
+    context.inquiry.scan(&filter.clone().into(), &mut |run| {
         tasks.add(run);
         listed.extend((listed.len() < ROWS).then(|| run.clone()));
-        let has_failed = run.state().is_some_and(|state| state.is_failure());
-        failed.extend((has_failed && failed.len() < FAILED_ROWS).then(|| run.clone()));
         goes_on |= run.goes_on();
         Ok(())
     })?;
     let array = tasks.finish();
-    let [all] = context.groups(filter, [by(&[], context.priced_hours())])?;
-    let (totals, zone) = (figures::total(&all), context.zone);
+    let [all] = ranking::ask(context, links, [Totalled::Altogether])?;
+    let (totals, zone) = (all.usage().totals(), context.zone);
+    let failed = array.last_runs_of_failed_tasks(context.inquiry, filter, FAILED_ROWS)?;
     let is_array = !matches!(last.id.part, Some(sledger_record::Part::Component { .. }));
     let (noun, parts) = if is_array { ("Array", "Tasks") } else { ("Job", "Components") };
     let state = |(state, tasks): (Option<_>, u64)| {
@@ -79,7 +78,19 @@ pub fn page(context: &RequestContext, links: Links, last: &Run) -> Result<Conten
     };
     let failures = Section::new("failed", "Failures")
         .with_table(sledger_features::jobs::html::runs("", &unnamed(FAILED), &failed, links, zone))
-        .leading_to("All that failed", links.failed().jobs());
+        .leading_to("Every run that failed", links.failed().jobs())
+        .exported(links.failed().export("jobs", ""));
+    let snippets = vec![Snippet {
+        title: "To run them again".into(),
+        link: None,
+        code: format!(
+            "sbatch --array={} {}",
+            array.failed_list(),
+            last.request.script_path.as_deref().map_or("SCRIPT".into(), shell_word)
+        ),
+        reasons: Vec::new(),
+    }];
+    let failures = if is_array { Section { snippets, ..failures } } else { failures };
     let sections = [
         (!failed.is_empty()).then_some(failures),
         is_array.then(|| spread(&array, context).exported(links.export("jobs", "arrays=1"))),
@@ -92,7 +103,7 @@ pub fn page(context: &RequestContext, links: Links, last: &Run) -> Result<Conten
         ),
     ];
     let (badge, mut headlines) =
-        (sledger_features::jobs::html::states(&array), figures::headlines(&totals, links));
+        (sledger_features::jobs::html::states(&array), figures::headlines(totals, links));
     headlines[0] = Headline::new("Runs", Some(figure(totals.jobs as f64)), links.jobs());
     Ok(Content {
         badge: Some((badge.text, badge.tone.unwrap_or("plain"))),

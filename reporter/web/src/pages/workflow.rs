@@ -6,20 +6,21 @@ use sledger_draw::{
     html::{
         Headline, Section, figure,
         links::Links,
-        table::{Cell, Table, chosen, largest},
+        table::{Caption, Cell, Table, chosen, largest},
     },
     plot::PlotOptions,
 };
 use sledger_features::{
     advice::{Advisor, MIN_RUNS, most_pressing},
-    workflows::{Summary, Workflow, WorkflowJob, by_rule},
+    workflows::{Summary, Trouble, Workflow, WorkflowJob, by_rule},
 };
 use sledger_model::{
+    query::Filter,
     table::human::{self, percent},
     workflow::Engine,
 };
 
-use super::{figures, workflows::log_field};
+use super::workflows::log_field;
 use crate::{
     frame::{Content, Form},
     request_context::{Refusal, RequestContext},
@@ -32,19 +33,6 @@ const ROWS_OF_TROUBLE: usize = 15;
 const ADVISED_RULES: usize = 3;
 const SECONDS_UNTIL_REFRESH: u32 = 30;
 
-type Test = fn(&WorkflowJob) -> bool;
-
-/// What `show` may name: each with its title.
-const KINDS: [(&str, &str, Test); 3] = [
-    ("failed", "Failed", WorkflowJob::has_failed),
-    ("cancelled", "Cancelled", WorkflowJob::was_cancelled),
-    ("retried", "Retries", is_retry),
-];
-
-fn is_retry(job: &WorkflowJob) -> bool {
-    job.submission.try_number > Some(1) || job.run.as_ref().is_some_and(|run| run.attempt > 0)
-}
-
 /// A path that leads to no log is corrected where it was typed.
 fn beside_field(context: &RequestContext, error: anyhow::Error) -> anyhow::Error {
     let refusal = error.downcast_ref::<Refusal>().filter(|refusal| refusal.status == StatusCode::BAD_REQUEST);
@@ -54,22 +42,23 @@ fn beside_field(context: &RequestContext, error: anyhow::Error) -> anyhow::Error
 }
 
 pub fn page(context: &RequestContext) -> Result<Content> {
-    let Workflow { engine, title, jobs } = find(context).map_err(|error| beside_field(context, error))?;
+    let Workflow { engine, title, jobs } =
+        find(context, &Filter::default()).map_err(|error| beside_field(context, error))?;
     let named = if context.param("log").is_some() { "log" } else { "run" };
-    let (links, zone) = (&context.links(context.asked.params.clone().only(&[named])), context.zone);
+    let (links, zone) = (&context.links(context.params(&[named])), context.zone);
     let command = if engine == Engine::Nextflow { "nextflow" } else { "snakemake" };
     let (summary, name) = (Summary::of(&jobs), title.rsplit('/').next().unwrap_or_default());
-    let count = |(show, label, test): (&str, &'static str, Test)| {
-        let count = jobs.iter().filter(|job| test(job)).count();
+    let count = |trouble: Trouble| {
+        let ((show, label), count) = (trouble.names(), jobs.iter().filter(|job| trouble.befell(job)).count());
         Headline::new(
             label,
             // Only the log can tell of a retry.
-            (count > 0 || summary.unknown == 0 || show == "retried").then(|| figure(count as f64)),
+            (count > 0 || summary.unknown == 0 || trouble == Trouble::Retried).then(|| figure(count as f64)),
             to_jobs(&links.with("show", show)).filter(|_| count > 0),
         )
     };
     let mut headlines = vec![Headline::new("Jobs", Some(figure(summary.jobs as f64)), to_jobs(links))];
-    headlines.extend(KINDS.map(count));
+    headlines.extend(Trouble::ALL.map(count));
     headlines.extend([
         Headline::new("Wall time", summary.wall_time().map(|time| human::duration(time.0 as f64)), None),
         Headline::new("CPU hours", summary.totals.cpu_hours().map(figure), to_jobs(links)),
@@ -85,10 +74,15 @@ pub fn page(context: &RequestContext) -> Result<Content> {
         Ok(drawn) => Section { picture: Some(drawn.to_svg()?), ..timeline },
         Err(_) => timeline.saying("No job's times are known."),
     };
-    let trouble = KINDS.into_iter().fold(
+    let trouble = Trouble::ALL.into_iter().fold(
         Section::new("trouble", "Failures, cancellations and retries"),
-        |section, (_, title, test)| {
-            let mut found = Vec::from_iter(jobs.iter().filter(|job| test(job)));
+        |section, trouble| {
+            let ((show, title), mut found) =
+                (trouble.names(), Vec::from_iter(jobs.iter().filter(|job| trouble.befell(job))));
+            let section = section.exported_as(
+                show,
+                links.with("show", show).export(command, "").filter(|_| !found.is_empty()),
+            );
             let caption = largest(title, ROWS_OF_TROUBLE, &mut found);
             let found = Vec::from_iter(found.into_iter().cloned());
             section.with_table(
@@ -102,7 +96,7 @@ pub fn page(context: &RequestContext) -> Result<Content> {
     let advice = Section {
         snippets: advised
             .iter()
-            .map(|row| figures::advice(row, to_jobs(&links.with("rule", &row.name))))
+            .map(|row| sledger_features::advice::html::snippet(row, to_jobs(&links.with("rule", &row.name))))
             .collect(),
         ..Section::new("advice", "What to request next time")
             .saying("From the log, the command sledger advise writes this as a profile.")
@@ -110,9 +104,9 @@ pub fn page(context: &RequestContext) -> Result<Content> {
     let sections = [
         (!trouble.tables.is_empty()).then_some(trouble),
         Some(rules(context, &jobs, links).exported(links.export(command, "by=rule"))),
-        Some(timeline),
+        Some(timeline.exported(links.export(command, ""))),
         (!advised.is_empty()).then_some(advice),
-        Some(listed(context, &jobs, links).exported(links.export(command, ""))),
+        Some(listed(context, &jobs, links, command)?),
     ];
     let goes_on = jobs.iter().any(|job| job.run.as_ref().is_some_and(|run| run.goes_on()));
     Ok(Content {
@@ -143,33 +137,41 @@ fn rules(context: &RequestContext, jobs: &[WorkflowJob], links: &Links) -> Secti
         .led_by("Rule", names.iter().map(|name| Cell::plain(name.as_deref().unwrap_or("(unknown)"))))
         .linking("jobs", own().map(|own| to_jobs(&own?)))
         .linking("failed", own().map(|own| to_jobs(&own?.with("show", "failed"))));
-    Section::new("rules", "Rules").with_table(table.on_phones("name,jobs,failed,cpu_hours,cpu_efficiency"))
+    Section::new("rules", "Rules")
+        .with_table(table.on_phones("name,jobs,failed,cpu_efficiency,median_elapsed_s"))
 }
 
-fn listed(context: &RequestContext, jobs: &[WorkflowJob], links: &Links) -> Section {
-    let (rule, kind) =
-        (context.param("rule"), KINDS.iter().find(|(name, ..)| context.param("show") == Some(name)));
-    let is_chosen = |job: &&WorkflowJob| {
-        kind.is_none_or(|(.., test)| test(job))
-            && rule.is_none_or(|rule| job.submission.rule.as_deref() == Some(rule))
-    };
-    let chosen = Vec::from_iter(jobs.iter().filter(is_chosen));
+fn listed(context: &RequestContext, jobs: &[WorkflowJob], links: &Links, command: &str) -> Result<Section> {
+    let narrowing = context.params(&["rule", "show"]);
+    let (question, _) = crate::request_context::parse::<sledger_features::workflows::Question>(&narrowing)?;
+    let export = narrowing
+        .iter()
+        .fold(links.clone(), |links, (name, value)| links.with(name, value))
+        .export(command, "");
+    let chosen = Vec::from_iter(jobs.iter().filter(|job| question.chooses(job)));
     let pages = chosen.len().div_ceil(ROWS).max(1);
     let page = context.param("page").and_then(|page| page.parse().ok()).unwrap_or(1).clamp(1, pages);
     let shown = Vec::from_iter(chosen.iter().skip((page - 1) * ROWS).take(ROWS).copied().cloned());
     let words = [
-        kind.map(|(_, title, _)| (*title).to_owned()),
-        rule.map(|rule| format!("Rule {}", Cell::plain(rule).text)),
+        question.show.map(|trouble| trouble.names().1.to_owned()),
+        question.rule.as_ref().map(|rule| format!("Rule {}", Cell::plain(rule).text)),
     ];
     let words = words.into_iter().flatten().chain([human::count(chosen.len() as u64, "job")]);
     let words =
         Vec::from_iter(words.chain((pages > 1).then(|| format!("page {page} of {pages}")))).join(" · ");
     let list = "state,wait_s,elapsed_s,cpus,cpu_efficiency,mem_bytes,mem_efficiency,gpu_utilization";
     let at = |page: usize| to_jobs(&links.within(context.asked.params.clone().with("page", page)));
-    Section::new("jobs", "Jobs")
+    Ok(Section::new("jobs", "Jobs")
         .saying(words)
-        .with_table(sledger_features::jobs::html::of_workflow("", list, &shown, links, context.zone))
+        .with_table(sledger_features::jobs::html::of_workflow(
+            Caption { text: String::new(), is_cut: pages > 1 },
+            list,
+            &shown,
+            links,
+            context.zone,
+        ))
         .leading_to("All jobs", to_jobs(links).filter(|_| chosen.len() < jobs.len()))
         .leading_to("‹ Previous", at(page - 1).filter(|_| page > 1))
         .leading_to("Next ›", at(page + 1).filter(|_| page < pages))
+        .exported(export))
 }

@@ -8,7 +8,7 @@ use sledger_draw::html::{
 };
 use sledger_model::{
     fields::inner,
-    grouping::{Group, Grouping, Hours, Method},
+    grouping::{Group, Grouping, Groupings, Hours, Method},
     key::Key,
     recurring,
     table::{Column, Value},
@@ -18,7 +18,7 @@ use sledger_record::Timestamp;
 
 use crate::{
     frame::{Content, Field},
-    request_context::{RequestContext, by},
+    request_context::RequestContext,
     scope::Scope,
 };
 
@@ -31,9 +31,13 @@ pub fn page(context: &RequestContext) -> Result<Content> {
     let links = &scope.links.such_that(&format!("name ~ '{ENDS_IN_UUID}'"));
     let grouping = Grouping {
         measures: vec![Method::Least.of(inner::FIRST_SEEN)],
-        ..by(&[Key::Name, Key::User], Hours::Usage)
+        splits: [Key::Name, Key::User].map(Key::split).into(),
+        hours: Hours::Usage,
+        whole_at: None,
     };
-    let [mut runs] = context.groups(&context.filter(links.scope(), context.zone)?, [grouping])?;
+    let groupings = Groupings::new(vec![grouping], context.zone);
+    let mut runs =
+        context.inquiry.group(&context.select(links.scope())?.filter, &groupings)?.groups.remove(0);
     runs.retain(|run| run.labels[0].as_deref().and_then(recurring::workflow_run).is_some());
     runs.sort_by_key(|run| std::cmp::Reverse(run.whole(0)));
     let caption = largest("Newest first", ROWS, &mut runs);

@@ -1,12 +1,19 @@
 //! One array's row, gathered from its tasks' runs.
 
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
+use anyhow::Result;
 use sledger_model::{
     distribution::Distribution,
     fields,
+    inquiry::Inquiry,
+    query::{Filter, JobSelector},
     run::Run,
     table::{Column, Value},
+    totals::Totals,
 };
 use sledger_record::{Association, Bytes, Part, Seconds, State, TaskRange, Text, Timestamp};
 
@@ -38,6 +45,9 @@ pub struct Array {
     by_state: [Option<u64>; STATES.len() + 1],
     /// Of every run, and unknown if that of any is.
     cpu_seconds: Option<u64>,
+    pub totals: Totals,
+    /// The tasks whose last run failed, in order.
+    pub failed_tasks: Vec<u32>,
     elapsed: Spread,
     peak_memory: Spread,
     /// The most that any task requested.
@@ -90,8 +100,39 @@ impl Array {
             column("req_cpus", "REQ CPUS", |array| array.cpus.into()),
             column("req_gpus", "REQ GPUS", |array| array.gpus.into()),
             column("req_mem_bytes", "REQ MEM", |array| array.memory.into()),
+            column("cpu_efficiency", "CPU%", |array| Value::fraction(array.totals.cpu_efficiency())),
+            column("mem_efficiency", "MEM%", |array| Value::fraction(array.totals.memory_efficiency())),
+            column("gpu_utilization", "GPU%", |array| Value::fraction(array.totals.gpu_utilization())),
         ]);
         columns
+    }
+}
+
+impl Array {
+    /// `3,17,40-42`, as `sbatch --array` takes it.
+    pub fn failed_list(&self) -> String {
+        let range = |tasks: &[u32]| match tasks {
+            [first, .., last] => format!("{first}-{last}"),
+            _ => tasks[0].to_string(),
+        };
+        Vec::from_iter(self.failed_tasks.chunk_by(|one, next| one + 1 == *next).map(range)).join(",")
+    }
+
+    /// Of the first `limit`. The filter selects this array's runs.
+    pub fn last_runs_of_failed_tasks(
+        &self,
+        inquiry: Inquiry,
+        filter: &Filter,
+        limit: usize,
+    ) -> Result<Vec<Run>> {
+        let selector = |task: &u32| JobSelector { lead: self.id, member: Some(*task) };
+        let (jobs, mut last) =
+            (BTreeSet::from_iter(self.failed_tasks.iter().take(limit).map(selector)), BTreeMap::new());
+        if !jobs.is_empty() {
+            let runs = inquiry.runs(&Filter { jobs, ..filter.clone() }.into())?;
+            last.extend(runs.into_iter().map(|run| (run.id.member(), run)));
+        }
+        Ok(last.into_values().filter(|run| run.state().is_some_and(State::is_failure)).collect())
     }
 }
 
@@ -126,6 +167,12 @@ impl Gathering {
         Self { array, runs: Vec::new(), ranges: Vec::new() }
     }
 
+    pub fn with(first: &Run) -> Self {
+        let mut gathering = Self::of(first);
+        gathering.add(first);
+        gathering
+    }
+
     /// Sources differ in whether they know the owner's name or uid.
     pub fn may_own(&self, run: &Run) -> bool {
         fn agree<T: PartialEq>(a: &Option<T>, b: &Option<T>) -> bool {
@@ -141,6 +188,7 @@ impl Gathering {
         if array.name.is_none() {
             array.name.clone_from(&run.request.name);
         }
+        array.totals.add(run);
         array.submit = array.submit.or(run.submit);
         array.first_start = array.first_start.into_iter().chain(run.outcome.start).min();
         array.last_end = array.last_end.max(run.outcome.end);
@@ -189,7 +237,16 @@ impl Gathering {
             let all = Distribution::of(&mut Vec::from_iter(tasks.iter().filter_map(figure)))?;
             Some([all.min, all.median, all.ninth_decile, all.max])
         };
+        let has_failed = |state: &Option<State>| state.is_some_and(State::is_failure);
+        let is_unstarted =
+            |index: &u32| tasks.binary_search_by_key(&Some(*index), |task| task.index).is_err();
+        let unstarted =
+            ranges.iter().filter(|(_, state)| has_failed(state)).flat_map(|(range, _)| range.indices());
+        let started = tasks.iter().filter(|task| has_failed(&task.state)).filter_map(|task| task.index);
         Array {
+            failed_tasks: BTreeSet::from_iter(started.chain(unstarted.filter(is_unstarted)))
+                .into_iter()
+                .collect(),
             tasks: by_state.into_iter().sum(),
             by_state: by_state.map(|count| count.filter(|_| has_states)),
             elapsed: spread(|task| task.elapsed.map(u64::from)),

@@ -1,0 +1,182 @@
+//! `sledger nodes`: the nodes on which more jobs fail than the same users' jobs do elsewhere.
+
+mod chance;
+pub mod html;
+mod second_look;
+
+use std::{collections::BTreeMap, io::Write};
+
+use anyhow::Result;
+use sledger_draw::Style;
+use sledger_model::{
+    answer::Caveat,
+    condition::Condition,
+    fact::{Body, FactQuery},
+    fields,
+    grouping::{Group, Grouping, Groupings},
+    key::Key,
+    machine::Outage,
+    query::Filter,
+    table::{Column, human::count},
+};
+use sledger_record::Text;
+
+use self::chance::{Counts, Trials};
+use crate::selection::Selection;
+
+/// The chance that any sound node at all is called suspect is at most this.
+const FALSE_ALARMS: f64 = 0.05;
+
+/// So many of the nodes that stand out are looked at run by run.
+const MOST_CANDIDATES: usize = 200;
+
+/// Name the nodes that fail more jobs than chance allows
+#[derive(clap::Args)]
+#[command(
+    after_help = "A node is suspect if its jobs fail more often than the same users' jobs do on other nodes.
+Examples:
+  sledger nodes -S 30d
+  sledger nodes -S 30d -r gpu --format csv      Every node, suspect or not"
+)]
+pub struct Question {}
+
+/// A cluster and a node's name.
+type NodeId = (Option<Text>, Text);
+
+pub struct NodeRow {
+    pub id: NodeId,
+    counts: Counts,
+    expected_failures: f64,
+    chance: f64,
+    pub is_suspect: bool,
+    /// Slurm's, for its latest outage in the period.
+    outage_reason: Option<Text>,
+}
+
+impl NodeRow {
+    pub fn columns() -> Vec<Column<Self>> {
+        let column = Column::<Self>::new;
+        vec![
+            column("node", "NODE", |row| (&row.id.1).into()),
+            column("jobs", "JOBS", |row| row.counts.jobs.into()),
+            column("failed_jobs", "FAILED", |row| row.counts.failed.into()),
+            column("expected_failed_jobs", "EXPECTED", |row| row.expected_failures.into()),
+            column("suspect", "SUSPECT", |row| row.is_suspect.into()),
+            column("outage_reason", "LAST OUTAGE", |row| row.outage_reason.as_ref().into()),
+            column("cluster", "CLUSTER", |row| row.id.0.as_ref().into()),
+        ]
+    }
+}
+
+fn counts(group: &Group) -> Counts {
+    Counts { jobs: group.totals.jobs, failed: group.totals.failed_jobs }
+}
+
+impl Question {
+    /// Every node on which a job has ended. Suspects come first, and then those that chance explains least.
+    pub fn ask(&self, selection: &Selection) -> Result<Vec<NodeRow>> {
+        let has_run = [Condition::is_known("end"), Condition::is_known("node_list")];
+        let selection = &Selection {
+            filter: has_run.into_iter().fold(selection.filter.clone(), Filter::and),
+            ..selection.clone()
+        };
+        let by = |keys: &[Key]| Grouping {
+            splits: keys.iter().map(|key| key.split()).collect(),
+            whole_at: Some("end".into()),
+            ..Grouping::default()
+        };
+        let groupings = Groupings::new(
+            vec![by(&[Key::User]), by(&[Key::Cluster, Key::Node, Key::User])],
+            &selection.zone,
+        );
+        let groups = selection.inquiry.group(&selection.filter, &groupings)?.groups;
+        let by_user =
+            BTreeMap::from_iter(groups[0].iter().map(|group| (group.labels[0].clone(), counts(group))));
+        let row = |users: &[Group]| {
+            let trials = |group: &Group| Trials {
+                here: counts(group),
+                everywhere: by_user.get(&group.labels[2]).copied().unwrap_or_default(),
+            };
+            let (trials, mut counts) = (Vec::from_iter(users.iter().map(trials)), Counts::default());
+            trials.iter().for_each(|trials| counts.add(trials.here));
+            Some(NodeRow {
+                id: (users[0].labels[0].clone(), users[0].labels[1].clone()?),
+                counts,
+                expected_failures: chance::expected_failures(&trials),
+                chance: chance::of_so_many_failures(&trials),
+                is_suspect: false,
+                outage_reason: None,
+            })
+        };
+        let mut rows =
+            Vec::from_iter(groups[1].chunk_by(|a, b| a.labels[..2] == b.labels[..2]).filter_map(row));
+        rows.sort_by(|a, b| a.chance.total_cmp(&b.chance));
+        let limit = FALSE_ALARMS / rows.len() as f64;
+        let standing_out = rows.partition_point(|row| row.chance <= limit);
+        if standing_out > MOST_CANDIDATES {
+            selection.add_caveat(Caveat::Remark(format!(
+                "{standing_out} nodes stand out, and only the first {MOST_CANDIDATES} can be called suspect. The cause is hardly the nodes"
+            )));
+        }
+        if standing_out > 0 {
+            let candidates =
+                Vec::from_iter(rows.iter().take(standing_out.min(MOST_CANDIDATES)).map(|row| &row.id));
+            for place in second_look::suspects(selection, &candidates, &by_user, limit)? {
+                rows[place].is_suspect = true;
+            }
+        }
+        rows.sort_by_key(|row| !row.is_suspect);
+        add_outages(selection, &mut rows)?;
+        Ok(rows)
+    }
+}
+
+fn add_outages(Selection { inquiry, filter, .. }: &Selection, rows: &mut [NodeRow]) -> Result<()> {
+    let mut reasons = BTreeMap::new();
+    for fact in inquiry.facts(&FactQuery {
+        since: filter.since,
+        until: filter.until,
+        ..FactQuery::of(&[Outage::KIND])
+    })? {
+        let reason = fact.read::<Outage>()?.and_then(|outage| outage.reason);
+        reasons.extend(reason.map(|reason| ((Some(fact.cluster), fact.subject), reason)));
+    }
+    rows.iter_mut().for_each(|row| row.outage_reason = reasons.remove(&row.id));
+    Ok(())
+}
+
+pub fn verdict(rows: &[NodeRow]) -> String {
+    match (rows.iter().filter(|row| row.is_suspect).count(), count(rows.len() as u64, "node")) {
+        _ if rows.is_empty() => "No job has ended on a known node.".into(),
+        (0, all) => format!("None of {all} fails more jobs than chance allows."),
+        (suspects, all) => format!(
+            "Jobs fail more often than chance allows on {suspects} of {all}. Expected is how many would have failed at \
+             the same users' rates on other nodes."
+        ),
+    }
+}
+
+impl crate::question::Question for Question {
+    const COMMAND: &str = "nodes";
+
+    fn write(&self, selection: &Selection, style: &Style, mut out: impl Write) -> Result<()> {
+        let rows = self.ask(selection)?;
+        if rows.is_empty() {
+            selection.check_columns()?;
+        }
+        if !style.is_table() {
+            return Ok(style.write(out, &NodeRow::columns(), &rows)?);
+        }
+        let suspects = &rows[..rows.partition_point(|row| row.is_suspect)];
+        if !suspects.is_empty() {
+            let mut columns = fields::with_values(NodeRow::columns(), suspects);
+            let has_clusters = rows.iter().any(|row| row.id.0 != rows[0].id.0);
+            columns.retain(|column| {
+                column.heading.name != "suspect" && (column.heading.name != "cluster" || has_clusters)
+            });
+            style.write(&mut out, &columns, suspects)?;
+        }
+        writeln!(out, "{}", verdict(&rows))?;
+        Ok(out.flush()?)
+    }
+}

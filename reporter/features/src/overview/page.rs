@@ -1,0 +1,98 @@
+//! Which answers make up the page of `sledger report`.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use jiff::tz::TimeZone;
+use sledger_columns::{group_priced, group_runs};
+use sledger_draw::{
+    html::{Page, links::Links},
+    plot::{Figure, PlotOptions},
+};
+use sledger_model::{
+    books::tariff::Tariff, condition::Condition, fields::inner, grouping::Groupings, query::Filter,
+};
+
+use super::{
+    Overview,
+    html::{self, Extras, JobLists, LISTED_JOBS},
+};
+use crate::{
+    accounts::Accounts,
+    advice::{Advisor, MIN_RUNS},
+    books,
+    jobs::browse,
+    roofline,
+    selection::{Selection, words},
+    statement::by_owner,
+    usage::caveats_of_gaps,
+    utilization,
+    workflows::{self, Workflow, WorkflowJob},
+};
+
+fn svg(figure: Option<Figure>) -> Result<Option<String>> {
+    figure.map(|figure| figure.to_svg()).transpose()
+}
+
+pub fn of_selection(selection: &Selection, title: Option<&str>, options: &PlotOptions) -> Result<Page> {
+    let Selection { inquiry, filter, zone } = selection;
+    let overview = Overview::gather(&|groupings| selection.group(groupings), zone)?;
+    ensure!(overview.runs > 0, "no job matches, so there is nothing to report");
+    inquiry.caveats.extend(caveats_of_gaps(overview.by_day.gaps));
+    let charged = selection.group(&Groupings::new(vec![by_owner()], zone))?;
+    let hours = utilization::Overview::gather(*inquiry, filter, zone)?;
+    let with_io = filter.clone().and(Condition::is_known(inner::IO_POINTS)).into();
+    let extras = Extras {
+        title: title.map_or_else(|| words::describe("Slurm jobs", filter), String::from),
+        filter: filter.clone(),
+        names: "Job names",
+        timeline: None,
+        roofline: svg(roofline::views::of_runs(&|visit| inquiry.scan(&with_io, visit), options)?)?,
+        accounts: (!inquiry.tree()?.is_empty()).then(|| Accounts::gather(selection)).transpose()?,
+        advice: Advisor::of_history(*inquiry, filter)?.into_rows(MIN_RUNS),
+        utilization: hours
+            .map(|hours| utilization::html::draw(&hours, options, &Links::default(), zone))
+            .transpose()?,
+        lists: JobLists::Runs {
+            failed: browse::largest(*inquiry, &browse::failed(filter), "end", LISTED_JOBS)?,
+            longest: browse::largest(*inquiry, filter, "elapsed_s", LISTED_JOBS)?,
+        },
+    };
+    let mut page = html::page(overview, extras, zone);
+    books::html::add_books(&mut page, &charged.groups[0], zone);
+    Ok(page)
+}
+
+pub fn of_workflow(
+    workflow: Workflow,
+    (filter, zone): (Filter, &TimeZone),
+    tariff: Arc<Tariff>,
+    title: Option<&str>,
+    options: &PlotOptions,
+) -> Result<Page> {
+    let runs = Vec::from_iter(workflow.jobs.iter().filter_map(WorkflowJob::named_after_rule));
+    ensure!(!runs.is_empty(), "none of the workflow's jobs is known, so there is nothing to report");
+    // The filter has chosen them already, and under their own names.
+    let window = Filter { since: filter.since, until: filter.until, ..Filter::default() };
+    let ask = |window: &Filter, groupings: &Groupings| {
+        group_runs(window, groupings, |add| runs.iter().try_for_each(add))
+    };
+    let overview = Overview::gather(&|groupings| ask(&window, groupings), zone)?;
+    let charged = group_priced(&window, &Groupings::new(vec![by_owner()], zone), || Ok(tariff), ask)?;
+    let own_title =
+        format!("{:?}: {}", workflow.engine, workflow.title.rsplit('/').next().unwrap_or_default());
+    let extras = Extras {
+        timeline: svg(workflows::timeline::figure(&own_title, &workflow.jobs, zone, options).ok())?,
+        title: title.map_or(own_title, String::from),
+        filter,
+        names: "Rules",
+        roofline: svg(roofline::views::of_runs(&|visit| runs.iter().try_for_each(visit), options)?)?,
+        accounts: None,
+        advice: Advisor::of_workflow(&workflow.jobs).into_rows(MIN_RUNS),
+        utilization: None,
+        lists: JobLists::Workflow(workflow.jobs),
+    };
+    let mut page = html::page(overview, extras, zone);
+    books::html::add_books(&mut page, &charged.groups[0], zone);
+    Ok(page)
+}

@@ -1,0 +1,13 @@
+//! The roofline on a page.
+
+use sledger_draw::html::Section;
+
+pub fn section(picture: Option<String>) -> Section {
+    let remark = match picture {
+        Some(_) => "Jobs on the left move data in large blocks, and those on the right in many small calls.",
+        None => {
+            "No job has counts of I/O operations. sacct keeps none: they come from the SPANK plugin, or from Darshan."
+        }
+    };
+    Section { picture, ..Section::new("roofline", "I/O roofline") }.saying(remark)
+}
