@@ -51,6 +51,38 @@ fn processor_energy_replaces_the_estimate_only_if_every_node_has_it() {
 }
 
 #[test]
+fn gpu_energy_is_unknown_if_a_card_was_held_without_a_reading() {
+    // A card takes 100 W for 10 hours. Each step is its first second, its last, and whether it has a reading.
+    let cases: [&[(i64, i64, bool)]; 4] = [
+        &[(0, 18_000, true), (18_000, 36_000, true)],
+        &[(0, 18_000, true), (18_000, 36_000, false)],
+        &[(0, 36_000, true), (18_000, 36_000, false)],
+        &[(0, 1, false), (1, 36_000, true)],
+    ];
+    let sandbox = Sandbox::new();
+    for (id, steps) in (1..).zip(cases) {
+        let job = job(&id.to_string(), "wren", 0, 10 * HOUR, "cpu=1,gres/gpu=1,node=1");
+        sandbox.record((0..).zip(steps).map(|(number, &(from, to, is_read))| {
+            let mut step = measured(&job, &number.to_string(), "n1", 1, 1);
+            (step.start_ms, step.end_ms) = (step.start_ms + from * 1000, step.start_ms + to * 1000);
+            let energy_joules = is_read.then_some(100 * to.abs_diff(from));
+            step.gpus = Some(vec![GpuRecord { energy_joules, ..GpuRecord::default() }]);
+            step
+        }));
+        sandbox.record([job]);
+    }
+    assert_eq!(
+        pick(&sandbox.rows(&["jobs", "--sort", "job_id", "-o", "all"]), "gpu_energy_j"),
+        json!([[3_600_000], [null], [3_600_000], [3_599_900]])
+    );
+    sandbox.write("sledger.toml", "[energy]\ncpu_watts = 0\ngpu_watts = 300");
+    assert_eq!(
+        pick(&sandbox.rows(&["usage", "-j", "2"]), "energy_kwh,estimated_energy_kwh"),
+        json!([[3, 3]])
+    );
+}
+
+#[test]
 fn a_peak_that_may_be_low_is_said_to_be_and_no_advice_cuts_to_it() {
     let run = |day, name, doubt: Option<u64>| {
         let mut records = run(day, name, State::Completed, HOUR, 1024);

@@ -100,6 +100,10 @@ pub struct GpuSums {
     busy: i64,
     #[n(4)]
     has_adopted: bool,
+    /// The part of `held` that no reading of energy covers.
+    #[n(5)]
+    #[cbor(default)]
+    unmetered: i64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
@@ -125,7 +129,10 @@ impl GpuSums {
             let add =
                 |sum: &mut i64, amount: f64| *sum = sum.wrapping_add(sign * (amount * PARTS).round() as i64);
             for ((node, index), device) in devices(records) {
-                device.stints(|_| true).for_each(|stint| add(&mut self.held, length(&stint.counted)));
+                for stint in device.stints(|_| true) {
+                    add(&mut self.held, length(&stint.counted));
+                    add(&mut self.unmetered, length(&stint.counted));
+                }
                 for stint in device.watched_stints() {
                     add(&mut self.busy, stint.busy_ms());
                     add(
@@ -141,6 +148,7 @@ impl GpuSums {
                 for stint in device.stints(|gpu| gpu.energy_joules.is_some()) {
                     let joules = stint.gpu.energy_joules.unwrap_or_default() as f64;
                     add(sums.energy.get_or_insert(0), joules * stint.share_of_time());
+                    add(&mut self.unmetered, -length(&stint.counted));
                 }
             }
         }
@@ -165,6 +173,8 @@ impl GpuSums {
         let gpu_peak_memory = peaks.reduce(|a, b| Some(a? + b?)).flatten();
         let joules: Option<f64> =
             self.devices.values().map(|device| Some(device.energy? as f64 / PARTS)).sum();
+        // A step may be too short for a reading, so a fiftieth may lack one, as for the processors.
+        let joules = joules.filter(|_| self.unmetered <= self.held / 50);
         let is_known = gpu_permille.is_some() || gpu_peak_memory.is_some() || joules.is_some();
         Usage {
             gpu_permille,

@@ -52,7 +52,7 @@ fn history(random: &mut Rng) -> Vec<Record> {
                     watched: Some(Millis(length as u64)),
                     busy: Some(Millis(random.u64(..=length as u64))),
                     peak_memory: Some(Bytes(random.u64(..99))),
-                    energy_joules: Some(random.u64(..999)),
+                    energy_joules: Some(random.u64(..999)).filter(|joules| *joules > 40),
                     timeline: Some(busy),
                     recent_permille: Some(random.u16(..=1000)),
                     part: Some(random.u32(..=GpuRecord::WHOLE_CARD)),
