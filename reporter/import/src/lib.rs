@@ -35,7 +35,8 @@ pub mod workflow;
 use seeded::seeded;
 
 use std::{
-    fs,
+    collections::BTreeMap,
+    fs, mem,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
@@ -43,11 +44,18 @@ use std::{
 use anyhow::{Context, Result, bail};
 use jiff::tz::TimeZone;
 use sledger_record::{Text, Timestamp};
-use sledger_site::{diagnostics::fail_afterwards, input};
+use sledger_site::{
+    diagnostics::fail_afterwards,
+    input,
+    settings::{has_slurmdbd, slurm_setting},
+};
 use sledger_store::Store;
 
-use self::sink::{Said, Sink};
 pub use self::{destination::Destination, live::Live, tally::Tally};
+use self::{
+    machine::Machine,
+    sink::{Said, Sink},
+};
 
 /// What a dump may not say about itself, and what to do if part of it is bad.
 #[derive(Clone, Debug)]
@@ -95,14 +103,37 @@ pub fn import_files(destination: &Destination, paths: &[PathBuf], options: &Opti
     let has_several =
         paths.len() > 1 || paths.iter().any(|path| path.is_dir() && other_store::folder_of(path).is_none());
     let options = &Options { has_several_files: has_several, ..options.clone() };
+    let mut first_starts = BTreeMap::new();
     let tally = load::load(destination, options, |sink| {
-        paths.iter().try_for_each(|path| read_path(path, own_dir, options, sink))
+        paths.iter().try_for_each(|path| read_path(path, own_dir, options, sink))?;
+        first_starts = mem::take(&mut sink.first_starts);
+        Ok(())
     })?;
+    if !options.dry_run {
+        import_local_gpus(destination, &first_starts, options)?;
+    }
     // A dump without jobs is a history too.
     if tally.shortfall().is_none() && !options.dry_run {
         destination.create()?;
     }
     Ok(tally)
+}
+
+/// A dump cannot tell whether Slurm accounted for GPUs. If its runs are of this host's cluster, Slurm can.
+fn import_local_gpus(
+    destination: &Destination,
+    first_starts: &BTreeMap<Text, i64>,
+    options: &Options,
+) -> Result<()> {
+    let is_local =
+        |name: &Text| slurm_setting("ClusterName").is_some_and(|local| local.eq_ignore_ascii_case(name));
+    let since = first_starts.iter().filter(|(cluster, _)| is_local(cluster)).map(|(_, start)| *start).min();
+    if let Some(since) = since.filter(|_| has_slurmdbd())
+        && let Some(machine) = Machine::of(destination.existing(), None)?
+    {
+        load::load(destination, options, |sink| machine.import_gpus(since, sink))?;
+    }
+    Ok(())
 }
 
 /// A store that holds these files' jobs, and ends with the process.

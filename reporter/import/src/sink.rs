@@ -1,6 +1,6 @@
 //! Where every reader puts its records, and says what it could not read.
 
-use std::{fmt::Display, io::Read, mem, time::Duration};
+use std::{collections::BTreeMap, fmt::Display, io::Read, mem, time::Duration};
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -90,6 +90,8 @@ pub struct Sink<'a> {
     doubts: Vec<(String, u64, u64)>,
     /// The first job of this source with times or nodes that cannot be, and how many there are.
     impossible: Option<(JobId, u64)>,
+    /// By cluster, the earliest start of the runs whose GPUs a dump has listed.
+    pub first_starts: BTreeMap<Text, i64>,
     finds: Finds,
     /// Drawn only on a terminal.
     progress: ProgressBar,
@@ -99,8 +101,20 @@ impl<'a> Sink<'a> {
     pub fn new(cluster: Option<Text>, take: &'a mut dyn FnMut(Item) -> Result<()>) -> Self {
         let (losses, progress) =
             (Losses::default(), if is_quiet() { ProgressBar::hidden() } else { ProgressBar::new_spinner() });
-        let (source, said, doubts, impossible, finds) = Default::default();
-        Self { take, cluster, source, said, losses, skipped_here: 0, doubts, impossible, finds, progress }
+        let (source, said, skipped_here, doubts, impossible, first_starts, finds) = Default::default();
+        Self {
+            take,
+            cluster,
+            source,
+            said,
+            losses,
+            skipped_here,
+            doubts,
+            impossible,
+            first_starts,
+            finds,
+            progress,
+        }
     }
 
     /// What is put here counts as found.
@@ -167,6 +181,14 @@ impl<'a> Sink<'a> {
             };
             if cluster.is_none() {
                 cluster.clone_from(&self.cluster);
+            }
+            if let Record::Job(JobRecord { association, outcome, .. }) = record
+                && self.said.is_some()
+                && outcome.allocated.gpus.is_some()
+                && let Some((cluster, start)) = association.cluster.clone().zip(outcome.start)
+            {
+                let first = self.first_starts.entry(cluster).or_insert(start.0);
+                *first = start.0.min(*first);
             }
         }
         (self.take)(item).map_err(|error| error.context(Stopped))

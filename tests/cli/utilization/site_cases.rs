@@ -205,6 +205,29 @@ fn gpus_that_slurm_does_not_account_for_are_unknown_and_unpriced() {
 }
 
 #[test]
+fn a_dump_of_this_cluster_has_unknown_gpus_too() {
+    let sandbox = site("gpus-untracked");
+    let gpus = |source: &str| rows(&sandbox, &format!("jobs -o gpus {source}"), "gpus");
+    assert_eq!(gpus("--data jobs.psv"), json!([[null]]));
+    assert_eq!(rows(&sandbox, "usage --data jobs.psv", "gpu_hours,unpriced_cpu_hours"), json!([[null, 80]]));
+    sandbox.typed("import jobs.psv").succeeded();
+    assert_eq!(gpus("--store store"), json!([[null]]));
+
+    // Another cluster's g1 is not ours.
+    let dump = sandbox.read("jobs.psv");
+    sandbox.write("other.psv", dump.replace("lark", "heron"));
+    assert_eq!(gpus("--data other.psv"), json!([[0]]));
+    sandbox.write("unnamed.psv", dump.replace("|Cluster", "").replace("|lark", ""));
+    assert_eq!(gpus("--data unnamed.psv"), json!([[0]]));
+    assert_eq!(gpus("--data unnamed.psv --cluster lark"), json!([[null]]));
+
+    sandbox.write("events.txt", "1767225600|Unknown|0|cpu=10,gres/gpu=4,node=1|g1|\n");
+    assert_eq!(gpus("--data jobs.psv"), json!([[0]]));
+    sandbox.program("sacctmgr", "exit 1");
+    assert_contains(&sandbox.typed("jobs --data jobs.psv").succeeded().stderr, "may show as 0");
+}
+
+#[test]
 fn a_run_has_no_gpus_if_its_nodes_have_none_or_the_plugin_says_so() {
     let sandbox = site("gpus-untracked");
     append(

@@ -118,7 +118,7 @@ impl Machine {
         Ok(())
     }
 
-    /// For an import of one user's jobs: only what tells where sacct leaves GPUs out. No time counts as covered.
+    /// For a dump, or one user's jobs: only what tells where sacct leaves GPUs out. No time counts as covered.
     pub(super) fn import_gpus(&self, since: i64, sink: &mut Sink) -> Result<()> {
         if self.is_local && !slurm_setting("GresTypes").is_some_and(|kinds| kinds.contains("gpu")) {
             return Ok(());
