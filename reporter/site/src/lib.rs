@@ -1,5 +1,6 @@
 //! What surrounds the program: files, settings, user names, threads, standard error and Slurm's commands.
 
+pub mod child;
 pub mod diagnostics;
 pub mod forward;
 pub mod input;

@@ -6,15 +6,15 @@ use std::{
     fs,
     io::{self, Cursor, ErrorKind, Read},
     os::unix::process::CommandExt,
-    process::{Child, Command, Stdio},
+    process::{Command, Stdio},
     sync::mpsc::{self, Receiver, RecvTimeoutError},
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
 
-use crate::{diagnostics::warn, input, lines, slurm_programs::Search};
+use crate::{child::TimedChild, diagnostics::warn, input, lines, slurm_programs::Search};
 
 /// Seconds that a command may stay silent and idle, in place of its own limit.
 const TIMEOUT_VARIABLE: &str = "SLEDGER_SLURM_TIMEOUT";
@@ -37,7 +37,7 @@ impl SlurmCommand {
         Self { program, args, variables: Vec::new(), timeout: DEFAULT_TIMEOUT }
     }
 
-    fn spawn(&self) -> Result<Child> {
+    fn spawn(&self) -> Result<TimedChild> {
         let search = Search::of_this_process();
         let mut command = Command::new(search.find(self.program)?);
         for (name, _) in env::vars_os() {
@@ -48,7 +48,7 @@ impl SlurmCommand {
         }
         command.arg0(self.program).args(&self.args).envs(self.variables.iter().cloned());
         command.env("PATH", search.path).env("SLURM_TIME_FORMAT", "%s").env("SLURM_BITSTR_LEN", "0");
-        Ok(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?)
+        Ok(TimedChild::spawn(command.stdin(Stdio::null()).stdout(Stdio::piped()), QUOTED_STDERR_BYTES)?)
     }
 
     /// Makes the command read the times in its arguments as UTC, where none is ambiguous.
@@ -83,14 +83,12 @@ impl SlurmCommand {
             Err(_) => self.timeout,
         };
         let mut child = self.spawn().with_context(|| format!("cannot run {program}"))?;
-        let stdout = chunks_of(child.stdout.take().context("no pipe to the command")?);
-        let stderr = beginning_of(child.stderr.take().context("no pipe to the command")?);
-        let chunk = Cursor::default();
-        Ok(input::text(Running { program, child, timeout, stdout, stderr, chunk }))
+        let stdout = chunks_of(child.process.stdout.take().context("no pipe to the command")?);
+        Ok(input::text(Running { program, child, timeout, stdout, chunk: Cursor::default() }))
     }
 }
 
-// The threads are not joined: a wrapper script's children may hold the pipes after it is killed.
+// The thread is not joined: a wrapper script's children may hold the pipe after it is killed.
 fn chunks_of(mut pipe: impl Read + Send + 'static) -> Receiver<io::Result<Vec<u8>>> {
     let (sender, receiver) = mpsc::sync_channel(16);
     thread::spawn(move || {
@@ -109,24 +107,11 @@ fn chunks_of(mut pipe: impl Read + Send + 'static) -> Receiver<io::Result<Vec<u8
     receiver
 }
 
-fn beginning_of(mut pipe: impl Read + Send + 'static) -> Receiver<String> {
-    let (sender, receiver) = mpsc::channel();
-    thread::spawn(move || {
-        let mut beginning = Vec::new();
-        // What could be read is still worth quoting, and nobody may be waiting for it.
-        let _ = pipe.by_ref().take(QUOTED_STDERR_BYTES).read_to_end(&mut beginning);
-        let _ = io::copy(&mut pipe, &mut io::sink());
-        let _ = sender.send(String::from_utf8_lossy(&beginning).trim().to_owned());
-    });
-    receiver
-}
-
 struct Running {
     program: &'static str,
-    child: Child,
+    child: TimedChild,
     timeout: Duration,
     stdout: Receiver<io::Result<Vec<u8>>>,
-    stderr: Receiver<String>,
     chunk: Cursor<Vec<u8>>,
 }
 
@@ -156,31 +141,24 @@ impl Running {
 
     fn cpu_time(&self) -> Duration {
         // Linux counts in hundredths of a second here. The user and system times are the 14th and 15th fields.
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id())).unwrap_or_default();
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.process.id())).unwrap_or_default();
         let times = stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(2);
         Duration::from_millis(times.filter_map(|ticks| ticks.parse::<u64>().ok()).sum::<u64>() * 10)
     }
 
     fn finish(&mut self) -> io::Result<()> {
-        let began = Instant::now();
-        let status = loop {
-            match self.child.try_wait()? {
-                Some(status) => break status,
-                None if began.elapsed() > self.timeout => return Err(self.give_up(self.timeout)),
-                None => thread::sleep(Duration::from_millis(2)),
-            }
-        };
+        let status = self.child.wait(self.timeout)?.ok_or_else(|| self.give_up(self.timeout))?;
         if !status.success() {
             return Err(self.error(format!("failed ({status})")));
         }
-        if let Some(said) = self.said() {
+        if let Some(said) = self.child.said() {
             warn(format_args!("{} said: {said}", self.program));
         }
         Ok(())
     }
 
     fn give_up(&mut self, waited: Duration) -> io::Error {
-        self.stop();
+        self.child.kill();
         let seconds = waited.as_secs();
         self.error(format!(
             "gave no answer for {seconds} s and was stopped ({TIMEOUT_VARIABLE} sets the limit)"
@@ -188,18 +166,8 @@ impl Running {
     }
 
     fn error(&self, what: String) -> io::Error {
-        let said = self.said().map(|said| format!(": {said}")).unwrap_or_default();
+        let said = self.child.said().map(|said| format!(": {said}")).unwrap_or_default();
         io::Error::other(format!("{} {what}{said}", self.program))
-    }
-
-    fn said(&self) -> Option<String> {
-        self.stderr.recv_timeout(Duration::from_secs(2)).ok().filter(|said| !said.is_empty())
-    }
-
-    fn stop(&mut self) {
-        // Both fail only if the command is gone already.
-        let _ = self.child.kill();
-        let _ = self.child.wait();
     }
 }
 
@@ -212,11 +180,5 @@ impl Read for Running {
             }
         }
         self.chunk.read(buffer)
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.stop();
     }
 }
