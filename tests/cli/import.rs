@@ -146,6 +146,8 @@ fn a_dump_reads_the_same_however_it_was_saved() {
             "comma and space",
             DUMP.replace("a, b", "\"a, b\"").replace("pike", "\"pike\"").replace('|', ", ").into(),
         ),
+        ("joined files with byte-order marks", format!("\u{feff}{DUMP}\u{feff}\n\u{feff}{DUMP}").into()),
+        ("a mark under a prompt", format!("$ cat dump\n\u{feff}{DUMP}").into()),
         ("names in words", DUMP.replace("JobID", "Job ID").replace("MaxRSS", "Max RSS").into()),
         ("spreadsheet", DUMP.replace("a, b", "\"a, b\"").replace('|', ",").replace('\n', "\r\n").into()),
         (

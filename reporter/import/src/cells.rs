@@ -4,11 +4,10 @@ use std::{borrow::Cow, sync::LazyLock};
 
 use regex::{Captures, Regex};
 
-/// The line without what a terminal or a web page adds: colours, byte order marks, NULs and no-break spaces.
+/// The line without what a terminal or a web page adds: colours, NULs and no-break spaces.
 pub fn plain(line: &str) -> Cow<'_, str> {
-    static ADDED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"\x1b(\[[0-9;?]*[A-Za-z]|\(B)|\x00|\u{feff}|\u{a0}").expect("a valid pattern")
-    });
+    static ADDED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\x1b(\[[0-9;?]*[A-Za-z]|\(B)|\x00|\u{a0}").expect("a valid pattern"));
     ADDED.replace_all(line, |added: &Captures| if &added[0] == "\u{a0}" { " " } else { "" })
 }
 

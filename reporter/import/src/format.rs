@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use sledger_record::{JobId, Record};
 use sledger_site::{
     input,
-    lines::{Line, Lines},
+    lines::{Line, Lines, whole_characters},
 };
 
 use super::{
@@ -83,7 +83,7 @@ pub fn read_text(lines: &mut Lines, options: &Options, sink: &mut Sink) -> Resul
         } else if options.delimiter.is_none() && table::resembles_row(&line.text) && !found {
             bail!("it is sacct's table without its header: leave out -n, or add -P. {}", advice());
         } else if !options.columns.is_empty() {
-            let beginning = format!("{}\n{}", line.text, String::from_utf8_lossy(lines.upcoming()?));
+            let beginning = format!("{}\n{}", line.text, whole_characters(lines.upcoming()?));
             let layout = header::given_layout(options, &beginning)?;
             lines.put_back(&line);
             delimited::read(lines, layout, options, sink)?;

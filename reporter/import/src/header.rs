@@ -41,8 +41,7 @@ impl<'a> Header<'a> {
         if line.len() > MAX_HEADER_BYTES || line.contains("sacct") {
             return None;
         }
-        // A file that was joined to another keeps its byte order mark.
-        let text = line.trim_start_matches('\u{feff}').trim_end_matches('\r');
+        let text = line.trim_end_matches('\r');
         let delimiter =
             delimiter.map(|given| as_written(given, text)).or_else(|| delimiter_in(text)).unwrap_or("|");
         let text = text.trim_end_matches(|last| CELL_SEPARATORS.contains(&last) && !delimiter.contains(last));
@@ -157,5 +156,5 @@ fn is_fence(line: &str) -> bool {
 }
 
 pub fn is_empty_row(line: &str) -> bool {
-    line.chars().all(|letter| letter.is_whitespace() || ",;|\"\u{feff}".contains(letter))
+    line.chars().all(|letter| letter.is_whitespace() || ",;|\"".contains(letter))
 }

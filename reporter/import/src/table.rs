@@ -45,7 +45,7 @@ pub fn rule_under(header: &Header, lines: &mut Lines) -> Result<Option<String>> 
 
 pub fn read(lines: &mut Lines, header: &str, rule: &str, options: &Options, sink: &mut Sink) -> Result<()> {
     let widths: Vec<usize> = rule.split_whitespace().map(str::len).collect();
-    let columns = Columns::new(header.trim_start_matches('\u{feff}').split_whitespace())?;
+    let columns = Columns::new(header.split_whitespace())?;
     anyhow::ensure!(
         columns.shapes().len() == widths.len(),
         "the table's header does not fit the dashes under it"

@@ -46,6 +46,11 @@ pub fn each(mut reader: impl BufRead) -> impl Iterator<Item = Result<String>> {
     })
 }
 
+/// Of text that was cut after some number of bytes, what stands before the character that was cut through.
+pub fn whole_characters(text: &[u8]) -> &str {
+    text.utf8_chunks().next().map_or("", |chunk| chunk.valid())
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Line {
     /// Without the line feed.
@@ -112,9 +117,12 @@ impl<'a> Lines<'a> {
             self.count_barren(Extent { lines: line.is_ended.into(), bytes: length as u64 }, line.number)?;
         }
         self.line_feeds += u64::from(line.is_ended);
-        // A cut may fall inside a character.
-        line.text = String::from_utf8(bytes)
-            .unwrap_or_else(|cut| String::from_utf8_lossy(cut.as_bytes()).into_owned());
+        if Some(bytes.len()) == kept {
+            bytes.truncate(whole_characters(&bytes).len());
+        }
+        line.text = String::from_utf8(bytes)?;
+        // Files that `cat` has joined keep their byte-order marks.
+        line.text.drain(..line.text.len() - line.text.trim_start_matches('\u{feff}').len());
         Ok(line.is_ended || !line.text.is_empty())
     }
 
@@ -165,5 +173,17 @@ impl<'a> Lines<'a> {
         } else {
             self.reader
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_is_cut_between_characters() {
+        let (mut text, mut line) = ("aé€b\n".as_bytes(), Line::default());
+        Lines::new(&mut text).next_up_to(Some(5), &mut line).unwrap();
+        assert_eq!(line.text, "aé");
     }
 }

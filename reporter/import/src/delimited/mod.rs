@@ -12,7 +12,7 @@ use std::ops::Range;
 
 use anyhow::{Result, bail};
 use sledger_record::JobId;
-use sledger_site::lines::{Line, Lines, MAX_RECORD_BYTES, RECORD_LIMIT};
+use sledger_site::lines::{Line, Lines, MAX_RECORD_BYTES, RECORD_LIMIT, whole_characters};
 
 pub use self::quotes::QuotedRow;
 use self::{
@@ -29,7 +29,7 @@ use super::{
 pub fn read(lines: &mut Lines, layout: Layout, options: &Options, sink: &mut Sink) -> Result<()> {
     let rules = Rules { shapes: layout.columns.shapes(), splits_lists: layout.delimiter == "," };
     let (layout, assembler) = (&layout, Assembler::default());
-    let has_decimal_ids = decimal_ids::are_in(&String::from_utf8_lossy(lines.upcoming()?), layout);
+    let has_decimal_ids = decimal_ids::are_in(whole_characters(lines.upcoming()?), layout);
     let mut reader = Reader {
         has_decimal_ids,
         lines,

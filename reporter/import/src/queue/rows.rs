@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use sledger_model::queue::Sighting;
 use sledger_record::{JobId, Part, TaskRange};
-use sledger_site::slurm_command::SlurmCommand;
+use sledger_site::{lines::whole_characters, slurm_command::SlurmCommand};
 
 use super::row::{FIELDS, Line};
 
@@ -52,7 +52,7 @@ fn divide(
             is_too_long = true;
         }
         let Some(cells) = job.strip_suffix(ending.as_bytes()) else { continue };
-        let cells = String::from_utf8_lossy(cells);
+        let cells = whole_characters(cells);
         // A site's wrapper may print a notice first.
         let notice = cells.split(mark).next().and_then(|first| first.rfind('\n')).map_or(0, |end| end + 1);
         let cells = cells[notice..].split(mark);
