@@ -3,8 +3,7 @@
 use std::{os::unix::process::ExitStatusExt, process::ExitStatus};
 
 use sledger_record::{
-    Association, JobId, JobRecord, Outcome, Part, Request, Seconds, State, TimeLimit, Timestamp, Usage,
-    Witness,
+    Association, JobId, JobRecord, Outcome, Part, Request, Seconds, State, TimeLimit, Timestamp, Witness,
 };
 
 use crate::{
@@ -47,12 +46,7 @@ pub fn record(job: &Job) -> JobRecord {
         association: association(job),
         request: request(job, eligible),
         outcome,
-        usage: Usage::default(),
-        steps: Vec::new(),
-        seen: None,
-        steps_left_out: None,
-        provenance: None,
-        original: None,
+        ..JobRecord::default()
     }
 }
 

@@ -209,11 +209,8 @@ pub fn job(job: &Value) -> Result<JobRecord> {
         request,
         outcome,
         usage,
-        steps: Vec::new(),
-        seen: None,
-        steps_left_out: None,
         provenance: Some(Provenance { name_is_looked_up, ..Provenance::default() }),
-        original: None,
+        ..JobRecord::default()
     })
 }
 

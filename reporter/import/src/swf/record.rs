@@ -78,10 +78,6 @@ pub fn of(job: &SwfJob, header: &Header, origin: Timestamp) -> Result<JobRecord,
         request,
         outcome,
         usage,
-        steps: Vec::new(),
-        seen: None,
-        steps_left_out: None,
-        provenance: None,
-        original: None,
+        ..JobRecord::default()
     })
 }

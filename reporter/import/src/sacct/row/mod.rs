@@ -229,11 +229,8 @@ impl<'a> Row<'a> {
             request,
             outcome,
             usage,
-            steps: Vec::new(),
-            seen: None,
-            steps_left_out: None,
             provenance,
-            original: None,
+            ..JobRecord::default()
         })
     }
 
