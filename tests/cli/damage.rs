@@ -4,7 +4,7 @@ use std::{fs, process::Stdio, thread, time::Duration};
 
 use serde_json::json;
 
-use crate::{flipped_bits::varied_store, mailbox::Mailbox, support::*};
+use crate::{compatibility::fixture, flipped_bits::varied_store, mailbox::Mailbox, support::*};
 
 /// Changes the first place in the database that has these bytes, or the last.
 fn mangle(sandbox: &Sandbox, from: &[u8], to: &[u8], is_last: bool) {
@@ -107,17 +107,17 @@ fn a_damaged_mail_is_not_sent() {
 }
 
 #[test]
-fn what_an_earlier_version_writes_is_no_damage() {
-    let sandbox = varied_store();
-    let earlier = rusqlite::Connection::open(sandbox.path("store/ledger.db")).unwrap();
-    let changes = "INSERT OR REPLACE INTO notes VALUES ('damaged records', 0); DELETE FROM no_digests;
-        INSERT OR IGNORE INTO no_digests VALUES ('pike'); UPDATE letters SET status = 'sent', message = NULL";
-    earlier.execute_batch(changes).unwrap();
-    drop(earlier);
-    sandbox.stdout(&["backup", "before"]);
+fn a_released_store_gets_checksums_with_its_next_write() {
+    let sandbox = Sandbox::new();
+    sandbox.write("store/ledger.db", zstd::decode_all(&fixture("store-2.db.zst")[..]).unwrap());
+    let notices = String::from_utf8(fixture("notices-1.sql")).unwrap();
+    rusqlite::Connection::open(sandbox.path("store/ledger.db")).unwrap().execute_batch(&notices).unwrap();
     sandbox.record([job("999", "wren", 0, 1, "cpu=1")]);
-    sandbox.stdout(&["backup", "after"]);
-    mangle(&sandbox, b"Ask for one core", b"Ask for two", true);
+    // A backup fails on damage. This deletes the first of the two mails.
+    for command in ["backup before", "prune --before 2024-01-12 --yes", "backup after"] {
+        sandbox.typed(command).succeeded();
+    }
+    mangle(&sandbox, b"Your jobs: 1 job", b"Your jobs: 2", true);
     assert_found(&sandbox, "damaged in 1 place");
 }
 

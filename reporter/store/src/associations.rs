@@ -134,7 +134,7 @@ pub fn mend(connection: &Connection) -> Result<Vec<Vec<u8>>> {
         readable.dedup_by(|a, b| a.1 == b.1);
         let vouched = readable.iter().find(|(stored, _)| unsealed(stored, 0).is_ok());
         match vouched.or(readable.first().filter(|_| readable.len() == 1)) {
-            // An earlier version does not find one with a checksum, and stores it again without.
+            // One that a damaged index hid was stored again. The column is unique, so the second goes without a checksum.
             Some((_, association)) if insert.execute((id, with_checksum(association)))? == 0 => {
                 insert.execute((id, encode(association)))?;
             }

@@ -1,6 +1,6 @@
 //! Checksums for the tables whose rows are plain SQL values, and have no blob that could end in one.
 //!
-//! Triggers mark what any writer changes, also one of an earlier version, and each commit of ours sums what is marked.
+//! Triggers mark the rows that change, and each commit sums those. So no statement has to think of checksums.
 
 use anyhow::Result;
 use rusqlite::{
@@ -111,6 +111,7 @@ impl Summed {
         let bytes = self.bytes(connection, key)?;
         Ok(match noted {
             None => bytes.is_empty(),
+            // Written in this transaction.
             Some(Value::Null) => true,
             Some(noted) => !bytes.is_empty() && noted == Value::Integer(crc32fast::hash(&bytes).into()),
         })

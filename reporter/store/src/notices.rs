@@ -1,6 +1,6 @@
 //! What people were told, the mails that still have to say it, and who wants no digest.
 //!
-//! The tables are made when they are first written, and have a format of their own: older versions ignore them.
+//! The tables are made when they are first written, and have a format of their own.
 
 use anyhow::{Result, ensure};
 use rusqlite::{Params, Row, params};
