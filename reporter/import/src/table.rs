@@ -9,7 +9,7 @@ use sledger_site::lines::{Line, Lines};
 use super::{
     Options, boundary,
     header::{self, Header},
-    sacct::{Assembler, Column, Columns, Row, Shape, value},
+    sacct::{Assembler, Column, Columns, SacctRow, Shape, value},
     sink::Sink,
 };
 
@@ -53,7 +53,7 @@ pub fn read(lines: &mut Lines, header: &str, rule: &str, options: &Options, sink
     // Unless an editor has trimmed the rows, a short one has a line feed in a value.
     let full_length = if rule.ends_with(' ') { rule.trim_end().len() } else { 0 };
     let indent = rule.len() - rule.trim_start().len();
-    let mut table = Table { columns, widths, above: None, options };
+    let mut table = FixedWidthReader { columns, widths, above: None, options };
     let (mut assembler, mut line, mut next) = (Assembler::default(), Line::default(), Line::default());
     while lines.next(&mut line)? {
         if header::is_filler(&line.text) {
@@ -76,7 +76,7 @@ pub fn read(lines: &mut Lines, header: &str, rule: &str, options: &Options, sink
     assembler.flush(sink)
 }
 
-struct Table<'a> {
+struct FixedWidthReader<'a> {
     columns: Columns,
     widths: Vec<usize>,
     above: Option<JobAbove>,
@@ -91,7 +91,7 @@ struct JobAbove {
     numbered_steps: u32,
 }
 
-impl Table<'_> {
+impl FixedWidthReader<'_> {
     fn ends_in_text(&self, row: &str) -> bool {
         let ends = self.widths.iter().scan(0, |end, width| {
             *end += width + 1;
@@ -120,7 +120,8 @@ impl Table<'_> {
         if cells.iter().enumerate().any(|(place, (_, is_cut))| *is_cut && self.columns.is_used(place)) {
             sink.doubt(number, CUT);
         }
-        match Row::new(&self.columns, &text, &fields, &self.options.zone).of(Witness::SacctTable).entry() {
+        match SacctRow::new(&self.columns, &text, &fields, &self.options.zone).of(Witness::SacctTable).entry()
+        {
             Ok(entry) => assembler.push(entry, number, sink)?,
             Err(cause) => sink.skip(number, cause),
         }

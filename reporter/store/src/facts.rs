@@ -22,16 +22,19 @@ const PLACE: i64 = 0;
 /// The server looks at the accounts many times in this.
 const UNSEEN_AFTER_S: i64 = 3600;
 
-struct Row {
+struct StoredFact {
     id: i64,
     fact: Result<Fact, Damaged>,
 }
 
-fn rows(connection: &Connection, condition: &str, params: impl Params) -> Result<Vec<Row>> {
+fn rows(connection: &Connection, condition: &str, params: impl Params) -> Result<Vec<StoredFact>> {
     let sql = format!("SELECT id, fact FROM facts WHERE {condition} ORDER BY kind, cluster, subject, since");
     let mut select = connection.prepare_cached(&sql)?;
     let rows = select.query_map(params, |row| {
-        Ok(Row { id: row.get(0)?, fact: blob::unsealed(blob::bytes(row, 1), PLACE).and_then(blob::decode) })
+        Ok(StoredFact {
+            id: row.get(0)?,
+            fact: blob::unsealed(blob::bytes(row, 1), PLACE).and_then(blob::decode),
+        })
     })?;
     Ok(rows.collect::<Result<_, _>>()?)
 }
@@ -48,7 +51,7 @@ pub fn read(connection: &Connection, query: &FactQuery) -> Result<Vec<Fact>> {
 }
 
 /// Those whose blob is damaged, or says something else than the other columns.
-fn faulty(connection: &Connection) -> Result<Vec<Row>> {
+fn faulty(connection: &Connection) -> Result<Vec<StoredFact>> {
     let sql = "SELECT 1 FROM facts WHERE id = ?1 AND (kind, cluster, subject, since) = (?2, ?3, ?4, ?5) AND until IS ?6";
     let (mut select, mut faulty) = (connection.prepare(sql)?, Vec::new());
     for row in rows(connection, "true", [])? {
@@ -163,7 +166,7 @@ impl Batch<'_> {
     /// Sets aside those that cannot be read, and writes the other columns of the rest anew.
     pub(super) fn mend_facts(&self) -> Result<()> {
         let sql = "DELETE FROM facts WHERE id = ?1 RETURNING fact";
-        faulty(&self.transaction)?.into_iter().try_for_each(|Row { id, fact }| {
+        faulty(&self.transaction)?.into_iter().try_for_each(|StoredFact { id, fact }| {
             let bytes = self.transaction.query_row(sql, [id], |row| Ok(blob::bytes(row, 0).to_vec()))?;
             fact.map_or_else(
                 |_| self.set_aside("a fact about the site", &bytes),

@@ -35,7 +35,7 @@ struct Sums {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Section {
+struct ModuleSection {
     /// The head of the text says that the log has this module.
     is_announced: bool,
     is_reached: bool,
@@ -49,7 +49,7 @@ struct Reader {
     log: Log,
     end: Option<i64>,
     run_time: Option<f64>,
-    sections: [Section; 3],
+    sections: [ModuleSection; 3],
 }
 
 pub fn read(mut text: impl BufRead) -> Result<Log> {

@@ -22,7 +22,7 @@ use self::{
 use super::{
     Options, boundary,
     header::{self, Header, Layout},
-    sacct::{Assembler, BadValue, Entry, Row, Shape},
+    sacct::{Assembler, BadValue, Entry, SacctRow, Shape},
     sink::Sink,
 };
 
@@ -112,7 +112,7 @@ impl Reader<'_, '_, '_> {
     }
 
     fn entry(&self, text: &str, fields: &[Range<usize>]) -> Result<Entry, BadValue> {
-        Row::new(&self.layout.columns, text, fields, &self.options.zone)
+        SacctRow::new(&self.layout.columns, text, fields, &self.options.zone)
             .below(self.job_above.as_ref())
             .with_decimal_id(self.has_decimal_ids)
             .entry()

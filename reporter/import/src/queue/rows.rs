@@ -19,7 +19,7 @@ const LONGEST_JOB: usize = 64 << 20;
 /// Of a longer job, so much is kept of each end: enough for its id, and to tell where it ends.
 const KEPT_BYTES: usize = 256;
 
-pub enum Row {
+pub enum QueueRow {
     Read(Box<Sighting>),
     Unreadable(Option<JobId>, Error),
 }
@@ -28,7 +28,7 @@ pub fn each(
     cluster: &str,
     options: impl Iterator<Item = &'static str>,
     patience: Duration,
-    visit: impl FnMut(Row) -> Result<()>,
+    visit: impl FnMut(QueueRow) -> Result<()>,
 ) -> Result<()> {
     // Users' texts may hold any byte, but not a mark that they cannot know. `ps` would show an argument.
     let mark = format!("\x1f{:016x}", RandomState::new().hash_one(()));
@@ -42,7 +42,7 @@ fn divide(
     mut output: impl BufRead,
     mark: &str,
     cluster: &str,
-    mut visit: impl FnMut(Row) -> Result<()>,
+    mut visit: impl FnMut(QueueRow) -> Result<()>,
 ) -> Result<()> {
     let ending = format!("{mark}$\n");
     let (mut job, mut is_too_long, mut last) = (Vec::new(), false, None::<Record>);
@@ -64,8 +64,8 @@ fn divide(
                     Line::of(cells).context("it has too few fields").and_then(|line| line.sighting(cluster))
                 }
             };
-            let row =
-                sighting.map_or_else(|fault| Row::Unreadable(id.clone(), fault), |it| Row::Read(it.into()));
+            let row = sighting
+                .map_or_else(|fault| QueueRow::Unreadable(id.clone(), fault), |it| QueueRow::Read(it.into()));
             last.replace(Record { row, id, tasks: Vec::new() })
                 .map(Record::row)
                 .map_or(Ok(()), &mut visit)?;
@@ -85,7 +85,7 @@ fn id_in<'a>(mut cells: impl Iterator<Item = &'a str>) -> Option<JobId> {
 
 /// Slurm keeps an array's pending tasks as one job. `--array` prints that again for each, in rising order.
 struct Record {
-    row: Row,
+    row: QueueRow,
     id: Option<JobId>,
     /// After the first.
     tasks: Vec<u32>,
@@ -102,8 +102,8 @@ impl Record {
         is_next
     }
 
-    fn row(mut self) -> Row {
-        if let Row::Read(sighting) = &mut self.row
+    fn row(mut self) -> QueueRow {
+        if let QueueRow::Read(sighting) = &mut self.row
             && let Some(Part::Task { array, index: Some(first) }) = sighting.record.id.part
             && !self.tasks.is_empty()
         {
@@ -126,7 +126,7 @@ mod tests {
         let output = b"7#7#".chain(long).chain(&b"#$\n8#8#$\n"[..]);
         let mut faults = Vec::new();
         let note = |row| {
-            let Row::Unreadable(id, fault) = row else { panic!() };
+            let QueueRow::Unreadable(id, fault) = row else { panic!() };
             faults.push(format!("{}: {fault}", id.unwrap()));
             Ok(())
         };

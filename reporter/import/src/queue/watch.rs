@@ -10,7 +10,7 @@ use sledger_store::{Scope, Store};
 
 use super::{
     live,
-    rows::{self, Row},
+    rows::{self, QueueRow},
 };
 
 /// squeue goes through this many rows in the time in which it prints one, and we read it.
@@ -32,8 +32,8 @@ pub fn look(store: &Store, cluster: &str, wanted: Option<Person>, patience: Dura
 
     let (mut unreadable, mut first_fault) = (0, None);
     rows::each(cluster, options, patience, |row| match row {
-        Row::Read(sighting) => look.see(*sighting),
-        Row::Unreadable(id, fault) => {
+        QueueRow::Read(sighting) => look.see(*sighting),
+        QueueRow::Unreadable(id, fault) => {
             let name = id.as_ref().map_or("one".into(), |id| format!("job {id}"));
             first_fault.get_or_insert_with(|| format!("{name}: {fault:#}"));
             unreadable += 1;

@@ -14,7 +14,7 @@ pub use self::{
     assemble::{Assembler, Steps, step_weight},
     column::{Column, Columns, Shape},
     entry::Entry,
-    row::{BadValue, Row},
+    row::{BadValue, SacctRow},
 };
 
 /// The figures that a record takes from sacct, in columns that every release has.

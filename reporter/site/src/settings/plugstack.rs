@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{
     slurm::{slurm_conf, slurm_setting},
-    slurm_conf::{Allowance, MAX_INCLUDE_DEPTH, Place},
+    slurm_conf::{Allowance, ConfigLine, MAX_INCLUDE_DEPTH},
 };
 
 pub const SPANK_FILE: &str = "spank_sledger.so";
@@ -17,7 +17,7 @@ pub struct PlugstackLine {
     pub keyword: String,
     pub plugin: PathBuf,
     pub arguments: Vec<String>,
-    pub place: Place,
+    pub place: ConfigLine,
 }
 
 impl PlugstackLine {
@@ -72,7 +72,7 @@ fn lines_of(file: &Path, includers: &[&Path], allowance: &mut Allowance) -> Vec<
                 lines.extend(lines_of(&included, &[includers, &[file]].concat(), allowance));
             }
         } else {
-            let place = Place { file: file.to_owned(), line: index + 1 };
+            let place = ConfigLine { file: file.to_owned(), line: index + 1 };
             lines.push(PlugstackLine { keyword, plugin, arguments: words.collect(), place });
         }
     }

@@ -45,12 +45,12 @@ const MOST_MISTAKES: usize = 100;
 const RECORDS: [&str; 5] = ["NodeName", "PartitionName", "NodeSet", "DownNodes", "FrontendName"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct ConfigLine {
     pub file: PathBuf,
     pub line: usize,
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for ConfigLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "line {} of {}", self.line, self.file.display())
     }
@@ -67,7 +67,7 @@ pub struct Mistake {
 pub struct Entry {
     pub key: String,
     pub value: String,
-    pub place: Place,
+    pub place: ConfigLine,
 }
 
 #[derive(Debug, Default)]
@@ -104,7 +104,7 @@ impl SlurmConf {
         let text = self.allowance.read(&file)?;
         self.files.push(file.clone());
         for (line, text) in logical_lines(&text) {
-            let place = Place { file: file.clone(), line };
+            let place = ConfigLine { file: file.clone(), line };
             let added = match text.trim().split_once(char::is_whitespace) {
                 Some((word, name)) if word.eq_ignore_ascii_case("include") => {
                     self.include(name.trim(), chain)
@@ -142,7 +142,7 @@ impl SlurmConf {
     }
 
     /// A line that Slurm refuses still gives what it can, so that reports work until it is mended.
-    fn add_line(&mut self, text: &str, place: &Place) -> Result<(), (String, &'static str)> {
+    fn add_line(&mut self, text: &str, place: &ConfigLine) -> Result<(), (String, &'static str)> {
         let (mut rest, before) = (text.trim(), self.entries.len());
         while !rest.is_empty() {
             let (key, value, after) =

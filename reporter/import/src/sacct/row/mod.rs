@@ -25,7 +25,7 @@ pub struct BadValue(String);
 
 pub type Reading<T> = Result<T, BadValue>;
 
-pub struct Row<'a> {
+pub struct SacctRow<'a> {
     columns: &'a Columns,
     text: &'a str,
     fields: &'a [Range<usize>],
@@ -38,7 +38,7 @@ pub struct Row<'a> {
 const COUNT: &str = "a count";
 const DURATION: &str = "a duration like 1-02:03:04";
 
-impl<'a> Row<'a> {
+impl<'a> SacctRow<'a> {
     /// `fields` says where in `text` each column's value lies.
     pub fn new(columns: &'a Columns, text: &'a str, fields: &'a [Range<usize>], zone: &'a TimeZone) -> Self {
         Self {

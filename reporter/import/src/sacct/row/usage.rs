@@ -2,7 +2,7 @@
 
 use sledger_record::{Millis, StepRecord, Usage, cut};
 
-use super::{DURATION, Reading, Row};
+use super::{DURATION, Reading, SacctRow};
 use crate::sacct::{
     Column::{self, *},
     usage::{Figures, Samples, is_energy, set_cpu},
@@ -11,7 +11,7 @@ use crate::sacct::{
 
 const SIZE: &str = "a size like 1024K";
 
-fn figures(row: &Row, column: Column) -> Reading<Figures> {
+fn figures(row: &SacctRow, column: Column) -> Reading<Figures> {
     let read = |list: &str| {
         let mut figures = Figures::default();
         for entry in cut::pieces(list, b',') {
@@ -33,14 +33,14 @@ fn figures(row: &Row, column: Column) -> Reading<Figures> {
 }
 
 /// The job's row sums its steps' CPU time. Zero there means that nothing was gathered.
-pub fn of_job(row: &Row) -> Reading<Usage> {
+pub fn of_job(row: &SacctRow) -> Reading<Usage> {
     let mut usage = Usage { energy_joules: energy(row)?, ..Usage::default() };
     let (cpu, system) = cpu_times(row)?;
     set_cpu(&mut usage, cpu, system);
     Ok(usage)
 }
 
-fn cpu_times(row: &Row) -> Reading<(Option<Millis>, Option<Millis>)> {
+fn cpu_times(row: &SacctRow) -> Reading<(Option<Millis>, Option<Millis>)> {
     let time = |column| row.get(column, DURATION, value::millis);
     let system = time(SystemCpu)?;
     let total = match time(TotalCpu)? {
@@ -50,13 +50,13 @@ fn cpu_times(row: &Row) -> Reading<(Option<Millis>, Option<Millis>)> {
     Ok((total, system))
 }
 
-fn energy(row: &Row) -> Reading<Option<u64>> {
+fn energy(row: &SacctRow) -> Reading<Option<u64>> {
     let column = if row.has(EnergyRaw) { EnergyRaw } else { Energy };
     let joules = row.get(column, "an energy like 1.50K", value::joules)?;
     Ok(joules.filter(is_energy))
 }
 
-pub fn of_step(row: &Row, step: &StepRecord) -> Reading<Usage> {
+pub fn of_step(row: &SacctRow, step: &StepRecord) -> Reading<Usage> {
     let size = |column| row.get(column, SIZE, value::size);
     let mut tasks = Samples { total: figures(row, UsageIn)?, ..Default::default() };
     if tasks.total.memory.is_none() || tasks.total.disk.is_none() {
