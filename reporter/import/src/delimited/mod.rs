@@ -12,7 +12,7 @@ use std::ops::Range;
 
 use anyhow::{Result, bail};
 use sledger_record::JobId;
-use sledger_site::lines::{Line, Lines, MAX_RECORD_BYTES, RECORD_LIMIT};
+use sledger_site::lines::{Line, Lines, MAX_RECORD_BYTES, RECORD_LIMIT, whole_characters};
 
 pub use self::quotes::QuotedRow;
 use self::{
@@ -22,14 +22,14 @@ use self::{
 use super::{
     Options, boundary,
     header::{self, Header, Layout},
-    sacct::{Assembler, BadValue, Entry, Row, Shape},
+    sacct::{Assembler, BadValue, Entry, SacctRow, Shape},
     sink::Sink,
 };
 
 pub fn read(lines: &mut Lines, layout: Layout, options: &Options, sink: &mut Sink) -> Result<()> {
     let rules = Rules { shapes: layout.columns.shapes(), splits_lists: layout.delimiter == "," };
     let (layout, assembler) = (&layout, Assembler::default());
-    let has_decimal_ids = decimal_ids::are_in(&String::from_utf8_lossy(lines.upcoming()?), layout);
+    let has_decimal_ids = decimal_ids::are_in(whole_characters(lines.upcoming()?), layout);
     let mut reader = Reader {
         has_decimal_ids,
         lines,
@@ -112,7 +112,7 @@ impl Reader<'_, '_, '_> {
     }
 
     fn entry(&self, text: &str, fields: &[Range<usize>]) -> Result<Entry, BadValue> {
-        Row::new(&self.layout.columns, text, fields, &self.options.zone)
+        SacctRow::new(&self.layout.columns, text, fields, &self.options.zone)
             .below(self.job_above.as_ref())
             .with_decimal_id(self.has_decimal_ids)
             .entry()
