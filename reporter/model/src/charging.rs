@@ -6,7 +6,7 @@ use super::{
     books::{
         Books,
         amount::{Amount, Exact, ONE, TooCostly},
-        tariff::{Basis, Place, Power, Resource, Schedule, Tariff},
+        tariff::{Basis, Power, RateScope, Resource, Schedule, Tariff},
     },
     run::Run,
     totals::Traits,
@@ -34,7 +34,7 @@ pub struct Terms {
 }
 
 impl Terms {
-    pub fn new(tariff: &Tariff, place: &Place) -> Self {
+    pub fn new(tariff: &Tariff, place: &RateScope) -> Self {
         let is_it = |name: &str| place[0].as_ref().is_some_and(|own| own.eq_ignore_ascii_case(name));
         let is_exclusive = tariff.power.exclusive_partitions.iter().any(|name| is_it(name));
         Self { schedule: tariff.schedule(place), is_exclusive }

@@ -6,7 +6,7 @@ use sledger_model::{
     books::{
         Books,
         amount::Exact,
-        tariff::{Place, Rate, Tariff},
+        tariff::{Rate, RateScope, Tariff},
     },
     charging::{Holding, Part, Terms},
     fields::inner,
@@ -49,7 +49,7 @@ pub struct Bookkeeper<'a> {
     pub owners: FxHashMap<Owner, u32>,
     /// By the owner's number.
     moves: Vec<&'a [i64]>,
-    places: FxHashMap<Place, u32>,
+    places: FxHashMap<RateScope, u32>,
     terms: Vec<Terms>,
     /// The numbers of an owner and a place. This spares most chunks the reading of their texts.
     of_association: FxHashMap<i64, (u32, u32)>,

@@ -51,7 +51,7 @@ fn read(mut text: impl BufRead, name: &str, zone: &TimeZone) -> Result<Log> {
     let mut echo = definition::EchoReader::default();
     let (mut lines, mut line, mut unreadable) = (Lines::new(&mut text), Line::default(), Faults::default());
     let (mut jobs, mut last) = (0, 0);
-    let mut prefix = prefix::Prefix::found_in(&String::from_utf8_lossy(lines.upcoming()?));
+    let mut prefix = prefix::Prefix::found_in(sledger_site::lines::whole_characters(lines.upcoming()?));
     while lines.next_up_to(Some(KEPT_OF_A_LINE), &mut line)? {
         last = line.number;
         let plain = &super::cells::plain(line.text.trim_end_matches('\r'));

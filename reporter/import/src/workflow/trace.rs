@@ -13,13 +13,13 @@ use super::{
     NoJobId, Submission,
     memory_limit::{Faults, Kept, weight},
     nextflow::{log_in, process_and_tag},
-    trace_rows::{ID_COLUMN, Row, Rows},
+    trace_rows::{ID_COLUMN, TraceRow, TraceRows},
 };
 use crate::sacct::value;
 
 #[derive(Default)]
 pub struct Reader {
-    rows: Rows,
+    rows: TraceRows,
     /// How often each task has failed since it last succeeded.
     failures: FxHashMap<String, u32>,
     submissions: Vec<Submission>,
@@ -35,7 +35,7 @@ impl Reader {
         }
     }
 
-    fn add(&mut self, row: &Row, zone: &TimeZone) {
+    fn add(&mut self, row: &TraceRow, zone: &TimeZone) {
         if let Some(fault) = row.fault() {
             self.incomplete.add(|| format!("line {}: {fault}", row.line));
         }
@@ -48,7 +48,7 @@ impl Reader {
         Kept { jobs: self.submissions.len(), bytes: self.bytes + self.rows.bytes() }
     }
 
-    fn add_submission(&mut self, row: &Row, zone: &TimeZone) -> Result<(), NoJobId> {
+    fn add_submission(&mut self, row: &TraceRow, zone: &TimeZone) -> Result<(), NoJobId> {
         let cell = |name: &str| row.cell(name);
         // pandas writes 7 as 7.0 in a column with gaps.
         let number = |name: &str| cell(name).map(|cell| cell.strip_suffix(".0").unwrap_or(cell));

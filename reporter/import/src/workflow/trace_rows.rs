@@ -42,7 +42,7 @@ impl Header {
     }
 }
 
-pub struct Row {
+pub struct TraceRow {
     /// The line on which it begins.
     pub line: u64,
     header: Rc<Header>,
@@ -53,7 +53,7 @@ pub struct Row {
     bytes: usize,
 }
 
-impl Row {
+impl TraceRow {
     fn new(text: &str, line: u64, header: Rc<Header>) -> Self {
         let opens_a_cell = text.split(char::from(header.separator)).any(|cell| cell.starts_with('"'));
         let in_quotes = (opens_a_cell && has_odd_quotes(text)).then(|| text.to_owned());
@@ -138,14 +138,14 @@ fn has_odd_quotes(text: &str) -> bool {
 }
 
 #[derive(Default)]
-pub struct Rows {
+pub struct TraceRows {
     header: Option<Rc<Header>>,
-    open: Option<Row>,
+    open: Option<TraceRow>,
 }
 
-impl Rows {
+impl TraceRows {
     /// Gives the row that ended before this line.
-    pub fn read(&mut self, text: &str, line: u64) -> Option<Row> {
+    pub fn read(&mut self, text: &str, line: u64) -> Option<TraceRow> {
         if let Some(header) = Header::parse(text) {
             self.header = Some(header.into());
             return self.open.take();
@@ -154,7 +154,7 @@ impl Rows {
         if self.open.as_mut().is_some_and(|row| row.take(text)) || is_filler(text) {
             return None;
         }
-        self.open.replace(Row::new(text, line, header))
+        self.open.replace(TraceRow::new(text, line, header))
     }
 
     /// Of the row that has not ended.
@@ -162,7 +162,7 @@ impl Rows {
         self.open.as_ref().map_or(0, |row| row.bytes)
     }
 
-    pub fn last(&mut self) -> Option<Row> {
+    pub fn last(&mut self) -> Option<TraceRow> {
         self.open.take()
     }
 }

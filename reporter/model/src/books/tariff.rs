@@ -72,14 +72,14 @@ impl Resource {
 }
 
 /// A partition, a QOS and a cluster.
-pub type Place = [Option<Text>; 3];
+pub type RateScope = [Option<Text>; 3];
 
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Rate {
     #[n(0)]
     pub from: Timestamp,
     #[n(1)]
-    pub conditions: Place,
+    pub conditions: RateScope,
     /// For each resource.
     #[n(2)]
     pub prices: [Option<Price>; 4],
@@ -94,7 +94,7 @@ impl Rate {
     }
 
     /// Whether no condition is contradicted, and whether all are known to hold.
-    fn fit(&self, place: &Place) -> (bool, bool) {
+    fn fit(&self, place: &RateScope) -> (bool, bool) {
         let pairs = || self.conditions.iter().zip(place).filter_map(|(own, its)| Some((own.as_ref()?, its)));
         let may = pairs().all(|(own, its)| its.as_ref().is_none_or(|its| its.eq_ignore_ascii_case(own)));
         (may, may && pairs().all(|(_, its)| its.is_some()))
@@ -180,7 +180,7 @@ impl Tariff {
             .map_or(&[], Vec::as_slice)
     }
 
-    pub fn schedule(&self, place: &Place) -> Schedule {
+    pub fn schedule(&self, place: &RateScope) -> Schedule {
         // Every job has a partition and a cluster, but none has a QOS without slurmdbd.
         let may_apply =
             |rate: &Rate| rate.fit(place).0 && (rate.conditions[1].is_none() || place[1].is_some());
