@@ -145,7 +145,7 @@ fn any_split_by_period_user_or_subtree_adds_up_to_the_whole() {
             assert_eq!(cents(&[row]), due(&owed, window, |own| *own == key), "{seed}: {key:?}");
         }
         // A day's row is that day's own statement.
-        let (days, day) = (ask("usage --by day", [0, QUARTERS]), random.i64(40..100));
+        let (days, day) = (ask("usage --by day --tz UTC", [0, QUARTERS]), random.i64(40..100));
         let date = Timestamp::from_second(NEW_YEAR + day * 96 * QUARTER).unwrap().to_string();
         let row = Vec::from_iter(days.into_iter().filter(|row| row["day"] == date[..10]));
         assert_eq!(cents(&row), due(&owed, [day * 96, day * 96 + 96], |_| true), "{seed}: {date}");

@@ -116,11 +116,11 @@ fn each_built_in_rule_finds_its_case_and_spares_the_ones_beside_it() {
         ("serial", "It kept 1.00 of its 16 CPUs busy"),
         ("one-node", "No step worked on 3 of its 4 nodes"),
         ("roomy", "1,990 GiB hours unused"),
-        ("roomy", "#SBATCH --mem=1536M"),
         ("failing", "code 2"),
     ] {
         assert_contains(&sandbox.read(&format!("mails/{user}.txt")), evidence);
     }
+    assert!(!sandbox.read("mails/roomy.txt").contains("#SBATCH"), "one run is too few for advice");
     let rule = "defaults = false\n[[notify.rules]]\nname = 'a'\nwhere = 'cpu_efficiency < 0.07 or cpu_efficiency is unknown'";
     sandbox.write("sledger.toml", format!("[notify]\n{rule}"));
     assert_eq!(found(&sandbox, &["--dry-run"]), json!([["serial", "a", "10"]]));

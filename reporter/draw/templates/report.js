@@ -11,10 +11,8 @@ function showTip(event) {
   tip.style.top = Math.max(4, event.clientY - tip.offsetHeight - 8) + "px";
 }
 
-function sortBy(heading) {
+function sortBy(heading, descends) {
   const isNumeric = heading.classList.contains("number");
-  const before = heading.getAttribute("aria-sort");
-  const descends = before ? before === "ascending" : isNumeric;
   for (const other of heading.parentNode.children) other.removeAttribute("aria-sort");
   heading.setAttribute("aria-sort", descends ? "descending" : "ascending");
 
@@ -37,5 +35,7 @@ document.body.addEventListener("pointerdown", showTip);
 document.addEventListener("scroll", () => (tip.hidden = true));
 document.addEventListener("click", (event) => {
   const heading = event.target.closest("th");
-  if (heading?.querySelector("button")) sortBy(heading);
+  if (!heading?.querySelector("button")) return;
+  const before = heading.getAttribute("aria-sort");
+  sortBy(heading, before ? before === "ascending" : heading.classList.contains("number"));
 });

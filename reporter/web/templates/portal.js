@@ -19,43 +19,71 @@ async function copy(button) {
   getSelection().selectAllChildren(code);
   // Without HTTPS there may be no clipboard, and then the text stays selected.
   const isCopied = await navigator.clipboard?.writeText(code.textContent).then(() => true, () => false);
+  if (isCopied) getSelection().removeAllRanges();
   button.textContent = isCopied ? "Copied" : "Selected";
   setTimeout(() => (button.textContent = "Copy"), 1500);
 }
 
-// Keeps what the reader has opened, scrolled to and focused.
+// Keeps what the reader has typed, opened, sorted, scrolled to and focused.
 function show(page) {
-  const [old, fresh] = [document, page].map((it) => it.querySelector("main"));
-  const stops = (main) => Array.from(main.querySelectorAll("a, button, summary, [tabindex]"));
-  const focused = stops(old).indexOf(document.activeElement);
-  const scrolled = Array.from(old.querySelectorAll(".table, .picture"), (it) => it.scrollLeft);
-  for (const open of old.querySelectorAll("details[open]")) page.getElementById(open.id)?.setAttribute("open", "");
+  const [main, fresh] = [document, page].map((it) => it.querySelector("main"));
+  const all = (selector) => Array.from(main.querySelectorAll(selector));
+  const stops = () => all("a, button, summary, [tabindex]");
+  const focused = stops().indexOf(document.activeElement);
+  const scrolled = all(".table, .picture").map((it) => it.scrollLeft);
+  const headings = (section) => Array.from(section?.querySelectorAll("th") ?? []);
+  const sorts = all("th[aria-sort]:has(button)").map((it) => {
+    const section = it.closest("section");
+    return { id: section.id, place: headings(section).indexOf(it), order: it.getAttribute("aria-sort") };
+  });
+  for (const open of all("details[open]")) page.getElementById(open.id)?.setAttribute("open", "");
   document.title = page.title;
   document.querySelector("nav").replaceWith(page.querySelector("nav"));
-  old.replaceWith(fresh);
-  fresh.querySelectorAll(".table, .picture").forEach((it, place) => (it.scrollLeft = scrolled[place] ?? 0));
+
+  const parts = Array.from(fresh.children);
+  const [form, place] = [main.querySelector("form"), parts.findIndex((it) => it.matches("form"))];
+  if (place >= 0 && all("input").some((it) => it.value !== it.defaultValue || it === document.activeElement)) {
+    for (const part of Array.from(main.children)) if (part !== form) part.remove();
+    form.before(...parts.slice(0, place));
+    form.after(...parts.slice(place + 1));
+  } else {
+    main.replaceChildren(...parts);
+  }
+  main.dataset.refresh = fresh.dataset.refresh ?? "";
+  main.toggleAttribute("data-failed", "failed" in fresh.dataset);
+
+  for (const { id, place, order } of sorts) {
+    const heading = headings(document.getElementById(id))[place];
+    if (heading?.querySelector("button")) sortBy(heading, order === "descending");
+  }
+  all(".table, .picture").forEach((it, place) => (it.scrollLeft = scrolled[place] ?? 0));
   gatherBars();
-  stops(fresh)[focused]?.focus({ preventScroll: true });
+  stops()[focused]?.focus({ preventScroll: true });
 }
 
-function isInUse() {
-  const isEdited = Array.from(document.querySelectorAll("main input")).some((it) => it.value !== it.defaultValue);
-  const isSorted = document.querySelector("th[aria-sort] button");
-  return isEdited || isSorted || document.activeElement.matches("main input") || !getSelection().isCollapsed;
+// Text that is selected gets one round in which to be copied.
+let hasWaited = false;
+
+// Gives what keeps the page from being current.
+async function update() {
+  const answer = await fetch(location.href, { signal: AbortSignal.timeout(40000) }).catch(() => null);
+  const page = new DOMParser().parseFromString((await answer?.text().catch(() => "")) ?? "", "text/html");
+  if (!page.querySelector("main") && [401, 403].includes(answer?.status)) {
+    return "The portal was restarted, or your login has ended. Open the URL that sledger web printed, or log in again.";
+  }
+  if (!page.querySelector("main")) return "The portal is not answering. This page will keep trying.";
+  if (!answer.ok && answer.status !== 404 && !document.querySelector("main[data-failed]")) {
+    return `${page.querySelector("h1").textContent}: ${page.querySelector(".verdict")?.textContent} This page will keep trying.`;
+  }
+  hasWaited = !hasWaited && !getSelection().isCollapsed;
+  if (!hasWaited) show(page);
 }
 
 async function refresh() {
-  const banner = document.getElementById("offline");
   try {
     if (document.hidden) return;
-    const answer = await fetch(location.href, { signal: AbortSignal.timeout(40000) });
-    const page = new DOMParser().parseFromString(await answer.text(), "text/html");
-    const isLost = !answer.ok && answer.status !== 404;
-    if (!page.querySelector("main") || (isLost && !document.querySelector("main[data-failed]"))) throw new Error();
-    banner.textContent = "";
-    if (!isInUse()) show(page);
-  } catch {
-    banner.textContent = "The server is not answering, so this page may be out of date. It will keep trying.";
+    const fault = await update();
+    document.getElementById("offline").textContent = fault ? `This may be out of date. ${fault}` : "";
   } finally {
     refreshLater();
   }

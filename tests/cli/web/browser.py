@@ -2,6 +2,8 @@
 
 browser.py look URL AXE PATH...   opens each page in each view, and prints the faults as JSON
 browser.py use URL                uses it, says what it sees, and asks its caller for changes
+browser.py stay URL               stays on pages while jobs end and the portal restarts, and tries small and paper pages
+browser.py sort FILE              clicks the headings of a mailed page's first ranking, and prints what each shows as JSON
 browser.py stray URL              visits another server on its host too, and tries what that one was sent
 """
 
@@ -92,7 +94,7 @@ def use(driver, origin):
     print("copied:", copied.split(" --server")[0])
 
     input("stop the server\n")
-    print("banner:", await_text("#offline", "server"))
+    print("banner:", await_text("#offline", "server").split(":")[0])
     driver.refresh()
     print("reloaded:", text_of("h1"))
     input("start the server\n")
@@ -107,6 +109,57 @@ def use(driver, origin):
     driver.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": True})
     driver.refresh()
     print("without scripts:", text_of("td.job_id"))
+
+
+def stay(driver, origin):
+    def shown(selector):
+        return " ".join(it.text for it in driver.find_elements(By.CSS_SELECTOR, selector) if it.is_displayed())
+
+    def refresh():
+        driver.execute_async_script("refresh().then(arguments[0])")
+
+    driver.get(origin + "/?user=wren")
+    driver.find_element(By.CSS_SELECTOR, "#further summary").click()
+    driver.find_element(By.ID, "qos").send_keys("half-typ")
+    input("start the job\n")
+    WebDriverWait(driver, 60, 0.5, [StaleElementReferenceException]).until(lambda _: shown("#running td.job_id"))
+    print("appeared:", shown("#running td.job_id"), driver.switch_to.active_element.get_property("value"))
+
+    driver.get(origin + "/jobs/7")
+    driver.execute_cdp_cmd("Browser.grantPermissions", {"permissions": ["clipboardReadWrite", "clipboardSanitizedWrite"]})
+    driver.find_element(By.CSS_SELECTOR, "#steps th button").click()
+    driver.find_element(By.CSS_SELECTOR, "#steps th button").click()
+    driver.find_element(By.CSS_SELECTOR, "#facts summary").click()
+    driver.find_element(By.CSS_SELECTOR, "#facts .copy").click()
+    driver.execute_script("getSelection().selectAllChildren(document.querySelector('h1'))")
+    input("cancel the job\n")
+    refresh()
+    refresh()
+    print("after a copy and a sort:", shown("h1"), shown("#steps td.step"))
+
+    driver.get(origin + "/?user=wren")
+    set_view(driver, *VIEWS["phone"])
+    print("on a phone:", shown("#failed th"))
+    driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": "print"})
+    driver.get(origin + "/statement?account=vision")
+    print("totals on paper:", driver.find_element(By.TAG_NAME, "tfoot").value_of_css_property("display"))
+    set_view(driver, *VIEWS["desktop"])
+
+    driver.get(origin + "/?user=wren")
+    input("restart the portal\n")
+    refresh()
+    print("restarted:", shown("#offline"))
+
+
+def sort(driver, _):
+    table, orders = driver.find_element(By.CSS_SELECTOR, "#consumers table"), []
+    for button in table.find_elements(By.TAG_NAME, "button"):
+        for _ in range(2):
+            button.click()
+            heading = button.find_element(By.XPATH, "..")
+            names = [cell.text for cell in table.find_elements(By.CSS_SELECTOR, "tr:not([hidden]) td.name")]
+            orders.append([heading.get_attribute("class").split()[-1], heading.get_attribute("aria-sort"), names])
+    print(json.dumps(orders))
 
 
 def serving(server):
@@ -175,4 +228,5 @@ with browser() as chromium:
     task, url, *arguments = sys.argv[1:]
     set_view(chromium, *VIEWS["desktop"])
     chromium.get(url)
-    {"look": look, "use": use, "stray": stray}[task](chromium, f"http://{urlsplit(url).netloc}", *arguments)
+    tasks = {"look": look, "use": use, "stay": stay, "sort": sort, "stray": stray}
+    tasks[task](chromium, f"http://{urlsplit(url).netloc}", *arguments)

@@ -8,12 +8,17 @@ use std::{
 };
 
 use serde_json::{Value, json};
+use sledger_record::State;
 
 use super::{
-    Portal,
+    Portal, rankings,
     site::{pages, site},
 };
-use crate::{running::running, serve::Serving, support::*};
+use crate::{
+    running::{running, snapshot},
+    serve::Serving,
+    support::*,
+};
 
 const AXE: &str = "axe-core@4.14.1";
 
@@ -81,7 +86,7 @@ fn it_works_by_keyboard_updates_itself_and_outlasts_the_server() {
         "first stop: Skip to the content",
         "searched: Job 7 · work Running",
         "copied: sledger job 7",
-        "banner: The server is not answering, so this page may be out of date. It will keep trying.",
+        "banner: This may be out of date. The ledger is not answering",
         "reloaded: The ledger is not answering",
         "recovered: Job 7 · work Running",
         "updated: Job 7 · work Completed",
@@ -113,10 +118,82 @@ fn another_server_on_the_host_gets_nothing_that_lets_it_in() {
     // Scripts are off. Each visit gives its address, that of a link, and a job there.
     let due = [
         "first: / /jobs 1",
-        "again: /jobs/1?period=all /jobs 1",
+        "again: /jobs/1?period=all /jobs?period=all 1",
         "tunnel: / /jobs 1",
         "neighbour: True False False",
         "restarted: / /jobs 1",
     ];
     assert_eq!(told, due);
+}
+
+#[test]
+#[ignore = "needs Chromium: scripts/test browser"]
+fn a_page_goes_on_updating_whatever_its_reader_does_and_says_when_it_cannot() {
+    let mut failed = crate::books::placed(job("5", "wren", 0, 60, "cpu=1"), "vision", "batch");
+    (failed.outcome.state, failed.outcome.exit_code) = (Some(State::Failed), Some(2));
+    let (sandbox, going) = (Sandbox::with([failed.clone()]), running("7", "cpu=4"));
+    let mut portal = Portal::start(&sandbox, &[]);
+    let mut browser =
+        chromium(&["stay", &portal.url]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut told = Vec::new();
+    for line in BufReader::new(browser.stdout.take().unwrap()).lines().map(Result::unwrap) {
+        match line.as_str() {
+            "start the job" => {
+                sandbox.record([going.clone()]);
+                sandbox.record(["0", "1"].map(|step| snapshot(&going, step, 990, 1)));
+            }
+            "cancel the job" => {
+                let start = going.outcome.start.unwrap().0 - NEW_YEAR;
+                let [mut cancelled, mut failed_now] =
+                    ["7", "8"].map(|id| job(id, "wren", start, 1000, "cpu=4"));
+                (cancelled.outcome.state, failed_now.outcome.state) =
+                    (Some(State::Cancelled), Some(State::Failed));
+                sandbox.record([cancelled, failed_now]);
+            }
+            "restart the portal" => {
+                let address = portal.address().to_owned();
+                drop(portal);
+                portal = Portal::start(&sandbox, &["--listen", &address]);
+            }
+            _ => {
+                told.push(line);
+                continue;
+            }
+        }
+        writeln!(browser.stdin.as_ref().unwrap(), "done").unwrap();
+    }
+    assert!(browser.wait().unwrap().success(), "{told:?}");
+    let due = [
+        "appeared: 7 half-typ",
+        "after a copy and a sort: Job 7 · work Cancelled 1 0",
+        "on a phone: Job Name Ended Why",
+        "totals on paper: table-row-group",
+        "restarted: This may be out of date. The portal was restarted, or your login has ended. \
+         Open the URL that sledger web printed, or log in again.",
+    ];
+    assert_eq!(told, due);
+}
+
+#[test]
+#[ignore = "needs Chromium: scripts/test browser"]
+fn a_click_on_a_mailed_page_ranks_all_rows_and_not_only_those_that_it_showed() {
+    let (sandbox, planted) = rankings::history();
+    sandbox.typed("report").succeeded();
+    let url = format!("file://{}", sandbox.path("report.html").display());
+    let printed = Ran::from(chromium(&["sort", &url]).output().unwrap()).succeeded().stdout;
+    let mut compared = 0;
+    for (field, order, names) in serde_json::from_str::<Vec<(String, String, Vec<String>)>>(&printed).unwrap()
+    {
+        if field.ends_with("_hours") {
+            let mut due =
+                Vec::from_iter(rankings::totals(&planted, "user", &field).into_iter().map(|(user, _)| user));
+            if order == "ascending" {
+                due.reverse();
+            }
+            assert!(names.len() >= 15 && names.len() < 25);
+            assert_eq!(names, due[..names.len()], "{field} {order}");
+            compared += 1;
+        }
+    }
+    assert_eq!(compared, 8);
 }

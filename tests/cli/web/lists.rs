@@ -7,7 +7,7 @@ use std::{
 
 use sledger_record::{JobRecord, State};
 
-use super::{Portal, found, headline, job_ids, link};
+use super::{Portal, caveats, found, headline, job_ids, link};
 use crate::support::*;
 
 /// Each page's ids, by way of the link with this text.
@@ -102,7 +102,7 @@ fn a_wrong_filter_gets_a_message_beside_its_field() {
     for (query, field, message) in [
         ("state=DONE", "state", "\"DONE\" is not a valid job state"),
         ("since=soon", "since", "\"soon\" is not a valid time"),
-        ("since=2024-02&until=2024-01", "since", "From is later than Until"),
+        ("since=2024-02&until=2024-01", "since", "From is later than To"),
         ("jobs=x", "jobs", "not a valid job id"),
         ("nodelist=n[1-", "nodelist", "expected hosts as Slurm lists them"),
         ("where=cpus+%3E+%3Cb%3E", "where", "cpus > <b>\n         ^"),
@@ -148,13 +148,20 @@ fn an_address_as_people_type_it_is_followed_or_gets_a_remark() {
     let sandbox = Sandbox::with(jobs());
     let portal = Portal::start(&sandbox, &[]);
     assert_eq!(headline(&portal.page("/jobs?me=0"), "Jobs"), "830");
-    assert_contains(&portal.page("/jobs?usr=pike"), "in the address is no filter");
+    for (path, unknown) in
+        [("/jobs?usr=pike", "usr"), ("/accounts?rule=a", "rule"), ("/jobs/500_1?user=pike", "user")]
+    {
+        let said = format!("\"{unknown}\" in the address means nothing to this page, and was left out.");
+        assert_eq!(caveats(&portal.page(path)).last(), Some(&said));
+    }
+    let refused = portal.get("/csv/usage.csv?by=user&output=/dev/null");
+    assert_eq!((refused.status, refused.body.trim()), (400, "Unexpected argument '--output' found."));
     assert_eq!(headline(&portal.page("/jobs/500_*"), "Runs"), "700");
 }
 
 #[test]
-fn a_file_that_would_lack_a_damaged_run_breaks_off() {
-    let sandbox = Sandbox::with([job("1", "wren", 0, 60, "cpu=1"), job("2", "wren", 0, 60, "cpu=1")]);
+fn a_long_file_that_would_lack_a_damaged_run_breaks_off() {
+    let sandbox = Sandbox::with((1..=1500).map(|id| job(&id.to_string(), "wren", id, 60, "cpu=1")));
     let portal = Portal::start(&sandbox, &[]);
     let has_last_chunk = || {
         let (mut stream, mut answer) = (TcpStream::connect(portal.address()).unwrap(), Vec::new());

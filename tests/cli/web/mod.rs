@@ -4,7 +4,11 @@ mod browser;
 mod figures;
 mod guards;
 mod lists;
+mod periods;
+mod rankings;
+mod sections;
 mod site;
+mod tables;
 
 use std::{
     io::{BufRead, BufReader, Read, Write},
@@ -98,11 +102,14 @@ impl Drop for Portal {
     }
 }
 
-/// The first group of each match, as the text that the HTML stands for.
-pub fn found(html: &str, pattern: &str) -> Vec<String> {
+/// The text that HTML stands for.
+fn plain(html: &str) -> String {
     let entities = [("&#34;", "\""), ("&#39;", "'"), ("&#60;", "<"), ("&#62;", ">"), ("&#38;", "&")];
-    let plain =
-        |text: &str| entities.iter().fold(text.to_owned(), |text, (entity, sign)| text.replace(entity, sign));
+    entities.iter().fold(html.to_owned(), |text, (entity, sign)| text.replace(entity, sign))
+}
+
+/// The first group of each match, as text.
+pub fn found(html: &str, pattern: &str) -> Vec<String> {
     Regex::new(pattern).unwrap().captures_iter(html).map(|found| plain(&found[1])).collect()
 }
 
@@ -118,4 +125,10 @@ pub fn link(html: &str, text: &str) -> Option<String> {
 
 pub fn job_ids(html: &str) -> Vec<String> {
     found(html, r#"<td class="job_id"><a [^>]*>([^<]*)"#)
+}
+
+/// Those above a page's figures.
+pub fn caveats(html: &str) -> Vec<String> {
+    let lists = Regex::new(r#"<ul class="caveats[^>]*>(.*?)</ul>"#).unwrap();
+    lists.captures_iter(html).flat_map(|list| found(&list[1], "<li>([^<]*)")).collect()
 }

@@ -7,14 +7,29 @@ use sledger_model::{
         AccountId,
         budget::{Budget, Budgets, Unit},
     },
+    fields,
     money::Money,
     table::{Column, Value},
 };
-use sledger_record::Text;
+use sledger_record::{Text, Timestamp};
 
 /// An account's budget, if it has one.
 #[derive(Clone)]
 pub struct Standing(pub Option<Budget>);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum BudgetState {
+    Open,
+    NotBegun,
+    Ended,
+    Overspent,
+}
+
+impl BudgetState {
+    fn name(self) -> &'static str {
+        ["open", "not begun", "ended", "overspent"][self as usize]
+    }
+}
 
 /// For each account, that of sledger.toml, or else the one of Slurm's limits that is nearest to stopping it.
 pub fn most_telling(budgets: &Budgets) -> BTreeMap<&Text, &Budget> {
@@ -93,10 +108,40 @@ impl Standing {
         ]
     }
 
-    pub fn share_column() -> Column<Self> {
-        Column::new("budget_share_used", "SHARE", |it| {
-            Value::fraction(it.0.as_ref().and_then(Budget::share_used))
+    pub fn state(&self) -> Option<BudgetState> {
+        let (budget, now) = (self.0.as_ref()?, Timestamp::now());
+        Some(match budget {
+            _ if budget.left().is_some_and(|left| left < 0.0) => BudgetState::Overspent,
+            Budget { until: Some(until), .. } if *until <= now => BudgetState::Ended,
+            Budget { from: Some(from), .. } if now < *from => BudgetState::NotBegun,
+            _ => BudgetState::Open,
         })
+    }
+
+    /// These come after all others.
+    pub fn later_columns() -> Vec<Column<Self>> {
+        let column = Column::<Self>::new;
+        vec![
+            column("budget_share_used", "SHARE", |it| {
+                Value::fraction(it.0.as_ref().and_then(Budget::share_used))
+            }),
+            column("budget_state", "STATE", |it| it.state().map(BudgetState::name).into()),
+        ]
+    }
+
+    /// For people: an ended budget has nothing left to spend, and an open one needs no word.
+    pub fn columns_to_read(list: &str) -> Vec<Column<Self>> {
+        let column = Column::<Self>::new;
+        let own = [
+            column("budget_left", "LEFT", |it| match it.state() {
+                Some(BudgetState::Ended) => Value::Unknown,
+                _ => it.amount(Budget::left),
+            }),
+            column("budget_state", "STATE", |it| {
+                it.state().filter(|it| *it != BudgetState::Open).map(BudgetState::name).into()
+            }),
+        ];
+        fields::named(&[&own[..], &Self::names(), &Self::columns(), &Self::later_columns()].concat(), list)
     }
 
     pub fn columns() -> Vec<Column<Self>> {

@@ -8,18 +8,20 @@ use sledger_draw::html::{
     table::{Cell, Table, largest},
 };
 use sledger_model::{
-    accounts::budget::Budgets,
+    accounts::budget::{Budget, Budgets, Unit},
     books, fields,
     key::Key,
     table::{Column, Heading, Value, human},
     totals::Totals,
 };
+use sledger_record::Timestamp;
 
 use super::{
     AccountRow, Accounts, budgets,
     budgets::Standing,
     text::{label, notes},
 };
+use crate::accounts::budgets::BudgetState;
 
 const MOST_ROWS: usize = 300;
 
@@ -72,6 +74,7 @@ pub fn budgets(caption: &str, budgets: &Budgets, links: &Links, zone: &TimeZone)
     let titles = [
         ("account", "Account"),
         ("cluster", "Cluster"),
+        ("budget_state", "State"),
         ("budget_unit", "Unit"),
         ("budget", "Budget"),
         ("budget_used", "Spent"),
@@ -81,14 +84,32 @@ pub fn budgets(caption: &str, budgets: &Budgets, links: &Links, zone: &TimeZone)
         ("budget_from", "From"),
         ("budget_until", "Until"),
     ];
-    let columns = titled(
-        &[&Standing::names()[..], &Standing::columns(), &[Standing::share_column()]].concat(),
-        &titles,
-    );
+    let columns = titled(&Standing::columns_to_read(&titles.map(|(name, _)| name).join(",")), &titles);
     let spell = |_: &str, value: &Value| table::text(value, zone).replace(" 00:00:00", "");
-    let links = rows.iter().map(|row| links.account(&row.0.as_ref()?.account.name));
-    let table = Table::spelt(caption, &columns, &rows, spell).linking("account", links);
-    table.on_phones("account,budget_unit,budget_share_used,budget_left,runs_out")
+    let spending = |row: &Standing| {
+        let Budget { account, unit, from, until, .. } = row.0.as_ref()?;
+        let moment = |time: &Option<Timestamp>| {
+            time.map_or(String::new(), |time| human::time(time, zone).replace(" 00:00:00", ""))
+        };
+        let own = links
+            .only(&[])
+            .with("under", &account.name)
+            .with("since", moment(from))
+            .with("until", moment(until));
+        let own = own.with("cluster", account.cluster.as_deref().unwrap_or_default());
+        let own = if from.or(*until).is_none() { own.with("period", "all") } else { own };
+        if matches!(unit, Unit::Cents(_)) { own.page("statement") } else { own.jobs() }
+    };
+    let mut table = Table::spelt(caption, &columns, &rows, spell)
+        .linking("account", rows.iter().map(|row| links.account(&row.0.as_ref()?.account.name)))
+        .linking("budget_used", rows.iter().map(spending));
+    for (cell, row) in table.cells("budget_state").zip(&rows) {
+        match row.state() {
+            Some(BudgetState::Open) | None => cell.text = "open".into(),
+            Some(state) => cell.tone = Some(if state == BudgetState::Overspent { "bad" } else { "plain" }),
+        }
+    }
+    table.on_phones("account,budget_state,budget_unit,budget_share_used,budget_left")
 }
 
 /// The columns of these names, under these titles.

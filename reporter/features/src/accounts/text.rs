@@ -58,7 +58,7 @@ pub fn write_tree(mut out: impl Write, style: &Style, accounts: &Accounts, with_
     );
     let standings = Vec::from_iter(accounts.rows.iter().map(|row| row.budget.clone()));
     let mut of_budget =
-        fields::named(&Standing::columns(), "budget,budget_used,budget_left,budget_unit,runs_out");
+        Standing::columns_to_read("budget,budget_used,budget_left,budget_state,budget_unit,runs_out");
     of_budget = fields::with_values(of_budget, &standings);
     // A narrow terminal loses the last columns, and those should not be the budget's.
     let is_first = |column: &Column<UsageRow>| {
@@ -90,8 +90,11 @@ pub fn write_budgets(mut out: impl Write, style: &Style, accounts: &Accounts) ->
     let rows = budgets::in_order(&accounts.budgets);
     let columns = [&Standing::names()[..], &Standing::columns()].concat();
     match (style.is_table(), rows.is_empty()) {
-        (false, _) => style.write(&mut out, &[columns, vec![Standing::share_column()]].concat(), &rows)?,
-        (true, false) => style.write(&mut out, &fields::with_values(columns, &rows), &rows)?,
+        (false, _) => style.write(&mut out, &[columns, Standing::later_columns()].concat(), &rows)?,
+        (true, false) => {
+            let list = "account,cluster,budget_state,budget,budget_used,budget_left,runs_out,budget_unit,budget_from,budget_until";
+            style.write(&mut out, &fields::with_values(Standing::columns_to_read(list), &rows), &rows)?
+        }
         (true, true) => writeln!(out, "None of these accounts has a budget that you may see.")?,
     }
     Ok(out.flush()?)

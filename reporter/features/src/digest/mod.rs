@@ -7,7 +7,7 @@ use sledger_model::{
     books::HasBooks,
     calendar::Period,
     condition::{Condition, Step},
-    grouping::{Group, Grouping, Groupings, Hours, roll_up},
+    grouping::{Group, Grouped, Grouping, Groupings, Hours, roll_up},
     inquiry::Inquiry,
     key::Key,
     query::Filter,
@@ -15,7 +15,10 @@ use sledger_model::{
 };
 use sledger_record::Timestamp;
 
-use crate::books::{provisional, unpriced};
+use crate::{
+    books::{provisional, unpriced},
+    usage::caveats_of_gaps,
+};
 
 pub const MOST_ROWS: usize = 10;
 
@@ -80,26 +83,26 @@ impl Digest {
     ) -> Result<Option<Self>> {
         let groups = |filter: &Filter, key: Key, hours| {
             let grouping = Grouping { splits: vec![key.split()], hours, ..Grouping::default() };
-            anyhow::Ok(
-                inquiry.group(filter, &Groupings::new(vec![grouping], &TimeZone::UTC))?.groups.remove(0),
-            )
+            inquiry.group(filter, &Groupings::new(vec![grouping], &TimeZone::UTC))
         };
         let total = |groups: &[Group]| roll_up(groups, &[]).pop().unwrap_or_default().totals;
         let hours = if inquiry.tariff()?.has_rates() { Hours::Books } else { Hours::Usage };
-        let by_account = groups(&span.cut(filter), Key::Account, hours)?;
+        let Grouped { groups: by_account, gaps, .. } = groups(&span.cut(filter), Key::Account, hours)?;
+        let by_account = by_account.concat();
         let all = total(&by_account);
         if all.cpu_hours().is_none_or(|hours| hours == 0.0) && all.failed_jobs == 0 {
             return Ok(None);
         }
-        inquiry.caveats.extend(all.books().and_then(provisional));
+        inquiry.caveats.extend(caveats_of_gaps(gaps).chain(all.books().and_then(provisional)));
         inquiry.caveats.extend(all.books().map(unpriced).into_iter().flatten().map(Caveat::Unpriced));
         let earlier = Filter { since: Some(span.before), until: Some(span.window.0), ..filter.clone() };
         let mut is_beyond_doubt = Condition::is_known("caveat");
         is_beyond_doubt.steps.push(Step::Not);
-        let wasted = groups(&span.cut(filter).and(is_beyond_doubt), waste_by, Hours::UsageAndWaste)?;
+        let wasted =
+            groups(&span.cut(filter).and(is_beyond_doubt), waste_by, Hours::UsageAndWaste)?.groups.concat();
         Ok(Some(Self {
             total: all,
-            before: total(&groups(&earlier, Key::Account, hours)?),
+            before: total(&groups(&earlier, Key::Account, hours)?.groups.concat()),
             use_by: Ranking::new(Key::Account, by_account, [Term::Cpu, Term::Gpu, Term::Memory]),
             waste_by: Ranking::new(waste_by, wasted, [Term::UnusedCpu, Term::GpuIdle, Term::UnusedMemory]),
         }))
