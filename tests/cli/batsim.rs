@@ -290,6 +290,50 @@ fn nodes_are_counted_in_node_hours_and_a_trace_has_none() {
 }
 
 #[test]
+fn the_summary_says_which_requested_times_were_replaced() {
+    // Of the four valid jobs, 11 and 16 ran for over half of their time, and 12 requested none.
+    let sandbox = with_trace();
+    assert_contains(
+        &sandbox.typed("batsim in.swf -o out.json").succeeded().stdout,
+        "Requested time replaced in 2 jobs (50.0%): it was below 2 times the run time (--job_walltime_factor)\n\
+         --given_walltime_only keeps the requested times\nNo requested time in 1 job (25.0%)",
+    );
+    let said = sandbox.typed("batsim in.swf -o out.json -gwo").succeeded().stdout;
+    assert_contains(&said, "Requested time raised to the delay + 1 s in 1 job (33.3%)");
+    assert!(!said.contains("replaced"), "{said}");
+    sandbox.write("late.swf", "1 0 0 60 4 -1 -1 4 60 -1 1 1 1 1 1 1 -1 -1\n");
+    let said = sandbox.typed("batsim late.swf -o out.json").succeeded().stdout;
+    assert_contains(&said, "but leaves out 1 job that reached the limit");
+}
+
+#[test]
+fn gpus_can_be_the_resource() {
+    let mut unknown = job("5", "wren", 0, 60, "cpu=4");
+    unknown.outcome.allocated.gpus = None;
+    let sandbox = Sandbox::with([
+        job("1", "wren", 0, 3600, "cpu=32,gres/gpu=4"),
+        job("2", "pike", 600, 7200, "cpu=8,gres/gpu=2,gres/gpu:a100=2"),
+        job("3", "wren", 0, 60, "cpu=64"),
+        job("4", "wren", 0, 60, "cpu=1"),
+        unknown,
+        job("6", "wren", 0, 60, "cpu=1,gres/shard=2"),
+    ]);
+    let ran = sandbox.typed("batsim --resources gpus -o out.json").succeeded();
+    assert_contains(&ran.stdout, "Total number of GPU-hours: 8\n");
+    let written = workload(&sandbox, "out.json");
+    assert_eq!((jobs(&written, "res"), &written["nb_res"]), (json!([[4], [2]]), &json!(6)));
+    let exported = sandbox.typed("export --to swf --resources gpus -o -").succeeded();
+    for text in [&ran.stderr, &exported.stderr, &exported.stdout] {
+        assert_contains(text, "2 runs left out: no GPUs");
+        assert_contains(text, "2 runs left out: the number of GPUs is unknown");
+    }
+    for part in ["; MaxProcs: 6\n; Note: a processor is a GPU", "\n1 0 60 3600 4 ", "\n2 600 60 7200 2 "] {
+        assert_contains(&exported.stdout, part);
+    }
+    sandbox.typed("batsim --resources gpus -j 3 -o out.json").failed_with(1, "no finished job with GPUs");
+}
+
+#[test]
 fn an_anonymous_workload_is_not_put_among_named_files() {
     let sandbox = Sandbox::with([job("1", "wren", 0, 60, "cpu=1"), job("2", "pike", 0, 60, "cpu=1")]);
     sandbox.typed("batsim out").succeeded();

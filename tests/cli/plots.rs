@@ -18,6 +18,7 @@ const COMMANDS: [(&str, &str); 4] = [
 
 fn with_inputs() -> Sandbox {
     let sandbox = job_with_a_burst();
+    sandbox.record([job("8", "wren", 0, 30, "cpu=1")]);
     sandbox.write("io.posix", crate::roofline::text(100, 1000));
     for name in ["edge.log", "edge.sacct.psv"] {
         sandbox.write(name, fs::read(sample(&format!("workflow/{name}"))).unwrap());
@@ -82,6 +83,17 @@ fn the_plot_and_the_sparkline_agree_on_the_peak() {
         assert_contains(&page, &format!("{peak}\n"));
         assert_contains(&sandbox.read("job.svg"), &format!(">{peak}<"));
     }
+}
+
+#[test]
+fn the_rooflines_ticks_have_one_notation() {
+    // 100 operations in a million bytes, so the axis runs from below 10⁻⁴; the other point lies at 0.1.
+    let sandbox = with_inputs();
+    sandbox.write("big.posix", crate::roofline::text(100, 1_000_000));
+    sandbox.typed("roofline io.posix big.posix -o io.svg").succeeded();
+    let svg = sandbox.read("io.svg");
+    assert!(["10⁻⁴", "10⁻³", "10⁻²", "10⁻¹"].iter().all(|tick| svg.contains(&format!(">{tick}<"))), "{svg}");
+    assert!(!svg.contains(">0.0"));
 }
 
 #[test]

@@ -69,7 +69,7 @@ pub struct Args {
     /// Also write a SimGrid platform with a host for each resource
     #[arg(long, value_name = "FILE")]
     platform: Option<PathBuf>,
-    /// The resources of the machine [default: the trace's MaxProcs, the nodes seen, or the most CPUs held at once]
+    /// The resources of the machine [default: the trace's MaxProcs, the nodes seen, or the most CPUs or GPUs held at once]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i32::MAX as i64))]
     platform_size: Option<u32>,
     #[command(flatten)]
@@ -173,7 +173,7 @@ impl Args {
         }
         self.write(&workload, input, folder, resources)?;
         let lines = input.map(|_| (trace.malformed, trace.lines));
-        if self.quiet { Ok(()) } else { write_counts(stdout(), &workload, processors, lines) }
+        if self.quiet { Ok(()) } else { write_counts(stdout(), &workload, &rules, processors, lines) }
     }
 
     fn input_and_folder(&self) -> Result<(Option<&Path>, Option<&Path>), WrongUsage> {

@@ -90,14 +90,10 @@ impl TraceArgs {
     ) -> Result<Converter> {
         let mut converter = Converter::new(self.resources.unwrap_or_default());
         selection.scan(|run| converter.convert(run).map_or(Ok(()), |job| visit(&job, run)))?;
-        if converter.left_out > 0 {
-            warn(format_args!(
-                "{} left out: not over, or without Submit, Start and End",
-                count(converter.left_out, "run")
-            ));
-        }
+        selection.inquiry.caveats.extend(converter.caveats());
         if converter.jobs == 0 {
-            bail!("no finished job matches");
+            let with = if converter.processors == Processors::Gpus { " with GPUs" } else { "" };
+            bail!("no finished job{with} matches");
         }
         Ok(converter)
     }

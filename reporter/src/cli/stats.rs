@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use sledger_draw::{file::write_whole, plot::ImageFormat};
 use sledger_features::{
     selection::Selection,
-    stats::{Census, Jobs, Metric, Relation, Replay, plots::Scale},
+    stats::{Census, Jobs, Metric, Relation, Replay, Scale, lines, plots::Plots},
 };
 use sledger_model::{key::Key, table::human::count};
 use sledger_record::State;
@@ -45,7 +45,7 @@ pub struct Args {
     /// Write completed_job_statistics.csv, in the layout of pandas' describe
     #[arg(short = 'r', long, alias = "make_report")]
     make_report: bool,
-    /// Write eight scatter plots with their least-squares lines, and print the lines
+    /// Plot each metric against CPUs and against data read, with a least-squares fit, and print the fits
     #[arg(short = 'p', long, alias = "make_plot")]
     make_plot: bool,
     /// The plots' file format
@@ -58,7 +58,7 @@ pub struct Args {
         requires = "make_plot"
     )]
     image: ImageFormat,
-    /// The plots' axes. The line is always fitted to the figures themselves
+    /// The plots' axes, and with them the model that is fitted
     #[arg(long, value_enum, default_value = "auto", ignore_case = true, requires = "make_plot")]
     scale: Scale,
     #[command(flatten)]
@@ -66,7 +66,7 @@ pub struct Args {
     /// Where the files go
     #[arg(short, long, alias = "output_folder", value_name = "DIR", default_value = ".")]
     output_folder: PathBuf,
-    /// What the jobs are grouped by
+    /// What the jobs are grouped by, and coloured by in plots
     #[arg(long, value_name = "KEY", value_enum, default_value = "name", ignore_case = true)]
     by: Key,
     /// Groups in the table: those with the most jobs [default: 12 on a terminal, else all]
@@ -102,7 +102,8 @@ impl Args {
             .then(|| jobs.describe(self.by, &selection.zone))
             .transpose()?
             .unzip();
-        let (related, same_census) = self.make_plot.then(|| jobs.relate()).transpose()?.unzip();
+        let (related, same_census) =
+            self.make_plot.then(|| jobs.relate(self.by, &selection.zone)).transpose()?.unzip();
         self.check(&selection, census.or(same_census).unwrap_or_default())?;
 
         let style = output::style(self.format.format, &selection.zone);
@@ -126,7 +127,7 @@ impl Args {
         }
         if let Some((relations, points)) = related {
             self.write_plots(&selection, &relations, points)?;
-            sledger_features::stats::plots::write_lines(stdout(), &style, &relations)?;
+            lines::write(stdout(), &style, &relations, self.scale)?;
         }
         Ok(())
     }
@@ -136,14 +137,10 @@ impl Args {
         let extension = self.image.extension();
         let between = |x: &str, y: &str| self.path(selection, &format!("{x}_by_{y}.{extension}"));
         let path = |relation: &Relation| between(relation.x.sacct_name(), relation.y.sacct_name());
-        sledger_features::stats::plots::write_plots(
-            relations,
-            points,
-            &jobs,
-            (self.scale, &self.look.look()),
-            path,
-        )?;
-        note(format_args!("Wrote {} plots: {}", relations.len(), between("*", "*").display()));
+        let plots = Plots { jobs: &jobs, scale: self.scale, look: &self.look.look() };
+        if let written @ 1.. = plots.write(relations, points, path, selection.inquiry.caveats)? {
+            note(format_args!("Wrote {}: {}", count(written as u64, "plot"), between("*", "*").display()));
+        }
         Ok(())
     }
 

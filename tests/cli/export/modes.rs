@@ -41,6 +41,8 @@ fn chmod(path: impl AsRef<Path>, mode: u32) {
 #[test]
 fn new_files_of_jobs_and_their_folders_are_closed_to_others() {
     let sandbox = with_jobs();
+    // Jobs that are all alike have no plot.
+    sandbox.record([job("99", "wren", 0, 7, "cpu=3")]);
     for line in [
         "export --to parquet -o out/ledger",
         "export --to sacct -o out/a.psv",

@@ -172,8 +172,14 @@ fn logarithmic_ticks(unit: Unit, Range { start, end }: Range<f64>, wanted: f64) 
         _ => 10_f64.powi(power),
     };
     let values = powers.flat_map(|power| factors.iter().map(move |factor| factor * value_of(power)));
+    let least = if matches!(unit, Unit::Count | Unit::Bytes) { start.max(1.0) } else { start };
+    let values: Vec<f64> =
+        values.filter(|value| (least * (1.0 - 1e-9)..end * (1.0 + 1e-9)).contains(value)).collect();
+    // If the zeros of one tick would have to be counted, all are written as powers.
+    let as_powers = unit == Unit::Number && values.iter().any(|value| !(9e-4..9e6).contains(value));
     values
-        .map(|value| (value, if unit == Unit::Number { power_of_ten(value) } else { unit.label(value) }))
+        .into_iter()
+        .map(|value| (value, if as_powers { power_of_ten(value) } else { unit.label(value) }))
         .collect()
 }
 
@@ -200,7 +206,9 @@ mod tests {
         assert_eq!(texts(Axis::linear("", Unit::Count, 1.0, 2.0)), "1|2");
         assert_eq!(texts(Axis::linear("", Unit::Number, 0.0, 0.4)), "0|0.1|0.2|0.3|0.4");
         assert_eq!(texts(Axis::linear("", Unit::Count, 4.0, 4.0)), "2|3|4|5|6");
-        assert_eq!(texts(Axis::logarithmic("", Unit::Number, 1e-5, 0.01)), "10⁻⁵|10⁻⁴|0.001|0.01");
+        assert_eq!(texts(Axis::logarithmic("", Unit::Number, 1e-5, 0.01)), "10⁻⁵|10⁻⁴|10⁻³|10⁻²");
+        assert_eq!(texts(Axis::logarithmic("", Unit::Number, 0.001, 1.0)), "0.001|0.01|0.1|1");
+        assert_eq!(texts(Axis::logarithmic("", Unit::Count, 1.0, 2.0)), "1|2");
         assert_eq!(texts(Axis::logarithmic("", Unit::Bytes, 100.0, 20_000.0)), "100 B|1 KiB|10 KiB");
         assert_eq!(
             texts(Axis::logarithmic("", Unit::Seconds, 9.0, 9e5)),
@@ -221,6 +229,8 @@ mod tests {
                 let ticks = axis.coordinate(length, 70.0, |_| 1.0).ticks;
                 prop_assert!((1..200).contains(&ticks.len()), "{axis:?}");
                 prop_assert!(ticks.windows(2).all(|pair| pair[0].1 != pair[1].1), "{ticks:?}");
+                let is_power = |text: &str| text.contains(|digit| "⁰¹²³⁴⁵⁶⁷⁸⁹".contains(digit));
+                prop_assert!(ticks.iter().all(|(_, text)| is_power(text) == is_power(&ticks[0].1)), "{ticks:?}");
                 prop_assert!(ticks.iter().all(|(_, text)| text.len() < 25 && !text.contains('e')), "{ticks:?}");
             }
         }

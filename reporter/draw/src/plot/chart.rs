@@ -155,6 +155,11 @@ where
                     };
                 }
             }
+            Layer::Area(outline, colour) => {
+                let inside = |axis: &Axis, value| axis.value_at(axis.share(value).clamp(0.0, 1.0));
+                let outline = outline.iter().map(|at| (inside(x, at.0), inside(&panel.y, at.1)));
+                chart.draw_series([Polygon::new(Vec::from_iter(outline), colour.filled())])?;
+            }
             Layer::Bars(bars) => {
                 let pixel = |axis: &Axis, length: usize| {
                     (axis.value_at(FINENESS / length as f64) - axis.value_at(0.0)).abs()

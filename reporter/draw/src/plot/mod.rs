@@ -1,5 +1,5 @@
 //! Pictures, all with one look. A [`Figure`] says what is to be shown, in the data's own units, and plotters
-//! draws it: as SVG with its own back end, and as PNG or PDF with the one in `smooth`.
+//! draws it: as SVG with its own back end, and as PNG or PDF with the one in `path_backend`.
 
 mod axis;
 mod chart;
@@ -54,6 +54,8 @@ pub struct Panel {
 pub enum Layer {
     /// It is cut off at the axes, and a NaN leaves a gap.
     Line(Vec<Values>, Pen),
+    /// The area within an outline, as far as it lies between the axes.
+    Area(Vec<Values>, RGBAColor),
     /// Each by its least and its greatest values, and at least a pixel large.
     Bars(Vec<([Values; 2], RGBAColor)>),
     /// With their radius in pixels.

@@ -51,10 +51,10 @@ pub(super) fn plain(value: f64) -> String {
     }
 }
 
-/// `0.01`, and `10⁻⁶` or `2×10⁹` where zeros would have to be counted.
+/// `10⁻⁶`, `2×10⁹`
 pub(super) fn power_of_ten(value: f64) -> String {
     let scientific = format!("{value:.0e}");
-    let Some((factor, power)) = scientific.split_once('e').filter(|_| !(9e-4..9e9).contains(&value)) else {
+    let Some((factor, power)) = scientific.split_once('e') else {
         return plain(value);
     };
     let raised = |digit: char| digit.to_digit(10).and_then(|digit| "⁰¹²³⁴⁵⁶⁷⁸⁹".chars().nth(digit as usize));

@@ -9,7 +9,7 @@ use sledger_draw::file::{name_part, write_whole};
 use sledger_model::table::human::count;
 use sledger_site::parallel;
 
-use super::{Count, Job, Origin, Owner, Workload, swf::Processors};
+use super::{Count, Job, Origin, Owner, Rules, Walltimes, Workload, swf::Processors};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Version {
@@ -214,13 +214,18 @@ pub fn write_platform(out: &mut impl Write, hosts: u32) -> Result<()> {
 pub fn write_counts(
     mut out: impl Write,
     workload: &Workload,
+    rules: &Rules,
     processors: Processors,
     trace: Option<(u64, u64)>,
 ) -> Result<()> {
     let Workload { selected, unselected, invalid, by_user, .. } = workload;
     let percent = |of: fn(&Count) -> f64| 100.0 * of(unselected) / (of(selected) + of(unselected));
     let (by_number, by_hours) = (percent(|count| count.jobs as f64), percent(|count| count.core_hours));
-    let hours = if processors == Processors::Nodes { "node-hours" } else { "core-hours" };
+    let hours = match processors {
+        Processors::Cpus => "core-hours",
+        Processors::Nodes => "node-hours",
+        Processors::Gpus => "GPU-hours",
+    };
     let left_out = |jobs: &Count, noun, why| {
         let verb = if jobs.jobs == 1 { "was" } else { "were" };
         format!("{} {verb} {why}, for {:.0} {hours}", count(jobs.jobs, noun), jobs.core_hours)
@@ -234,5 +239,21 @@ pub fn write_counts(
         writeln!(out, "{malformed} out of {} did not match the SWF format", count(lines, "line"))?;
     }
     writeln!(out, "{}", left_out(invalid, "job", "not valid"))?;
+    let Walltimes { raised, overran, not_requested, past_delay } = workload.walltimes;
+    let share = |jobs| format!("{} ({:.1}%)", count(jobs, "job"), 100.0 * jobs as f64 / selected.jobs as f64);
+    let factor = format!("{} times the run time (--job_walltime_factor)", rules.walltime_factor);
+    if raised > 0 {
+        writeln!(out, "Requested time replaced in {}: it was below {factor}", share(raised))?;
+        let but = (overran > 0)
+            .then(|| format!(", but leaves out {} that reached the limit", count(overran, "job")));
+        writeln!(out, "--given_walltime_only keeps the requested times{}", but.unwrap_or_default())?;
+    }
+    if not_requested > 0 {
+        writeln!(out, "No requested time in {}: the walltime is {factor}", share(not_requested))?;
+    }
+    if past_delay > 0 {
+        let why = "Batsim kills a job whose walltime is not above its delay";
+        writeln!(out, "Requested time raised to the delay + 1 s in {}: {why}", share(past_delay))?;
+    }
     Ok(out.flush()?)
 }

@@ -109,6 +109,18 @@ pub struct Count {
     pub core_hours: f64,
 }
 
+/// The selected jobs whose walltime is not a time that they requested.
+#[derive(Default)]
+pub struct Walltimes {
+    /// By the factor.
+    pub raised: u64,
+    /// Of those raised, the ones that their requested time would make invalid.
+    pub overran: u64,
+    pub not_requested: u64,
+    /// Only so far that Batsim does not kill the job.
+    pub past_delay: u64,
+}
+
 #[derive(Default)]
 pub struct Workload {
     pub jobs: Vec<Job>,
@@ -117,6 +129,7 @@ pub struct Workload {
     pub selected: Count,
     pub unselected: Count,
     pub invalid: Count,
+    pub walltimes: Walltimes,
     pub owners: Vec<Owner>,
     owner_places: FxHashMap<Owner, u32>,
     sizing: Sizing,
@@ -190,6 +203,14 @@ impl Workload {
             let delay = ((run / grain).floor() + 1.0) * grain;
             if size.max(delay) > f64::from(i32::MAX) {
                 bail!("job {origin} needs {size} resources for {delay} s; Batsim counts to {}", i32::MAX);
+            }
+            match job[Field::RequestedTime] {
+                ..=0.0 => self.walltimes.not_requested += 1,
+                requested if requested < walltime => {
+                    self.walltimes.raised += 1;
+                    self.walltimes.overran += u64::from(requested <= run);
+                }
+                _ => self.walltimes.past_delay += u64::from(walltime <= delay),
             }
             // Batsim kills a job whose walltime is up at the very moment at which it ends.
             let walltime = if walltime > delay { walltime } else { delay + 1.0 };

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sledger_model::{
+    answer::Caveat,
     hosts,
     key::Key,
     run::{Mark, Run},
     swf::{Field, Status, SwfJob, UNKNOWN},
+    table::human::count,
 };
 use sledger_record::{Bytes, State, Text, Timestamp};
 
@@ -22,6 +24,8 @@ pub enum Processors {
     Cpus,
     #[value(alias = "node")]
     Nodes,
+    #[value(alias = "gpu")]
+    Gpus,
 }
 
 /// Gives names the numbers from 1, in the order in which they appear.
@@ -48,7 +52,10 @@ pub struct Converter {
     pub processors: Processors,
     pub jobs: u64,
     /// Runs that are not over, or that have no time at all.
-    pub left_out: u64,
+    left_out: u64,
+    /// Those left out because a processor is a GPU.
+    without_gpus: u64,
+    unknown_gpus: u64,
     pub first_submit: Option<Timestamp>,
     pub last_end: Option<Timestamp>,
     pub users: Numbering,
@@ -74,12 +81,19 @@ impl Converter {
             self.left_out += 1;
             return None;
         };
+        if self.processors == Processors::Gpus && run.gpus().unwrap_or(0) == 0 {
+            // Shards are an unknown part of a card.
+            let has_none = run.gpus().is_some() && run.shards().unwrap_or(0) == 0;
+            *if has_none { &mut self.without_gpus } else { &mut self.unknown_gpus } += 1;
+            return None;
+        }
         self.jobs += 1;
         self.last_end = self.last_end.max(run.last_seen());
         let (held, asked) = (&run.outcome.allocated, &run.request.resources);
         let (allocated, requested) = match self.processors {
             Processors::Cpus => (held.cpus, asked.cpus),
             Processors::Nodes => (held.nodes, asked.nodes),
+            Processors::Gpus => (held.gpu_count(), asked.gpu_count().filter(|gpus| *gpus > 0)),
         };
         let has_named_nodes = self.processors == Processors::Nodes && self.note_nodes(run);
         let is_suspended = run.outcome.suspended.is_some_and(|length| length.0 > 0);
@@ -115,6 +129,18 @@ impl Converter {
         job[Field::Queue] = self.qos.number(run.association.qos.clone());
         job[Field::Partition] = self.partitions.number(run.association.partition.clone());
         Some(job)
+    }
+
+    /// What the trace lacks.
+    pub fn caveats(&self) -> impl Iterator<Item = Caveat> {
+        let say = |runs, why| (runs > 0).then(|| format!("{} left out: {why}", count(runs, "run")));
+        [
+            say(self.left_out, "not over, or without Submit, Start and End").map(Caveat::Remark),
+            say(self.without_gpus, "no GPUs").map(Caveat::Remark),
+            say(self.unknown_gpus, "the number of GPUs is unknown").map(Caveat::Unknown),
+        ]
+        .into_iter()
+        .flatten()
     }
 
     /// Whether the run says which nodes it held.

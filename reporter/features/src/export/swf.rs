@@ -41,8 +41,12 @@ pub fn write_header(
         match trace.processors {
             Processors::Cpus => "a processor is a CPU, and MaxProcs the most that these jobs held at once",
             Processors::Nodes => "a processor is a node, and MaxProcs the nodes that these jobs ran on",
+            Processors::Gpus => "a processor is a GPU, and MaxProcs the most that these jobs held at once",
         }
     )?;
+    for caveat in trace.caveats() {
+        writeln!(out, "; Note: {}", caveat.words(zone))?;
+    }
     writeln!(out, "; Note: a group is an account, an executable a job name, and a queue a QOS")?;
     writeln!(out, "; Note: each run of a requeued job is a job of its own")?;
     writeln!(out, "; MaxQueues: {}", trace.qos.names().len())?;

@@ -77,11 +77,11 @@ impl Jobs<'_> {
     }
 
     /// The lines through each pair of metrics, and the points.
-    pub fn relate(&self) -> Result<((Vec<Relation>, Replay), Census)> {
+    pub fn relate(&self, key: Key, zone: &TimeZone) -> Result<((Vec<Relation>, Replay), Census)> {
         let (mut relations, mut points) = (relations(), Replay::new());
-        let census = self.each_sample(|_, sample| {
+        let census = self.each_sample(|run, sample| {
             relations.iter_mut().for_each(|relation| relation.add(&sample));
-            points.push(&sample)
+            points.push(group_of(run, key, zone), &sample)
         })?;
         Ok(((relations, points), census))
     }

@@ -3,6 +3,7 @@
 mod census;
 mod fit;
 mod groups;
+pub mod lines;
 pub mod plots;
 mod replay;
 pub mod text;
@@ -13,7 +14,7 @@ use sledger_record::{Text, Timestamp};
 
 pub use self::{
     census::{Census, Jobs},
-    fit::{Line, Moments, Relation, relations},
+    fit::{Relation, Scale, relations},
     groups::Groups,
     replay::Replay,
 };

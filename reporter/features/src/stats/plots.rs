@@ -1,101 +1,221 @@
-//! One metric against another, with the least-squares line.
+//! One metric against another with its fit, or the boxes of one where the other is constant.
 
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
 use anyhow::Result;
-use sledger_draw::{
-    Style,
-    plot::{Axis, Figure, Layer, Marker, Pen, PlotOptions, Scatter, Unit, series_colour},
+use plotters::style::RGBAColor;
+use sledger_draw::plot::{
+    Axis, Figure, INK, Layer, Marker, Pen, PlotOptions, Scatter, Swatch, rgb, series_colour,
 };
-use sledger_model::table::{Column, Value, human};
+use sledger_model::{
+    answer::{Caveat, Caveats},
+    table::human,
+};
+use sledger_record::Text;
 use sledger_site::parallel;
 
-use super::{Line, Metric, Moments, Relation, Replay};
+use super::{
+    Distribution, Metric, Relation, Replay, Scale,
+    fit::{Extent, Fit},
+    lines::{equation, unit},
+};
 
-/// Linear axes would heap most jobs in a corner once the largest is this many times the mean.
-const LINEAR_SKEW: f64 = 25.0;
-/// A term that moves y by less than this share of its largest value is left by rounding.
-const RESIDUE: f64 = 1e-9;
-const CURVE_POINTS: u32 = 400;
+/// More colours could not be told apart.
+const NAMED_GROUPS: usize = 8;
+/// They tell groups apart in a print without colours.
+const MARKERS: [Marker; 4] = [Marker::Circle, Marker::Square, Marker::Triangle, Marker::Diamond];
+const OTHERS: RGBAColor = rgb(0xb0b6bc);
+const BAND: RGBAColor = RGBAColor { 3: 0.14, ..INK };
+const CURVE_POINTS: u32 = 200;
+/// Of the distance between two boxes.
+const HALF_BOX: f64 = 0.3;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Scale {
-    /// Logarithmic where a few jobs dwarf the rest
-    Auto,
-    Linear,
-    Log,
+pub struct Plots<'a> {
+    /// Which they are, such as `completed jobs named blast`.
+    pub jobs: &'a str,
+    pub scale: Scale,
+    pub look: &'a PlotOptions,
 }
 
-/// Writes a plot of each relation to its `path`. `jobs` says which they are, such as `completed jobs named blast`.
-pub fn write_plots(
-    relations: &[Relation],
-    samples: Replay,
-    jobs: &str,
-    (scale, look): (Scale, &PlotOptions),
-    path: impl Fn(&Relation) -> PathBuf,
-) -> Result<()> {
-    let mut plots: Vec<Plot> = relations.iter().map(|relation| frame(relation, jobs, scale, look)).collect();
-    // The points can be placed only now that the axes are known.
-    samples.for_each(|sample| {
-        for Plot { relation, scatter, floors, .. } in &mut plots {
-            if let Some([x, y]) = relation.point(&sample) {
-                scatter.add((x.max(floors[0]), y.max(floors[1])));
+impl Plots<'_> {
+    /// Writes a plot of each relation to its `path`, unless it would show nothing. Says how many it wrote.
+    pub fn write(
+        &self,
+        relations: &[Relation],
+        mut samples: Replay,
+        path: impl Fn(&Relation) -> PathBuf,
+        caveats: &Caveats,
+    ) -> Result<usize> {
+        let (groups, mut figures) = (samples.largest_groups(NAMED_GROUPS), Vec::new());
+        for relation in relations {
+            let (points, path) =
+                (Points { relation, groups: &groups, samples: &mut samples }, path(relation));
+            match relation.varies() {
+                [true, true] => figures.push((self.scatter(points)?, path)),
+                [true, false] => figures.push((self.boxes(points, 0)?, path)),
+                [false, true] => figures.push((self.boxes(points, 1)?, path)),
+                [false, false] => {
+                    let why = match relation.figures.jobs {
+                        0 => "no job has both figures",
+                        1 => "only one job has both figures",
+                        _ => "the jobs differ in neither",
+                    };
+                    let stale = path.exists().then(|| format!("; {} is from an earlier run", path.display()));
+                    let what = format!("{} against {}", lowercase(relation.y), lowercase(relation.x));
+                    caveats.add(Caveat::Remark(format!(
+                        "no plot of {what}: {why}{}",
+                        stale.unwrap_or_default()
+                    )));
+                }
             }
         }
-    })?;
-    let paths: Vec<PathBuf> = relations.iter().map(path).collect();
-    parallel::try_each(plots.into_iter().zip(paths), |(plot, path)| finish(plot).save(&path))
+        parallel::try_each(figures.iter(), |(figure, path)| figure.save(path))?;
+        Ok(figures.len())
+    }
+
+    fn title(&self, what: &str, relation: &Relation) -> String {
+        format!("{what}: {} {}", human::fixed(relation.figures.jobs as f64, 0), self.jobs)
+    }
+
+    fn scatter(&self, mut points: Points) -> Result<Figure> {
+        let relation = points.relation;
+        let (fit, is_logarithmic) = (relation.fit(self.scale), relation.is_logarithmic(self.scale));
+        let mut extents = relation.extents;
+        // Room for the band's ends, unless it would squeeze the points.
+        if let Some([bottom, top]) = fit.and_then(|fit| fit.band_extent()) {
+            let Extent { least, most, .. } = &mut extents[1];
+            (*least, *most) = (bottom.clamp(*least / 1.5, *least), top.clamp(*most, *most * 1.5));
+        }
+        let [(x, x_floor), (y, y_floor)] = [(relation.x, 0), (relation.y, 1)]
+            .map(|(metric, side)| axis(metric, extents[side], is_logarithmic));
+        let subtitle = fit.map_or("No power law: too few different figures above zero".to_owned(), |fit| {
+            let model = if fit.is_power_law { "Power law, fitted to the logarithms" } else { "Linear fit" };
+            let r = fit.line.correlation.map(|r| format!(",  R = {}", human::fixed(r, 3).replace('-', "−")));
+            format!("{model}: {}{}", equation(relation, fit), r.unwrap_or_default())
+        });
+        let title =
+            self.title(&format!("{} against {}", relation.y.title(), lowercase(relation.x)), relation);
+        let mut figure = Figure::new(self.look, &title, &subtitle, x, [y]);
+        let (mut scatter, mut sizes) = (Scatter::new(&figure), [0; NAMED_GROUPS + 1]);
+        points.each(|group, [x, y]| {
+            sizes[group] += 1;
+            scatter.add_to(group, (x.max(x_floor), y.max(y_floor)));
+        })?;
+        for group in (0..sizes.len()).filter(|group| sizes[*group] > 0) {
+            let (marker, colour) = points.look(group);
+            let marker = if scatter.is_dense() { Marker::Circle } else { marker };
+            figure.legend.push((Swatch::Marker(marker, colour), points.label(group, sizes[group])));
+        }
+        let is_dense = scatter.is_dense();
+        points.draw(scatter, &sizes, &mut figure);
+        if let Some(fit) = fit {
+            draw_fit(fit, relation.figures.jobs, is_dense, &mut figure);
+        }
+        Ok(figure)
+    }
+
+    /// A row for each group, of the metric on this `side`. Exact quartiles take eight bytes a job.
+    fn boxes(&self, mut points: Points, side: usize) -> Result<Figure> {
+        let (relation, mut values) = (points.relation, vec![Vec::new(); NAMED_GROUPS + 1]);
+        points.each(|group, point| values[group].push(point[side] as u64))?;
+        let sizes = Vec::from_iter(values.iter().map(|values| values.len() as u64));
+        let rows =
+            Vec::from_iter((0..sizes.len()).filter(|group| sizes[*group] > 0).zip((0..).map(f64::from)));
+
+        let [metric, constant] = [side, 1 - side].map(|side| [relation.x, relation.y][side]);
+        let (x, floor) = axis(metric, relation.extents[side], relation.is_logarithmic(self.scale));
+        let labels = rows.iter().map(|(group, row)| (*row, points.label(*group, sizes[*group])));
+        let y = Axis::labelled("", rows.len() as f64 - 0.4, -0.6, labels.collect());
+        let subtitle = format!(
+            "{}: {} in every job, so there is no fit. Boxes show the quartiles and the median",
+            constant.title(),
+            unit(constant).label(relation.extents[1 - side].most)
+        );
+        let mut figure = Figure::new(self.look, &self.title(metric.title(), relation), &subtitle, x, [y]);
+        let (mut scatter, mut boxes) = (Scatter::new(&figure), Vec::new());
+        for (group, row) in rows {
+            for (index, value) in values[group].iter().enumerate() {
+                // Steps of the golden ratio spread any number of jobs evenly across the box.
+                let aside = (0.5 + index as f64 * 0.618_033_988_75).fract() - 0.5;
+                scatter.add_to(group, ((*value as f64).max(floor), row + aside * HALF_BOX * 1.7));
+            }
+            let figures = Distribution::of(&mut values[group]).map(|it| it.figures()).unwrap_or_default();
+            let [.., Some(low), Some(median), Some(high), _] = figures else { continue };
+            let (top, bottom) = (row - HALF_BOX, row + HALF_BOX);
+            for end in [low, high] {
+                let [end, median] = [end, median].map(|value| value.max(floor));
+                let half = [(median, top), (end, top), (end, bottom), (median, bottom), (median, top)];
+                boxes.push(Layer::Line(half.into(), Pen::solid(INK)));
+            }
+        }
+        points.draw(scatter, &sizes, &mut figure);
+        figure.panels[0].layers.extend(boxes);
+        Ok(figure)
+    }
 }
 
-struct Plot<'a> {
+/// The jobs that have both metrics of a relation.
+struct Points<'a> {
     relation: &'a Relation,
-    figure: Figure,
-    scatter: Scatter,
-    /// Where zero is drawn on each axis: a logarithmic one has no place for it.
-    floors: [f64; 2],
+    /// A group's number is its place here, in every plot. The next number is for all others.
+    groups: &'a [Text],
+    samples: &'a mut Replay,
 }
 
-/// The titles and the axes.
-fn frame<'a>(relation: &'a Relation, jobs: &str, scale: Scale, look: &PlotOptions) -> Plot<'a> {
-    let title = format!("{} against {}", relation.y.title(), lowercase(relation.x));
-    let fit = match (relation.line(), relation.jobs) {
-        (Some(line), _) => equation(relation, line),
-        (None, 0) => "none has both figures".to_owned(),
-        (None, 1) => "no line through one point".to_owned(),
-        (None, _) => format!("no line, since the jobs do not differ in {}", lowercase(relation.x)),
-    };
-    let jobs = if relation.jobs == 1 { jobs.replacen("jobs", "job", 1) } else { jobs.to_owned() };
-    let title = format!("{title}: {} {jobs}", human::fixed(relation.jobs as f64, 0));
-    let [(x, x_floor), (y, y_floor)] =
-        [(relation.x, 0), (relation.y, 1)].map(|(metric, side)| axis(metric, &relation.moments[side], scale));
-    let figure = Figure::new(look, &title, &fit, x, [y]);
-    Plot { relation, scatter: Scatter::new(&figure), figure, floors: [x_floor, y_floor] }
+impl Points<'_> {
+    fn each(&mut self, mut visit: impl FnMut(usize, [f64; 2])) -> Result<()> {
+        self.samples.for_each(|label, sample| {
+            if let Some(point) = self.relation.point(&sample) {
+                let named = self.groups.iter().position(|group| Some(&**group) == label);
+                visit(named.unwrap_or(self.groups.len()), point);
+            }
+        })
+    }
+
+    fn look(&self, group: usize) -> (Marker, RGBAColor) {
+        match group > 0 && group == self.groups.len() {
+            true => (Marker::Circle, OTHERS),
+            false => (MARKERS[group % MARKERS.len()], series_colour(group)),
+        }
+    }
+
+    fn label(&self, group: usize, jobs: u64) -> String {
+        let rest = if self.groups.is_empty() { "all" } else { "all others" };
+        format!("{} ({})", self.groups.get(group).map_or(rest, |name| name), human::fixed(jobs as f64, 0))
+    }
+
+    fn draw(&self, scatter: Scatter, sizes: &[u64], figure: &mut Figure) {
+        let last = sizes.iter().rposition(|size| *size > 0).unwrap_or(0);
+        let (panel, how) = (&mut figure.panels[0], if last == 0 { "darker" } else { "larger" });
+        panel.remarks.extend(scatter.is_dense().then(|| format!("{how} dots stand for more jobs")));
+        panel.layers = scatter.into_series(&Vec::from_iter((0..=last).map(|group| self.look(group))));
+    }
 }
 
-/// The points, and the line over them.
-fn finish(Plot { relation, mut figure, scatter, floors }: Plot) -> Figure {
-    let panel = &mut figure.panels[0];
-    panel.remarks.extend(scatter.is_dense().then(|| "darker dots stand for more jobs".into()));
-    panel.layers = scatter.into_layers(Marker::Circle, series_colour(0));
-    let x = &relation.moments[0];
-    // On a logarithmic axis the line is a curve.
-    let along = |part: f64| match floors[0] > 0.0 {
-        true => x.least_positive * (x.most / x.least_positive).powf(part),
-        false => x.least + (x.most - x.least) * part,
-    };
-    panel.layers.extend(relation.line().map(|line| {
-        let xs = (0..=CURVE_POINTS).map(|step| along(f64::from(step) / f64::from(CURVE_POINTS)));
-        Layer::Line(xs.map(|x| (x, line.slope * x + line.intercept)).collect(), Pen::solid(series_colour(3)))
-    }));
-    figure
+/// Only as far as the fitted points reach.
+fn draw_fit(fit: Fit, jobs: u64, is_dense: bool, figure: &mut Figure) {
+    let (line, panel) = (fit.line, &mut figure.panels[0]);
+    let Some((least, most)) = line.sums.reach else { return };
+    let xs =
+        (0..=CURVE_POINTS).map(|step| least + (most - least) * f64::from(step) / f64::from(CURVE_POINTS));
+    let place = |x, y| (fit.figure(x), fit.figure(y));
+    let edge = |side: usize| xs.clone().filter_map(move |x| Some(place(x, line.band_at(x)?[side])));
+    let (band, pen) = (Vec::from_iter(edge(0).chain(edge(1).rev())), Pen::solid(INK));
+    figure.legend.push((Swatch::Line(pen), if fit.is_power_law { "power law" } else { "linear fit" }.into()));
+    if !band.is_empty() {
+        figure.legend.push((Swatch::Marker(Marker::Square, BAND), "95% confidence band".into()));
+        // Beneath the points, unless they would hide it.
+        panel.layers.insert(if is_dense { panel.layers.len() } else { 0 }, Layer::Area(band, BAND));
+    }
+    panel.layers.push(Layer::Line([least, most].map(|x| place(x, line.at(x))).into(), pen));
+    if let zeros @ 1.. = jobs - line.sums.jobs {
+        panel.remarks.push(format!("the fit leaves out {} with a zero", human::count(zeros, "job")));
+    }
 }
 
-fn axis(metric: Metric, values: &Moments, scale: Scale) -> (Axis, f64) {
-    let is_skewed = values.most > LINEAR_SKEW * values.mean;
-    if values.most == 0.0 || scale == Scale::Linear || (scale == Scale::Auto && !is_skewed) {
+/// With the value at which zero is drawn: a logarithmic axis has no place for it.
+fn axis(metric: Metric, values: Extent, is_logarithmic: bool) -> (Axis, f64) {
+    if !is_logarithmic {
         return (Axis::linear(metric.title(), unit(metric), 0.0, values.most), 0.0);
     }
     let (floor, zeros) = match values.least > 0.0 {
@@ -106,71 +226,6 @@ fn axis(metric: Metric, values: &Moments, scale: Scale) -> (Axis, f64) {
     (Axis::logarithmic(&title, unit(metric), floor, values.most), floor)
 }
 
-fn unit(metric: Metric) -> Unit {
-    match metric {
-        Metric::Cpus => Unit::Count,
-        Metric::Elapsed => Unit::Seconds,
-        Metric::PeakMemory | Metric::Read | Metric::Written => Unit::Bytes,
-    }
-}
-
 fn lowercase(metric: Metric) -> String {
     if metric == Metric::Cpus { metric.title().to_owned() } else { metric.title().to_lowercase() }
-}
-
-/// The slope, the intercept and R as people read them: `256 MiB per CPU`, `-1.5 GiB`, `0.870`.
-fn terms(relation: &Relation, line: Line) -> (String, String, Option<String>) {
-    let [x, y] = &relation.moments;
-    let (step, per) = match relation.x {
-        Metric::Cpus => (1.0, " CPU".to_owned()),
-        metric => unit(metric).multiple(x.most),
-    };
-    let label = |figure: f64, effect_on_y: f64| {
-        unit(relation.y).label(if effect_on_y.abs() > y.most * RESIDUE { figure } else { 0.0 })
-    };
-    (
-        format!("{} per{per}", label(line.slope * step, line.slope * x.most)),
-        label(line.intercept, line.intercept),
-        line.correlation.map(|r| human::fixed(r, 3)),
-    )
-}
-
-fn equation(relation: &Relation, line: Line) -> String {
-    let (slope, intercept, r) = terms(relation, line);
-    let intercept = intercept.strip_prefix('-').map_or(format!("+ {intercept}"), |size| format!("− {size}"));
-    let r = r.map_or("R is undefined, since y is the same for all".into(), |r| format!("R = {r}"));
-    format!("Least squares: y = ({}) x {intercept},  {r}", slope.replace('-', "− "))
-}
-
-/// A slope in base units, such as seconds a byte, is too small to read, so a table has people's units.
-pub fn write_lines(out: impl Write, style: &Style, relations: &[Relation]) -> io::Result<()> {
-    let mut columns = columns();
-    if style.is_table() {
-        let column = Column::<Relation>::new;
-        columns.splice(
-            3..5,
-            [
-                column("slope", "SLOPE", |relation| {
-                    relation.line().map(|line| terms(relation, line).0).into()
-                }),
-                column("intercept", "INTERCEPT", |relation| {
-                    relation.line().map(|line| terms(relation, line).1).into()
-                }),
-            ],
-        );
-    }
-    style.write(out, &columns, relations)
-}
-
-/// The fitted lines, in base units.
-fn columns() -> Vec<Column<Relation>> {
-    let column = Column::<Relation>::new;
-    vec![
-        column("x", "X", |relation| relation.x.field().into()),
-        column("y", "Y", |relation| relation.y.field().into()),
-        column("jobs", "JOBS", |relation| Value::Count(relation.jobs)),
-        column("slope", "SLOPE", |relation| relation.line().map(|line| line.slope).into()),
-        column("intercept", "INTERCEPT", |relation| relation.line().map(|line| line.intercept).into()),
-        column("r", "R", |relation| relation.line().and_then(|line| line.correlation).into()),
-    ]
 }
