@@ -141,7 +141,7 @@ impl Client {
         channel
             .send(&(&self.on_behalf_of, &request))
             .and_then(|()| channel.flush())
-            .map_err(|error| self.failure("cannot ask the server", error.into()))?;
+            .map_err(|error| self.failure("cannot ask the server", error))?;
         let (mut associations, mut rest) = (Vec::<Arc<Association>>::new(), Rest::default());
         if let Request::Groups(_, groupings) = &request {
             rest.grouped.groups.resize(groupings.each.len(), Vec::new());

@@ -167,9 +167,9 @@ impl Table {
         self.rows.iter_mut().filter_map(move |row| row.get_mut(place?))
     }
 
-    /// Takes a link for each row. A count of none leads nowhere.
+    /// Takes a link for each row. Zero and unknown lead nowhere.
     pub fn linking(mut self, name: &str, links: impl Iterator<Item = Option<String>>) -> Self {
-        let is_none = |cell: &Cell| cell.order.as_deref() == Some("0");
+        let is_none = |cell: &Cell| cell.order.as_deref() == Some("0") || cell.text == human::UNKNOWN;
         self.cells(name).zip(links).for_each(|(cell, link)| cell.link = link.filter(|_| !is_none(cell)));
         self
     }

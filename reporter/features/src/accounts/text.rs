@@ -92,7 +92,8 @@ pub fn write_budgets(mut out: impl Write, style: &Style, accounts: &Accounts) ->
     match (style.is_table(), rows.is_empty()) {
         (false, _) => style.write(&mut out, &[columns, Standing::later_columns()].concat(), &rows)?,
         (true, false) => {
-            let list = "account,cluster,budget_state,budget,budget_used,budget_left,runs_out,budget_unit,budget_from,budget_until";
+            let list = "account,cluster,budget_state,budget,budget_used,budget_left,runs_out,\
+                        budget_unit,budget_from,budget_until";
             style.write(&mut out, &fields::with_values(Standing::columns_to_read(list), &rows), &rows)?
         }
         (true, true) => writeln!(out, "None of these accounts has a budget that you may see.")?,

@@ -49,7 +49,10 @@ pub fn runs(caption: impl Into<Caption>, list: &str, runs: &[Run], links: &Links
     let table = table.linking("job_id", runs.iter().map(|run| links.run(run)));
     let has_why = table.headings.iter().any(|head| head.name == "why");
     // They are the first of a longer list.
-    Table { is_fixed: true, ..table.on_phones(if has_why { "job_id,name,user,end,why" } else { ON_PHONES }) }
+    Table {
+        is_fixed: true,
+        ..table.on_phones(if has_why { "job_id,name,user,submit,end,why" } else { ON_PHONES })
+    }
 }
 
 /// An array's row has what holds for all its tasks together.

@@ -49,7 +49,9 @@ impl Census<'_> {
         check_counts(&jobs, self.counted, caveats)?;
         let mut labs = filtered(self, jobs, filter)?;
         if !is_whole {
-            caveats.add(Caveat::Unavailable("only the jobs that you may see are counted, so a lab may hold more, and what it has free is unknown".into()));
+            let partial = "only the jobs that you may see are counted, so a lab may hold more, and what it has \
+                           free is unknown";
+            caveats.add(Caveat::Unknown(partial.into()));
             labs.retain(|lab| !lab.users.is_empty());
             labs.iter_mut().for_each(|lab| lab.free = None);
         }

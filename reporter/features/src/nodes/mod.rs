@@ -115,7 +115,8 @@ impl Question {
         let standing_out = rows.partition_point(|row| row.chance <= limit);
         if standing_out > MOST_CANDIDATES {
             selection.add_caveat(Caveat::Remark(format!(
-                "{standing_out} nodes stand out, and only the first {MOST_CANDIDATES} can be called suspect. The cause is hardly the nodes"
+                "{standing_out} nodes stand out, and only the first {MOST_CANDIDATES} can be called suspect. \
+                 With so many, look for a cause that they share"
             )));
         }
         if standing_out > 0 {
