@@ -1,6 +1,7 @@
-//! `jobs --arrays`
+//! Arrays as a whole, in `jobs --arrays` and in `job`.
 
 use serde_json::json;
+use sledger_record::{JobRecord, Seconds, State, TimeLimit};
 
 use crate::support::*;
 
@@ -86,4 +87,87 @@ fn a_list_of_tasks_that_slurm_cut_short_has_no_count() {
     sandbox.write("dump", "JobID|User|State\n5_2|wren|FAILED\n5_[1,3,5,7...]|wren|PENDING\n");
     let rows = sandbox.rows(&["jobs", "--arrays", "--data", "dump"]);
     assert_eq!(pick(&rows, "tasks,pending,failed,cpu_hours"), json!([[null, null, 1, null]]));
+}
+
+/// 207 tasks of ten minutes. 3 and 40 to 42 exit with 1, 9 with 2, and 17 runs out of time. 5 loses its node, and then completes.
+pub fn sweep(start: i64) -> Vec<JobRecord> {
+    let task = |index: u32, start, state, exit_code| {
+        let minutes = if index == 17 { 60 } else { 10 };
+        let mut task = job(&format!("400_{index}"), "wren", start, minutes * 60, "cpu=1,mem=1G");
+        task.id.raw = Some(if index == 206 { 400 } else { 401 + index });
+        task.request.script_path = Some("/home/wren/my sweep.sh".into());
+        task.request.time_limit = Some(TimeLimit::Limited(Seconds(3600)));
+        (task.outcome.state, task.outcome.exit_code) = (Some(state), Some(exit_code));
+        task
+    };
+    let first = |index| match index {
+        3 | 40..=42 => task(index, start, State::Failed, 1),
+        9 => task(index, start, State::Failed, 2),
+        17 => task(index, start, State::Timeout, 0),
+        5 => task(index, start, State::NodeFail, 0),
+        _ => task(index, start, State::Completed, 0),
+    };
+    (0..207).map(first).chain([task(5, start + 700, State::Completed, 0)]).collect()
+}
+
+#[test]
+fn job_sums_an_array_up_and_groups_its_failed_tasks_by_cause() {
+    let (tasks, sandbox) = (sweep(0), Sandbox::new());
+    sandbox.record(
+        [100, 200, 600].iter().zip(&tasks).map(|(mib, task)| measured(task, "batch", "n1", 60, *mib)),
+    );
+    sandbox.record(tasks);
+    let page = sandbox.stdout(&["job", "400"]);
+    assert!(
+        page.starts_with("Array 400  work\n207 tasks: 201 completed, 5 failed, 1 out of time.\n"),
+        "{page}"
+    );
+    for part in [
+        "least 00:10:00, median 00:10:00, most 01:00:00, of 01:00:00",
+        "least 100M, median 200M, most 600M",
+        "FAILED, 4 tasks: 3,40-42\n  400_3: It exited with code 1",
+        "FAILED, 1 task: 9\n  400_9: It exited with code 2",
+        "TIMEOUT, 1 task: 17\n  400_17: It reached its time limit",
+        "  sbatch --array=3,9,17,40-42 '/home/wren/my sweep.sh'\n",
+        "All 208 runs together",
+        "`sledger jobs -j 400 | less` lists every task",
+    ] {
+        assert_contains(&page, part);
+    }
+    assert!(page.lines().count() < 30 && !page.contains("NODE_FAIL"), "{page}");
+    assert_eq!(sandbox.rows(&["job", "400"]).len(), 208);
+    for one_task in ["job 400_17", "job 418", "job 400 -s TIMEOUT"] {
+        assert_contains(&sandbox.typed(one_task).succeeded().stdout, "Job 400_17 (id 418)");
+    }
+}
+
+#[test]
+fn job_sums_up_only_the_newest_array_with_an_id() {
+    let sandbox = history();
+    let newest = sandbox.typed("job 10").succeeded();
+    assert_contains(&newest.stdout, "Array 10  later\n100 tasks: 100 pending.");
+    assert_contains(&newest.stderr, "several jobs have had this id");
+    let first = sandbox.typed("job 10 -u wren --cluster a -E 2025-01-01").succeeded();
+    assert_contains(&first.stdout, "8 tasks: 2 completed, 1 failed, 5 cancelled.");
+    assert_eq!(first.stderr, "");
+}
+
+#[test]
+fn a_task_that_was_requeued_and_completed_has_not_failed_in_a_report_or_a_workflow() {
+    let sandbox = history();
+    sandbox.stdout(&["report", "-o", "page.html"]);
+    let page = sandbox.read("page.html");
+    let failed = page.split_once("The last jobs that failed").unwrap().1.split("</table>").next().unwrap();
+    assert!(failed.contains("10_2") && !failed.contains("10_3"), "{failed}");
+
+    let submitted = |task| {
+        format!(
+            "[Fri Mar  1 10:00:00 2024]\nrule fit:\n    jobid: {task}\n\nSubmitted job {task} with external jobid '10_{task}'.\n"
+        )
+    };
+    sandbox.write("run.log", submitted(2) + &submitted(3));
+    assert_eq!(
+        pick(&sandbox.rows(&["snakemake", "run.log", "--by", "job"]), "job_id,state,failed"),
+        json!([["10_2", "FAILED", true], ["10_3", "NODE_FAIL", false], ["10_3", "COMPLETED", false]])
+    );
 }

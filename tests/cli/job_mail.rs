@@ -390,3 +390,22 @@ fn a_password_goes_only_to_a_server_with_a_trusted_certificate() {
     test("smtp://HOST?tls=required", "secret\n", Some("cert.pem")).succeeded();
     assert_says(&mailbox.take_one(), &["reaches you"]);
 }
+
+#[test]
+#[ignore = "needs aiosmtpd: scripts/test tools"]
+fn an_arrays_mail_counts_each_task_in_its_last_state() {
+    let tasks = crate::arrays::sweep(Timestamp::now().0 - NEW_YEAR - HOUR);
+    let sandbox = Sandbox::with(tasks.into_iter().map(|mut task| {
+        task.association.uid = Some(64_001);
+        task
+    }));
+    let mailbox = Mailbox::of(&sandbox, "wait = 0");
+    let of_array = [("SLURM_JOB_ID", "400"), ("SLURM_ARRAY_JOB_ID", "400"), ("SLURM_ARRAY_TASK_ID", "206")];
+    call(&sandbox, "Slurm Array Summary Job_id=400_*", "wren", &of_array).succeeded();
+    let [mail] = &all_mail(&sandbox, &mailbox)[..] else { panic!("not one mail") };
+    assert_says(
+        mail,
+        &["207 tasks: 201 completed, 5 failed, 1 out of time.", "400_42", "--array=3,9,17,40-42"],
+    );
+    assert!(!mail.to_string().contains("400_5") && !mail.to_string().contains(" more."), "{mail}");
+}

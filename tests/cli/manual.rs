@@ -102,7 +102,7 @@ fn arguments(line: &str) -> Vec<String> {
 /// required one, or write a placeholder such as DATE.
 fn mistake_in(sandbox: &Sandbox, arguments: &[String]) -> Option<String> {
     let arguments = Vec::from_iter(arguments.iter().map(String::as_str));
-    let placeholder = Regex::new(r"^(COMMAND|CONDITION|DATE|DIR|ID|LOG|TIME)\b").unwrap();
+    let placeholder = Regex::new(r"^(ARRAY|COMMAND|CONDITION|DATE|DIR|ID|LOG|TIME)\b").unwrap();
     let has_placeholder = arguments.iter().any(|word| placeholder.is_match(word));
     let is_excused = |said: &str| {
         ["a value is required", "required arguments were not provided"].iter().any(|it| said.contains(it))

@@ -41,7 +41,7 @@ impl Asked {
 
 pub fn by_rule(jobs: &[WorkflowJob]) -> BTreeMap<Text, Requests> {
     let mut rules = BTreeMap::<_, Requests>::new();
-    for WorkflowJob { submission, run, is_guess } in jobs {
+    for WorkflowJob { submission, run, is_guess, .. } in jobs {
         for rule in &submission.group_rules {
             rules.entry(rule.clone()).or_default().is_in_group = true;
         }

@@ -5,16 +5,23 @@ use std::io::Write;
 use anyhow::Result;
 use sledger_draw::{Style, write_json_object};
 use sledger_model::{
-    books, fields, merge,
+    books::{self, tariff::Tariff},
+    fields,
+    inquiry::Inquiry,
+    merge,
     run::{Run, RunDetail},
     table::{Column, human},
     totals::Totals,
 };
 
 use super::timeline::{Sample, samples};
-use crate::job;
+use crate::{
+    books::priced,
+    job,
+    jobs::arrays::{self, Array},
+};
 
-/// Beyond this many runs, as in a large array, people get a line for each instead of a page.
+/// Beyond this many runs, people get a line for each instead of a page.
 const MOST_PAGES: u64 = 8;
 
 /// Passes each run to its argument.
@@ -36,12 +43,36 @@ pub fn write_pages(mut out: impl Write, each: EachDetail, runs: &[Run], style: &
     if runs.len() > 1 {
         let mut totals = Totals::default();
         runs.iter().for_each(|run| totals.add(run));
-        writeln!(out, "\nAll {} together:", human::count(totals.jobs, "run"))?;
-        let totals = [totals];
-        let columns = [Totals::columns(), fields::named(&books::columns(), "cost,energy_kwh")].concat();
-        style.write(&mut out, &fields::with_values(columns, &totals)[1..], &totals)?;
+        write_totals(&mut out, totals, style)?;
     }
     Ok(out.flush()?)
+}
+
+/// In place of a line for each task. `run` is any of the array's.
+pub fn write_array(
+    mut out: impl Write,
+    inquiry: Inquiry,
+    (array, run): (&Array, &Run),
+    tariff: &Tariff,
+    style: &Style,
+) -> Result<()> {
+    let mut totals = Totals::default();
+    inquiry.scan(&array.filter().into(), &mut |run| priced(run, tariff).map(|run| totals.add(&run)))?;
+    let failed = array.last_runs_of_failed_tasks(inquiry, &array.filter(), usize::MAX)?;
+    arrays::text::write(&mut out, array, run, &failed, &style.zone)?;
+    write_totals(&mut out, totals, style)?;
+    let example = failed.iter().chain([run]).find(|run| run.id.member().is_some());
+    let one =
+        example.map_or(String::new(), |run| format!(", and `sledger job {}` shows one in full", run.id));
+    writeln!(out, "\n`sledger jobs -j {} | less` lists every task{one}.", run.id.lead())?;
+    Ok(out.flush()?)
+}
+
+fn write_totals(mut out: impl Write, totals: Totals, style: &Style) -> Result<()> {
+    writeln!(out, "\nAll {} together:", human::count(totals.jobs, "run"))?;
+    let totals = [totals];
+    let columns = [Totals::columns(), fields::named(&books::columns(), "cost,energy_kwh")].concat();
+    Ok(style.write(out, &fields::with_values(columns, &totals)[1..], &totals)?)
 }
 
 pub fn write_steps(out: impl Write, each: EachDetail, style: &Style) -> Result<()> {

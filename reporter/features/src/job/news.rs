@@ -35,7 +35,7 @@ pub enum News {
 pub struct ArrayNews {
     pub array: Array,
     pub totals: Totals,
-    /// The first that failed.
+    /// The last runs of the first tasks that failed.
     pub failures: Vec<Run>,
     /// Any that ran and is over.
     pub example: Option<Run>,
@@ -166,14 +166,12 @@ fn of_array(
             has_recent |= is_recent(run);
             news.lack.count(run);
             news.totals.add(&priced(run, tariff)?);
-            if run.state().is_some_and(State::is_failure) && news.failures.len() < MOST_FAILURES {
-                news.failures.push(run.clone());
-            }
             if news.example.is_none() && recurring::name_if_over(run).is_some() {
                 news.example = Some(run.clone());
             }
         }
         Ok(())
     })?;
+    news.failures = news.array.last_runs_of_failed_tasks(inquiry, &news.array.filter(), MOST_FAILURES)?;
     Ok(if has_recent { News::Array(news.into()) } else { News::Nothing })
 }

@@ -9,8 +9,9 @@ use sledger_draw::{
 };
 use sledger_model::{
     answer::Caveat,
-    query::{JobSelector, Query},
+    query::{Filter, JobSelector, Query},
     run::{Mark, Run, RunDetail},
+    table::human,
 };
 use sledger_site::diagnostics::WrongUsage;
 
@@ -21,6 +22,7 @@ use super::{
 };
 use crate::{
     books::{priced, tariff_or_none},
+    jobs::arrays::{self, Array},
     selection::Selection,
 };
 
@@ -112,6 +114,11 @@ impl crate::question::Question for Question {
             _ if self.nodes => lists::write_nodes(out, each, style),
             _ if self.timeline => lists::write_samples(out, each, style),
             Format::Table => {
+                if let Some(run) = of_whole_array(&selection.filter, &runs) {
+                    let array = arrays::around(selection.inquiry, run)?;
+                    remark_on_namesakes(&selection, &array, &runs);
+                    return lists::write_array(out, selection.inquiry, (&array, run), &tariff, style);
+                }
                 let runs: Result<Vec<_>> = runs.into_iter().map(|run| priced(&run, &tariff)).collect();
                 lists::write_pages(out, each, &runs?, style)
             }
@@ -126,5 +133,26 @@ impl crate::question::Question for Question {
                 Ok(rows.finish()?)
             }
         }
+    }
+}
+
+/// The newest run, if one array is asked for as a whole. A filter that picks some of its tasks asks for those.
+fn of_whole_array<'a>(filter: &Filter, runs: &'a [Run]) -> Option<&'a Run> {
+    let picks = !(filter.states.is_empty() && filter.conditions.is_empty() && filter.nodes.is_empty())
+        || filter.at.is_some()
+        || filter.jobs.len() > 1;
+    let whole = |run: &Run| JobSelector { lead: run.id.lead(), member: None };
+    runs.last().filter(|run| !picks && arrays::is_task(run) && filter.jobs.contains(&whole(run)))
+}
+
+/// Slurm gives an id out again. An answer about one array says so if `runs` has others too.
+fn remark_on_namesakes(selection: &Selection, array: &Array, runs: &[Run]) {
+    if runs.iter().any(|run| !array.may_own(run) || run.first_seen() < array.first_seen) {
+        let when = array
+            .first_seen
+            .map_or(String::new(), |time| format!(", of {}", human::time(time, &selection.zone)));
+        selection.add_caveat(Caveat::Remark(format!(
+            "several jobs have had this id, and this is the newest{when}; -E, -u or --cluster chooses another"
+        )));
     }
 }

@@ -117,7 +117,7 @@ fn unstarted(run: &Run, zone: &TimeZone) -> String {
     }
 }
 
-fn write_lines(
+pub fn write_lines(
     out: &mut impl Write,
     lines: impl IntoIterator<Item = (Topic, Option<String>)>,
 ) -> io::Result<()> {

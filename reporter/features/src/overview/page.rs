@@ -21,7 +21,7 @@ use crate::{
     accounts::Accounts,
     advice::{Advisor, MIN_RUNS},
     books,
-    jobs::browse,
+    jobs::{arrays, browse},
     roofline,
     selection::{Selection, words},
     statement::by_owner,
@@ -42,6 +42,10 @@ pub fn of_selection(selection: &Selection, title: Option<&str>, options: &PlotOp
     let charged = selection.group(&Groupings::new(vec![by_owner()], zone))?;
     let hours = utilization::Overview::gather(*inquiry, filter, zone)?;
     let with_io = filter.clone().and(Condition::is_known(inner::IO_POINTS)).into();
+    // One node's failure requeues many jobs, which must not take up the list.
+    let failed = browse::largest(*inquiry, &browse::failed(filter), "end", 50 * LISTED_JOBS)?;
+    let mut failed = arrays::last_attempts(*inquiry, failed)?;
+    failed.truncate(LISTED_JOBS as usize);
     let extras = Extras {
         title: title.map_or_else(|| words::describe("Slurm jobs", filter), String::from),
         filter: filter.clone(),
@@ -54,7 +58,7 @@ pub fn of_selection(selection: &Selection, title: Option<&str>, options: &PlotOp
             .map(|hours| utilization::html::draw(&hours, options, &Links::default(), zone))
             .transpose()?,
         lists: JobLists::Runs {
-            failed: browse::largest(*inquiry, &browse::failed(filter), "end", LISTED_JOBS)?,
+            failed,
             longest: browse::largest(*inquiry, filter, "elapsed_s", LISTED_JOBS)?,
         },
     };

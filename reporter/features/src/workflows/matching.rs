@@ -75,14 +75,21 @@ impl Candidates {
                 run.association.cluster == nearest.association.cluster
                     && run.first_seen() == nearest.first_seen()
             };
-            let runs = jobs.iter().filter(|job| is_part(job[0])).flatten();
+            let runs = jobs
+                .iter()
+                .filter(|job| is_part(job[0]))
+                .flat_map(|job| job.iter().zip((0..job.len()).rev()));
             let is_guess =
                 submission.time.is_none() && certain.is_empty() && !jobs.iter().all(|job| is_part(job[0]));
             let job_of =
                 |run: &&Run| WorkflowJob::new(submission.clone(), Some(as_submitted(run, &submission.job)));
             // Room for more than the usual single one would be most of what a workflow takes.
             let mut found = Vec::with_capacity(runs.clone().count());
-            found.extend(runs.map(|run| WorkflowJob { is_guess, ..job_of(run) }));
+            found.extend(runs.map(|(run, later_runs)| WorkflowJob {
+                is_guess,
+                was_requeued: later_runs > 0,
+                ..job_of(run)
+            }));
             found
         };
         submissions.iter().zip(candidates).map(resolve).collect()

@@ -33,6 +33,8 @@ pub struct WorkflowJob {
     pub run: Option<Run>,
     /// Several jobs have had its id, and nothing tells which of them this is.
     pub is_guess: bool,
+    /// Slurm ran the job again after this run, as it does when a node fails.
+    pub was_requeued: bool,
 }
 
 impl WorkflowJob {
@@ -53,7 +55,7 @@ impl WorkflowJob {
                 submission.wildcards = submission.wildcards.or(wildcards);
             }
         }
-        Self { submission, run, is_guess: false }
+        Self { submission, run, is_guess: false, was_requeued: false }
     }
 
     pub fn id(&self) -> String {
@@ -65,7 +67,9 @@ impl WorkflowJob {
         let state = self.run.as_ref().and_then(Run::state);
         let goes_on =
             matches!(state, Some(sledger_record::State::Requeued | sledger_record::State::Resizing));
-        state.is_some_and(|state| state.is_failure()) || (self.submission.has_failed && !goes_on)
+        !self.was_requeued
+            && !goes_on
+            && (state.is_some_and(|state| state.is_failure()) || self.submission.has_failed)
     }
 
     /// Stopped by someone, and not counted as failed.

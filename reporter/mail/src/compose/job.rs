@@ -12,7 +12,7 @@ use sledger_features::{
         timeline::{Course, Timeline},
         timeline_plot::{describe, sparkline, up_to},
     },
-    jobs::arrays::Array,
+    jobs::arrays::{self, Array},
 };
 use sledger_model::{
     fields,
@@ -212,12 +212,7 @@ fn of_array(mail: &mut Mail, request: &MailRequest, id: &str, news: &ArrayNews, 
         other => other,
     };
     (mail.title, mail.tone) = (title("Array", id, shown("name").as_deref(), &words), tone);
-    let by_state = Array::BY_STATE.iter().filter_map(|column| {
-        let tasks = column.of(array).number().filter(|tasks| *tasks > 0.0)?;
-        Some(format!("{tasks} {}", column.heading.name.replace('_', " ").replace("timeout", "out of time")))
-    });
-    let tasks = value("tasks").number().map_or("Tasks".into(), |tasks| count(tasks as u64, "task"));
-    mail.lead.push(format!("{tasks}: {}.", Vec::from_iter(by_state).join(", ")));
+    mail.lead.push(format!("{}.", arrays::text::states(array)));
 
     if request.is_of_an_end() && news.example.is_some() {
         let row = |[label, time, memory]: [&'static str; 3]| {
@@ -233,11 +228,13 @@ fn of_array(mail: &mut Mail, request: &MailRequest, id: &str, news: &ArrayNews, 
         ]);
         mail.sections.push(Part { table: Some(table), ..totals_section(&news.totals) });
     }
-    if !news.failures.is_empty() {
+    if let Some(first) = news.failures.first() {
         let mut section = Part::titled("What failed");
         news.failures.iter().for_each(|run| section.add_fact(&run.id.to_string(), why::sentence(run), None));
-        let more = news.totals.failed_jobs.saturating_sub(news.failures.len() as u64);
+        let named = news.failures.iter().map(|run| array.failed_tasks_of(run).len()).sum();
+        let more = array.failed_tasks.len().saturating_sub(named);
         section.remarks.extend((more > 0).then(|| format!("And {more} more.")));
+        section.remarks.push(format!("To run them again: {}", arrays::text::resubmission(array, first)));
         mail.sections.push(section);
     }
     let mut about = Part::titled("The array");

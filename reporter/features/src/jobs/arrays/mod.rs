@@ -4,6 +4,7 @@
 //! until a week after its last task was seen, and a later job with its id begins another array.
 
 mod summary;
+pub mod text;
 
 use std::{
     cmp::Ordering,
@@ -14,11 +15,12 @@ use anyhow::Result;
 use sledger_model::{
     condition::{Comparison, Condition},
     fields::inner,
-    query::{Filter, Query},
+    inquiry::Inquiry,
+    query::{Filter, JobSelector, Query},
     run::Run,
     table::{Column, Value},
 };
-use sledger_record::Timestamp;
+use sledger_record::{Part, Timestamp};
 
 pub use self::summary::{Array, Gathering};
 
@@ -55,6 +57,59 @@ pub fn list(
     }
 }
 
+pub fn is_task(run: &Run) -> bool {
+    matches!(run.id.part, Some(Part::Task { .. } | Part::Range { .. }))
+}
+
+/// All of the array that `run` is part of, and nothing of others that have had its id. A plain job is gathered likewise.
+pub fn around(inquiry: Inquiry, run: &Run) -> Result<Array> {
+    let lead = run.id.lead();
+    let scan: Scan = &|query, visit| {
+        inquiry.scan(query, &mut |other| {
+            if other.id.lead() == lead && is_task(other) == is_task(run) { visit(other) } else { Ok(()) }
+        })
+    };
+    let mut found = None;
+    each(scan, Filter { jobs: [JobSelector { lead, member: None }].into(), ..Filter::default() }, |array| {
+        if array.may_own(run) && array.first_seen <= run.first_seen() {
+            found = Some(array);
+        }
+        Ok(())
+    })?;
+    Ok(found.unwrap_or_else(|| Gathering::with(run).finish()))
+}
+
+/// Leaves out the runs after which Slurm requeued their job: a job counts in its last state.
+pub fn last_attempts(inquiry: Inquiry, mut runs: Vec<Run>) -> Result<Vec<Run>> {
+    let jobs = runs.iter().map(|run| JobSelector::from(&run.id)).collect();
+    if !runs.is_empty() {
+        let again =
+            Filter { jobs, ..Filter::default() }.and(Condition::compare("attempt", Comparison::AtLeast, 1.0));
+        inquiry.scan(&again.into(), &mut |later| {
+            runs.retain(|run| !is_attempt_after(later, run));
+            Ok(())
+        })?;
+    }
+    Ok(runs)
+}
+
+fn is_attempt_after(later: &Run, run: &Run) -> bool {
+    let latest = run.last_seen().map(|time| Timestamp(time.0.saturating_add(OPEN_AFTERWARDS_S)));
+    later.attempt > run.attempt
+        && JobSelector::from(&later.id) == JobSelector::from(&run.id)
+        && later.association.cluster == run.association.cluster
+        && (run.first_seen()..=latest).contains(&later.first_seen())
+}
+
+/// `3,17,40-42`, as `sbatch --array` takes it. The tasks are in order.
+pub fn task_list(tasks: &[u32]) -> String {
+    let range = |tasks: &[u32]| match tasks {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => tasks[0].to_string(),
+    };
+    Vec::from_iter(tasks.chunk_by(|one, next| one + 1 == *next).map(range)).join(",")
+}
+
 struct Open {
     id: u32,
     until: i64,
@@ -79,7 +134,8 @@ fn each(scan: Scan, filter: Filter, mut visit: impl FnMut(Array) -> Result<()>) 
         }
         let namesakes = numbers.entry(id).or_default();
         let mut places = namesakes.iter().map(|number| number - closed);
-        let place = places.find(|place| open[*place].until >= now && open[*place].gathering.may_own(run));
+        let place =
+            places.find(|place| open[*place].until >= now && open[*place].gathering.array.may_own(run));
         let place = place.unwrap_or_else(|| {
             namesakes.push(closed + open.len());
             open.push_back(Open { id, until: now, gathering: Gathering::of(run) });

@@ -7,8 +7,9 @@ use std::{
 
 use anyhow::Result;
 use sledger_model::{
+    condition::{Comparison, Condition},
     distribution::Distribution,
-    fields,
+    fields::{self, inner},
     inquiry::Inquiry,
     query::{Filter, JobSelector},
     run::Run,
@@ -38,6 +39,8 @@ pub struct Array {
     name: Option<Text>,
     pub first_seen: Option<Timestamp>,
     submit: Option<Timestamp>,
+    /// A requeue gives a task a later one.
+    last_submit: Option<Timestamp>,
     pub first_start: Option<Timestamp>,
     last_end: Option<Timestamp>,
     /// Unknown where Slurm cut a list of tasks short.
@@ -46,6 +49,8 @@ pub struct Array {
     /// Of every run, and unknown if that of any is.
     cpu_seconds: Option<u64>,
     pub totals: Totals,
+    /// Whether a task waits or runs.
+    pub goes_on: bool,
     /// The tasks whose last run failed, in order.
     pub failed_tasks: Vec<u32>,
     elapsed: Spread,
@@ -111,11 +116,41 @@ impl Array {
 impl Array {
     /// `3,17,40-42`, as `sbatch --array` takes it.
     pub fn failed_list(&self) -> String {
-        let range = |tasks: &[u32]| match tasks {
-            [first, .., last] => format!("{first}-{last}"),
-            _ => tasks[0].to_string(),
+        super::task_list(&self.failed_tasks)
+    }
+
+    /// Those of `failed_tasks` that a run stands for: its own, or those of a range that never started.
+    pub fn failed_tasks_of(&self, run: &Run) -> Vec<u32> {
+        let mut tasks = match &run.id.part {
+            Some(Part::Range { tasks, .. }) => tasks.indices().collect(),
+            _ => Vec::from_iter(run.id.member()),
         };
-        Vec::from_iter(self.failed_tasks.chunk_by(|one, next| one + 1 == *next).map(range)).join(",")
+        tasks.retain(|task| self.failed_tasks.binary_search(task).is_ok());
+        tasks
+    }
+
+    /// Selects its runs, and not those of others that have had its id.
+    pub fn filter(&self) -> Filter {
+        let Association { cluster, user, uid, .. } = &*self.association;
+        let filter = Filter {
+            jobs: [JobSelector { lead: self.id, member: None }].into(),
+            clusters: cluster.iter().cloned().collect(),
+            users: user.iter().cloned().chain(uid.map(|uid| uid.to_string().as_str().into())).collect(),
+            ..Filter::default()
+        };
+        let Some((first, last)) = self.first_seen.zip(self.last_submit) else { return filter };
+        filter
+            .and(Condition::compare(inner::FIRST_SEEN, Comparison::AtLeast, first.0 as f64))
+            .and(Condition::compare(inner::FIRST_SEEN, Comparison::AtMost, last.0 as f64))
+    }
+
+    /// Sources differ in whether they know the owner's name or uid.
+    pub fn may_own(&self, run: &Run) -> bool {
+        fn agree<T: PartialEq>(a: &Option<T>, b: &Option<T>) -> bool {
+            a.is_none() || b.is_none() || a == b
+        }
+        let (own, other) = (&self.association, &run.association);
+        own.cluster == other.cluster && agree(&own.user, &other.user) && agree(&own.uid, &other.uid)
     }
 
     /// Of the first `limit`. The filter selects this array's runs.
@@ -155,7 +190,7 @@ struct Task {
 }
 
 pub struct Gathering {
-    array: Array,
+    pub(super) array: Array,
     runs: Vec<Task>,
     ranges: Vec<(TaskRange, Option<State>)>,
 }
@@ -173,15 +208,6 @@ impl Gathering {
         gathering
     }
 
-    /// Sources differ in whether they know the owner's name or uid.
-    pub fn may_own(&self, run: &Run) -> bool {
-        fn agree<T: PartialEq>(a: &Option<T>, b: &Option<T>) -> bool {
-            a.is_none() || b.is_none() || a == b
-        }
-        let (own, other) = (&self.array.association, &run.association);
-        own.cluster == other.cluster && agree(&own.user, &other.user) && agree(&own.uid, &other.uid)
-    }
-
     /// Takes the runs in the order of their submit times.
     pub fn add(&mut self, run: &Run) {
         let (array, request) = (&mut self.array, &run.request.resources);
@@ -190,6 +216,7 @@ impl Gathering {
         }
         array.totals.add(run);
         array.submit = array.submit.or(run.submit);
+        array.last_submit = array.last_submit.max(run.first_seen());
         array.first_start = array.first_start.into_iter().chain(run.outcome.start).min();
         array.last_end = array.last_end.max(run.outcome.end);
         array.time_limit = array.time_limit.max(run.time_limit());
@@ -227,11 +254,12 @@ impl Gathering {
             Some(range.count()?.saturating_sub(started.count() as u64))
         };
         let counts = tasks.iter().map(|task| (task.state, Some(1)));
-        let (mut by_state, mut has_states) = ([Some(0); STATES.len() + 1], false);
+        let (mut by_state, mut has_states, mut goes_on) = ([Some(0); STATES.len() + 1], false, false);
         for (state, count) in counts.chain(ranges.iter().map(|(range, state)| (*state, left_in(range)))) {
             let place = STATES.iter().position(|listed| Some(*listed) == state).unwrap_or(STATES.len());
             by_state[place] = by_state[place].zip(count).map(|(sum, count)| sum + count);
             has_states |= state.is_some();
+            goes_on |= count != Some(0) && state.is_some_and(|state| !state.is_finished());
         }
         let spread = |figure: fn(&Task) -> Option<u64>| {
             let all = Distribution::of(&mut Vec::from_iter(tasks.iter().filter_map(figure)))?;
@@ -247,6 +275,7 @@ impl Gathering {
             failed_tasks: BTreeSet::from_iter(started.chain(unstarted.filter(is_unstarted)))
                 .into_iter()
                 .collect(),
+            goes_on,
             tasks: by_state.into_iter().sum(),
             by_state: by_state.map(|count| count.filter(|_| has_states)),
             elapsed: spread(|task| task.elapsed.map(u64::from)),

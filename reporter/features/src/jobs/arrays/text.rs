@@ -1,0 +1,111 @@
+//! An array in a few lines, for people.
+
+use std::{cmp::Reverse, collections::BTreeMap, io::Write};
+
+use anyhow::Result;
+use jiff::tz::TimeZone;
+use sledger_draw::html::links::shell_word;
+use sledger_model::{
+    failure::Ending,
+    fields, output_path,
+    run::Run,
+    table::{
+        Value,
+        human::{self, count, printable},
+    },
+    why,
+};
+use sledger_record::State;
+
+use super::{Array, task_list};
+use crate::job::{Topic, text::detail_lines};
+
+const MOST_CAUSES: usize = 8;
+
+/// Of the list of one cause. The line that resubmits has every task.
+const LONGEST_LIST: usize = 60;
+
+/// `207 tasks: 200 completed, 7 failed`
+pub fn states(array: &Array) -> String {
+    let by_state = Array::BY_STATE.iter().filter_map(|column| {
+        let tasks = column.of(array).number().filter(|tasks| *tasks > 0.0)?;
+        Some(format!("{tasks} {}", column.heading.name.replace('_', " ").replace("timeout", "out of time")))
+    });
+    let tasks = field(array, "tasks").number().map_or("Tasks".into(), |tasks| count(tasks as u64, "task"));
+    Some(Vec::from_iter(by_state).join(", "))
+        .filter(|list| !list.is_empty())
+        .map_or(tasks.clone(), |list| format!("{tasks}: {list}"))
+}
+
+/// The command that runs the failed tasks again. `run` is any of the array's.
+pub fn resubmission(array: &Array, run: &Run) -> String {
+    let script = run.request.script_path.as_deref().map_or("SCRIPT".into(), shell_word);
+    format!("sbatch --array={} {script}", array.failed_list())
+}
+
+/// `run` is any of the array's, and `failed` has the last run of each failed task.
+pub fn write(out: &mut impl Write, array: &Array, run: &Run, failed: &[Run], zone: &TimeZone) -> Result<()> {
+    writeln!(out, "Array {}  {}", array.id, printable(run.name().unwrap_or_default()))?;
+    writeln!(out, "{}.\n", states(array))?;
+    let shown = |name: &str| {
+        Some(field(array, name)).filter(|it| *it != Value::Unknown).map(|it| human::value(&it, zone))
+    };
+    let spread = |figure: &str, unit: &str, request: &str| {
+        let [least, median, most] =
+            ["min", "median", "max"].map(|part| shown(&format!("{figure}_{part}_{unit}")));
+        let request = shown(request).map_or(String::new(), |request| format!(", of {request}"));
+        Some(format!("least {}, median {}, most {}{request}", least?, median?, most?))
+    };
+    let of_run = detail_lines(run, zone)
+        .into_iter()
+        .filter(|(topic, _)| [Topic::User, Topic::Folder, Topic::Command].contains(topic));
+    let own = [
+        (Topic::Submitted, shown("submit")),
+        (Topic::Ended, shown("last_end").filter(|_| !array.goes_on)),
+        (Topic::Time, spread("elapsed", "s", "time_limit_s")),
+        (Topic::Memory, spread("peak_mem", "bytes", "req_mem_bytes")),
+    ];
+    crate::job::text::write_lines(out, of_run.chain(own))?;
+    if !array.failed_tasks.is_empty() {
+        write_causes(out, array, failed)?;
+        writeln!(out, "\nTo run them again, with the other options that you gave sbatch:")?;
+        writeln!(out, "  {}", resubmission(array, run))?;
+    }
+    Ok(())
+}
+
+/// The commonest first. A cause's sentence names a node or a peak, and so is that of one task.
+fn write_causes(out: &mut impl Write, array: &Array, failed: &[Run]) -> Result<()> {
+    let mut causes = BTreeMap::<_, (&Run, Vec<u32>)>::new();
+    for run in failed {
+        let of_run = Ending::of(run.outcome.exit_code, run.outcome.signal);
+        let ending = run.failure.as_ref().map(|failure| failure.ending).or(of_run);
+        let cause =
+            (run.state().map_or("", State::name), ending.filter(|_| run.state() == Some(State::Failed)));
+        causes.entry(cause).or_insert((run, Vec::new())).1.extend(array.failed_tasks_of(run));
+    }
+    let mut causes = Vec::from_iter(causes);
+    causes.sort_by_key(|(_, (_, tasks))| Reverse(tasks.len()));
+    let others = causes.split_off(causes.len().min(MOST_CAUSES));
+    for ((state, _), (run, mut tasks)) in causes {
+        tasks.sort_unstable();
+        let mut list = task_list(&tasks);
+        if let Some(cut) = list.get(..LONGEST_LIST).and_then(|start| start.rfind(',')) {
+            list.replace_range(cut.., ",…");
+        }
+        writeln!(out, "\n{state}, {}: {list}", count(tasks.len() as u64, "task"))?;
+        writeln!(out, "  {}: {}", run.id, printable(&why::sentence(run).unwrap_or_default()))?;
+        if let Some(path) = output_path::resolve(run).filter(|_| !run.never_started()) {
+            writeln!(out, "  Its output: {}", printable(&path))?;
+        }
+    }
+    if !others.is_empty() {
+        let tasks = others.iter().map(|(_, (_, tasks))| tasks.len() as u64).sum();
+        writeln!(out, "\n{} failed in other ways.", count(tasks, "task"))?;
+    }
+    Ok(())
+}
+
+fn field<'a>(array: &'a Array, name: &str) -> Value<'a> {
+    fields::named(&Array::columns(), name)[0].of(array)
+}
