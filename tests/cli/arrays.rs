@@ -171,3 +171,36 @@ fn a_task_that_was_requeued_and_completed_has_not_failed_in_a_report_or_a_workfl
         json!([["10_2", "FAILED", true], ["10_3", "NODE_FAIL", false], ["10_3", "COMPLETED", false]])
     );
 }
+
+#[test]
+fn failed_tasks_are_those_whose_last_run_failed() {
+    let sandbox = Sandbox::with(sweep(0));
+    let listed =
+        |options: &str| sandbox.typed(&format!("job 400 --failed-tasks{options}")).succeeded().stdout;
+    assert_eq!(listed(""), "3,9,17,40-42\n");
+    assert_eq!(listed(" -s TIMEOUT,NODE_FAIL"), "17\n");
+    let rows = sandbox.rows(&["job", "400", "--failed-tasks", "--where", "exit_code = 2"]);
+    assert_eq!(pick(&rows, "job_id"), json!([["400_9"]]));
+
+    let mut again = job("400_8", "wren", 9000 * HOUR, 60, "cpu=1");
+    (again.id.raw, again.outcome.state) = (Some(400), Some(State::OutOfMemory));
+    sandbox.record([again]);
+    assert_eq!([listed(""), listed(" -E 2024-02-01")], ["8\n", "3,9,17,40-42\n"]);
+}
+
+#[test]
+fn without_a_list_of_failed_tasks_there_is_a_word_that_sbatch_refuses() {
+    let sandbox = history();
+    for (options, word, status, message) in [
+        ("10", "none", 1, "the array has not ended"),
+        ("10 -u pike", "none", 1, "no task of array 10 has failed"),
+        ("11", "error", 1, "is not one"),
+        ("12", "error", 1, "no job 12"),
+        ("10,11", "error", 2, "takes one array"),
+        ("ten", "error", 2, "ten"),
+        ("10 --store nowhere", "error", 1, "nowhere"),
+    ] {
+        let ran = sandbox.typed(&format!("job --failed-tasks {options}")).failed_with(status, message);
+        assert_eq!(ran.stdout.trim(), word, "{options}");
+    }
+}

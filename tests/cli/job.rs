@@ -146,3 +146,44 @@ fn steps_that_overlap_on_a_gpu_count_its_busy_time_once() {
     sandbox.record([job]);
     assert_eq!(pick(&sandbox.rows(&["jobs", "-o", "all"]), "gpu_utilization"), json!([[0.25]]));
 }
+
+#[test]
+fn last_is_my_newest_job_with_all_its_attempts_and_no_older_one_with_its_id() {
+    let sandbox = Sandbox::with([job("9", "wren", 900 * HOUR, 60, "cpu=9")]);
+    sandbox.typed("job last").failed_with(1, "no job of yours is recorded");
+    let mut requeued = job("7", "", 800 * HOUR, 60, "cpu=3");
+    requeued.outcome.state = Some(State::Requeued);
+    sandbox.record(
+        [
+            job("7", "", 0, 60, "cpu=1"),
+            job("8", "", HOUR, 60, "cpu=2"),
+            requeued,
+            job("7", "", 801 * HOUR, 60, "cpu=4"),
+        ]
+        .map(mine),
+    );
+    assert_eq!(pick(&sandbox.rows(&["job", "last"]), "job_id,cpus"), json!([["7", 3], ["7", 4]]));
+    assert_eq!(pick(&sandbox.rows(&["job", "last", "-u", "wren"]), "job_id"), json!([["9"]]));
+    assert_eq!(pick(&sandbox.rows(&["job", "last", "-a"]), "job_id"), json!([["9"]]));
+    sandbox.typed("job last,8").failed_with(2, "cannot stand with other ids");
+
+    sandbox.record(crate::arrays::sweep(1000 * HOUR).into_iter().map(mine));
+    assert!(sandbox.stdout(&["job", "last"]).starts_with("Array 400"));
+    assert_eq!(sandbox.stdout(&["job", "last", "--failed-tasks"]), "3,9,17,40-42\n");
+}
+
+#[test]
+fn without_an_id_it_is_the_job_that_it_runs_in() {
+    let sandbox = Sandbox::with(crate::arrays::sweep(0));
+    sandbox.record([job("7", "finch", 0, 60, "cpu=1"), job("7", "wren", 900 * HOUR, 60, "cpu=2")]);
+    let inside = |variables: &[(&str, &str)]| {
+        let ran = Ran::from(
+            sandbox.command(&["job", "--format", "json"]).envs(variables.to_vec()).output().unwrap(),
+        );
+        pick(&serde_json::from_str::<Vec<_>>(&ran.succeeded().stdout).unwrap(), "job_id,user")
+    };
+    assert_eq!(inside(&[("SLURM_JOB_ID", "7")]), json!([["7", "wren"]]));
+    let last_task = [("SLURM_JOB_ID", "400"), ("SLURM_ARRAY_JOB_ID", "400"), ("SLURM_ARRAY_TASK_ID", "206")];
+    assert_eq!(inside(&last_task), json!([["400_206", "wren"]]));
+    sandbox.typed("job").failed_with(2, "`sledger job last`");
+}

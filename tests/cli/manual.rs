@@ -105,7 +105,9 @@ fn mistake_in(sandbox: &Sandbox, arguments: &[String]) -> Option<String> {
     let placeholder = Regex::new(r"^(ARRAY|COMMAND|CONDITION|DATE|DIR|ID|LOG|TIME)\b").unwrap();
     let has_placeholder = arguments.iter().any(|word| placeholder.is_match(word));
     let is_excused = |said: &str| {
-        ["a value is required", "required arguments were not provided"].iter().any(|it| said.contains(it))
+        ["a value is required", "required arguments were not provided", "no job is named"]
+            .iter()
+            .any(|it| said.contains(it))
             || said.split('\'').nth(1).is_some_and(|quoted| placeholder.is_match(quoted))
     };
     let complaint = |ran: Ran| (ran.code == Some(2) && !is_excused(&ran.stderr)).then_some(ran.stderr);

@@ -229,3 +229,10 @@ impl Sandbox {
         self.run(&Vec::from_iter(line.split(' ')))
     }
 }
+
+/// The job as one of the user who runs the tests.
+pub fn mine(mut job: JobRecord) -> JobRecord {
+    let me = sledger_site::names::me();
+    (job.association.user, job.association.uid) = (me.name, Some(me.uid));
+    job
+}

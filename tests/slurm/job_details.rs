@@ -98,3 +98,31 @@ fn sacct_agrees_but_cuts_the_fraction(slurm: Slurm) {
     cluster.run("sledger import");
     assert_eq!(column(&cluster.report("jobs -o billing"), "billing"), json!([2.5, 0.875, 2]));
 }
+
+#[test]
+fn sbatch_resubmits_the_failed_tasks_and_nothing_if_there_are_none() {
+    let cluster = Cluster::start(Slurm::Host, &["--accounting"]);
+    cluster.run_as(
+        "alice",
+        r#"printf '#!/bin/bash\necho "task $SLURM_ARRAY_TASK_ID" >>ran\n[[ -e mended || $SLURM_ARRAY_TASK_ID != [134] ]]\n' >sweep.sh"#,
+    );
+    let finish = |array: &str, tasks: u32| {
+        cluster.wait_until(&format!(
+            "[[ $(sacct -nX -u alice -j {array} -o State | grep -c 'COMPLETED\\|FAILED') == {tasks} ]]"
+        ));
+        cluster.run_as("alice", "sledger import --store own; sort ran; rm ran")
+    };
+    let again = |array: &str| {
+        format!("sbatch --parsable --array=$(sledger job {array} --failed-tasks --store own) sweep.sh")
+    };
+    let first = cluster.sbatch("alice", "--array=0-4 sweep.sh");
+    finish(&first, 5);
+    let second = cluster.run_as("alice", &format!("touch mended; {}", again("last")));
+    assert!(finish(&second, 3).ends_with("skipped\ntask 1\ntask 3\ntask 4"));
+    for array in [second.as_str(), "999"] {
+        let said = cluster.run_as("alice", &format!("! {} 2>&1", again(array)));
+        assert!(said.contains("Invalid job array specification"), "{said}");
+    }
+    // An empty list would have run the script.
+    finish(&cluster.sbatch("alice", "--array= sweep.sh"), 1);
+}

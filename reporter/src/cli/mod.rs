@@ -118,7 +118,12 @@ pub fn main() -> ExitCode {
         Some("jobs") => sacct_habits::spell_out_noheader(&typed),
         _ => typed,
     };
-    diagnostics::exit_status(
-        Cli::parse_from(words).command.run().map_err(sledger_store::with_cure_for_damage),
-    )
+    let cli = Cli::try_parse_from(&words).unwrap_or_else(|mistake| {
+        if mistake.use_stderr() {
+            job::print_word_for_sbatch(&words, None);
+        }
+        mistake.exit()
+    });
+    let result = cli.command.run().inspect_err(|error| job::print_word_for_sbatch(&words, Some(error)));
+    diagnostics::exit_status(result.map_err(sledger_store::with_cure_for_damage))
 }

@@ -20,7 +20,7 @@ use sledger_model::{
 use sledger_record::{Bytes, Seconds, State};
 
 pub use self::{
-    question::{NoSuchJob, Question},
+    question::{Named, NoFailedTask, NoSuchJob, Question},
     topic::Topic,
 };
 

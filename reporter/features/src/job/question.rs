@@ -1,6 +1,6 @@
 //! `sledger job`
 
-use std::{io::Write, sync::Arc};
+use std::{collections::BTreeSet, io::Write, str::FromStr, sync::Arc};
 
 use anyhow::{Result, bail, ensure};
 use sledger_draw::{
@@ -9,6 +9,7 @@ use sledger_draw::{
 };
 use sledger_model::{
     answer::Caveat,
+    books::tariff::Tariff,
     query::{Filter, JobSelector, Query},
     run::{Mark, Run, RunDetail},
     table::human,
@@ -30,14 +31,20 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   sledger job 1234
+  sledger job last
+  sbatch --array=$(sledger job 400 --failed-tasks) sweep.sh
   sledger job 1234 --plot use.png
   sledger job 400_1 --format json
   sledger job 1234 --steps --format csv
   sledger job 1234 --timeline --format csv")]
 pub struct Question {
-    /// The job: 1234, an array task such as 400_1, or a component such as 500+1
-    #[arg(value_name = "ID", required = true, value_delimiter = ',')]
-    ids: Vec<JobSelector>,
+    /// The job: 1234, an array task such as 400_1, a component such as 500+1, or `last` for your newest
+    /// [default: the job that this runs in]
+    #[arg(value_name = "ID", value_delimiter = ',')]
+    pub ids: Vec<Named>,
+    /// Only print an array's failed tasks, as 3,17,40-42. If there are none, print a word that sbatch refuses, and fail
+    #[arg(long, conflicts_with_all = ["steps", "nodes", "timeline"])]
+    pub failed_tasks: bool,
     /// Only list the steps
     #[arg(long)]
     steps: bool,
@@ -49,6 +56,26 @@ pub struct Question {
     timeline: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Named {
+    /// Every job that has had the id.
+    Id(JobSelector),
+    /// The newest job that the filter selects, of those with this id if there is one. The front end says who "me" is.
+    Newest(Option<JobSelector>),
+}
+
+impl FromStr for Named {
+    type Err = <JobSelector as FromStr>::Err;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if text.eq_ignore_ascii_case("last") { Ok(Self::Newest(None)) } else { text.parse().map(Self::Id) }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("no task of array {0} has failed")]
+pub struct NoFailedTask(u32);
+
 /// The same for a job that is hidden as for one that never was.
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -58,11 +85,30 @@ pub struct Question {
 pub struct NoSuchJob(pub String);
 
 impl Question {
+    /// Narrows the selection to the jobs that are named, and gives their ids.
+    fn narrow(&self, selection: &mut Selection) -> Result<Vec<JobSelector>> {
+        let [Named::Newest(id)] = self.ids[..] else {
+            let ids =
+                self.ids.iter().filter_map(|named| if let Named::Id(id) = named { Some(*id) } else { None });
+            selection.filter.jobs.extend(ids.clone());
+            return Ok(ids.collect());
+        };
+        selection.filter.jobs.extend(id);
+        let newest = Query { newest_first: true, limit: Some(1), ..selection.filter.clone().into() };
+        let Some(run) = selection.inquiry.runs(&newest)?.pop() else {
+            bail!(NoSuchJob(id.map_or("of yours".into(), |id| id.to_string())));
+        };
+        let (own, filter) = (arrays::around(selection.inquiry, &run)?.filter(), &mut selection.filter);
+        filter.jobs = id.map_or(own.jobs, |id| [id].into());
+        (filter.clusters, filter.users) = (own.clusters, own.users);
+        filter.conditions.extend(own.conditions);
+        Ok(filter.jobs.iter().copied().collect())
+    }
+
     /// Fails unless some job is found. With `keep`, it gives their runs.
     fn find<'a>(&self, selection: &Selection<'a>, keep: bool) -> Result<(Selection<'a>, Vec<Run>)> {
-        let (mut selection, mut missing, mut kept, mut unsampled) =
-            (selection.clone(), self.ids.clone(), Vec::new(), 0);
-        selection.filter.jobs.extend(&self.ids);
+        let (mut selection, mut kept, mut unsampled) = (selection.clone(), Vec::new(), 0);
+        let mut missing = self.narrow(&mut selection)?;
         let runs = selection.scan(|run| {
             missing.retain(|id| !id.selects(&run.id));
             unsampled += u64::from(self.timeline && !run.marks.has(Mark::FromNodes));
@@ -99,10 +145,26 @@ impl Question {
 impl crate::question::Question for Question {
     const COMMAND: &str = "job";
 
+    fn check(&self, _: &Filter) -> Result<()> {
+        let mistake = match self.ids[..] {
+            [] => "no job is named, and this does not run inside one: give an id, or try `sledger job last`",
+            [_] => return Ok(()),
+            _ if self.failed_tasks => "--failed-tasks takes one array",
+            _ if self.ids.contains(&Named::Newest(None)) => "`last` cannot stand with other ids",
+            _ => return Ok(()),
+        };
+        bail!(WrongUsage(mistake.into()))
+    }
+
     fn write(&self, selection: &Selection, style: &Style, out: impl Write) -> Result<()> {
+        let is_picky = picks_tasks(&selection.filter);
         let is_of_parts = self.steps || self.nodes || self.timeline;
         let tariff = if is_of_parts { Arc::default() } else { tariff_or_none(selection.inquiry) };
-        let (selection, runs) = self.find(selection, style.is_table() && !is_of_parts)?;
+        let (selection, runs) =
+            self.find(selection, self.failed_tasks || (style.is_table() && !is_of_parts))?;
+        if self.failed_tasks {
+            return write_failed_tasks(out, &selection, &runs, &tariff, style);
+        }
         let query = Query::from(selection.filter.clone());
         let each: EachDetail = &|visit| {
             selection.inquiry.scan_details(&query, &mut |detail| {
@@ -114,7 +176,7 @@ impl crate::question::Question for Question {
             _ if self.nodes => lists::write_nodes(out, each, style),
             _ if self.timeline => lists::write_samples(out, each, style),
             Format::Table => {
-                if let Some(run) = of_whole_array(&selection.filter, &runs) {
+                if let Some(run) = of_whole_array(&selection.filter, &runs).filter(|_| !is_picky) {
                     let array = arrays::around(selection.inquiry, run)?;
                     remark_on_namesakes(&selection, &array, &runs);
                     return lists::write_array(out, selection.inquiry, (&array, run), &tariff, style);
@@ -136,13 +198,48 @@ impl crate::question::Question for Question {
     }
 }
 
-/// The newest run, if one array is asked for as a whole. A filter that picks some of its tasks asks for those.
+/// Whether it may select some of an array's tasks, and not others.
+fn picks_tasks(filter: &Filter) -> bool {
+    !(filter.states.is_empty()
+        && filter.conditions.is_empty()
+        && filter.nodes.is_empty()
+        && filter.at.is_none())
+}
+
+/// The newest run, if the filter names its array and nothing else.
 fn of_whole_array<'a>(filter: &Filter, runs: &'a [Run]) -> Option<&'a Run> {
-    let picks = !(filter.states.is_empty() && filter.conditions.is_empty() && filter.nodes.is_empty())
-        || filter.at.is_some()
-        || filter.jobs.len() > 1;
     let whole = |run: &Run| JobSelector { lead: run.id.lead(), member: None };
-    runs.last().filter(|run| !picks && arrays::is_task(run) && filter.jobs.contains(&whole(run)))
+    runs.last().filter(|run| arrays::is_task(run) && filter.jobs == [whole(run)].into())
+}
+
+/// `runs` are those selected. A task's last state is looked up without the filter, which could hide its last run.
+fn write_failed_tasks(
+    mut out: impl Write,
+    selection: &Selection,
+    runs: &[Run],
+    tariff: &Tariff,
+    style: &Style,
+) -> Result<()> {
+    let Some(newest) = runs.last().filter(|run| arrays::is_task(run)) else {
+        bail!("--failed-tasks takes an array, and the newest job with this id is not one");
+    };
+    let array = arrays::around(selection.inquiry, newest)?;
+    remark_on_namesakes(selection, &array, runs);
+    if array.goes_on {
+        selection.add_caveat(Caveat::Remark("the array has not ended, so more tasks may fail".into()));
+    }
+    let key = |run: &Run| (run.id.member(), run.first_seen());
+    let selected = BTreeSet::from_iter(runs.iter().filter(|run| array.may_own(run)).map(key));
+    let mut failed = array.last_runs_of_failed_tasks(selection.inquiry, &array.filter(), usize::MAX)?;
+    failed.retain(|run| selected.contains(&key(run)));
+    if !style.is_table() {
+        let failed: Result<Vec<_>> = failed.iter().map(|run| priced(run, tariff)).collect();
+        return Ok(style.write(out, &columns(), &failed?)?);
+    }
+    let tasks = BTreeSet::from_iter(failed.iter().flat_map(|run| array.failed_tasks_of(run)));
+    ensure!(!tasks.is_empty(), NoFailedTask(newest.id.lead()));
+    writeln!(out, "{}", arrays::task_list(&Vec::from_iter(tasks)))?;
+    Ok(out.flush()?)
 }
 
 /// Slurm gives an id out again. An answer about one array says so if `runs` has others too.

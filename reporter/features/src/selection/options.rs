@@ -23,7 +23,7 @@ pub struct FilterArgs {
     me: bool,
     /// Everyone's jobs that you may see, which is the default
     #[arg(short, long, alias = "all")]
-    allusers: bool,
+    pub allusers: bool,
     /// Accounts
     #[arg(short = 'A', long, value_name = "ACCOUNTS", value_delimiter = ',', alias = "accounts")]
     account: Vec<String>,
