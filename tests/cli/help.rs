@@ -7,8 +7,7 @@ use crate::support::{Sandbox, assert_contains};
 /// Those that `sledger --help` lists.
 pub fn commands(sandbox: &Sandbox) -> Vec<String> {
     let help = sandbox.stdout(&["--help"]);
-    let listed =
-        help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let listed = help.lines().take_while(|line| *line != "Options:");
     let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     let names: Vec<String> = names.filter(|name| !["", "help"].contains(name)).map(String::from).collect();
     assert!(names.iter().any(|name| name == "jobs"), "{help}");
@@ -55,4 +54,20 @@ fn bash_completes_commands_options_and_values() {
     assert_eq!(complete("sledger jobs --sor"), "--sort");
     assert_eq!(complete("sledger jobs --format js"), "json");
     sandbox.run(&["completions", "tcsh"]).failed_with(2, "zsh");
+}
+
+#[test]
+fn the_help_groups_every_command_by_who_needs_it() {
+    let sandbox = Sandbox::new();
+    let help = sandbox.stdout(&["--help"]);
+    for (audience, command) in [("users", "job"), ("labs and researchers", "statement"), ("admins", "serve")]
+    {
+        let group =
+            help.split("\n\n").find(|group| group.starts_with(&format!("Commands for {audience}:\n")));
+        assert_contains(group.unwrap(), &format!("\n  {command} "));
+    }
+    assert_eq!(sandbox.stdout(&["help"]), help);
+    assert!(!sandbox.stdout(&["job", "--help"]).contains("Commands for"));
+    sandbox.stdout(&["man-pages", "man"]);
+    assert_eq!(fs::read_dir(sandbox.path("man")).unwrap().count(), commands(&sandbox).len() + 1);
 }

@@ -116,7 +116,7 @@ fn mistake_in(sandbox: &Sandbox, arguments: &[String]) -> Option<String> {
         // Fields, conditions and times are checked only when the report runs.
         let leaves_sandbox = arguments.iter().any(|word| word.starts_with('/') || *word == "--server");
         let can_run =
-            REPORTS.contains(&arguments[0]) && arguments.len() > 1 && !has_placeholder && !leaves_sandbox;
+            arguments.len() > 1 && REPORTS.contains(&arguments[0]) && !has_placeholder && !leaves_sandbox;
         can_run.then(|| sandbox.run(&arguments)).and_then(complaint)
     })
 }

@@ -10,6 +10,7 @@ pub mod job;
 pub mod jobs;
 pub mod lab;
 pub mod metrics;
+pub mod my_jobs;
 pub mod nodes;
 pub mod overview;
 pub mod question;

@@ -9,11 +9,13 @@ mod export;
 mod fields;
 mod forward;
 mod generate;
+mod help;
 mod import;
 mod job;
 mod jobs;
 mod lab;
 mod metrics;
+mod my_jobs;
 mod notify;
 mod output;
 mod plain;
@@ -35,7 +37,7 @@ mod workflow;
 use std::{env, path::Path, process::ExitCode};
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use sledger_features as features;
 use sledger_features::jobs::sacct_habits;
 use sledger_site::diagnostics;
@@ -47,25 +49,31 @@ use self::plain::Plain;
 #[command(name = "sledger", version, max_term_width = 110, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 }
 
 const EXAMPLES: &str = "Examples:
+  sledger                      Your running, waiting and lately failed jobs
+  sledger job last             Your newest job, and why it failed
   sledger import               Copy your history from sacct, if no admin has set up the plugins
   sledger jobs --me -S 7d      Your jobs of the last week
-  sledger usage --by user      Hours and efficiency per user";
+  sledger usage --by user      Hours and efficiency per user
+  sledger help job             The options of a command";
 
 macro_rules! commands {
-    ($($name:ident($args:ty),)*) => {
+    ($($audience:literal { $($name:ident($args:ty),)* })*) => {
         #[derive(Subcommand)]
         enum Command {
-            $($name($args),)*
+            $($($name($args),)*)*
         }
+
+        /// Who needs the commands, in their order, and how many each has.
+        const AUDIENCES: &[(&str, usize)] = &[$(($audience, [$(stringify!($name)),*].len())),*];
 
         impl Command {
             fn run(self) -> Result<()> {
                 match self {
-                    $(Self::$name(args) => args.run(),)*
+                    $($(Self::$name(args) => args.run(),)*)*
                 }
             }
         }
@@ -73,37 +81,43 @@ macro_rules! commands {
 }
 
 commands! {
-    Import(import::Args),
-    Jobs(jobs::Args),
-    Job(job::Args),
-    Top(top::Args),
-    Usage(Plain<features::usage::Question>),
-    Statement(statement::Args),
-    Accounts(Plain<features::accounts::Question>),
-    Utilization(Plain<features::utilization::Question>),
-    Nodes(Plain<features::nodes::Question>),
-    Stats(stats::Args),
-    Snakemake(workflow::SnakemakeArgs),
-    Nextflow(workflow::NextflowArgs),
-    Lab(lab::Args),
-    Batsim(batsim::Args),
-    Roofline(roofline::Args),
-    Advise(advise::Args),
-    Waste(Plain<features::waste::Question>),
-    Report(report::Args),
-    Web(web::Args),
-    Export(export::Args),
-    Notify(notify::Args),
-    Metrics(metrics::Args),
-    Serve(serve::Args),
-    Forward(forward::Args),
-    Doctor(doctor::Args),
-    Backup(backup::Args),
-    Prune(prune::Args),
-    Rebuild(rebuild::Args),
-    Fields(fields::Args),
-    Completions(generate::CompletionsArgs),
-    ManPages(generate::ManPagesArgs),
+    "users" {
+        Jobs(jobs::Args),
+        Job(job::Args),
+        Top(top::Args),
+        Advise(advise::Args),
+        Web(web::Args),
+        Import(import::Args),
+        Fields(fields::Args),
+        Completions(generate::CompletionsArgs),
+    }
+    "labs and researchers" {
+        Usage(Plain<features::usage::Question>),
+        Waste(Plain<features::waste::Question>),
+        Accounts(Plain<features::accounts::Question>),
+        Statement(statement::Args),
+        Lab(lab::Args),
+        Report(report::Args),
+        Snakemake(workflow::SnakemakeArgs),
+        Nextflow(workflow::NextflowArgs),
+        Stats(stats::Args),
+        Roofline(roofline::Args),
+        Batsim(batsim::Args),
+        Export(export::Args),
+    }
+    "admins" {
+        Doctor(doctor::Args),
+        Utilization(Plain<features::utilization::Question>),
+        Nodes(Plain<features::nodes::Question>),
+        Notify(notify::Args),
+        Metrics(metrics::Args),
+        Serve(serve::Args),
+        Forward(forward::Args),
+        Backup(backup::Args),
+        Prune(prune::Args),
+        Rebuild(rebuild::Args),
+        ManPages(generate::ManPagesArgs),
+    }
 }
 
 pub fn main() -> ExitCode {
@@ -118,12 +132,16 @@ pub fn main() -> ExitCode {
         Some("jobs") => sacct_habits::spell_out_noheader(&typed),
         _ => typed,
     };
-    let cli = Cli::try_parse_from(&words).unwrap_or_else(|mistake| {
+    let parsed = help::grouped(Cli::command(), AUDIENCES).try_get_matches_from(&words);
+    let cli = parsed.and_then(|mut found| Cli::from_arg_matches_mut(&mut found)).unwrap_or_else(|mistake| {
         if mistake.use_stderr() {
             job::print_word_for_sbatch(&words, None);
         }
         mistake.exit()
     });
-    let result = cli.command.run().inspect_err(|error| job::print_word_for_sbatch(&words, Some(error)));
+    let result = cli
+        .command
+        .map_or_else(my_jobs::run, Command::run)
+        .inspect_err(|error| job::print_word_for_sbatch(&words, Some(error)));
     diagnostics::exit_status(result.map_err(sledger_store::with_cure_for_damage))
 }

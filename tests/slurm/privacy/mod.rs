@@ -89,13 +89,13 @@ fn each_viewer_gets_all_that_they_may_see_and_nothing_else() {
     };
     wait_for("an admin's page to show the nodes", || page_has_utilization("carol").then_some(()));
     assert!(!page_has_utilization("alice") && !page_has_utilization("bob"));
-    let listed = cluster.run("sledger --help | sed -n '/^Commands:/,/^$/s/^  \\([a-z-]\\+\\).*/\\1/p'");
+    let listed = cluster.run("sledger --help | sed -n '/^Commands for/,/^$/s/^  \\([a-z-]\\+\\).*/\\1/p'");
     let tested = REPORTS
         .iter()
         .map(|report| report.command)
         .chain(OTHERS.iter().map(|(command, _)| *command))
         .filter_map(|command| command.split(' ').next());
-    assert_eq!(listed.lines().collect::<BTreeSet<_>>(), tested.chain(["help"]).collect());
+    assert_eq!(listed.lines().collect::<BTreeSet<_>>(), tested.collect());
 }
 
 fn put(cluster: &Cluster, name: &str, text: &str) {
