@@ -34,6 +34,7 @@ mod my_jobs;
 mod no_loss;
 mod notify;
 mod overwriting;
+mod personal_store;
 mod plots;
 mod profiles;
 mod protocol;

@@ -4,7 +4,11 @@ use serde_json::{Value, json};
 
 use crate::harness::{Cluster, Slurm};
 
-on_each_slurm!(a_first_import_finds_where_history_begins, the_commands_in_the_help_of_lab_keep_long_names);
+on_each_slurm!(
+    a_first_import_finds_where_history_begins,
+    the_commands_in_the_help_of_lab_keep_long_names,
+    a_personal_store_keeps_itself_current
+);
 
 const RUN: &str = "7f0c2a9e-5b1d-4c3e-9a47-0d6e8f1b2c35";
 
@@ -101,4 +105,41 @@ fn a_users_own_import_does_not_take_unaccounted_gpus_for_none() {
         "sledger import --store own >&2; sledger jobs --store own -o gpus,cpus --format csv",
     );
     assert_eq!(listed, "gpus,cpus\n,1");
+}
+
+fn a_personal_store_keeps_itself_current(slurm: Slurm) {
+    let cluster = Cluster::start(slurm, &["--accounting"]);
+    let finish = |user: &str, script: &str| {
+        let job = cluster.sbatch(user, &format!("--wrap '{script}'"));
+        cluster.wait_until(&format!("sacct -nX -u {user} -j {job} -o State | grep 'COMPLETED\\|FAILED'"));
+        job
+    };
+    let sledger = |arguments: &str| cluster.run_as("alice", &format!("sledger {arguments} 2>&1 || true"));
+    let first = finish("alice", "true");
+    assert!(sledger("import").starts_with("1 added"));
+    let (second, others) = (finish("alice", "exit 3"), finish("bob", "true"));
+    assert_eq!(sledger("jobs -nP -o job_id,state"), format!("{first}|COMPLETED\n{second}|FAILED"));
+
+    // Within the minute, for the command and for the portal.
+    let third = finish("alice", "exit 4");
+    let page = sledger(&format!("job {third},{others}"));
+    assert!(page.contains("exited with code 4") && page.contains(&format!("no job {others}")), "{page}");
+    let fourth = finish("alice", "sleep 3; exit 5");
+    let page = cluster.run_as(
+        "alice",
+        &format!(
+            r#"sledger web --listen 127.0.0.1:0 >url 2>log & portal=$!; trap 'kill $portal' EXIT
+            until [[ -s url ]]; do sleep 0.1; done
+            IFS=/ read -r _ _ address query <url
+            exec 3<>/dev/tcp/127.0.0.1/${{address#*:}}
+            printf 'GET /jobs/{fourth}%s HTTP/1.1\r\nHost: %s\r\nConnection: close\r\n\r\n' "$query" "$address" >&3
+            cat <&3"#
+        ),
+    );
+    assert!(page.contains("exited with code 5"), "{page}");
+
+    let held = cluster.sbatch("alice", "--hold --wrap true");
+    cluster.run("sleep 3");
+    let shown = sledger("");
+    assert!(shown.starts_with(&format!("Waiting\n  {held} ")) && shown.contains("code 3"), "{shown}");
 }

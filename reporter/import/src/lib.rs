@@ -50,7 +50,11 @@ use sledger_site::{
 };
 use sledger_store::Store;
 
-pub use self::{destination::Destination, live::Live, tally::Tally};
+pub use self::{
+    destination::Destination,
+    live::{Live, Refresh},
+    tally::Tally,
+};
 use self::{
     machine::Machine,
     sink::{Said, Sink},

@@ -30,6 +30,7 @@ impl Args {
         if question.ids.is_empty() {
             question.ids.extend(surrounding_job(question.failed_tasks)?);
         }
+        self.plain.selection.source.wants_newest = matches!(question.ids[..], [Named::Newest(_)]);
         let is_of_mine = question.ids == [Named::Newest(None)] && !self.plain.selection.filter.allusers;
         self.plot.as_deref().map(ImageFormat::of).transpose()?;
         self.plain.selection.pose(&self.plain.question, |selection| {

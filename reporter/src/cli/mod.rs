@@ -18,6 +18,7 @@ mod metrics;
 mod my_jobs;
 mod notify;
 mod output;
+mod personal;
 mod plain;
 mod plot_args;
 mod prune;

@@ -26,7 +26,8 @@ pub fn run() -> Result<()> {
 }
 
 fn show(out: &mut impl Write) -> Result<()> {
-    let args = SelectionArgs::default();
+    let mut args = SelectionArgs::default();
+    args.source.wants_newest = true;
     let zone = args.zone();
     let gather = |ledger: &dyn Ledger| {
         let filter = Filter { owner: Some(names::me()), ..Filter::default() };

@@ -19,7 +19,7 @@ use sledger_site::{diagnostics::show_caveats, forward::is_backups_store, setting
 use sledger_store::{self as store, CURE_FOR_FULL_DISK, Store, View};
 use sledger_wire::Address;
 
-use super::{dump::DumpArgs, watching};
+use super::{dump::DumpArgs, personal, watching};
 
 /// How long a report waits for a writer before it answers without the newest records.
 const FOLD_PATIENCE: Duration = Duration::from_secs(5);
@@ -120,6 +120,9 @@ pub struct SourceArgs {
     pub data: Vec<PathBuf>,
     #[command(flatten)]
     pub dump: DumpArgs,
+    /// Whether the question is about the newest jobs, which only the queue may know yet.
+    #[arg(skip)]
+    pub wants_newest: bool,
 }
 
 impl SourceArgs {
@@ -127,7 +130,7 @@ impl SourceArgs {
     pub fn open(&self, clusters: &[String], zone: &TimeZone) -> Result<Box<dyn Ledger>> {
         Ok(match self.client()? {
             Some(server) => Box::new(server),
-            None => Box::new(self.open_view(clusters, zone)?),
+            None => personal::fetching_missing_jobs(self, Box::new(self.open_view(clusters, zone)?)),
         })
     }
 
@@ -159,6 +162,7 @@ impl SourceArgs {
                     .err()
                     .map(|error| Caveat::Unavailable(format!("{error:#}"))),
             );
+            caveats.extend(personal::catch_up(self, &store));
             return Ok(store.view(Viewer::Admin).with_caveats(caveats));
         }
         let cluster = if let [only] = clusters { Some(only.trim()) } else { None };

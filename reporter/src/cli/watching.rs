@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use sledger_import::{accounts, gap, machine, queue, renames};
 use sledger_record::Timestamp;
 use sledger_server::Occasion;
@@ -162,4 +162,24 @@ pub fn own_jobs() -> Result<Store> {
         .context("this host has no Slurm to ask: name a source with --server or --store")?;
     let store = Store::temporary()?;
     queue::look(&store, &cluster, Some(names::me()), PATIENCE).map(|()| store)
+}
+
+/// For a personal store, unless the last poll is younger than the pause. One that failed counts too.
+pub fn poll_own_jobs(store: &Store, pause_ms: i64) -> Result<()> {
+    let is_allowed = Settings::load()?.queue_interval != Some(0);
+    let Some(cluster) = settings::slurm_setting("ClusterName").filter(|_| is_allowed) else { return Ok(()) };
+    let (last, began_ms) = (store.last_look(&cluster)?, Timestamp::now_ms());
+    let rests = |(ended_ms, took_ms): (i64, i64)| {
+        (0..pause_ms.max(took_ms.saturating_mul(REST))).contains(&began_ms.saturating_sub(ended_ms))
+    };
+    if last.waited_in_vain.is_some_and(rests) {
+        bail!("squeue did not answer a moment ago");
+    }
+    if rests((last.ended_ms, last.took_ms)) {
+        return Ok(());
+    }
+    queue::look(store, &cluster, Some(names::me()), PATIENCE).inspect_err(|_| {
+        // The error that is given says more than this one could.
+        let _ = store.batch().and_then(|batch| batch.note_look(&cluster, began_ms, None).and(batch.commit()));
+    })
 }

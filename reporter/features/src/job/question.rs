@@ -79,8 +79,8 @@ pub struct NoFailedTask(u32);
 /// The same for a job that is hidden as for one that never was.
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "no job {0} is recorded that you may see. One that was just submitted shows within a minute; without the plugins, \
-     run `sledger import`"
+    "no job {0} is recorded that you may see. A new job shows within a minute, unless only `sledger import` fills \
+     this store: then run that"
 )]
 pub struct NoSuchJob(pub String);
 

@@ -2,6 +2,7 @@
 
 mod beginning;
 mod progress;
+mod refresh;
 mod sacct;
 
 use std::{
@@ -10,6 +11,7 @@ use std::{
     hash::{BuildHasher, RandomState},
     mem,
     path::Path,
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
@@ -23,7 +25,10 @@ use sledger_site::{
 };
 
 use self::progress::Progress;
-pub use self::sacct::{fetch_jobs, fetch_named, in_utc};
+pub use self::{
+    refresh::Refresh,
+    sacct::{fetch_jobs, fetch_named, in_utc},
+};
 use super::{
     Destination, Options, Tally,
     accounts::AccountsReading,
@@ -56,7 +61,9 @@ pub struct Live {
 
 impl Live {
     pub fn import(&self, destination: &Destination, options: &Options) -> Result<Tally> {
-        self.walk(destination, options, true).map(|(tally, _)| tally)
+        let (tally, _) = self.walk(destination, options, true)?;
+        destination.existing().filter(|_| !options.dry_run).map_or(Ok(()), refresh::forget_failure)?;
+        Ok(tally)
     }
 
     /// Leaves the place where the next import begins as it is. Also gives the latest end that slurmdbd has heard of.
@@ -83,15 +90,12 @@ impl Live {
             beginning::first_submit(&selection, DAWN.0..DAWN.0 + 1)?;
         }
         let _only_import = match destination.dir().filter(|_| !options.dry_run) {
-            Some(dir) => Some(destination.create().and_then(|_| wait_for_other_imports(dir))?),
+            Some(dir) => destination.create().and_then(|_| lock_out_other_imports(dir, true))?,
             None => None,
         };
 
-        let whose = if self.all_users { "all jobs" } else { "own jobs" };
-        let note_name =
-            format!("imported {whose} of {} as {}", cluster.unwrap_or("this cluster"), Uid::effective());
         let now = Timestamp::now();
-        let progress = Progress::read(destination.existing(), note_name, now)?;
+        let progress = Progress::read(destination.existing(), progress_note(self.all_users, cluster), now)?;
         let until = self.until.map_or(now, |until| until.min(now)).0;
         let from = self.since.map(|since| since.0).or(progress.next_start());
         let start = match from.filter(|from| *from > DAWN.0) {
@@ -103,14 +107,9 @@ impl Live {
             },
         };
         let mut walk = Walk {
-            selection,
-            columns: sacct::columns(options.keeps_submit_lines)?,
             progress: progress.continued_from(from).filter(|_| notes_place),
-            last_end: None,
             unfinished: unfinished_jobs(destination, cluster)?,
-            hasher: RandomState::new(),
-            in_last_window: FxHashSet::default(),
-            in_this_window: FxHashSet::default(),
+            ..Walk::new(selection, options, sacct::SACCT_TIMEOUT)?
         };
         // sacct's own times are in no doubt, so nothing waits for the check of zones.
         let mut shifts = ShiftCheck::against(destination, options)?;
@@ -131,7 +130,7 @@ impl Live {
             let AccountsReading { items, failure } = AccountsReading::at_accounts(cluster);
             failure.into_iter().for_each(|failure| warn(format_args!("{failure:#}")));
             items.into_iter().try_for_each(|item| sink.put_item(item))?;
-            sink.filtered(watch, |sink| walk.through(start, until, sink))?;
+            sink.filtered(watch, |sink| walk.through(start, until, DAY, sink))?;
             machine.iter().try_for_each(|machine| match self.all_users {
                 true => machine.import(start..until, sink),
                 false => machine.import_gpus(start, sink),
@@ -145,17 +144,25 @@ impl Live {
     }
 }
 
-/// Two imports at once would do no harm, but slurmdbd would do the work twice.
-fn wait_for_other_imports(dir: &Path) -> Result<File> {
+fn progress_note(all_users: bool, cluster: Option<&str>) -> String {
+    let whose = if all_users { "all jobs" } else { "own jobs" };
+    format!("imported {whose} of {} as {}", cluster.unwrap_or("this cluster"), Uid::effective())
+}
+
+/// Two imports at once would do no harm, but slurmdbd would do the work twice. `None` if another is at work.
+fn lock_out_other_imports(dir: &Path, waits: bool) -> Result<Option<File>> {
     let path = dir.join("import.lock");
     let lock = || {
         let file = spool::private_file().write(true).create(true).truncate(false).open(&path)?;
         spool::give_to_owner_of(dir, &file)?;
         if let Err(TryLockError::WouldBlock) = file.try_lock() {
+            if !waits {
+                return Ok(None);
+            }
             remark("waiting for another import into this store");
             file.lock()?;
         }
-        std::io::Result::Ok(file)
+        std::io::Result::Ok(Some(file))
     };
     lock().with_context(|| format!("cannot lock {}", path.display()))
 }
@@ -179,6 +186,7 @@ struct Walk {
     /// The options that say whose jobs, on which cluster.
     selection: Vec<String>,
     columns: String,
+    timeout: Duration,
     progress: Option<Progress>,
     /// The latest so far that is not in the future.
     last_end: Option<i64>,
@@ -191,8 +199,23 @@ struct Walk {
 }
 
 impl Walk {
-    fn through(&mut self, mut from: i64, until: i64, sink: &mut Sink) -> Result<()> {
-        let (mut length, mut longest) = (DAY, LONGEST_WINDOW);
+    fn new(selection: Vec<String>, options: &Options, timeout: Duration) -> Result<Self> {
+        Ok(Self {
+            selection,
+            columns: sacct::columns(options.keeps_submit_lines, timeout)?,
+            timeout,
+            progress: None,
+            last_end: None,
+            unfinished: BTreeSet::new(),
+            hasher: RandomState::new(),
+            in_last_window: FxHashSet::default(),
+            in_this_window: FxHashSet::default(),
+        })
+    }
+
+    /// `length` is that of the first window.
+    fn through(&mut self, mut from: i64, until: i64, mut length: i64, sink: &mut Sink) -> Result<()> {
+        let mut longest = LONGEST_WINDOW;
         while from <= until {
             let to = (from + length).min(until + 1);
             match self.window(from, to, sink) {
@@ -213,6 +236,10 @@ impl Walk {
             from = to;
         }
         // Their end may have reached slurmdbd long after it happened.
+        self.ask_for_unfinished(sink)
+    }
+
+    fn ask_for_unfinished(&mut self, sink: &mut Sink) -> Result<()> {
         sink.begin("sacct".into());
         let overdue: Vec<JobSelector> = self.unfinished.iter().copied().collect();
         sacct::id_options(&overdue).into_iter().try_for_each(|ids| self.ask(&[ids], sink))
@@ -237,6 +264,6 @@ impl Walk {
             let hash = self.hasher.hash_one(minicbor::to_vec(job).unwrap_or_default());
             self.in_this_window.insert(hash) && !self.in_last_window.contains(&hash)
         };
-        sink.filtered(is_news, |sink| sacct::read(selection, &self.columns, sink))
+        sink.filtered(is_news, |sink| sacct::read(selection, &self.columns, self.timeout, sink))
     }
 }

@@ -103,7 +103,8 @@ pub fn fetch(selection: impl IntoIterator<Item = String>) -> Result<Vec<JobRecor
     };
     let mut sink = Sink::new(None, &mut take);
     sink.begin("sacct".into());
-    let result = read(["--allusers".to_owned()].into_iter().chain(selection), BEST_COLUMNS, &mut sink);
+    let result =
+        read(["--allusers".to_owned()].into_iter().chain(selection), BEST_COLUMNS, SACCT_TIMEOUT, &mut sink);
     if sink.finish().rows > 0 && result.is_ok() {
         bail!("sacct printed rows that could not be read");
     }
@@ -111,19 +112,25 @@ pub fn fetch(selection: impl IntoIterator<Item = String>) -> Result<Vec<JobRecor
 }
 
 /// All that a record takes, as far as this sacct has it.
-pub fn columns(with_submit_lines: bool) -> Result<String> {
-    let offered = io::read_to_string(SlurmCommand::new("sacct", ["--helpformat"]).stream()?)?;
+pub fn columns(with_submit_lines: bool, timeout: Duration) -> Result<String> {
+    let offered =
+        io::read_to_string(SlurmCommand::new("sacct", ["--helpformat"]).timeout(timeout).stream()?)?;
     let wanted =
         DETAIL_COLUMNS.into_iter().filter(|column| with_submit_lines || *column != Column::SubmitLine);
     let details = wanted.map(Column::name).filter(|name| offered.split_whitespace().any(|own| own == *name));
     Ok(Vec::from_iter([BEST_COLUMNS].into_iter().chain(details)).join(","))
 }
 
-pub fn read(selection: impl IntoIterator<Item = String>, columns: &str, sink: &mut Sink) -> Result<()> {
+pub fn read(
+    selection: impl IntoIterator<Item = String>,
+    columns: &str,
+    timeout: Duration,
+    sink: &mut Sink,
+) -> Result<()> {
     let form = ["--duplicates", "--noconvert", "--parsable"].map(String::from);
     let layout = [format!("--delimiter={}", unguessable_delimiter()), format!("--format={columns}")];
     let sacct = SlurmCommand::new("sacct", form.into_iter().chain(layout).chain(selection));
-    let mut output = sacct.in_utc().timeout(SACCT_TIMEOUT).stream()?;
+    let mut output = sacct.in_utc().timeout(timeout).stream()?;
     if output.fill_buf()?.is_empty() {
         return Ok(());
     }

@@ -57,6 +57,7 @@ pub struct Settings {
     pub socket: Option<PathBuf>,
     /// Seconds between two looks at the queue; 0 for none.
     pub queue_interval: Option<u32>,
+    pub auto_import: Option<bool>,
     pub admins: Vec<UserSetting>,
     /// Those who may ask the server on another's behalf.
     pub proxies: Vec<UserSetting>,
@@ -136,6 +137,13 @@ impl Settings {
     pub fn keeps_submit_lines(&self) -> bool {
         self.submit_lines != Some(false)
             && parameters::keep_submit_lines(&slurm_setting("JobCompParams").unwrap_or_default())
+    }
+
+    /// Whether a personal store is kept current. The site or the user can forbid it.
+    pub fn imports_unasked(&self) -> bool {
+        let is_off =
+            |value: &str| ["0", "false", "no", "off"].iter().any(|off| value.eq_ignore_ascii_case(off));
+        self.auto_import != Some(false) && !env::var("SLEDGER_AUTO_IMPORT").is_ok_and(|value| is_off(&value))
     }
 
     /// The accounts that `[coordinators]` lists them for.

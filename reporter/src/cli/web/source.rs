@@ -27,6 +27,7 @@ use sledger_web::{Refusal, Source};
 
 use crate::{
     cli::{
+        personal,
         selection::SelectionArgs,
         source::{NoStore, SourceArgs},
         watching,
@@ -68,7 +69,8 @@ impl Source for PortalSource {
                 })?;
             anyhow::Ok(Arc::new(Mutex::new(store.until(deadline))))
         };
-        Ok(Box::new(Shared(self.dump.clone().map_or_else(of_store, Ok)?)))
+        let view = Shared(self.dump.clone().map_or_else(of_store, Ok)?);
+        Ok(personal::fetching_missing_jobs(&self.args, Box::new(view)))
     }
 
     fn own_queue(&self) -> Result<Option<Box<dyn Ledger>>> {
