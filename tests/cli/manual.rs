@@ -102,10 +102,12 @@ fn arguments(line: &str) -> Vec<String> {
 /// required one, or write a placeholder such as DATE.
 fn mistake_in(sandbox: &Sandbox, arguments: &[String]) -> Option<String> {
     let arguments = Vec::from_iter(arguments.iter().map(String::as_str));
-    let placeholder = Regex::new(r"^(COMMAND|CONDITION|DATE|DIR|ID|LOG|TIME)\b").unwrap();
+    let placeholder = Regex::new(r"^(ARRAY|COMMAND|CONDITION|DATE|DIR|ID|LOG|TIME)\b").unwrap();
     let has_placeholder = arguments.iter().any(|word| placeholder.is_match(word));
     let is_excused = |said: &str| {
-        ["a value is required", "required arguments were not provided"].iter().any(|it| said.contains(it))
+        ["a value is required", "required arguments were not provided", "no job is named"]
+            .iter()
+            .any(|it| said.contains(it))
             || said.split('\'').nth(1).is_some_and(|quoted| placeholder.is_match(quoted))
     };
     let complaint = |ran: Ran| (ran.code == Some(2) && !is_excused(&ran.stderr)).then_some(ran.stderr);
@@ -114,7 +116,7 @@ fn mistake_in(sandbox: &Sandbox, arguments: &[String]) -> Option<String> {
         // Fields, conditions and times are checked only when the report runs.
         let leaves_sandbox = arguments.iter().any(|word| word.starts_with('/') || *word == "--server");
         let can_run =
-            REPORTS.contains(&arguments[0]) && arguments.len() > 1 && !has_placeholder && !leaves_sandbox;
+            arguments.len() > 1 && REPORTS.contains(&arguments[0]) && !has_placeholder && !leaves_sandbox;
         can_run.then(|| sandbox.run(&arguments)).and_then(complaint)
     })
 }
