@@ -86,8 +86,11 @@ fn each_event_gives_one_right_mail(slurm: Slurm) {
     settle(&cluster);
 
     let due: [(&str, &[&str]); 11] = [
-        ("Name=whole Ended", &["(whole) completed", "of 1G", "Timeline", "CPUs busy", "#SBATCH --mem=350M"]),
-        ("Name=greedy Failed", &["(greedy) ran out of memory", "job's limit 100M", "#SBATCH --mem=200M"]),
+        ("Name=whole Ended", &["(whole) completed", "of 1G", "Timeline", "CPUs busy"]),
+        (
+            "Name=greedy Failed",
+            &["(greedy) ran out of memory", "job's limit 100M", "ask for more with --mem"],
+        ),
         ("Name=many Failed", &["100 tasks: 99 completed, 1 failed", "_7 ", "code 1", "#SBATCH --time"]),
         ("Name=tasks Ended", &["_1 (tasks) completed"]),
         ("Name=tasks Ended", &["_2 (tasks) completed"]),

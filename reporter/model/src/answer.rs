@@ -24,6 +24,9 @@ pub enum Caveat {
     /// It is about an account, and lacks runs that the viewer may not see.
     #[n(3)]
     NotEveryones,
+    /// The same, of some of the accounts in a tree.
+    #[n(10)]
+    NotEveryonesInTree,
     /// It lacks what could not be fetched or taken in just now.
     #[n(4)]
     Unavailable(#[n(0)] String),
@@ -50,7 +53,7 @@ impl Caveat {
         match self {
             Self::Pruned(_) | Self::PrunedFromBudget(_) => "pruned",
             Self::Damaged => "damaged",
-            Self::NotEveryones => "not_everyones",
+            Self::NotEveryones | Self::NotEveryonesInTree => "not_everyones",
             Self::Unavailable(_) => "unavailable",
             Self::Provisional(_) => "provisional",
             Self::Unpriced(_) | Self::BadRates(_) => "unpriced",
@@ -67,6 +70,7 @@ impl Caveat {
                 | Self::PrunedFromBudget(_)
                 | Self::Damaged
                 | Self::NotEveryones
+                | Self::NotEveryonesInTree
                 | Self::Unavailable(_)
         )
     }
@@ -87,6 +91,11 @@ impl Caveat {
             Self::NotEveryones => {
                 "Not the whole account: this has only the jobs that the user who asked may see. \
                 An admin sees all, and a coordinator those that ran while the account was theirs"
+                    .into()
+            }
+            Self::NotEveryonesInTree => {
+                "The totals are of the jobs that you may see: your own, and all those \
+                of the accounts that you coordinate"
                     .into()
             }
             Self::Unavailable(text)

@@ -79,7 +79,7 @@ impl Refusal {
     /// The same for a job that is hidden as for one that never was.
     pub fn no_such_job(id: impl std::fmt::Display) -> Self {
         let reason = format!(
-            "No job {id} is recorded that you may see. One that was just submitted shows within a minute."
+            "No job {id} is recorded that you may see. One that was just submitted may take a minute to show, and an older one may never have been imported."
         );
         Self::not_found("No such job", reason)
     }

@@ -174,3 +174,25 @@ fn a_long_file_that_would_lack_a_damaged_run_breaks_off() {
     database.execute("UPDATE runs SET records = substr(records, 2) WHERE lead = 1", []).unwrap();
     assert!(!has_last_chunk());
 }
+
+#[test]
+fn a_task_that_was_requeued_and_completed_is_no_failure_of_its_array() {
+    let task = |(index, start, attempt, state): (u32, i64, u32, State)| {
+        let mut task = job(&format!("9_{index}"), "wren", start, 60, "cpu=1");
+        (task.id.raw, task.outcome.state, task.request.restarts) =
+            (Some(9 + index), Some(state), Some(attempt));
+        task
+    };
+    let runs = [
+        (0, 0, 0, State::Completed),
+        (1, 0, 0, State::NodeFail),
+        (2, 0, 0, State::Failed),
+        (1, HOUR, 1, State::Completed),
+    ];
+    let sandbox = Sandbox::with(runs.map(task));
+    let portal = Portal::start(&sandbox, &[]);
+    assert_contains(&portal.page("/jobs"), "1 of 3 failed");
+    let page = portal.page("/jobs/9");
+    assert_eq!(job_ids(super::tables::section(&page, "failed")), ["9_2"]);
+    assert_contains(&page, "sbatch --array=2 ");
+}

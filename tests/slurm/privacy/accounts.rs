@@ -81,7 +81,7 @@ fn a_coordinator_sees_a_subtree_and_a_member_only_a_total() {
     // Neither takes a restart. A tree that cannot be read opens nothing below an account.
     cluster.run("echo -e '[accounts.science]\nparent = \"cs\"' >>/etc/slurm/sledger.toml");
     let said = cluster.run_as("bob@login", "sledger jobs -o job_id --format csv 2>&1");
-    assert!(said.contains("may be left out") && said.ends_with("job_id"), "{said}");
+    assert!(said.contains("may be left out") && said.starts_with("job_id\nsledger: "), "{said}");
     cluster.run("sed -i '/^cs = /,$d' /etc/slurm/sledger.toml");
     assert_eq!(seen("bob", "jobs", "job_id"), json!([]));
 }

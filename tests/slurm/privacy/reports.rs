@@ -49,7 +49,7 @@ pub const REPORTS: &[Report] = &[
     report("usage --by user,node -N gpu01 --format csv", |job| job.get("NodeList") == "gpu01", jobs_by_user),
     report("jobs --at 2026-03-25T14:00 --tz UTC --format csv", |job| (job.get("Start")..job.get("End")).contains(&"2026-03-25T14:00:00"), ids),
     report("statement -A vision,physics -E 2026-06 --format csv 2>said && sed -i '/may see/d' said", |job| ["vision", "physics"].contains(&job.get("Account")), jobs_by_user),
-    report("accounts --format csv", all, |out, jobs| {
+    report("accounts --format csv 2>said && sed -i '/may see/d' said", all, |out, jobs| {
         [vec![rows(out).map(|row| row["jobs"].parse::<usize>().unwrap()).sum::<usize>().to_string()], count(jobs)]
     }),
     report("jobs --under physics --format csv", |job| job.get("Account") == "physics", ids),
@@ -57,6 +57,9 @@ pub const REPORTS: &[Report] = &[
     report("metrics --by user -E 2026-06-01 >all && sed -i '/_jobs{\\|pu_.*_seconds{/!d' all && cat all", all, |out, jobs| {
         let counts = out.lines().filter_map(|line| line.strip_prefix("sledger_jobs{user=\""));
         [counts.map(|line| line.replace("\"}", "")).collect(), counts_by_user(jobs)]
+    }),
+    report("nodes -N gpu01 --format csv", |job| job.get("NodeList") == "gpu01", |out, jobs| {
+        [vec![rows(out).map(|row| row["jobs"].parse::<usize>().unwrap()).sum::<usize>().to_string()], count(jobs)]
     }),
     report("waste --format csv", all, jobs_by_user),
     report("stats --by user --format csv", completed, |out, jobs| {

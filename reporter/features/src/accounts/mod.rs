@@ -97,7 +97,7 @@ impl Accounts {
         // The ledger says so itself where accounts are named.
         let is_of_all = filter.accounts.is_empty() && filter.under.is_empty() && filter.owner.is_none();
         if is_of_all && !inquiry.sees_everyone() {
-            inquiry.caveats.add(Caveat::NotEveryones);
+            inquiry.caveats.add(Caveat::NotEveryonesInTree);
         }
         Ok(Self { rows, usage, budgets, has_tree: !tree.is_empty() })
     }

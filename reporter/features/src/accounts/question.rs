@@ -50,8 +50,10 @@ impl crate::question::Question for Question {
             .apart(|inquiry| self.ask(&Selection { inquiry, ..selection.clone() }))?
             .into_parts();
         // A budget counts everyone's runs, whatever the period.
-        caveats
-            .retain(|caveat| !(self.budgets && matches!(caveat, Caveat::NotEveryones | Caveat::Pruned(_))));
+        caveats.retain(|caveat| {
+            !(self.budgets
+                && matches!(caveat, Caveat::NotEveryones | Caveat::NotEveryonesInTree | Caveat::Pruned(_)))
+        });
         selection.inquiry.caveats.extend(caveats);
         if accounts.usage.totals().jobs == 0 {
             selection.check_columns()?;

@@ -1,13 +1,13 @@
 //! A list of any length, a page at a time.
 
-use std::{fmt, str::FromStr};
+use std::{collections::BTreeSet, fmt, str::FromStr};
 
 use anyhow::Result;
 use sledger_model::{
     condition::{Comparison, Condition, Step},
     fields::inner,
     inquiry::Inquiry,
-    query::{Filter, Order, Query},
+    query::{Filter, JobSelector, Order, Query},
     run::Run,
 };
 use sledger_record::{Part, State};
@@ -71,13 +71,13 @@ pub fn newest(
     (from, rows): (Option<Cursor>, usize),
     folds_arrays: bool,
 ) -> Result<(Vec<Entry>, Option<Cursor>)> {
-    let filter = from.iter().fold(filter.clone(), |filter, from| not_after(filter, from.time));
+    let older = from.iter().fold(filter.clone(), |filter, from| not_after(filter, from.time));
     let mut limit = FIRST_LOOK + from.map_or(0, |from| from.passed.into());
     loop {
         let (mut entries, mut seen) = (Vec::<(Run, Option<Gathering>)>::new(), 0);
         let (mut last, mut next) = (None::<Cursor>, None);
         inquiry.scan(
-            &Query { newest_first: true, limit: Some(limit), ..filter.clone().into() },
+            &Query { newest_first: true, limit: Some(limit), ..older.clone().into() },
             &mut |run| {
                 let time = run.first_seen().unwrap_or_default().0;
                 let passed =
@@ -96,6 +96,7 @@ pub fn newest(
             },
         )?;
         if next.is_some() || seen < limit {
+            add_requeued(inquiry, filter, &mut entries)?;
             let entry = |(run, folding): (_, Option<Gathering>)| Entry {
                 run,
                 folded: folding.map(|it| it.finish().into()),
@@ -104,6 +105,30 @@ pub fn newest(
         }
         limit = limit.saturating_mul(4);
     }
+}
+
+/// A task's later runs have their own rows, but its array's row goes by how the task ended in the end.
+fn add_requeued(inquiry: Inquiry, filter: &Filter, entries: &mut [(Run, Option<Gathering>)]) -> Result<()> {
+    let mut arrays =
+        Vec::from_iter(entries.iter_mut().filter_map(|(first, tasks)| Some((&*first, tasks.as_mut()?))));
+    arrays.retain(|(first, tasks)| first.attempt == 0 && tasks.so_far().totals.failed_jobs > 0);
+    let jobs = BTreeSet::from_iter(
+        arrays.iter().map(|(first, _)| JobSelector { lead: first.id.lead(), member: None }),
+    );
+    if jobs.is_empty() {
+        return Ok(());
+    }
+    let again =
+        Filter { jobs, ..filter.clone() }.and(Condition::compare("attempt", Comparison::AtLeast, 1.0));
+    inquiry.scan(&again.into(), &mut |run| {
+        let is_its = |(first, tasks): &&mut (&Run, &mut Gathering)| {
+            first.id.lead() == run.id.lead()
+                && first.first_seen() < run.first_seen()
+                && tasks.so_far().may_own(run)
+        };
+        arrays.iter_mut().find(is_its).into_iter().for_each(|(_, tasks)| tasks.add(run));
+        Ok(())
+    })
 }
 
 fn not_after(filter: Filter, time: i64) -> Filter {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use sledger_draw::html::{
     Headline, Link, Section, Snippet, figure,
-    links::{Links, shell_word},
+    links::Links,
     table::{Table, chosen, state_in_words},
 };
 use sledger_features::jobs::{
@@ -83,11 +83,7 @@ pub fn page(context: &RequestContext, links: Links, last: &Run) -> Result<Conten
     let snippets = vec![Snippet {
         title: "To run them again".into(),
         link: None,
-        code: format!(
-            "sbatch --array={} {}",
-            array.failed_list(),
-            last.request.script_path.as_deref().map_or("SCRIPT".into(), shell_word)
-        ),
+        code: arrays::text::resubmission(&array, last),
         reasons: Vec::new(),
     }];
     let failures = if is_array { Section { snippets, ..failures } } else { failures };

@@ -202,6 +202,10 @@ impl Gathering {
         Self { array, runs: Vec::new(), ranges: Vec::new() }
     }
 
+    pub fn so_far(&self) -> &Array {
+        &self.array
+    }
+
     pub fn with(first: &Run) -> Self {
         let mut gathering = Self::of(first);
         gathering.add(first);
