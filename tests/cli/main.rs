@@ -30,6 +30,7 @@ mod mailbox;
 mod manual;
 mod measurements;
 mod metrics;
+mod names;
 mod no_loss;
 mod notify;
 mod overwriting;

@@ -10,22 +10,25 @@ use sledger_model::{
     fields::inner,
     grouping::Group,
     hosts,
-    query::Filter,
+    query::{Filter, JobSelector},
     table::Kind,
     totals::Traits,
 };
-use sledger_record::{State, Text};
+use sledger_record::{JobId, State, Text};
 use wildmatch::WildMatch;
 
 use crate::{catalog::ColumnId, cells::UNKNOWN, chunk::Chunk, evaluate::evaluate, under::charged_to};
 
 const KNOWN: RangeInclusive<i64> = UNKNOWN + 1..=i64::MAX;
 
+const NAMES: &[&str] = &["name"];
+
 pub struct Selector(Vec<Test>);
 
 enum Test {
     Within(ColumnId, RangeInclusive<i64>),
-    Text(ColumnId, Box<dyn Fn(&str) -> bool + Send + Sync>),
+    /// The text in one of the columns passes, or else the run is of that job.
+    Text(Vec<ColumnId>, Box<dyn Fn(&str) -> bool + Send + Sync>, Option<JobSelector>),
     /// One of the states at some time in the window, whose end is not part of it.
     StatesDuring(Vec<State>, i64, i64),
     RunningAt(i64),
@@ -51,6 +54,7 @@ impl Selector {
             states,
             states_in_window,
             names,
+            search,
             since,
             until,
             nodes,
@@ -78,14 +82,23 @@ impl Selector {
                 plain.iter().any(|plain| plain.as_str() == name)
                     || patterns.iter().any(|pattern| pattern.matches(name))
             };
-            tests.push(Test::Text(ColumnId::named("name")?, Box::new(is_named)));
+            tests.push(Test::text(NAMES, is_named, None)?);
+        }
+        if let Some(text) = search {
+            let part = text.to_lowercase();
+            let pattern = part.contains(['*', '?']).then(|| WildMatch::new(&format!("*{part}*")));
+            let has_it = move |name: &str| {
+                let name = name.to_lowercase();
+                pattern.as_ref().map_or_else(|| name.contains(&part), |pattern| pattern.matches(&name))
+            };
+            tests.push(Test::text(NAMES, has_it, text.parse::<JobId>().ok().as_ref().map(Into::into))?);
         }
         if *states_in_window && !states.is_empty() {
             let (since, until) = filter.window();
             tests.push(Test::StatesDuring(states.clone(), since.0, until.0));
         } else if !states.is_empty() {
             let names: Vec<_> = states.iter().map(|state| state.name()).collect();
-            tests.push(Test::Text(ColumnId::named("state")?, Box::new(move |state| names.contains(&state))));
+            tests.push(Test::text(&["state"], move |state| names.contains(&state), None)?);
         }
         for condition in conditions {
             tests.push(match &condition.steps[..] {
@@ -103,7 +116,7 @@ impl Selector {
                 let mut is_found = false;
                 hosts::each(list, |host| is_found |= wanted.contains(host)).is_ok() && is_found
             };
-            tests.push(Test::Text(ColumnId::named("node_list")?, Box::new(holds_one)));
+            tests.push(Test::text(&["node_list"], holds_one, None)?);
         }
         Ok(Self(tests))
     }
@@ -146,7 +159,33 @@ fn whole_range(column: ColumnId, comparison: Comparison, number: f64) -> Option<
     Some(least..=if greater { i64::MAX } else { number - i64::from(!equal) })
 }
 
+/// Whether each row is of this job, as [`JobSelector::selects`] tells from an id.
+fn rows_of_job(job: &JobSelector, chunk: &Chunk) -> Result<Vec<bool>> {
+    let cells = |name| chunk.cells(ColumnId::named(name)?);
+    let (leads, members, raws) = (cells(inner::LEAD)?, cells(inner::MEMBER)?, cells("job_id_raw")?);
+    let lead = Some(job.lead.into());
+    let is_of_job = |row| {
+        Ok(match (job.member, members.number(row)) {
+            (None, _) => leads.number(row) == lead || raws.number(row) == lead,
+            _ if leads.number(row) != lead => false,
+            (Some(wanted), Some(member)) => member == i64::from(wanted),
+            // Only the id lists the tasks that have not started, and it is slow to read.
+            _ => cells("job_id")?.text(row).and_then(|id| id.parse().ok()).is_some_and(|id| job.selects(&id)),
+        })
+    };
+    chunk.all_rows().into_iter().map(is_of_job).collect()
+}
+
 impl Test {
+    fn text(
+        fields: &[&str],
+        passes: impl Fn(&str) -> bool + Send + Sync + 'static,
+        or_job: Option<JobSelector>,
+    ) -> Result<Self> {
+        let columns = fields.iter().map(|field| ColumnId::named(field)).collect::<Result<_>>()?;
+        Ok(Self::Text(columns, Box::new(passes), or_job))
+    }
+
     fn apply(&self, chunk: &Chunk, rows: &mut Vec<u32>) -> Result<()> {
         let cells = |name| chunk.cells(ColumnId::named(name)?);
         match self {
@@ -154,12 +193,21 @@ impl Test {
                 let (numbers, least, most) = (chunk.numbers(*column)?, *range.start(), *range.end());
                 keep(rows, |row| (least..=most).contains(&numbers[row as usize]));
             }
-            Self::Text(column, passes) => {
-                let cells = chunk.cells(*column)?;
-                let passed: Vec<bool> = cells.texts.iter().map(passes).collect();
-                match passed.contains(&true) {
-                    true => keep(rows, |row| passed.get(cells.numbers[row as usize] as usize) == Some(&true)),
-                    false => rows.clear(),
+            Self::Text(columns, passes, or_job) => {
+                let mut found = or_job.as_ref().map(|job| rows_of_job(job, chunk)).transpose()?;
+                for column in columns {
+                    let cells = chunk.cells(*column)?;
+                    let passed: Vec<bool> = cells.texts.iter().map(passes).collect();
+                    if passed.contains(&true) {
+                        let found = found.get_or_insert_with(|| vec![false; cells.numbers.len()]);
+                        for (is_found, number) in found.iter_mut().zip(&cells.numbers) {
+                            *is_found |= passed.get(*number as usize) == Some(&true);
+                        }
+                    }
+                }
+                match found {
+                    Some(found) => keep(rows, |row| found[row as usize]),
+                    None => rows.clear(),
                 }
             }
             // As with `since`, a run that ends just as its account enters is counted there.

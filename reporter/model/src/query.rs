@@ -145,6 +145,9 @@ pub struct Filter {
     #[n(15)]
     #[cbor(default)]
     pub under: Subtree,
+    /// A part of the name in any letter case, which may have `*` and `?`. Or a job's id.
+    #[n(16)]
+    pub search: Option<Text>,
 }
 
 impl Filter {
@@ -207,7 +210,7 @@ impl Filter {
             ("QOS", association.qos.is_none() && !self.qos.is_empty()),
             ("Cluster", association.cluster.is_none() && !self.clusters.is_empty()),
             ("State", run.state().is_none() && !self.states.is_empty()),
-            ("JobName", run.name().is_none() && !self.names.is_empty()),
+            ("JobName", run.name().is_none() && (!self.names.is_empty() || self.search.is_some())),
             ("NodeList", run.outcome.node_list.is_none() && !run.never_started() && !self.nodes.is_empty()),
             ("Start or End", run.span().is_none() && !run.never_started() && self.at.is_some()),
             ("Submit, Start or End", run.first_seen().is_none() && self.since.or(self.until).is_some()),

@@ -123,6 +123,7 @@ impl Args {
         let of_runs = filter.states.len()
             + filter.jobs.len()
             + filter.names.len()
+            + filter.search.iter().len()
             + filter.nodes.len()
             + filter.conditions.len();
         let mistake = if of_runs > 0 || filter.since.or(filter.until).is_some() {

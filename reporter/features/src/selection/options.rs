@@ -39,6 +39,9 @@ pub struct FilterArgs {
     /// Job names; * and ? match any text and any character
     #[arg(long, value_name = "NAMES")]
     name: Vec<String>,
+    /// Jobs with this text in their name, in any letter case, or with this id
+    #[arg(long, value_name = "TEXT")]
+    search: Option<String>,
     /// Partitions
     #[arg(short = 'r', long, value_name = "PARTITIONS", value_delimiter = ',')]
     partition: Vec<String>,
@@ -121,6 +124,7 @@ impl FilterArgs {
                 .flat_map(|list| list.split(',').chain([list.as_str()]))
                 .map(Text::from)
                 .collect(),
+            search: self.search.as_deref().and_then(|text| Text::non_empty(text.trim())),
             since,
             until,
             owner: self.me.then(names::me),
