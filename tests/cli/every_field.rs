@@ -83,11 +83,11 @@ fn record() -> JobRecord {
             qos: text("high"),
         },
         request: Request {
-            name: text("work"),
+            name: text("5c1b0e5e-7d1a-4f0b-9a53-2f4f6c1d8e90"),
             time_limit: Some(TimeLimit::Limited(Seconds(600))),
             resources: resources.clone(),
             restarts: Some(1),
-            comment: text("why"),
+            comment: text("rule_align"),
             work_dir: text("/work"),
             eligible: time(30),
             priority: Some(1000),

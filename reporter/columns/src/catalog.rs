@@ -62,6 +62,11 @@ impl ColumnId {
         CATALOG[self.0].0
     }
 
+    /// Whether a chunk works it out from other columns.
+    pub fn is_computed(self) -> bool {
+        crate::computed::formula(self).is_some()
+    }
+
     pub(super) fn reader(self) -> Reader {
         CATALOG[self.0].1
     }

@@ -70,7 +70,7 @@ impl Cells {
         Self { numbers: numbers.map(|number| number.unwrap_or(UNKNOWN)).collect(), texts: Texts::default() }
     }
 
-    fn of_texts<'a>(each: impl Iterator<Item = Option<Cow<'a, str>>>) -> Self {
+    pub(super) fn of_texts<'a>(each: impl Iterator<Item = Option<Cow<'a, str>>>) -> Self {
         let (mut texts, mut known, mut last) = (Texts::default(), FxHashMap::default(), UNKNOWN);
         let mut number = |text: Cow<'a, str>| {
             if texts.get(last) != Some(&text) {

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use crate::{
     catalog::{ColumnId, KeptRun},
     cells::Cells,
+    computed,
 };
 
 pub trait Source {
@@ -43,7 +44,7 @@ impl<'a> Chunk<'a> {
         if let Some(cells) = slot.get() {
             return Ok(cells);
         }
-        let cells = self.source.cells(column)?;
+        let cells = computed::formula(column).map_or_else(|| self.source.cells(column), |of| of(self))?;
         ensure!(cells.numbers.len() == self.runs, "the column {} has a wrong length", column.name());
         Ok(slot.get_or_init(|| cells))
     }

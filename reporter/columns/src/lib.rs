@@ -3,6 +3,7 @@
 mod catalog;
 mod cells;
 mod chunk;
+mod computed;
 mod evaluate;
 mod group;
 mod in_memory;

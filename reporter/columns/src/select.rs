@@ -21,7 +21,7 @@ use crate::{catalog::ColumnId, cells::UNKNOWN, chunk::Chunk, evaluate::evaluate,
 
 const KNOWN: RangeInclusive<i64> = UNKNOWN + 1..=i64::MAX;
 
-const NAMES: &[&str] = &["name"];
+const NAMES: &[&str] = &["name", "rule"];
 
 pub struct Selector(Vec<Test>);
 

@@ -2,7 +2,10 @@
 
 use sledger_record::{Association, Text};
 
-use super::{fields::user_label, grouping::Split};
+use super::{
+    fields::{inner, user_label},
+    grouping::Split,
+};
 use crate::{calendar::Period, table::Heading};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -13,6 +16,7 @@ pub enum Key {
     Partition,
     Qos,
     Name,
+    Rule,
     State,
     Cluster,
     #[value(alias = "gpu-type")]
@@ -32,6 +36,7 @@ impl Key {
             Self::Partition => ("partition", "PARTITION"),
             Self::Qos => ("qos", "QOS"),
             Self::Name => ("name", "NAME"),
+            Self::Rule => ("rule", "RULE"),
             Self::State => ("state", "STATE"),
             Self::Cluster => ("cluster", "CLUSTER"),
             Self::GpuType => ("gpu_type", "GPU TYPE"),
@@ -52,6 +57,7 @@ impl Key {
             Self::Partition => "Partition",
             Self::Qos => "QOS",
             Self::Name => "JobName",
+            Self::Rule => "Comment",
             Self::State => "State",
             Self::Cluster => "Cluster",
             Self::GpuType => "AllocTRES",
@@ -74,6 +80,7 @@ impl Key {
         match (self, self.period()) {
             (_, Some(period)) => Split::Period(period),
             (Self::GpuType, _) => Split::GpuType,
+            (Self::Name, _) => Split::Field(inner::RULE_OR_NAME.into()),
             (Self::Node, _) => Split::Node,
             _ => Split::Field(self.heading().name.into()),
         }

@@ -116,7 +116,7 @@ pub struct Filter {
     pub states: Vec<State>,
     #[n(6)]
     pub jobs: BTreeSet<JobSelector>,
-    /// Patterns with `*` and `?`.
+    /// Patterns with `*` and `?`, for the name or the rule.
     #[n(7)]
     pub names: Vec<Text>,
     /// Runs that were pending or running at some time in `since..until`.
@@ -145,7 +145,7 @@ pub struct Filter {
     #[n(15)]
     #[cbor(default)]
     pub under: Subtree,
-    /// A part of the name in any letter case, which may have `*` and `?`. Or a job's id.
+    /// A part of the name or the rule in any letter case, which may have `*` and `?`. Or a job's id.
     #[n(16)]
     pub search: Option<Text>,
 }

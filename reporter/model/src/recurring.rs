@@ -15,9 +15,12 @@ pub const RECENT_BATCHES: usize = 20;
 pub fn name_if_over(run: &Run) -> Option<Cow<'_, str>> {
     let name =
         run.name().filter(|_| run.is_from_slurm() && run.outcome.is_finished() && !run.never_started())?;
-    // Snakemake's Slurm executor names every job after the run, and has the rule in the comment.
-    let rule = || Some(from_comment(run.request.comment.as_ref().filter(|_| ends_in_uuid(name))?)?.0);
-    Some(rule().map_or_else(|| without_numbers(name), |rule| rule.to_string().into()))
+    Some(run.rule().map_or_else(|| without_numbers(name), Cow::Borrowed))
+}
+
+/// Snakemake's Slurm executor names every job after the run, and has the rule in the comment.
+pub fn rule<'a>(name: &str, comment: &'a str) -> Option<&'a str> {
+    Some(split_comment(comment).filter(|_| ends_in_uuid(name))?.0)
 }
 
 /// Sorts the times of one recurring job's submissions, and says when the first of its recent batches began.
@@ -29,9 +32,12 @@ pub fn start_of_recent_batches(submissions: &mut Vec<u64>) -> Option<i64> {
 
 /// The rule and the wildcards' values in a comment of the Slurm executor: `rule_NAME[_wildcards_VALUES]`.
 pub fn from_comment(comment: &str) -> Option<(Text, Option<Text>)> {
+    split_comment(comment).map(|(rule, wildcards)| (rule.into(), Text::non_empty(wildcards)))
+}
+
+fn split_comment(comment: &str) -> Option<(&str, &str)> {
     let rest = comment.strip_prefix("rule_")?;
-    let (rule, wildcards) = rest.split_once("_wildcards_").unwrap_or((rest, ""));
-    Some((rule.into(), Text::non_empty(wildcards)))
+    Some(rest.split_once("_wildcards_").unwrap_or((rest, "")))
 }
 
 /// The "SLURM run ID" in the name of a job of Snakemake's Slurm executor.

@@ -11,7 +11,7 @@ use sledger_record::{
 use super::{
     books::{Books, HasBooks},
     failure::Failure,
-    gpu_share,
+    gpu_share, recurring,
     sample::Sample,
 };
 
@@ -128,6 +128,15 @@ impl RunDetail {
 impl Run {
     pub fn name(&self) -> Option<&str> {
         self.request.name.as_deref()
+    }
+
+    pub fn rule(&self) -> Option<&str> {
+        recurring::rule(self.name()?, self.request.comment.as_ref()?)
+    }
+
+    /// What people know the job by: a Snakemake job's name is only its workflow's UUID.
+    pub fn rule_or_name(&self) -> Option<&str> {
+        self.rule().or(self.name())
     }
 
     pub fn state(&self) -> Option<State> {

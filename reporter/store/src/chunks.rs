@@ -20,8 +20,9 @@ const SLOTS: i64 = 1024;
 const ENTRY_BYTES: usize = 2 + 1 + 8 + 8;
 
 /// A job id is as long as its run's other columns together, and has an index.
-static STORED: LazyLock<Vec<ColumnId>> =
-    LazyLock::new(|| ColumnId::all().filter(|column| column.name() != "job_id").collect());
+static STORED: LazyLock<Vec<ColumnId>> = LazyLock::new(|| {
+    ColumnId::all().filter(|column| column.name() != "job_id" && !column.is_computed()).collect()
+});
 
 pub fn of_run(id: i64) -> i64 {
     id.div_euclid(RUNS)

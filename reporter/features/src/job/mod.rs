@@ -106,6 +106,8 @@ pub fn exit_code_and_signal(run: &Run) -> (Option<u32>, Option<u32>) {
 pub fn columns() -> Vec<Column<Run>> {
     let column = Column::<Run>::new;
     let mut columns = fields::of_run();
+    // Every column keeps the place that it was released in.
+    let newest = columns.split_off(columns.iter().take_while(|column| column.heading.name != "rule").count());
     let later = fields::split_off_later(&mut columns);
     columns.extend([
         column("unused_cpu_hours", "UNUSED CPU HOURS", |run| unused(run).cpu_hours.into()),
@@ -114,5 +116,6 @@ pub fn columns() -> Vec<Column<Run>> {
     ]);
     columns.extend(later);
     columns.extend(books::columns());
+    columns.extend(newest);
     columns
 }

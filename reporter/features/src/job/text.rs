@@ -13,7 +13,7 @@ use sledger_model::{
     gpu_share::CARD,
     merge,
     money::Money,
-    output_path,
+    output_path, recurring,
     run::{Run, RunDetail},
     table::human::{self, bytes, count, duration, percent},
     why,
@@ -57,7 +57,7 @@ pub fn write(out: &mut impl Write, detail: &RunDetail, style: &Style) -> io::Res
     let raw = run.id.raw.filter(|_| run.id.member().is_some()).map(|raw| format!("id {raw}"));
     let tasks = run.id.tasks().filter(|tasks| *tasks > 1).map(|tasks| count(tasks, "task"));
     let asides = join([raw, tasks, attempt]).map_or(String::new(), |asides| format!(" ({asides})"));
-    writeln!(out, "Job {}{asides}  {}", run.id, human::printable(run.name().unwrap_or_default()))?;
+    writeln!(out, "Job {}{asides}  {}", run.id, human::printable(run.rule_or_name().unwrap_or_default()))?;
 
     let lines = detail_lines(run, &style.zone).into_iter();
     write_lines(out, lines.filter(|(label, _)| *label != Topic::Output || !has_named_output))?;
@@ -79,7 +79,7 @@ pub fn write(out: &mut impl Write, detail: &RunDetail, style: &Style) -> io::Res
     Ok(())
 }
 
-pub fn detail_lines(run: &Run, zone: &TimeZone) -> [(Topic, Option<String>); 13] {
+pub fn detail_lines(run: &Run, zone: &TimeZone) -> [(Topic, Option<String>); 14] {
     let time = |time| human::time(time, zone);
     let waited = |start| {
         run.wait().map_or(time(start), |wait| format!("{}, after waiting {}", time(start), span(wait)))
@@ -96,6 +96,7 @@ pub fn detail_lines(run: &Run, zone: &TimeZone) -> [(Topic, Option<String>); 13]
         (Topic::Ended, run.outcome.end.map(time)),
         (Topic::Resources, resources(run)),
         (Topic::Scheduling, scheduling(run)),
+        (Topic::Workflow, run.name().and_then(recurring::workflow_run).map(String::from)),
         (Topic::Folder, text(&run.request.work_dir)),
         (Topic::Script, text(&run.request.script_path)),
         (Topic::Command, text(&run.request.submit_line)),

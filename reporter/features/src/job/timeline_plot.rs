@@ -56,7 +56,7 @@ pub fn write_sparklines(out: &mut impl Write, records: &[NodeRecord]) -> io::Res
 pub fn figure(detail: &RunDetail, zone: &TimeZone, look: &PlotOptions) -> Result<Figure> {
     let Timeline { start, seconds, steps, courses } = Timeline::of(&detail.node_records)
         .context("there is no timeline to draw: only the SPANK plugin records one")?;
-    let title = format!("Job {}  {}", detail.run.id, detail.run.name().unwrap_or_default());
+    let title = format!("Job {}  {}", detail.run.id, detail.run.rule_or_name().unwrap_or_default());
     let since = format!("Time since {}", human::time(start, zone));
     let axis = |course: &Course| {
         let (name, unit) = describe(course.quantity);

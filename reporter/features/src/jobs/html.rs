@@ -38,7 +38,7 @@ pub fn runs(caption: impl Into<Caption>, list: &str, runs: &[Run], links: &Links
     let derived = fields::DERIVED.iter().map(|field| field.column());
     let all =
         Vec::from_iter(top::columns().into_iter().chain(derived).chain(sledger_model::books::columns()));
-    let mut columns = chosen(&all, list);
+    let mut columns = Vec::from_iter(chosen(&all, list).into_iter().map(fields::for_people));
     let is_of_one = links.scope().get("me").or(links.scope().get("user")).is_some();
     columns.retain(|column| match column.heading.name {
         "user" if is_of_one => runs.iter().any(|run| column.of(run) != column.of(&runs[0])),
@@ -66,7 +66,8 @@ pub fn entries(list: &str, entries: &[Entry], links: &Links, zone: &TimeZone) ->
                     Cell { link: links.whole_of(run), ..Cell::plain(&format!("{}_*", run.id.lead())) }
                 }
                 "state" => states(array),
-                "name" | "user" | "submit" => with(of_array(head.name)),
+                "name" => with(Array::RULE_OR_NAME.of(array)),
+                "user" | "submit" => with(of_array(head.name)),
                 "elapsed_s" => match of_array("elapsed_max_s") {
                     Value::Unknown => with(Value::Unknown),
                     longest => Cell::plain(&format!("≤ {}", table::text(&longest, zone))),

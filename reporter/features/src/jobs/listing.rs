@@ -27,6 +27,9 @@ pub trait Listed: Clone {
 
     fn columns() -> Vec<Column<Self>>;
 
+    /// As a table has it, unless the fields were named.
+    fn for_people(column: Column<Self>) -> Column<Self>;
+
     /// Whether a table leaves this field out if it is zero in every row.
     fn is_mostly_zero(field: &str) -> bool;
 
@@ -43,6 +46,10 @@ impl Listed for Run {
 
     fn columns() -> Vec<Column<Self>> {
         fields::of_run()
+    }
+
+    fn for_people(column: Column<Self>) -> Column<Self> {
+        fields::for_people(column)
     }
 
     fn is_mostly_zero(field: &str) -> bool {
@@ -68,6 +75,10 @@ impl Listed for Array {
 
     fn columns() -> Vec<Column<Self>> {
         Self::columns()
+    }
+
+    fn for_people(column: Column<Self>) -> Column<Self> {
+        if column.heading.name == "name" { Self::RULE_OR_NAME } else { column }
     }
 
     fn is_mostly_zero(field: &str) -> bool {
@@ -193,7 +204,8 @@ impl<R: Listed> Listing<'_, R> {
             };
             return self.named.iter().map(|chosen| raw(chosen).unwrap_or(chosen.column)).collect();
         }
-        let mut columns = fields::named(&R::columns(), R::IN_TABLE);
+        let mut columns =
+            Vec::from_iter(fields::named(&R::columns(), R::IN_TABLE).into_iter().map(R::for_people));
         if let Some(rows) = all_rows {
             columns = fields::with_values(columns, rows);
             columns.retain(|column| match column.heading.name {

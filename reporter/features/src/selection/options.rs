@@ -36,10 +36,10 @@ pub struct FilterArgs {
     /// Job ids: 123, 400_1, 400_[1-3,7], 500+1. An array's id selects all its tasks
     #[arg(short, long, value_name = "IDS", value_parser = |list: &str| JobSelector::parse_list(list).map(JobList))]
     jobs: Vec<JobList>,
-    /// Job names; * and ? match any text and any character
+    /// Job names, or Snakemake rules; * and ? match any text and any character
     #[arg(long, value_name = "NAMES")]
     name: Vec<String>,
-    /// Jobs with this text in their name, in any letter case, or with this id
+    /// Jobs with this text in their name or rule, in any letter case, or with this id
     #[arg(long, value_name = "TEXT")]
     search: Option<String>,
     /// Partitions

@@ -70,7 +70,8 @@ pub fn group_of(run: &Run, key: Key, zone: &jiff::tz::TimeZone) -> Option<Text> 
     let day = |time: Timestamp| calendar::local(time, zone).date();
     match (key, key.period()) {
         (_, Some(period)) => Some(period.label(day(run.last_seen()?)).into()),
-        (Key::Name, _) => run.request.name.clone(),
+        (Key::Name, _) => run.rule_or_name().map(Text::from),
+        (Key::Rule, _) => run.rule().map(Text::from),
         (Key::State, _) => Some(run.state()?.name().into()),
         (Key::GpuType, _) => run.gpu_type().map(Text::from),
         _ => key.of_association(&run.association),

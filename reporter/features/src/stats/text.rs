@@ -20,8 +20,11 @@ pub fn write_describe(out: &mut impl Write, key: Key, groups: Groups) -> Result<
     let metrics = Metric::ALL.map(|metric| [metric.sacct_name(); DESCRIBED.len()]);
     writeln!(out, ",{}", metrics.as_flattened().join(","))?;
     writeln!(out, ",{}", DESCRIBED.repeat(metrics.len()).join(","))?;
-    let index =
-        if key == Key::GpuType || key.period().is_some() { key.heading().name } else { key.sacct_column() };
+    let index = if matches!(key, Key::GpuType | Key::Rule) || key.period().is_some() {
+        key.heading().name
+    } else {
+        key.sacct_column()
+    };
     writeln!(out, "{index}{}", ",".repeat(metrics.as_flattened().len()))?;
     groups.drain(|group| {
         write_separated_text(out, group.label.as_deref().unwrap_or_default(), Format::Csv)?;

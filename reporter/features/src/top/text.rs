@@ -45,7 +45,7 @@ fn table_columns(runs: &[Run]) -> Vec<Column<Run>> {
         "gpus" => runs.iter().any(|run| run.gpus() > Some(0)),
         _ => true,
     });
-    columns
+    columns.into_iter().map(fields::for_people).collect()
 }
 
 /// One screenful: a line of totals, and as many runs as fit into `height` lines.

@@ -123,7 +123,7 @@ fn of_job(mail: &mut Mail, request: &MailRequest, details: &[RunDetail], zone: &
     let state = if ran_out_of_memory(first) { Some(State::OutOfMemory) } else { first.state() };
     let (words, tone) = happened(request, state);
     let id = if details.len() == 1 { first.id.to_string() } else { first.id.lead().to_string() };
-    (mail.title, mail.tone) = (title("Job", &id, first.name(), &words), tone);
+    (mail.title, mail.tone) = (title("Job", &id, first.rule_or_name(), &words), tone);
     let is_start = request.event.as_deref() == Some("Began");
     for RunDetail { run, node_records, .. } in details {
         let whose = if details.len() == 1 { "it".to_owned() } else { run.id.to_string() };

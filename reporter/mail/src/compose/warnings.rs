@@ -13,7 +13,7 @@ pub fn mail(user: &str, findings: &[(&Finding, Option<Recommendation>)]) -> Mail
         |(Finding { rule, summary, examples, jobs, .. }, advice): &(&Finding, Option<Recommendation>)| {
             let mut section = Part { text: vec![format!("{summary}.")], ..Part::titled(&rule.finding) };
             for example in examples {
-                let name = example.run.name().map_or(String::new(), |name| format!("{name}: "));
+                let name = example.run.rule_or_name().map_or(String::new(), |name| format!("{name}: "));
                 section.add_fact(&format!("Job {}", example.run.id), Some(name + &example.evidence), None);
             }
             let more = jobs - examples.len() as u64;

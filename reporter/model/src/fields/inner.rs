@@ -26,6 +26,7 @@ pub const TRAITS: &str = "_traits";
 pub const GPU_MIX: &str = "_gpu_parts";
 pub const NODE_CPU: &str = "_node_cpu";
 pub const RECURRING_NAME: &str = "_recurring_name";
+pub const RULE_OR_NAME: &str = "_rule_or_name";
 pub const IO_POINTS: &str = "_io_points";
 pub const CPU_TENTH: &str = "_cpu_tenth";
 pub const MEMORY_TENTH: &str = "_memory_tenth";
@@ -58,6 +59,7 @@ pub fn fields() -> Vec<Field<Run>> {
         field(GPU_MIX, Text(gpu_mix)),
         field(NODE_CPU, Text(|run| Some(shares(run.node_cpu.as_ref()?.iter().map(|(node, cpu)| (cpu.0, node.as_str())))))),
         field(RECURRING_NAME, Text(recurring::name_if_over)),
+        field(RULE_OR_NAME, Text(|run| run.rule_or_name().map(Cow::Borrowed))),
         field(IO_POINTS, Count(io_points)),
         field(CPU_TENTH, Count(|run| tenth(run.cpu_efficiency().filter(|_| !run.cpu_is_implausible() && !run.goes_on())))),
         field(MEMORY_TENTH, Count(|run| tenth(run.memory_efficiency().filter(|_| !run.goes_on())))),

@@ -14,7 +14,7 @@ use sledger_record::{Association, NodeRecord, StepRecord, Text};
 use crate::{
     books,
     run::Run,
-    table::{Column, Field, Value},
+    table::{Column, Field, Heading, Value},
 };
 
 pub static RUN: LazyLock<Vec<Field<Run>>> = LazyLock::new(run::fields);
@@ -40,6 +40,14 @@ pub fn split_off_later(columns: &mut Vec<Column<Run>>) -> Vec<Column<Run>> {
 
 pub fn of_run() -> Vec<Column<Run>> {
     RUN.iter().map(Field::column).collect()
+}
+
+/// In a table for people, a Snakemake job's rule stands in for its name.
+pub fn for_people(column: Column<Run>) -> Column<Run> {
+    match column.heading {
+        Heading { name: name @ "name", title } => Column::new(name, title, |run| run.rule_or_name().into()),
+        _ => column,
+    }
 }
 
 /// It follows from the rates of the moment, so no store has it.

@@ -96,6 +96,7 @@ pub fn fields() -> Vec<Field<Run>> {
         field("gpu_utilization_now", "GPU NOW", Permille(|run| run.sample.as_ref()?.gpu_permille), "How busy its GPUs were, between its last two snapshots"),
         field("time_left_s", "LEFT", Seconds(Run::time_left), "Until a running job's time limit"),
         field("gpu_share", "GPU SHARE", Millionths(Run::gpu_millionths), "Its GPUs in whole cards: a MIG slice or a shard is a part of one"),
+        field("rule", "RULE", Text(|run| run.rule().map(Cow::Borrowed)), "Its rule, if Snakemake's Slurm executor submitted it"),
     ]);
     fields
 }

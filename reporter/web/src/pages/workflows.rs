@@ -8,7 +8,7 @@ use sledger_draw::html::{
 };
 use sledger_model::{
     fields::inner,
-    grouping::{Group, Grouping, Groupings, Hours, Method},
+    grouping::{Group, Grouping, Groupings, Hours, Method, Split},
     key::Key,
     recurring,
     table::{Column, Value},
@@ -31,7 +31,7 @@ pub fn page(context: &RequestContext) -> Result<Content> {
     let links = &scope.links.such_that(&format!("name ~ '{ENDS_IN_UUID}'"));
     let grouping = Grouping {
         measures: vec![Method::Least.of(inner::FIRST_SEEN)],
-        splits: [Key::Name, Key::User].map(Key::split).into(),
+        splits: vec![Split::Field("name".into()), Key::User.split()],
         hours: Hours::Usage,
         whole_at: None,
     };

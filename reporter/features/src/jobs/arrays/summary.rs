@@ -36,6 +36,7 @@ pub struct Array {
     association: Arc<Association>,
     pub(super) id: u32,
     name: Option<Text>,
+    rule: Option<Text>,
     pub first_seen: Option<Timestamp>,
     submit: Option<Timestamp>,
     pub first_start: Option<Timestamp>,
@@ -70,6 +71,9 @@ impl Array {
         Column::new("cancelled", "CA", |array| array.by_state[6].into()),
         Column::new("other", "OTHER", |array| array.by_state[7].into()),
     ];
+
+    pub const RULE_OR_NAME: Column<Self> =
+        Column::new("name", "NAME", |array| array.rule.as_ref().or(array.name.as_ref()).into());
 
     pub fn columns() -> Vec<Column<Self>> {
         let column = Column::<Self>::new;
@@ -186,7 +190,7 @@ impl Gathering {
     pub fn add(&mut self, run: &Run) {
         let (array, request) = (&mut self.array, &run.request.resources);
         if array.name.is_none() {
-            array.name.clone_from(&run.request.name);
+            (array.name, array.rule) = (run.request.name.clone(), run.rule().map(Text::from));
         }
         array.totals.add(run);
         array.submit = array.submit.or(run.submit);
