@@ -18,6 +18,7 @@ mod flipped_bits;
 mod formats;
 mod full_disk;
 mod help;
+mod hours;
 mod import;
 mod import_checks;
 mod import_progress;

@@ -59,11 +59,13 @@ impl Cells {
             Read::Millis(read) => Self::of_numbers(runs.map(|run| Some(clamped(read(run)?.0)))),
             Read::Time(read) => Self::of_numbers(runs.map(|run| Some(read(run)?.0.max(UNKNOWN + 1)))),
             Read::Permille(read) => Self::of_numbers(runs.map(|run| read(run).map(i64::from))),
-            // No fraction is negative, so their bits sort as they do.
-            Read::Fraction(read) => {
-                Self::of_numbers(runs.map(|run| Some(read(run)?.to_bits().cast_signed())))
-            }
+            Read::Fraction(read) | Read::Hours(read) => Self::of_floats(runs.map(read)),
         }
+    }
+
+    /// None is negative, so their bits sort as they do.
+    pub(super) fn of_floats(floats: impl Iterator<Item = Option<f64>>) -> Self {
+        Self::of_numbers(floats.map(|float| Some(float?.to_bits().cast_signed())))
     }
 
     fn of_numbers(numbers: impl Iterator<Item = Option<i64>>) -> Self {

@@ -1,12 +1,24 @@
 //! Columns that follow from others. No store holds them, so they take no room, and older stores have them too.
 
 use anyhow::Result;
-use sledger_model::{fields::inner, recurring};
+use rustc_hash::FxHashMap;
+use sledger_model::{
+    books::{
+        Books,
+        tariff::{Rate, Tariff},
+    },
+    charging::{Holding, Terms},
+    fields::inner,
+    recurring,
+    totals::Term,
+};
+use sledger_record::Text;
 
 use crate::{
     catalog::ColumnId,
     cells::{Cells, UNKNOWN},
     chunk::Chunk,
+    group::Inputs,
 };
 
 /// `None` for a column that is read from runs. Each must agree with its field.
@@ -14,6 +26,11 @@ pub fn formula(column: ColumnId) -> Option<fn(&Chunk) -> Result<Cells>> {
     Some(match column.name() {
         "rule" => rules,
         inner::RULE_OR_NAME => rules_or_names,
+        "cpu_hours" => |chunk| hours(chunk, Term::Cpu),
+        "gpu_hours" => |chunk| hours(chunk, Term::Gpu),
+        "unused_cpu_hours" => |chunk| hours(chunk, Term::UnusedCpu),
+        "unused_gpu_hours" => |chunk| hours(chunk, Term::GpuIdle),
+        "unused_mem_gib_hours" => |chunk| hours(chunk, Term::UnusedMemory),
         _ => return None,
     })
 }
@@ -40,4 +57,40 @@ fn rules_or_names(chunk: &Chunk) -> Result<Cells> {
         0 => names.clone(),
         _ => Cells::of_texts(chunk.all_rows().into_iter().map(either)),
     })
+}
+
+#[inline]
+fn hours(chunk: &Chunk, term: Term) -> Result<Cells> {
+    let inputs = Inputs::read(chunk, true)?;
+    Ok(Cells::of_floats(chunk.all_rows().into_iter().map(|row| inputs.facts(row).hours(term))))
+}
+
+/// In cents, by row. Only `rows` are priced.
+pub fn costs(chunk: &Chunk, rows: &[u32], tariff: &Tariff) -> Result<Vec<i64>> {
+    let (inputs, billing) = (Inputs::read(chunk, true)?, cells(chunk, "billing")?);
+    let (starts, ends) = (cells(chunk, inner::CREDITED_FROM)?, cells(chunk, inner::CREDITED_UNTIL)?);
+    let [partition, qos, cluster] = Rate::CONDITIONS.map(|name| cells(chunk, name));
+    let (scope, mut of_scope) = ([partition?, qos?, cluster?], FxHashMap::default());
+    let mut costs = vec![UNKNOWN; billing.numbers.len()];
+    for &row in rows {
+        let facts = inputs.facts(row);
+        let holding = Holding {
+            traits: facts.traits,
+            span: starts.number(row).zip(ends.number(row)),
+            elapsed: facts.elapsed,
+            held: [facts.cpus, facts.gpus, facts.memory, billing.number(row).map(i64::cast_unsigned)],
+            // These count only for the energy.
+            nodes: None,
+            shards: None,
+            node_joules: None,
+            cpu_joules: None,
+            gpu_joules: None,
+        };
+        let terms = of_scope
+            .entry(scope.map(|cells| cells.number(row)))
+            .or_insert_with(|| Terms::new(tariff, &scope.map(|cells| cells.text(row).map(Text::from))));
+        costs[row as usize] =
+            Books::of_holding(&holding, terms, false, tariff)?.cost().map_or(UNKNOWN, |cost| cost.0);
+    }
+    Ok(costs)
 }

@@ -98,7 +98,7 @@ fn field<'a>(column: ColumnId, chunk: &'a Chunk, rows: &[u32]) -> Result<Operand
     let cells = chunk.cells(column)?;
     Ok(match column.kind() {
         Kind::Text => Operand::Texts(cells),
-        Kind::Fraction => each(cells, rows, |bits| f64::from_bits(bits.cast_unsigned())),
+        Kind::Fraction | Kind::Hours => each(cells, rows, |bits| f64::from_bits(bits.cast_unsigned())),
         Kind::Millionths => each(cells, rows, |millionths| millionths as f64 / 1e6),
         Kind::Millis | Kind::Permille => each(cells, rows, |thousandths| thousandths as f64 / 1000.0),
         Kind::Flag | Kind::Count | Kind::Joules | Kind::Bytes | Kind::Seconds | Kind::Time => {

@@ -23,6 +23,7 @@ pub use self::{
     catalog::{ColumnId, KeptRun},
     cells::{Cells, UNKNOWN},
     chunk::{Chunk, Source},
+    computed::costs,
     group::{group_in_parallel, group_priced},
     in_memory::{RunTest, group_runs},
     memory::{default_bytes_for_groups, memory_limit},

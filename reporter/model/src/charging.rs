@@ -125,9 +125,18 @@ impl Books {
     pub fn of(run: &Run, tariff: &Tariff) -> Result<Self, TooCostly> {
         let Association { partition, qos, cluster, .. } = &*run.association;
         let terms = Terms::new(tariff, &[partition, qos, cluster].map(Clone::clone));
+        Self::of_holding(&Holding::of(run), &terms, run.goes_on(), tariff)
+    }
+
+    pub fn of_holding(
+        run: &Holding,
+        terms: &Terms,
+        goes_on: bool,
+        tariff: &Tariff,
+    ) -> Result<Self, TooCostly> {
         let mut books = Self::default();
-        let cost = books.enter(tariff, &terms, &Holding::of(run), Part::ALL).rounded()?;
-        books.charge(cost, run.state().is_some_and(|state| !state.is_finished()));
+        let cost = books.enter(tariff, terms, run, Part::ALL).rounded()?;
+        books.charge(cost, goes_on);
         books.close(tariff);
         Ok(books)
     }

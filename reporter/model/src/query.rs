@@ -73,7 +73,7 @@ pub struct Query {
 /// Runs with equal values come oldest first, and those with an unknown one last.
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Order {
-    /// Not a text.
+    /// A run's field that is no text, or [`Self::COST`].
     #[n(0)]
     pub field: Text,
     #[n(1)]
@@ -82,13 +82,13 @@ pub struct Order {
 
 impl Order {
     pub const LONGEST: u64 = 100_001;
+    pub const COST: &str = "cost";
 
     /// `None` unless a ledger can sort so.
     pub fn of(field: &str, descending: bool, limit: u64) -> Option<Self> {
-        let field = fields::RUN
-            .iter()
-            .find(|known| known.heading.name == field && known.read.kind() != Kind::Text)?;
-        (limit <= Self::LONGEST).then(|| Self { field: field.heading.name.into(), descending })
+        let is_figure = field == Self::COST
+            || fields::RUN.iter().any(|known| known.heading.name == field && known.read.kind() != Kind::Text);
+        (is_figure && limit <= Self::LONGEST).then(|| Self { field: field.into(), descending })
     }
 }
 

@@ -111,6 +111,14 @@ impl Facts {
         }
     }
 
+    /// What the whole run adds to a total.
+    #[inline]
+    pub fn hours(&self, wanted: Term) -> Option<f64> {
+        let mut found = None;
+        self.terms(true, |term, amount| found = found.or((term == wanted).then_some(amount)));
+        Some(in_cards(wanted as usize, found? as f64) / SCALES[wanted as usize] / 3600.0)
+    }
+
     /// Gives each term that is known. Those of waste are left out unless they are asked for.
     #[inline(always)]
     pub fn terms(&self, with_waste: bool, mut add: impl FnMut(Term, u128)) {

@@ -21,14 +21,8 @@ use sledger_model::{
 };
 use sledger_site::parallel;
 
-pub use self::rounding::group_priced;
-use self::{
-    bookkeeper::Bookkeeper,
-    measures::Gathered,
-    pieces::Splitter,
-    rounding::Joined,
-    sums::{Inputs, Sum},
-};
+use self::{bookkeeper::Bookkeeper, measures::Gathered, pieces::Splitter, rounding::Joined, sums::Sum};
+pub use self::{rounding::group_priced, sums::Inputs};
 use crate::{catalog::ColumnId, chunk::Chunk, memory::Allowance};
 
 /// About the most values that are held at once for distributions, unless a single one needs more.

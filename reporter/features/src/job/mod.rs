@@ -14,7 +14,7 @@ use sledger_model::{
     failure::{SIGKILL, SIGNALLED},
     fields,
     run::Run,
-    table::Column,
+    table::{Column, Heading},
     totals::{Term, Totals},
 };
 use sledger_record::{Bytes, Seconds, State};
@@ -102,20 +102,17 @@ pub fn exit_code_and_signal(run: &Run) -> (Option<u32>, Option<u32>) {
     (outcome.exit_code.filter(|code| *code > 0 || (exited && signal.is_none())), signal)
 }
 
-/// A run's fields, what it left unused, and its cost and energy.
+/// A run's fields, and its cost and energy. Each keeps the place that it was released in.
 pub fn columns() -> Vec<Column<Run>> {
-    let column = Column::<Run>::new;
+    const UNUSED: [Heading; 3] = [
+        Heading { name: "unused_cpu_hours", title: "UNUSED CPU HOURS" },
+        Heading { name: "unused_mem_gib_hours", title: "UNUSED GiB HOURS" },
+        Heading { name: "unused_gpu_hours", title: "UNUSED GPU HOURS" },
+    ];
     let mut columns = fields::of_run();
-    // Every column keeps the place that it was released in.
+    let unused = Vec::from(UNUSED.map(|heading| fields::named(&columns, heading.name)[0].under(heading)));
+    columns.retain(|column| UNUSED.iter().all(|heading| heading.name != column.heading.name));
     let newest = columns.split_off(columns.iter().take_while(|column| column.heading.name != "rule").count());
     let later = fields::split_off_later(&mut columns);
-    columns.extend([
-        column("unused_cpu_hours", "UNUSED CPU HOURS", |run| unused(run).cpu_hours.into()),
-        column("unused_mem_gib_hours", "UNUSED GiB HOURS", |run| unused(run).memory_gib_hours.into()),
-        column("unused_gpu_hours", "UNUSED GPU HOURS", |run| unused(run).gpu_hours.into()),
-    ]);
-    columns.extend(later);
-    columns.extend(books::columns());
-    columns.extend(newest);
-    columns
+    [columns, unused, later, books::columns(), newest].concat()
 }

@@ -13,7 +13,7 @@ use sledger_model::{
         choice::{self, BadChoice, Chosen},
         sacct,
     },
-    query::Filter,
+    query::{Filter, Order},
     run::Run,
     table::Column,
 };
@@ -138,7 +138,12 @@ impl Question {
             run.books.iter().for_each(|books| all.add(books));
             visit(&run)
         };
-        if is_by_books {
+        // A server's client sorts a long list of ids itself, and has no prices.
+        let ledger_sorts = selection.filter.jobs.is_empty()
+            && order
+                .zip(limit)
+                .is_some_and(|((by, _), limit)| Order::of(by.heading.name, false, limit).is_some());
+        if is_by_books && !ledger_sorts {
             sort_runs(
                 order,
                 limit,

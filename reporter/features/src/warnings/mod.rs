@@ -38,8 +38,16 @@ const MOST_IDS: usize = 1000;
 const OLDEST_LOOK: Seconds = Seconds(300);
 
 /// Those that rest on measurements, besides the measured fields themselves.
-const DERIVED_FROM_USE: [&str; 5] =
-    ["cpu_efficiency", "mem_efficiency", "cpus_now", "mem_now_bytes", "gpu_utilization_now"];
+const DERIVED_FROM_USE: [&str; 8] = [
+    "cpu_efficiency",
+    "mem_efficiency",
+    "cpus_now",
+    "mem_now_bytes",
+    "gpu_utilization_now",
+    "unused_cpu_hours",
+    "unused_gpu_hours",
+    "unused_mem_gib_hours",
+];
 
 pub struct Finding<'a> {
     pub person: Person,

@@ -25,7 +25,7 @@ impl From<Kind> for Type {
         match kind {
             Kind::Text => Self::Text,
             Kind::Flag => Self::Truth,
-            Kind::Count | Kind::Joules | Kind::Permille | Kind::Millionths | Kind::Fraction => {
+            Kind::Count | Kind::Joules | Kind::Permille | Kind::Millionths | Kind::Fraction | Kind::Hours => {
                 Self::Number(Unit::Count)
             }
             Kind::Bytes => Self::Number(Unit::Bytes),

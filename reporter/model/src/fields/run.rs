@@ -10,7 +10,7 @@ use crate::{
     output_path,
     run::{Mark, Run},
     table::{Field, Read::*, Value},
-    totals::{Term, Totals},
+    totals::{Facts, Term},
     why,
 };
 
@@ -97,6 +97,11 @@ pub fn fields() -> Vec<Field<Run>> {
         field("time_left_s", "LEFT", Seconds(Run::time_left), "Until a running job's time limit"),
         field("gpu_share", "GPU SHARE", Millionths(Run::gpu_millionths), "Its GPUs in whole cards: a MIG slice or a shard is a part of one"),
         field("rule", "RULE", Text(|run| run.rule().map(Cow::Borrowed)), "Its rule, if Snakemake's Slurm executor submitted it"),
+        field("cpu_hours", "CPU HOURS", Hours(|run| hours(run, Term::Cpu)), "CPU hours allocated"),
+        field("gpu_hours", "GPU HOURS", Hours(|run| hours(run, Term::Gpu)), "GPU hours allocated"),
+        field("unused_cpu_hours", "IDLE CPU H", Hours(|run| hours(run, Term::UnusedCpu)), "CPU hours allocated and not used"),
+        field("unused_gpu_hours", "IDLE GPU H", Hours(|run| hours(run, Term::GpuIdle)), "GPU hours allocated and not used"),
+        field("unused_mem_gib_hours", "IDLE GiB H", Hours(|run| hours(run, Term::UnusedMemory)), "GiB hours allocated beyond its peak"),
     ]);
     fields
 }
@@ -116,18 +121,11 @@ pub fn derived() -> Vec<Field<Run>> {
         field("alloc_nodes", "ALLOC NODES", Count(|run| sacct::allocated(run, run.nodes())), "Nodes allocated").alias("AllocNodes"),
         field("alloc_tres", "ALLOC TRES", Text(|run| tres(&run.outcome.allocated)), "Every TRES allocated").alias("AllocTRES"),
         field("req_tres", "REQ TRES", Text(|run| tres(&run.request.resources)), "The same, as requested").alias("ReqTRES"),
-        field("cpu_hours", "CPU HOURS", Millionths(|run| hours(run, Term::Cpu)), "CPU hours allocated"),
-        field("gpu_hours", "GPU HOURS", Millionths(|run| hours(run, Term::Gpu)), "GPU hours allocated"),
-        field("unused_cpu_hours", "IDLE CPU H", Millionths(|run| hours(run, Term::UnusedCpu)), "CPU hours allocated and not used"),
-        field("unused_gpu_hours", "IDLE GPU H", Millionths(|run| hours(run, Term::GpuIdle)), "GPU hours allocated and not used"),
-        field("unused_mem_gib_hours", "IDLE GiB H", Millionths(|run| hours(run, Term::UnusedMemory)), "GiB hours allocated beyond its peak"),
     ]
 }
 
-fn hours(run: &Run, term: Term) -> Option<u64> {
-    let mut totals = Totals::default();
-    totals.add(run);
-    Some((totals.hours(term)? * 1e6).round() as u64)
+fn hours(run: &Run, term: Term) -> Option<f64> {
+    Facts::of(run).hours(term)
 }
 
 fn allocated_cpus(run: &Run) -> Value<'_> {

@@ -23,6 +23,8 @@ pub enum Kind {
     Fraction,
     /// Shown as a plain number.
     Millionths,
+    /// Of a CPU, a GPU or a GiB.
+    Hours,
 }
 
 impl Kind {
@@ -32,6 +34,7 @@ impl Kind {
             Self::Flag => "true or false",
             Self::Count | Self::Millionths => "count",
             Self::Joules => "joules",
+            Self::Hours => "hours",
             Self::Bytes => "bytes",
             Self::Seconds | Self::Millis => "seconds",
             Self::Time => "time",
@@ -55,6 +58,7 @@ pub enum Read<R> {
     Permille(fn(&R) -> Option<u16>),
     Fraction(fn(&R) -> Option<f64>),
     Millionths(fn(&R) -> Option<u64>),
+    Hours(fn(&R) -> Option<f64>),
 }
 
 impl<R> Read<R> {
@@ -71,6 +75,7 @@ impl<R> Read<R> {
             Self::Permille(_) => Kind::Permille,
             Self::Fraction(_) => Kind::Fraction,
             Self::Millionths(_) => Kind::Millionths,
+            Self::Hours(_) => Kind::Hours,
         }
     }
 
@@ -88,6 +93,7 @@ impl<R> Read<R> {
             Self::Permille(read) => Value::fraction(read(row).map(|permille| f64::from(permille) / 1000.0)),
             Self::Fraction(read) => Value::fraction(read(row)),
             Self::Millionths(read) => read(row).map(|millionths| millionths as f64 / 1e6).into(),
+            Self::Hours(read) => read(row).into(),
         }
     }
 }

@@ -1,13 +1,14 @@
 //! Finds a query's runs in its order. A chunk is read only once its first run could be the next, so the newest
 //! or largest few take few chunks.
 
-use std::{cmp::Reverse, collections::BinaryHeap, mem};
+use std::{borrow::Cow, cmp::Reverse, collections::BinaryHeap, mem, sync::Arc};
 
 use anyhow::{Result, ensure};
-use sledger_columns::{ColumnId, UNKNOWN, keep};
+use sledger_columns::{ColumnId, UNKNOWN, costs, keep};
 use sledger_model::{
+    books::tariff::Tariff,
     fields::inner,
-    query::{Order, Query},
+    query::{Ledger, Order, Query},
     table::Kind,
 };
 use sledger_site::parallel;
@@ -23,8 +24,13 @@ const BYTES_A_PLACE: u64 = 3 * size_of::<Place>() as u64;
 /// A run's key, submit time, lead and member, and id. What is to come first is least: each may have its bits inverted.
 type Place = (i64, i64, i64, i64);
 
+enum SortKey {
+    Column(ColumnId),
+    Cost(Arc<Tariff>),
+}
+
 struct Sorting {
-    key: ColumnId,
+    key: SortKey,
     first_seen: ColumnId,
     /// All ones to invert the key, and to invert the rest.
     inverts: [i64; 2],
@@ -32,20 +38,23 @@ struct Sorting {
 }
 
 impl Sorting {
-    fn of(query: &Query) -> Result<Self> {
+    fn of(query: &Query, snapshot: &Snapshot) -> Result<Self> {
         let first_seen = ColumnId::named(inner::FIRST_SEEN)?;
         let Some(Order { field, descending }) = &query.order else {
             return Ok(Self {
-                key: first_seen,
+                key: SortKey::Column(first_seen),
                 first_seen,
                 inverts: [-i64::from(query.newest_first); 2],
                 is_by_field: false,
             });
         };
-        let key = ColumnId::named(field)?;
+        let key = match field.as_str() {
+            Order::COST => SortKey::Cost(snapshot.view.tariff()?),
+            field => SortKey::Column(ColumnId::named(field)?),
+        };
         let is_short = query.limit.is_some_and(|limit| limit <= Order::LONGEST);
         ensure!(
-            is_short && key.kind() != Kind::Text,
+            is_short && !matches!(key, SortKey::Column(column) if column.kind() == Kind::Text),
             "only a limited list can be sorted here, and not by a text"
         );
         Ok(Self { key, first_seen, inverts: [-i64::from(*descending), 0], is_by_field: true })
@@ -72,11 +81,11 @@ impl Sorting {
                 [*entry.range.start(), *entry.range.end()].into_iter().filter(|_| !entry.range.is_empty());
             known.chain(entry.has_unknown.then_some(UNKNOWN)).map(|number| place(self, number)).min()
         };
-        let [key, time] = match part {
-            Part::Stored(directory) => {
-                [least(directory, self.key, Self::key), least(directory, self.first_seen, Self::time)]
+        let [key, time] = match (part, &self.key) {
+            (Part::Stored(directory), SortKey::Column(column)) => {
+                [least(directory, *column, Self::key), least(directory, self.first_seen, Self::time)]
             }
-            Part::Loose(_) => [None; 2],
+            _ => [None; 2],
         };
         (key.unwrap_or(i64::MIN), time.unwrap_or(i64::MIN), i64::MIN, i64::MIN)
     }
@@ -87,7 +96,10 @@ impl Sorting {
         if rows.is_empty() {
             return Ok(Vec::new());
         }
-        let keys = chunk.numbers(self.key)?;
+        let keys: Cow<[i64]> = match &self.key {
+            SortKey::Column(column) => chunk.numbers(*column)?.into(),
+            SortKey::Cost(tariff) => costs(&chunk, &rows, tariff)?.into(),
+        };
         let key = |row: u32| self.key(keys[row as usize]);
         keep(&mut rows, |row| key(row) <= last_key);
         if rows.len() > wanted {
@@ -116,8 +128,8 @@ pub fn each_id(
     most_bytes: u64,
     visit: &mut dyn FnMut(i64) -> Result<()>,
 ) -> Result<()> {
-    let sorting = Sorting::of(query)?;
-    let has_bounds = !snapshot.may_correct(sorting.key)?;
+    let sorting = Sorting::of(query, snapshot)?;
+    let has_bounds = matches!(sorting.key, SortKey::Column(column) if !snapshot.may_correct(column)?);
     let bound =
         |part| if has_bounds { sorting.bound(part) } else { (i64::MIN, i64::MIN, i64::MIN, i64::MIN) };
     let mut parts = Vec::from_iter(snapshot.parts.iter().map(|part| (bound(part), part)));

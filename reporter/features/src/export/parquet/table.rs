@@ -57,7 +57,7 @@ impl Table {
                 Kind::Text => ("BINARY", "(STRING)", Cells::Texts(Vec::new(), Vec::new())),
                 Kind::Flag => ("BOOLEAN", "", Cells::Flags(Vec::new())),
                 Kind::Time => ("INT64", "(TIMESTAMP(MILLIS,true))", Cells::Integers(Vec::new())),
-                Kind::Millis | Kind::Permille | Kind::Millionths | Kind::Fraction => {
+                Kind::Millis | Kind::Permille | Kind::Millionths | Kind::Fraction | Kind::Hours => {
                     ("DOUBLE", "", Cells::Doubles(Vec::new()))
                 }
                 Kind::Count | Kind::Joules | Kind::Bytes | Kind::Seconds => {
