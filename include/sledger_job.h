@@ -37,7 +37,7 @@ struct sledger_job {
 	uint32_t uid, gid;
 	const char *cluster, *user, *account, *partition, *qos;
 	const char *name, *comment, *work_dir;
-	const char *reservation, *constraints, *wckey, *submit_line, *command, *stdout_path;
+	const char *reservation, *constraints, *wckey, *submit_line, *command, *stdout_path, *stderr_path;
 	/* Slurm's word for why the job last waited, or null. */
 	const char *reason;
 	uint32_t priority;

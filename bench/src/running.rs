@@ -42,7 +42,7 @@ pub fn queue(mut out: impl Write, steps: u32, start: i64) -> Result<()> {
                 "TimeLimit" => "2-00:00:00".into(),
                 "tres-alloc" => "cpu=4,mem=8G,node=1,billing=4".into(),
                 "NodeList" => format!("node{}", job % 1000),
-                "Name" | "WorkDir" | "Command" | "StdOut" => format!("/home/project/{name}/{job}"),
+                "Name" | "WorkDir" | "Command" | "StdOut" | "StdErr" => format!("/home/project/{name}/{job}"),
                 _ => "N/A".into(),
             };
             write!(out, "{value}{suffix}")?;

@@ -157,6 +157,9 @@ pub struct Request {
     pub constraints: Option<Text>,
     #[n(14)]
     pub reservation: Option<Text>,
+    /// Like `stdout_path`. It is empty if the errors go where the output goes.
+    #[n(15)]
+    pub stderr_path: Option<Text>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]

@@ -95,6 +95,7 @@ fn record() -> JobRecord {
             submit_line: text("sbatch work.sh"),
             script_path: text("/work/work.sh"),
             stdout_path: text("%x.out"),
+            stderr_path: text("%j.err"),
             wckey: text("key"),
             constraints: text("fast"),
             reservation: text("course"),

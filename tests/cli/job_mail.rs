@@ -55,6 +55,7 @@ fn with_subject<'a>(mails: &'a [Value], subject: &str) -> &'a Value {
 fn a_mail_waits_for_its_records_and_tells_use_cost_and_requests() {
     let mut job = ended("7", "cpu=4,mem=8G,node=1");
     job.request.submit_line = Some("sbatch --export=TOKEN=hunter2".into());
+    job.request.stderr_path = Some("/logs/%j.err".into());
     let mut batch = measured(&job, "batch", "n1", 3600, 1024);
     let cpu = Some(Series::new(1_800_000, &[0, 2_000_000]));
     batch.timeline = Some(Timeline { cpu, ..Timeline::default() });
@@ -73,7 +74,10 @@ fn a_mail_waits_for_its_records_and_tells_use_cost_and_requests() {
     );
     let use_and_cost =
         ["01:00:00 of 10:00:00 (10%)", "01:00:00 of 04:00:00 (25%)", "peak 1G of 8G", "1.00 EUR"];
-    assert_says(mail, &[&["Job 7 (work) completed", "▁▁▁█", "up to 2"], &use_and_cost[..]].concat());
+    assert_says(
+        mail,
+        &[&["Job 7 (work) completed", "▁▁▁█", "up to 2", "/logs/7.err"], &use_and_cost[..]].concat(),
+    );
     // One run gets half as much memory again, and three times its time.
     assert_says(mail, &["#SBATCH --mem=1536M", "#SBATCH --time=03:00:00", "#SBATCH --cpus-per-task=1"]);
     use_and_cost.iter().for_each(|part| assert_contains(mail["html"].as_str().unwrap(), part));

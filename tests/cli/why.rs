@@ -147,3 +147,34 @@ fn either_setting_keeps_submit_lines_out_of_the_store() {
         assert_eq!(files_in(sandbox.path("store")).iter().any(holds), is_kept, "{text}");
     }
 }
+
+#[test]
+fn the_error_file_is_named_where_it_is_not_the_output_file() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "jobs.psv",
+        "JobID|JobIDRaw|State|ExitCode|Start|End|WorkDir|StdOut|StdErr
+7_3|8|FAILED|1:0|1700000000|1700000009|/w|%j.out|logs/%A_%a-%j.err
+9|9|FAILED|1:0|1700000000|1700000009|/w|%j.out|
+10+0|10|COMPLETED|0:0|1700000000|1700000009|/w|%j.out|/w/10.out
+11|11|COMPLETED|0:0|1700000000|1700000009|/w|%j.out|/e/%j
+",
+    );
+    sandbox.write("without.psv", "JobID|State|Start|End|StdOut\n12|FAILED|1700000000|1700000009|/w/%j.out\n");
+    sandbox.stdout(&["import", "jobs.psv", "without.psv"]);
+    assert_eq!(
+        pick(&sandbox.rows(&["jobs", "-o", "array_task,stderr_path"]), "array_task,stderr_path"),
+        json!([
+            [3, "/w/logs/7_3-8.err"],
+            [null, "/w/9.out"],
+            [null, "/w/10.out"],
+            [null, "/e/11"],
+            [null, null]
+        ])
+    );
+    assert_eq!(pick(&sandbox.rows(&["jobs", "--where", "array_task >= 0"]), "job_id"), json!([["7_3"]]));
+    let page = |id| sandbox.stdout(&["job", id]);
+    assert_contains(&page("7_3"), "Its output: /w/8.out\nIts errors: /w/logs/7_3-8.err\n");
+    assert_contains(&page("11"), "  Output     /w/11.out\n  Errors     /e/11\n");
+    assert!(["9", "10", "12"].into_iter().all(|id| !page(id).to_lowercase().contains("errors")));
+}

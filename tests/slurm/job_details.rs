@@ -11,8 +11,7 @@ const NODE1: &str =
     "NodeName=node1 NodeAddr=127.0.0.1 Port=17001 CPUs=16 RealMemory=32000 Gres=gpu:a100:4 Features=fast";
 
 /// 3 × 0.75 + 2 × 0.125
-const FULL: &str =
-    "-J fit -A vision -c3 --mem 2G -C fast --reservation course --wckey moss -o %x-%u-%5j.out fit.sh hunter2";
+const FULL: &str = "-J fit -A vision -c3 --mem 2G -C fast --reservation course --wckey moss -o %x-%u-%5j.out -e %x-%j.err fit.sh hunter2";
 
 /// Submits the jobs 1 to 3 as alice, and waits for them.
 fn start(slurm: Slurm, options: &[&str]) -> Cluster {
@@ -23,6 +22,8 @@ fn start(slurm: Slurm, options: &[&str]) -> Cluster {
     cluster.run_as("alice", "printf '#!/bin/sh\\n' >fit.sh");
     cluster.sbatch("alice", &format!("--hold {FULL}"));
     cluster.sbatch("alice", "-a 7 -d afterany:1 --mem 1G --wrap true");
+    // Only squeue knows of them so far.
+    cluster.wait_until("[[ $(sledger jobs -nP -j 1,2 -o stderr_path | xargs) == *fit-1.err*slurm-2_*.out ]]");
     cluster.run_as("alice", "scontrol release 1; srun -L solver:2 -p gpu -c2 /bin/true");
     cluster.wait_for_empty_queue();
     cluster
@@ -40,6 +41,9 @@ fn without_slurmdbd(slurm: Slurm) {
     let written = cluster.run("ls /home/alice/*.out");
     let (named, default) = written.split_once('\n').unwrap();
     assert_eq!(column(&runs, "stdout_path"), json!([named, default, null]));
+    let errors = cluster.run("ls /home/alice/*.err");
+    assert_eq!(column(&runs, "stderr_path"), json!([errors, default, null]));
+    assert_eq!(column(&runs, "array_task"), json!([null, 7, null]));
     let details = ["reservation", "constraints", "wckey", "submit_line"].map(|field| &runs[0][field]);
     assert_eq!(json!(details), json!(["course", "fast", "moss", format!("sbatch --parsable --hold {FULL}")]));
     assert_eq!(runs[0]["priority"].to_string(), cluster.run("squeue -h -t all -j 1 -o %Q"));
@@ -85,11 +89,12 @@ fn sacct_agrees_but_cuts_the_fraction(slurm: Slurm) {
     for field in ["reservation", "constraints", "submit_line"] {
         assert_eq!(column(&imported, field), column(&recorded, field), "{field}");
     }
-    // sacct has StdOut from 24.05 on.
-    assert_eq!(
-        imported[0]["stdout_path"],
-        if slurm == Slurm::Host { &Value::Null } else { &recorded[0]["stdout_path"] }.clone()
-    );
+    assert_eq!(recorded[0]["stderr_path"], "/home/alice/fit-1.err");
+    // sacct has these from 24.05 on.
+    for field in ["stdout_path", "stderr_path"] {
+        let due = if slurm == Slurm::Host { &Value::Null } else { &recorded[0][field] };
+        assert_eq!(&imported[0][field], due);
+    }
 
     let asked = "-XnP -j 1,3 -o JobID,ReqTRES,AllocTRES,Reservation,Constraints,Reason,SubmitLine";
     let of_sacct = cluster.run(&format!("sacct -a {asked}"));

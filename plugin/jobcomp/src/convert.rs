@@ -91,6 +91,7 @@ fn request(job: &Job, eligible: Option<Timestamp>) -> Request {
         submit_line: job.submit_line.text(),
         script_path: job.command.text(),
         stdout_path: job.stdout_path.text().or_else(|| default_output(job).map(Into::into)),
+        stderr_path: job.stderr_path.as_ref().map(|path| path.text().unwrap_or_default()),
         wckey: job.wckey.text(),
         constraints: job.constraints.text(),
         reservation: job.reservation.text(),

@@ -70,6 +70,8 @@ pub struct Job<'a> {
     #[b(50)] pub allocated_gres: Option<Vec<Gres<'a>>>,
     /// The last resize that we were told of for this job id.
     #[n(51)] pub noted_resize: Option<Resize>,
+    /// `None` in what an earlier version has left in shared memory.
+    #[b(52)] pub stderr_path: Option<Raw<'a>>,
 }
 
 /// One line of a job's GPUs or shards. Any count may be 0 for "not given".

@@ -149,6 +149,7 @@ static void flatten_request(const job_record_t *job, struct sledger_job *flat)
 	flat->constraints = job->details->features;
 	flat->submit_line = job->details->submit_line;
 	flat->stdout_path = job->details->std_out;
+	flat->stderr_path = job->details->std_err;
 	if (job->details->argc && job->details->argv)
 		flat->command = job->details->argv[0];
 }

@@ -83,6 +83,8 @@ pub unsafe fn job<'a>(record: *mut c_void) -> Option<Job<'a>> {
                 requested_gres: gres(&flat.requested_gres),
                 allocated_gres: gres(&flat.allocated_gres),
                 noted_resize: None,
+                // SAFETY: as for the other strings.
+                stderr_path: Some(Raw::new(unsafe { bytes(flat.stderr_path) })),
             }
         };
     }

@@ -68,7 +68,7 @@ impl Cells {
         Self::of_numbers(floats.map(|float| Some(float?.to_bits().cast_signed())))
     }
 
-    fn of_numbers(numbers: impl Iterator<Item = Option<i64>>) -> Self {
+    pub(super) fn of_numbers(numbers: impl Iterator<Item = Option<i64>>) -> Self {
         Self { numbers: numbers.map(|number| number.unwrap_or(UNKNOWN)).collect(), texts: Texts::default() }
     }
 

@@ -26,6 +26,7 @@ pub fn formula(column: ColumnId) -> Option<fn(&Chunk) -> Result<Cells>> {
     Some(match column.name() {
         "rule" => rules,
         inner::RULE_OR_NAME => rules_or_names,
+        "array_task" => array_tasks,
         "cpu_hours" => |chunk| hours(chunk, Term::Cpu),
         "gpu_hours" => |chunk| hours(chunk, Term::Gpu),
         "unused_cpu_hours" => |chunk| hours(chunk, Term::UnusedCpu),
@@ -57,6 +58,13 @@ fn rules_or_names(chunk: &Chunk) -> Result<Cells> {
         0 => names.clone(),
         _ => Cells::of_texts(chunk.all_rows().into_iter().map(either)),
     })
+}
+
+fn array_tasks(chunk: &Chunk) -> Result<Cells> {
+    let (in_array, members) = (cells(chunk, inner::IN_ARRAY)?, cells(chunk, inner::MEMBER)?);
+    Ok(Cells::of_numbers(
+        chunk.all_rows().into_iter().map(|row| in_array.number(row).and(members.number(row))),
+    ))
 }
 
 #[inline]

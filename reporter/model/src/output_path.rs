@@ -1,4 +1,4 @@
-//! The file that a batch job writes to, from the pattern that Slurm holds. sbatch(1) has the rules.
+//! The files that a batch job writes to, from the patterns that Slurm holds. sbatch(1) has the rules.
 
 use std::fmt::Write;
 
@@ -12,13 +12,29 @@ const WIDEST_NUMBER: usize = 10;
 /// Slurm's `NO_VAL`, which `%a` gives outside an array.
 const NO_TASK: u32 = 0xffff_fffe;
 
-/// What is not known yet, such as a pending job's `%N`, stays a pattern.
+/// The file of its standard output.
 pub fn resolve(run: &Run) -> Option<String> {
+    fill_in(run.request.stdout_path.as_ref()?, run)
+}
+
+pub fn of_errors(run: &Run) -> Option<String> {
+    match run.request.stderr_path.as_deref()? {
+        "" => resolve(run),
+        pattern => fill_in(pattern, run),
+    }
+}
+
+/// Unless it is the output's file too.
+pub fn of_errors_alone(run: &Run) -> Option<String> {
+    of_errors(run).filter(|errors| Some(errors) != resolve(run).as_ref())
+}
+
+/// What is not known yet, such as a pending job's `%N`, stays a pattern.
+fn fill_in(pattern: &str, run: &Run) -> Option<String> {
     // Only the first component of a heterogeneous job runs the script.
     if matches!(run.id.part, Some(Part::Component { offset: 1.., .. })) {
         return None;
     }
-    let pattern = run.request.stdout_path.as_deref()?;
     let mut path = String::with_capacity(pattern.len() + 32);
     if let Some(folder) = run.request.work_dir.as_ref().filter(|_| !pattern.starts_with('/')) {
         path.extend([folder.trim_end_matches('/'), "/"]);

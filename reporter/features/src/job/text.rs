@@ -45,12 +45,13 @@ pub const USAGE_FIELDS: &[&str] = &[
 
 pub fn write(out: &mut impl Write, detail: &RunDetail, style: &Style) -> io::Result<()> {
     let run = &detail.run;
-    let mut has_named_output = false;
+    let mut named = Vec::new();
     if let Some(sentence) = why::sentence(run) {
         writeln!(out, "{}", human::printable(&sentence))?;
-        if let Some(path) = output_path::resolve(run).filter(|_| !run.never_started()) {
-            has_named_output = true;
-            writeln!(out, "Its output: {}", human::printable(&path))?;
+        for (topic, path) in files(run).into_iter().filter(|_| !run.never_started()) {
+            let Some(path) = path else { continue };
+            named.push(topic);
+            writeln!(out, "Its {}: {}", topic.label().to_lowercase(), human::printable(&path))?;
         }
     }
     let attempt = (run.attempt > 0).then(|| format!("attempt {}", run.attempt));
@@ -60,7 +61,7 @@ pub fn write(out: &mut impl Write, detail: &RunDetail, style: &Style) -> io::Res
     writeln!(out, "Job {}{asides}  {}", run.id, human::printable(run.rule_or_name().unwrap_or_default()))?;
 
     let lines = detail_lines(run, &style.zone).into_iter();
-    write_lines(out, lines.filter(|(label, _)| *label != Topic::Output || !has_named_output))?;
+    write_lines(out, lines.filter(|(topic, _)| !named.contains(topic)))?;
     write_lines(out, [correction_line(detail)])?;
     if !run.never_started() {
         writeln!(out)?;
@@ -79,7 +80,12 @@ pub fn write(out: &mut impl Write, detail: &RunDetail, style: &Style) -> io::Res
     Ok(())
 }
 
-pub fn detail_lines(run: &Run, zone: &TimeZone) -> [(Topic, Option<String>); 14] {
+fn files(run: &Run) -> [(Topic, Option<String>); 2] {
+    [(Topic::Output, output_path::resolve(run)), (Topic::Errors, output_path::of_errors_alone(run))]
+}
+
+pub fn detail_lines(run: &Run, zone: &TimeZone) -> [(Topic, Option<String>); 15] {
+    let [output, errors] = files(run);
     let time = |time| human::time(time, zone);
     let waited = |start| {
         run.wait().map_or(time(start), |wait| format!("{}, after waiting {}", time(start), span(wait)))
@@ -100,7 +106,8 @@ pub fn detail_lines(run: &Run, zone: &TimeZone) -> [(Topic, Option<String>); 14]
         (Topic::Folder, text(&run.request.work_dir)),
         (Topic::Script, text(&run.request.script_path)),
         (Topic::Command, text(&run.request.submit_line)),
-        (Topic::Output, output_path::resolve(run)),
+        output,
+        errors,
         (Topic::Comment, text(&run.request.comment)),
         (Topic::Source, Some(run.source().into_owned())),
     ]

@@ -186,6 +186,7 @@ pub fn job(job: &Value) -> Result<JobRecord> {
         submit_line: text(&job["submit_line"]),
         script_path: None,
         stdout_path: text(&job["stdout"]),
+        stderr_path: job["stderr"].as_str().map(Into::into),
         wckey: wckey(&job["wckey"]),
         constraints: text(&job["constraints"]),
         reservation: text(&job["reservation"]["name"]),

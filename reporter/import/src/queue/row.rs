@@ -37,7 +37,7 @@ line! {
     per_node "tres-per-node", per_socket "tres-per-socket", per_task "tres-per-task", nodes "NumNodes",
     sockets "Sockets", tasks "NumTasks", node_list "NodeList", is_batch "BatchFlag", reason "Reason",
     reservation "Reservation", wckey "WCKey", constraints "Feature", name "Name", comment "Comment",
-    work_dir "WorkDir", command "Command", stdout "StdOut",
+    work_dir "WorkDir", command "Command", stdout "StdOut", stderr "StdErr",
 }
 
 impl Line<'_> {
@@ -74,6 +74,8 @@ impl Line<'_> {
             reason: text(self.reason).filter(|reason| is_pending && reason.as_str() != "None"),
             script_path: text(self.command),
             stdout_path: self.stdout(&id),
+            // Without --error, Slurm 22.05 repeats the output's name.
+            stderr_path: Some(text(self.stderr).filter(|_| self.stderr != self.stdout).unwrap_or_default()),
             wckey: text(self.wckey),
             constraints: text(self.constraints),
             reservation: text(self.reservation),

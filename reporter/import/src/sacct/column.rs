@@ -73,7 +73,8 @@ columns! {
     List: Partition "Partition", NodeList "NodeList", AllocGres "AllocGRES", ReqGres "ReqGRES";
     Tres: AllocTres "AllocTRES", ReqTres "ReqTRES", UsageIn "TRESUsageInTot", UsageOut "TRESUsageOutTot",
         UsageInAve "TRESUsageInAve", UsageInMax "TRESUsageInMax";
-    Text: JobName "JobName", Comment "Comment", Constraints "Constraints", WcKey "WCKey", StdOut "StdOut";
+    Text: JobName "JobName", Comment "Comment", Constraints "Constraints", WcKey "WCKey", StdOut "StdOut",
+        StdErr "StdErr";
     Command: SubmitLine "SubmitLine";
     Path: WorkDir "WorkDir";
     Other: Group "Group", Reservation "Reservation", Reason "Reason";
@@ -90,7 +91,7 @@ columns! {
 
 /// Columns that are passed over, but whose shape helps to divide a row.
 const UNUSED: &[(Shape, &str)] = &[
-    (Shape::Text, "AdminComment SystemComment Container Extra Licenses StdErr StdIn"),
+    (Shape::Text, "AdminComment SystemComment Container Extra Licenses StdIn"),
     (Shape::List, "Flags"),
     (Shape::Word, "Layout MaxRSSNode MaxVMSizeNode MaxPagesNode MinCPUNode MaxDiskReadNode MaxDiskWriteNode"),
     (Shape::Figure, "AveCPUFreq AvePages AveVMSize DBIndex DerivedExitCode MaxPages MaxVMSize MinCPU"),

@@ -23,7 +23,7 @@ ExitCode,Submit,Eligible,Start,End,ElapsedRaw,Suspended,Comment,TimelimitRaw,Req
 NNodes,NodeList,NTasks,TotalCPU,SystemCPU,TRESUsageInTot,TRESUsageOutTot,ConsumedEnergyRaw,WorkDir";
 
 /// A job's details. Releases differ in which of them they have.
-pub const DETAIL_COLUMNS: [Column; 9] = [
+pub const DETAIL_COLUMNS: [Column; 10] = [
     Column::AssocId,
     Column::Priority,
     Column::Reservation,
@@ -32,6 +32,7 @@ pub const DETAIL_COLUMNS: [Column; 9] = [
     Column::Constraints,
     Column::FailedNode,
     Column::StdOut,
+    Column::StdErr,
     Column::SubmitLine,
 ];
 

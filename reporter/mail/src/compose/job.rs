@@ -32,9 +32,9 @@ use super::{Bar, Mail, Part, Table, Tone, Track, percent};
 /// In a timeline. Each is a whole percentage wide.
 const BARS: usize = 25;
 
-const MAILED_TOPICS: [Topic; 11] = {
+const MAILED_TOPICS: [Topic; 12] = {
     use Topic::*;
-    [User, State, Submitted, Started, Ended, Resources, Scheduling, Folder, Script, Output, Comment]
+    [User, State, Submitted, Started, Ended, Resources, Scheduling, Folder, Script, Output, Errors, Comment]
 };
 
 /// The subject stays Slurm's, by which people sort their mail.

@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use sledger_record::{Association, Resources, State};
+use sledger_record::{Association, Part, Resources, State};
 
 use super::{measured, sacct, text};
 use crate::{
@@ -102,6 +102,9 @@ pub fn fields() -> Vec<Field<Run>> {
         field("unused_cpu_hours", "IDLE CPU H", Hours(|run| hours(run, Term::UnusedCpu)), "CPU hours allocated and not used"),
         field("unused_gpu_hours", "IDLE GPU H", Hours(|run| hours(run, Term::GpuIdle)), "GPU hours allocated and not used"),
         field("unused_mem_gib_hours", "IDLE GiB H", Hours(|run| hours(run, Term::UnusedMemory)), "GiB hours allocated beyond its peak"),
+        field("array_task", "TASK", Count(array_task), "Its index in its array"),
+        field("stderr_path", "ERRORS", Text(|run| output_path::of_errors(run).map(Cow::Owned)), "The file of its standard error")
+            .alias_as("StdErr", |run| run.request.stderr_path.as_ref().into()),
     ]);
     fields
 }
@@ -122,6 +125,10 @@ pub fn derived() -> Vec<Field<Run>> {
         field("alloc_tres", "ALLOC TRES", Text(|run| tres(&run.outcome.allocated)), "Every TRES allocated").alias("AllocTRES"),
         field("req_tres", "REQ TRES", Text(|run| tres(&run.request.resources)), "The same, as requested").alias("ReqTRES"),
     ]
+}
+
+fn array_task(run: &Run) -> Option<u32> {
+    run.id.member().filter(|_| matches!(run.id.part, Some(Part::Task { .. })))
 }
 
 fn hours(run: &Run, term: Term) -> Option<f64> {

@@ -40,8 +40,8 @@ pub fn run(records: &[JobRecord]) -> Run {
             Association { cluster, user, uid, group, gid, account, partition, qos }
         );
         fill!(run.request, &under.request, Request {
-            name, time_limit, restarts, comment, work_dir, submit_line, script_path, stdout_path, wckey,
-            constraints, reservation; resources, eligible, priority, reason
+            name, time_limit, restarts, comment, work_dir, submit_line, script_path, stdout_path, stderr_path,
+            wckey, constraints, reservation; resources, eligible, priority, reason
         });
         fill_resources(&mut run.request.resources, &under.request.resources);
         if is_current(under, top) {

@@ -342,6 +342,7 @@ impl<'a> SacctRow<'a> {
             submit_line: self.detail(SubmitLine),
             script_path: None,
             stdout_path: self.detail(StdOut),
+            stderr_path: self.has(StdErr).then(|| self.detail(StdErr).unwrap_or_default()),
             wckey: self.detail(WcKey),
             constraints: self.detail(Constraints),
             reservation: self.detail(Reservation),
