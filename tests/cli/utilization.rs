@@ -312,3 +312,26 @@ fn the_page_shows_it_where_capacity_is_known() {
         .iter()
         .for_each(|part| assert_contains(&sandbox.read("page.html"), part));
 }
+
+#[test]
+fn nodes_shows_slurms_reason_which_changes_no_hours() {
+    let with_reasons = |[first, second]: [&str; 2]| {
+        let mut told = Told::default();
+        told.node("c1", "(null)", "batch");
+        told.event("", [0, OPEN], 0, "cpu=10", "c1");
+        told.event(&format!("c1|{first}"), [1, 2], DRAINED, "cpu=10", "");
+        told.event(&format!("c1|{second}"), [2, 4], DRAINED, "cpu=10", "");
+        told.event("c1|later", [30, 31], DOWN, "cpu=10", "");
+        let mut job = job("1", "wren", 5 * HOUR, HOUR, "cpu=1");
+        job.outcome.node_list = Some("c1".into());
+        let sandbox = Sandbox::with([job]);
+        import_history(&sandbox, "lab", "2024-01-01", &told);
+        let of_day = |command| sandbox.rows(&[command, "-S", "2024-01-01", "-E", "2024-01-02"]).remove(0);
+        json!([of_day("utilization")["down_hours"], of_day("nodes")["outage_reason"]])
+    };
+    assert_eq!(with_reasons(["", ""]), json!([30, null]));
+    assert_eq!(
+        with_reasons(["\nfan", "DIMM a|b\n\n12|see the ticket"]),
+        json!([30, "DIMM a|b 12|see the ticket"])
+    );
+}

@@ -60,6 +60,7 @@ fn accounts_and_utilization_equal_sreports(slurm: Slurm) {
     // So far the store has only what the plugins and the looks gave. Those began after the cluster did.
     work.look_after_the_end(&cluster);
     work.check_costs(&cluster);
+    assert!(cluster.run("sledger nodes --format csv").contains("disk"));
     let watched = ours("utilization", STORE).remove(0);
     cluster.run(&format!("sledger import; sledger import --store {IMPORTED}"));
     let imported = ours("utilization", IMPORTED).remove(0);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use sledger_model::{
     fact::{Body, Fact},
-    machine::{Roster, Size},
+    machine::{Outage, Roster, Size},
 };
 use sledger_record::{Gpus, Text, Timestamp};
 
@@ -24,17 +24,25 @@ impl NodePoll<'_> {
         let active =
             reservations.iter().filter(|seen| (seen.start..seen.reservation.planned_end).contains(&self.at));
         [
-            self.of_kind([(&Text::from(""), (Some(&roster(nodes)), None))].into()),
-            self.of_kind(outages.collect()),
+            self.of_kind([(&Text::from(""), (Some(&roster(nodes)), None))].into(), PartialEq::eq),
+            // With a new reason it is the same outage.
+            self.of_kind(outages.collect(), |old: &Outage, new| {
+                (old.is_planned, &old.size) == (new.is_planned, &new.size)
+            }),
             self.of_kind(
                 active.map(|seen| (&seen.name, (Some(&seen.reservation), Some(seen.start)))).collect(),
+                PartialEq::eq,
             ),
         ]
         .concat()
     }
 
     /// Takes what now holds of each subject, if anything, and Slurm's word on since when.
-    fn of_kind<B: Body>(&self, mut found: BTreeMap<&Text, (Option<&B>, Option<i64>)>) -> Vec<Fact> {
+    fn of_kind<B: Body>(
+        &self,
+        mut found: BTreeMap<&Text, (Option<&B>, Option<i64>)>,
+        goes_on: fn(&B, &B) -> bool,
+    ) -> Vec<Fact> {
         let changed = |told: Option<i64>| {
             let is_between =
                 |time: &i64| self.previous.is_some_and(|previous| (previous..=self.at).contains(time));
@@ -43,7 +51,9 @@ impl NodePoll<'_> {
         let mut facts = Vec::new();
         for fact in self.lasting.iter().filter(|fact| fact.kind.as_str() == B::KIND) {
             let (body, told) = found.get(&fact.subject).copied().unwrap_or_default();
-            if body.is_some_and(|body| body.encoded() == fact.body) {
+            let stored = fact.read::<B>().ok().flatten();
+            if let Some(body) = body.filter(|body| stored.is_some_and(|stored| goes_on(&stored, body))) {
+                facts.extend(Some(Fact { body: body.encoded(), ..fact.clone() }).filter(|new| new != fact));
                 found.remove(&fact.subject);
                 continue;
             }

@@ -97,10 +97,10 @@ pub(super) fn node(line: &str) -> Result<Option<SeenNode>> {
     let is = |words: &[&str]| words.iter().any(|word| state.contains(word));
     let is_planned = is(&["FUTURE", "POWERED_DOWN"]);
     let is_drained = is(&["DRAIN", "FAIL"]) && !is(&["ALLOCATED", "MIXED", "COMPLETING"]);
-    let outage = (is_planned || is_drained || is(&["DOWN"])).then_some(Outage {
+    let outage = (is_planned || is_drained || is(&["DOWN"])).then(|| Outage {
         is_planned,
         size: None,
-        reason: None,
+        reason: words_of(reason),
     });
     // A reason ends in `[root@1767225600]`.
     let given = reason.split('@').skip(1).find_map(|rest| rest.split_once(']')?.0.parse().ok());
@@ -111,6 +111,23 @@ pub(super) fn node(line: &str) -> Result<Option<SeenNode>> {
         outage,
         changed,
     }))
+}
+
+/// Takes all that follows `Reason=`. scontrol puts `[root@1767225600]` after the reason's first line, and joins the others on.
+fn words_of(rest: &str) -> Option<Text> {
+    let is_stamp = |word: &&str| {
+        let inside = word.strip_prefix('[').and_then(|word| word.strip_suffix(']')?.rsplit_once('@'));
+        inside.is_some_and(|(_, time)| time.parse::<i64>().is_ok())
+    };
+    let is_later_field = |word: &&str| {
+        let keys = ["Comment", "Extra", "InstanceId", "InstanceType", "ReservationName"];
+        word.split_once('=').is_some_and(|(key, _)| keys.contains(&key))
+    };
+    let words = Vec::from_iter(rest.split_whitespace());
+    let (first, others) =
+        words.iter().position(is_stamp).map_or((&[][..], &words[..]), |at| (&words[..at], &words[at + 1..]));
+    let others = others.split(is_later_field).next().unwrap_or_default();
+    Text::non_empty(&[first, others].concat().join(" "))
 }
 
 /// Its name and its nodes.

@@ -8,7 +8,7 @@ use sledger_model::{
     fact::Fact,
     machine::{Outage, Roster},
 };
-use sledger_record::{Timestamp, tres};
+use sledger_record::{Text, Timestamp, tres};
 use sledger_site::slurm_command::SlurmCommand;
 
 use super::{each_line, reservation};
@@ -31,8 +31,8 @@ pub fn ask(cluster: &str, [since, now]: [i64; 2], timeout: Duration) -> Result<V
         ];
         SlurmCommand::new("sacctmgr", words.into_iter().chain(conditions)).in_utc().timeout(timeout)
     };
-    let events = show("events", "TimeStart,TimeEnd,StateRaw,TRES,ClusterNodes,NodeName");
-    let mut facts = each_line("sacctmgr", events, |line| event(cluster, line).map(Some))?;
+    let events = show("events", "TimeStart,TimeEnd,StateRaw,TRES,ClusterNodes,NodeName,Reason");
+    let mut facts = events_in(cluster, events.lines()?)?;
     let reservations = show("reservations", "TimeStart,TimeEnd,Flags,TRES,NodeName,Name");
     facts.extend(each_line("sacctmgr", reservations, |line| reserved(cluster, line).map(Some))?);
     Ok(facts)
@@ -49,9 +49,26 @@ fn cells(line: &str) -> Result<(StartAndEnd, [&str; 4])> {
     Ok(((Timestamp(start.parse()?), end), rest))
 }
 
+/// A reason may go on for further lines.
+pub(super) fn events_in(cluster: &str, lines: impl Iterator<Item = Result<String>>) -> Result<Vec<Fact>> {
+    let mut events = Vec::<String>::new();
+    let has_reason = |event: &str| cells(event).is_ok_and(|(_, [.., last])| last.contains('|'));
+    for line in lines {
+        let line = line?;
+        match events.last_mut() {
+            _ if line.trim().is_empty() => {}
+            Some(event) if cells(&line).is_err() && has_reason(event) => event.extend([" ", &line]),
+            _ => events.push(line),
+        }
+    }
+    let read = |line: String| event(cluster, &line).with_context(|| format!("sacctmgr printed {line:.200}"));
+    events.into_iter().map(read).collect()
+}
+
 /// An event without a node is the cluster's registration, or else the controller's absence.
 pub(super) fn event(cluster: &str, line: &str) -> Result<Fact> {
-    let (span, [state, list, nodes, node]) = cells(line)?;
+    let (span, [state, list, nodes, last]) = cells(line)?;
+    let (node, reason) = last.split_once('|').unwrap_or((last, ""));
     let (state, size) = (state.parse::<u32>()?, tres::parse(list)?.into());
     if node.is_empty() && state == 0 {
         let roster = Roster { nodes: nodes.into(), size, counts_gpus: list.contains("gres/gpu=") };
@@ -62,7 +79,11 @@ pub(super) fn event(cluster: &str, line: &str) -> Result<Fact> {
         cluster,
         node,
         span,
-        &Outage { is_planned, size: (!list.is_empty()).then_some(size), reason: None },
+        &Outage {
+            is_planned,
+            size: (!list.is_empty()).then_some(size),
+            reason: Text::non_empty(reason.trim()),
+        },
     ))
 }
 

@@ -49,6 +49,21 @@ fn a_draining_node_is_down_once_it_is_empty() {
 }
 
 #[test]
+fn a_reason_is_read_without_what_scontrol_puts_around_it() {
+    for (rest, reason) in [
+        ("Reason=Not responding [slurm@7]", Some("Not responding")),
+        (
+            "Reason=ask [me@home] | Extra=1 [root@7]        fan 2 Comment=rack 4",
+            Some("ask [me@home] | Extra=1 fan 2"),
+        ),
+        ("Reason=undated ReservationName=maint", Some("undated")),
+        ("Comment=rack 4", None),
+    ] {
+        assert_eq!(seen("DOWN", rest).outage.unwrap().reason.as_deref(), reason);
+    }
+}
+
+#[test]
 fn changes_are_dated_by_slurms_own_times_where_they_lie_between_the_looks() {
     let store = Store::temporary().unwrap();
     let looks = [
@@ -79,13 +94,15 @@ fn changes_are_dated_by_slurms_own_times_where_they_lie_between_the_looks() {
         batch.commit().unwrap();
     }
     let tell = |fact: &Fact| {
+        let reason = fact.read::<Outage>().unwrap().map(|outage| format!(" {}", outage.reason.unwrap()));
         format!("{} {} {}..{:?}", fact.kind, fact.subject, fact.from.0, fact.until.map(|end| end.0))
+            + &reason.unwrap_or_default()
     };
     assert_eq!(
         Vec::from_iter(store.facts(&FactQuery::default()).unwrap().iter().map(tell)),
         [
-            "outage n1 160..Some(370)",
-            "outage n1 500..None",
+            "outage n1 160..Some(370) another",
+            "outage n1 500..None clock",
             "reservation a b 100..Some(180)",
             "reservation a b 180..Some(400)",
             "roster  100..None"
