@@ -59,18 +59,20 @@ impl Cells {
             Read::Millis(read) => Self::of_numbers(runs.map(|run| Some(clamped(read(run)?.0)))),
             Read::Time(read) => Self::of_numbers(runs.map(|run| Some(read(run)?.0.max(UNKNOWN + 1)))),
             Read::Permille(read) => Self::of_numbers(runs.map(|run| read(run).map(i64::from))),
-            // No fraction is negative, so their bits sort as they do.
-            Read::Fraction(read) => {
-                Self::of_numbers(runs.map(|run| Some(read(run)?.to_bits().cast_signed())))
-            }
+            Read::Fraction(read) | Read::Hours(read) => Self::of_floats(runs.map(read)),
         }
     }
 
-    fn of_numbers(numbers: impl Iterator<Item = Option<i64>>) -> Self {
+    /// None is negative, so their bits sort as they do.
+    pub(super) fn of_floats(floats: impl Iterator<Item = Option<f64>>) -> Self {
+        Self::of_numbers(floats.map(|float| Some(float?.to_bits().cast_signed())))
+    }
+
+    pub(super) fn of_numbers(numbers: impl Iterator<Item = Option<i64>>) -> Self {
         Self { numbers: numbers.map(|number| number.unwrap_or(UNKNOWN)).collect(), texts: Texts::default() }
     }
 
-    fn of_texts<'a>(each: impl Iterator<Item = Option<Cow<'a, str>>>) -> Self {
+    pub(super) fn of_texts<'a>(each: impl Iterator<Item = Option<Cow<'a, str>>>) -> Self {
         let (mut texts, mut known, mut last) = (Texts::default(), FxHashMap::default(), UNKNOWN);
         let mut number = |text: Cow<'a, str>| {
             if texts.get(last) != Some(&text) {

@@ -2,7 +2,10 @@
 
 use sledger_record::{Association, Text};
 
-use super::{fields::user_label, grouping::Split};
+use super::{
+    fields::{inner, user_label},
+    grouping::Split,
+};
 use crate::{calendar::Period, table::Heading};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -13,6 +16,9 @@ pub enum Key {
     Partition,
     Qos,
     Name,
+    Rule,
+    #[value(alias = "slurm-name")]
+    SlurmName,
     State,
     Cluster,
     #[value(alias = "gpu-type")]
@@ -32,6 +38,8 @@ impl Key {
             Self::Partition => ("partition", "PARTITION"),
             Self::Qos => ("qos", "QOS"),
             Self::Name => ("name", "NAME"),
+            Self::Rule => ("rule", "RULE"),
+            Self::SlurmName => ("slurm_name", "SLURM NAME"),
             Self::State => ("state", "STATE"),
             Self::Cluster => ("cluster", "CLUSTER"),
             Self::GpuType => ("gpu_type", "GPU TYPE"),
@@ -51,7 +59,8 @@ impl Key {
             Self::Account => "Account",
             Self::Partition => "Partition",
             Self::Qos => "QOS",
-            Self::Name => "JobName",
+            Self::Name | Self::SlurmName => "JobName",
+            Self::Rule => "Comment",
             Self::State => "State",
             Self::Cluster => "Cluster",
             Self::GpuType => "AllocTRES",
@@ -74,6 +83,8 @@ impl Key {
         match (self, self.period()) {
             (_, Some(period)) => Split::Period(period),
             (Self::GpuType, _) => Split::GpuType,
+            (Self::Name, _) => Split::Field(inner::RULE_OR_NAME.into()),
+            (Self::SlurmName, _) => Split::Field("name".into()),
             (Self::Node, _) => Split::Node,
             _ => Split::Field(self.heading().name.into()),
         }

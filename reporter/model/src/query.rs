@@ -73,7 +73,7 @@ pub struct Query {
 /// Runs with equal values come oldest first, and those with an unknown one last.
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Order {
-    /// Not a text.
+    /// A run's field that is no text, or [`Self::COST`].
     #[n(0)]
     pub field: Text,
     #[n(1)]
@@ -82,13 +82,13 @@ pub struct Order {
 
 impl Order {
     pub const LONGEST: u64 = 100_001;
+    pub const COST: &str = "cost";
 
     /// `None` unless a ledger can sort so.
     pub fn of(field: &str, descending: bool, limit: u64) -> Option<Self> {
-        let field = fields::RUN
-            .iter()
-            .find(|known| known.heading.name == field && known.read.kind() != Kind::Text)?;
-        (limit <= Self::LONGEST).then(|| Self { field: field.heading.name.into(), descending })
+        let is_figure = field == Self::COST
+            || fields::RUN.iter().any(|known| known.heading.name == field && known.read.kind() != Kind::Text);
+        (is_figure && limit <= Self::LONGEST).then(|| Self { field: field.into(), descending })
     }
 }
 
@@ -116,7 +116,7 @@ pub struct Filter {
     pub states: Vec<State>,
     #[n(6)]
     pub jobs: BTreeSet<JobSelector>,
-    /// Patterns with `*` and `?`.
+    /// Patterns with `*` and `?`, for the name or the rule.
     #[n(7)]
     pub names: Vec<Text>,
     /// Runs that were pending or running at some time in `since..until`.
@@ -145,6 +145,9 @@ pub struct Filter {
     #[n(15)]
     #[cbor(default)]
     pub under: Subtree,
+    /// A part of the name or the rule in any letter case, which may have `*` and `?`. Or a job's id.
+    #[n(16)]
+    pub search: Option<Text>,
 }
 
 impl Filter {
@@ -207,7 +210,7 @@ impl Filter {
             ("QOS", association.qos.is_none() && !self.qos.is_empty()),
             ("Cluster", association.cluster.is_none() && !self.clusters.is_empty()),
             ("State", run.state().is_none() && !self.states.is_empty()),
-            ("JobName", run.name().is_none() && !self.names.is_empty()),
+            ("JobName", run.name().is_none() && (!self.names.is_empty() || self.search.is_some())),
             ("NodeList", run.outcome.node_list.is_none() && !run.never_started() && !self.nodes.is_empty()),
             ("Start or End", run.span().is_none() && !run.never_started() && self.at.is_some()),
             ("Submit, Start or End", run.first_seen().is_none() && self.since.or(self.until).is_some()),

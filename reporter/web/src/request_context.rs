@@ -24,7 +24,8 @@ use sledger_site::names;
 use super::Portal;
 
 /// The filters, by their long options.
-pub const FILTERS: [&str; 15] = [
+pub const FILTERS: [&str; 16] = [
+    "search",
     "name",
     "user",
     "state",

@@ -32,8 +32,9 @@ const USUAL_DAYS: i32 = 30;
 pub const OF_TIME: [&str; 6] = ["since", "until", "at", "to", "period", "month"];
 
 /// Each filter's label and hint.
-const FIELDS: [(&str, &str, &str); 14] = [
-    ("name", "Name", "align*"),
+const FIELDS: [(&str, &str, &str); 15] = [
+    ("search", "Part of the name, or id", ""),
+    ("name", "Whole name", "align*"),
     ("user", "User", ""),
     ("state", "State", "FAILED,TIMEOUT"),
     ("account", "Account", ""),

@@ -120,7 +120,10 @@ fn a_private_socket_is_its_owners_and_everything_lies_under_the_base() {
                 && targets.iter().all(|it| it == "#main" || it.starts_with("/pun/sys/sledger/"))
         );
     }
-    assert_contains(&portal.get("/pun/sys/sledger/search?q=1").head, "location: /pun/sys/sledger/jobs/1\r");
+    assert_contains(
+        &portal.get("/pun/sys/sledger/search?q=1").head,
+        "location: /pun/sys/sledger/jobs/1?search=1\r",
+    );
     assert_eq!(["/jobs", "/pun/sys/sledgerjobs"].map(|path| portal.get(path).status), [404; 2]);
     assert_eq!(portal.get_with("/pun/sys/sledger/", "Host: portal.example\r\n").status, 403);
     sandbox.typed("web --base /a/../b").failed_with(2, "expected a path");

@@ -196,3 +196,29 @@ fn a_task_that_was_requeued_and_completed_is_no_failure_of_its_array() {
     assert_eq!(job_ids(super::tables::section(&page, "failed")), ["9_2"]);
     assert_contains(&page, "sbatch --array=2 ");
 }
+
+#[test]
+fn the_search_takes_any_letter_case_a_rule_and_a_number_as_an_id_or_a_name() {
+    let named = |(id, name): (&str, &str)| {
+        let mut job = job(id, "wren", 0, 60, "cpu=1");
+        (job.request.name, job.request.comment) = (Some(name.into()), Some("rule_align".into()));
+        job
+    };
+    let jobs = [
+        ("240", "Genome_Assembly_Zebrafish"),
+        ("7", "sim_240"),
+        ("8", "sim_555"),
+        ("9", super::site::RUN_ID),
+    ];
+    let sandbox = Sandbox::with(jobs.map(named));
+    let portal = Portal::start(&sandbox, &[]);
+    let search = |typed: &str| {
+        portal.page(&found(&portal.get(&format!("/search?q={typed}")).head, r"location: (\S+)")[0])
+    };
+    assert_eq!(["zebrafish", "555", "ALIGN"].map(|typed| job_ids(&search(typed))), [["240"], ["8"], ["9"]]);
+    assert_contains(&search("ALIGN"), r#"<td class="name">align<"#);
+    assert_contains(&search("9"), "<h1>Job 9 · align");
+    let by_id = search("240");
+    assert_contains(&by_id, "<h1>Job 240");
+    assert_eq!(job_ids(&portal.page(&link(&by_id, "Jobs with 240 in their names").unwrap())), ["240", "7"]);
+}

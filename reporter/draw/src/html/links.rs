@@ -141,7 +141,7 @@ impl Links {
 
     /// Those of one group.
     pub fn labelled(&self, key: Key, label: Option<&str>) -> Self {
-        let field = key.heading().name;
+        let field = if key == Key::SlurmName { "name" } else { key.heading().name };
         let Some(label) = label else {
             return self
                 .such_that(&format!("{} is unknown", if key == Key::Node { "node_list" } else { field }));
@@ -152,7 +152,9 @@ impl Links {
             (Key::Node, _) => self.with("nodelist", label),
             (Key::State, _) => self.in_states(label.parse().ok().as_slice()),
             (Key::GpuType, _) => self.such_that(&format!("gpu_type ~ '*{}*'", label.replace('\'', "?"))),
-            (_, Some(quote)) if !is_plain => self.such_that(&format!("{field} = {quote}{label}{quote}")),
+            (_, Some(quote)) if !is_plain || key == Key::Rule => {
+                self.such_that(&format!("{field} = {quote}{label}{quote}"))
+            }
             _ => self.with(field, label),
         }
     }
@@ -160,7 +162,7 @@ impl Links {
     /// Those that advice takes for runs of this job or rule, and some whose names begin alike.
     pub fn recurring(&self, name: &str) -> Self {
         let stem = name.split(['.', '#']).next().unwrap_or_default().replace(['\'', '*'], "?");
-        self.such_that(&format!("name ~ '{stem}*' or comment ~ 'rule_{stem}*'"))
+        self.such_that(&format!("name ~ '{stem}*' or rule ~ '{stem}*'"))
     }
 
     pub fn page(&self, path: &str) -> Option<String> {

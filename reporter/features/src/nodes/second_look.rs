@@ -80,7 +80,7 @@ fn runs_on(inquiry: Inquiry, filter: &Filter, candidates: &[&NodeId]) -> Result<
         let day = run
             .first_seen()
             .map(|time| Period::Day.label(calendar::local(time, &TimeZone::UTC).date()).into());
-        let batch = [Key::User.of_association(&run.association), run.request.name.clone(), day];
+        let batch = [Key::User.of_association(&run.association), run.rule_or_name().map(Text::from), day];
         runs.entry((batch, held))
             .or_default()
             .add(Counts { jobs: 1, failed: run.state().is_some_and(State::is_failure).into() });

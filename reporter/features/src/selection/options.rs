@@ -36,9 +36,12 @@ pub struct FilterArgs {
     /// Job ids: 123, 400_1, 400_[1-3,7], 500+1. An array's id selects all its tasks
     #[arg(short, long, value_name = "IDS", value_parser = |list: &str| JobSelector::parse_list(list).map(JobList))]
     jobs: Vec<JobList>,
-    /// Job names; * and ? match any text and any character
+    /// Job names, or Snakemake rules; * and ? match any text and any character
     #[arg(long, value_name = "NAMES")]
     name: Vec<String>,
+    /// Jobs with this text in their name or rule, in any letter case, or with this id
+    #[arg(long, value_name = "TEXT")]
+    search: Option<String>,
     /// Partitions
     #[arg(short = 'r', long, value_name = "PARTITIONS", value_delimiter = ',')]
     partition: Vec<String>,
@@ -121,6 +124,7 @@ impl FilterArgs {
                 .flat_map(|list| list.split(',').chain([list.as_str()]))
                 .map(Text::from)
                 .collect(),
+            search: self.search.as_deref().and_then(|text| Text::non_empty(text.trim())),
             since,
             until,
             owner: self.me.then(names::me),

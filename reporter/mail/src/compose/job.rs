@@ -32,9 +32,9 @@ use super::{Bar, Mail, Part, Table, Tone, Track, percent};
 /// In a timeline. Each is a whole percentage wide.
 const BARS: usize = 25;
 
-const MAILED_TOPICS: [Topic; 11] = {
+const MAILED_TOPICS: [Topic; 12] = {
     use Topic::*;
-    [User, State, Submitted, Started, Ended, Resources, Scheduling, Folder, Script, Output, Comment]
+    [User, State, Submitted, Started, Ended, Resources, Scheduling, Folder, Script, Output, Errors, Comment]
 };
 
 /// The subject stays Slurm's, by which people sort their mail.
@@ -123,7 +123,7 @@ fn of_job(mail: &mut Mail, request: &MailRequest, details: &[RunDetail], zone: &
     let state = if ran_out_of_memory(first) { Some(State::OutOfMemory) } else { first.state() };
     let (words, tone) = happened(request, state);
     let id = if details.len() == 1 { first.id.to_string() } else { first.id.lead().to_string() };
-    (mail.title, mail.tone) = (title("Job", &id, first.name(), &words), tone);
+    (mail.title, mail.tone) = (title("Job", &id, first.rule_or_name(), &words), tone);
     let is_start = request.event.as_deref() == Some("Began");
     for RunDetail { run, node_records, .. } in details {
         let whose = if details.len() == 1 { "it".to_owned() } else { run.id.to_string() };

@@ -3,14 +3,14 @@
 
 use std::borrow::Cow;
 
-use sledger_record::{Association, Resources, State};
+use sledger_record::{Association, Part, Resources, State};
 
 use super::{measured, sacct, text};
 use crate::{
     output_path,
     run::{Mark, Run},
     table::{Field, Read::*, Value},
-    totals::{Term, Totals},
+    totals::{Facts, Term},
     why,
 };
 
@@ -96,6 +96,15 @@ pub fn fields() -> Vec<Field<Run>> {
         field("gpu_utilization_now", "GPU NOW", Permille(|run| run.sample.as_ref()?.gpu_permille), "How busy its GPUs were, between its last two snapshots"),
         field("time_left_s", "LEFT", Seconds(Run::time_left), "Until a running job's time limit"),
         field("gpu_share", "GPU SHARE", Millionths(Run::gpu_millionths), "Its GPUs in whole cards: a MIG slice or a shard is a part of one"),
+        field("rule", "RULE", Text(|run| run.rule().map(Cow::Borrowed)), "Its rule, if Snakemake's Slurm executor submitted it"),
+        field("cpu_hours", "CPU HOURS", Hours(|run| hours(run, Term::Cpu)), "CPU hours allocated"),
+        field("gpu_hours", "GPU HOURS", Hours(|run| hours(run, Term::Gpu)), "GPU hours allocated"),
+        field("unused_cpu_hours", "IDLE CPU H", Hours(|run| hours(run, Term::UnusedCpu)), "CPU hours allocated and not used"),
+        field("unused_gpu_hours", "IDLE GPU H", Hours(|run| hours(run, Term::GpuIdle)), "GPU hours allocated and not used"),
+        field("unused_mem_gib_hours", "IDLE GiB H", Hours(|run| hours(run, Term::UnusedMemory)), "GiB hours allocated beyond its peak"),
+        field("array_task", "TASK", Count(array_task), "Its index in its array"),
+        field("stderr_path", "ERRORS", Text(|run| output_path::of_errors(run).map(Cow::Owned)), "The file of its standard error")
+            .alias_as("StdErr", |run| run.request.stderr_path.as_ref().into()),
     ]);
     fields
 }
@@ -115,18 +124,15 @@ pub fn derived() -> Vec<Field<Run>> {
         field("alloc_nodes", "ALLOC NODES", Count(|run| sacct::allocated(run, run.nodes())), "Nodes allocated").alias("AllocNodes"),
         field("alloc_tres", "ALLOC TRES", Text(|run| tres(&run.outcome.allocated)), "Every TRES allocated").alias("AllocTRES"),
         field("req_tres", "REQ TRES", Text(|run| tres(&run.request.resources)), "The same, as requested").alias("ReqTRES"),
-        field("cpu_hours", "CPU HOURS", Millionths(|run| hours(run, Term::Cpu)), "CPU hours allocated"),
-        field("gpu_hours", "GPU HOURS", Millionths(|run| hours(run, Term::Gpu)), "GPU hours allocated"),
-        field("unused_cpu_hours", "IDLE CPU H", Millionths(|run| hours(run, Term::UnusedCpu)), "CPU hours allocated and not used"),
-        field("unused_gpu_hours", "IDLE GPU H", Millionths(|run| hours(run, Term::GpuIdle)), "GPU hours allocated and not used"),
-        field("unused_mem_gib_hours", "IDLE GiB H", Millionths(|run| hours(run, Term::UnusedMemory)), "GiB hours allocated beyond its peak"),
     ]
 }
 
-fn hours(run: &Run, term: Term) -> Option<u64> {
-    let mut totals = Totals::default();
-    totals.add(run);
-    Some((totals.hours(term)? * 1e6).round() as u64)
+fn array_task(run: &Run) -> Option<u32> {
+    run.id.member().filter(|_| matches!(run.id.part, Some(Part::Task { .. })))
+}
+
+fn hours(run: &Run, term: Term) -> Option<f64> {
+    Facts::of(run).hours(term)
 }
 
 fn allocated_cpus(run: &Run) -> Value<'_> {

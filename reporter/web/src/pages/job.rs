@@ -140,7 +140,7 @@ fn content(context: &RequestContext, links: &Links, detail: &RunDetail, attempts
         headlines: if run.never_started() { Vec::new() } else { headlines(run) },
         sections: sections.into_iter().flatten().collect(),
         refresh: run.goes_on().then_some(SECONDS_UNTIL_REFRESH),
-        ..Content::titled(&format!("Job {} · {}", run.id, run.name().unwrap_or("unnamed")))
+        ..Content::titled(&format!("Job {} · {}", run.id, run.rule_or_name().unwrap_or("unnamed")))
     })
 }
 
@@ -189,7 +189,7 @@ fn related(links: &Links, run: &Run) -> Vec<Link> {
         run.name()
             .and_then(recurring::workflow_run)
             .and_then(|id| Link::to("Its workflow run", all.with("run", id).page("workflows"))),
-        run.name()
+        run.rule_or_name()
             .and_then(|name| Link::to("Jobs of this name", of_user.labelled(Key::Name, Some(name)).jobs())),
         user.as_ref().and_then(|user| Link::to(format!("User {user}"), of_user.page(""))),
         run.association

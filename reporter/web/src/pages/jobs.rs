@@ -25,7 +25,7 @@ const ROWS: usize = 50;
 const DEEPEST: u64 = Order::LONGEST - 1;
 
 pub fn page(context: &RequestContext) -> Result<Content> {
-    let mut scope = Scope::read(context, &Params::default(), &["name", "user", "state", "account"])?;
+    let mut scope = Scope::read(context, &Params::default(), &["search", "user", "state", "account"])?;
     let [all] = ranking::ask(context, &scope.links, [Totalled::Altogether])?;
     let totals = all.usage().totals();
     let sort = context.param("sort").unwrap_or_default();
@@ -34,7 +34,7 @@ pub fn page(context: &RequestContext) -> Result<Content> {
         && totals.jobs > DEEPEST
     {
         scope.form.errors.push(format!(
-            "Up to {} jobs can be sorted by a text or by cost, so these are listed newest first. Narrow the filters.",
+            "Up to {} jobs can be sorted by this, so these are listed newest first. Narrow the filters.",
             figure(DEEPEST as f64)
         ));
         order = None;

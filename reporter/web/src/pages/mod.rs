@@ -23,7 +23,8 @@ use sledger_features::{
 };
 use sledger_model::{
     grouping::TooManyGroups,
-    query::{JobSelector, NotAnswering, NotRepresented, OutOfTime},
+    inquiry::Inquiry,
+    query::{Filter, JobSelector, Ledger, NotAnswering, NotRepresented, OutOfTime, Query},
     table::{human, human::printable},
 };
 use sledger_site::diagnostics::{WrongUsage, warn};
@@ -57,7 +58,16 @@ fn content(context: &RequestContext) -> Result<Content> {
     match context.asked.path.split_once('/').unwrap_or((&context.asked.path, "")) {
         ("", _) => mine::page(context),
         ("jobs", "") => jobs::page(context),
-        ("jobs", id) => job::page(context, id),
+        ("jobs", id) => job::page(context, id).map(|mut content| {
+            let others = |typed| {
+                Link::to(
+                    format!("Jobs with {typed} in their names"),
+                    context.links(Params::default()).with("search", typed).with("period", "all").jobs(),
+                )
+            };
+            content.related.extend(context.param("search").and_then(others));
+            content
+        }),
         ("workflows", "") if context.param("run").or(context.param("log")).is_some() => {
             workflow::page(context)
         }
@@ -69,19 +79,29 @@ fn content(context: &RequestContext) -> Result<Content> {
     }
 }
 
-/// An id leads to its job, and anything else to the jobs that have it in their names.
-fn search(base: &str, typed: &str) -> String {
-    let name =
-        if typed.is_empty() || typed.contains(['*', '?']) { typed.into() } else { format!("*{typed}*") };
-    match typed.trim_end_matches("_*").parse::<JobSelector>() {
-        Ok(id) => url(base, &format!("jobs/{id}"), &Params::default()),
-        Err(_) => url(base, "jobs", &Params::default().with("name", name).with("period", "all")),
+/// The id of a job leads to that job, and anything else to the jobs that have it in their names.
+fn search(portal: &Portal, asked: &Asked) -> String {
+    let typed = asked.params.get("q").unwrap_or_default();
+    let search = Params::default().with("search", typed);
+    let is_recorded = |id: &JobSelector| {
+        let find = |context: &RequestContext| {
+            let first = Query { limit: Some(1), ..Filter { jobs: [*id].into(), ..Filter::default() }.into() };
+            let is_in = |inquiry: Inquiry| inquiry.runs(&first).map(|runs| !runs.is_empty());
+            let in_queue = |queue: Box<dyn Ledger>| is_in(Inquiry::new(&*queue, context.inquiry.caveats));
+            Ok(is_in(context.inquiry)? || context.own_queue()?.map_or(Ok(false), in_queue)?)
+        };
+        // The job's page will meet the same fault, and say so.
+        RequestContext::answer(portal, asked, MOST_GROUPS, find).into_parts().0.unwrap_or(true)
+    };
+    match typed.trim_end_matches("_*").parse().ok().filter(is_recorded) {
+        Some(id) => url(&portal.base, &format!("jobs/{id}"), &search),
+        None => url(&portal.base, "jobs", &search.with("period", "all")),
     }
 }
 
 pub fn answer(portal: &Portal, asked: &Asked) -> Reply {
     if asked.path == "search" {
-        return Reply::Elsewhere(search(&portal.base, asked.params.get("q").unwrap_or_default()));
+        return Reply::Elsewhere(search(portal, asked));
     }
     let (mut viewer, mut sees_everyone) = (asked.user.as_deref().unwrap_or_default().to_owned(), false);
     let mut zone = portal.zone.clone();

@@ -107,7 +107,11 @@ pub fn page(context: &RequestContext, links: Links, last: &Run) -> Result<Conten
         headlines,
         sections: sections.into_iter().flatten().collect(),
         refresh: goes_on.then_some(SECONDS_UNTIL_REFRESH),
-        ..Content::titled(&format!("{noun} {} · {}", last.id.lead(), last.name().unwrap_or("unnamed")))
+        ..Content::titled(&format!(
+            "{noun} {} · {}",
+            last.id.lead(),
+            last.rule_or_name().unwrap_or("unnamed")
+        ))
     })
 }
 

@@ -31,7 +31,7 @@ pub fn page(context: &RequestContext) -> Result<Content> {
     let links = &scope.links.such_that(&format!("name ~ '{ENDS_IN_UUID}'"));
     let grouping = Grouping {
         measures: vec![Method::Least.of(inner::FIRST_SEEN)],
-        splits: [Key::Name, Key::User].map(Key::split).into(),
+        splits: [Key::SlurmName, Key::User].map(Key::split).into(),
         hours: Hours::Usage,
         whole_at: None,
     };
@@ -73,7 +73,7 @@ pub fn page(context: &RequestContext) -> Result<Content> {
     let section = Section::new("runs", "Snakemake runs")
         .saying(format!("{found} {others}"))
         .with_table(table)
-        .exported(links.export("usage", "by=name,user"));
+        .exported(links.export("usage", "by=slurm_name,user"));
     let subtitle = scope.in_words(context.zone);
     scope.form.fields.extend(context.is_by_owner().then(|| log_field("", None)));
     Ok(Content { subtitle, sections: vec![section], form: Some(scope.form), ..Content::titled("Workflows") })
