@@ -60,9 +60,15 @@ fn a_mail_waits_for_its_records_and_tells_use_cost_and_requests() {
     let cpu = Some(Series::new(1_800_000, &[0, 2_000_000]));
     batch.timeline = Some(Timeline { cpu, ..Timeline::default() });
     let sandbox = Sandbox::with([job]);
+    for earlier in ["5", "6"].map(|id| ended(id, "cpu=4,mem=8G,node=1")) {
+        sandbox.record([
+            sledger_record::Record::from(measured(&earlier, "batch", "n1", 3600, 1024)),
+            earlier.into(),
+        ]);
+    }
     let mailbox = Mailbox::of(&sandbox, &format!("wait = 600\n{RATES}"));
     call(&sandbox, "Slurm Job_id=7 Name=work Ended", "wren", &[]).succeeded();
-    wait_until("the courier's first look", || sandbox.path("store/ledger.db").exists());
+    wait_until("the sender's first look", || sandbox.path("store/ledger.db").exists());
     sandbox.stdout(&["notify"]);
     assert!(mailbox.take().is_empty());
 
@@ -78,8 +84,10 @@ fn a_mail_waits_for_its_records_and_tells_use_cost_and_requests() {
         mail,
         &[&["Job 7 (work) completed", "▁▁▁█", "up to 2", "/logs/7.err"], &use_and_cost[..]].concat(),
     );
-    // One run gets half as much memory again, and three times its time.
-    assert_says(mail, &["#SBATCH --mem=1536M", "#SBATCH --time=03:00:00", "#SBATCH --cpus-per-task=1"]);
+    // Three runs get half as much memory again, and three times their time. The command says the same.
+    let advice = ["#SBATCH --mem=1536M", "#SBATCH --time=03:00:00", "#SBATCH --cpus-per-task=1"];
+    assert_says(mail, &advice);
+    advice.iter().for_each(|line| assert_contains(&sandbox.stdout(&["advise"]), line));
     use_and_cost.iter().for_each(|part| assert_contains(mail["html"].as_str().unwrap(), part));
     assert!(!mail.to_string().contains("hunter2") && !mail.to_string().contains("missing"));
 }
