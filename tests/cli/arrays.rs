@@ -128,7 +128,7 @@ fn job_sums_an_array_up_and_groups_its_failed_tasks_by_cause() {
         "FAILED, 4 tasks: 3,40-42\n  400_3: It exited with code 1",
         "FAILED, 1 task: 9\n  400_9: It exited with code 2",
         "TIMEOUT, 1 task: 17\n  400_17: It reached its time limit",
-        "  sbatch --array=3,9,17,40-42 '/home/wren/my sweep.sh'\n",
+        "  sbatch --array=3,9,17,40-42 OPTIONS '/home/wren/my sweep.sh' ARGUMENTS\n",
         "All 208 runs together",
         "`sledger jobs -j 400 | less` lists every task",
     ] {
@@ -202,5 +202,22 @@ fn without_a_list_of_failed_tasks_there_is_a_word_that_sbatch_refuses() {
     ] {
         let ran = sandbox.typed(&format!("job --failed-tasks {options}")).failed_with(status, message);
         assert_eq!(ran.stdout.trim(), word, "{options}");
+    }
+}
+
+#[test]
+fn the_line_that_resubmits_keeps_the_folder_the_options_and_the_arguments() {
+    for (typed, again) in [
+        ("sbatch -a 0-9%2 --mem=1G ./fit.sh -a x;y", "--mem=1G --array=3%2 ./fit.sh -a 'x;y'"),
+        ("/usr/bin/sbatch --array=0-9 fit.sh", "--array=3 fit.sh"),
+    ] {
+        let mut task = job("7_3", "wren", 0, 60, "cpu=1");
+        task.id.raw = Some(7);
+        task.outcome.state = Some(sledger_record::State::Failed);
+        task.request.work_dir = Some("/home/wren/my fits".into());
+        task.request.script_path = Some("/home/wren/my fits/fit.sh".into());
+        task.request.submit_line = Some(typed.into());
+        let told = Sandbox::with([task]).typed("job 7").succeeded().stdout;
+        assert_contains(&told, &format!("  cd '/home/wren/my fits' && sbatch {again}\n"));
     }
 }

@@ -82,15 +82,9 @@ fn pruned_runs_are_missed_by_every_reader_until_they_are_imported_again() {
     );
 
     let is_said = |line: &str| sandbox.typed(line).succeeded().stderr.contains("pruned");
-    assert!(is_said("usage -S 2024-01-15 -E 2024-01-29 --compare"));
-    for whole in [
-        "usage -S 2024-01-06",
-        "usage -E 2024-01-05",
-        "usage --cluster other",
-        "jobs -n 1",
-        "job 2",
-        "advise",
-    ] {
+    assert!(is_said("usage -S 2024-01-15 -E 2024-01-29 --compare") && is_said("advise"));
+    for whole in ["usage -S 2024-01-06", "usage -E 2024-01-05", "usage --cluster other", "jobs -n 1", "job 2"]
+    {
         assert!(!is_said(whole), "{whole}");
     }
     // Another job of that day is not the one that was pruned.
@@ -107,6 +101,12 @@ fn pruned_runs_are_missed_by_every_reader_until_they_are_imported_again() {
         sandbox.typed("prune --before 2024-01-10 --yes").succeeded();
         assert!(is_said("usage"));
     }
+    // A pruning that was undone is not recalled by the next.
+    sandbox.typed("import dump").succeeded();
+    sandbox.typed("prune --before 2024-01-08 --yes").succeeded();
+    assert_contains(&sandbox.typed("usage").stderr, "before 2024-01-08 00:00:00 were pruned");
+    sandbox.typed("import dump").succeeded();
+    assert!(!is_said("usage"));
 }
 
 #[test]

@@ -99,7 +99,7 @@ fn only_a_terminal_gets_fewer_rows_than_there_are() {
         Sandbox::with((0..50).map(|step| measured(&tasks[0], &format!("{}", 7000 + step), "n1", 1, 1)));
     sandbox.record(tasks);
     for (command, in_row, few) in
-        [("jobs", "fit", 40), ("jobs --arrays", "fit", 40), ("stats", "fit", 12), ("job 1", "\n70", 30)]
+        [("jobs", "fit", 40), ("jobs --arrays", "fit", 40), ("stats", "fit", 12), ("job 1_0", "\n70", 30)]
     {
         assert_eq!(on_a_terminal(&sandbox, command).matches(in_row).count(), few, "{command}");
         assert_eq!(sandbox.typed(command).succeeded().stdout.matches(in_row).count(), 50, "{command}");

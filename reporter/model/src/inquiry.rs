@@ -27,6 +27,11 @@ impl<'a> Inquiry<'a> {
         Self { ledger, caveats, most_groups: None }
     }
 
+    /// For a part of an answer whose caveats are kept apart.
+    pub fn telling(self, caveats: &'a Caveats) -> Self {
+        Self { caveats, ..self }
+    }
+
     /// For a process that answers many people at once.
     pub fn of_at_most(self, groups: u64) -> Self {
         Self { most_groups: Some(groups), ..self }

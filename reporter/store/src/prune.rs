@@ -40,6 +40,8 @@ pub struct Pruning {
     /// Runs that arrive after the plan was made are not part of it.
     ids: Vec<i64>,
     days: Vec<PrunedDay>,
+    /// All that earlier prunings deleted has been imported again, so their notes go.
+    earlier_are_undone: bool,
 }
 
 impl Pruning {
@@ -57,10 +59,17 @@ impl View {
     pub fn plan_pruning(&self, before: Timestamp) -> Result<Pruning> {
         let is_over = Condition::compare(inner::ACTIVE_UNTIL, Comparison::Less, before.0 as f64);
         let filter = Filter { until: Some(before), ..Filter::default() }.and(is_over);
-        let days = self.days_to_note(before)?;
+        let earlier_are_undone = self.lacks_nothing()?;
+        let days = self.days_to_note(before, earlier_are_undone)?;
         let snapshot = Snapshot::take(self, &filter)?;
-        let mut pruning =
-            Pruning { before, total: self.store().count_runs()?, oldest: None, ids: Vec::new(), days };
+        let mut pruning = Pruning {
+            before,
+            total: self.store().count_runs()?,
+            oldest: None,
+            ids: Vec::new(),
+            days,
+            earlier_are_undone,
+        };
         for part in &snapshot.parts {
             let (chunk, rows) = snapshot.open(part)?;
             let [ids, times] =
@@ -74,30 +83,41 @@ impl View {
         Ok(pruning)
     }
 
+    fn lacks_nothing(&self) -> Result<bool> {
+        Ok(self.pruned_before(&Filter::default())?.is_none())
+    }
+
     /// A day that was pruned and then imported again has its note already.
-    fn days_to_note(&self, before: Timestamp) -> Result<Vec<PrunedDay>> {
+    fn days_to_note(&self, before: Timestamp, earlier_are_undone: bool) -> Result<Vec<PrunedDay>> {
         let (noted, mut days) = (self.deleted(None)?.days, self.days_of_runs(None, before)?);
-        days.retain(|key, day| !noted.get(key).is_some_and(|noted| noted.has_same_runs(day)));
+        days.retain(|key, day| {
+            earlier_are_undone || !noted.get(key).is_some_and(|noted| noted.has_same_runs(day))
+        });
         Ok(days.into_values().collect())
     }
 
     /// Says how many runs it deleted. When it is interrupted, each run is whole or gone.
     pub fn prune(&self, pruning: &Pruning) -> Result<u64> {
+        // Another pruning may have run since the plan was made.
+        let forgets = pruning.earlier_are_undone && self.lacks_nothing()?;
         let store = self.store();
         ensure!(store.writable, "you may not write to the store");
         store.dir().map(disk_space::release_reserve).transpose()?;
         let mut deleted = 0;
-        let ended = store.explained(store.delete_all(pruning, &mut deleted));
+        let ended = store.explained(store.delete_all(pruning, forgets, &mut deleted));
         store.keep_reserve();
         ended.map(|()| deleted).with_context(|| format!("it stopped after deleting {deleted} run(s)"))
     }
 }
 
 impl Store {
-    fn delete_all(&self, pruning: &Pruning, deleted: &mut u64) -> Result<()> {
+    fn delete_all(&self, pruning: &Pruning, forgets_earlier: bool, deleted: &mut u64) -> Result<()> {
         self.connection.execute_batch("PRAGMA secure_delete = ON; PRAGMA wal_checkpoint(PASSIVE)")?;
         // Without its runs that time would seem idle, and cheap.
         let batch = self.batch()?;
+        if forgets_earlier {
+            batch.cut_facts(Pruned::KIND, Timestamp(i64::MAX))?;
+        }
         batch.add_fact(&Pruned::before(pruning.before, pruning.days.clone()))?;
         batch.cut_facts(Covered::KIND, pruning.before).and_then(|()| batch.commit())?;
         let (mut left, mut at_once, mut room) = (&pruning.ids[..], RUNS_AT_ONCE, Room::Enough);

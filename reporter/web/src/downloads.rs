@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 use jiff::tz::TimeZone;
-use sledger_draw::{Format, Style, write_separated_text};
+use sledger_draw::{Format, Style};
 use sledger_features::{
     accounts, advice, job, jobs, nodes, question::Question, roofline, statement, top, usage, utilization,
     waste, workflows,
@@ -63,8 +63,8 @@ pub fn write(
         ensure!(!caveats.so_far().contains(&Caveat::Damaged), Caveat::Damaged.words(zone));
         written?;
         for caveat in caveats.so_far().iter().filter(|caveat| caveat.means_missing_runs()) {
-            write_separated_text(&mut file, &format!("# {}", caveat.sentence(zone)), Format::Csv)?;
-            writeln!(file)?;
+            // In quotes it would not begin with `#`, and readers that skip comments would take it for a row.
+            writeln!(file, "# {}", caveat.sentence(zone).replace([',', '"'], ""))?;
         }
         Ok(file.send()?)
     };

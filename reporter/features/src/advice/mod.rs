@@ -136,7 +136,10 @@ pub fn for_job(inquiry: Inquiry, run: &Run) -> Result<Option<Recommendation>> {
     let steps =
         vec![Step::Field(inner::RECURRING_NAME.into()), Step::Text(name), Step::Compare(Comparison::Equal)];
     let filter = Filter { users: Vec::from_iter(user.clone()), ..Filter::default() };
-    let advisor = Advisor::of_history(inquiry, &filter.and(Condition { text: String::new(), steps }))?;
+    let (filter, met) = (filter.and(Condition { text: String::new(), steps }), Caveats::default());
+    let advisor = Advisor::of_history(inquiry.telling(&met), &filter)?;
+    // The job itself is whole, whatever became of older ones.
+    inquiry.caveats.extend(met.so_far().into_iter().filter(|caveat| !matches!(caveat, Caveat::Pruned(_))));
     Ok(advisor.into_rows(MIN_RUNS).find(|row| row.user == user && row.advice.has_any()))
 }
 

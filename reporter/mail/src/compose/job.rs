@@ -234,7 +234,9 @@ fn of_array(mail: &mut Mail, request: &MailRequest, id: &str, news: &ArrayNews, 
         let named = news.failures.iter().map(|run| array.failed_tasks_of(run).len()).sum();
         let more = array.failed_tasks.len().saturating_sub(named);
         section.remarks.extend((more > 0).then(|| format!("And {more} more.")));
-        section.remarks.push(format!("To run them again: {}", arrays::text::resubmission(array, first)));
+        section
+            .remarks
+            .push(format!("To run them again: {}", arrays::text::resubmission_outline(array, first)));
         mail.sections.push(section);
     }
     let mut about = Part::titled("The array");

@@ -74,14 +74,12 @@ impl View {
                 (runs, last_submit) = (runs + 1, item.run_mut().first_seen());
                 visit(item)
             })?;
-            // Advice rests on recent runs, and so does a list of the newest that is full.
-            if !query.for_advice {
-                let mut filter = self.narrowed_to_jobs(&query.filter)?;
-                if query.newest_first && query.order.is_none() && query.limit == Some(runs) {
-                    filter.to_mut().since = query.filter.since.max(last_submit);
-                }
-                caveats.extend(self.pruned_before(&filter)?.map(Caveat::Pruned));
+            let mut filter = self.narrowed_to_jobs(&query.filter)?;
+            // A list of the newest that is full lacks nothing older.
+            if query.newest_first && query.order.is_none() && query.limit == Some(runs) {
+                filter.to_mut().since = query.filter.since.max(last_submit);
             }
+            caveats.extend(self.pruned_before(&filter)?.map(Caveat::Pruned));
             Ok(())
         })
     }

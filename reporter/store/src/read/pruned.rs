@@ -86,7 +86,7 @@ impl View {
     }
 
     /// If runs in the filter's period and clusters are gone, the time before which they ended.
-    pub(super) fn pruned_before(&self, filter: &Filter) -> Result<Option<Timestamp>> {
+    pub(crate) fn pruned_before(&self, filter: &Filter) -> Result<Option<Timestamp>> {
         let Deleted { mut days, before, unnoted_before } = self.deleted(filter.since.max(filter.at))?;
         let Some(before) = before else { return Ok(None) };
         let (since, until) = match filter.at {

@@ -84,7 +84,7 @@ pub fn page(context: &RequestContext, links: Links, last: &Run) -> Result<Conten
         title: "To run them again".into(),
         link: None,
         code: arrays::text::resubmission(&array, last),
-        reasons: Vec::new(),
+        reasons: vec![arrays::text::QUOTES_ARE_LOST.into()],
     }];
     let failures = if is_array { Section { snippets, ..failures } } else { failures };
     let sections = [

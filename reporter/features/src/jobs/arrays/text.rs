@@ -1,6 +1,6 @@
 //! An array in a few lines, for people.
 
-use std::{cmp::Reverse, collections::BTreeMap, io::Write};
+use std::{cmp::Reverse, collections::BTreeMap, io::Write, path::Path};
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
@@ -37,10 +37,50 @@ pub fn states(array: &Array) -> String {
         .map_or(tasks.clone(), |list| format!("{tasks}: {list}"))
 }
 
-/// The command that runs the failed tasks again. `run` is any of the array's.
+/// Slurm joins the words of a submit line with spaces.
+pub const QUOTES_ARE_LOST: &str = "Slurm does not keep quotes. Put back any that you typed.";
+
+/// The command that runs the failed tasks again, as they were submitted. `run` is any of the array's.
 pub fn resubmission(array: &Array, run: &Run) -> String {
+    as_submitted(array, run).unwrap_or_else(|| resubmission_outline(array, run))
+}
+
+/// Without the submit line. Pasted as it is, it submits nothing, since there is no script named OPTIONS.
+pub fn resubmission_outline(array: &Array, run: &Run) -> String {
     let script = run.request.script_path.as_deref().map_or("SCRIPT".into(), shell_word);
-    format!("sbatch --array={} {script}", array.failed_list())
+    format!("sbatch --array={} OPTIONS {script} ARGUMENTS", array.failed_list())
+}
+
+fn as_submitted(array: &Array, run: &Run) -> Option<String> {
+    let (folder, script) = (run.request.work_dir.as_deref()?, run.request.script_path.as_deref()?);
+    let (program, rest) = run.request.submit_line.as_deref()?.split_once(' ')?;
+    let words = Vec::from_iter(rest.split(' '));
+    let is_script = |word: &&str| Path::new(folder).join(word) == Path::new(folder).join(script);
+    let (options, command) = words.split_at(words.iter().position(is_script)?);
+    if !Path::new(program).ends_with("sbatch") || words.contains(&"") {
+        return None;
+    }
+    // A limit on the tasks that run at once, as in 0-99%4, still holds.
+    let (mut kept, mut at_once, mut options) = (Vec::new(), String::new(), options.iter().copied());
+    while let Some(option) = options.next() {
+        let tasks = match option {
+            "-a" | "--array" => options.next(),
+            _ => option.strip_prefix("--array=").or(option.strip_prefix("-a")),
+        };
+        match tasks {
+            Some(tasks) => at_once = tasks.find('%').map_or("", |at| &tasks[at..]).into(),
+            None => kept.push(option),
+        }
+    }
+    let tasks = format!("--array={}{at_once}", array.failed_list());
+    let words = kept.into_iter().chain([tasks.as_str()]).chain(command.iter().copied());
+    Some(format!("cd {} && sbatch {}", shell_word(folder), Vec::from_iter(words.map(argument)).join(" ")))
+}
+
+/// `--array=1,3%2` is safe as it stands, and reads better so.
+fn argument(word: &str) -> String {
+    let bare = word.replace(['=', ',', '%'], "_");
+    if shell_word(&bare) == bare { word.into() } else { shell_word(word) }
 }
 
 /// `run` is any of the array's, and `failed` has the last run of each failed task.
@@ -68,8 +108,8 @@ pub fn write(out: &mut impl Write, array: &Array, run: &Run, failed: &[Run], zon
     crate::job::text::write_lines(out, of_run.chain(own))?;
     if !array.failed_tasks.is_empty() {
         write_causes(out, array, failed)?;
-        writeln!(out, "\nTo run them again, with the other options that you gave sbatch:")?;
-        writeln!(out, "  {}", resubmission(array, run))?;
+        writeln!(out, "\nTo run them again:")?;
+        writeln!(out, "  {}\n{QUOTES_ARE_LOST}", printable(&resubmission(array, run)))?;
     }
     Ok(())
 }
