@@ -150,7 +150,7 @@ fn a_torn_record(slurm: Slurm) {
     run_jobs(&cluster, 1);
     let report = "sledger jobs --format csv -o job_id --sort job_id 2>&1";
     let told = wait_for("the torn record", || Some(cluster.run(report)).filter(|told| told.contains("torn")));
-    assert!(told.ends_with("job_id\n1\n3"), "{told}");
+    assert!(told.starts_with("job_id\n1\n3\nsledger: warning: 1 torn"), "{told}");
 }
 
 fn sacct_c_points_to_sledger(slurm: Slurm) {

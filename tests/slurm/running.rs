@@ -62,7 +62,7 @@ fn a_server_follows_jobs_to_their_ends(slurm: Slurm) {
     assert!(busy["cpu_used_s"].as_f64() < Some(spun / 1000.0 + 0.5), "{spun} ms, but {busy}");
     assert_near(&busy, "time_left_s", 3600.0 - busy["elapsed_s"].as_f64().unwrap(), 0.0);
     let page = cluster.run_as("alice@login", "sledger job 2; sledger job 5");
-    for due in ["cores busy", "RUNNING", "up to", "Job 5_[1-5] (5 tasks)", "held"] {
+    for due in ["cores busy", "RUNNING", "up to", "Array 5  held", "5 tasks: 5 pending"] {
         assert!(page.contains(due), "{due} is not in {page}");
     }
     let doomed = job_when(&cluster, "top", "doomed", |job| has_memory(job, 200.0));
