@@ -83,7 +83,8 @@ fn sacct_agrees_but_cuts_the_fraction(slurm: Slurm) {
     let cluster = start(slurm, &[&["--accounting"], &licences[..]].concat());
     cluster.wait_until("[[ $(sacct -anXj 1,2,3 -o State | grep -c COMPLETED) == 3 ]]");
     let recorded = cluster.report("jobs -o all");
-    cluster.run("sledger import --store /tmp/imported");
+    // An import asks up to this second, in which the last job may have been submitted.
+    cluster.run("sleep 1; sledger import --store /tmp/imported");
     let imported = cluster.report("jobs -o all --store /tmp/imported");
     assert_eq!(column(&imported, "billing"), json!([2, null, 2]));
     for field in ["reservation", "constraints", "submit_line"] {
