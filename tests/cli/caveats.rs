@@ -74,7 +74,7 @@ fn pruned_runs_are_missed_by_every_reader_until_they_are_imported_again() {
     sandbox.typed("prune --before 2024-01-10 --yes").succeeded();
     let commands = ["statement", "usage", "waste", "accounts", "jobs", "nodes"];
     let said = told(&sandbox, &commands);
-    assert_all_say(&said, "jobs that ended before 2024-01-10 00:00:00 were pruned");
+    assert_all_say(&said, "jobs that ended before 2024-01-10 00:00:00 utc were pruned");
     let (_, file) = said.iter().find(|(reader, _)| reader.starts_with("/csv/statement")).unwrap();
     assert!(
         file.lines().last().unwrap().starts_with("# Incomplete") && file.contains("sledger-caveat: pruned; "),
@@ -104,7 +104,10 @@ fn pruned_runs_are_missed_by_every_reader_until_they_are_imported_again() {
     // A pruning that was undone is not recalled by the next.
     sandbox.typed("import dump").succeeded();
     sandbox.typed("prune --before 2024-01-08 --yes").succeeded();
-    assert_contains(&sandbox.typed("usage").stderr, "before 2024-01-08 00:00:00 were pruned");
+    assert_contains(&sandbox.typed("usage").stderr, "before 2024-01-08 00:00:00 UTC were pruned");
+    let in_berlin = sandbox.typed("usage --by month --tz Europe/Berlin");
+    assert_contains(&in_berlin.stderr, "before 2024-01-08 01:00:00 Europe/Berlin were pruned");
+    assert_contains(&in_berlin.stdout, "Times are in Europe/Berlin.");
     sandbox.typed("import dump").succeeded();
     assert!(!is_said("usage"));
 }

@@ -69,3 +69,15 @@ fn without_jobs_or_a_store_it_says_what_to_do() {
     sandbox.record([ended("1", 1, State::Failed)]);
     assert_contains(&sandbox.stdout(&[]), "No job of yours is running or waiting");
 }
+
+#[test]
+fn a_site_store_that_nobody_serves_is_named_as_the_cause() {
+    let sandbox = Sandbox::new();
+    sandbox.write("sledger.toml", format!("store = {:?}", sandbox.path("on/the/controller")));
+    for command in [&[][..], &["jobs"]] {
+        let ran = Ran::from(sandbox.command(command).env_remove("SLEDGER_STORE").output().unwrap());
+        let said = ran.stdout + &ran.stderr;
+        assert_contains(&said, "on/the/controller, which you cannot open, and names no server");
+        assert!(!said.contains("no store"), "{said}");
+    }
+}

@@ -19,7 +19,7 @@ use crate::support::*;
 
 pub struct Serving {
     child: Child,
-    _log: BufReader<ChildStderr>,
+    log: BufReader<ChildStderr>,
     pub server: Server,
 }
 
@@ -34,7 +34,7 @@ impl Serving {
         let address = Address::Unix(sandbox.path("socket"));
         Self {
             child,
-            _log: log,
+            log,
             server: Server { address, munge: Munge::default(), trusted_uids: Vec::new() },
         }
     }
@@ -186,4 +186,14 @@ fn records_stay_in_the_inbox_when_the_database_goes_from_under_the_server() {
         sandbox.typed("jobs --server ./socket");
         assert!(sandbox.inbox().size().unwrap() > 0);
     }
+}
+
+#[test]
+fn a_healthy_doctor_leaves_nothing_in_the_servers_log() {
+    let sandbox = Sandbox::new();
+    let mut serving = Serving::start(&sandbox);
+    assert_contains(&sandbox.typed("doctor --server ./socket").stdout, "socket answers");
+    serving.child.kill().unwrap();
+    let log = std::io::read_to_string(&mut serving.log).unwrap();
+    assert!(!log.contains("dropped a connection"), "{log}");
 }

@@ -103,7 +103,7 @@ fn a_pruned_period_is_called_incomplete() {
     sandbox.write("sledger.toml", format!("{RATES}[accounts.vision]\nbudget = 100"));
     let pruned = sandbox.typed("prune --before 2024-01-10 --yes").succeeded();
     assert_contains(&pruned.stderr, "the budget of vision is open");
-    let said = "that ended before 2024-01-10 00:00:00 were pruned";
+    let said = "that ended before 2024-01-10 00:00:00 UTC were pruned";
     assert_contains(&sandbox.typed("statement -A vision --month 2024-01").succeeded().stdout, said);
     assert_contains(&sandbox.typed("accounts").succeeded().stderr, said);
     sandbox.stdout(&["report", "-o", "page.html"]);

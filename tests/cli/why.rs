@@ -178,3 +178,16 @@ fn the_error_file_is_named_where_it_is_not_the_output_file() {
     assert_contains(&page("11"), "  Output     /w/11.out\n  Errors     /e/11\n");
     assert!(["9", "10", "12"].into_iter().all(|id| !page(id).to_lowercase().contains("errors")));
 }
+
+#[test]
+fn doctor_counts_the_inbox_and_blames_no_node_for_a_script_that_never_started() {
+    let ended = |id: &str, signal| {
+        let mut job = job(id, "wren", 0, 60, "cpu=1");
+        (job.outcome.state, job.outcome.signal) = (Some(State::Failed), Some(signal));
+        job.outcome.node_list = Some(format!("n{id}").into());
+        job
+    };
+    let found = Sandbox::with([ended("1", 53), ended("2", 9)]).typed("doctor -S 2024-01-01").stdout;
+    assert_contains(&found, "jobs lack records from 1 node: n2 (1 of 1)");
+    assert_contains(&found, "its database is sound, with 2 runs");
+}

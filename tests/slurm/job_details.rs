@@ -81,10 +81,10 @@ fn without_slurmdbd(slurm: Slurm) {
 fn sacct_agrees_but_cuts_the_fraction(slurm: Slurm) {
     let licences = ["--conf", "Licenses=solver:4", "--conf", "AccountingStorageTRES=gres/gpu,license/solver"];
     let cluster = start(slurm, &[&["--accounting"], &licences[..]].concat());
-    cluster.wait_until("[[ $(sacct -anXj 1,2,3 -o State | grep -c COMPLETED) == 3 ]]");
+    // By its id, sacct finds a short job some seconds before slurmdbd has heard of its start.
+    cluster.wait_until("[[ $(sacct -anX -S now-1hour -o State | grep -c COMPLETED) == 3 ]]");
     let recorded = cluster.report("jobs -o all");
-    // An import asks up to this second, in which the last job may have been submitted.
-    cluster.run("sleep 1; sledger import --store /tmp/imported");
+    cluster.run("sledger import --store /tmp/imported");
     let imported = cluster.report("jobs -o all --store /tmp/imported");
     assert_eq!(column(&imported, "billing"), json!([2, null, 2]));
     for field in ["reservation", "constraints", "submit_line"] {
@@ -110,7 +110,7 @@ fn sbatch_resubmits_the_failed_tasks_and_nothing_if_there_are_none() {
     let cluster = Cluster::start(Slurm::Host, &["--accounting"]);
     cluster.run_as(
         "alice",
-        r#"printf '#!/bin/bash\necho "task $SLURM_ARRAY_TASK_ID" >>ran\n[[ -e mended || $SLURM_ARRAY_TASK_ID != [134] ]]\n' >sweep.sh"#,
+        r#"printf '#!/bin/bash\necho "task $SLURM_ARRAY_TASK_ID$1" >>ran\n[[ -e mended || $SLURM_ARRAY_TASK_ID != [134] ]]\n' >sweep.sh"#,
     );
     let finish = |array: &str, tasks: u32| {
         cluster.wait_until(&format!(
@@ -121,8 +121,17 @@ fn sbatch_resubmits_the_failed_tasks_and_nothing_if_there_are_none() {
     let again = |array: &str| {
         format!("sbatch --parsable --array=$(sledger job {array} --failed-tasks --store own) sweep.sh")
     };
-    let first = cluster.sbatch("alice", "--array=0-4 sweep.sh");
+    let first = cluster.sbatch("alice", "--array=0-4%3 -J again --mem 100M sweep.sh 'a;b'");
     finish(&first, 5);
+    // The line that `job` prints works as it stands, from any folder.
+    cluster.wait_until(&format!("sledger job {first} | grep -q 'FAILED, 3 tasks'"));
+    let page = cluster.run(&format!("sledger job {first}"));
+    let line = page.lines().skip_while(|line| *line != "To run them again:").nth(1).unwrap();
+    let submitted = cluster.run_as("alice", &format!("cd /\n{line}"));
+    let pasted = submitted.rsplit(' ').next().unwrap();
+    assert!(finish(pasted, 3).ends_with("skipped\ntask 1a;b\ntask 3a;b\ntask 4a;b"), "{line}");
+    let kept = cluster.run(&format!("sacct -anXP -j {pasted} -o JobName,ReqMem | sort -u"));
+    assert_eq!(kept, "again|100M");
     let second = cluster.run_as("alice", &format!("touch mended; {}", again("last")));
     assert!(finish(&second, 3).ends_with("skipped\ntask 1\ntask 3\ntask 4"));
     for array in [second.as_str(), "999"] {

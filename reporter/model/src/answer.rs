@@ -77,13 +77,12 @@ impl Caveat {
 
     /// It may quote what users typed.
     pub fn words(&self, zone: &TimeZone) -> String {
+        let moment = |time: &Timestamp| format!("{} {}", human::time(*time, zone), human::zone(zone));
         match self {
-            Self::Pruned(before) => {
-                format!("Incomplete: jobs that ended before {} were pruned", human::time(*before, zone))
-            }
+            Self::Pruned(before) => format!("Incomplete: jobs that ended before {} were pruned", moment(before)),
             Self::PrunedFromBudget(before) => format!(
                 "Jobs that ended before {} were pruned, and no longer count against a budget",
-                human::time(*before, zone)
+                moment(before)
             ),
             Self::Damaged => {
                 "damaged runs in the store were left out; `sledger doctor` on its host says what to do".into()

@@ -2,12 +2,13 @@
 
 use std::{
     borrow::Cow,
+    io::ErrorKind,
     path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use rustc_hash::FxHashMap;
 use sledger_columns::memory_limit;
 use sledger_model::{
@@ -122,10 +123,11 @@ impl Answers {
     ) -> Result<(Item<'static>, Option<anyhow::Error>)> {
         permit.wait_for_turn(LONGEST_WAIT).map_err(Refusal)?;
         stream.channel.socket.allow(REQUEST_TIME);
-        let (on_behalf_of, mut request): (Option<Text>, Request) = stream
-            .channel
-            .receive(MAX_REQUEST)
-            .map_err(|error| Refusal(format!("the query cannot be read: {error}")))?;
+        let (on_behalf_of, mut request): (Option<Text>, Request) = match stream.channel.receive(MAX_REQUEST) {
+            // `doctor` connects only to see that it can.
+            Err(Error::Io(error)) if error.kind() == ErrorKind::UnexpectedEof => bail!(Error::Io(error)),
+            received => received.map_err(|error| Refusal(format!("the query cannot be read: {error}")))?,
+        };
         check(&mut request)?;
         // From here on it is that user's query, which counts against their limits and not the proxy's.
         if let Some(name) = &on_behalf_of {

@@ -7,12 +7,13 @@ use sledger_features::{my_jobs::MyJobs, selection::Selection};
 use sledger_model::{
     inquiry::Inquiry,
     query::{Filter, Ledger, Viewer},
+    table::human::sentence,
 };
 use sledger_site::{diagnostics::stdout, names};
 
 use super::{
     selection::{SelectionArgs, answer},
-    source::NoStore,
+    source::{NoStore, unserved_site_store},
     watching,
 };
 
@@ -46,7 +47,9 @@ fn show(out: &mut impl Write) -> Result<()> {
         // The advice below holds on a host without Slurm too.
         let queued = watching::own_jobs().and_then(|queue| gather(&queue.view(Viewer::Admin)));
         queued.iter().filter(|jobs| !jobs.is_empty()).try_for_each(|jobs| jobs.write(out))?;
-        writeln!(out, "There is no store of jobs yet. `sledger import` copies your history from sacct.")?;
+        let cause = unserved_site_store().filter(|_| args.source.store.named().is_none());
+        let cause = sentence(cause.as_deref().unwrap_or("there is no store of jobs yet"));
+        writeln!(out, "{cause} `sledger import` copies your history from sacct.")?;
         return Ok(());
     }
     let jobs = gather(&*args.source.open(&[], &zone)?)?;

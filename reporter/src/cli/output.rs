@@ -16,7 +16,8 @@ pub struct FormatArgs {
 #[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = None)]
 pub struct ZoneArgs {
-    /// Time zone for reading, printing and grouping times, such as Europe/Berlin [default: the system's]
+    /// Time zone for reading, printing and grouping times, such as Europe/Berlin [default: the site's for
+    /// `statement` and `web`, and with rates for `usage` and `accounts`; else the system's]
     #[arg(long, value_name = "ZONE", value_parser = named_zone)]
     tz: Option<TimeZone>,
 }

@@ -26,11 +26,21 @@ const FOLD_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "no jobs yet: there is no store at {}.\n\
-     Run `sledger import` to copy your history from sacct, or name a source with --store, --server or --data",
-    .0.display()
+    "{}.\nRun `sledger import` to copy your history from sacct, or name a source with --store, --server or --data",
+    unserved_site_store().unwrap_or_else(|| format!("no jobs yet: there is no store at {}", .0.display()))
 )]
 pub struct NoStore(PathBuf);
+
+/// Why this user cannot see the jobs that the site records, if that is so.
+pub fn unserved_site_store() -> Option<String> {
+    let settings = Settings::load().ok().filter(|settings| matches!(settings.site_server(), Ok(None)))?;
+    let dir = settings.site_store().filter(|dir| !is_open_to_me(dir))?;
+    Some(format!(
+        "this site records jobs in {}, which you cannot open, and names no server for its users: ask an admin to \
+         run `sledger serve`",
+        dir.display()
+    ))
+}
 
 #[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Where jobs come from")]

@@ -9,6 +9,7 @@ use sledger_model::{
     query::{Filter, Query},
     run::{Mark, RunDetail},
     table::human::count,
+    why,
 };
 use sledger_record::{Seconds, Timestamp};
 
@@ -98,6 +99,7 @@ fn nodes_due(detail: &RunDetail) -> Vec<(String, bool)> {
     reported.dedup();
     let listed = || detail.run.outcome.node_list.iter().flat_map(|list| hosts::expand(list)).flatten();
     let silent: Vec<_> = match (reported.is_empty(), detail.run.marks.has(Mark::Incomplete)) {
+        _ if why::could_not_open_output(&detail.run) => Vec::new(),
         // The first one runs the script; the others may have had nothing to do.
         (true, _) => detail.run.outcome.node_list.as_deref().and_then(hosts::first).into_iter().collect(),
         (false, true) => listed().filter(|name| reported.binary_search(name).is_err()).collect(),

@@ -11,7 +11,10 @@ use sledger_record::{
 };
 use sledger_store::{self as store, CURE_FOR_FULL_DISK, DiskFull, MailQueue, Store, Verdict};
 
-use super::finding::{Check, Finding, quoted};
+use super::{
+    finding::{Check, Finding, quoted},
+    transport::backlog,
+};
 
 const PLACE: Check = Check("store's disk");
 const CONTENT: Check = Check("store's content");
@@ -121,6 +124,8 @@ fn soundness(dir: &Path, store: &Store, verdict: &Verdict) -> Result<Finding> {
         return Ok(CONTENT
             .problem(format_args!("{} is from a newer slurm-ledger", file.display()), "upgrade sledger"));
     }
+    // The inbox may have added some since the check.
+    let runs = count(store.count_runs()?, "run");
     let (mut set_aside, torn) = (store.set_aside()?, store.damaged_records()?);
     set_aside.retain(|(_, found)| Timestamp::now().since(*found) < Some(TOLD_FOR));
     let named = set_aside
@@ -140,13 +145,13 @@ fn soundness(dir: &Path, store: &Store, verdict: &Verdict) -> Result<Finding> {
     ];
     Ok(match Vec::from_iter(losses.into_iter().flatten()).join(", and ").as_str() {
         "" if verdict.lacks_columns => CONTENT.warning(
-            format_args!(
-                "its database is sound, with {}, but lacks this version's columns, so reports are slow",
-                count(verdict.runs, "run")
-            ),
+            format_args!("its database is sound, with {runs}, but lacks this version's columns, so reports are slow"),
             format_args!("run: sledger rebuild --store {}", quoted(dir)),
         ),
-        "" => CONTENT.ok(format_args!("its database is sound, with {}", count(verdict.runs, "run"))),
+        "" if store.inbox().is_some_and(|inbox| backlog(&inbox).is_ok_and(|(bytes, _)| bytes > 0)) => {
+            CONTENT.ok(format_args!("its database is sound, with {runs}, and more records wait in its inbox"))
+        }
+        "" => CONTENT.ok(format_args!("its database is sound, with {runs}")),
         losses => CONTENT.warning(
             format_args!("its database is sound, but {losses}"),
             "`sledger import BACKUP` or `sledger import --since DATE` fills in what a backup or sacct has; \

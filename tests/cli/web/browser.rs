@@ -41,6 +41,27 @@ fn chromium(arguments: &[&str]) -> Command {
     command
 }
 
+/// Runs a script of browser.py. `obey` does what a line asks for and gives the reply, or `None` for a line that only
+/// tells what the browser saw. Those lines are the result.
+fn converse(script: &str, url: &str, mut obey: impl FnMut(&str) -> Option<String>) -> Vec<String> {
+    let mut browser = chromium(&[script, url]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut told = Vec::new();
+    for line in BufReader::new(browser.stdout.take().unwrap()).lines().map(Result::unwrap) {
+        match obey(&line) {
+            Some(reply) => writeln!(browser.stdin.as_ref().unwrap(), "{reply}").unwrap(),
+            None => told.push(line),
+        }
+    }
+    assert!(browser.wait().unwrap().success(), "{told:?}");
+    told
+}
+
+/// At the same address, and gives its new URL.
+fn restart(portal: &mut Option<Portal>, sandbox: &Sandbox) -> String {
+    let address = portal.take().unwrap().address().to_owned();
+    portal.insert(Portal::start(sandbox, &["--listen", &address])).url.clone()
+}
+
 /// With `SLEDGER_SCREENSHOTS` set to a folder, it leaves a picture of each view there.
 #[test]
 #[ignore = "needs Chromium and npm: scripts/test browser"]
@@ -62,25 +83,18 @@ fn it_works_by_keyboard_updates_itself_and_outlasts_the_server() {
     let sandbox = Sandbox::with([going.clone(), job("5", "wren", 0, 60, "cpu=1")]);
     let mut serving = Some(Serving::start(&sandbox));
     let portal = Portal::start(&sandbox, &["--server", "./socket"]);
-    let mut browser =
-        chromium(&["use", &portal.url]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let mut told = Vec::new();
-    for line in BufReader::new(browser.stdout.take().unwrap()).lines().map(Result::unwrap) {
-        match line.as_str() {
+    let told = converse("use", &portal.url, |line| {
+        match line {
             "stop the server" => drop(serving.take()),
             "start the server" => serving = Some(Serving::start(&sandbox)),
             "end the job" => {
                 let start = going.outcome.start.unwrap().0 - NEW_YEAR;
                 sandbox.record([job("7", "wren", start, 1000, "cpu=4")]);
             }
-            _ => {
-                told.push(line);
-                continue;
-            }
+            _ => return None,
         }
-        writeln!(browser.stdin.as_ref().unwrap(), "done").unwrap();
-    }
-    assert!(browser.wait().unwrap().success(), "{told:?}");
+        Some("done".into())
+    });
     let due = [
         "address: /",
         "first stop: Skip to the content",
@@ -100,21 +114,9 @@ fn it_works_by_keyboard_updates_itself_and_outlasts_the_server() {
 #[ignore = "needs Chromium: scripts/test browser"]
 fn another_server_on_the_host_gets_nothing_that_lets_it_in() {
     let sandbox = Sandbox::with([job("1", "wren", 0, 60, "cpu=1")]);
-    let mut portal = Portal::start(&sandbox, &[]);
-    let mut browser =
-        chromium(&["stray", &portal.url]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let mut told = Vec::new();
-    for line in BufReader::new(browser.stdout.take().unwrap()).lines().map(Result::unwrap) {
-        if line == "restart the portal" {
-            let address = portal.address().to_owned();
-            drop(portal);
-            portal = Portal::start(&sandbox, &["--listen", &address]);
-            writeln!(browser.stdin.as_ref().unwrap(), "{}", portal.url).unwrap();
-        } else {
-            told.push(line);
-        }
-    }
-    assert!(browser.wait().unwrap().success(), "{told:?}");
+    let portal = Portal::start(&sandbox, &[]);
+    let (url, mut portal) = (portal.url.clone(), Some(portal));
+    let told = converse("stray", &url, |line| (line == "restart the portal").then(|| restart(&mut portal, &sandbox)));
     // Scripts are off. Each visit gives its address, that of a link, and a job there.
     let due = [
         "first: / /jobs 1",
@@ -132,12 +134,10 @@ fn a_page_goes_on_updating_whatever_its_reader_does_and_says_when_it_cannot() {
     let mut failed = crate::books::placed(job("5", "wren", 0, 60, "cpu=1"), "vision", "batch");
     (failed.outcome.state, failed.outcome.exit_code) = (Some(State::Failed), Some(2));
     let (sandbox, going) = (Sandbox::with([failed.clone()]), running("7", "cpu=4"));
-    let mut portal = Portal::start(&sandbox, &[]);
-    let mut browser =
-        chromium(&["stay", &portal.url]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let mut told = Vec::new();
-    for line in BufReader::new(browser.stdout.take().unwrap()).lines().map(Result::unwrap) {
-        match line.as_str() {
+    let portal = Portal::start(&sandbox, &[]);
+    let (url, mut portal) = (portal.url.clone(), Some(portal));
+    let told = converse("stay", &url, |line| {
+        match line {
             "start the job" => {
                 sandbox.record([going.clone()]);
                 sandbox.record(["0", "1"].map(|step| snapshot(&going, step, 990, 1)));
@@ -150,19 +150,11 @@ fn a_page_goes_on_updating_whatever_its_reader_does_and_says_when_it_cannot() {
                     (Some(State::Cancelled), Some(State::Failed));
                 sandbox.record([cancelled, failed_now]);
             }
-            "restart the portal" => {
-                let address = portal.address().to_owned();
-                drop(portal);
-                portal = Portal::start(&sandbox, &["--listen", &address]);
-            }
-            _ => {
-                told.push(line);
-                continue;
-            }
+            "restart the portal" => drop(restart(&mut portal, &sandbox)),
+            _ => return None,
         }
-        writeln!(browser.stdin.as_ref().unwrap(), "done").unwrap();
-    }
-    assert!(browser.wait().unwrap().success(), "{told:?}");
+        Some("done".into())
+    });
     let due = [
         "appeared: 7 half-typ",
         "after a copy and a sort: Job 7 · work Cancelled 1 0",

@@ -43,7 +43,7 @@ fn a_users_page_has_their_totals_failures_and_advice() {
     let page = portal.page(&link(&portal.page("/"), "wren").unwrap());
     // Sixteen hours on eight CPUs, of which one and a half were busy, with 2G of 16G.
     let figures =
-        ["Jobs", "Failed", "CPU hours", "CPU efficiency", "Cost"].map(|label| headline(&page, label));
+        ["Jobs", "Failed runs", "CPU hours", "CPU efficiency", "Cost"].map(|label| headline(&page, label));
     assert_eq!(figures, ["7", "1", "128", "19%", "32.00 EUR"]);
     assert_eq!(job_ids(&page), ["7", "7", "6", "5", "4", "3", "2"]);
     let advice = "#SBATCH --mem=2560M\n#SBATCH --time=02:30:00\n#SBATCH --cpus-per-task=2</pre>";

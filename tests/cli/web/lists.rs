@@ -222,3 +222,43 @@ fn the_search_takes_any_letter_case_a_rule_and_a_number_as_an_id_or_a_name() {
     assert_contains(&by_id, "<h1>Job 240");
     assert_eq!(job_ids(&portal.page(&link(&by_id, "Jobs with 240 in their names").unwrap())), ["240", "7"]);
 }
+
+#[test]
+fn a_job_counts_in_its_last_attempt_in_links_on_the_first_page_and_on_its_own() {
+    let task = |(index, start, attempt, state): (u32, i64, u32, State)| {
+        let mut task = job(&format!("9_{index}"), "wren", start, 60, "cpu=1");
+        (task.id.raw, task.outcome.state, task.request.restarts) =
+            (Some(9 + index), Some(state), Some(attempt));
+        (task.request.stdout_path, task.request.stderr_path) = (Some("/out".into()), Some("/errors".into()));
+        task
+    };
+    let runs = [
+        (0, 0, 0, State::NodeFail),
+        (1, 0, 0, State::Failed),
+        (2, 0, 0, State::Failed),
+        (3, 0, 0, State::Failed),
+        (4, 0, 0, State::NodeFail),
+        (1, HOUR, 1, State::Completed),
+        (3, HOUR, 1, State::Failed),
+        (4, HOUR, 1, State::Completed),
+    ];
+    let sandbox = Sandbox::with(runs.map(task));
+    let portal = Portal::start(&sandbox, &[]);
+    let array = portal.page("/jobs/9");
+    assert_eq!(headline(&array, "Failed runs"), "6");
+    for (text, tasks) in [("Failed: 2", "9_2 9_3"), ("Completed: 2", "9_1 9_4"), ("Other: 1", "9_0")] {
+        let mut listed = job_ids(&portal.page(&link(&array, text).unwrap()));
+        listed.sort();
+        assert_eq!(listed.join(" "), tasks);
+    }
+    let mut failed = job_ids(super::tables::section(&portal.page("/?user=wren&period=all"), "failed"));
+    failed.sort();
+    assert_eq!(failed, ["9_0", "9_2", "9_3"]);
+
+    let earlier = portal.page(&format!("/jobs/9_1?run={}", NEW_YEAR - 60));
+    assert_contains(&earlier, "Slurm ran this job again. It completed in 00:01:00. This page is of an earlier");
+    assert_contains(&portal.page(&link(&earlier, "Its last attempt").unwrap()), ">It completed in 00:01:00.<");
+    let (first, files) = super::tables::sections(&earlier)[0];
+    assert!(first == "files" && files.contains("/errors"), "{earlier}");
+    assert!(sandbox.stdout(&["job", "9_1"]).starts_with("Job 9_1 (id 10, attempt 1)"));
+}

@@ -1,6 +1,6 @@
 //! The runs that `sledger job` was asked for: as pages, as nested JSON, or as lists of their parts.
 
-use std::io::Write;
+use std::{cmp::Reverse, collections::HashMap, io::Write};
 
 use anyhow::Result;
 use sledger_draw::{Style, write_json_object};
@@ -9,10 +9,12 @@ use sledger_model::{
     fields,
     inquiry::Inquiry,
     merge,
+    query::JobSelector,
     run::{Run, RunDetail},
     table::{Column, human},
     totals::Totals,
 };
+use sledger_record::State;
 
 use super::timeline::{Sample, samples};
 use crate::{
@@ -27,20 +29,37 @@ const MOST_PAGES: u64 = 8;
 /// Passes each run to its argument.
 pub type EachDetail<'a> = &'a dyn Fn(&mut dyn FnMut(RunDetail) -> Result<()>) -> Result<()>;
 
+/// The jobs keep their order, and each begins with its last attempt, which says how it went.
+fn last_attempts_first<T>(oldest_first: impl IntoIterator<Item = T>, run_of: fn(&T) -> &Run) -> Vec<T> {
+    let mut first_places = HashMap::new();
+    let mut placed = Vec::from_iter(oldest_first.into_iter().enumerate().map(|(place, item)| {
+        let run = run_of(&item);
+        let job = (run.association.cluster.clone(), JobSelector::from(&run.id));
+        ((*first_places.entry(job).or_insert(place), Reverse(place)), item)
+    }));
+    placed.sort_by_key(|(place, _)| *place);
+    placed.into_iter().map(|(_, item)| item).collect()
+}
+
 /// A page for each run, or a line if there are many, and their totals.
 pub fn write_pages(mut out: impl Write, each: EachDetail, runs: &[Run], style: &Style) -> Result<()> {
     if runs.len() as u64 > MOST_PAGES {
         let list = "job_id,state,elapsed_s,cpu_efficiency,peak_mem_bytes,mem_efficiency,gpu_utilization,cost,node_list,why";
-        style.write(&mut out, &fields::with_values(fields::named(&job::columns(), list), runs), runs)?;
+        let columns = fields::with_values(fields::named(&job::columns(), list), runs);
+        style.write(&mut out, &columns, last_attempts_first(runs, |run| run))?;
         writeln!(out, "\n`sledger job {}` shows one of them in full.", runs[0].id)?;
     } else {
-        let mut separator = "";
+        let (mut details, mut separator) = (Vec::new(), "");
         each(&mut |detail| {
-            write!(out, "{}", std::mem::replace(&mut separator, "\n"))?;
-            Ok(super::text::write(&mut out, &detail, style)?)
+            details.push(detail);
+            Ok(())
         })?;
+        for detail in last_attempts_first(details, |detail| &detail.run) {
+            write!(out, "{}", std::mem::replace(&mut separator, "\n"))?;
+            super::text::write(&mut out, &detail, style)?;
+        }
     }
-    if runs.len() > 1 {
+    if runs.len() > 1 && !runs.iter().all(has_not_run) {
         let mut totals = Totals::default();
         runs.iter().for_each(|run| totals.add(run));
         write_totals(&mut out, totals, style)?;
@@ -56,16 +75,28 @@ pub fn write_array(
     tariff: &Tariff,
     style: &Style,
 ) -> Result<()> {
-    let mut totals = Totals::default();
-    inquiry.scan(&array.filter().into(), &mut |run| priced(run, tariff).map(|run| totals.add(&run)))?;
+    let (mut totals, mut waiting, mut has_run) = (Totals::default(), None, false);
+    inquiry.scan(&array.filter().into(), &mut |run| {
+        has_run |= !has_not_run(run);
+        if waiting.is_none() && run.state() == Some(State::Pending) {
+            waiting = Some(run.clone());
+        }
+        priced(run, tariff).map(|run| totals.add(&run))
+    })?;
     let failed = array.last_runs_of_failed_tasks(inquiry, &array.filter(), usize::MAX)?;
-    arrays::text::write(&mut out, array, run, &failed, &style.zone)?;
-    write_totals(&mut out, totals, style)?;
+    arrays::text::write(&mut out, array, run, &failed, waiting.as_ref(), &style.zone)?;
+    if has_run {
+        write_totals(&mut out, totals, style)?;
+    }
     let example = failed.iter().chain([run]).find(|run| run.id.member().is_some());
     let one =
         example.map_or(String::new(), |run| format!(", and `sledger job {}` shows one in full", run.id));
     writeln!(out, "\n`sledger jobs -j {} | less` lists every task{one}.", run.id.lead())?;
     Ok(out.flush()?)
+}
+
+fn has_not_run(run: &Run) -> bool {
+    run.never_started() || run.state() == Some(State::Pending)
 }
 
 fn write_totals(mut out: impl Write, totals: Totals, style: &Style) -> Result<()> {

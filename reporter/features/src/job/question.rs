@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, io::Write, str::FromStr, sync::Arc};
 use anyhow::{Result, bail, ensure};
 use sledger_draw::{
     Format, Style,
+    html::links::shell_word,
     plot::{Figure, PlotOptions},
 };
 use sledger_model::{
@@ -65,10 +66,15 @@ pub enum Named {
 }
 
 impl FromStr for Named {
-    type Err = <JobSelector as FromStr>::Err;
+    type Err = String;
 
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        if text.eq_ignore_ascii_case("last") { Ok(Self::Newest(None)) } else { text.parse().map(Self::Id) }
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.eq_ignore_ascii_case("last") {
+            return Ok(Self::Newest(None));
+        }
+        text.parse().map(Self::Id).map_err(|error| {
+            format!("{error}. To find a job by its name, run: sledger jobs --search {}", shell_word(text))
+        })
     }
 }
 

@@ -146,6 +146,9 @@ impl crate::question::Question for Question {
             .iter()
             .try_for_each(|currency| writeln!(out, "Costs are in {}.", human::printable(currency)))?;
         periods.iter().try_for_each(|periods| writeln!(out, "{periods}"))?;
+        if self.has_periods() || selection.filter.since.or(selection.filter.until).is_some() {
+            writeln!(out, "Times are in {}.", human::zone(&selection.zone))?;
+        }
         if all > limit {
             writeln!(
                 out,

@@ -43,6 +43,8 @@ const DAY: i64 = 24 * HOUR;
 /// 2008-01-01, before the first release of slurmdbd.
 const DAWN: Timestamp = Timestamp(1_199_145_600);
 /// The controller reports some ends late, and clocks differ, so each import looks back this much further.
+/// It may also report a short job's end some seconds before its start. Until then slurmdbd has neither the job's
+/// owner nor its eligible time, and no question about a period finds it.
 pub const OVERLAP: i64 = 2 * HOUR;
 const LONGEST_WINDOW: i64 = 32 * DAY;
 const SHORTEST_WINDOW: i64 = HOUR / 4;

@@ -123,6 +123,11 @@ pub fn time(time: Timestamp, zone: &TimeZone) -> String {
     local(time, zone).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
+/// `Europe/Berlin`, or the present abbreviation of a zone that has no name.
+pub fn zone(zone: &TimeZone) -> String {
+    zone.iana_name().map_or_else(|| zone.to_offset_info(jiff::Timestamp::now()).abbreviation().into(), String::from)
+}
+
 /// `1 job`, `2 jobs`.
 pub fn count(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

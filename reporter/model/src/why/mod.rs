@@ -45,6 +45,11 @@ pub fn sentence(run: &Run) -> Option<String> {
     Some(sentence)
 }
 
+/// Such a run's script was never started.
+pub fn could_not_open_output(run: &Run) -> bool {
+    run.outcome.signal == Some(CANNOT_OPEN_OUTPUT)
+}
+
 /// A name where the evidence gives one, else the uid.
 pub fn canceller(run: &Run) -> Option<String> {
     let (uid, owner) = (run.outcome.cancelled_by, &run.association);

@@ -18,6 +18,7 @@ use sledger_model::{
     inquiry::Inquiry,
     query::{Filter, Ledger, Query, Viewer},
     run::{Run, RunDetail},
+    table::human::sentence,
     table::metric::Metric,
     workflow::{Accounting, Log},
 };
@@ -29,7 +30,7 @@ use crate::{
     cli::{
         personal,
         selection::SelectionArgs,
-        source::{NoStore, SourceArgs},
+        source::{NoStore, SourceArgs, unserved_site_store},
         watching,
     },
     doctor::health,
@@ -61,9 +62,10 @@ impl Source for PortalSource {
         let of_store = || {
             let store =
                 self.args.open_view(&[], &TimeZone::UTC).map_err(|error| match error.is::<NoStore>() {
-                    true => Refusal::no_jobs_yet(
-                        "Run `sledger import` in a shell to copy your history from sacct.",
-                    )
+                    true => Refusal::no_jobs_yet(&format!(
+                        "{}Run `sledger import` in a shell to copy your history from sacct.",
+                        unserved_site_store().map_or(String::new(), |cause| sentence(&cause) + " ")
+                    ))
                     .into(),
                     false => error,
                 })?;

@@ -26,7 +26,7 @@ pub fn headlines(totals: &Totals, links: &Links) -> Vec<Headline> {
     let failed = Some(figure(totals.failed_jobs as f64));
     let mut headlines = vec![
         Headline::new("Jobs", Some(figure(totals.jobs as f64)), links.jobs()),
-        Headline::new("Failed", failed, links.failed().jobs()),
+        Headline::new("Failed runs", failed, links.failed().jobs()),
         Headline::new("CPU hours", totals.cpu_hours().map(figure), jobs_behind("cpu_hours", links)),
         Headline::new(
             "CPU efficiency",

@@ -18,6 +18,7 @@ use sledger_features::{
         timeline::Timeline,
         timeline_html,
     },
+    jobs::arrays,
     top,
 };
 use sledger_model::{
@@ -99,8 +100,14 @@ fn content(context: &RequestContext, links: &Links, detail: &RunDetail, attempts
     let labelled = |(topic, text): (Topic, _)| (topic.label(), text);
     let used =
         usage_lines(run).into_iter().filter(|(label, _)| *label != Topic::NextTime && !run.never_started());
+    // The files are the next thing to look at when a job has gone wrong.
+    let has_gone_wrong = !run.never_started() && !run.goes_on() && why::sentence(run).is_some();
+    let (files, details): (Vec<_>, Vec<_>) = (detail_lines(run, zone).into_iter())
+        .partition(|(topic, _)| has_gone_wrong && [Topic::Output, Topic::Errors].contains(topic));
+    let files = Section::new("files", "What it wrote").stating(files.into_iter().rev().map(labelled));
+    let last_attempt = attempts.iter().find(|later| arrays::is_attempt_after(later, run));
     let facts = Section::new("facts", "The job")
-        .stating(detail_lines(run, zone).map(labelled))
+        .stating(details.into_iter().map(labelled))
         .stating([labelled(correction_line(detail))])
         .exported(export(""));
     let used = Section::new("used", "What it used").stating(used.map(labelled)).exported(export("")).narrow();
@@ -122,6 +129,7 @@ fn content(context: &RequestContext, links: &Links, detail: &RunDetail, attempts
             )
     });
     let sections = [
+        (!files.facts.is_empty()).then(|| files.exported(export(""))),
         timeline(context, detail).map(|section| {
             let export = export("timeline=1").filter(|_| !section.usage_charts.is_empty());
             section.exported(export)
@@ -135,8 +143,10 @@ fn content(context: &RequestContext, links: &Links, detail: &RunDetail, attempts
     ];
     Ok(Content {
         badge: run.state().map(|state| (state_in_words(state), tone(state))),
-        verdict: Some(verdict(run)),
-        related: related(links, run),
+        verdict: Some(last_attempt.map_or_else(|| verdict(run), |last| verdict_after_requeue(run, last))),
+        related: (last_attempt.and_then(|last| Link::to("Its last attempt", links.run(last))).into_iter())
+            .chain(related(links, run))
+            .collect(),
         headlines: if run.never_started() { Vec::new() } else { headlines(run) },
         sections: sections.into_iter().flatten().collect(),
         refresh: run.goes_on().then_some(SECONDS_UNTIL_REFRESH),
@@ -163,6 +173,12 @@ fn verdict(run: &Run) -> (String, &'static str) {
     let tone = run.state().map_or("plain", tone);
     let tone = if advice.is_some() && tone != "bad" { "warn" } else { tone };
     (human::printable(&(outcome + &advice.unwrap_or_default())).into_owned(), tone)
+}
+
+/// How the job went is how its last attempt did.
+fn verdict_after_requeue(run: &Run, last: &Run) -> (String, &'static str) {
+    let ((of_last, tone), (of_this, _)) = (verdict(last), verdict(run));
+    (format!("Slurm ran this job again. {of_last} This page is of an earlier attempt: {of_this}"), tone)
 }
 
 fn headlines(run: &Run) -> Vec<Headline> {

@@ -31,6 +31,8 @@ use crate::{
 };
 
 const ROWS: u64 = 6;
+/// Slurm may have run most of them again.
+const FAILURES_LOOKED_AT: u64 = 200;
 const RUNNING_ROWS: usize = 12;
 const CHANGES: usize = 3;
 const SECONDS_UNTIL_REFRESH: u32 = 30;
@@ -49,8 +51,14 @@ pub fn page(context: &RequestContext) -> Result<Content> {
         sections.push(nothing(context, &scope, other.is_none())?);
     } else {
         let latest = |section: Section, fields: &str, more: &str, links: &Links| {
-            let (mut runs, export) = figures::first_runs(context, links, "-end", ROWS)?;
+            let is_of_failures = fields == FAILED;
+            let wanted = if is_of_failures { FAILURES_LOOKED_AT } else { ROWS };
+            let (mut runs, export) = figures::first_runs(context, links, "-end", wanted)?;
             runs.retain(|run| run.outcome.end.is_some());
+            if is_of_failures {
+                runs = jobs::arrays::last_attempts(context.inquiry, runs)?;
+                runs.truncate(ROWS as usize);
+            }
             let section = section
                 .with_table(jobs::html::runs("", fields, &runs, links, zone))
                 .leading_to(more, links.jobs());
@@ -64,7 +72,7 @@ pub fn page(context: &RequestContext) -> Result<Content> {
             sections.extend(latest(
                 Section::new("failed", "Failed lately"),
                 FAILED,
-                "All that failed",
+                "Every run that failed",
                 &links.failed(),
             )?);
         }

@@ -1,5 +1,7 @@
 //! An array, or a heterogeneous job, as a whole.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use sledger_draw::html::{
     Headline, Link, Section, Snippet, figure,
@@ -12,11 +14,13 @@ use sledger_features::jobs::{
     html::{ENDED, FAILED},
 };
 use sledger_model::{
-    calendar,
+    calendar, condition,
     key::Key,
     run::Run,
-    table::{Column, Heading},
+    table::{Column, Heading, human},
+    why,
 };
+use sledger_record::{State, Timestamp};
 
 use super::figures;
 use crate::{
@@ -47,6 +51,38 @@ fn narrowed(context: &RequestContext, links: Links, run: &Run) -> Result<Links> 
     Ok(bounds.fold(links.labelled(Key::User, user.as_deref()), |links, bound| links.such_that(&bound)))
 }
 
+/// Each task's runs in their order, with their submit times and states.
+type Attempts = BTreeMap<u32, Vec<(Option<Timestamp>, Option<State>)>>;
+
+/// Leads to the runs in these states, without those after which their task ran again.
+fn last_attempts_in(states: &[State], attempts: &Attempts, links: &Links) -> Links {
+    let [mut earlier, mut last] = [(); 2].map(|()| BTreeMap::<_, Vec<String>>::new());
+    for (task, runs) in attempts {
+        for (place, (submit, state)) in runs.iter().enumerate() {
+            if let Some(submit) = submit.filter(|_| state.is_some_and(|state| states.contains(&state))) {
+                let kind = if place + 1 == runs.len() { &mut last } else { &mut earlier };
+                kind.entry(submit).or_default().push(task.to_string());
+            }
+        }
+    }
+    let links = links.in_states(states);
+    if earlier.is_empty() {
+        return links;
+    }
+    let any_of = |runs: BTreeMap<Timestamp, Vec<String>>| {
+        let submitted_at = |(submit, tasks): (_, Vec<String>)| {
+            format!("submit = '{}' and array_task in ({})", calendar::instant(submit), tasks.join(","))
+        };
+        runs.into_iter().map(submitted_at).reduce(|all, next| all + " or " + &next)
+    };
+    let ways = [any_of(earlier).map(|earlier| format!("not ({earlier})")), any_of(last)];
+    // The tasks that never started share one run, which has no index.
+    let shortest = ways.into_iter().flatten().min_by_key(String::len);
+    let exact = shortest.map(|way| links.such_that(&format!("array_task is unknown or {way}")));
+    let fits = |exact: &Links| exact.scope().get("where").is_some_and(|it| it.len() <= condition::LONGEST);
+    exact.filter(fits).unwrap_or(links)
+}
+
 /// The page's title has the name, and a phone needs the room.
 fn unnamed(fields: &str) -> String {
     fields.replace("name,user,", "")
@@ -57,8 +93,15 @@ pub fn page(context: &RequestContext, links: Links, last: &Run) -> Result<Conten
     let links = &narrowed(context, links, last)?;
     let filter = &context.select(links.scope())?.filter;
     let (mut tasks, mut listed, mut goes_on) = (Gathering::of(last), Vec::new(), false);
+    let (mut attempts, mut waiting) = (Attempts::new(), None);
     context.inquiry.scan(&filter.clone().into(), &mut |run| {
         tasks.add(run);
+        if let Some(task) = run.id.member().filter(|_| arrays::is_task(run)) {
+            attempts.entry(task).or_default().push((run.submit, run.state()));
+        }
+        if waiting.is_none() && run.state() == Some(State::Pending) {
+            waiting = Some(run.clone());
+        }
         listed.extend((listed.len() < ROWS).then(|| run.clone()));
         goes_on |= run.goes_on();
         Ok(())
@@ -69,8 +112,9 @@ pub fn page(context: &RequestContext, links: Links, last: &Run) -> Result<Conten
     let failed = array.last_runs_of_failed_tasks(context.inquiry, filter, FAILED_ROWS)?;
     let is_array = !matches!(last.id.part, Some(sledger_record::Part::Component { .. }));
     let (noun, parts) = if is_array { ("Array", "Tasks") } else { ("Job", "Components") };
-    let state = |(state, tasks): (Option<_>, u64)| {
-        let own = state.map_or(links.clone(), |state| links.in_states(&[state]));
+    let others = Vec::from_iter(State::all().filter(|state| !Array::counts_apart(*state)));
+    let state = |(state, tasks): (Option<State>, u64)| {
+        let own = last_attempts_in(state.as_ref().map_or(&others, std::slice::from_ref), &attempts, links);
         Link::to(
             format!("{}: {}", state.map_or("Other".into(), state_in_words), figure(tasks as f64)),
             own.jobs(),
@@ -103,6 +147,7 @@ pub fn page(context: &RequestContext, links: Links, last: &Run) -> Result<Conten
     headlines[0] = Headline::new("Runs", Some(figure(totals.jobs as f64)), links.jobs());
     Ok(Content {
         badge: Some((badge.text, badge.tone.unwrap_or("plain"))),
+        verdict: waiting.as_ref().and_then(why::sentence).map(|why| (human::printable(&why).into(), "warn")),
         related: sledger_features::jobs::html::tasks_by_state(&array).into_iter().filter_map(state).collect(),
         headlines,
         sections: sections.into_iter().flatten().collect(),

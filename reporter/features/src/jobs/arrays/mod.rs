@@ -93,7 +93,7 @@ pub fn last_attempts(inquiry: Inquiry, mut runs: Vec<Run>) -> Result<Vec<Run>> {
     Ok(runs)
 }
 
-fn is_attempt_after(later: &Run, run: &Run) -> bool {
+pub fn is_attempt_after(later: &Run, run: &Run) -> bool {
     let latest = run.last_seen().map(|time| Timestamp(time.0.saturating_add(OPEN_AFTERWARDS_S)));
     later.attempt > run.attempt
         && JobSelector::from(&later.id) == JobSelector::from(&run.id)

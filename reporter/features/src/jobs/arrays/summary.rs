@@ -118,6 +118,11 @@ impl Array {
 }
 
 impl Array {
+    /// Whether the tasks in this state have a count of their own, and are not among the others.
+    pub fn counts_apart(state: State) -> bool {
+        STATES.contains(&state)
+    }
+
     /// `3,17,40-42`, as `sbatch --array` takes it.
     pub fn failed_list(&self) -> String {
         super::task_list(&self.failed_tasks)

@@ -83,10 +83,11 @@ fn argument(word: &str) -> String {
     if shell_word(&bare) == bare { word.into() } else { shell_word(word) }
 }
 
-/// `run` is any of the array's, and `failed` has the last run of each failed task.
-pub fn write(out: &mut impl Write, array: &Array, run: &Run, failed: &[Run], zone: &TimeZone) -> Result<()> {
+/// `run` is any of the array's, `failed` has the last run of each failed task, and `waiting` is the first that waits.
+pub fn write(out: &mut impl Write, array: &Array, run: &Run, failed: &[Run], waiting: Option<&Run>, zone: &TimeZone) -> Result<()> {
     writeln!(out, "Array {}  {}", array.id, printable(run.name().unwrap_or_default()))?;
-    writeln!(out, "{}.\n", states(array))?;
+    let reason = waiting.and_then(why::sentence).map_or(String::new(), |reason| format!(" {reason}"));
+    writeln!(out, "{}.{}\n", states(array), printable(&reason))?;
     let shown = |name: &str| {
         Some(field(array, name)).filter(|it| *it != Value::Unknown).map(|it| human::value(&it, zone))
     };
