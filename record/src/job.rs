@@ -160,6 +160,22 @@ pub struct Request {
     /// Like `stdout_path`. It is empty if the errors go where the output goes.
     #[n(15)]
     pub stderr_path: Option<Text>,
+    #[n(16)]
+    pub held_by: Option<Box<HeldBy>>,
+}
+
+/// What squeue last showed to keep a run waiting. It stays when the run starts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct HeldBy {
+    /// Slurm itself never saves `Priority` or `Resources`.
+    #[n(0)]
+    pub reason: Option<Text>,
+    /// The limit that the reason names: `MaxJobsPerUser=2 of QOS normal`.
+    #[n(1)]
+    pub limit: Option<Text>,
+    /// `afterok:12`, also once that has been met.
+    #[n(2)]
+    pub dependency: Option<Text>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]

@@ -225,7 +225,10 @@ fn the_line_that_resubmits_keeps_the_folder_the_options_and_the_arguments() {
 #[test]
 fn a_waiting_array_says_why_it_waits_and_has_no_totals() {
     let sandbox = Sandbox::new();
-    sandbox.write("dump", "JobID|User|State|Elapsed|AllocCPUS|Reason\n5_[1-9]|wren|PENDING|00:00:00|0|JobHeldUser\n");
+    sandbox.write(
+        "dump",
+        "JobID|User|State|Elapsed|AllocCPUS|Reason\n5_[1-9]|wren|PENDING|00:00:00|0|JobHeldUser\n",
+    );
     let page = sandbox.stdout(&["job", "5", "--data", "dump"]);
     assert_contains(&page, "9 tasks: 9 pending. It is held, and its owner can release it");
     assert!(!page.contains("together"), "{page}");

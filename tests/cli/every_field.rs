@@ -13,6 +13,13 @@ use crate::{serve::Serving, support::*};
 pub const OF_RUNNING: [&str; 5] =
     ["sampled_at", "cpus_now", "mem_now_bytes", "gpu_utilization_now", "time_left_s"];
 
+/// Only a pending job has these, from the last poll: see `running/starts.rs`.
+const OF_PENDING: [&str; 2] = ["expected_start", "queue_position"];
+
+fn is_of_the_present(field: &str) -> bool {
+    OF_RUNNING.contains(&field) || OF_PENDING.contains(&field)
+}
+
 fn usage() -> Usage {
     Usage {
         cpu: Some(Millis(700_000)),
@@ -92,6 +99,11 @@ fn record() -> JobRecord {
             eligible: time(30),
             priority: Some(1000),
             reason: text("Dependency"),
+            held_by: Some(Box::new(HeldBy {
+                reason: text("AssocMaxJobsLimit"),
+                limit: text("MaxJobs=1 of account moss"),
+                dependency: text("afterok:3"),
+            })),
             submit_line: text("sbatch work.sh"),
             script_path: text("/work/work.sh"),
             stdout_path: text("%x.out"),
@@ -146,9 +158,7 @@ fn no_field_is_lost_on_any_way() {
     for command in [&["jobs", "-o", "all"][..], &["job", "9", "--steps"]] {
         let row = |sandbox: &Sandbox, more: &[&str]| {
             let mut row = sandbox.rows(&[command, more].concat()).remove(0);
-            row.as_object_mut()
-                .unwrap()
-                .retain(|name, _| name != "source" && !OF_RUNNING.contains(&name.as_str()));
+            row.as_object_mut().unwrap().retain(|name, _| name != "source" && !is_of_the_present(name));
             row
         };
         let expected = row(&alone, &[]);
@@ -163,7 +173,7 @@ fn no_field_is_lost_on_any_way() {
     for field in merged.rows(&["fields"]).iter().filter(|field| field["of"].as_str().unwrap().contains("run"))
     {
         let is_known = format!("{} is known", field["field"].as_str().unwrap());
-        let due = usize::from(!OF_RUNNING.iter().any(|name| field["field"] == *name));
+        let due = usize::from(!is_of_the_present(field["field"].as_str().unwrap()));
         assert_eq!(merged.rows(&["jobs", "--where", &is_known]).len(), due, "{is_known}");
     }
     merged.stdout(&["export", "--to", "parquet", "-o", "out", "--submit-lines"]);
@@ -172,9 +182,8 @@ fn no_field_is_lost_on_any_way() {
             File::open(merged.path(format!("out/{table}/cluster=lab/month=2024-01/data.parquet"))).unwrap();
         let row = SerializedFileReader::new(file).unwrap().into_iter().next().unwrap().unwrap();
         assert!(
-            row.get_column_iter().all(|(name, cell)| *cell != Field::Null
-                || OF_RUNNING.contains(&name.as_str())
-                || name == "cost"),
+            row.get_column_iter()
+                .all(|(name, cell)| *cell != Field::Null || is_of_the_present(name) || name == "cost"),
             "{row}"
         );
     }

@@ -41,7 +41,9 @@ fn a_job_that_sacct_shows_only_after_a_later_one_is_taken_in_by_the_next_import(
     let (sandbox, now) = (Sandbox::new(), SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs());
     sandbox.program("sacct", SACCT);
     // The first job was submitted in this very second, and the last is older than what the first import has seen.
-    for (ends, jobs) in [(vec![now + 60, now], 2), (vec![now + 60, now], 2), (vec![now + 60, now, now - 5], 3)] {
+    for (ends, jobs) in
+        [(vec![now + 60, now], 2), (vec![now + 60, now], 2), (vec![now + 60, now, now - 5], 3)]
+    {
         sandbox.write("ends", ends.iter().map(|end| format!("{end}\n")).collect::<String>());
         sandbox.stdout(&["import"]);
         assert_eq!(sandbox.rows(&["jobs"]).len(), jobs);

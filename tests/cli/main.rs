@@ -58,6 +58,7 @@ mod swf;
 mod usage;
 mod user_names;
 mod utilization;
+mod waits;
 mod web;
 mod why;
 mod workflow_comparison;

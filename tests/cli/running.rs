@@ -1,6 +1,7 @@
 //! Running jobs whose snapshots are made up, so that what they use is known. `tests/slurm` has real ones.
 
 mod polls;
+mod starts;
 
 use std::process::Command;
 

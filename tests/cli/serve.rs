@@ -32,11 +32,7 @@ impl Serving {
         let mut log = BufReader::new(child.stderr.take().unwrap());
         assert!((&mut log).lines().any(|line| line.unwrap().contains("serving")));
         let address = Address::Unix(sandbox.path("socket"));
-        Self {
-            child,
-            log,
-            server: Server { address, munge: Munge::default(), trusted_uids: Vec::new() },
-        }
+        Self { child, log, server: Server { address, munge: Munge::default(), trusted_uids: Vec::new() } }
     }
 
     fn sender(&self) -> Sender {

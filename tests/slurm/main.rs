@@ -34,4 +34,5 @@ mod sacct_agreement;
 mod soak;
 mod sreport_agreement;
 mod upgrade;
+mod waits;
 mod whole_cluster;

@@ -24,6 +24,7 @@ pub mod stats;
 pub mod top;
 pub mod usage;
 pub mod utilization;
+pub mod waits;
 pub mod warnings;
 pub mod waste;
 pub mod workflows;

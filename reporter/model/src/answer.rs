@@ -79,7 +79,9 @@ impl Caveat {
     pub fn words(&self, zone: &TimeZone) -> String {
         let moment = |time: &Timestamp| format!("{} {}", human::time(*time, zone), human::zone(zone));
         match self {
-            Self::Pruned(before) => format!("Incomplete: jobs that ended before {} were pruned", moment(before)),
+            Self::Pruned(before) => {
+                format!("Incomplete: jobs that ended before {} were pruned", moment(before))
+            }
             Self::PrunedFromBudget(before) => format!(
                 "Jobs that ended before {} were pruned, and no longer count against a budget",
                 moment(before)

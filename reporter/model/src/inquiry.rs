@@ -13,6 +13,7 @@ use crate::{
     grouping::{Grouped, Groupings},
     query::{Filter, Ledger, Query},
     run::{Run, RunDetail},
+    waits::{Shape, WaitQuery, WaitRange},
 };
 
 #[derive(Clone, Copy)]
@@ -73,6 +74,20 @@ impl<'a> Inquiry<'a> {
 
     pub fn budgets(self) -> Result<Budgets> {
         Ok(self.ledger.budgets()?.within(self.caveats))
+    }
+
+    /// Of a job that is submitted now. `None` if too few like jobs are known.
+    pub fn likely_wait(self, shape: &Shape) -> Result<Option<WaitRange>> {
+        Ok(self.ledger.likely_wait(&WaitQuery::New(shape.clone()))?.within(self.caveats))
+    }
+
+    /// Of a pending run: from now, or from when it will be free to start.
+    pub fn wait_left(self, run: &Run) -> Result<Option<WaitRange>> {
+        let (cluster, id) = (run.association.cluster.clone(), run.id.clone());
+        Ok(self
+            .ledger
+            .likely_wait(&WaitQuery::Pending { cluster, id, submit: run.submit })?
+            .within(self.caveats))
     }
 
     pub fn facts(self, query: &FactQuery) -> Result<Vec<Fact>> {

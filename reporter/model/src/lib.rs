@@ -41,6 +41,7 @@ pub mod swf;
 pub mod table;
 pub mod totals;
 pub mod user_name;
+pub mod waits;
 pub mod why;
 pub mod workflow;
 

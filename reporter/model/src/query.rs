@@ -16,6 +16,7 @@ use super::{
     hosts,
     run::{Run, RunDetail},
     user_name,
+    waits::{WaitQuery, WaitRange},
 };
 use crate::{answer::Answer, table::Kind};
 
@@ -44,6 +45,9 @@ pub trait Ledger {
 
     /// Those of the viewer's accounts, as of now. They count everyone's runs, and so take no filter.
     fn budgets(&self) -> Result<Answer<Budgets>>;
+
+    /// From now. It rests on everyone's recent runs, and is `None` where those are too few to hide any one.
+    fn likely_wait(&self, query: &WaitQuery) -> Result<Answer<Option<WaitRange>>>;
 
     /// Whether the viewer may see every run. A server has said so only once it has answered something.
     fn sees_everyone(&self) -> bool;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sledger_record::{Association, JobRecord, Resources, Text};
+use sledger_record::{Association, JobRecord, Resources, Text, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -61,6 +61,7 @@ pub struct Sighting {
     pub record: JobRecord,
     pub standing: Standing,
     pub is_resized: bool,
+    pub expected_start: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,6 +13,7 @@ use super::{
     failure::Failure,
     gpu_share, recurring,
     sample::Sample,
+    waits::places::Place,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -58,6 +59,9 @@ pub struct Run {
     /// Its MIG slices or shards in millionths of a card, where the nodes have told their size.
     #[n(13)]
     pub measured_gpu_share: Option<u64>,
+    /// Of a pending run, at the last poll. It is set as the run is read, and never stored.
+    #[n(14)]
+    pub place: Option<Place>,
 }
 
 impl HasBooks for Run {

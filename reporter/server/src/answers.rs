@@ -184,6 +184,7 @@ impl Answers {
                     || Ok(view.budgets_by(|| self.recent_budgets.known_to(&view, add_up))?.within(&caveats));
                 stream.send(&Item::Budgets(if recent_will_do { recent() } else { add_up() }?))?
             }
+            Request::Wait(query) => stream.send(&Item::Wait(view.likely_wait(&query)?.within(&caveats)))?,
             Request::WantDigests(wants) => {
                 let nameless =
                     || Refusal("it knows no name for your uid, and so sends you no digests".into());

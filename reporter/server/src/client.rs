@@ -20,6 +20,7 @@ use sledger_model::{
     inquiry::Inquiry,
     query::{Filter, Ledger, NotAnswering, NotRepresented, Query},
     run::{Run, RunDetail},
+    waits::{WaitQuery, WaitRange},
 };
 use sledger_record::{Association, Text, Timestamp};
 use sledger_wire::{
@@ -56,6 +57,7 @@ struct Rest {
     tariff: Tariff,
     tree: Tree,
     budgets: Budgets,
+    wait: Option<WaitRange>,
     caveats: Vec<Caveat>,
 }
 
@@ -168,6 +170,7 @@ impl Client {
                 Item::Tariff(tariff) => rest.tariff = tariff,
                 Item::Tree(tree) => rest.tree = tree,
                 Item::Budgets(budgets) => rest.budgets = budgets,
+                Item::Wait(range) => rest.wait = range,
                 Item::Fact(fact) => rest.facts.push(fact),
                 Item::Counted(runs, gaps) => (rest.grouped.runs, rest.grouped.gaps) = (runs, gaps),
                 Item::Association(association) => associations.push(Arc::new(association.into_owned())),
@@ -247,6 +250,10 @@ impl Ledger for Client {
         let fetch =
             || self.fetch_without_runs(Request::Tree).map(|rest| self.tree.get_or_init(|| rest.tree.into()));
         self.tree.get().map_or_else(fetch, Ok).cloned()
+    }
+
+    fn likely_wait(&self, query: &WaitQuery) -> Result<Answer<Option<WaitRange>>> {
+        self.fetch_without_runs(Request::Wait(query.clone())).map(|rest| Answer::new(rest.wait, rest.caveats))
     }
 
     fn budgets(&self) -> Result<Answer<Budgets>> {

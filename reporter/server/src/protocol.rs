@@ -13,6 +13,7 @@ use sledger_model::{
     query::{Filter, Query},
     run::{Run, RunDetail},
     totals::Gaps,
+    waits::{WaitQuery, WaitRange},
 };
 use sledger_record::{Association, Timestamp};
 
@@ -52,6 +53,8 @@ pub enum Request {
     /// Asks for nothing, and keeps the caller's choice.
     #[n(7)]
     WantDigests(#[n(0)] bool),
+    #[n(8)]
+    Wait(#[n(0)] WaitQuery),
 }
 
 impl Request {
@@ -108,4 +111,6 @@ pub enum Item<'a> {
     /// It ends the answer to a proxy.
     #[n(14)]
     NotRepresented(#[n(0)] String),
+    #[n(15)]
+    Wait(#[n(0)] Option<WaitRange>),
 }

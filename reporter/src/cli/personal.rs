@@ -13,6 +13,7 @@ use sledger_model::{
     inquiry::Inquiry,
     query::{Filter, Ledger, Query},
     run::{Run, RunDetail},
+    waits::{WaitQuery, WaitRange},
 };
 use sledger_record::Timestamp;
 use sledger_site::settings::Settings;
@@ -128,6 +129,10 @@ impl Ledger for Fetching {
 
     fn tree(&self) -> Result<Arc<Tree>> {
         self.ledger.tree()
+    }
+
+    fn likely_wait(&self, query: &WaitQuery) -> Result<Answer<Option<WaitRange>>> {
+        self.ledger.likely_wait(query)
     }
 
     fn budgets(&self) -> Result<Answer<Budgets>> {

@@ -32,7 +32,10 @@ pub fn check() -> Vec<Finding> {
     let Some(line) = ours.next() else {
         let is_hidden = File::open(&conf).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
         if findings.is_empty() && !is_hidden {
-            let cure = format!("add a line of plugstack.conf.example to {}, on every node; the package sledger has that file in /usr/share/doc/sledger", conf.display());
+            let cure = format!(
+                "add a line of plugstack.conf.example to {}, on every node; the package sledger has that file in /usr/share/doc/sledger",
+                conf.display()
+            );
             findings.push(SPANK.problem("it is not configured, so nothing measures what jobs use", cure));
         }
         return findings;

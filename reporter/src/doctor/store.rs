@@ -145,7 +145,9 @@ fn soundness(dir: &Path, store: &Store, verdict: &Verdict) -> Result<Finding> {
     ];
     Ok(match Vec::from_iter(losses.into_iter().flatten()).join(", and ").as_str() {
         "" if verdict.lacks_columns => CONTENT.warning(
-            format_args!("its database is sound, with {runs}, but lacks this version's columns, so reports are slow"),
+            format_args!(
+                "its database is sound, with {runs}, but lacks this version's columns, so reports are slow"
+            ),
             format_args!("run: sledger rebuild --store {}", quoted(dir)),
         ),
         "" if store.inbox().is_some_and(|inbox| backlog(&inbox).is_ok_and(|(bytes, _)| bytes > 0)) => {

@@ -104,6 +104,7 @@ pub fn protocol(input: &[u8], _: &Path) {
             Request::Groups(filter, groupings) => VIEW
                 .group(&filter, &Groupings { most_groups: Some(serve::MOST_GROUPS), ..groupings })
                 .map(drop),
+            Request::Wait(query) => VIEW.likely_wait(&query).map(drop),
             Request::Facts(query) => VIEW.facts(&query).map(drop),
             Request::Tariff | Request::Tree | Request::Budgets { .. } | Request::WantDigests(_) => Ok(()),
         };

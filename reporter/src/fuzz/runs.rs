@@ -16,7 +16,7 @@ use sledger_store::{Store, View};
 
 pub fn show(detail: &RunDetail) {
     let style = |format| Style { format, zone: TimeZone::UTC, width: Some(100), is_terminal: false };
-    sledger_features::job::text::write(&mut io::sink(), detail, &style(Format::Table))
+    sledger_features::job::text::write(&mut io::sink(), detail, &[], &style(Format::Table))
         .expect("any run can be shown");
     let row = style(Format::Json).write(&mut io::sink(), &sledger_features::job::columns(), [&detail.run]);
     row.expect("any run can be listed");

@@ -21,13 +21,13 @@ for job in json.load(open("queue.json")):
         print("".join(job.get(name, "N/A") + suffix for name, suffix in fields))
 "#;
 
-struct Site {
-    sandbox: Sandbox,
-    began: i64,
+pub struct Site {
+    pub sandbox: Sandbox,
+    pub began: i64,
 }
 
 impl Site {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let sandbox = Sandbox::new();
         sandbox.write("squeue.py", SQUEUE);
         sandbox.program("squeue", r#"exec python3 squeue.py "$@""#);
@@ -38,7 +38,7 @@ impl Site {
     }
 
     /// Each job is running, but for the fields that are given.
-    fn queue(&self, jobs: impl IntoIterator<Item = (u32, Value)>) {
+    pub fn queue(&self, jobs: impl IntoIterator<Item = (u32, Value)>) {
         let job = |(id, changes): (u32, Value)| {
             let (id, began) = (id.to_string(), self.began.to_string());
             let mut job = json!({"JobID": id, "JobArrayID": id, "State": "RUNNING", "UserID": "64001",
@@ -51,7 +51,7 @@ impl Site {
     }
 
     /// Asks until a command has polled, and gives what it warned of. Each poll is in a later second.
-    fn poll(&self) -> String {
+    pub fn poll(&self) -> String {
         let _ = fs::remove_file(self.sandbox.path("asked"));
         loop {
             thread::sleep(Duration::from_millis(1100));
@@ -62,7 +62,7 @@ impl Site {
         }
     }
 
-    fn jobs(&self, fields: &str) -> Value {
+    pub fn jobs(&self, fields: &str) -> Value {
         pick(&self.sandbox.rows(&["jobs", "-S", "1d", "-o", "all"]), fields)
     }
 }

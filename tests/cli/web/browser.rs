@@ -116,7 +116,9 @@ fn another_server_on_the_host_gets_nothing_that_lets_it_in() {
     let sandbox = Sandbox::with([job("1", "wren", 0, 60, "cpu=1")]);
     let portal = Portal::start(&sandbox, &[]);
     let (url, mut portal) = (portal.url.clone(), Some(portal));
-    let told = converse("stray", &url, |line| (line == "restart the portal").then(|| restart(&mut portal, &sandbox)));
+    let told = converse("stray", &url, |line| {
+        (line == "restart the portal").then(|| restart(&mut portal, &sandbox))
+    });
     // Scripts are off. Each visit gives its address, that of a link, and a job there.
     let due = [
         "first: / /jobs 1",

@@ -12,7 +12,7 @@ use crate::{advise::run, support::*};
 fn every_count_leads_to_that_many_jobs_and_no_link_is_dead() {
     let sandbox = site();
     let (portal, mut seen, mut counts) = (Portal::start(&sandbox, &[]), BTreeSet::new(), 0);
-    let count = r#"(?:<td class="number[^"]* (?:failed_)?jobs"[^>]*>|<dt>(?:Jobs|Failed|Runs)</dt><dd>)<a href=("/jobs[^>]*>[\d,]+)<"#;
+    let count = r#"(?:<td class="number[^"]* (?:failed_)?jobs"[^>]*>|<dt>(?:Jobs|Failed runs|Runs)</dt><dd>)<a href=("/jobs[^>]*>[\d,]+)<"#;
     for page in pages().iter().map(|path| portal.page(path)) {
         for (url, jobs) in found(&page, count).iter().map(|found| found[1..].split_once("\">").unwrap()) {
             let list = portal.page(url);

@@ -256,8 +256,14 @@ fn a_job_counts_in_its_last_attempt_in_links_on_the_first_page_and_on_its_own() 
     assert_eq!(failed, ["9_0", "9_2", "9_3"]);
 
     let earlier = portal.page(&format!("/jobs/9_1?run={}", NEW_YEAR - 60));
-    assert_contains(&earlier, "Slurm ran this job again. It completed in 00:01:00. This page is of an earlier");
-    assert_contains(&portal.page(&link(&earlier, "Its last attempt").unwrap()), ">It completed in 00:01:00.<");
+    assert_contains(
+        &earlier,
+        "Slurm ran this job again. It completed in 00:01:00. This page is of an earlier",
+    );
+    assert_contains(
+        &portal.page(&link(&earlier, "Its last attempt").unwrap()),
+        ">It completed in 00:01:00.<",
+    );
     let (first, files) = super::tables::sections(&earlier)[0];
     assert!(first == "files" && files.contains("/errors"), "{earlier}");
     assert!(sandbox.stdout(&["job", "9_1"]).starts_with("Job 9_1 (id 10, attempt 1)"));

@@ -155,7 +155,10 @@ fn every_order_of_every_ranking_is_the_top_of_all_rows_and_only_the_broken_node_
     assert_eq!(names(&page, "waits")[0], "tiny");
     assert!(names(&page, "consumers").contains(&"careless".into()));
     let by_jobs = portal.page(&format!("{cluster}&sort_consumers=-jobs"));
-    assert_eq!([&page, &by_jobs].map(|page| section(page, "consumers").contains("by CPU hours")), [true, false]);
+    assert_eq!(
+        [&page, &by_jobs].map(|page| section(page, "consumers").contains("by CPU hours")),
+        [true, false]
+    );
     assert_eq!(
         names(&portal.page(&link(section(&page, "consumers"), "All 60").unwrap()), "consumers").len(),
         60

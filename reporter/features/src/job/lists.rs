@@ -21,6 +21,7 @@ use crate::{
     books::priced,
     job,
     jobs::arrays::{self, Array},
+    waits,
 };
 
 /// Beyond this many runs, people get a line for each instead of a page.
@@ -42,7 +43,13 @@ fn last_attempts_first<T>(oldest_first: impl IntoIterator<Item = T>, run_of: fn(
 }
 
 /// A page for each run, or a line if there are many, and their totals.
-pub fn write_pages(mut out: impl Write, each: EachDetail, runs: &[Run], style: &Style) -> Result<()> {
+pub fn write_pages(
+    mut out: impl Write,
+    inquiry: Inquiry,
+    each: EachDetail,
+    runs: &[Run],
+    style: &Style,
+) -> Result<()> {
     if runs.len() as u64 > MOST_PAGES {
         let list = "job_id,state,elapsed_s,cpu_efficiency,peak_mem_bytes,mem_efficiency,gpu_utilization,cost,node_list,why";
         let columns = fields::with_values(fields::named(&job::columns(), list), runs);
@@ -56,7 +63,7 @@ pub fn write_pages(mut out: impl Write, each: EachDetail, runs: &[Run], style: &
         })?;
         for detail in last_attempts_first(details, |detail| &detail.run) {
             write!(out, "{}", std::mem::replace(&mut separator, "\n"))?;
-            super::text::write(&mut out, &detail, style)?;
+            super::text::write(&mut out, &detail, &waits::lines(inquiry, &detail.run, &style.zone), style)?;
         }
     }
     if runs.len() > 1 && !runs.iter().all(has_not_run) {
@@ -84,7 +91,8 @@ pub fn write_array(
         priced(run, tariff).map(|run| totals.add(&run))
     })?;
     let failed = array.last_runs_of_failed_tasks(inquiry, &array.filter(), usize::MAX)?;
-    arrays::text::write(&mut out, array, run, &failed, waiting.as_ref(), &style.zone)?;
+    let waiting = waiting.as_ref().map(|run| (run, waits::lines(inquiry, run, &style.zone)));
+    arrays::text::write(&mut out, array, run, &failed, waiting, &style.zone)?;
     if has_run {
         write_totals(&mut out, totals, style)?;
     }

@@ -188,7 +188,7 @@ impl crate::question::Question for Question {
                     return lists::write_array(out, selection.inquiry, (&array, run), &tariff, style);
                 }
                 let runs: Result<Vec<_>> = runs.into_iter().map(|run| priced(&run, &tariff)).collect();
-                lists::write_pages(out, each, &runs?, style)
+                lists::write_pages(out, selection.inquiry, each, &runs?, style)
             }
             Format::Json => lists::write_nested(out, each, style),
             Format::Csv | Format::Tsv | Format::Markdown => {

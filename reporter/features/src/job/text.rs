@@ -43,7 +43,13 @@ pub const USAGE_FIELDS: &[&str] = &[
     "gpu_utilization",
 ];
 
-pub fn write(out: &mut impl Write, detail: &RunDetail, style: &Style) -> io::Result<()> {
+/// `of_wait` tell when a pending run will start.
+pub fn write(
+    out: &mut impl Write,
+    detail: &RunDetail,
+    of_wait: &[(Topic, Option<String>)],
+    style: &Style,
+) -> io::Result<()> {
     let run = &detail.run;
     let mut named = Vec::new();
     if let Some(sentence) = why::sentence(run) {
@@ -60,8 +66,10 @@ pub fn write(out: &mut impl Write, detail: &RunDetail, style: &Style) -> io::Res
     let asides = join([raw, tasks, attempt]).map_or(String::new(), |asides| format!(" ({asides})"));
     writeln!(out, "Job {}{asides}  {}", run.id, human::printable(run.rule_or_name().unwrap_or_default()))?;
 
-    let lines = detail_lines(run, &style.zone).into_iter();
-    write_lines(out, lines.filter(|(topic, _)| !named.contains(topic)))?;
+    let mut lines = Vec::from(detail_lines(run, &style.zone));
+    let after_start = lines.iter().position(|(topic, _)| *topic == Topic::Waited).unwrap_or(lines.len());
+    lines.splice(after_start..after_start, of_wait.iter().cloned());
+    write_lines(out, lines.into_iter().filter(|(topic, _)| !named.contains(topic)))?;
     write_lines(out, [correction_line(detail)])?;
     if !run.never_started() {
         writeln!(out)?;
@@ -84,7 +92,7 @@ fn files(run: &Run) -> [(Topic, Option<String>); 2] {
     [(Topic::Output, output_path::resolve(run)), (Topic::Errors, output_path::of_errors_alone(run))]
 }
 
-pub fn detail_lines(run: &Run, zone: &TimeZone) -> [(Topic, Option<String>); 15] {
+pub fn detail_lines(run: &Run, zone: &TimeZone) -> [(Topic, Option<String>); 16] {
     let [output, errors] = files(run);
     let time = |time| human::time(time, zone);
     let waited = |start| {
@@ -99,6 +107,7 @@ pub fn detail_lines(run: &Run, zone: &TimeZone) -> [(Topic, Option<String>); 15]
             Topic::Started,
             run.outcome.start.map(waited).or_else(|| run.never_started().then(|| unstarted(run, zone))),
         ),
+        (Topic::Waited, why::waited(run).filter(|_| run.state() != Some(State::Pending))),
         (Topic::Ended, run.outcome.end.map(time)),
         (Topic::Resources, resources(run)),
         (Topic::Scheduling, scheduling(run)),

@@ -17,10 +17,12 @@ use sledger_record::{State, Timestamp};
 use crate::top;
 
 /// The most telling first, since a narrow terminal loses the last ones.
-const IN_TABLE: &str = "cluster,job_id,name,user,state,alerts,reason,submit,cpus,cpus_now,mem_now_bytes,\
+const IN_TABLE: &str = "cluster,job_id,name,user,state,alerts,reason,queue_position,expected_start,submit,\
+    cpus,cpus_now,mem_now_bytes,\
     gpu_utilization_now,time_left_s,mem_bytes,gpus,cpu_efficiency,gpu_utilization,elapsed_s,peak_mem_bytes,node_list";
 
-const LIVE: &str = "sampled_at,cpus_now,mem_now_bytes,gpu_utilization_now,time_left_s,age_s,alerts";
+const LIVE: &str = "sampled_at,cpus_now,mem_now_bytes,gpu_utilization_now,time_left_s,age_s,alerts,\
+    expected_start,queue_position";
 
 /// `named` is empty for the usual fields.
 pub fn write(mut out: impl Write, style: &Style, named: &[Column<Run>], runs: &[Run]) -> io::Result<()> {
@@ -40,7 +42,7 @@ fn table_columns(runs: &[Run]) -> Vec<Column<Run>> {
     columns.retain(|column| match column.heading.name {
         "cluster" | "user" => runs.iter().any(|run| column.of(run) != column.of(&runs[0])),
         "state" => runs.iter().any(|run| run.state() != Some(State::Running)),
-        "submit" => runs.iter().any(|run| run.state() == Some(State::Pending)),
+        "submit" | "reason" => runs.iter().any(|run| run.state() == Some(State::Pending)),
         "elapsed_s" => runs.iter().any(|run| run.state() != Some(State::Pending)),
         "gpus" => runs.iter().any(|run| run.gpus() > Some(0)),
         _ => true,

@@ -184,6 +184,7 @@ pub fn job(job: &Value) -> Result<JobRecord> {
         priority: small(&job["priority"]),
         reason: text(&job["state"]["reason"]).filter(|reason| !value::is_blank(reason)),
         submit_line: text(&job["submit_line"]),
+        held_by: None,
         script_path: None,
         stdout_path: text(&job["stdout"]),
         stderr_path: job["stderr"].as_str().map(Into::into),

@@ -123,7 +123,7 @@ pub fn ask_default_accounts(accounts: &mut Accounts, cluster: Option<&str>) -> R
     })
 }
 
-fn show(listing: &[&str], cluster: Option<&str>) -> Vec<String> {
+pub(super) fn show(listing: &[&str], cluster: Option<&str>) -> Vec<String> {
     let words = ["--noheader", "--parsable", "show"].iter().chain(listing).map(|word| (*word).to_owned());
     words.chain(cluster.map(|name| format!("cluster={name}"))).collect()
 }
@@ -150,7 +150,7 @@ fn each_line(
     Ok(())
 }
 
-fn read_row<T, const N: usize>(
+pub(super) fn read_row<T, const N: usize>(
     program: &str,
     line: &str,
     separator: char,

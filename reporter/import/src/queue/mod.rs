@@ -1,6 +1,7 @@
 //! The queue and the accounts, from `squeue` and `sacctmgr` or from their saved output.
 
 mod accounts;
+mod limits;
 mod live;
 mod row;
 mod rows;

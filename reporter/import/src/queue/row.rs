@@ -5,7 +5,7 @@ use std::{os::unix::process::ExitStatusExt, process::ExitStatus};
 use anyhow::{Context, Result};
 use sledger_model::queue::{Sighting, Standing};
 use sledger_record::{
-    Association, JobId, JobRecord, Outcome, Request, Seconds, State, Text, Timestamp, Witness, tres,
+    Association, HeldBy, JobId, JobRecord, Outcome, Request, Seconds, State, Text, Timestamp, Witness, tres,
 };
 
 use super::{known, live};
@@ -37,7 +37,7 @@ line! {
     per_node "tres-per-node", per_socket "tres-per-socket", per_task "tres-per-task", nodes "NumNodes",
     sockets "Sockets", tasks "NumTasks", node_list "NodeList", is_batch "BatchFlag", reason "Reason",
     reservation "Reservation", wckey "WCKey", constraints "Feature", name "Name", comment "Comment",
-    work_dir "WorkDir", command "Command", stdout "StdOut", stderr "StdErr",
+    work_dir "WorkDir", command "Command", stdout "StdOut", stderr "StdErr", dependency "Dependency",
 }
 
 impl Line<'_> {
@@ -62,6 +62,9 @@ impl Line<'_> {
             outcome.exit_code = status.map(|status| status.code().unwrap_or(0).cast_unsigned());
             outcome.signal = status.map(|status| status.signal().unwrap_or(0).cast_unsigned());
         }
+        let reason = text(self.reason).filter(|reason| is_pending && reason.as_str() != "None");
+        let dependency = text(&self.dependency.replace("(unfulfilled)", "")).filter(|_| is_pending);
+        let held_by = HeldBy { reason: reason.clone(), limit: None, dependency };
         let request = Request {
             name: text(self.name).or_else(|| Text::non_empty(self.name)),
             time_limit: value::time_limit(self.limit, value::seconds).flatten(),
@@ -71,7 +74,8 @@ impl Line<'_> {
             work_dir: text(self.work_dir),
             eligible: time(self.eligible),
             priority: self.priority.parse().ok(),
-            reason: text(self.reason).filter(|reason| is_pending && reason.as_str() != "None"),
+            reason,
+            held_by: (held_by != HeldBy::default()).then(|| held_by.into()),
             script_path: text(self.command),
             stdout_path: self.stdout(&id),
             // Without --error, Slurm 22.05 repeats the output's name.
@@ -100,7 +104,12 @@ impl Line<'_> {
             outcome,
             ..JobRecord::default()
         };
-        Ok(Sighting { record, standing, is_resized: known(self.resized).is_some() })
+        Ok(Sighting {
+            record,
+            standing,
+            is_resized: known(self.resized).is_some(),
+            expected_start: time(self.start).filter(|_| is_pending),
+        })
     }
 
     /// Where none was asked for, Slurm 22.05 prints a name that holds only for a plain batch job.

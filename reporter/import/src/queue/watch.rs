@@ -9,6 +9,7 @@ use sledger_site::{diagnostics::warn, names, settings};
 use sledger_store::{Scope, Store};
 
 use super::{
+    limits::Limits,
     live,
     rows::{self, QueueRow},
 };
@@ -25,14 +26,21 @@ pub fn look(store: &Store, cluster: &str, wanted: Option<Person>, patience: Dura
     // For a uid that has no name, `squeue --me` shows no job and succeeds.
     let is_for_me = wanted.as_ref().is_some_and(|person| person.name.is_some() && *person == names::me());
     let scope = Scope { shown: (live::is_private() && !is_slurm_user).then(names::me), wanted };
-    let mut look = store.look(cluster, scope)?;
+    let (is_private, wanted) = (scope.shown.is_some(), scope.wanted.clone());
+    let (mut look, mut limits) = (store.look(cluster, scope)?, Limits::of(store, cluster)?);
     let size = look.size();
-    let options = [("--me", is_for_me && !size.has_others), ("--array", is_cheaper_by_task(size))];
+    let is_only_mine = is_for_me && !size.has_others;
+    let options = [("--me", is_only_mine), ("--array", is_cheaper_by_task(size))];
     let options = options.into_iter().filter_map(|(option, is_given)| is_given.then_some(option));
 
     let (mut unreadable, mut first_fault) = (0, None);
     rows::each(cluster, options, patience, |row| match row {
-        QueueRow::Read(sighting) => look.see(*sighting),
+        QueueRow::Read(mut sighting) => {
+            if wanted.as_ref().is_none_or(|person| person.owns(&sighting.record.association)) {
+                limits.complete(&mut sighting.record);
+            }
+            look.see(*sighting)
+        }
         QueueRow::Unreadable(id, fault) => {
             let name = id.as_ref().map_or("one".into(), |id| format!("job {id}"));
             first_fault.get_or_insert_with(|| format!("{name}: {fault:#}"));
@@ -45,7 +53,7 @@ pub fn look(store: &Store, cluster: &str, wanted: Option<Person>, patience: Dura
         let rows = count(unreadable, "row");
         warn(format_args!("{rows} of squeue could not be read, so those jobs are not up to date; {fault}"));
     }
-    look.finish()
+    look.finish(!is_private && !is_only_mine).and_then(|()| limits.finish())
 }
 
 /// For each array with pending tasks, squeue goes through the whole queue in search of more of them

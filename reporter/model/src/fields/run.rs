@@ -80,7 +80,7 @@ pub fn fields() -> Vec<Field<Run>> {
         field("reservation", "RESERVATION", Text(|run| text(&run.request.reservation)), "The reservation that it ran in, or asked for").alias("Reservation"),
         field("constraints", "CONSTRAINTS", Text(|run| text(&run.request.constraints)), "The node features that it asked for").alias("Constraints"),
         field("wckey", "WCKEY", Text(|run| text(&run.request.wckey)), "Its workload characterization key; a star marks a default").alias("WCKey"),
-        field("reason", "REASON", Text(|run| text(&run.request.reason)), "Slurm's word for why it waits, or last waited")
+        field("reason", "REASON", Text(|run| why::reason(run).map(Cow::Borrowed)), "Slurm's word for why it waits, or last waited")
             .alias_as("Reason", |run| run.request.reason.as_deref().unwrap_or("None").into()),
         field("why", "WHY", Text(|run| why::sentence(run).map(Cow::Owned)), "One sentence on why it did not complete, or why it waits"),
         field("submit_line", "SUBMIT LINE", Text(|run| text(&run.request.submit_line)), "The command line that submitted it; only for its owner and admins").alias("SubmitLine"),
@@ -105,6 +105,8 @@ pub fn fields() -> Vec<Field<Run>> {
         field("array_task", "TASK", Count(array_task), "Its index in its array"),
         field("stderr_path", "ERRORS", Text(|run| output_path::of_errors(run).map(Cow::Owned)), "The file of its standard error")
             .alias_as("StdErr", |run| run.request.stderr_path.as_ref().into()),
+        field("expected_start", "EXPECTED", Time(|run| run.place?.expected_start), "When Slurm expects a pending job to start"),
+        field("queue_position", "PLACE", Count(|run| run.place?.position), "A pending job's place in its partition, by priority; 1 is the next"),
     ]);
     fields
 }

@@ -98,7 +98,7 @@ pub fn sort_into_runs(
 
 fn from_job_records(job_records: Vec<JobRecord>) -> RunDetail {
     let mut run = corrections::run(&job_records);
-    for record in &job_records {
+    for record in job_records.iter().filter(|record| job_records.len() == 1 || !queue::is_remnant(record)) {
         let mark = match record.witness {
             Witness::Plugin => Mark::FromController,
             Witness::JobcompLog => Mark::FromJobcompLog,

@@ -1,9 +1,12 @@
-//! What the queue's records add to a run. They are state: each replaces the one before, and the run's end replaces all.
+//! What the queue's records add to a run. They are state: each replaces the one before, and the run's end replaces all
+//! but why it waited.
 
 use std::{cmp::Reverse, ops::RangeInclusive};
 
 use rustc_hash::FxHashSet;
-use sledger_record::{JobRecord, Outcome, Seconds, State, Timestamp, Witness};
+use sledger_record::{
+    Association, HeldBy, JobId, JobRecord, Outcome, Part, Request, Seconds, State, Timestamp, Witness,
+};
 
 use crate::run::{Run, RunDetail};
 
@@ -26,8 +29,39 @@ pub fn keep_latest_sightings(records: &mut Vec<JobRecord>) {
 /// `run` has the records of one run, the most believed first.
 pub fn drop_sightings_if_reported(run: &mut Vec<JobRecord>) {
     if !is_of_queue(&run[0]) && run[0].outcome.is_finished() && run[0].outcome.state.is_some() {
-        run.retain(|record| !is_of_queue(record));
+        run.retain(|record| !is_of_queue(record) || record.request.held_by.is_some());
+        run.iter_mut().filter(|record| is_of_queue(record)).for_each(|record| *record = remnant(record));
     }
+}
+
+/// Only what names the run, and why it waited.
+fn remnant(sighting: &JobRecord) -> JobRecord {
+    let Association { cluster, user, uid, .. } = sighting.association.clone();
+    // An array's last task takes over the id of its pending tasks.
+    let part = sighting.id.part.clone().filter(|part| !matches!(part, Part::Range { .. }));
+    JobRecord {
+        witness: Witness::Queue,
+        id: JobId { raw: sighting.id.raw, part },
+        submit: sighting.submit,
+        association: Association { cluster, user, uid, ..Association::default() },
+        request: Request { held_by: sighting.request.held_by.clone(), ..Request::default() },
+        seen: sighting.seen,
+        ..JobRecord::default()
+    }
+}
+
+/// Such a record gives a run no figure, so it is none of its sources.
+pub fn is_remnant(record: &JobRecord) -> bool {
+    is_of_queue(record) && record.outcome.state.is_none() && record.outcome.end.is_none()
+}
+
+/// squeue forgets a job's reason when that starts, and a dependency when that is met.
+pub fn keep_why_it_waited(record: &mut JobRecord, earlier: &HeldBy) {
+    let own = record.request.held_by.get_or_insert_default();
+    if own.reason.is_none() {
+        (own.reason, own.limit) = (earlier.reason.clone(), earlier.limit.clone());
+    }
+    own.dependency = own.dependency.take().or_else(|| earlier.dependency.clone());
 }
 
 /// squeue gives a resized job its first submit and start time, but each size is a run.

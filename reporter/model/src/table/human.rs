@@ -125,7 +125,8 @@ pub fn time(time: Timestamp, zone: &TimeZone) -> String {
 
 /// `Europe/Berlin`, or the present abbreviation of a zone that has no name.
 pub fn zone(zone: &TimeZone) -> String {
-    zone.iana_name().map_or_else(|| zone.to_offset_info(jiff::Timestamp::now()).abbreviation().into(), String::from)
+    zone.iana_name()
+        .map_or_else(|| zone.to_offset_info(jiff::Timestamp::now()).abbreviation().into(), String::from)
 }
 
 /// `1 job`, `2 jobs`.

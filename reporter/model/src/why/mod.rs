@@ -1,10 +1,12 @@
 //! One sentence on why a run did not complete, or why it waits. It says only what the evidence shows.
 
+pub mod limit;
 mod waiting;
 
 use nix::sys::signal::Signal;
 use sledger_record::{Bytes, State, StepId};
 
+pub use self::waiting::{cannot_start, reason, waited};
 use super::{
     failure::{Ending, SIGKILL, SIGNALLED},
     hosts,
@@ -25,7 +27,7 @@ pub fn sentence(run: &Run) -> Option<String> {
     let before_start = if run.never_started() { " before it started" } else { "" };
     let mut sentence = match run.state()? {
         State::Completed | State::Running | State::Suspended | State::Resizing => return None,
-        State::Pending => waiting::in_words(run.request.reason.as_ref()?),
+        State::Pending => waiting::in_words(run.request.reason.as_ref()?, run),
         State::Failed if run.never_started() => "It failed before it started".to_owned(),
         State::Failed => failed(run),
         State::OutOfMemory => out_of_memory(run),

@@ -1,5 +1,8 @@
 //! Slurm's reasons for a pending job, in plain words. squeue(1) lists them.
 
+use super::limit::{Limit, Owner};
+use crate::run::Run;
+
 #[rustfmt::skip]
 const REASONS: &[(&str, &str)] = &[
     ("Priority", "It waits behind jobs of higher priority"),
@@ -30,32 +33,76 @@ const REASONS: &[(&str, &str)] = &[
     ("Prolog", "It waits for its prolog to finish"),
 ];
 
-/// Some two hundred reasons name a limit: whose it is, on what, and how it is counted.
 #[rustfmt::skip]
 const LIMITED: &[(&str, &str)] = &[
     ("cpu", "CPUs"), ("mem", "memory"), ("gres", "GPUs or other GRES"), ("billing", "billing"), ("license", "licences"),
     ("energy", "energy"), ("bb", "burst buffers"), ("wall", "run time"), ("jobs", "jobs"), ("submitjob", "jobs"),
 ];
 
-pub fn in_words(reason: &str) -> String {
+/// Slurm's own word, or else the last that squeue showed.
+pub fn reason(run: &Run) -> Option<&str> {
+    run.request.reason.as_deref().or(run.request.held_by.as_ref().and_then(|it| it.reason.as_deref()))
+}
+
+/// Whether a pending run will wait until someone changes it, or a limit.
+pub fn cannot_start(run: &Run) -> bool {
+    let Some(reason) = run.request.reason.as_deref() else { return false };
+    let is_of_each_job =
+        |limit: Limit| ["PerJob", "PerNode", "MaxWall"].iter().any(|ending| limit.setting.ends_with(ending));
+    let words = in_words(reason, run);
+    words.starts_with("It cannot start")
+        || words.starts_with("It will never")
+        || Limit::of(reason).is_some_and(is_of_each_job)
+}
+
+/// Why a run that is no longer pending has waited.
+pub fn waited(run: &Run) -> Option<String> {
+    let held_by = run.request.held_by.as_deref();
+    let of_dependency = held_by.and_then(|it| it.dependency.as_ref()).map(|_| "Dependency");
+    let reasons = [of_dependency, run.request.reason.as_deref(), held_by.and_then(|it| it.reason.as_deref())];
+    let mut sentences = Vec::new();
+    for reason in reasons.into_iter().flatten() {
+        let sentence = in_the_past(&in_words(reason, run)) + ".";
+        sentences.extend((!sentences.contains(&sentence)).then_some(sentence));
+    }
+    (!sentences.is_empty() && !run.never_started()).then(|| sentences.join(" "))
+}
+
+fn in_the_past(words: &str) -> String {
+    // Who can release a job no longer matters.
+    let words = words.strip_prefix("It is held, and").map_or(words, |_| "It is held");
+    let tenses = [
+        ("It waits", "It waited"),
+        ("It is", "It was"),
+        ("It cannot", "It could not"),
+        ("It will never", "It could not"),
+    ];
+    let changed =
+        tenses.iter().find_map(|(present, past)| Some(format!("{past}{}", words.strip_prefix(present)?)));
+    changed.unwrap_or_else(|| words.into())
+}
+
+/// With the run's dependency or limit, if that is what the reason is about.
+pub fn in_words(reason: &str, run: &Run) -> String {
     // squeue may go on, as in `ReqNodeNotAvail, UnavailableNodes:n1`.
     let (word, detail) = reason.split_once(',').map_or((reason, ""), |(word, detail)| (word, detail.trim()));
-    match REASONS.iter().find(|(known, _)| *known == word) {
-        Some((_, words)) if detail.is_empty() => (*words).to_owned(),
-        Some((_, words)) => format!("{words} ({detail})"),
-        None => limit(word)
-            .unwrap_or_else(|| format!("It waits, and Slurm's reason is: {}", reason.trim_end_matches('.'))),
+    let named = run.request.held_by.as_ref().and_then(|held_by| match word.starts_with("Dependency") {
+        true => held_by.dependency.as_deref(),
+        false => held_by.limit.as_deref().filter(|_| held_by.reason.as_deref() == Some(reason)),
+    });
+    match (REASONS.iter().find(|(known, _)| *known == word), named.unwrap_or(detail)) {
+        (Some((_, words)), "") => (*words).to_owned(),
+        (Some((_, words)), detail) => format!("{words} ({detail})"),
+        (None, _) => match (limit(word), named) {
+            (Some(words), Some(limit)) => format!("{words}: {limit}"),
+            (Some(words), None) => words,
+            (None, _) => format!("It waits, and Slurm's reason is: {}", reason.trim_end_matches('.')),
+        },
     }
 }
 
 fn limit(word: &str) -> Option<String> {
-    let whose = match word {
-        _ if word.starts_with("Assoc") => "its account or user",
-        _ if word.starts_with("QOS") || word.ends_with("PerAccount") || word.ends_with("PerUser") => {
-            "its QOS"
-        }
-        _ => return None,
-    };
+    let whose = if Owner::of(word)? == Owner::Qos { "its QOS" } else { "its account or user" };
     let lower = word.to_ascii_lowercase();
     let of_nodes = lower.replace("pernode", "").contains("node").then_some("nodes");
     let what = LIMITED.iter().find(|(part, _)| lower.contains(part)).map(|(_, what)| *what).or(of_nodes);

@@ -20,6 +20,7 @@ use sledger_model::{
     run::{Run, RunDetail},
     table::human::sentence,
     table::metric::Metric,
+    waits::{WaitQuery, WaitRange},
     workflow::{Accounting, Log},
 };
 use sledger_record::{Text, Timestamp};
@@ -132,6 +133,10 @@ impl Ledger for Shared {
 
     fn tree(&self) -> Result<Arc<Tree>> {
         self.view().tree()
+    }
+
+    fn likely_wait(&self, query: &WaitQuery) -> Result<Answer<Option<WaitRange>>> {
+        self.view().likely_wait(query)
     }
 
     fn budgets(&self) -> Result<Answer<Budgets>> {

@@ -4,11 +4,13 @@ mod accounts;
 mod caveats;
 mod node_gpus;
 mod ordered;
+mod places;
 mod pruned;
 mod secrets;
 mod snapshot;
 #[cfg(test)]
 mod tests;
+mod waits;
 
 use std::{
     mem, panic,
@@ -35,6 +37,7 @@ use sledger_model::{
     node_gpus::NodeGpus,
     query::{Filter, Ledger, Query, Viewer},
     run::{Run, RunDetail},
+    waits::{WaitQuery, WaitRange},
 };
 use sledger_record::{NodeRecord, Timestamp};
 
@@ -157,6 +160,10 @@ impl Ledger for View {
     fn tree(&self) -> Result<Arc<Tree>> {
         let read = || self.known_tree().map(|read| self.tree.get_or_init(|| read.into()));
         self.tree.get().map_or_else(read, Ok).cloned()
+    }
+
+    fn likely_wait(&self, query: &WaitQuery) -> Result<Answer<Option<WaitRange>>> {
+        self.answer(|caveats| self.known_wait(query, caveats))
     }
 
     fn budgets(&self) -> Result<Answer<Budgets>> {

@@ -14,7 +14,11 @@ use sledger_model::{
 };
 use sledger_record::Timestamp;
 
-use super::{View, node_gpus, secrets};
+use super::{
+    View, node_gpus,
+    places::{self, KnownPlaces},
+    secrets,
+};
 use crate::{
     associations,
     associations::Associations,
@@ -42,6 +46,7 @@ pub struct Snapshot<'a> {
     /// By id. Their chunks no longer speak for these runs.
     tail: Vec<i64>,
     pub looks: Looks,
+    places: KnownPlaces,
     now: Timestamp,
 }
 
@@ -70,6 +75,7 @@ impl<'a> Snapshot<'a> {
             hides_secrets: false,
             tail: Vec::new(),
             looks: Looks::default(),
+            places: KnownPlaces::default(),
             now: Timestamp::now(),
         };
         let store = view.store();
@@ -124,8 +130,10 @@ impl<'a> Snapshot<'a> {
         Ok(loose)
     }
 
+    /// And gives a pending run its place.
     pub fn count_up_to_now(&self, run: &mut Run) {
         self.looks.count_up_to(self.now, run);
+        self.places.fill(self.view, run);
     }
 
     /// Says whether the run has changed. Where the plugins record all runs, the nodes' facts are never read for this.
@@ -135,12 +143,14 @@ impl<'a> Snapshot<'a> {
 
     /// Whether its cells may differ from the stored ones, and so lie outside their range.
     pub fn may_correct(&self, column: ColumnId) -> Result<bool> {
-        Ok(node_gpus::may_change(column) && !self.view.node_gpus()?.is_empty())
+        Ok(places::are_in(column) || (node_gpus::may_change(column) && !self.view.node_gpus()?.is_empty()))
     }
 
     /// What is hidden is made from the runs instead, as if the chunk lacked it.
     fn entry(&self, directory: &Directory, column: ColumnId) -> Option<chunks::Entry> {
-        directory.entry(column).filter(|_| !(self.hides_secrets && secrets::are_in(column)))
+        directory
+            .entry(column)
+            .filter(|_| !(places::are_in(column) || (self.hides_secrets && secrets::are_in(column))))
     }
 
     /// With `admitted` and `dated`, the gate through which every run passes.
@@ -206,11 +216,9 @@ impl<'a> Snapshot<'a> {
         let mut associations = Associations::default();
         let load = |id: &i64| {
             let mut row = self.view.load(&rows::row, *id, &mut associations)?;
-            if let Some(KeptRun { run, fingerprint, .. }) =
-                row.as_mut().filter(|row| row.run.counted_at.is_some())
-            {
+            if let Some(KeptRun { run, fingerprint, .. }) = &mut row {
                 self.count_up_to_now(run);
-                *fingerprint = fingerprint.zip(run.counted_at).map(|(stored, until)| stored ^ until.0);
+                *fingerprint = fingerprint.map(|stored| stored ^ run.counted_at.map_or(0, |until| until.0));
             }
             Ok(row)
         };
@@ -281,6 +289,9 @@ impl Stored<'_> {
 
 impl Source for Stored<'_> {
     fn cells(&self, column: ColumnId) -> Result<Cells> {
+        if places::are_in(column) {
+            return self.snapshot.places.cells(self.snapshot.view, column, |it| self.uncorrected(it));
+        }
         let mut cells = self.uncorrected(column)?;
         if self.snapshot.may_correct(column)? {
             if self.corrections.get().is_none() {

@@ -9,8 +9,9 @@ use sledger_model::{
     query::Person,
     queue::{QueueSize, Sighting, Standing},
     run::{Run, RunDetail},
+    waits::places::Lineup,
 };
-use sledger_record::{JobId, JobRecord, Part, Record, State, Timestamp};
+use sledger_record::{HeldBy, JobId, JobRecord, Part, Record, State, Timestamp};
 use sledger_site::names::Names;
 
 use super::Batch;
@@ -47,6 +48,7 @@ struct Held {
     id: i64,
     submit: Option<Timestamp>,
     gist: Option<Gist>,
+    held_by: Option<Box<HeldBy>>,
     is_seen: bool,
 }
 
@@ -62,6 +64,7 @@ pub struct QueueSync<'a> {
     /// squeue shows a requeued task among its array's other pending ones.
     pending_arrays: FxHashSet<u32>,
     news: Vec<Record>,
+    lineup: Lineup,
     names: Names,
 }
 
@@ -87,12 +90,20 @@ impl Store {
                     size.ranges += 1;
                     size.tasks_in_ranges += tasks.count().unwrap_or(u32::MAX.into());
                 }
-                let gist = records.iter().find(|record| queue::is_of_queue(record)).map(Gist::of);
+                let sighting = records.iter().find(|record| queue::is_of_queue(record));
+                let (gist, held_by) =
+                    (sighting.map(Gist::of), sighting.and_then(|it| it.request.held_by.clone()));
                 let name = job.raw.map_or((job.lead(), job.member()), |raw| (raw, None));
-                held.entry(name).or_default().push(Held { id, submit: *submit, gist, is_seen: false });
+                held.entry(name).or_default().push(Held {
+                    id,
+                    submit: *submit,
+                    gist,
+                    held_by,
+                    is_seen: false,
+                });
             }
         }
-        let (has_unnamed_job, pending_arrays, news, names) = Default::default();
+        let (has_unnamed_job, pending_arrays, news, lineup, names) = Default::default();
         Ok(QueueSync {
             store: self,
             cluster,
@@ -103,6 +114,7 @@ impl Store {
             held,
             pending_arrays,
             news,
+            lineup,
             names,
         })
     }
@@ -141,7 +153,10 @@ impl QueueSync<'_> {
         }
     }
 
-    pub fn see(&mut self, Sighting { mut record, standing, is_resized }: Sighting) -> Result<()> {
+    pub fn see(
+        &mut self,
+        Sighting { mut record, standing, is_resized, expected_start }: Sighting,
+    ) -> Result<()> {
         if is_resized {
             let mut runs = self.store.runs_of(&record.id)?;
             runs.retain(|run| run.association.cluster.as_deref() == Some(self.cluster));
@@ -150,6 +165,13 @@ impl QueueSync<'_> {
         queue::date(&mut record, self.began()..=Timestamp::now());
         if let Some(Part::Range { array, .. }) = record.id.part {
             self.pending_arrays.insert(array);
+        }
+
+        if record.outcome.state == Some(State::Pending) {
+            self.lineup.add(&record, expected_start, Timestamp::now());
+        }
+        if let Some(earlier) = self.why_it_waited(&record) {
+            queue::keep_why_it_waited(&mut record, earlier);
         }
 
         let (mut is_held, mut is_known) = (false, false);
@@ -174,6 +196,13 @@ impl QueueSync<'_> {
         if self.news.len() >= RECORDS_AT_ONCE { self.write_news() } else { Ok(()) }
     }
 
+    /// A task that is seen for the first time has waited among its array's pending tasks.
+    fn why_it_waited(&self, record: &JobRecord) -> Option<&HeldBy> {
+        let array = matches!(record.id.part, Some(Part::Task { .. })).then(|| (record.id.lead(), None));
+        let mut runs = names_of(&record.id).chain(array).filter_map(|name| self.held.get(&name)).flatten();
+        runs.find(|held| held.submit == record.submit)?.held_by.as_deref()
+    }
+
     fn write_news(&mut self) -> Result<()> {
         let mut batch = self.store.batch()?;
         batch.add_all(mem::take(&mut self.news))?;
@@ -182,8 +211,8 @@ impl QueueSync<'_> {
         Ok(())
     }
 
-    /// Call this only if the whole queue has been seen.
-    pub fn finish(mut self) -> Result<()> {
+    /// Call this only if all that squeue printed has been seen. Positions need everyone's jobs.
+    pub fn finish(mut self, has_everyones: bool) -> Result<()> {
         let all = self.held.values().flatten().filter(|_| !self.has_unnamed_job);
         let missed = Vec::from_iter(all.filter(|held| !held.is_seen).map(|held| held.id));
         if !missed.is_empty() {
@@ -199,6 +228,7 @@ impl QueueSync<'_> {
         }
         let mut batch = self.store.batch()?;
         batch.add_all(mem::take(&mut self.news))?;
+        batch.note_places(self.cluster, &mem::take(&mut self.lineup).finish(has_everyones))?;
         batch.note_look(self.cluster, self.began_ms, Some(self.began()))?;
         batch.commit()?;
         self.store.tidy_tail();

@@ -51,9 +51,10 @@ impl Site {
         let mut look = store.look("lab", scope).unwrap();
         for (id, state) in queue {
             let record = self.job(id, Witness::Queue, *state);
-            look.see(Sighting { record, standing: Standing::GoesOn, is_resized }).unwrap();
+            look.see(Sighting { record, standing: Standing::GoesOn, is_resized, expected_start: None })
+                .unwrap();
         }
-        look.finish().unwrap();
+        look.finish(true).unwrap();
     }
 
     fn look(&self, queue: &[(&str, State)]) {

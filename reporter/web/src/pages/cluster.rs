@@ -92,7 +92,9 @@ pub fn page(context: &RequestContext) -> Result<Content> {
                 .having(Totals::gpu_hours)
                 .section(context, "GPUs per lab", "Accounts", links)
                 .saying(of_gpus),
-            users.section(context, "Top consumers", "Users", links).saying(if context.param("sort_consumers").is_none() { usage::html::OF_CONSUMERS } else { "" }),
+            users.section(context, "Top consumers", "Users", links).saying(
+                if context.param("sort_consumers").is_none() { usage::html::OF_CONSUMERS } else { "" },
+            ),
             roofline(context, &scope)?,
         ]);
     }

@@ -19,7 +19,7 @@ use sledger_features::{
         timeline_html,
     },
     jobs::arrays,
-    top,
+    top, waits,
 };
 use sledger_model::{
     condition::{Comparison, Condition},
@@ -129,6 +129,7 @@ fn content(context: &RequestContext, links: &Links, detail: &RunDetail, attempts
             )
     });
     let sections = [
+        start(context, run).map(|section| section.exported(export(""))),
         (!files.facts.is_empty()).then(|| files.exported(export(""))),
         timeline(context, detail).map(|section| {
             let export = export("timeline=1").filter(|_| !section.usage_charts.is_empty());
@@ -152,6 +153,12 @@ fn content(context: &RequestContext, links: &Links, detail: &RunDetail, attempts
         refresh: run.goes_on().then_some(SECONDS_UNTIL_REFRESH),
         ..Content::titled(&format!("Job {} · {}", run.id, run.rule_or_name().unwrap_or("unnamed")))
     })
+}
+
+/// Of a pending run.
+pub fn start(context: &RequestContext, run: &Run) -> Option<Section> {
+    let lines = waits::lines(context.inquiry, run, context.zone).map(|(topic, text)| (topic.label(), text));
+    Some(Section::new("start", "When it will start").stating(lines)).filter(|it| !it.facts.is_empty())
 }
 
 fn verdict(run: &Run) -> (String, &'static str) {

@@ -131,7 +131,9 @@ pub fn page(context: &RequestContext, links: Links, last: &Run) -> Result<Conten
         reasons: vec![arrays::text::QUOTES_ARE_LOST.into()],
     }];
     let failures = if is_array { Section { snippets, ..failures } } else { failures };
+    let start = waiting.as_ref().and_then(|run| super::job::start(context, run));
     let sections = [
+        start.map(|section| section.exported(links.in_states(&[State::Pending]).export("top", ""))),
         (!failed.is_empty()).then_some(failures),
         is_array.then(|| spread(&array, context).exported(links.export("jobs", "arrays=1"))),
         Some(

@@ -18,7 +18,10 @@ use sledger_model::{
 use sledger_record::State;
 
 use super::{Array, task_list};
-use crate::job::{Topic, text::detail_lines};
+use crate::{
+    job::{Topic, text::detail_lines},
+    waits,
+};
 
 const MOST_CAUSES: usize = 8;
 
@@ -84,8 +87,16 @@ fn argument(word: &str) -> String {
 }
 
 /// `run` is any of the array's, `failed` has the last run of each failed task, and `waiting` is the first that waits.
-pub fn write(out: &mut impl Write, array: &Array, run: &Run, failed: &[Run], waiting: Option<&Run>, zone: &TimeZone) -> Result<()> {
+pub fn write(
+    out: &mut impl Write,
+    array: &Array,
+    run: &Run,
+    failed: &[Run],
+    waiting: Option<(&Run, waits::Lines)>,
+    zone: &TimeZone,
+) -> Result<()> {
     writeln!(out, "Array {}  {}", array.id, printable(run.name().unwrap_or_default()))?;
+    let (waiting, of_wait) = waiting.unzip();
     let reason = waiting.and_then(why::sentence).map_or(String::new(), |reason| format!(" {reason}"));
     writeln!(out, "{}.{}\n", states(array), printable(&reason))?;
     let shown = |name: &str| {
@@ -106,7 +117,7 @@ pub fn write(out: &mut impl Write, array: &Array, run: &Run, failed: &[Run], wai
         (Topic::Time, spread("elapsed", "s", "time_limit_s")),
         (Topic::Memory, spread("peak_mem", "bytes", "req_mem_bytes")),
     ];
-    crate::job::text::write_lines(out, of_run.chain(own))?;
+    crate::job::text::write_lines(out, of_run.chain(own).chain(of_wait.into_iter().flatten()))?;
     if !array.failed_tasks.is_empty() {
         write_causes(out, array, failed)?;
         writeln!(out, "\nTo run them again:")?;

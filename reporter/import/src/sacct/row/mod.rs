@@ -340,6 +340,7 @@ impl<'a> SacctRow<'a> {
             priority: self.number(Priority).unwrap_or_default(),
             reason: self.detail(Reason),
             submit_line: self.detail(SubmitLine),
+            held_by: None,
             script_path: None,
             stdout_path: self.detail(StdOut),
             stderr_path: self.has(StdErr).then(|| self.detail(StdErr).unwrap_or_default()),
