@@ -12,7 +12,7 @@ use sledger_record::{Text, Timestamp, tres};
 use sledger_site::{
     names,
     settings::{RunningConf, has_slurmdbd, slurm_setting},
-    slurm_command::SlurmCommand,
+    slurm_command::{SlurmCommand, sacctmgr_rows},
 };
 use sledger_store::Store;
 
@@ -89,7 +89,9 @@ fn ask(cluster: &str, is_other: bool, items: &mut Vec<Item>) -> Result<()> {
         return Ok(());
     }
     let options = ["--noheader", "--parsable2", "--format=Account,User,GrpTRESRaw"].map(String::from);
-    for [name, user, counted] in rows("sshare", options.into_iter().chain(other))? {
+    for [name, user, counted] in
+        SlurmCommand::new("sshare", options.into_iter().chain(other)).timeout(PATIENCE).rows()?
+    {
         let Some(account) = accounts.get(&name).filter(|_| user.is_empty()) else { continue };
         let mut minutes = tres_minutes(&counted)?;
         minutes.retain(|(tres, _)| account.minutes.iter().any(|(limited, _)| limited == tres));
@@ -115,14 +117,14 @@ fn sees_all() -> Result<bool> {
         return Ok(true);
     }
     let Some(name) = me.name else { return Ok(false) };
-    let levels = show(&["user", &format!("name={name}"), "format=AdminLevel"])?;
+    let levels = sacctmgr_rows(&["user", &format!("name={name}"), "format=AdminLevel"])?;
     Ok(levels.iter().any(|[level]| ["Operator", "Administrator"].contains(&level.as_str())))
 }
 
 fn ask_associations(cluster: &str) -> Result<BTreeMap<Text, Account>> {
     let (mut accounts, cluster) = (BTreeMap::<Text, Account>::new(), format!("cluster={cluster}"));
     let format = "format=Account,User,ParentName,GrpTRESMins";
-    for [name, user, parent, minutes] in show(&["assoc", &cluster, "WOPLimits", format])? {
+    for [name, user, parent, minutes] in sacctmgr_rows(&["assoc", &cluster, "WOPLimits", format])? {
         let account = accounts.entry(name).or_default();
         match user.is_empty() {
             true => (account.parent, account.minutes) = (Text::non_empty(&parent), tres_minutes(&minutes)?),
@@ -133,7 +135,7 @@ fn ask_associations(cluster: &str) -> Result<BTreeMap<Text, Account>> {
 }
 
 fn ask_people(accounts: &BTreeMap<Text, Account>) -> Result<Vec<(Text, People)>> {
-    let listed = show(&["account", "WithCoord", "format=Account,Coordinators"])?;
+    let listed = sacctmgr_rows(&["account", "WithCoord", "format=Account,Coordinators"])?;
     let listed = BTreeMap::from_iter(listed.into_iter().map(|[account, users]| (account, users)));
     let of = |account: &Text| listed.get(account).into_iter().flat_map(|users| users.split_terminator(','));
     let people = |(name, account): (&Text, &Account)| {
@@ -176,28 +178,6 @@ pub fn tres_minutes(list: &str) -> Result<TresMinutes> {
         .map(read)
         .collect::<Option<_>>()
         .with_context(|| format!("{list:?} is no list of TRES"))
-}
-
-fn show<const N: usize>(listing: &[&str]) -> Result<Vec<[Text; N]>> {
-    rows(
-        "sacctmgr",
-        ["--noheader", "--parsable2", "show"].iter().chain(listing).map(|word| (*word).to_owned()),
-    )
-}
-
-fn rows<const N: usize>(
-    program: &'static str,
-    options: impl Iterator<Item = String>,
-) -> Result<Vec<[Text; N]>> {
-    let mut rows = Vec::new();
-    for line in SlurmCommand::new(program, options).timeout(PATIENCE).lines()? {
-        let line = line?;
-        if !line.trim().is_empty() && !line.starts_with("CLUSTER: ") {
-            let cells = Vec::from_iter(line.split('|').map(|cell| Text::from(cell.trim())));
-            rows.push(cells.try_into().ok().with_context(|| format!("{program} printed {line:?}"))?);
-        }
-    }
-    Ok(rows)
 }
 
 #[cfg(test)]

@@ -13,12 +13,15 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use sledger_model::calendar;
+use sledger_record::{Text, Timestamp};
 
 use crate::{child::TimedChild, diagnostics::warn, input, lines, slurm_programs::Search};
 
 /// Seconds that a command may stay silent and idle, in place of its own limit.
 const TIMEOUT_VARIABLE: &str = "SLEDGER_SLURM_TIMEOUT";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+const LISTING_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a command may stay silent while it computes. squeue sorts the whole queue before it prints a line.
 const LONGEST_COMPUTING: Duration = Duration::from_secs(600);
 const QUOTED_STDERR_BYTES: u64 = 2000;
@@ -70,6 +73,19 @@ impl SlurmCommand {
         self.stream().map(lines::each)
     }
 
+    /// Of a command that was given `--parsable2`.
+    pub fn rows<const N: usize>(self) -> Result<Vec<[Text; N]>> {
+        let (program, mut rows) = (self.program, Vec::new());
+        for line in self.lines()? {
+            let line = line?;
+            if !line.trim().is_empty() && !line.starts_with("CLUSTER: ") {
+                let cells = Vec::from_iter(line.split('|').map(|cell| Text::from(cell.trim())));
+                rows.push(cells.try_into().ok().with_context(|| format!("{program} printed {line:?}"))?);
+            }
+        }
+        Ok(rows)
+    }
+
     /// The command's output as it comes. If the command fails or hangs, reading ends in an error that says so.
     pub fn stream(self) -> Result<impl io::BufRead> {
         let program = self.program;
@@ -86,6 +102,17 @@ impl SlurmCommand {
         let stdout = chunks_of(child.process.stdout.take().context("no pipe to the command")?);
         Ok(input::text(Running { program, child, timeout, stdout, chunk: Cursor::default() }))
     }
+}
+
+/// What `sacctmgr show` lists.
+pub fn sacctmgr_rows<const N: usize>(listing: &[&str]) -> Result<Vec<[Text; N]>> {
+    let words = ["--noheader", "--parsable2", "show"].iter().chain(listing);
+    SlurmCommand::new("sacctmgr", words).timeout(LISTING_TIMEOUT).rows()
+}
+
+/// A time as an argument of a command that is run [in UTC](SlurmCommand::in_utc).
+pub fn in_utc(time: i64) -> String {
+    calendar::instant(Timestamp(time)).strftime("%Y-%m-%dT%H:%M:%S").to_string()
 }
 
 // The thread is not joined: a wrapper script's children may hold the pipe after it is killed.

@@ -8,8 +8,9 @@ use std::{
 
 use anyhow::{Result, bail};
 use jiff::tz::TimeZone;
-use sledger_model::{calendar, query::JobSelector};
+use sledger_model::query::JobSelector;
 use sledger_record::{JobRecord, Record, Text, Timestamp};
+pub use sledger_site::slurm_command::in_utc;
 use sledger_site::{lines::Lines, slurm_command::SlurmCommand};
 
 use super::{DAY, SHORTEST_WINDOW};
@@ -69,10 +70,6 @@ pub fn fetch_named(name: &str, since: Timestamp, clusters: &[Text]) -> Result<Ve
 /// sacct's end is exclusive.
 pub fn span_options(from: i64, to: i64) -> [String; 2] {
     [format!("--starttime={}", in_utc(from)), format!("--endtime={}", in_utc(to))]
-}
-
-pub fn in_utc(time: i64) -> String {
-    calendar::instant(Timestamp(time)).strftime("%Y-%m-%dT%H:%M:%S").to_string()
 }
 
 /// Whether slurmdbd refused a query as beyond `MaxQueryTimeRange`, or beyond the size of a message.
