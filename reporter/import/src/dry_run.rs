@@ -2,7 +2,11 @@
 
 use anyhow::Result;
 use rustc_hash::FxHashSet;
-use sledger_model::query::{Filter, JobSelector, Ledger};
+use sledger_model::{
+    fact::FactQuery,
+    merge::forgotten::ForgottenPerson,
+    query::{Filter, JobSelector, Ledger},
+};
 use sledger_record::JobId;
 use sledger_site::diagnostics::heed_damage;
 use sledger_store::{Store, View};
@@ -19,6 +23,12 @@ pub struct DryRun {
 impl DryRun {
     pub fn against(destination: &Destination) -> Result<Self> {
         let (stored, scratch) = (destination.reader()?, Store::temporary()?);
+        if let Some(stored) = &stored {
+            let (forgotten, batch) =
+                (stored.facts(&FactQuery::of(&[ForgottenPerson::KIND]))?, scratch.batch()?);
+            forgotten.iter().try_for_each(|fact| batch.add_fact(fact))?;
+            batch.commit()?;
+        }
         Ok(Self { stored, scratch, copied: FxHashSet::default(), tally: Tally::default() })
     }
 

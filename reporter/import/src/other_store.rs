@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use sledger_model::{
     accounts::from_slurm::People,
     fact::{Body, FactQuery},
+    merge::forgotten::ForgottenPerson,
     query::{Ledger, Query, Viewer},
 };
 use sledger_record::spool::{self, INBOX};
@@ -48,7 +49,10 @@ pub fn read(dir: &Path, own_dir: Option<&Path>, sink: &mut Sink) -> Result<()> {
         // Rights come from Slurm alone: the other store may be old, or of another cluster of the same name.
         let mut facts = view.facts(&FactQuery::default())?;
         facts.retain(|fact| fact.kind.as_str() != People::KIND);
-        facts.into_iter().try_for_each(|fact| sink.put_item(Item::Fact(fact)))?;
+        for fact in facts {
+            let forgotten = ForgottenPerson::read(&fact)?.map(|person| person.imported().fact());
+            sink.put_item(Item::Fact(forgotten.unwrap_or(fact)))?;
+        }
         view.scan_details(&Query::default(), &mut |detail| {
             sink.put_item(Item::Run(detail.run.id.clone(), detail.into_records().collect()))
         })

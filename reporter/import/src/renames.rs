@@ -3,13 +3,12 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, Result};
-use minicbor::{Decode, Encode};
 use sledger_model::{
     fact::{Body, Fact, FactQuery},
     query::{Filter, Ledger, Viewer},
     run::RunDetail,
     table::human::{count, printable},
-    user_name,
+    user_name::{self, Renamed},
 };
 use sledger_record::{Association, JobRecord, Provenance, Text, Timestamp};
 use sledger_site::{
@@ -29,17 +28,6 @@ const OVERLAP_S: i64 = 7 * 86_400;
 const ARE_APPLIED: &str = "the runs have their users' new names";
 
 const RUNS_AT_ONCE: usize = 2000;
-
-/// Its subject is the old name, and it begins when slurmdbd changed that.
-#[derive(Encode, Decode)]
-struct Renamed {
-    #[n(0)]
-    to: Text,
-}
-
-impl Body for Renamed {
-    const KIND: &'static str = "user's new name";
-}
 
 /// Follows this cluster's, unless that was lately tried.
 pub fn watch(store: &Store) -> Result<()> {
@@ -86,7 +74,9 @@ pub fn read(store: &Store, other_cluster: Option<&str>) -> Result<()> {
     if !new.is_empty() {
         batch.set_note(ARE_APPLIED, false)?;
     }
-    batch.commit().map(drop)
+    batch.commit()?;
+    // One of them may have shown whose runs are a forgotten person's.
+    if new.is_empty() { Ok(()) } else { store.erase_traces() }
 }
 
 /// Reads `1798894443|(name='alice')|name='alicia'`. Other changes to users give `None`.

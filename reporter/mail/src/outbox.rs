@@ -15,6 +15,7 @@ use sledger_model::{
     accounts::AccountId,
     answer::Answer,
     grouping::{Group, Grouping, Groupings, Split},
+    merge::forgotten::is_pseudonym,
     notice::Notice,
     query::{Filter, Ledger, Person, Viewer},
     table::human::count,
@@ -125,6 +126,9 @@ impl Outbox {
         mut notices: Vec<Notice>,
         compose: impl FnOnce(&mut View) -> Result<Answer<Mail>>,
     ) -> Result<()> {
+        if is_pseudonym(user) {
+            return Ok(());
+        }
         let to = match self.addresses.find(user) {
             Ok(to) => to,
             Err(error) => {

@@ -2,6 +2,22 @@
 //!
 //! slurmdbd keeps names in lower case, and a directory may add its domain. The plugins take the directory's spelling.
 
+use minicbor::{Decode, Encode};
+use sledger_record::Text;
+
+use crate::fact::Body;
+
+/// Its subject is the old name, and it begins when slurmdbd changed that.
+#[derive(Encode, Decode)]
+pub struct Renamed {
+    #[n(0)]
+    pub to: Text,
+}
+
+impl Body for Renamed {
+    const KIND: &'static str = "user's new name";
+}
+
 /// What all spellings share.
 pub fn key(name: &str) -> String {
     parts(name).0.to_ascii_lowercase()

@@ -105,7 +105,17 @@ fn content(dir: &Path) -> Result<Vec<Finding>> {
     }
     let store = Store::open(dir)?;
     let verdict = store.verify()?;
-    Ok([soundness(dir, &store, &verdict)?].into_iter().chain(impossible_runs(dir, &verdict)).collect())
+    let traces = store.has_traces_of_the_forgotten()?.then(|| {
+        CONTENT.problem(
+            "a forgetting was interrupted, so its files still hold bytes of that person",
+            format_args!("run: sledger rebuild --store {}", quoted(dir)),
+        )
+    });
+    Ok([soundness(dir, &store, &verdict)?]
+        .into_iter()
+        .chain(impossible_runs(dir, &verdict))
+        .chain(traces)
+        .collect())
 }
 
 fn soundness(dir: &Path, store: &Store, verdict: &Verdict) -> Result<Finding> {

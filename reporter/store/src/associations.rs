@@ -110,6 +110,10 @@ pub fn owners_where(
     ids_where(connection, |it| test(it) && owners.insert((it.user.clone(), it.uid))).map(|_| owners)
 }
 
+pub fn delete_unused(connection: &Connection) -> Result<()> {
+    Ok(connection.execute_batch("DELETE FROM associations WHERE id NOT IN (SELECT association FROM runs)")?)
+}
+
 fn all_in(connection: &Connection, place: &str) -> Result<BTreeMap<i64, Vec<u8>>> {
     let mut select = connection.prepare(&format!("SELECT id, encoded FROM {place}"))?;
     let all = select.query_map([], |row| Ok((row.get(0).unwrap_or(0), bytes(row, 1).to_vec())))?;

@@ -22,6 +22,12 @@ const PLACE: i64 = 0;
 /// The server looks at the accounts many times in this.
 const UNSEEN_AFTER_S: i64 = 3600;
 
+const HAS_KEY: &str = "(kind, cluster, subject, since) = (?1, ?2, ?3, ?4)";
+
+fn key_of(fact: &Fact) -> (&str, &str, &str, i64) {
+    (&fact.kind, &fact.cluster, &fact.subject, fact.from.0)
+}
+
 struct StoredFact {
     id: i64,
     fact: Result<Fact, Damaged>,
@@ -48,6 +54,11 @@ pub fn read(connection: &Connection, query: &FactQuery) -> Result<Vec<Fact>> {
         (kinds, query.since.map_or(i64::MIN, |time| time.0), query.until.map_or(i64::MAX, |time| time.0)),
     )?;
     Ok(found.into_iter().map(|row| row.fact).collect::<Result<_, _>>()?)
+}
+
+/// All of one kind that are not damaged.
+pub fn readable(connection: &Connection, kind: &str) -> Result<Vec<Fact>> {
+    Ok(rows(connection, "kind = ?1", [kind])?.into_iter().flat_map(|row| row.fact).collect())
 }
 
 /// Those whose blob is damaged, or says something else than the other columns.
@@ -105,8 +116,10 @@ impl Batch<'_> {
 
     /// It replaces the fact of the same subject and beginning, but never reopens one that has ended.
     pub fn add_fact(&self, fact: &Fact) -> Result<()> {
-        let key = (fact.kind.as_str(), fact.cluster.as_str(), fact.subject.as_str(), fact.from.0);
-        let known = rows(&self.transaction, "(kind, cluster, subject, since) = (?1, ?2, ?3, ?4)", key)?;
+        if self.take_if_of_the_forgotten(fact)? {
+            return Ok(());
+        }
+        let known = rows(&self.transaction, HAS_KEY, key_of(fact))?;
         let stands = |known: &Fact| known == fact || (known.until.is_some() && fact.until.is_none());
         if known.iter().any(|row| row.fact.as_ref().is_ok_and(stands)) {
             return Ok(());
@@ -123,6 +136,8 @@ impl Batch<'_> {
         if *is_whole {
             self.set_note(&note_of_last_look(kind, cluster), at.0)?;
         }
+        let mut subjects = subjects.clone();
+        self.leave_out_the_forgotten(kind, subjects.iter_mut().map(|(_, body)| (&**cluster, *at, body)))?;
         let found = BTreeMap::from_iter(subjects.iter().map(|(subject, body)| (subject, body)));
         let mut new = found.clone();
         let lasting = "kind = ?1 AND cluster = ?2 AND (until IS NULL OR until > ?3)";
@@ -149,7 +164,11 @@ impl Batch<'_> {
         })
     }
 
-    fn write_fact(&self, fact: &Fact) -> Result<()> {
+    pub(super) fn delete_fact(&self, fact: &Fact) -> Result<()> {
+        Ok(self.transaction.execute(&format!("DELETE FROM facts WHERE {HAS_KEY}"), key_of(fact)).map(drop)?)
+    }
+
+    pub(super) fn write_fact(&self, fact: &Fact) -> Result<()> {
         let sql =
             "REPLACE INTO facts (kind, cluster, subject, since, until, fact) VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
         self.transaction.prepare_cached(sql)?.execute((

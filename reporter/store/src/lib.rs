@@ -8,6 +8,7 @@ mod chunks;
 mod disk_space;
 mod evidence;
 mod facts;
+mod forget;
 mod from_format_1;
 mod inbox;
 mod mail_queue;
@@ -36,10 +37,12 @@ use std::{
 use anyhow::Result;
 use rusqlite::Connection;
 use sledger_record::spool::INBOX;
+use sledger_site::diagnostics::warn;
 
 pub use self::{
     disk_space::{CURE_FOR_FULL_DISK, DiskFull, explain, is_full, is_nearly_full},
     evidence::{records_in, with_originals},
+    forget::Forgetting,
     mail_queue::{Duty, MailQueue},
     open::has_had_database,
     prune::Pruning,
@@ -82,6 +85,8 @@ impl Store {
         });
         let ended =
             self.connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA wal_checkpoint(PASSIVE)");
+        // Another store may have told of a person whom it has forgotten.
+        self.erase_traces().unwrap_or_else(|error| warn(format_args!("{error:#}")));
         self.keep_reserve();
         self.explained(result.and_then(|result| Ok(ended.map(|()| result)?)))
     }

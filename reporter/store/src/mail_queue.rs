@@ -148,6 +148,10 @@ impl MailQueue {
         });
     }
 
+    pub(super) fn forget_last_fault(&self) -> Result<()> {
+        if self.0.metadata(FAULT).is_ok() { self.remove(FAULT) } else { Ok(()) }
+    }
+
     /// With its age.
     pub fn last_fault(&self) -> Option<(String, Duration)> {
         let age = self.0.metadata(FAULT).ok()?.modified().ok()?.elapsed().unwrap_or_default();

@@ -4,24 +4,51 @@
 //! this host, and so do not go along to another store.
 
 use anyhow::Result;
+use rusqlite::Connection;
 use sledger_model::{
+    merge::forgotten::is_pseudonym,
     query::{Person, SoleHolder},
     user_name,
 };
 use sledger_record::{Association, Text};
 use sledger_site::names;
 
-use super::{Store, associations};
+use super::{Batch, Store, associations, notes};
 
 const NOBODY: i64 = -1;
 
+const OF_NAME: &str = "uid of the user ";
+const OF_UID: &str = "name of the uid ";
+
 fn note_of_name(name: &str) -> String {
-    format!("uid of the user {name}")
+    format!("{OF_NAME}{name}")
 }
 
 /// Its value is empty for nobody.
 fn note_of_uid(uid: u32) -> String {
-    format!("name of the uid {uid}")
+    format!("{OF_UID}{uid}")
+}
+
+/// `Some(None)` if nobody had the name.
+pub fn noted_uid(connection: &Connection, name: &str) -> Result<Option<Option<u32>>> {
+    Ok(notes::read::<i64>(connection, &note_of_name(name))?.map(|uid| uid.try_into().ok()))
+}
+
+pub fn noted_name(connection: &Connection, uid: u32) -> Result<Option<Text>> {
+    Ok(notes::read::<String>(connection, &note_of_uid(uid))?.and_then(|name| Text::non_empty(&name)))
+}
+
+impl Batch<'_> {
+    /// Deletes the notes about a name or a uid that passes `test`, and says how many.
+    pub(super) fn forget_name_holders(&self, test: &dyn Fn(&str) -> bool) -> Result<u64> {
+        let mut select = self.transaction.prepare("SELECT name FROM notes")?;
+        let mut all = Vec::from_iter(select.query_map([], |row| row.get::<_, String>(0))?.flatten());
+        all.retain(|note| note.strip_prefix(OF_NAME).or(note.strip_prefix(OF_UID)).is_some_and(test));
+        for note in &all {
+            self.transaction.execute("DELETE FROM notes WHERE name = ?1", [note])?;
+        }
+        Ok(all.len() as u64)
+    }
 }
 
 impl Store {
@@ -62,7 +89,8 @@ impl Store {
             }
             batch.commit()?;
         }
-        Ok(of_names.into_iter().filter(|(_, uid)| uid.is_none()).map(|(name, _)| name.clone()).collect())
+        let unknown = of_names.into_iter().filter(|(name, uid)| uid.is_none() && !is_pseudonym(name));
+        Ok(unknown.map(|(name, _)| name.clone()).collect())
     }
 
     /// By the notes, and by the runs that have both a name and a uid.

@@ -4,12 +4,13 @@
 
 use anyhow::{Result, ensure};
 use rusqlite::{Params, Row, params};
-use sledger_model::notice::Notice;
+use sledger_model::{merge::forgotten::ForgottenPerson, notice::Notice};
 use sledger_record::Timestamp;
 
 use super::{
     Batch, Store,
     checksums::{self, LETTERS},
+    rows,
 };
 
 const FORMAT: i64 = 1;
@@ -186,5 +187,53 @@ impl Store {
         batch.transaction.execute("DELETE FROM letters WHERE time < ?1", [before.0])?;
         batch.transaction.execute("DELETE FROM notices WHERE letter NOT IN (SELECT id FROM letters)", [])?;
         batch.commit().map(drop)
+    }
+}
+
+impl Batch<'_> {
+    /// Deletes what they were told, and their wish for no digests if `is_theirs_alone` says so of the name. Says how many.
+    pub(super) fn forget_notices(
+        &self,
+        person: &ForgottenPerson,
+        is_theirs_alone: &dyn Fn(&str) -> bool,
+    ) -> Result<u64> {
+        if !checksums::exists(&self.transaction, "letters")? {
+            return Ok(0);
+        }
+        let sql = "SELECT user FROM notices UNION SELECT user FROM no_digests";
+        let (mut select, mut deleted) = (self.transaction.prepare(sql)?, 0);
+        let users = Vec::from_iter(select.query_map([], |row| row.get::<_, String>(0))?.flatten());
+        for user in users.iter().filter(|user| person.had_name(user, None, Timestamp(i64::MIN))) {
+            let sql = "SELECT DISTINCT id, time FROM letters JOIN notices ON id = letter WHERE user = ?1";
+            let letters: Vec<(i64, i64)> = self
+                .transaction
+                .prepare(sql)?
+                .query_map([user], |row| row.try_into())?
+                .collect::<Result<_, _>>()?;
+            let is_theirs = |time| time <= person.at && person.had_name(user, None, time);
+            deleted +=
+                self.delete_letters(letters.iter().filter(|it| is_theirs(Timestamp(it.1))).map(|it| it.0))?;
+            if is_theirs_alone(user) {
+                deleted += self.transaction.execute("DELETE FROM no_digests WHERE user = ?1", [user])? as u64;
+            }
+        }
+        Ok(deleted)
+    }
+
+    /// Deletes the waiting mails of the kinds that list other users, so that they can be written again. Says how many.
+    pub(super) fn drop_mails_about_others(&self) -> Result<u64> {
+        if !checksums::exists(&self.transaction, "letters")? {
+            return Ok(0);
+        }
+        let sql = "SELECT DISTINCT id FROM letters JOIN notices ON id = letter WHERE message IS NOT NULL AND rule IN (?1, ?2)";
+        self.delete_letters(rows::numbers(&self.transaction, sql, [Notice::DIGEST, "statement"])?)
+    }
+
+    fn delete_letters(&self, ids: impl IntoIterator<Item = i64>) -> Result<u64> {
+        let delete = |id| {
+            self.transaction.execute("DELETE FROM notices WHERE letter = ?1", [id])?;
+            Ok(self.transaction.execute("DELETE FROM letters WHERE id = ?1", [id])? as u64)
+        };
+        ids.into_iter().map(delete).sum()
     }
 }

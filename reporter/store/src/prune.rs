@@ -15,7 +15,7 @@ use sledger_model::{
 use sledger_record::Timestamp;
 
 use super::{
-    Batch, Store, View, blob, chunks,
+    Batch, Store, View, associations, blob, chunks,
     disk_space::{self, DiskFull},
     evidence::Evidence,
     read::Snapshot,
@@ -139,9 +139,7 @@ impl Store {
         }
         self.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
         let batch = self.batch()?;
-        batch
-            .transaction
-            .execute("DELETE FROM associations WHERE id NOT IN (SELECT association FROM runs)", [])?;
+        associations::delete_unused(&batch.transaction)?;
         batch.transaction.execute("DELETE FROM set_aside WHERE found < ?1", [pruning.before.0])?;
         batch.commit()?;
         self.prune_notices(pruning.before)

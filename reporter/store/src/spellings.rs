@@ -76,6 +76,10 @@ impl Batch<'_> {
         if Spellings::noted(&self.transaction)?.is_some_and(is_current) {
             return Ok(());
         }
+        self.note_spellings_anew()
+    }
+
+    pub(super) fn note_spellings_anew(&self) -> Result<()> {
         self.set_note(NOTE, blob::encode(&Spellings::find(&self.transaction)?.0))
     }
 }

@@ -5,6 +5,7 @@
 
 pub mod corrections;
 mod curve;
+pub mod forgotten;
 mod gpus;
 mod identity;
 mod live;

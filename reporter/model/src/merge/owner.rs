@@ -5,7 +5,10 @@ use std::sync::Arc;
 use sledger_record::{Association, IoProfile, JobId, NodeRecord, Seconds, StepId, Timestamp};
 
 use super::identity;
-use crate::run::{Run, RunDetail};
+use crate::{
+    query::Person,
+    run::{Run, RunDetail},
+};
 
 /// How far a node's clock may be from the controller's.
 pub const CLOCK_SKEW_S: i64 = 300;
@@ -25,10 +28,15 @@ pub struct Clue {
     is_on_time: bool,
 }
 
+/// The records of a person who was forgotten have none.
+fn known(uid: u32) -> Option<u32> {
+    (uid != Person::NO_UID).then_some(uid)
+}
+
 impl Clue {
     pub fn of_node(node: &NodeRecord) -> Self {
         let (cluster, user) = (node.cluster.clone(), node.user.clone());
-        let association = Association { cluster, user, uid: Some(node.uid), ..Association::default() };
+        let association = Association { cluster, user, uid: known(node.uid), ..Association::default() };
         let is_batch = node.step == StepId::BATCH;
         let (start, is_on_time) = (node.likely_start(), node.is_snapshot());
         Self { job: node.job, association, start, restarts: node.restarts, is_batch, is_on_time }
@@ -36,7 +44,7 @@ impl Clue {
 
     pub fn of_profile(profile: &IoProfile) -> Self {
         let cluster = profile.cluster.clone();
-        let association = Association { cluster, uid: Some(profile.uid), ..Association::default() };
+        let association = Association { cluster, uid: known(profile.uid), ..Association::default() };
         Self {
             job: profile.job,
             association,

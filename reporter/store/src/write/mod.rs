@@ -11,19 +11,25 @@ mod tail;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, mem, ops::AddAssign};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    ops::AddAssign,
+};
 
 use anyhow::Result;
 use rusqlite::{Transaction, TransactionBehavior};
 use rustc_hash::FxHashMap;
-use sledger_record::{JobId, Record};
+use sledger_model::merge::forgotten::Forgotten;
+use sledger_record::{JobId, Record, Text};
 
 use self::{known_ids::KnownIds, tail::Changed};
 pub use self::{many_steps::has_right_spans, queue_sync::Scope};
 use super::{
     Store,
     associations::Associations,
-    checksums, disk_space,
+    checksums, disk_space, forget,
     rows::{self, EncodedRun, JobKey},
 };
 
@@ -78,6 +84,9 @@ impl AddAssign for Changes {
 pub struct Batch<'a> {
     pub(super) transaction: Transaction<'a>,
     pub(super) associations: Associations,
+    pub(super) forgotten: RefCell<Forgotten>,
+    /// The pseudonyms of those whom what is stored may still name.
+    pub(super) newly_forgotten: RefCell<BTreeSet<Text>>,
     known_ids: KnownIds,
     next_id: i64,
     changed: Changed,
@@ -98,6 +107,8 @@ impl<'a> Batch<'a> {
     pub(super) fn within(transaction: Transaction<'a>) -> Result<Self> {
         Ok(Self {
             associations: Associations::default(),
+            forgotten: forget::read(&transaction)?.into(),
+            newly_forgotten: RefCell::default(),
             known_ids: KnownIds::read(&transaction)?,
             next_id: rows::last_id(&transaction)? + 1,
             changed: Changed::default(),
@@ -115,6 +126,7 @@ impl<'a> Batch<'a> {
     pub fn add_encoded(&mut self, encoded: EncodedRun) -> Result<()> {
         let job = JobKey::from(&encoded.run.id);
         if self.repeats.contains_key(&job)
+            || self.forgotten.borrow().may_be_in(&encoded.run)
             || !self.known_ids.runs_of(&self.transaction, job, i64::MIN)?.is_empty()
         {
             return self
@@ -149,6 +161,8 @@ impl<'a> Batch<'a> {
     }
 
     fn add_counted(&mut self, job: JobKey, records: Vec<Record>, additions: u64) -> Result<()> {
+        // The merge would erase them in this job, and leave no sign that the files must be cleared.
+        self.erase_the_newly_forgotten()?;
         let runs = self.merge_in(job, records)?;
         let added = runs.added.min(additions);
         let updated = runs.updated.min(additions - added);
@@ -167,6 +181,7 @@ impl<'a> Batch<'a> {
                 self.add_counted(job, waiting, times - MERGES_OF_A_JOB)?;
             }
         }
+        self.erase_the_newly_forgotten()?;
         self.write_tail()?;
         self.note_spellings()?;
         checksums::bring_up_to_date(&self.transaction)?;

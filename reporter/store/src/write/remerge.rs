@@ -5,7 +5,7 @@ use std::{collections::VecDeque, mem};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use sledger_model::{
-    merge::{self, FEW, corrections, partial},
+    merge::{self, FEW, corrections, forgotten::is_pseudonym, partial},
     run::{Mark, Run, RunDetail},
 };
 use sledger_record::{JobRecord, NodeRecord, Record, Timestamp};
@@ -95,7 +95,7 @@ impl Batch<'_> {
                 .find(|(record, _)| own.iter().any(|own| is_same_run(own, record)))
                 .map(|(_, numbering)| *numbering)
         };
-        let runs = merge::sort_into_runs(all, numbering);
+        let runs = self.forgotten.borrow().sort_into_runs(all, numbering);
 
         let mut continued = vec![None; runs.len()];
         for (place, known) in stored_job.runs.iter().enumerate() {
@@ -240,7 +240,9 @@ fn is_repeated_by(stored: &JobRecord, new: &JobRecord) -> bool {
 }
 
 fn is_same_run(a: &JobRecord, b: &JobRecord) -> bool {
-    (&a.id, a.submit, &a.association) == (&b.id, b.submit, &b.association)
+    let is_erased = |record: &JobRecord| record.association.user.as_deref().is_some_and(is_pseudonym);
+    (&a.id, a.submit, &a.association.cluster) == (&b.id, b.submit, &b.association.cluster)
+        && (a.association == b.association || is_erased(a) != is_erased(b))
         && (a.submit.is_some() || (a.outcome.start, a.outcome.end) == (b.outcome.start, b.outcome.end))
 }
 
