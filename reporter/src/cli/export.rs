@@ -1,6 +1,7 @@
 //! `sledger export`
 
 use std::{
+    borrow::Cow,
     io::{self, BufWriter, Seek, Write},
     path::{Path, PathBuf},
 };
@@ -11,6 +12,7 @@ use sledger_features::{
     batsim::swf::{Converter, Processors},
     books::{priced, unpriced},
     export::{
+        anonymous::{self, Anonymiser},
         months,
         parquet::{Dataset, Exported},
         pruned_runs,
@@ -58,7 +60,7 @@ pub struct Args {
     #[arg(short, long, value_name = "PATH")]
     output: PathBuf,
     /// Fill Parquet's column submit_line. Such lines can hold passwords and tokens
-    #[arg(long)]
+    #[arg(long, conflicts_with = "anonymise")]
     submit_lines: bool,
     #[command(flatten)]
     trace: TraceArgs,
@@ -73,7 +75,7 @@ pub struct TraceArgs {
     /// What a simulated processor stands for [default: cpus]
     #[arg(long, value_name = "KIND", value_enum, ignore_case = true)]
     resources: Option<Processors>,
-    /// Give only numbers for users, accounts, job names, queues and partitions, and no job ids
+    /// Give numbers in place of names and ids, and no paths or comments
     #[arg(long, alias = "anonymize")]
     pub anonymise: bool,
 }
@@ -101,8 +103,8 @@ impl TraceArgs {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        if self.to != Target::Swf && self.trace.is_given() {
-            bail!(WrongUsage("--resources and --anonymise are for --to swf".into()));
+        if self.to != Target::Swf && self.trace.resources.is_some() {
+            bail!(WrongUsage("--resources is for --to swf".into()));
         }
         if self.to == Target::Parquet && self.output == Path::new("-") {
             bail!(WrongUsage("Parquet goes into a folder, which -o must name".into()));
@@ -158,6 +160,10 @@ impl Args {
         Ok(())
     }
 
+    fn anonymiser(&self) -> Option<Anonymiser> {
+        self.trace.anonymise.then(Anonymiser::default)
+    }
+
     fn write(&self, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
         if self.output != Path::new("-") {
             return write_whole(&self.output, |out| write(out));
@@ -189,13 +195,14 @@ impl Args {
     }
 
     fn sacct(&self, selection: &Selection) -> Result<String> {
-        let mut runs = 0;
+        let (mut runs, mut anonymiser) = (0, self.anonymiser());
         self.write(|out| {
             let mut out = BufWriter::new(out);
             writeln!(out, "{}", sledger_features::export::sacct::HEADER)?;
             let has_state = |run: &Run| run.state().is_some();
-            runs = each_detail(selection, has_state, |detail| {
-                Ok(sledger_features::export::sacct::write(&mut out, detail, &selection.zone)?)
+            runs = each_detail(selection, has_state, |mut detail| {
+                anonymiser.iter_mut().for_each(|anonymiser| anonymiser.detail(&mut detail));
+                Ok(sledger_features::export::sacct::write(&mut out, &detail, &selection.zone)?)
             })?;
             Ok(out.flush()?)
         })?;
@@ -203,10 +210,14 @@ impl Args {
     }
 
     fn xdmod(&self, selection: &Selection) -> Result<String> {
-        let mut log = sledger_features::export::xdmod::Log::default();
+        let (mut log, mut anonymiser) = (sledger_features::export::xdmod::Log::default(), self.anonymiser());
         self.write(|out| {
             let mut out = BufWriter::new(out);
-            selection.scan(|run| log.write(&mut out, run))?;
+            selection.scan(|run| {
+                let mut run = Cow::Borrowed(run);
+                anonymiser.iter_mut().for_each(|anonymiser| anonymiser.run(run.to_mut()));
+                log.write(&mut out, &run)
+            })?;
             for (cause, runs) in &log.left_out {
                 warn(format_args!("{} left out: {cause}", count(*runs, "run")));
             }
@@ -218,8 +229,14 @@ impl Args {
 
     fn parquet(&self, Selection { inquiry, filter, zone }: Selection) -> Result<String> {
         let filter = months::widen_to_whole_months(filter, &zone)?;
-        let (months, tariff) = (months::of(inquiry, &filter, &zone)?, inquiry.tariff()?);
+        let (mut months, tariff) = (months::of(inquiry, &filter, &zone)?, inquiry.tariff()?);
         ensure!(!months.is_empty(), "no job matches");
+        anonymous::reserve_folder(&self.output, self.trace.anonymise)?;
+        let mut anonymiser = self.anonymiser();
+        if anonymiser.is_some() {
+            // It is a checksum of the runs with their names.
+            months.iter_mut().for_each(|month| month.fingerprint = None);
+        }
         let mut dataset = Dataset::open(&self.output, &months, &zone, &tariff, self.submit_lines)?;
         let mut changed = dataset.changed_months();
         let filters = match changed.len() == months.len() {
@@ -237,6 +254,7 @@ impl Args {
                     detail.run = priced(&detail.run, &tariff)?;
                     detail.run.books.iter().for_each(|books| all_books.add(books));
                 }
+                anonymiser.iter_mut().for_each(|anonymiser| anonymiser.detail(&mut detail));
                 dataset.add(&detail)
             })?;
         }
@@ -258,12 +276,12 @@ impl Args {
 fn each_detail(
     selection: &Selection,
     fits: impl Fn(&Run) -> bool,
-    mut visit: impl FnMut(&RunDetail) -> Result<()>,
+    mut visit: impl FnMut(RunDetail) -> Result<()>,
 ) -> Result<u64> {
     let (mut visited, mut left_out) = (0, 0);
     selection.inquiry.scan_details(&selection.filter.clone().into(), &mut |detail| {
         *if fits(&detail.run) { &mut visited } else { &mut left_out } += 1;
-        if fits(&detail.run) { visit(&detail) } else { Ok(()) }
+        if fits(&detail.run) { visit(detail) } else { Ok(()) }
     })?;
     if left_out > 0 {
         warn(format_args!(

@@ -1,6 +1,7 @@
 //! `sledger export`, to Parquet and to sacct's format.
 
 mod again;
+mod anonymous;
 mod modes;
 
 use std::{fs, os::unix::fs::MetadataExt};

@@ -33,9 +33,13 @@ pub enum Processors {
 pub struct Numbering(FxHashMap<Text, u32>);
 
 impl Numbering {
-    fn number(&mut self, name: Option<Text>) -> f64 {
+    pub fn of(&mut self, name: Text) -> u32 {
         let next = self.0.len() as u32 + 1;
-        name.map_or(UNKNOWN, |name| (*self.0.entry(name).or_insert(next)).into())
+        *self.0.entry(name).or_insert(next)
+    }
+
+    fn number(&mut self, name: Option<Text>) -> f64 {
+        name.map_or(UNKNOWN, |name| self.of(name).into())
     }
 
     /// In the order of their numbers.

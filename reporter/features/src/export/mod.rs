@@ -1,5 +1,6 @@
 //! The history in other programs' formats.
 
+pub mod anonymous;
 pub mod months;
 pub mod parquet;
 pub mod pruned_runs;
