@@ -1,5 +1,7 @@
 //! Rates, cost and energy. Every expected figure is worked out in a comment beside it.
 
+mod prices;
+
 use serde_json::json;
 use sledger_record::{JobRecord, Seconds, State};
 
@@ -51,7 +53,7 @@ pub fn site() -> Sandbox {
 }
 
 #[test]
-fn the_rate_with_the_most_conditions_and_then_the_latest_prices_each_hour() {
+fn the_latest_rate_with_the_most_conditions_prices_each_hour() {
     let sandbox = site();
     // 1: 30 h × 0.1. 2: 20 h × 0.1 + 40 h × 0.25 + 20 GiB h × 0.001. 3: 20 h × 2 + 125 h × 0.01. 4: 1 h × 2.
     let jobs = sandbox.typed("jobs -o job_id,cost --sort -cost --format csv").succeeded();
@@ -154,7 +156,7 @@ fn a_bad_rate_names_its_line_and_nothing_is_priced() {
             format!("{rate}cpu_hours = 1"),
             "line 21, `cpu_hours = 1`: `cpu_hours` is unknown; the nearest known key is `cpu_hour`",
         ),
-        (format!("{rate}cpu_hour = 1\naccount = 'x'"), "line 22, `account = 'x'`: `account` is unknown"),
+        (format!("{rate}cpu_hour = 1\nproject = 'x'"), "line 22, `project = 'x'`: `project` is unknown"),
         (format!("{rate}cpu_hour = nan"), "line 21, `cpu_hour = nan`: it is not a number"),
         (format!("{rate}cpu_hour = '0,5'"), "line 21"),
         (format!("{rate}cpu_hour = 1\nqos = 'a,b'"), "line 22, `qos = 'a,b'`: a rate is for one qos"),

@@ -3,22 +3,19 @@
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use sledger_model::{
-    books::{
-        Books,
-        tariff::{Rate, Tariff},
-    },
-    charging::{Holding, Terms},
+    books::{Books, tariff::Tariff},
+    charging::Holding,
     fields::inner,
     recurring,
     totals::Term,
 };
-use sledger_record::Text;
 
 use crate::{
     catalog::ColumnId,
     cells::{Cells, UNKNOWN},
     chunk::Chunk,
     group::Inputs,
+    terms::KnownTerms,
 };
 
 /// `None` for a column that is read from runs. Each must agree with its field.
@@ -73,17 +70,18 @@ fn hours(chunk: &Chunk, term: Term) -> Result<Cells> {
     Ok(Cells::of_floats(chunk.all_rows().into_iter().map(|row| inputs.facts(row).hours(term))))
 }
 
-/// In cents, by row. Only `rows` are priced.
-pub fn costs(chunk: &Chunk, rows: &[u32], tariff: &Tariff) -> Result<Vec<i64>> {
+/// In cents, by row. Only `rows` are priced, and only for this time.
+pub fn costs(chunk: &Chunk, rows: &[u32], tariff: &Tariff, time: [i64; 2]) -> Result<Vec<i64>> {
     let (inputs, billing) = (Inputs::read(chunk, true)?, cells(chunk, "billing")?);
     let (starts, ends) = (cells(chunk, inner::CREDITED_FROM)?, cells(chunk, inner::CREDITED_UNTIL)?);
-    let [partition, qos, cluster] = Rate::CONDITIONS.map(|name| cells(chunk, name));
-    let (scope, mut of_scope) = ([partition?, qos?, cluster?], FxHashMap::default());
+    let (mut known, mut scopes) = (KnownTerms::new(tariff), FxHashMap::default());
+    let (associations, particulars) = (cells(chunk, inner::ASSOCIATION)?, known.particulars(chunk)?);
     let mut costs = vec![UNKNOWN; billing.numbers.len()];
     for &row in rows {
         let facts = inputs.facts(row);
         let holding = Holding {
             traits: facts.traits,
+            is_waived: known.is_waived(&particulars, row),
             span: starts.number(row).zip(ends.number(row)),
             elapsed: facts.elapsed,
             held: [facts.cpus, facts.gpus, facts.memory, billing.number(row).map(i64::cast_unsigned)],
@@ -94,11 +92,14 @@ pub fn costs(chunk: &Chunk, rows: &[u32], tariff: &Tariff) -> Result<Vec<i64>> {
             cpu_joules: None,
             gpu_joules: None,
         };
-        let terms = of_scope
-            .entry(scope.map(|cells| cells.number(row)))
-            .or_insert_with(|| Terms::new(tariff, &scope.map(|cells| cells.text(row).map(Text::from))));
-        costs[row as usize] =
-            Books::of_holding(&holding, terms, false, tariff)?.cost().map_or(UNKNOWN, |cost| cost.0);
+        let association = associations.number(row);
+        let scope = association.and_then(|it| scopes.get(&it).copied());
+        let scope = scope.map_or_else(|| known.scope_of(chunk, row), Ok)?;
+        scopes.extend(association.map(|it| (it, scope)));
+        let terms = known.of(scope, &particulars, (row, facts.gpus));
+        costs[row as usize] = Books::of_holding((&holding, [time]), terms, false, tariff)?
+            .cost()
+            .map_or(UNKNOWN, |cost| cost.0);
     }
     Ok(costs)
 }

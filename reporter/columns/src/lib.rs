@@ -14,6 +14,7 @@ pub mod packing;
 mod seeded;
 mod select;
 mod sorter;
+mod terms;
 mod under;
 
 #[cfg(test)]

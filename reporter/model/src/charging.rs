@@ -6,8 +6,11 @@ use super::{
     books::{
         Books,
         amount::{Amount, Exact, ONE, TooCostly},
-        tariff::{Basis, Power, RateScope, Resource, Schedule, Tariff},
+        rates::{GpuType, RateScope, Schedule},
+        tariff::{Basis, Power, Resource, Tariff},
     },
+    fields::inner,
+    money::Share,
     run::Run,
     totals::Traits,
 };
@@ -15,6 +18,7 @@ use super::{
 /// All that the books need of a run.
 pub struct Holding {
     pub traits: Traits,
+    pub is_waived: bool,
     pub span: Option<(i64, i64)>,
     pub elapsed: Option<u64>,
     /// CPUs, millionths of GPUs, bytes, and millionths of billing.
@@ -26,18 +30,41 @@ pub struct Holding {
     pub gpu_joules: Option<u64>,
 }
 
-/// What the runs of one place have in common.
+/// What the runs of one scope, with one mix of GPUs, have in common.
 #[derive(Clone, Default)]
 pub struct Terms {
-    schedule: Schedule,
+    /// For each type of GPU: where its portion of a run ends, and how that is priced.
+    schedules: Vec<(f64, Schedule)>,
     is_exclusive: bool,
 }
 
+/// A run's [`inner::GPU_MIX`], and whether its number of GPUs is known.
+pub type GpuMix<'a> = (Option<&'a str>, bool);
+
 impl Terms {
-    pub fn new(tariff: &Tariff, place: &RateScope) -> Self {
-        let is_it = |name: &str| place[0].as_ref().is_some_and(|own| own.eq_ignore_ascii_case(name));
+    pub fn new(tariff: &Tariff, scope: &RateScope, (mix, is_known): GpuMix) -> Self {
+        let is_it = |name: &str| scope[0].as_ref().is_some_and(|own| own.eq_ignore_ascii_case(name));
         let is_exclusive = tariff.power.exclusive_partitions.iter().any(|name| is_it(name));
-        Self { schedule: tariff.schedule(place), is_exclusive }
+        let shares = || inner::read_shares(mix.unwrap_or_default()).filter(|(count, _)| *count > 0.0);
+        let (all, mut so_far, mut schedules) =
+            (shares().map(|(count, _)| count).sum::<f64>(), 0.0, Vec::new());
+        for (count, name) in shares() {
+            so_far += count;
+            let gpus = if name.is_empty() { GpuType::Unknown } else { GpuType::Named(name) };
+            schedules.push((so_far / all, Schedule::new(tariff, scope, gpus)));
+        }
+        if schedules.is_empty() {
+            let gpus = if is_known { GpuType::NoGpus } else { GpuType::Unknown };
+            schedules.push((1.0, Schedule::new(tariff, scope, gpus)));
+        }
+        Self { schedules, is_exclusive }
+    }
+
+    fn of(run: &Run, tariff: &Tariff) -> Self {
+        let Association { partition, qos, cluster, account, .. } = &*run.association;
+        let mix = tariff.depends_on("gpu_type").then(|| inner::gpu_mix(run)).flatten();
+        let scope = [partition, qos, cluster, account].map(Clone::clone);
+        Self::new(tariff, &scope, (mix.as_deref(), run.gpu_millionths().is_some()))
     }
 }
 
@@ -60,10 +87,11 @@ fn over_time(held: Option<u64>, unit: u64, seconds: u64) -> Option<Amount> {
 }
 
 impl Holding {
-    fn of(run: &Run) -> Self {
+    fn of(run: &Run, tariff: &Tariff) -> Self {
         let count = |count: Option<u32>| count.map(u64::from);
         Self {
             traits: Traits::of(run),
+            is_waived: run.state().is_some_and(|state| tariff.waived.contains(&state)),
             span: run.credited_span().map(|(Timestamp(start), Timestamp(end))| (start, end)),
             elapsed: run.elapsed().map(|elapsed| elapsed.0),
             held: [
@@ -123,20 +151,29 @@ impl Holding {
 impl Books {
     /// Of one whole run, rounded by itself.
     pub fn of(run: &Run, tariff: &Tariff) -> Result<Self, TooCostly> {
-        let Association { partition, qos, cluster, .. } = &*run.association;
-        let terms = Terms::new(tariff, &[partition, qos, cluster].map(Clone::clone));
-        Self::of_holding(&Holding::of(run), &terms, run.goes_on(), tariff)
+        Self::of_times(run, tariff, [Part::ALL.time])
+    }
+
+    /// Of these stretches of a run's time, rounded together.
+    pub fn of_times(
+        run: &Run,
+        tariff: &Tariff,
+        times: impl IntoIterator<Item = [i64; 2]>,
+    ) -> Result<Self, TooCostly> {
+        Self::of_holding((&Holding::of(run, tariff), times), &Terms::of(run, tariff), run.goes_on(), tariff)
     }
 
     pub fn of_holding(
-        run: &Holding,
+        (run, times): (&Holding, impl IntoIterator<Item = [i64; 2]>),
         terms: &Terms,
         goes_on: bool,
         tariff: &Tariff,
     ) -> Result<Self, TooCostly> {
-        let mut books = Self::default();
-        let cost = books.enter(tariff, terms, run, Part::ALL).rounded()?;
-        books.charge(cost, goes_on);
+        let (mut books, mut cost) = (Self::default(), Exact::default());
+        for time in times {
+            cost += books.enter(tariff, terms, run, Part { time, ..Part::ALL });
+        }
+        books.charge(cost.rounded()?, goes_on);
         books.close(tariff);
         Ok(books)
     }
@@ -174,14 +211,36 @@ impl Books {
             return cost;
         }
         self.enter_energy(&tariff.power, terms, run, (part, &amounts));
-        let Some((start, end)) = run.span else {
-            self.add_charge(tariff.has_rates().then_some(Basis::NoTime), &amounts);
+        let Some(span) = run.span.filter(|_| !run.is_waived) else {
+            let basis = if run.is_waived { Basis::Waived } else { Basis::NoTime };
+            self.add_charge(tariff.has_rates().then_some(basis), &amounts);
             return cost;
         };
+        let mut begin = 0.0;
+        for (end, schedule) in &terms.schedules {
+            let portion = [part.portion[0].max(begin), part.portion[1].min(*end)];
+            if portion[0] < portion[1] {
+                let own = Part { portion, ..part };
+                let amounts = if portion == part.portion { amounts } else { run.amounts(elapsed, own) };
+                cost += self.enter_by_rate((tariff, schedule), (run, span, elapsed), (own, amounts));
+            }
+            begin = *end;
+        }
+        cost
+    }
+
+    #[inline]
+    fn enter_by_rate(
+        &mut self,
+        (tariff, schedule): (&Tariff, &Schedule),
+        (run, (start, end), elapsed): (&Holding, (i64, i64), u64),
+        (part, amounts): (Part, [Option<Amount>; 5]),
+    ) -> Exact {
+        let mut cost = Exact::default();
         let (first, to) = (part.time[0].max(start), part.time[1].min(end));
         let mut from = first;
         // A run that ends just as a period begins has a part there, of no length.
-        while let Some((basis, until)) = terms.schedule.at(from).filter(|_| from < to || start == end) {
+        while let Some((basis, until)) = schedule.at(from).filter(|_| from < to || start == end) {
             let own = match from == first && to <= until {
                 true => amounts,
                 false => run.amounts(elapsed, Part { time: [from, until.min(to)], ..part }),
@@ -197,15 +256,15 @@ impl Books {
 
     #[inline]
     fn price(&mut self, tariff: &Tariff, basis: Basis, amounts: &[Option<Amount>; 5]) -> Exact {
-        let Basis::Rate(index) = basis else {
+        let Some((rate, prices)) = tariff.prices(basis) else {
             self.add_charge(Some(basis), amounts);
             return Exact::default();
         };
-        let (rate, mut cost) = (&tariff.rates[index as usize], Exact::default());
+        let (is_free, mut cost) = (matches!(basis, Basis::Rate(_, Share::NONE)), Exact::default());
         let has_gpus = amounts[Resource::Gpu as usize].is_some_and(|held| held.get() > 0);
-        let mut lacking = (has_gpus && tariff.forgets_gpus(rate)).then_some(Basis::NoGpuPrice);
+        let mut lacking = (has_gpus && !is_free && tariff.forgets_gpus(rate)).then_some(Basis::NoGpuPrice);
         for resource in Resource::ALL {
-            match (rate.prices[resource as usize], amounts[resource as usize]) {
+            match (prices[resource as usize], amounts[resource as usize]) {
                 (Some(price), None) if price.0 > 0 => lacking = Some(Basis::Lacking(resource)),
                 (Some(price), amount) => cost += amount.unwrap_or_default().at(price),
                 (None, _) => {}

@@ -63,7 +63,7 @@ impl From<Money> for Value<'_> {
 }
 
 /// Of one hour, in billionths of the currency.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
 #[cbor(transparent)]
 pub struct Price(#[n(0)] pub u64);
 
@@ -80,6 +80,39 @@ impl fmt::Display for Price {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let decimals = format!("{:09}", self.0 % Self::ONE);
         write!(f, "{}.{:0<2}", self.0 / Self::ONE, decimals.trim_end_matches('0'))
+    }
+}
+
+/// A part of a price, in billionths.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[cbor(transparent)]
+pub struct Share(#[n(0)] u32);
+
+impl Share {
+    pub const NONE: Self = Self(0);
+    pub const ALL: Self = Self(Price::ONE as u32);
+
+    /// What is left when so many percent are taken off.
+    pub fn parse_percent_off(text: &str) -> Result<Self, BadDecimal> {
+        let off = u32::try_from(decimal(text, 7)?).ok();
+        off.and_then(|off| Self::ALL.0.checked_sub(off)).map(Self).ok_or(BadDecimal::TooLarge)
+    }
+
+    pub fn percent_off(self) -> f64 {
+        f64::from(Self::ALL.0.saturating_sub(self.0)) / 1e7
+    }
+
+    pub fn of(self, price: Price) -> Price {
+        let one = u128::from(Price::ONE);
+        Price(((u128::from(price.0) * u128::from(self.0) + one / 2) / one) as u64)
+    }
+}
+
+impl ops::Mul for Share {
+    type Output = Self;
+
+    fn mul(self, other: Self) -> Self {
+        Self(self.of(Price(other.0.into())).0 as u32)
     }
 }
 

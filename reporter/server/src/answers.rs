@@ -14,7 +14,6 @@ use sledger_columns::memory_limit;
 use sledger_model::{
     accounts::Tree,
     answer::{Answer, Caveat, Caveats},
-    books::tariff::Tariff,
     condition::MOST_STEPS,
     grouping::{Groupings, TooManyGroups},
     limits::TooManyRecords,
@@ -176,7 +175,7 @@ impl Answers {
             Request::Facts(query) => {
                 view.facts(&query)?.into_iter().try_for_each(|fact| stream.send(&Item::Fact(fact)))?
             }
-            Request::Tariff => stream.send(&Item::Tariff(Tariff::clone(&*view.tariff()?)))?,
+            Request::Tariff => stream.send(&Item::Tariff(view.tariff_to_send()?))?,
             Request::Tree => stream.send(&Item::Tree(Tree::clone(&*view.tree()?)))?,
             Request::Budgets { recent_will_do } => {
                 let add_up = || Ok(self.in_grouping_turn(&permit, || view.budgets())?.within(&caveats));

@@ -57,6 +57,9 @@ use self::{
     watching::Watching,
 };
 
+/// The store's note of the settings with which its server started.
+pub const SETTINGS_OF_SERVER: &str = "settings of the server";
+
 /// How long a caller has to prove who it is.
 const HANDSHAKE_TIME: Duration = Duration::from_secs(5);
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use nix::unistd::Uid;
-use sledger_server::{Access, Listener, serve};
+use sledger_server::{Access, Listener, SETTINGS_OF_SERVER, serve};
 use sledger_site::{
     diagnostics::{WrongUsage, note, warn},
     settings::Settings,
@@ -35,6 +35,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let settings = Settings::load()?;
+        let read_at_start = settings.read_at_start();
         let (addresses, socket) = match (self.listen, self.socket) {
             (listen, None) if listen.is_empty() => {
                 (Vec::from_iter(settings.listen.clone()), settings.socket.clone())
@@ -69,6 +70,12 @@ impl Args {
         if let Some(path) = socket {
             listeners.push((Listener::unix(&path)?, path.display().to_string()));
         }
+        if let Err(error) = note_settings(&store, read_at_start) {
+            warn(format_args!(
+                "{:#}",
+                error.context("cannot note the settings, so `doctor` may miss a change")
+            ));
+        }
         let (listeners, bound): (_, Vec<_>) = listeners.into_iter().unzip();
         note(format_args!("sledger: serving {} on {}", dir.display(), bound.join(" and ")));
         let watch = Watch::of(&store, &settings).map(Watch::by_the_server);
@@ -76,4 +83,12 @@ impl Args {
             move |store: &Store, occasion| watch.iter().try_for_each(|watch| watch.catch_up(store, occasion));
         serve(&store, dir, listeners, munge, Access::of_site(), Box::new(catch_up))
     }
+}
+
+fn note_settings(store: &Store, settings: String) -> Result<()> {
+    if store.note::<String>(SETTINGS_OF_SERVER)?.as_ref() == Some(&settings) {
+        return Ok(());
+    }
+    let batch = store.batch()?;
+    batch.set_note(SETTINGS_OF_SERVER, settings).and_then(|()| batch.commit()).map(drop)
 }

@@ -6,18 +6,15 @@ use std::{
     fs,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
 };
 
-use nix::unistd::{SysconfVar, sysconf};
+use sledger_server::SETTINGS_OF_SERVER;
 use sledger_site::{forward, settings::Settings};
+use sledger_store::Store;
 
 use super::{finding::Finding, transport::SERVER};
 
 const RESTART_SERVER: &str = "run: systemctl restart sledger-serve";
-
-/// The kernel gives a process's age in hundredths of a second.
-const CLOCK_GRAIN: Duration = Duration::from_millis(20);
 
 /// Its folder in `/proc`.
 pub struct Process(PathBuf);
@@ -47,13 +44,6 @@ impl Process {
             file.parent() == Some(dir) && file.file_name().is_some_and(|name| name == sledger_store::DATABASE)
         })
     }
-
-    fn started(&self) -> Option<SystemTime> {
-        let ticks: f64 = self.read("stat").rsplit(") ").next()?.split(' ').nth(19)?.parse().ok()?;
-        let uptime: f64 = fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
-        let age = uptime - ticks / sysconf(SysconfVar::CLK_TCK).ok()?? as f64;
-        SystemTime::now().checked_sub(Duration::try_from_secs_f64(age).ok()?)
-    }
 }
 
 pub fn is_controller() -> bool {
@@ -80,14 +70,13 @@ pub fn outdated_server(servers: &[Process], store: &Path) -> Option<Finding> {
     if server.runs_replaced("sledger") {
         return Some(SERVER.problem("sledger has been replaced since the server started", RESTART_SERVER));
     }
-    let path = Settings::path();
-    let changed = fs::metadata(&path).and_then(|file| file.modified()).ok()?;
-    (server.started()? + CLOCK_GRAIN < changed && changed <= SystemTime::now()).then(|| {
-        let found = format!(
-            "{} has changed since the server read it; only `store`, `listen`, `socket`, `munge_socket` and \
-             `queue_interval` need a restart",
-            path.display()
-        );
-        SERVER.warning(found, RESTART_SERVER)
-    })
+    let then: String = Store::open_untouched(&store).ok()?.note(SETTINGS_OF_SERVER).ok()??;
+    let now = Settings::read().ok()?.0.read_at_start();
+    let changed = now
+        .lines()
+        .filter(|line| then.lines().all(|old| old != *line))
+        .filter_map(|line| line.split(' ').next());
+    let keys = changed.map(|key| format!("`{key}`")).reduce(|a, b| a + ", " + &b)?;
+    let found = format!("{} has changed since the server read it: {keys}", Settings::path().display());
+    Some(SERVER.warning(found, RESTART_SERVER))
 }

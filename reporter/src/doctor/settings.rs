@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use sledger_model::{
     accounts::{AccountId, Subtree},
-    books::tariff::Rate,
+    books::rates::Conditions,
+    grouping::{Grouping, Groupings, Split},
     inquiry::Inquiry,
     query::{Filter, Query},
 };
@@ -32,6 +33,7 @@ pub fn check() -> Vec<Finding> {
         }
     };
     let mut faults = Vec::from_iter(access);
+    faults.extend(writable_by_all(SETTINGS, &Settings::billing_path()));
     faults.extend(unknown.iter().map(unknown_key));
     faults.extend(settings.coordinators.keys().filter_map(|account| misplaced("coordinators", account)));
     faults.extend(unknown_users(&settings));
@@ -39,7 +41,7 @@ pub fn check() -> Vec<Finding> {
     faults.extend(settings::tariff().err().map(|error| {
         SETTINGS.problem(format_args!("{error:#}"), "correct that line; the server needs no restart")
     }));
-    if !path.exists() && faults.is_empty() {
+    if !path.exists() && !Settings::billing_path().exists() && faults.is_empty() {
         return vec![SETTINGS.skipped(format_args!("there is no {}", path.display()))];
     }
     SETTINGS.ok_unless(faults, path.display())
@@ -152,13 +154,29 @@ pub fn unknown_names(settings: &Settings, inquiry: Inquiry) -> Vec<Finding> {
     let mut named = BTreeMap::from_iter(coordinated.map(|name| account("[coordinators]", name)));
     let declared = settings::accounts().unwrap_or_default();
     named.extend(declared.iter().filter(|it| it.budget.is_some()).map(|it| account("A budget", &it.name)));
-    for rate in settings::tariff().unwrap_or_default().rates {
-        for (place, name) in
-            rate.conditions.iter().enumerate().filter_map(|(at, name)| Some((at, name.as_ref()?)))
-        {
-            let mut filter = Filter::default();
-            [&mut filter.partitions, &mut filter.qos, &mut filter.clusters][place].push(name.clone());
-            named.insert(("A rate", Rate::CONDITIONS[place], name.to_string()), filter);
+    let tariff = settings::tariff().unwrap_or_default();
+    let (gpu_types, mut unused) =
+        (tariff.depends_on("gpu_type").then(|| gpu_types(inquiry)).flatten(), Vec::new());
+    let of_rates = tariff.rates.iter().map(|rate| ("A rate", &rate.conditions));
+    for (what, conditions) in of_rates.chain(tariff.discounts.iter().map(|it| ("A discount", &it.conditions)))
+    {
+        for (key, name) in Conditions::named(conditions) {
+            let (names, all) = (vec![name.clone()], Filter::default());
+            let (kind, filter) = match key {
+                "partition" => (key, Filter { partitions: names, ..all }),
+                "qos" => (key, Filter { qos: names, ..all }),
+                "cluster" => (key, Filter { clusters: names, ..all }),
+                "account" => (key, Filter { accounts: names, ..all }),
+                "under" => ("account", account(what, name).1),
+                _ if gpu_types.as_ref().is_none_or(|known| known.contains(&name.to_ascii_lowercase())) => {
+                    continue;
+                }
+                _ => {
+                    unused.push((what, "GPU type", name.to_string()));
+                    continue;
+                }
+            };
+            named.insert((what, kind, name.to_string()), filter);
         }
     }
     let notify = settings::notify().unwrap_or_default();
@@ -178,9 +196,23 @@ pub fn unknown_names(settings: &Settings, inquiry: Inquiry) -> Vec<Finding> {
         }
     }
     let unknown = named.into_iter().filter(|(_, filter)| lacks_jobs(filter.clone()));
-    let finding = |((section, kind, name), _)| {
-        let cure = format!("unless the {kind} is new, correct its name in {}", Settings::path().display());
+    let finding = |(section, kind, name): (&str, &str, String)| {
+        let is_of_billing = section.starts_with("A ") && Settings::billing_path().exists();
+        let path = if is_of_billing { Settings::billing_path() } else { Settings::path() };
+        let cure = format!("unless the {kind} is new, correct its name in {}", path.display());
         SETTINGS.warning(format_args!("{section} has the {kind} {name:?}, which has no jobs"), cure)
     };
-    unknown.map(finding).collect()
+    unknown.map(|(named, _)| named).chain(unused).map(finding).collect()
+}
+
+/// Those that jobs have had, as rates name them.
+fn gpu_types(inquiry: Inquiry) -> Option<Vec<String>> {
+    let each = vec![Grouping { splits: vec![Split::GpuType], ..Grouping::default() }];
+    let groups = inquiry.group(&Filter::default(), &Groupings { each, ..Groupings::default() }).ok()?.groups;
+    Some(
+        groups[0]
+            .iter()
+            .map(|group| group.labels[0].as_deref().unwrap_or("unknown").to_ascii_lowercase())
+            .collect(),
+    )
 }

@@ -3,11 +3,7 @@
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use sledger_model::{
-    books::{
-        Books,
-        amount::Exact,
-        tariff::{Rate, RateScope, Tariff},
-    },
+    books::{Books, amount::Exact, tariff::Tariff},
     charging::{Holding, Part, Terms},
     fields::inner,
     grouping::Owner,
@@ -18,13 +14,14 @@ use super::{
     pieces::Splitter,
     sums::{Inputs, Pieces},
 };
-use crate::{catalog::ColumnId, cells::UNKNOWN, chunk::Chunk};
+use crate::{catalog::ColumnId, cells::UNKNOWN, chunk::Chunk, terms::KnownTerms};
 
 /// What these take at the most, which is when the threads' books are joined.
 const BYTES_A_GROUP: usize = 900;
 const BYTES_A_CHARGE: usize = 300;
 const BYTES_A_LINE: usize = 160;
 const BYTES_AN_OWNER: usize = 250;
+const BYTES_A_SCOPE: usize = 500;
 
 /// Costs that are rounded together.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -49,9 +46,9 @@ pub struct Bookkeeper<'a> {
     pub owners: FxHashMap<Owner, u32>,
     /// By the owner's number.
     moves: Vec<&'a [i64]>,
-    places: FxHashMap<RateScope, u32>,
-    terms: Vec<Terms>,
-    /// The numbers of an owner and a place. This spares most chunks the reading of their texts.
+    /// It is lent out while a chunk is entered.
+    terms: Option<KnownTerms<'a>>,
+    /// The numbers of an owner and a scope. This spares most chunks the reading of their texts.
     of_association: FxHashMap<i64, (u32, u32)>,
     /// Each one's beginning and end, in order.
     months: Vec<(i64, i64)>,
@@ -67,8 +64,7 @@ impl<'a> Bookkeeper<'a> {
             lines: FxHashMap::default(),
             owners: FxHashMap::default(),
             moves: Vec::new(),
-            places: FxHashMap::default(),
-            terms: Vec::new(),
+            terms: None,
             of_association: FxHashMap::default(),
             months: Vec::new(),
         }
@@ -79,6 +75,7 @@ impl<'a> Bookkeeper<'a> {
             + self.charges * BYTES_A_CHARGE
             + self.lines.len() * BYTES_A_LINE
             + self.owners.len() * BYTES_AN_OWNER
+            + self.terms.as_ref().map_or(0, KnownTerms::count) * BYTES_A_SCOPE
     }
 
     pub fn enter(
@@ -117,11 +114,14 @@ impl<'a> Bookkeeper<'a> {
         let (starts, ends) = (numbers(inner::CREDITED_FROM)?, numbers(inner::CREDITED_UNTIL)?);
         let (associations, active_until) = (numbers(inner::ASSOCIATION)?, numbers(inner::ACTIVE_UNTIL)?);
         let nodes = self.tariff.power.node_cpus.map(|_| numbers("nodes")).transpose()?;
+        let mut terms = self.terms.take().unwrap_or_else(|| KnownTerms::new(self.tariff));
+        let particulars = terms.particulars(chunk)?;
         for piece in others {
             let (row, facts) = (piece.row as usize, inputs.facts(piece.row));
             let figure = |numbers: &[i64]| u64::try_from(numbers[row]).ok();
             let run = Holding {
                 traits: facts.traits,
+                is_waived: terms.is_waived(&particulars, piece.row),
                 span: (starts[row] != UNKNOWN && ends[row] != UNKNOWN).then(|| (starts[row], ends[row])),
                 elapsed: facts.elapsed,
                 held: [facts.cpus, facts.gpus, facts.memory, figure(billing)],
@@ -131,23 +131,24 @@ impl<'a> Bookkeeper<'a> {
                 cpu_joules: figure(cpu_joules),
                 gpu_joules: figure(gpu_joules),
             };
-            let (owner, place) = match self.of_association.get(&associations[row]) {
+            let (owner, scope) = match self.of_association.get(&associations[row]) {
                 Some(known) => *known,
-                None => self.look_up(chunk, piece.row, associations[row])?,
+                None => self.look_up(&mut terms, (chunk, piece.row), associations[row])?,
             };
             let group = level_of_nodes.map_or(piece.group, |level| level.parent(piece.group));
             let line = Line { owner, month: 0, group, is_provisional: active_until[row] == i64::MAX };
             self.enter_by_month(
                 &run,
                 pieces.share(piece).map_or(Part::ALL, |share| share.part),
-                (line, piece.group, place),
+                (line, piece.group, terms.of(scope, &particulars, (piece.row, facts.gpus))),
             );
         }
+        self.terms = Some(terms);
         Ok(())
     }
 
     #[inline]
-    fn enter_by_month(&mut self, run: &Holding, part: Part, (line, group, place): (Line, u32, u32)) {
+    fn enter_by_month(&mut self, run: &Holding, part: Part, (line, group, terms): (Line, u32, &Terms)) {
         let (start, end) = run.span.filter(|_| self.tariff.has_rates()).unwrap_or((i64::MIN, i64::MAX));
         let (mut from, to) = (part.time[0].max(start), part.time[1].min(end));
         loop {
@@ -156,7 +157,7 @@ impl<'a> Bookkeeper<'a> {
                 (month, next) =
                     if moved <= from { (month.max(moved), next) } else { (month, next.min(moved)) };
             }
-            let (books, terms) = (&mut self.books[group as usize], &self.terms[place as usize]);
+            let books = &mut self.books[group as usize];
             let charges = books.charges.len();
             let cost = books.enter(self.tariff, terms, run, Part { time: [from, to.min(next)], ..part });
             self.charges += books.charges.len() - charges;
@@ -182,21 +183,22 @@ impl<'a> Bookkeeper<'a> {
         self.months[place]
     }
 
-    fn look_up(&mut self, chunk: &Chunk, row: u32, association: i64) -> Result<(u32, u32)> {
+    fn look_up(
+        &mut self,
+        terms: &mut KnownTerms,
+        (chunk, row): (&Chunk, u32),
+        association: i64,
+    ) -> Result<(u32, u32)> {
         let text =
             |name| Ok::<_, anyhow::Error>(chunk.cells(ColumnId::named(name)?)?.text(row).map(Text::from));
-        let [partition, qos, cluster] = Rate::CONDITIONS.map(text);
-        let place = *self.places.entry([partition?, qos?, cluster?]).or_insert_with_key(|place| {
-            self.terms.push(Terms::new(self.tariff, place));
-            self.terms.len() as u32 - 1
-        });
+        let scope = terms.scope_of(chunk, row)?;
         let next = self.owners.len() as u32;
         let owner =
             *self.owners.entry([text("account")?, text("user")?]).or_insert_with_key(|[account, _]| {
                 self.moves.push(self.tariff.moves_of(account.as_ref()));
                 next
             });
-        self.of_association.extend((association != UNKNOWN).then_some((association, (owner, place))));
-        Ok((owner, place))
+        self.of_association.extend((association != UNKNOWN).then_some((association, (owner, scope))));
+        Ok((owner, scope))
     }
 }

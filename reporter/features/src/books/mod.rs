@@ -55,9 +55,14 @@ const NO_GPUS: &str = "their number of GPUs is unknown; that needs AllocTRES, wh
 pub fn unpriced(books: &Books) -> Vec<String> {
     let sentence = |charge: &Charge| {
         let (what, cause) = match charge.basis {
-            Basis::Rate(_) => return None,
+            Basis::Rate(..) | Basis::Waived => return None,
+            Basis::Ambiguous => {
+                ("", "two rates with as many conditions match them; add one with the conditions of both")
+            }
             Basis::NoRate => ("", "no rate covers them"),
-            Basis::NoPlace => ("", "their rate depends on a partition or cluster that the jobs do not name"),
+            Basis::NoPlace => {
+                ("", "their rate depends on a partition, cluster or GPU type that the jobs do not name")
+            }
             Basis::NoTime => ("", "it is unknown when or how long the jobs ran"),
             Basis::NoGpuPrice => {
                 (" in full", "their rate has no gpu_hour, though others do; free GPUs need a price of 0")

@@ -7,7 +7,7 @@ use sledger_columns::sort_runs;
 use sledger_draw::Style;
 use sledger_model::{
     answer::Caveat,
-    books::{self, Books},
+    books::{self, Books, stretches},
     fields,
     fields::{
         choice::{self, BadChoice, Chosen},
@@ -15,7 +15,7 @@ use sledger_model::{
     },
     query::{Filter, Order},
     run::Run,
-    table::Column,
+    table::{Column, human::count},
 };
 use sledger_site::diagnostics::WrongUsage;
 
@@ -24,10 +24,7 @@ use super::{
     listing::Listing,
     parsable::Bars,
 };
-use crate::{
-    books::{priced, unpriced},
-    selection::Selection,
-};
+use crate::{books::unpriced, selection::Selection};
 
 /// List jobs, one row a run, with their efficiency
 #[derive(clap::Args)]
@@ -132,28 +129,40 @@ impl Question {
         if !is_by_books && !shown.iter().any(of_books) {
             return selection.list(order, limit, visit);
         }
-        let (tariff, mut all) = (selection.inquiry.tariff()?, Books::default());
+        let (tariff, filter) = (selection.inquiry.tariff()?, &selection.filter);
+        let priced = |run: &Run| {
+            let books = Books::of_times(run, &tariff, stretches::within(filter, run))?;
+            anyhow::Ok(Run { books: Some(Box::new(books)), ..run.clone() })
+        };
+        let (mut all, mut cut) = (Books::default(), 0);
         let mut visit = |run: &Run| {
-            let run = priced(run, &tariff)?;
+            if let Some((start, end)) = run.span().filter(|(start, end)| start < end) {
+                cut += u64::from(
+                    !stretches::within(filter, run).any(|[from, to]| from <= start.0 && end.0 <= to),
+                );
+            }
+            let run = priced(run)?;
             run.books.iter().for_each(|books| all.add(books));
             visit(&run)
         };
         // A server's client sorts a long list of ids itself, and has no prices.
-        let ledger_sorts = selection.filter.jobs.is_empty()
+        let ledger_sorts = filter.jobs.is_empty()
+            && !filter.under.has_moves()
             && order
                 .zip(limit)
                 .is_some_and(|((by, _), limit)| Order::of(by.heading.name, false, limit).is_some());
         if is_by_books && !ledger_sorts {
-            sort_runs(
-                order,
-                limit,
-                |sort| selection.scan(|run| sort(&priced(run, &tariff)?)).map(drop),
-                &mut visit,
-            )?;
+            sort_runs(order, limit, |sort| selection.scan(|run| sort(&priced(run)?)).map(drop), &mut visit)?;
         } else {
             selection.list(order, limit, visit)?;
         }
         selection.inquiry.caveats.extend(unpriced(&all).into_iter().map(Caveat::Unpriced));
+        if cut > 0 {
+            selection.add_caveat(Caveat::Remark(format!(
+                "the cost, billing hours and energy of {} are only those within the period; `sledger job ID` has the whole",
+                count(cut, "run")
+            )));
+        }
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use anyhow::Result;
 use jiff::tz::TimeZone;
 use sledger_columns::sort_runs;
 use sledger_model::{
-    accounts::Tree,
+    accounts::{ROOT, Tree},
     answer::{Caveat, Caveats},
     books::tariff::Tariff,
     grouping::{Grouped, Groupings},
@@ -19,6 +19,7 @@ use sledger_model::{
     run::Run,
     table::Column,
 };
+use sledger_record::Text;
 
 #[derive(Clone)]
 pub struct Selection<'a> {
@@ -37,8 +38,8 @@ pub fn with_tree(
         return Ok(filter);
     }
     let tree = tree()?;
-    for top in filter.under.tops().iter().filter(|top| tree.entries().all(|(id, _)| id.name != top.name)) {
-        let name = &top.name;
+    let is_unknown = |name: &&Text| name.as_str() != ROOT && tree.entries().all(|(id, _)| id.name != **name);
+    for name in filter.under.tops().iter().map(|top| &top.name).filter(is_unknown) {
         caveats.add(Caveat::Remark(format!(
             "no account tree that you may see has {name}, so nothing counts as below it"
         )));

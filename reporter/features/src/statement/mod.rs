@@ -13,13 +13,13 @@ use sledger_model::{
     answer::Caveat,
     books::{
         Books, HasBooks,
-        tariff::{Basis, Rate, Resource, Tariff},
+        tariff::{Basis, Resource, Tariff},
     },
     fields::inner,
     grouping::{Group, Grouped, Grouping, Groupings, Hours, Method, roll_up},
     inquiry::Inquiry,
     key::Key,
-    money::{Money, Price},
+    money::{Money, Price, Share},
     query::Filter,
     table::{human, human::count},
     totals::{Gaps, Totals},
@@ -46,21 +46,12 @@ pub struct Statement {
 
 /// The hours of one resource at one price.
 pub struct Item {
-    pub rate: Rate,
+    pub rate: String,
+    pub from: Option<Timestamp>,
     pub resource: Resource,
     pub hours: f64,
     pub price: Price,
     pub amount: Money,
-}
-
-impl Item {
-    /// Which jobs its rate is for.
-    fn jobs(&self) -> String {
-        let conditions = Rate::CONDITIONS.iter().zip(&self.rate.conditions);
-        let named =
-            conditions.filter_map(|(key, name)| Some(format!("{key} {}", human::printable(name.as_ref()?))));
-        named.reduce(|a, b| a + ", " + &b).unwrap_or("general".into())
-    }
 }
 
 /// With books, by account and user.
@@ -138,18 +129,27 @@ fn scope(tree: &Tree, filter: &Filter, zone: &TimeZone) -> Vec<String> {
 fn items(books: &Books, tariff: &Tariff) -> Result<Vec<Item>> {
     let mut items = Vec::new();
     for charge in &books.charges {
-        let Basis::Rate(index) = charge.basis else { continue };
-        // A server's rates may have been edited between two questions.
-        let rate = tariff.rates.get(index as usize).context("the rates have just changed; ask again")?;
-        for (resource, price) in Resource::ALL.into_iter().zip(rate.prices) {
+        let (rate, from, prices) = match charge.basis {
+            Basis::Rate(_, left) => {
+                // A server's rates may have been edited between two questions.
+                let (rate, prices) =
+                    tariff.prices(charge.basis).context("the rates have just changed; ask again")?;
+                let off =
+                    if left == Share::ALL { String::new() } else { format!(", {}% off", left.percent_off()) };
+                (rate.conditions.in_words() + &off, Some(rate.from), prices)
+            }
+            Basis::Waived => ("waived".into(), None, [Some(Price(0)), Some(Price(0)), None, None]),
+            _ => continue,
+        };
+        for (resource, price) in Resource::ALL.into_iter().zip(prices) {
             let held = charge.amount(resource);
             if let Some(price) = price.filter(|_| held.get() > 0) {
                 let amount = held.at(price).rounded()?;
-                items.push(Item { rate: rate.clone(), resource, hours: held.hours(), price, amount });
+                items.push(Item { rate: rate.clone(), from, resource, hours: held.hours(), price, amount });
             }
         }
     }
-    items.sort_by(|a, b| (&a.rate.conditions, a.rate.from).cmp(&(&b.rate.conditions, b.rate.from)));
+    items.sort_by_key(|item| (!item.rate.starts_with("general"), item.rate.clone(), item.from));
     Ok(items)
 }
 

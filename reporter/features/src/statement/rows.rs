@@ -29,9 +29,9 @@ pub fn write(out: impl Write, statement: &Statement, by: By, style: &Style) -> R
         let mut rows =
             style.rows(out, named("rate,valid_from,item,since,until,currency,quantity,price,cost"))?;
         for item in &statement.items {
-            let Item { rate, resource, hours, price, amount } = item;
+            let Item { rate, from, resource, hours, price, amount } = item;
             let figures = [(*hours).into(), price.to_string().parse::<f64>().ok().into(), (*amount).into()];
-            let what = [item.jobs().into(), rate.from.into(), resource.hours().into()];
+            let what = [rate.as_str().into(), (*from).into(), resource.hours().into()];
             rows.write(what.into_iter().chain(common()).chain(figures))?;
         }
         if statement.rounding != Money(0) {

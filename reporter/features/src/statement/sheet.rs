@@ -240,10 +240,10 @@ fn by_labels(by: &'static str, rows: &[Group], total: &Totals) -> Charges {
 }
 
 fn by_rate(statement: &Statement, zone: &TimeZone) -> Charges {
-    let row = |item @ Item { rate, resource, hours: held, price, amount }: &Item| {
+    let row = |Item { rate, from, resource, hours: held, price, amount }: &Item| {
         vec![
-            item.jobs(),
-            moment(rate.from, zone),
+            rate.clone(),
+            from.map_or(String::new(), |from| moment(from, zone)),
             resource.hours().into(),
             hours(*held, 4),
             price.to_string(),

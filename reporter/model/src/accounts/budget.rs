@@ -218,7 +218,7 @@ impl Bookkeeping<'_> {
         let mut pieces = BTreeMap::from_iter(budgets.iter().map(|it| (it.account.name.clone(), Vec::new())));
         for group in &groups {
             let (cluster, Some(account), from) = account_of(group, &moments) else { continue };
-            for name in self.tree.place_at(cluster, account, from.unwrap_or(LATEST)).path {
+            for name in self.tree.place_at(cluster, account, from.unwrap_or(LATEST)).path_from_root() {
                 let day = group.labels.get(3).and_then(Option::as_ref);
                 pieces
                     .entry(name)

@@ -23,6 +23,9 @@ pub const ALWAYS: Span = i64::MIN..i64::MAX;
 /// Later than every move. What has no time yet, such as a pending job, is placed there.
 pub const LATEST: i64 = i64::MAX - 1;
 
+/// In Slurm every account is below this one, also one that was deleted before the tree was first read.
+pub const ROOT: &str = "root";
+
 /// Stands for any cluster that Slurm has not told of, since none has an empty name.
 const NO_CLUSTER: &str = "";
 

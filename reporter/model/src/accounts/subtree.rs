@@ -6,7 +6,7 @@ use minicbor::{Decode, Encode};
 use rustc_hash::FxHashMap;
 use sledger_record::{Association, Text};
 
-use super::{ALWAYS, AccountId, LATEST, NO_CLUSTER, Span, Tree, lower_case};
+use super::{ALWAYS, AccountId, LATEST, NO_CLUSTER, ROOT, Span, Tree, lower_case};
 use crate::run::Run;
 
 /// Only its tops are sent. Until a server has laid it over its own tree, it holds nothing.
@@ -26,6 +26,8 @@ struct Reach {
     by_cluster: Vec<(Option<Text>, Stays)>,
     on_other_clusters: Stays,
     has_moves: bool,
+    /// The tops that have every account of their cluster below them.
+    roots: Vec<AccountId>,
 }
 
 impl Subtree {
@@ -52,7 +54,8 @@ impl Subtree {
         let on_other_clusters = stays_on(Some(NO_CLUSTER));
         let all = by_cluster.iter().map(|(_, stays)| stays).chain([&on_other_clusters]);
         let has_moves = all.flat_map(Stays::values).any(|spans| *spans != [ALWAYS]);
-        Self { reach: Arc::new(Reach { by_cluster, on_other_clusters, has_moves }), tops }
+        let roots = tops.iter().filter(|top| top.name.as_str() == ROOT).cloned().collect();
+        Self { reach: Arc::new(Reach { by_cluster, on_other_clusters, has_moves, roots }), tops }
     }
 
     /// The same tops in another tree.
@@ -75,6 +78,9 @@ impl Subtree {
 
     /// When the account was in it, in order.
     pub fn spans(&self, cluster: Option<&str>, account: Option<&str>) -> &[Span] {
+        if account.is_some() && self.reach.roots.iter().any(|root| root.is_on(cluster)) {
+            return const { &[ALWAYS] };
+        }
         let cluster = cluster.map(lower_case);
         let own = self.reach.by_cluster.iter().find(|(known, _)| *known == cluster);
         let stays = own.map_or(&self.reach.on_other_clusters, |(_, stays)| stays);

@@ -6,7 +6,7 @@ use anyhow::Result;
 use minicbor::{Decode, Encode};
 use sledger_record::{Text, Timestamp};
 
-use super::{ALWAYS, AccountId, NO_CLUSTER, Span, from_slurm::Placement, lower_case};
+use super::{ALWAYS, AccountId, NO_CLUSTER, ROOT, Span, from_slurm::Placement, lower_case};
 use crate::{fact::Fact, money::Money};
 
 /// What sledger.toml says of an account.
@@ -69,6 +69,15 @@ pub struct Place {
     pub span: Span,
     /// From the top down to the account itself.
     pub path: Vec<Text>,
+}
+
+impl Place {
+    pub fn path_from_root(mut self) -> Vec<Text> {
+        if self.path.iter().all(|name| name.as_str() != ROOT) {
+            self.path.insert(0, ROOT.into());
+        }
+        self.path
+    }
 }
 
 impl Entry {

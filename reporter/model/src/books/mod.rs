@@ -2,6 +2,8 @@
 
 pub mod amount;
 mod energy;
+pub mod rates;
+pub mod stretches;
 pub mod tariff;
 
 use minicbor::{Decode, Encode};
@@ -60,7 +62,7 @@ impl Charge {
     }
 
     pub fn is_priced(&self) -> bool {
-        matches!(self.basis, Basis::Rate(_))
+        matches!(self.basis, Basis::Rate(..) | Basis::Waived)
     }
 }
 
@@ -133,8 +135,8 @@ impl Books {
     pub fn exact_cost(&self, tariff: &Tariff) -> Exact {
         let mut cost = Exact::default();
         for charge in &self.charges {
-            let Basis::Rate(index) = charge.basis else { continue };
-            let priced = charge.amounts.iter().zip(tariff.rates[index as usize].prices);
+            let Some((_, prices)) = tariff.prices(charge.basis) else { continue };
+            let priced = charge.amounts.iter().zip(prices);
             priced
                 .for_each(|(amount, price)| cost += price.map(|price| amount.at(price)).unwrap_or_default());
         }

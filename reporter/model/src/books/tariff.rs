@@ -4,9 +4,15 @@ use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
 use minicbor::{Decode, Encode};
-use sledger_record::{Text, Timestamp};
+use sledger_record::{State, Text, Timestamp};
 
-use crate::{calendar::Period, clock::Clock, money::Price};
+use super::rates::{Conditions, Discount, Rate};
+use crate::{
+    accounts::Tree,
+    calendar::Period,
+    clock::Clock,
+    money::{Price, Share},
+};
 
 #[derive(Clone, Debug, Default, Encode, Decode)]
 pub struct Tariff {
@@ -24,6 +30,14 @@ pub struct Tariff {
     pub clock: Clock,
     #[n(5)]
     pub power: Power,
+    #[n(6)]
+    pub discounts: Vec<Discount>,
+    /// Runs that ended so are free.
+    #[n(7)]
+    pub waived: Vec<State>,
+    /// Empty unless some price depends on it.
+    #[n(8)]
+    pub tree: Tree,
     /// When each account changed its place in the tree. Rounding begins anew there, so that subtrees add up.
     #[cbor(skip)]
     pub moves: BTreeMap<Text, Vec<i64>>,
@@ -71,58 +85,21 @@ impl Resource {
     }
 }
 
-/// A partition, a QOS and a cluster.
-pub type RateScope = [Option<Text>; 3];
-
-#[derive(Clone, Debug, Encode, Decode)]
-pub struct Rate {
-    #[n(0)]
-    pub from: Timestamp,
-    #[n(1)]
-    pub conditions: RateScope,
-    /// For each resource.
-    #[n(2)]
-    pub prices: [Option<Price>; 4],
-}
-
-impl Rate {
-    pub const CONDITIONS: [&str; 3] = ["partition", "qos", "cluster"];
-
-    /// Of the rates that match, the highest applies.
-    fn rank(&self) -> (usize, Timestamp) {
-        (self.conditions.iter().flatten().count(), self.from)
-    }
-
-    /// Whether no condition is contradicted, and whether all are known to hold.
-    fn fit(&self, place: &RateScope) -> (bool, bool) {
-        let pairs = || self.conditions.iter().zip(place).filter_map(|(own, its)| Some((own.as_ref()?, its)));
-        let may = pairs().all(|(own, its)| its.as_ref().is_none_or(|its| its.eq_ignore_ascii_case(own)));
-        (may, may && pairs().all(|(_, its)| its.is_some()))
-    }
-
-    /// Whether some run would have the choice between the two, with none of `all` to settle it.
-    pub fn ties_with(&self, other: &Self, all: &[Self]) -> bool {
-        if self.rank() != other.rank() || !self.fit(&other.conditions).0 {
-            return false;
-        }
-        let both = [0, 1, 2].map(|at| self.conditions[at].clone().or_else(|| other.conditions[at].clone()));
-        !all.iter().any(|rate| rate.rank().0 > self.rank().0 && rate.from <= self.from && rate.fit(&both).1)
-    }
-}
-
 /// Under which rate hours are priced, or why they are not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
 #[cbor(flat)]
 pub enum Basis {
-    /// By its place among the rates.
+    /// By its place among the rates, with what the discounts leave of its prices.
     #[n(0)]
-    Rate(#[n(0)] u32),
+    Rate(#[n(0)] u32, #[n(1)] Share),
+    #[n(6)]
+    Waived,
     #[n(1)]
     NoRate,
     /// Their rate has a price for this, and the runs do not say how much they held. The rest is priced.
     #[n(2)]
     Lacking(#[n(0)] Resource),
-    /// The rate depends on a partition or cluster that the runs do not name.
+    /// The rate depends on a partition, cluster or GPU type that the runs do not name.
     #[n(3)]
     NoPlace,
     #[n(4)]
@@ -130,19 +107,9 @@ pub enum Basis {
     /// They held GPUs, for which other rates have a price and theirs has none. The rest is priced.
     #[n(5)]
     NoGpuPrice,
-}
-
-/// For the runs of one place: each moment from which a basis holds, in order. It is empty if nothing is priced.
-#[derive(Clone, Debug, Default)]
-pub struct Schedule(Vec<(i64, Basis)>);
-
-impl Schedule {
-    /// The basis at `time`, and until when it holds.
-    #[inline]
-    pub fn at(&self, time: i64) -> Option<(Basis, i64)> {
-        let next = self.0.partition_point(|(from, _)| *from <= time);
-        Some((self.0.get(next.checked_sub(1)?)?.1, self.0.get(next).map_or(i64::MAX, |(from, _)| *from)))
-    }
+    /// Two rates match, and neither is the narrower. Only the account tree shows that they overlap.
+    #[n(7)]
+    Ambiguous,
 }
 
 impl Tariff {
@@ -180,21 +147,28 @@ impl Tariff {
             .map_or(&[], Vec::as_slice)
     }
 
-    pub fn schedule(&self, place: &RateScope) -> Schedule {
-        // Every job has a partition and a cluster, but none has a QOS without slurmdbd.
-        let may_apply =
-            |rate: &Rate| rate.fit(place).0 && (rate.conditions[1].is_none() || place[1].is_some());
-        let mut rates = Vec::from_iter(self.rates.iter().zip(0..).filter(|(rate, _)| may_apply(rate)));
-        rates.sort_by_key(|(rate, _)| rate.from);
-        let (mut steps, mut best) =
-            (Vec::from_iter(self.has_rates().then_some((i64::MIN, Basis::NoRate))), None);
-        for (rate, index) in rates {
-            if best < Some(rate.rank()) {
-                best = Some(rate.rank());
-                steps
-                    .push((rate.from.0, if rate.fit(place).1 { Basis::Rate(index) } else { Basis::NoPlace }));
-            }
-        }
-        Schedule(steps)
+    pub fn conditions(&self) -> impl Iterator<Item = &Conditions> {
+        self.rates.iter().map(|rate| &rate.conditions).chain(self.discounts.iter().map(|it| &it.conditions))
+    }
+
+    /// Whether some price depends on this one of [`Conditions::KEYS`].
+    pub fn depends_on(&self, key: &str) -> bool {
+        self.conditions().flat_map(Conditions::named).any(|(named, _)| named == key)
+    }
+
+    /// With the discounts taken off. `None` unless it is a rate of this tariff.
+    #[inline]
+    pub fn prices(&self, basis: Basis) -> Option<(&Rate, [Option<Price>; 4])> {
+        let Basis::Rate(index, left) = basis else { return None };
+        let rate = self.rates.get(index as usize)?;
+        Some((
+            rate,
+            if left == Share::ALL { rate.prices } else { rate.prices.map(|price| Some(left.of(price?))) },
+        ))
+    }
+
+    pub fn set_tree(&mut self, tree: Tree) {
+        self.moves = tree.moves_by_account();
+        self.tree = if self.depends_on("under") { tree } else { Tree::default() };
     }
 }

@@ -84,7 +84,7 @@ fn io_points(run: &Run) -> Option<u32> {
     Some(u32::from(has_calls) + run.io_profiles.len() as u32).filter(|points| *points > 0)
 }
 
-fn gpu_mix(run: &Run) -> Option<Cow<'_, str>> {
+pub fn gpu_mix(run: &Run) -> Option<Cow<'_, str>> {
     let types = run.gpus_by_type().filter(|types| !types.is_empty())?;
     Some(shares(
         types.iter().map(|gpus| (gpu_share::millionths(gpus), gpus.kind.as_deref().unwrap_or_default())),

@@ -9,9 +9,8 @@ use sledger_model::{
     money::Money,
 };
 use sledger_record::{Text, Timestamp};
-use toml::de::DeTable;
 
-use super::file::{File, Item, read};
+use super::file::{File, Item, Sections, read};
 
 const DEEPEST: usize = 100;
 
@@ -20,7 +19,7 @@ type Parents<'a> = Vec<(Timestamp, Text, Item<'a>)>;
 
 /// As the file has them at this moment.
 pub fn accounts() -> Result<Vec<Declared>> {
-    read(|file| declared(file, &file.top()?))
+    read(&["billing.rates", "billing.discounts", "energy"], declared)
 }
 
 /// For where Slurm's cannot be had.
@@ -29,9 +28,9 @@ pub fn tree() -> Result<Tree> {
 }
 
 /// A parent that has no section of its own is among them too.
-pub(super) fn declared(file: File, top: &DeTable) -> Result<Vec<Declared>> {
-    let Some(section) = top.get("accounts") else { return Ok(Vec::new()) };
-    let (sections, zone) = (section.get_ref().as_table(), &file.zone(top)?);
+pub(super) fn declared(all: &Sections) -> Result<Vec<Declared>> {
+    let Some((file, section)) = all.get("accounts")? else { return Ok(Vec::new()) };
+    let (sections, zone) = (section.get_ref().as_table(), &all.zone()?);
     let sections = sections.ok_or_else(|| file.fault(section.span(), "expected sections [accounts.NAME]"))?;
     let (mut accounts, mut parents) = (BTreeMap::new(), BTreeMap::new());
     for (key, item) in sections {

@@ -1,8 +1,9 @@
-//! sledger.toml as it was typed, for the parts that are read for each question. Each fault names its line.
+//! sledger.toml and billing.toml as they were typed, for the parts that are read for each question. Each fault names
+//! its file and line.
 //!
 //! serde would turn `0.01` into a binary fraction.
 
-use std::{collections::BTreeSet, fmt::Display, io::ErrorKind, ops::Range, sync::Mutex};
+use std::{collections::BTreeSet, fmt::Display, io::ErrorKind, ops::Range, path::Path, sync::Mutex};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use jiff::{civil::DateTime, tz::TimeZone};
@@ -15,21 +16,59 @@ use toml::{
 
 use super::{
     Settings,
-    unknown::{SYNTAX, is_near, line_at, nearest},
+    unknown::{SYNTAX, is_near, line_at, nearest, without_broken},
 };
 use crate::{diagnostics::warn, input};
 
-pub fn read<T: Default>(part: impl FnOnce(File) -> Result<T>) -> Result<T> {
-    let path = Settings::path();
-    let text = match input::read_settings_text(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(T::default()),
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-            warn_once(format!("nothing is priced: cannot read {}: {error}", path.display()));
-            return Ok(T::default());
+/// Mistakes in the `ignored` sections do no harm.
+pub fn read<T: Default>(ignored: &[&str], part: impl FnOnce(&Sections) -> Result<T>) -> Result<T> {
+    let (paths, mut texts) = ([Settings::path(), Settings::billing_path()], [String::new(), String::new()]);
+    for (path, text) in paths.iter().zip(&mut texts) {
+        match input::read_settings_text(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                warn_once(format!("nothing is priced: cannot read {}: {error}", path.display()));
+                return Ok(T::default());
+            }
+            read => *text = read.with_context(|| BadTariff(path.display().to_string()))?,
         }
-        text => text.map_err(anyhow::Error::from),
-    };
-    text.and_then(|text| part(File(&text))).with_context(|| BadTariff(path.display().to_string()))
+        if !ignored.is_empty() {
+            *text = without_broken(text, ignored).into_owned();
+        }
+    }
+    part(&Sections::new([File(&texts[0], &paths[0]), File(&texts[1], &paths[1])])?)
+}
+
+/// What stands in sledger.toml and in billing.toml, in that order.
+pub struct Sections<'t>(pub [(File<'t>, DeTable<'t>); 2]);
+
+impl<'t> Sections<'t> {
+    pub fn new([main, billing]: [File<'t>; 2]) -> Result<Self> {
+        Ok(Self([(main, main.top()?), (billing, billing.top()?)]))
+    }
+
+    pub fn get(&self, name: &str) -> Result<Option<(File<'_>, Item<'_>)>> {
+        let mut found = self.0.iter().filter_map(|(file, top)| Some((*file, top.get(name)?)));
+        let (first, second) = (found.next(), found.next());
+        let twice = format!("[{name}] is in sledger.toml too, and may be in only one of the two files");
+        second.map_or(Ok(first), |(file, item)| Err(file.fault(item.span(), twice)))
+    }
+
+    pub fn zone(&self) -> Result<TimeZone> {
+        let mut zones = Vec::new();
+        for (file, top) in &self.0 {
+            let items = [top.get("timezone"), top.get("billing").and_then(|it| it.get_ref().get("timezone"))];
+            for item in items.into_iter().flatten() {
+                let unknown = |_| file.fault(item.span(), "expected a time zone such as \"Europe/Berlin\"");
+                zones.push(TimeZone::get(&file.text(item)?).map_err(unknown)?);
+                ensure!(
+                    zones[0] == zones[zones.len() - 1],
+                    file.fault(item.span(), "an earlier line names another")
+                );
+            }
+        }
+        Ok(zones.pop().unwrap_or_else(TimeZone::system))
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -39,7 +78,7 @@ pub struct BadTariff(String);
 pub type Item<'a> = &'a Spanned<DeValue<'a>>;
 
 #[derive(Clone, Copy)]
-pub struct File<'a>(pub &'a str);
+pub struct File<'a>(pub &'a str, pub &'a Path);
 
 impl<'t> File<'t> {
     pub fn top(self) -> Result<DeTable<'t>> {
@@ -50,6 +89,7 @@ impl<'t> File<'t> {
                 line_at(&error.span().unwrap_or_default(), self.0),
                 error.message()
             )
+            .context(BadTariff(self.1.display().to_string()))
         };
         Ok(DeTable::parse(self.0).map_err(broken)?.into_inner())
     }
@@ -57,6 +97,7 @@ impl<'t> File<'t> {
     pub fn fault(self, span: Range<usize>, cause: impl Display) -> anyhow::Error {
         let line = line_at(&span, self.0);
         anyhow!("line {line}, `{}`: {cause}", self.0.lines().nth(line - 1).unwrap_or_default().trim())
+            .context(BadTariff(self.1.display().to_string()))
     }
 
     /// Ignoring a key could change what people pay. So only one that may be of a newer version is let pass.
@@ -70,7 +111,7 @@ impl<'t> File<'t> {
             });
             let fault = self.fault(key.span(), format_args!("`{name}` is unknown; {cure}"));
             ensure!(!is_rate && meant.is_none() && !Resource::KEYS.contains(&name.as_ref()), fault);
-            warn_once(format!("ignoring a key in {}: {fault}", Settings::path().display()));
+            warn_once(format!("ignoring a key in {}: {}", self.1.display(), fault.root_cause()));
         }
         Ok(table)
     }
@@ -87,20 +128,6 @@ impl<'t> File<'t> {
             other => other.as_str().unwrap_or_default(),
         };
         parse(typed).map_err(|cause| self.fault(item.span(), cause))
-    }
-
-    pub fn zone(self, top: &DeTable) -> Result<TimeZone> {
-        let items = [top.get("timezone"), top.get("billing").and_then(|it| it.get_ref().get("timezone"))];
-        let mut zones = Vec::new();
-        for item in items.into_iter().flatten() {
-            let unknown = |_| self.fault(item.span(), "expected a time zone such as \"Europe/Berlin\"");
-            zones.push(TimeZone::get(&self.text(item)?).map_err(unknown)?);
-            ensure!(
-                zones[0] == zones[zones.len() - 1],
-                self.fault(item.span(), "an earlier line names another")
-            );
-        }
-        Ok(zones.pop().unwrap_or_else(TimeZone::system))
     }
 
     /// A date, or a date and time, with quotes or without.

@@ -46,6 +46,9 @@ use crate::{diagnostics::warn, input};
 
 const FILE_NAME: &str = "sledger.toml";
 
+/// These may stand in billing.toml instead.
+const BILLING_SECTIONS: [&str; 3] = ["billing", "accounts", "energy"];
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
@@ -133,6 +136,18 @@ impl Settings {
         beside
     }
 
+    pub fn billing_path() -> PathBuf {
+        Self::path().with_file_name("billing.toml")
+    }
+
+    /// Those that a server reads only when it starts, each on a line that begins with its key.
+    pub fn read_at_start(&self) -> String {
+        let Self { store, listen, socket, munge_socket, queue_interval, .. } = self;
+        format!(
+            "store {store:?}\nlisten {listen:?}\nsocket {socket:?}\nmunge_socket {munge_socket:?}\nqueue_interval {queue_interval:?}"
+        )
+    }
+
     /// Either this file or `JobCompParams` can forbid it. The controller's plugin reads only the latter.
     pub fn keeps_submit_lines(&self) -> bool {
         self.submit_lines != Some(false)
@@ -201,7 +216,8 @@ pub fn read_every_part(text: &str) {
     let _ = (unknown::read::<Settings>(text), unknown::read::<BTreeMap<String, MailSettings>>(text));
     let (now, zone) = (sledger_record::Timestamp::now(), jiff::tz::TimeZone::UTC);
     let _ = unknown::read::<notify::Top>(text).map(|(top, _)| top.notify.rules(now, &zone));
-    let _ = file::File(text).tariff();
+    let files = [text, ""].map(|text| file::File(text, Path::new(FILE_NAME)));
+    let _ = file::Sections::new(files).map(|sections| sections.tariff());
 }
 
 pub fn personal_store() -> Result<PathBuf> {

@@ -4,47 +4,78 @@ use anyhow::{Result, ensure};
 use jiff::tz::TimeZone;
 use sledger_model::{
     accounts::Tree,
-    books::tariff::{Power, Rate, Resource, Tariff},
+    books::{
+        rates::{Conditions, Discount, Rate},
+        tariff::{Power, Resource, Tariff},
+    },
     clock::Clock,
-    money::Price,
+    money::{Price, Share},
 };
-use sledger_record::Text;
+use sledger_record::{State, Text, Timestamp};
 use toml::de::DeTable;
 
 use super::{
+    BILLING_SECTIONS,
     accounts::declared,
-    file::{File, Item, read},
+    file::{File, Item, Sections, read},
     unknown::{is_near, line_at},
 };
 
-const MOST_RATES: usize = 1000;
+/// Of rates, and of discounts.
+const MOST: usize = 1000;
 
-/// As the file has it at this moment.
+/// As the files have it at this moment.
 pub fn tariff() -> Result<Tariff> {
-    read(|file| file.tariff())
+    read(&[], |sections| sections.tariff())
+}
+
+impl Sections<'_> {
+    pub(super) fn tariff(&self) -> Result<Tariff> {
+        self.0.iter().try_for_each(|(file, top)| file.refuse_misspelt_sections(top))?;
+        let (file, top) = &self.0[1];
+        if let Some(key) = top
+            .keys()
+            .find(|key| key.get_ref() != "timezone" && !BILLING_SECTIONS.contains(&key.get_ref().as_ref()))
+        {
+            return Err(
+                file.fault(key.span(), "this file takes only `timezone`, [billing], [accounts] and [energy]")
+            );
+        }
+        // Costs that cannot be rolled up are not given out either.
+        let (tree, zone) = (Tree::new(&declared(self)?, &[])?, self.zone()?);
+        let mut tariff = self
+            .get("billing")?
+            .map(|(file, item)| file.billing(item, &zone))
+            .transpose()?
+            .unwrap_or_default();
+        tariff.power =
+            self.get("energy")?.map(|(file, item)| file.power(item)).transpose()?.unwrap_or_default();
+        tariff.zone_name = zone.iana_name().map(Text::from);
+        tariff.clock = if tariff.has_rates() { Clock::of(&zone) } else { Clock::default() };
+        tariff.set_tree(tree);
+        Ok(tariff)
+    }
 }
 
 impl File<'_> {
-    pub(super) fn tariff(self) -> Result<Tariff> {
-        let top = self.top()?;
-        self.refuse_misspelt_sections(&top)?;
-        // Costs that cannot be rolled up are not given out either.
-        let tree = Tree::new(&declared(self, &top)?, &[])?;
-        let (none, section) = (DeTable::new(), |name| top.get(name));
-        let billing = section("billing")
-            .map(|item| self.table(item, &["currency", "issuer", "timezone", "rates"], false));
-        let billing = billing.transpose()?.unwrap_or(&none);
-        let zone = self.zone(&top)?;
-        let rates = billing.get("rates").map(|list| self.rates(list, &zone)).transpose()?.unwrap_or_default();
-        let text = |key| billing.get(key).map(|item| self.text(item)).transpose();
+    fn billing(self, item: Item, zone: &TimeZone) -> Result<Tariff> {
+        let table =
+            self.table(item, &["currency", "issuer", "timezone", "rates", "discounts", "waive"], false)?;
+        let text = |key| table.get(key).map(|item| self.text(item)).transpose();
+        let state = |item: Item| {
+            let state = self.text(item)?.parse::<State>().ok().filter(|state| state.is_finished());
+            state.ok_or_else(|| {
+                self.fault(item.span(), "expected states in which jobs end, such as \"NODE_FAIL\"")
+            })
+        };
+        let waived = table.get("waive").map(|list| self.list(list)).transpose()?.unwrap_or_default();
         Ok(Tariff {
             currency: text("currency")?,
             issuer: text("issuer")?,
-            zone_name: zone.iana_name().map(Text::from),
-            clock: if rates.is_empty() { Clock::default() } else { Clock::of(&zone) },
-            power: section("energy").map(|item| self.power(item)).transpose()?.unwrap_or_default(),
-            rates,
-            moves: tree.moves_by_account(),
+            rates: self.rates(&self.repeated(table, "rate")?, zone)?,
+            discounts: self.discounts(&self.repeated(table, "discount")?, zone)?,
+            waived: waived.into_iter().map(state).collect::<Result<_>>()?,
+            ..Tariff::default()
         })
     }
 
@@ -52,7 +83,7 @@ impl File<'_> {
     fn refuse_misspelt_sections(self, top: &DeTable) -> Result<()> {
         for key in top.keys() {
             let name = key.get_ref();
-            let meant = ["billing", "energy", "timezone", "accounts", "billing.rates"]
+            let meant = ["billing", "energy", "timezone", "accounts", "billing.rates", "billing.discounts"]
                 .into_iter()
                 .find(|known| known.rsplit('.').next().is_some_and(|last| is_near(name, last)));
             if let Some(meant) = meant.filter(|meant| meant != name) {
@@ -63,48 +94,99 @@ impl File<'_> {
         Ok(())
     }
 
-    fn rates(self, list: Item, zone: &TimeZone) -> Result<Vec<Rate>> {
-        let items = list.get_ref().as_array();
-        let items =
-            items.ok_or_else(|| self.fault(list.span(), "each rate is a section [[billing.rates]]"))?;
-        if let Some(extra) = items.get(MOST_RATES) {
-            return Err(self.fault(extra.span(), format_args!("there may be {MOST_RATES} rates at most")));
+    fn repeated<'a>(self, billing: &'a DeTable<'a>, what: &str) -> Result<Vec<Item<'a>>> {
+        let Some(list) = billing.get(format!("{what}s").as_str()) else { return Ok(Vec::new()) };
+        let no_list =
+            || self.fault(list.span(), format_args!("each {what} is a section [[billing.{what}s]]"));
+        let items = list.get_ref().as_array().ok_or_else(no_list)?;
+        match items.get(MOST) {
+            Some(extra) => Err(self.fault(extra.span(), format_args!("there may be {MOST} {what}s at most"))),
+            None => Ok(items.iter().collect()),
         }
+    }
+
+    fn rates(self, items: &[Item], zone: &TimeZone) -> Result<Vec<Rate>> {
         let rates = items.iter().map(|item| self.rate(item, zone)).collect::<Result<Vec<_>>>()?;
         for (place, rate) in rates.iter().enumerate() {
-            if let Some(other) = rates[..place].iter().position(|other| other.ties_with(rate, &rates)) {
-                let line = line_at(&items[other].span(), self.0);
-                return Err(self.fault(
-                    items[place].span(),
-                    format_args!(
-                        "this rate and that of line {line} are ambiguous: both can match a job, from the same time \
-                         and with as many conditions. Change one, or add a rate with the conditions of both"
+            for (other, item) in rates[..place].iter().zip(items) {
+                let Some(both) = other.tie_with(rate, &rates) else { continue };
+                let cure = match both.are_those_of(&rate.conditions) {
+                    true => "both are for the same jobs, from the same time. Change one".into(),
+                    false => format!(
+                        "both match the jobs of {}. Add a rate with all those conditions, or write one of the two as \
+                         [[billing.discounts]]",
+                        both.in_words()
                     ),
-                ));
+                };
+                let line = line_at(&item.span(), self.0);
+                let cause = format!("this rate and that of line {line} are ambiguous: {cure}");
+                return Err(self.fault(items[place].span(), cause));
             }
         }
         Ok(rates)
     }
 
     fn rate(self, item: Item, zone: &TimeZone) -> Result<Rate> {
-        let table = self.table(item, &[&["from"][..], &Rate::CONDITIONS, &Resource::KEYS].concat(), true)?;
-        let lacks = |what: String| self.fault(item.span(), format_args!("this rate needs {what}"));
-        let from = table.get("from").ok_or_else(|| lacks("a date, such as from = 2026-01-01".into()))?;
-        let mut rate =
-            Rate { from: self.moment(from, zone)?, conditions: Default::default(), prices: [None; 4] };
-        for (condition, key) in rate.conditions.iter_mut().zip(Rate::CONDITIONS) {
+        let (table, from, conditions) = self.dated(item, ("rate", &Resource::KEYS), zone)?;
+        let mut prices = [None; 4];
+        for (price, key) in prices.iter_mut().zip(Resource::KEYS) {
+            *price = table.get(key).map(|item| self.decimal(item, Price::parse)).transpose()?;
+        }
+        let lacks = format!("this rate needs one of {}", Resource::KEYS.join(", "));
+        ensure!(prices != [None; 4], self.fault(item.span(), lacks));
+        Ok(Rate { from, conditions, prices })
+    }
+
+    fn discounts(self, items: &[Item], zone: &TimeZone) -> Result<Vec<Discount>> {
+        let mut discounts = Vec::<Discount>::new();
+        for item in items {
+            let (table, from, conditions) = self.dated(item, ("discount", &["percent"]), zone)?;
+            let percent = table
+                .get("percent")
+                .ok_or_else(|| self.fault(item.span(), "this discount needs `percent`"))?;
+            if let Some(other) =
+                discounts.iter().position(|it| it.from == from && it.conditions.are_those_of(&conditions))
+            {
+                let line = line_at(&items[other].span(), self.0);
+                let cause = format!(
+                    "this discount and that of line {line} are for the same jobs, from the same time"
+                );
+                return Err(self.fault(item.span(), cause));
+            }
+            discounts.push(Discount {
+                from,
+                conditions,
+                left: self.decimal(percent, Share::parse_percent_off)?,
+            });
+        }
+        Ok(discounts)
+    }
+
+    /// What rates and discounts have in common.
+    fn dated<'a>(
+        self,
+        item: Item<'a>,
+        (what, own_keys): (&str, &[&str]),
+        zone: &TimeZone,
+    ) -> Result<(&'a DeTable<'a>, Timestamp, Conditions)> {
+        let table = self.table(item, &[&["from"][..], &Conditions::KEYS, own_keys].concat(), true)?;
+        let undated =
+            || self.fault(item.span(), format_args!("this {what} needs a date, such as from = 2026-01-01"));
+        let (from, mut conditions) =
+            (self.moment(table.get("from").ok_or_else(undated)?, zone)?, Conditions::default());
+        for (condition, key) in conditions.0.iter_mut().zip(Conditions::KEYS) {
             let Some(item) = table.get(key) else { continue };
             let name = condition.insert(self.text(item)?);
             ensure!(
                 !name.contains([',', '*']),
-                self.fault(item.span(), format_args!("a rate is for one {key}"))
+                self.fault(item.span(), format_args!("a {what} is for one {key}"))
             );
         }
-        for (price, key) in rate.prices.iter_mut().zip(Resource::KEYS) {
-            *price = table.get(key).map(|item| self.decimal(item, Price::parse)).transpose()?;
-        }
-        ensure!(rate.prices != [None; 4], lacks(format!("one of {}", Resource::KEYS.join(", "))));
-        Ok(rate)
+        ensure!(
+            conditions.account().and(conditions.under()).is_none(),
+            self.fault(item.span(), format_args!("a {what} has `account` or `under`, and not both"))
+        );
+        Ok((table, from, conditions))
     }
 
     fn power(self, item: Item) -> Result<Power> {

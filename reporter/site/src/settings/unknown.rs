@@ -2,7 +2,7 @@
 //!
 //! The types keep `deny_unknown_fields`, whose error says where the key is and which are known there.
 
-use std::ops::Range;
+use std::{borrow::Cow, ops::Range};
 
 use anyhow::{Result, anyhow};
 use serde::de::DeserializeOwned;
@@ -33,7 +33,28 @@ fn slips_between(word: &str, other: &str) -> usize {
     strsim::osa_distance(&word.to_lowercase(), &other.to_lowercase())
 }
 
+/// If the text is no TOML, blank lines take the place of these sections and of those within them.
+pub(super) fn without_broken<'t>(text: &'t str, sections: &[&str]) -> Cow<'t, str> {
+    if DeTable::parse(text).is_ok() {
+        return text.into();
+    }
+    let (mut is_inside, mut kept) = (false, String::new());
+    for line in text.lines() {
+        if let Some(header) = line.trim_start_matches(['\u{feff}', ' ', '\t']).strip_prefix('[') {
+            let name = header.trim_start_matches(['[', ' ']);
+            is_inside = sections
+                .iter()
+                .filter_map(|it| name.strip_prefix(it))
+                .any(|rest| rest.starts_with([']', '.', ' ']));
+        }
+        kept.extend([if is_inside { "" } else { line }, "\n"]);
+    }
+    kept.into()
+}
+
+/// A mistake in the prices is left to those who read them.
 pub fn read<T: DeserializeOwned>(text: &str) -> Result<(T, Vec<UnknownKey>)> {
+    let text = &*without_broken(text, &super::BILLING_SECTIONS);
     let mut table =
         DeTable::parse(text).map_err(|error| anyhow!("{}. {SYNTAX}", on_one_line(&error, text)))?;
     let mut unknown = Vec::<UnknownKey>::new();

@@ -147,7 +147,16 @@ impl View {
     pub(super) fn read_tariff(&self) -> Result<Tariff> {
         let mut tariff = settings::tariff()?;
         if tariff.has_rates() {
-            tariff.moves = self.store().tree(&settings::accounts()?)?.moves_by_account();
+            tariff.set_tree(self.store().tree(&settings::accounts()?)?);
+        }
+        Ok(tariff)
+    }
+
+    /// With only as much of the tree as the viewer may know.
+    pub fn tariff_to_send(&self) -> Result<Tariff> {
+        let mut tariff = Tariff::clone(&*self.tariff()?);
+        if !tariff.tree.is_empty() {
+            tariff.tree = Tree::clone(&*self.tree()?);
         }
         Ok(tariff)
     }

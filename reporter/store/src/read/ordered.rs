@@ -98,7 +98,10 @@ impl Sorting {
         }
         let keys: Cow<[i64]> = match &self.key {
             SortKey::Column(column) => chunk.numbers(*column)?.into(),
-            SortKey::Cost(tariff) => costs(&chunk, &rows, tariff)?.into(),
+            SortKey::Cost(tariff) => {
+                let (since, until) = snapshot.filter.window();
+                costs(&chunk, &rows, tariff, [since.0, until.0])?.into()
+            }
         };
         let key = |row: u32| self.key(keys[row as usize]);
         keep(&mut rows, |row| key(row) <= last_key);
