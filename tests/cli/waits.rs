@@ -11,7 +11,7 @@ use sledger_model::{
 use sledger_record::{JobRecord, Outcome, Seconds, State, Timestamp, tres};
 use sledger_store::Store;
 
-use crate::{running::running, serve::Serving, support::*, web::Portal};
+use crate::{import::XDMOD_COLUMNS, running::running, serve::Serving, support::*, web::Portal};
 
 /// In the partition `big`, jobs of 64 CPUs have waited two to four hours, and those of one CPU under a minute.
 /// Everything has waited a day in `tiny`, which has had few jobs.
@@ -104,7 +104,7 @@ fn a_user_gets_a_range_from_everyones_jobs_but_none_for_anothers_job_or_in_anoth
 
 /// The share of waits in the range, and how much less its pinball loss is than that of the last 300 jobs.
 fn backtest(sandbox: &Sandbox, source: &[&str]) -> (f64, f64, Vec<Value>) {
-    sandbox.stdout(&source.get(1).map_or(vec!["jobs"], |file| vec!["import", file]));
+    sandbox.stdout(&source.get(1..).map_or(vec!["jobs"], |dump| [&["import"], dump].concat()));
     let (mut backtest, caveats) = (Backtest::default(), Caveats::default());
     let view = Store::open(&sandbox.path("store")).unwrap().view(Viewer::Admin);
     let runs = Inquiry::new(&view, &caveats).runs(&Filter::default().into()).unwrap();
@@ -135,4 +135,6 @@ fn on_public_traces_the_range_beats_the_quantiles_of_the_last_300_jobs() {
     for name in ["hpc2n-excerpt.swf", "wagap-2013.swf.gz"] {
         assert!(of(name).1 >= 0.0, "{name}");
     }
+    let dump = corpus("sacct/xdmod-pozidriv.txt.gz");
+    assert!(backtest(&Sandbox::new(), &["--data", &dump, "--columns", XDMOD_COLUMNS]).1 >= 0.0);
 }

@@ -11,7 +11,7 @@ use sledger_record::{Seconds, Text, Timestamp};
 use super::{
     Shape, WaitRange,
     load::{Load, Situation},
-    range::Wait,
+    range::{Wait, rounded},
 };
 use crate::run::Run;
 
@@ -51,7 +51,7 @@ impl Job {
             None => eligible?.max(submit?),
         };
         let (tasks, end) = (tasks.unwrap_or(1).try_into().ok()?, active_until?);
-        (start.is_some() || end >= arrival).then(|| Self { shape, tasks, arrival, start, end })
+        (start.is_some() || end >= arrival).then_some(Self { shape, tasks, arrival, start, end })
     }
 
     pub fn of(run: &Run) -> Option<Self> {
@@ -190,7 +190,9 @@ impl History {
         self.replay_until(arrival, |_, _| ());
         let situation = self.load.situation(shape, arrival);
         self.replay_until(now + Seconds(1), |_, _| ());
-        WaitRange::of(self.like_waits(&situation, shape, now.since(arrival).filter(|it| it.0 > 0), now)?)
+        // Else the second in which a like job stops counting would tell how long that one waited.
+        let waited = now.since(arrival).map(|waited| rounded(waited.0 as f64));
+        WaitRange::of(self.like_waits(&situation, shape, waited.filter(|it| it.0 > 0), now)?)
     }
 
     /// Each without the time that has been `waited`.

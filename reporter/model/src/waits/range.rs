@@ -46,7 +46,7 @@ impl WaitRange {
 }
 
 /// To about two digits, in the units that people use.
-fn rounded(seconds: f64) -> Seconds {
+pub(super) fn rounded(seconds: f64) -> Seconds {
     let step = match seconds {
         ..60.0 => 1.0,
         ..600.0 => 10.0,

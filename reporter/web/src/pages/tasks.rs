@@ -132,10 +132,12 @@ pub fn page(context: &RequestContext, links: Links, last: &Run) -> Result<Conten
     }];
     let failures = if is_array { Section { snippets, ..failures } } else { failures };
     let start = waiting.as_ref().and_then(|run| super::job::start(context, run));
+    // Until a task starts, every figure would be zero or unknown.
+    let only_waits = waiting.is_some() && array.first_start.is_none();
     let sections = [
         start.map(|section| section.exported(links.in_states(&[State::Pending]).export("top", ""))),
         (!failed.is_empty()).then_some(failures),
-        is_array.then(|| spread(&array, context).exported(links.export("jobs", "arrays=1"))),
+        (is_array && !only_waits).then(|| spread(&array, context).exported(links.export("jobs", "arrays=1"))),
         Some(
             Section::new("tasks", parts)
                 .saying(if totals.jobs > ROWS as u64 { format!("The first {ROWS}.") } else { String::new() })
@@ -151,7 +153,7 @@ pub fn page(context: &RequestContext, links: Links, last: &Run) -> Result<Conten
         badge: Some((badge.text, badge.tone.unwrap_or("plain"))),
         verdict: waiting.as_ref().and_then(why::sentence).map(|why| (human::printable(&why).into(), "warn")),
         related: sledger_features::jobs::html::tasks_by_state(&array).into_iter().filter_map(state).collect(),
-        headlines,
+        headlines: if only_waits { Vec::new() } else { headlines },
         sections: sections.into_iter().flatten().collect(),
         refresh: goes_on.then_some(SECONDS_UNTIL_REFRESH),
         ..Content::titled(&format!(
