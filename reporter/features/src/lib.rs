@@ -6,6 +6,7 @@ pub mod batsim;
 pub mod books;
 pub mod digest;
 pub mod export;
+pub mod holds;
 pub mod job;
 pub mod jobs;
 pub mod lab;

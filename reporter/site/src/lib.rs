@@ -4,6 +4,7 @@ pub mod child;
 pub mod diagnostics;
 pub mod forward;
 pub mod input;
+pub mod job_limits;
 pub mod limiter;
 pub mod lines;
 pub mod names;

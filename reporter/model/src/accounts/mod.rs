@@ -2,6 +2,7 @@
 
 pub mod budget;
 pub mod from_slurm;
+pub mod hold;
 mod subtree;
 mod tree;
 

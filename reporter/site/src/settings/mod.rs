@@ -65,6 +65,7 @@ pub struct Settings {
     /// Those who may ask the server on another's behalf.
     pub proxies: Vec<UserSetting>,
     pub submit_lines: Option<bool>,
+    pub enforce_budgets: Option<bool>,
     /// For each account, those who see all its jobs.
     pub coordinators: BTreeMap<String, Vec<UserSetting>>,
     pub lab: LabSettings,
