@@ -10,6 +10,7 @@ from pathlib import Path
 
 JOBS = int(os.environ["BENCH_JOBS"])
 CLUSTER = "bench"
+USERS = [f"u{number:03}" for number in range(500)]
 STAND_IN = """#!/bin/sh
 for what in nodes events reservations; do
     case $* in *"show $what"*) sledger-bench show $what ;; esac
@@ -77,6 +78,14 @@ def fresh(*paths: str) -> None:
         Path(path).unlink(missing_ok=True)
 
 
+def with_users() -> dict[str, str]:
+    """The variables under which the history's users exist. A store shows a name's jobs only to who had it at the import."""
+    passwd, group = Path("passwd").resolve(), Path("group").resolve()
+    passwd.write_text("".join(f"{name}:x:{10_000 + it}:100::/:/bin/false\n" for it, name in enumerate(USERS)))
+    group.write_text("users:x:100:\n")
+    return {"LD_PRELOAD": "libnss_wrapper.so", "NSS_WRAPPER_PASSWD": str(passwd), "NSS_WRAPPER_GROUP": str(group)}
+
+
 def import_packed(jobs: int, folder: str, program: str = "sledger") -> Cost:
     """The larger dump would take 15 GB, so it is compressed."""
     fresh(folder)
@@ -85,7 +94,8 @@ def import_packed(jobs: int, folder: str, program: str = "sledger") -> Cost:
         with subprocess.Popen(["sledger-bench", "history", str(jobs)], stdout=subprocess.PIPE) as made:
             subprocess.run(["zstd", "-1fq", "-o", "partial.psv.zst"], stdin=made.stdout, check=True)
         Path("partial.psv.zst").rename(packed)
-    return once([program, "import", "--store", folder, "--cluster", CLUSTER, str(packed)])
+    variables = [f"{name}={value}" for name, value in with_users().items()]
+    return once(["env", *variables, program, "import", "--store", folder, "--cluster", CLUSTER, str(packed)])
 
 
 def store(jobs: int) -> str:
