@@ -54,6 +54,9 @@ struct sledger_job {
 
 	const char *node_list, *failed_node;
 	uint32_t nodes_requested, tasks_requested;
+	/* As they were given. Each is 0, or one of Slurm's marks, if it was not. */
+	uint32_t most_nodes, cpus_per_task, tasks_per_node;
+	bool has_memory_per_node, has_memory_per_cpu, has_memory_per_gpu, has_cpus_per_gpu, is_exclusive;
 	/* Lists like "1=4,2=8000", by TRES id, and like "cpu=4,mem=8000M". */
 	const char *requested_tres, *allocated_tres, *requested_tres_by_name, *allocated_tres_by_name;
 	/* With the fraction that the lists lack. SLEDGER_NO_VALUE until Slurm has computed it. */

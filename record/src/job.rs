@@ -162,6 +162,42 @@ pub struct Request {
     pub stderr_path: Option<Text>,
     #[n(16)]
     pub held_by: Option<Box<HeldBy>>,
+    #[n(17)]
+    pub layout: Option<Box<Layout>>,
+}
+
+/// How the options divide a request up. Its totals do not tell.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct Layout {
+    #[n(0)]
+    pub tasks: Option<u32>,
+    /// Absent also where the CPUs go by the GPUs.
+    #[n(1)]
+    pub cpus_per_task: Option<u32>,
+    /// Absent if Slurm may spread the tasks as it likes.
+    #[n(2)]
+    pub tasks_per_node: Option<u32>,
+    #[n(3)]
+    pub memory_per: Option<MemoryPer>,
+    #[n(4)]
+    pub is_exclusive: bool,
+}
+
+impl From<MemoryPer> for Box<Layout> {
+    fn from(unit: MemoryPer) -> Self {
+        Self::new(Layout { memory_per: Some(unit), ..Layout::default() })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[cbor(index_only)]
+pub enum MemoryPer {
+    #[n(0)]
+    Node,
+    #[n(1)]
+    Cpu,
+    #[n(2)]
+    Gpu,
 }
 
 /// What squeue last showed to keep a run waiting. It stays when the run starts.

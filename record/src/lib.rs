@@ -26,8 +26,8 @@ mod usage;
 pub use id::{JobId, Part, StepId, TaskRange};
 pub use io_profile::{IoInterface, IoProfile};
 pub use job::{
-    Association, Gpus, HeldBy, JobRecord, Outcome, Provenance, Request, Resources, StepRecord, TimeLimit,
-    Witness,
+    Association, Gpus, HeldBy, JobRecord, Layout, MemoryPer, Outcome, Provenance, Request, Resources,
+    StepRecord, TimeLimit, Witness,
 };
 pub use live::Live;
 use minicbor::{Decode, Encode};

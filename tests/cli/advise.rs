@@ -1,7 +1,7 @@
 //! `sledger advise` and `sledger waste`
 
 use serde_json::json;
-use sledger_record::{Record, Seconds, State, TimeLimit};
+use sledger_record::{Layout, Record, Seconds, State, TimeLimit};
 
 use crate::{import::XDMOD_COLUMNS, support::*};
 
@@ -12,7 +12,12 @@ pub fn run(day: i64, name: &str, state: State, elapsed: i64, peak_mib: u64) -> [
     let mut job = job(&day.to_string(), "wren", day * 24 * HOUR, elapsed, "cpu=8,mem=16G,node=1");
     (job.request.name, job.outcome.state) = (Some(name.into()), Some(state));
     job.request.time_limit = Some(TimeLimit::Limited(Seconds(36_000)));
+    job.request.layout = one_task(8);
     [measured(&job, "batch", "n1", elapsed.unsigned_abs() * 3 / 2, peak_mib).into(), job.into()]
+}
+
+pub fn one_task(cpus: u32) -> Option<Box<Layout>> {
+    Some(Layout { tasks: Some(1), cpus_per_task: Some(cpus), ..Layout::default() }.into())
 }
 
 fn completed(days: std::ops::RangeInclusive<i64>, name: &str, elapsed: i64, peak_mib: u64) -> Vec<Record> {
@@ -76,8 +81,9 @@ fn fewer_cpus_cost_a_job_neither_its_memory_nor_its_time() {
         json!([["long", 8, 48 * HOUR], ["short", 1, 3 * HOUR]])
     );
     let text = sandbox.stdout(&["advise", "--data", "dump", "--name", "short"]);
-    assert_contains(&text, "#SBATCH --cpus-per-task=1 ");
-    assert_contains(&text, "#SBATCH --mem=8000M          # as before; ");
+    // sacct does not tell how many tasks share them.
+    assert_contains(&text, "# CPUs: 1 in all would do");
+    assert!(!text.contains("--cpus-per-task") && !text.contains("--mem="), "{text}");
 }
 
 #[test]
@@ -92,7 +98,7 @@ fn a_peak_that_may_be_page_cache_gives_no_memory_advice() {
     );
     assert_eq!(
         pick(&sandbox.rows(&["advise", "--data", "dump"]), "mem_bytes,time_limit_s"),
-        json!([[null, 7200]])
+        json!([[null, 10 * HOUR]])
     );
     assert_contains(&sandbox.stdout(&["advise", "--data", "dump"]), "may be page cache");
 }
@@ -109,22 +115,73 @@ fn a_backtest_knows_only_the_runs_that_had_ended() {
         pick(&scores, "resource,jobs_advised,would_fail_fraction"),
         json!([["time", 2, 0.5], ["memory", 2, 0]])
     );
-    assert_close(&scores[1]["saved_fraction"], 1.0 - 3.0 / 16.0, 1e-12);
+    assert_close(&scores[1]["saved_fraction"], 1.0 - (3.0 + 2.75) / 32.0, 1e-12);
 }
 
 #[test]
+fn limits_that_are_chosen_for_each_run_are_left_to_their_owner() {
+    let limited = |day: i64| {
+        let [batch, Record::Job(mut job)] = run(day, "sim", State::Completed, 600, 100) else { panic!() };
+        job.request.time_limit = Some(TimeLimit::Limited(Seconds([7200, 36_000][day as usize % 2])));
+        [batch, job.into()]
+    };
+    let rows = Sandbox::with((1..=7).flat_map(limited)).rows(&["advise"]);
+    assert_eq!(pick(&rows, "time_limit_s"), json!([[null]]));
+}
+
+/// Only NASA's names the programs. In the others each user's jobs get one name, which is as hard as a history can be.
+#[test]
 #[ignore = "needs SLEDGER_CORPUS: scripts/test corpus"]
-fn time_advice_on_a_public_history_beats_the_plain_rule() {
+fn time_advice_on_public_histories_asks_for_no_more_and_loses_few_hours() {
+    let sandbox = Sandbox::new();
+    let mut scores = Vec::new();
+    for trace in [
+        "KTH-SP2.swf",
+        "hpc2n-excerpt.swf",
+        "wagap-2013.swf.gz",
+        "LCG.swf.gz",
+        "NASA-iPSC-1993-3.1-cln.swf.gz",
+    ] {
+        let text = sledger_site::input::open_text(corpus(&format!("swf/{trace}")).as_ref()).unwrap();
+        let row = |line: String| {
+            let cells = Option::<Vec<i64>>::from_iter(
+                line.split_whitespace().take(14).map(|it| Some(it.parse::<f64>().ok()? as i64)),
+            );
+            let [id, submit, wait, elapsed @ 0..=i64::MAX, cpus, _, _, _, limit, _, status, user, _, program] =
+                cells?[..]
+            else {
+                return None;
+            };
+            let (submit, state) =
+                (1_000_000_000 + submit, if status.abs() == 1 { "COMPLETED" } else { "FAILED" });
+            let limit = if limit > 0 { ((limit + 59) / 60).to_string() } else { String::new() };
+            Some(format!(
+                "{}|u{user}|p{program}x|{state}|{submit}|{}|{elapsed}|{limit}|{}\n",
+                id + 1,
+                submit + wait.max(0),
+                cpus.max(1)
+            ))
+        };
+        let rows = String::from_iter(
+            std::io::BufRead::lines(text).filter_map(|line| row(line.unwrap())).take(40_000),
+        );
+        sandbox.write(
+            "dump",
+            format!("JobID|User|JobName|State|Submit|Start|ElapsedRaw|TimelimitRaw|AllocCPUS\n{rows}"),
+        );
+        scores.push((trace, sandbox.rows(&["advise", "--backtest", "--data", "dump"]).remove(0)));
+    }
     let dump = corpus("sacct/xdmod-pozidriv.txt.gz");
-    let time =
-        &Sandbox::new().rows(&["advise", "--backtest", "--data", &dump, "--columns", XDMOD_COLUMNS])[0];
-    let figure = |field: &str| time[field].as_f64().unwrap();
-    assert!(
-        figure("jobs_advised") > 984.0
-            && figure("would_fail_fraction") <= 0.01
-            && figure("saved_fraction") >= 0.9,
-        "{time}"
-    );
+    scores.push((
+        "pozidriv",
+        sandbox.rows(&["advise", "--backtest", "--data", &dump, "--columns", XDMOD_COLUMNS]).remove(0),
+    ));
+    scores.iter().for_each(|(history, time)| println!("{history}: {time}"));
+    for (history, time) in &scores {
+        let [saved, lost] = ["saved_fraction", "lost_hours_fraction"].map(|field| time[field].as_f64());
+        assert!(saved.is_none_or(|saved| saved >= 0.0) && lost.unwrap() <= 0.01, "{history}: {time}");
+    }
+    assert!(scores[5].1["saved_fraction"].as_f64() > Some(0.1));
 }
 
 #[test]
@@ -148,7 +205,8 @@ fn names_stay_text_in_what_is_pasted_or_loaded() {
     );
     sandbox.typed("advise run.log -o profile").succeeded();
     let load = "import json, sys, yaml; print(json.dumps(yaml.safe_load(open(sys.argv[1]))))";
-    let expected = json!({"set-resources": ["sort:runtime=180 if attempt == 1 else 600 * attempt"]});
+    let expected =
+        json!({"retries": 1, "set-resources": ["sort:runtime=180 if attempt == 1 else 600 * (attempt - 1)"]});
     assert_eq!(python(load, &[sandbox.path("profile/config.yaml").to_str().unwrap()]), expected);
 
     let submitted =

@@ -99,6 +99,7 @@ fn record() -> JobRecord {
             eligible: time(30),
             priority: Some(1000),
             reason: text("Dependency"),
+            layout: Some(sledger_record::MemoryPer::Cpu.into()),
             held_by: Some(Box::new(HeldBy {
                 reason: text("AssocMaxJobsLimit"),
                 limit: text("MaxJobs=1 of account moss"),

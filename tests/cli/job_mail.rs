@@ -56,6 +56,7 @@ fn a_mail_waits_for_its_records_and_tells_use_cost_and_requests() {
     let mut job = ended("7", "cpu=4,mem=8G,node=1");
     job.request.submit_line = Some("sbatch --export=TOKEN=hunter2".into());
     job.request.stderr_path = Some("/logs/%j.err".into());
+    job.request.layout = crate::advise::one_task(4);
     let mut batch = measured(&job, "batch", "n1", 3600, 1024);
     let cpu = Some(Series::new(1_800_000, &[0, 2_000_000]));
     batch.timeline = Some(Timeline { cpu, ..Timeline::default() });

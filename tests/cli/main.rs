@@ -2,9 +2,11 @@
 
 mod accounts;
 mod advise;
+mod advise_script;
 mod arrays;
 mod bad_rows;
 mod batsim;
+mod blame;
 mod books;
 mod caveats;
 mod cents;
@@ -55,6 +57,7 @@ mod stats;
 mod store;
 mod support;
 mod swf;
+mod traces;
 mod usage;
 mod user_names;
 mod utilization;

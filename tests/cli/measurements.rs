@@ -96,11 +96,11 @@ fn a_peak_that_may_be_low_is_said_to_be_and_no_advice_cuts_to_it() {
 
     let page = sandbox.stdout(&["job", "1"]);
     assert_contains(&page, "peak memory may be low");
-    assert!(!page.contains("smaller --mem") && !page.contains("15G of memory"), "{page}");
-    // A quarter more than the 4G that one run may have held.
+    assert!(!page.contains("asking for less") && !page.contains("15G of memory"), "{page}");
+    // From five runs, 1.3 times the 4G that another may have held.
     assert_eq!(
         pick(&sandbox.rows(&["advise"]), "name,mem_bytes"),
-        json!([["always", null], ["once", 5 * GIB]])
+        json!([["always", null], ["once", 21 * GIB / 4]])
     );
     assert_contains(&sandbox.stdout(&["advise"]), "in 5 runs the peak may be low");
     assert!(sandbox.rows(&["waste", "--name", "always"])[0]["unused_mem_gib_hours"].is_null());

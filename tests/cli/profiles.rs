@@ -95,7 +95,7 @@ fn what_may_follow_the_input_or_the_attempt_is_left_alone() {
         (&[ONE_NODE, ONE_NODE, ONE_NODE, larger], shown, "it grows with each attempt"),
     ] {
         let sandbox = workflow(allocations, shown, written);
-        assert_eq!(profile(&sandbox, ""), json!({"set-resources": [TIME]}), "{written}");
+        assert_eq!(profile(&sandbox, ""), json!({"retries": 1, "set-resources": [TIME]}), "{written}");
         assert_contains(&sandbox.read("advised/config.yaml"), &format!("Left alone: {why}"));
     }
 }
@@ -108,10 +108,14 @@ fn without_its_source_a_rule_is_taken_to_grow_unless_a_retry_shows_otherwise() {
         sandbox.write("run.log", log(heading, "mem_mb=4000, runtime=600", jobs));
         profile(&sandbox, "")["set-resources"].clone()
     };
-    assert_eq!(settings(3, ""), json!([format!("{MEMORY} * attempt"), format!("{TIME} * attempt")]));
-    assert_eq!(settings(4, ""), json!([MEMORY, TIME]));
+    assert_eq!(
+        settings(3, ""),
+        json!([format!("{MEMORY} * (attempt - 1)"), format!("{TIME} * (attempt - 1)")])
+    );
+    // A fourth job narrows the margin to 1.375.
+    assert_eq!(settings(4, ""), json!([MEMORY.replace("=600", "=550"), TIME]));
     assert_eq!(settings(3, "Provided cluster nodes: 4"), json!(null));
-    assert_eq!(settings(4, "Provided cluster nodes: 4"), json!(["sort:mem_mb=600", "sort:runtime=30"]));
+    assert_eq!(settings(4, "Provided cluster nodes: 4"), json!(["sort:mem_mb=550", "sort:runtime=30"]));
     // The fifth job is unknown.
     assert_eq!(settings(5, ""), json!(null));
     assert_eq!(settings(4, "  Command: snakemake --set-resources a:b=1"), json!(null));
@@ -157,7 +161,7 @@ fn the_profile_repeats_what_it_hides_of_others() {
     );
     let script = sandbox.write("profiles/default/job.sh", "");
     let expected = json!({
-        "retries": 2,
+        "retries": 3,
         "jobscript": script,
         "set-threads": ["plot=3", THREADS],
         "set-resources": [
@@ -182,7 +186,53 @@ fn advice_on_an_advised_run_keeps_the_workflows_own_values_for_retries() {
     sandbox.write("run.log", log(heading, "mem_mb=600, runtime=600", 3).replace("    threads: 4\n", ""));
     let advised = json!({"set-threads": [THREADS], "set-resources": [MEMORY, format!("{TIME} * attempt")]});
     sandbox.write("advised/config.yaml", advised.to_string());
-    assert_eq!(profile(&sandbox, "--force"), advised);
+    let again = json!({"retries": 1, "set-threads": [THREADS], "set-resources": [MEMORY, format!("{TIME} * (attempt - 1)")]});
+    assert_eq!(profile(&sandbox, "--force"), again);
+    assert_eq!(profile(&sandbox, ""), again);
+}
+
+#[test]
+#[ignore = "needs PyYAML: scripts/test tools"]
+fn advice_learns_from_every_run_in_the_folder_and_never_repeats_a_limit_that_killed() {
+    let resources = "mem_mb=4000, runtime=600";
+    let sandbox = workflow(&[ONE_NODE; 3], resources, resources);
+    sandbox.write(".snakemake/log/2024-01-01T000000.0.snakemake.log", sandbox.read("run.log"));
+    sandbox.typed("advise . -o advised").succeeded();
+    let mut killed = job("4", "wren", 9 * HOUR, 60, "cpu=1,mem=600M,node=1");
+    killed.outcome.state = Some(State::OutOfMemory);
+    let retried = job("5", "wren", 10 * HOUR, 600, ONE_NODE);
+    sandbox.record([
+        measured(&retried, "batch", "n1", 600, 1200).into(),
+        retried.into(),
+        Record::from(killed),
+    ]);
+    let advised_run = log("  Command: snakemake --workflow-profile advised", "mem_mb=600, runtime=30", 1);
+    let retry = "Job 1 has been submitted with SLURM jobid 5 (log: /w/rule_sort/5.log).\n";
+    sandbox.write(
+        ".snakemake/log/2024-01-02T000000.0.snakemake.log",
+        advised_run.replace("jobid 1 ", "jobid 4 ") + retry,
+    );
+    sandbox.write(
+        ".snakemake/log/2024-01-03T000000.0.snakemake.log",
+        "Building DAG of jobs...\nThis was a dry-run\n",
+    );
+
+    // The highest of four peaks is three times the others, so it gets twice that.
+    sandbox.typed("advise . -o advised").succeeded();
+    assert_contains(&sandbox.read("advised/config.yaml"), "sort:mem_mb=2432 if attempt == 1 else 4000");
+    // Too few runs are left to go by, so the rule's own request returns.
+    sandbox.typed("advise . -o advised --min-runs 9").succeeded();
+    assert!(!sandbox.read("advised/config.yaml").contains("sort:mem_mb"));
+}
+
+#[test]
+fn nothing_is_lowered_where_a_job_would_get_no_second_attempt() {
+    let resources = "mem_mb=4000, runtime=600";
+    let sandbox = workflow(&[ONE_NODE; 3], resources, &format!("{resources}\n    retries: 0"));
+    assert_contains(&sandbox.stdout(&["advise", "run.log"]), "Left alone: its retries are turned off");
+    let sandbox = workflow(&[ONE_NODE; 3], resources, resources);
+    sandbox.write("run.log", log("  Command: snakemake --retries 0", resources, 3));
+    assert!(!sandbox.stdout(&["advise", "run.log"]).contains("set-resources"));
 }
 
 #[test]
@@ -194,10 +244,14 @@ fn nextflows_retries_keep_growing_and_its_cluster_options_are_respected() {
     sandbox.write("nf.log", (1..=3).map(submitted).collect::<String>());
     let directives = || {
         let config = sandbox.stdout(&["advise", "nf.log"]);
-        Vec::from_iter(config.lines().filter_map(|line| line.strip_prefix("        ")).map(String::from))
+        let mut lines =
+            Vec::from_iter(config.lines().filter_map(|line| line.strip_prefix("        ")).map(String::from));
+        let retries = ["errorStrategy = { task.attempt <= 3 ? 'retry' : 'finish' }", "maxRetries = 3"];
+        assert_eq!(lines.split_off(lines.len() - 2), retries);
+        lines
     };
-    let memory = "memory = { task.attempt == 1 ? 600.MB : 4000.MB * task.attempt }";
-    let time = "time = { task.attempt == 1 ? 30.m : 600.m * task.attempt }";
+    let memory = "memory = { task.attempt == 1 ? 600.MB : 4000.MB * (task.attempt - 1) }";
+    let time = "time = { task.attempt == 1 ? 30.m : 600.m * (task.attempt - 1) }";
     assert_eq!(directives(), [memory, time]);
     for (options, expected) in [
         ("-c 4\n#SBATCH --mem 4000M", &[memory, time, "cpus = { task.attempt == 1 ? 1 : 4 }"][..]),

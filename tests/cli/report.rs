@@ -102,8 +102,8 @@ fn the_page_advises_what_the_sbatch_lines_do() {
     let sandbox = Sandbox::with((1..=6).flat_map(|day| run(day, "align", State::Completed, HOUR, 6200)));
     sandbox.stdout(&["report"]);
     let (page, script) = (sandbox.read("report.html"), sandbox.stdout(&["advise"]));
-    // A quarter more than 6200 MiB, rounded up to 256, is 7.75 GiB.
-    assert_contains(&script, "--mem=7936M");
+    // A quarter more than 6200 MiB, rounded up to 128.
+    assert_contains(&script, "--mem=7808M");
     for line in script.lines().filter(|line| line.starts_with("#SBATCH")) {
         assert_contains(&page, &format!(">{}<", line.split(['=', ' ']).nth(2).unwrap()));
     }

@@ -14,7 +14,7 @@ const MANUAL: &str = include_str!("../../docs/guide/workflows.md");
 /// Each job fails unless Slurm gave it what it needs, since these clusters enforce no limit on memory.
 const SNAKEFILE: &str = r#"
 rule all:
-    input: expand("{rule}.{n}", rule=["per_cpu", "tasks", "grows", "retried"], n=[1, 2, 3])
+    input: expand("{rule}.{n}", rule=["per_cpu", "tasks", "sized", "second", "grows", "retried"], n=[1, 2, 3])
 rule per_cpu:
     output: "per_cpu.{n}"
     threads: 4
@@ -27,13 +27,30 @@ rule tasks:
     shell: "load hold 100 3; test $SLURM_CPUS_ON_NODE -ge 2; touch {output}"
 rule grows:
     output: "grows.{n}"
+    retries: 1
     resources: mem_mb=lambda wildcards, attempt: 1000 * attempt
     shell: "test {wildcards.n} != 1 -o $SLURM_MEM_PER_NODE -ge 2000; touch {output}"
 rule retried:
     output: "retried.{n}"
     threads: 2
     resources: mem="3G"
-    shell: "test ! -e larger.{wildcards.n} -o $SLURM_MEM_PER_NODE -ge 3000; load hold 50 3; touch {output}"
+    shell: "load hold $(<need) 3; test $SLURM_MEM_PER_NODE -ge $(($(<need) + 50)); touch {output}"
+rule sized:
+    input: "input.{n}"
+    output: "sized.{n}"
+    resources: mem_mb=4000
+    shell: "mib=$(($(stat -c%s {input}) >> 18)); load hold $mib 3; test $SLURM_MEM_PER_NODE -ge $mib; touch {output}"
+rule first:
+    output: "first.{n}"
+    group: "both"
+    resources: mem_mb=4000
+    shell: "load hold 100 3; touch {output}"
+rule second:
+    input: "first.{n}"
+    output: "second.{n}"
+    group: "both"
+    resources: mem_mb=2000
+    shell: "touch {output}"
 "#;
 
 const SITE_PROFILE: &str = "
@@ -48,11 +65,11 @@ set-resources:
 ";
 
 const WORKFLOW_PROFILE: &str = "
-retries: 1
 forceall: true
 ";
 
-fn write(cluster: &Cluster, path: &str, text: &str) {
+/// `text` begins with a line break, which is left out.
+pub fn write(cluster: &Cluster, path: &str, text: &str) {
     cluster.run_as("alice", &format!("mkdir -p $(dirname {path}); cat >{path} <<'END'{text}END"));
 }
 
@@ -62,19 +79,30 @@ fn commands_after(heading: &str) -> Vec<&'static str> {
     section.split("```").nth(1).unwrap().lines().skip(1).collect()
 }
 
+/// Inputs of so many times the first size. `sized` needs four times its input, and `retried` what `need` says.
+fn inputs(times: u32) -> String {
+    format!(
+        "echo {} >need; for n in 1 2 3; do truncate -s $((n * {times} * 25))M input.$n; done",
+        250 * times
+    )
+}
+
+/// Gives the jobs of the newest run.
+fn type_in(cluster: &Cluster, path: &str, command: &str) -> Vec<Value> {
+    let typed = format!("PATH={path}:$PATH; timeout 400 bash -c '{command}' &>typed.log");
+    cluster.run_as("alice", &format!("{typed} || {{ tail -n 60 typed.log advised/*; false; }}"));
+    settle(cluster);
+    cluster.report("snakemake /home/alice")
+}
+
 /// Runs the manual's three commands, and gives the jobs of the run before the advice and of that under it.
-fn follow(cluster: &Cluster, commands: &[&str], path: &str, meanwhile: &str) -> [Vec<Value>; 2] {
+fn follow(cluster: &Cluster, commands: &[&str], path: &str, larger_by: u32) -> [Vec<Value>; 2] {
     let [before, advise, after] = commands else { panic!("{commands:?}") };
-    let run = |command: &str| {
-        let typed = format!("PATH={path}:$PATH; {{\ntimeout 400 {command}\n}} &>typed.log");
-        cluster.run_as("alice", &format!("{typed} || {{ tail -n 60 typed.log advised/*; false; }}"));
-        settle(cluster);
-        cluster.report("snakemake /home/alice")
-    };
-    let first = run(before);
-    run(advise);
-    println!("{}", cluster.run_as("alice", &format!("cat advised/config.yaml; {meanwhile}")));
-    [first, run(after)]
+    cluster.run_as("alice", &inputs(1));
+    let first = type_in(cluster, path, before);
+    type_in(cluster, path, advise);
+    println!("{}", cluster.run_as("alice", &format!("cat advised/config.yaml; {}", inputs(larger_by))));
+    [first, type_in(cluster, path, after)]
 }
 
 fn of_rule<'a>(jobs: &'a [Value], rule: &str, attempt: u64) -> Vec<&'a Value> {
@@ -94,7 +122,7 @@ fn request(jobs: &[Value], rule: &str, attempt: u64) -> [u64; 3] {
 }
 
 /// A server answers the users, as at a site with the plugins.
-fn served(slurm: Slurm, options: &[&str]) -> Cluster {
+pub fn served(slurm: Slurm, options: &[&str]) -> Cluster {
     let cluster = cluster_with_load(slurm, options);
     cluster.run("echo 'socket = \"/tmp/sledger.socket\"' >/srv/etc/sledger.toml; setsid sledger serve &>/srv/log/serve.log &");
     cluster.wait_until("test -S /tmp/sledger.socket");
@@ -102,27 +130,37 @@ fn served(slurm: Slurm, options: &[&str]) -> Cluster {
 }
 
 #[test]
-fn snakemake_9_reruns_under_the_advice_as_the_manual_says() {
+fn snakemake_9_passes_under_the_advice_on_larger_inputs_and_the_next_advice_fits_them() {
     let cluster = served(Slurm::Trixie, &["--accounting"]);
     write(&cluster, "Snakefile", SNAKEFILE);
     write(&cluster, ".config/snakemake/site/config.yaml", SITE_PROFILE);
     write(&cluster, "profiles/default/config.yaml", WORKFLOW_PROFILE);
     let (commands, path) = (commands_after("## Requesting less"), format!("{}/bin", snakemake_9()));
-    let [before, after] = follow(&cluster, &commands, &path, "touch larger.2");
+    let [before, after] = follow(&cluster, &commands, &path, 3);
 
-    for rule in ["per_cpu", "tasks", "grows", "retried"] {
+    for rule in ["per_cpu", "tasks", "both", "grows", "retried"] {
         let completed = after.iter().filter(|job| job["rule"] == rule && job["state"] == "COMPLETED");
         assert_eq!(completed.count(), 3, "{rule} in {after:#?}");
         let (was, is) = (request(&before, rule, 1), request(&after, rule, 1));
         assert!(is[0] <= was[0] && is[2] * 10 <= was[2], "{rule}: {was:?}, then {is:?}");
         assert!(rule == "grows" || is[1] * 4 <= was[1], "{rule}: {was:?}, then {is:?}");
     }
-    assert_eq!(after.len(), 14, "two jobs need a second attempt: {after:#?}");
+    assert_eq!(after.len(), 22, "only `retried` and one of `grows` need a second attempt: {after:#?}");
     assert!(request(&after, "per_cpu", 1)[0] < 4);
     assert_eq!(request(&after, "tasks", 1)[0], 4);
     assert!(of_rule(&after, "tasks", 1).iter().all(|job| job["partition"] == "gpu"));
     assert_eq!([1, 2].map(|attempt| request(&after, "grows", attempt)[1]), [1000, 2000]);
     assert_eq!(request(&after, "retried", 2), [2, 3000, 600]);
+    let fits =
+        |job: &Value| (job["peak_mem_bytes"].as_u64()..Some(3000 << 20)).contains(&job["mem_bytes"].as_u64());
+    let by_size =
+        BTreeSet::from_iter(of_rule(&after, "sized", 1).iter().map(|job| job["mem_bytes"].as_u64()));
+    assert!(by_size.len() == 3 && of_rule(&after, "sized", 1).into_iter().all(fits), "{after:#?}");
+
+    type_in(&cluster, &path, commands[1]);
+    println!("{}", cluster.run_as("alice", "cat advised/config.yaml"));
+    let next = type_in(&cluster, &path, &format!("{} -- retried.1 sized.3 second.1", commands[2]));
+    assert!(next.len() == 3 && next.iter().all(|job| job["state"] == "COMPLETED" && fits(job)), "{next:#?}");
 }
 
 #[test]
@@ -131,7 +169,9 @@ fn snakemake_7_keeps_the_sites_profile_under_the_advice() {
     write(
         &cluster,
         "Snakefile",
-        &SNAKEFILE.replace("mem=\"3G\"", "mem_mb=3000").replace("\"per_cpu\", \"tasks\", ", ""),
+        &SNAKEFILE
+            .replace("mem=\"3G\"", "mem_mb=3000")
+            .replace("\"per_cpu\", \"tasks\", \"sized\", \"second\", ", ""),
     );
     let profile =
         "\ncluster: submit\njobs: 8\nretries: 1\nforceall: true\ndefault-resources: [runtime=600]\n";
@@ -140,7 +180,7 @@ fn snakemake_7_keeps_the_sites_profile_under_the_advice() {
         ".config/snakemake/site/config.yaml",
         &profile.replace("submit", &format!("\"{SBATCH}\"")),
     );
-    let [before, after] = follow(&cluster, &commands_after("### Snakemake 7"), "/usr/bin", "");
+    let [before, after] = follow(&cluster, &commands_after("### Snakemake 7"), "/usr/bin", 1);
 
     assert_eq!(after.iter().filter(|job| job["state"] == "COMPLETED").count(), 6, "{after:#?}");
     let (was, is) = (request(&before, "retried", 1), request(&after, "retried", 1));
@@ -153,7 +193,7 @@ const SBATCH: &str = "sbatch --parsable -c {threads} --mem {resources.mem_mb} -t
 /// Name, state, elapsed, CPU time, limit, TRES, peak, and the options that give a job its shape.
 const HISTORIES: [[&str; 8]; 9] = [
     ["fraction", "COMPLETED", "00:41:07", "00:40:00", "04:00:00", "cpu=8,mem=30G,node=1", "6390M", ""],
-    ["capped", "COMPLETED", "00:50:00", "00:49:00", "01:01:00", "cpu=1,mem=7990M,node=1", "7000M", ""],
+    ["capped", "OUT_OF_MEMORY", "00:50:00", "00:49:00", "01:01:00", "cpu=1,mem=20G,node=1", "20G", ""],
     ["bytes", "COMPLETED", "00:10:00", "00:09:00", "01:00:00", "cpu=1,mem=1.37G,node=1", "1200000K", ""],
     [
         "nodes",
@@ -178,7 +218,7 @@ const HISTORIES: [[&str; 8]; 9] = [
     ["days", "COMPLETED", "1-06:00:00", "1-06:00:00", "2-00:00:00", "cpu=8,mem=8G,node=1", "1G", ""],
     ["tiny", "COMPLETED", "00:00:00", "00:00:00", "UNLIMITED", "cpu=1,mem=1M,node=1", "0", ""],
     ["killed", "OUT_OF_MEMORY", "00:05:00", "00:05:00", "00:30:00", "cpu=2,mem=3333M,node=1", "3333M", ""],
-    ["late", "TIMEOUT", "13:07:20", "13:00:00", "13:07:00", "cpu=1,mem=2G,node=1", "700M", ""],
+    ["late", "TIMEOUT", "1-13:07:20", "13:00:00", "1-13:07:00", "cpu=1,mem=2G,node=1", "700M", ""],
 ];
 
 /// Three runs of each history as sacct prints them, and a Snakemake log that names them.

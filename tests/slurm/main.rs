@@ -7,6 +7,7 @@ mod harness;
 
 mod accounts;
 mod advice;
+mod advised_scripts;
 mod cgroups;
 mod configless;
 mod controller_events;

@@ -89,6 +89,7 @@ fn request(job: &Job, eligible: Option<Timestamp>) -> Request {
         priority: Some(job.priority).filter(|priority| *priority < NO_VALUE),
         reason: job.reason.text(),
         held_by: None,
+        layout: job.layout.clone().map(Box::new),
         submit_line: job.submit_line.text(),
         script_path: job.command.text(),
         stdout_path: job.stdout_path.text().or_else(|| default_output(job).map(Into::into)),

@@ -3,7 +3,7 @@
 //! Its encoding waits in the mirror, where a later build may find it. So a new member is optional, with a new number.
 
 use minicbor::{Decode, Encode, bytes::ByteSlice};
-use sledger_record::{TaskRange, Text, frame::MAX_FRAME};
+use sledger_record::{Layout, TaskRange, Text, frame::MAX_FRAME};
 
 use crate::resizes::Resize;
 
@@ -72,6 +72,7 @@ pub struct Job<'a> {
     #[n(51)] pub noted_resize: Option<Resize>,
     /// `None` in what an earlier version has left in shared memory.
     #[b(52)] pub stderr_path: Option<Raw<'a>>,
+    #[n(53)] pub layout: Option<Layout>,
 }
 
 /// One line of a job's GPUs or shards. Any count may be 0 for "not given".

@@ -154,6 +154,22 @@ static void flatten_request(const job_record_t *job, struct sledger_job *flat)
 		flat->command = job->details->argv[0];
 }
 
+static void flatten_layout(const job_record_t *job, struct sledger_job *flat)
+{
+	flat->has_memory_per_gpu = job->mem_per_tres && *job->mem_per_tres;
+	flat->has_cpus_per_gpu = job->cpus_per_tres && *job->cpus_per_tres;
+	if (!job->details)
+		return;
+
+	uint64_t memory = job->details->orig_pn_min_memory;
+	flat->has_memory_per_cpu = memory != NO_VAL64 && (memory & MEM_PER_CPU);
+	flat->has_memory_per_node = !(memory & MEM_PER_CPU);
+	flat->most_nodes = job->details->max_nodes;
+	flat->cpus_per_task = job->details->orig_cpus_per_task == NO_VAL16 ? 0 : job->details->orig_cpus_per_task;
+	flat->tasks_per_node = job->details->ntasks_per_node == NO_VAL16 ? 0 : job->details->ntasks_per_node;
+	flat->is_exclusive = job->details->whole_node == WHOLE_NODE_REQUIRED;
+}
+
 void sledger_flatten_job(void *record, struct sledger_job *flat)
 {
 	const job_record_t *job = record;
@@ -162,6 +178,7 @@ void sledger_flatten_job(void *record, struct sledger_job *flat)
 	flatten_outcome(job, flat);
 	flatten_resources(job, flat);
 	flatten_request(job, flat);
+	flatten_layout(job, flat);
 }
 
 int64_t sledger_next_task(void *tasks, int64_t from)

@@ -10,7 +10,7 @@ use std::{
 };
 
 pub use ffi::{BUILT_FOR_SLURM, SLEDGER_INFINITE as INFINITE, SLEDGER_NO_VALUE as NO_VALUE};
-use sledger_record::{TaskRange, Text};
+use sledger_record::{Layout, MemoryPer, TaskRange, Text};
 
 use crate::job::{Gres, Job, MAX_LIST, MAX_TEXT, Raw};
 
@@ -83,6 +83,7 @@ pub unsafe fn job<'a>(record: *mut c_void) -> Option<Job<'a>> {
                 requested_gres: gres(&flat.requested_gres),
                 allocated_gres: gres(&flat.allocated_gres),
                 noted_resize: None,
+                layout: Some(layout(&flat)),
                 // SAFETY: as for the other strings.
                 stderr_path: Some(Raw::new(unsafe { bytes(flat.stderr_path) })),
             }
@@ -104,4 +105,22 @@ pub unsafe fn job<'a>(record: *mut c_void) -> Option<Job<'a>> {
 unsafe fn bytes<'a>(string: *const c_char) -> &'a [u8] {
     // SAFETY: as promised, and not null.
     if string.is_null() { &[] } else { unsafe { CStr::from_ptr(string) }.to_bytes() }
+}
+
+fn layout(flat: &ffi::sledger_job) -> Layout {
+    let given = |count: u32| Some(count).filter(|count| (1..NO_VALUE).contains(count));
+    let (nodes, tasks_per_node) = (given(flat.nodes_requested).unwrap_or(1), given(flat.tasks_per_node));
+    let tasks = given(flat.tasks_requested).or(nodes.checked_mul(tasks_per_node.unwrap_or(1)));
+    let units = [
+        (flat.has_memory_per_gpu, MemoryPer::Gpu),
+        (flat.has_memory_per_cpu, MemoryPer::Cpu),
+        (flat.has_memory_per_node, MemoryPer::Node),
+    ];
+    Layout {
+        tasks,
+        cpus_per_task: (!flat.has_cpus_per_gpu).then(|| given(flat.cpus_per_task).unwrap_or(1)),
+        tasks_per_node: tasks_per_node.or(tasks.filter(|_| flat.most_nodes == 1)),
+        memory_per: units.into_iter().find_map(|(is_given, unit)| is_given.then_some(unit)),
+        is_exclusive: flat.is_exclusive,
+    }
 }

@@ -66,7 +66,7 @@ fn array_tasks(chunk: &Chunk) -> Result<Cells> {
 
 #[inline]
 fn hours(chunk: &Chunk, term: Term) -> Result<Cells> {
-    let inputs = Inputs::read(chunk, true)?;
+    let inputs = Inputs::read(chunk, true)?.for_waste(chunk)?;
     Ok(Cells::of_floats(chunk.all_rows().into_iter().map(|row| inputs.facts(row).hours(term))))
 }
 

@@ -243,14 +243,17 @@ impl Test {
                 let (recurring, user) = (cells(inner::RECURRING_NAME)?, cells("user")?);
                 let (first_seen, name, traits) =
                     (cells(inner::FIRST_SEEN)?, cells("name")?, cells(inner::TRAITS)?);
+                let (active_until, start) = (cells(inner::ACTIVE_UNTIL)?, cells(inner::RAN_FROM)?);
                 let of_name: Vec<_> = recurring.texts.iter().map(|name| firsts.get(name)).collect();
                 let of_user: Vec<_> =
                     user.texts.iter().map(|user| users.get(user).copied().unwrap_or(usize::MAX)).collect();
                 keep(rows, |row| {
                     let Some(number) = recurring.number(row) else {
-                        // Advice says how many runs it left out for lack of a name.
+                        // Advice heeds the runs that go on, and says how many it left out for lack of a name.
                         let from_slurm = Traits(traits.numbers[row as usize] as u32).has(Traits::FROM_SLURM);
-                        return from_slurm && name.number(row).is_none();
+                        let goes_on =
+                            active_until.number(row) == Some(i64::MAX) && start.number(row).is_some();
+                        return goes_on || (from_slurm && name.number(row).is_none());
                     };
                     let user = user.number(row).and_then(|code| of_user.get(code as usize).copied());
                     let first = of_name.get(number as usize).and_then(|firsts| (*firsts)?.get(&user));

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File},
     io::{BufWriter, Read, Write},
+    os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
@@ -54,6 +55,26 @@ pub fn write_config(path: &Path, text: &str, force: bool) -> Result<()> {
         Ok(())
     };
     replace(path, Readers::Owner, refuse_foreign, |out| Ok(out.write_all(text.as_bytes())?))
+}
+
+/// Writes a changed copy of the script `like`, with its permissions. Unless forced, it replaces only a script that
+/// differs from it in nothing but `#SBATCH` lines.
+pub fn write_script(path: &Path, script: &[u8], like: &Path, force: bool) -> Result<()> {
+    fn commands(script: &[u8]) -> impl Iterator<Item = &[u8]> {
+        script.split(|byte| *byte == b'\n').filter(|line| !line.starts_with(b"#SBATCH"))
+    }
+    let refuse_other = |path: &Path| {
+        if !force && has_content(path) && !commands(&head(path, LARGEST_CONFIG_BYTES)).eq(commands(script)) {
+            bail!("it holds something else than this script. Name another file, or add --force");
+        }
+        Ok(())
+    };
+    let is_new = !path.exists();
+    replace(path, Readers::Owner, refuse_other, |out| Ok(out.write_all(script)?))?;
+    if is_new {
+        fs::set_permissions(path, fs::Permissions::from_mode(fs::metadata(like)?.mode() & 0o777 | 0o200))?;
+    }
+    Ok(())
 }
 
 /// The text, and a last line by which it can be told from an edited one. `comment` begins a comment in it.

@@ -11,6 +11,9 @@ pub const MEMORY_PER_CPU: &str = "mem_mb_per_cpu";
 pub const TIME: &str = "runtime";
 pub const SBATCH_OPTIONS: &str = "slurm_extra";
 
+/// A rule's own directive, which hides the option of that name.
+pub const RETRIES: &str = "retries";
+
 /// `mem` and `mem_mib` are `mem_mb` in other units, and Snakemake refuses to be given two of them.
 pub fn standard_name(resource: &str) -> &str {
     if matches!(resource, "mem" | "mem_mib") { MEMORY } else { resource }
@@ -44,6 +47,8 @@ pub struct Definition {
     pub calls_sbatch: bool,
     /// The command line sets rules' resources, so Snakemake ignores those of any profile.
     pub overrides_profiles: bool,
+    /// `--retries` on the command line, which hides a profile's.
+    pub typed_retries: Option<u64>,
     pub rules: BTreeMap<Text, Rule>,
     pub displaced: Displaced,
 }
@@ -53,6 +58,16 @@ pub struct Rule {
     /// The resources of one of its jobs. Empty if they are not known.
     pub values: BTreeMap<String, String>,
     pub formulas: BTreeMap<String, Formula>,
+    /// The resources that earlier advice has set, each with the value that it kept for retries.
+    pub advised: BTreeMap<String, Own>,
+}
+
+/// What a workflow asks for without advice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Own {
+    pub value: u64,
+    /// It may raise that with each attempt.
+    pub may_grow: bool,
 }
 
 impl Rule {
@@ -65,13 +80,13 @@ impl Rule {
     }
 }
 
-/// Where a resource's value comes from. The number is the workflow's own value, which advice may have hidden.
+/// Where a resource's value comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Formula {
+    /// With the number, if it is written as one.
     Constant(Option<u64>),
     /// It may follow the input, the wildcards, the threads or the attempt.
     Computed,
-    Unseen(Option<u64>),
 }
 
 /// What Snakemake would no longer read from other profiles once it is given ours, so that ours must repeat it.
@@ -81,6 +96,8 @@ pub struct Displaced {
     pub sources: Vec<String>,
     /// By rule and resource, with the threads among the resources.
     pub per_rule: BTreeMap<(String, String), String>,
+    /// The key by which the profiles give retries, and how many the workflow has without advice.
+    pub retries: Option<(&'static str, u64)>,
     /// All other settings, as YAML.
     pub rest: String,
 }

@@ -30,6 +30,10 @@ impl Ending {
         let positive = |number: Option<u32>| number.filter(|number| *number > 0);
         positive(signal).map(Self::Signal).or(positive(exit_code).map(Self::Code))
     }
+
+    pub fn is_sigkill(self) -> bool {
+        self == Self::Signal(SIGKILL) || self == Self::Code(SIGNALLED + SIGKILL)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]

@@ -34,7 +34,7 @@ pub trait Ledger {
     /// Far quicker than a scan, since it reads only columns and hands out only groups.
     fn group(&self, filter: &Filter, groupings: &Groupings) -> Result<Answer<Grouped>>;
 
-    /// By kind, cluster, subject and beginning. Only admins get any.
+    /// By kind, cluster, subject and beginning. Only admins get any but the limits of partitions and QOS.
     fn facts(&self, query: &FactQuery) -> Result<Vec<Fact>>;
 
     /// What its groups are priced by: the sledger.toml of the host that answers, as it is now.

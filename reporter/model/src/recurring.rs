@@ -13,8 +13,11 @@ pub const RECENT_BATCHES: usize = 20;
 
 /// A job's name without its numbers, or its rule's. Only runs that ran and are over have one.
 pub fn name_if_over(run: &Run) -> Option<Cow<'_, str>> {
-    let name =
-        run.name().filter(|_| run.is_from_slurm() && run.outcome.is_finished() && !run.never_started())?;
+    (run.is_from_slurm() && run.outcome.is_finished() && !run.never_started()).then(|| name(run))?
+}
+
+pub fn name(run: &Run) -> Option<Cow<'_, str>> {
+    let name = run.name()?;
     Some(run.rule().map_or_else(|| without_numbers(name), Cow::Borrowed))
 }
 
@@ -53,7 +56,7 @@ fn ends_in_uuid(name: &str) -> bool {
 }
 
 /// `sim_12`, `sim-3.4` and `sim[7]` are all `sim`, and `job_12.sh` is `job.sh`.
-fn without_numbers(name: &str) -> Cow<'_, str> {
+pub fn without_numbers(name: &str) -> Cow<'_, str> {
     let is_suffix =
         |suffix: &str| (2..=7).contains(&suffix.len()) && suffix[1..].chars().all(char::is_alphabetic);
     let (stem, suffix) = name

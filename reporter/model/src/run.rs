@@ -10,7 +10,7 @@ use sledger_record::{
 
 use super::{
     books::{Books, HasBooks},
-    failure::Failure,
+    failure::{Ending, Failure},
     gpu_share, recurring,
     sample::Sample,
     waits::places::Place,
@@ -95,6 +95,8 @@ pub enum Mark {
     StepsLeftOut = 1 << 10,
     /// Slurm launched it before, and forgot that. What the nodes measured then is a run of its own.
     Relaunched = 1 << 11,
+    /// A Nextflow trace gave some or all of its figures. No such run is stored.
+    FromTrace = 1 << 21,
     /// Its GPUs have no type, and its nodes have MIG slices of several sizes. It is set as the run is read, and never stored.
     UnknownGpuShare = 1 << 20,
 }
@@ -254,6 +256,33 @@ impl Run {
         self.outcome.allocated.memory.or(self.request.resources.memory)
     }
 
+    /// Without those that Slurm added to fill a core or a node; likewise `asked_memory`.
+    pub fn asked_cpus(&self) -> Option<u32> {
+        as_asked(self.cpus(), self.request.resources.cpus)
+    }
+
+    pub fn asked_memory(&self) -> Option<Bytes> {
+        as_asked(self.memory(), self.request.resources.memory)
+    }
+
+    /// Also where only one of its steps did, and the script then failed.
+    pub fn ran_out_of_memory(&self) -> bool {
+        // Without cgroups, Slurm only kills or cancels a run that it finds over its limit.
+        let is_over = self.memory_efficiency() > Some(1.0);
+        match self.state() {
+            Some(State::OutOfMemory) => true,
+            Some(State::Failed) => {
+                let was_killed =
+                    Ending::of(self.outcome.exit_code, self.outcome.signal).is_some_and(Ending::is_sigkill);
+                self.failure.as_ref().is_some_and(|failure| failure.ending == Ending::OutOfMemory)
+                    || self.usage.oom_kills > Some(0)
+                    || (was_killed && is_over)
+            }
+            Some(State::Cancelled) => self.outcome.cancelled_by == Some(0) && is_over,
+            _ => false,
+        }
+    }
+
     pub fn gpus_by_type(&self) -> Option<&[Gpus]> {
         self.outcome.allocated.gpus.as_deref().or(self.request.resources.gpus.as_deref())
     }
@@ -302,9 +331,16 @@ impl Run {
 
     /// False when only nodes or Darshan have spoken of this run so far.
     pub fn is_from_slurm(&self) -> bool {
-        [Mark::FromSacct, Mark::FromJobcompLog, Mark::FromController, Mark::FromSwf, Mark::FromQueue]
-            .into_iter()
-            .any(|mark| self.marks.has(mark))
+        [
+            Mark::FromSacct,
+            Mark::FromJobcompLog,
+            Mark::FromController,
+            Mark::FromSwf,
+            Mark::FromQueue,
+            Mark::FromTrace,
+        ]
+        .into_iter()
+        .any(|mark| self.marks.has(mark))
     }
 
     /// The time over which the usage was measured, in seconds: a running job's is some seconds behind.
@@ -360,7 +396,7 @@ impl Run {
         self.usage.memory_doubt.is_some_and(|doubt| doubt.0 > peak.0 / 10)
     }
 
-    /// `plugin`, `sacct`, `jobcomp`, `swf`, `squeue` or `darshan`, or several of them joined by `+`.
+    /// `plugin`, `sacct`, `jobcomp`, `swf`, `squeue`, `nextflow` or `darshan`, or several of them joined by `+`.
     pub fn source(&self) -> Cow<'static, str> {
         let sources = [
             ("plugin", self.marks.has(Mark::FromController) || self.marks.has(Mark::FromNodes)),
@@ -368,6 +404,7 @@ impl Run {
             ("jobcomp", self.marks.has(Mark::FromJobcompLog)),
             ("swf", self.marks.has(Mark::FromSwf)),
             ("squeue", self.marks.has(Mark::FromQueue)),
+            ("nextflow", self.marks.has(Mark::FromTrace)),
             ("darshan", !self.io_profiles.is_empty()),
         ];
         let names = sources.iter().filter(|(_, holds)| *holds).map(|(name, _)| Cow::Borrowed(*name));
@@ -397,5 +434,13 @@ impl Run {
             (self.memory_may_be_low(), "peak memory may be low: a spike may have come between samples"),
         ];
         caveats.iter().find(|(holds, _)| *holds).map(|(_, caveat)| *caveat)
+    }
+}
+
+/// A request of nothing, as `--mem=0`, is one for all that was given.
+pub fn as_asked<T: Ord + Default>(held: Option<T>, requested: Option<T>) -> Option<T> {
+    match (held?, requested) {
+        (held, Some(requested)) if requested > T::default() => Some(held.min(requested)),
+        (held, _) => Some(held),
     }
 }

@@ -7,7 +7,7 @@ use super::{
     books::{Books, HasBooks},
     gpu_share::CARD,
     money::Money,
-    run::Run,
+    run::{Run, as_asked},
 };
 use crate::table::{Column, Value};
 
@@ -94,6 +94,9 @@ pub struct Facts {
     pub cpu_millis: Option<u64>,
     pub peak_memory: Option<u64>,
     pub gpu_permille: Option<u64>,
+    /// Only the terms of waste need these.
+    pub requested_cpus: Option<u64>,
+    pub requested_memory: Option<u64>,
 }
 
 impl Facts {
@@ -108,6 +111,8 @@ impl Facts {
             cpu_millis: run.usage.cpu.map(|cpu| cpu.0),
             peak_memory: run.usage.peak_memory.map(|peak| peak.0),
             gpu_permille: run.usage.gpu_permille.map(u64::from),
+            requested_cpus: run.request.resources.cpus.map(u64::from),
+            requested_memory: run.request.resources.memory.map(|memory| memory.0),
         }
     }
 
@@ -137,14 +142,17 @@ impl Facts {
             if let (Some(cpu @ 1..), Some(used), false) = (cpu, used, traits.has(Traits::IMPLAUSIBLE_CPU)) {
                 add(Term::MeasuredCpu, Some(cpu));
                 add(Term::MeasuredCpuUsed, Some(used));
-                add(Term::UnusedCpu, with_waste.then(|| cpu.wrapping_mul(1000).saturating_sub(used)));
+                // What Slurm added to fill a core or a node is not the user's waste.
+                let asked = over_time(as_asked(self.cpus, self.requested_cpus)).filter(|_| with_waste);
+                add(Term::UnusedCpu, asked.map(|asked| asked.wrapping_mul(1000).saturating_sub(used)));
             }
             if let (Some(1..), Some(memory), Some(peak)) = (self.memory, memory, over_time(self.peak_memory))
             {
                 add(Term::MeasuredMemory, Some(memory));
                 add(Term::MeasuredMemoryUsed, Some(peak));
                 // The peak that killed it was never recorded.
-                let unused = if traits.has(Traits::OUT_OF_MEMORY) { 0 } else { memory.saturating_sub(peak) };
+                let asked = over_time(as_asked(self.memory, self.requested_memory)).unwrap_or(memory);
+                let unused = if traits.has(Traits::OUT_OF_MEMORY) { 0 } else { asked.saturating_sub(peak) };
                 add(
                     Term::UnusedMemory,
                     (with_waste && !traits.has(Traits::LOW_MEMORY_PEAK)).then_some(unused),

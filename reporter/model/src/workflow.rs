@@ -8,7 +8,7 @@ use jiff::{
 };
 use sledger_record::{JobId, Text, Timestamp};
 
-use super::{calendar, definition::Echo, query::Filter, run::Run};
+use super::{calendar, definition::Echo, fact::Fact, query::Filter, run::Run};
 use crate::answer::Caveat;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +34,9 @@ pub trait Accounting {
 
     /// The runs with this name since then that pass the filter.
     fn runs_named(&self, name: &str, since: Timestamp, filter: &Filter) -> Result<Vec<Run>>;
+
+    /// Of the partitions and QOS.
+    fn limits(&self) -> Vec<Fact>;
 }
 
 /// A time as Nextflow logs it: without the year, and with the month in the user's language.
@@ -63,6 +66,10 @@ impl YearlessTime {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Submission {
     pub job: JobId,
+    /// Its id where that is not Slurm's, as in a trace of a run on Kubernetes. `job` is then the task's number.
+    pub foreign_id: Option<Text>,
+    /// By the engine's own figures.
+    pub own_run: Option<Box<Run>>,
     pub cluster: Option<Text>,
     /// The engine's own number for the job, or a group's UUID.
     pub workflow_job_id: Option<Text>,
@@ -82,5 +89,21 @@ pub struct Submission {
     pub is_resumed: bool,
     /// The engine reported an error, whatever Slurm says.
     pub has_failed: bool,
+    /// And went on without the task.
+    pub was_ignored: bool,
     pub logs: Vec<Text>,
+    /// As the log lists them.
+    pub inputs: Option<Text>,
+    /// Only advice looks these up.
+    pub input_size: Option<InputSize>,
+    /// Among the logs that advice reads, from the oldest.
+    pub log_number: u32,
+}
+
+/// Of all of a job's inputs, as they are now.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct InputSize {
+    pub bytes: u64,
+    /// When the last of them was written.
+    pub changed: Timestamp,
 }

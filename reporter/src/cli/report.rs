@@ -9,7 +9,7 @@ use sledger_draw::{
     plot::{ImageFormat, PlotOptions, Size},
 };
 use sledger_features::overview::page;
-use sledger_import::workflow::Engine;
+use sledger_import::workflow::{Engine, read_logs};
 use sledger_model::answer::{Answer, Caveat, Caveats};
 use sledger_site::diagnostics::{WrongUsage, note};
 
@@ -55,12 +55,8 @@ impl Args {
             })?;
         } else {
             answer(&zone, |caveats| {
-                let workflow = find::from_logs(
-                    &self.logs,
-                    &[Engine::Snakemake, Engine::Nextflow],
-                    &self.selection,
-                    caveats,
-                )?;
+                let logs = read_logs(&self.logs, &[Engine::Snakemake, Engine::Nextflow], &zone)?;
+                let workflow = find::for_advice(&logs, &self.selection, caveats)?;
                 // sacct may have stood in for a server that is down.
                 let tariff = self
                     .selection

@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use jiff::tz::TimeZone;
 use nix::unistd::{AccessFlags, eaccess};
+use sledger_import::machine::local_limits;
 use sledger_model::{
     answer::{Answer, Caveat},
     books::tariff::Tariff,
@@ -173,10 +174,10 @@ impl SourceArgs {
                     .map(|error| Caveat::Unavailable(format!("{error:#}"))),
             );
             caveats.extend(personal::catch_up(self, &store));
-            return Ok(store.view(Viewer::Admin).with_caveats(caveats));
+            return Ok(store.view(Viewer::Admin).with_caveats(caveats).with_limits_from(local_limits));
         }
         let cluster = if let [only] = clusters { Some(only.trim()) } else { None };
-        Ok(self.dump.read(&self.data, cluster, zone)?.view(Viewer::Admin))
+        Ok(self.dump.read(&self.data, cluster, zone)?.view(Viewer::Admin).with_limits_from(local_limits))
     }
 
     /// The folder of the source, unless that is a dump or a server.

@@ -85,6 +85,8 @@ impl<'a> Grouper<'a> {
         self.runs += rows.len() as u64;
         let has_hours = self.each.iter().any(|one| one.grouping.hours != Hours::None);
         let inputs = Inputs::read(chunk, has_hours)?;
+        let has_waste = self.each.iter().any(|one| one.grouping.hours == Hours::UsageAndWaste);
+        let inputs = if has_waste { inputs.for_waste(chunk)? } else { inputs };
         inputs.count_gaps(rows, &mut self.gaps);
         for OneGrouping { grouping, splitter, sums, measures, keeper, values, bytes, .. } in &mut self.each {
             let bytes_a_group = BYTES_A_GROUP + BYTES_A_PART * (grouping.splits.len() + measures.len());

@@ -143,6 +143,8 @@ pub struct Inputs<'a> {
     traits: &'a [i64],
     /// In the order of `FIGURES`, if hours are wanted.
     figures: Option<[&'a [i64]; 8]>,
+    /// Requested CPUs and memory. Empty unless waste is wanted.
+    requests: [&'a [i64]; 2],
 }
 
 const FIGURES: [&str; 8] = [
@@ -162,7 +164,12 @@ impl<'a> Inputs<'a> {
         for (numbers, name) in figures.iter_mut().flatten().zip(FIGURES) {
             *numbers = chunk.numbers(ColumnId::named(name)?)?;
         }
-        Ok(Self { traits: chunk.numbers(ColumnId::named(inner::TRAITS)?)?, figures })
+        Ok(Self { traits: chunk.numbers(ColumnId::named(inner::TRAITS)?)?, figures, requests: [&[]; 2] })
+    }
+
+    pub fn for_waste(self, chunk: &'a Chunk) -> Result<Self> {
+        let [cpus, memory] = ["req_cpus", "req_mem_bytes"].map(|name| chunk.numbers(ColumnId::named(name)?));
+        Ok(Self { requests: [cpus?, memory?], ..self })
     }
 
     #[inline]
@@ -173,7 +180,12 @@ impl<'a> Inputs<'a> {
     /// Only if hours are wanted.
     #[inline]
     pub fn facts(&self, row: u32) -> Facts {
-        facts(self.traits(row), self.figures.as_ref().expect("books come with hours"), row as usize)
+        facts(
+            self.traits(row),
+            self.figures.as_ref().expect("books come with hours"),
+            self.requests,
+            row as usize,
+        )
     }
 
     pub fn count_gaps(&self, rows: &[u32], gaps: &mut Gaps) {
@@ -215,10 +227,14 @@ impl<'a> Inputs<'a> {
             sum.failed_jobs += u64::from(is_counted & traits.has(Traits::FAILED));
             let row = piece.row as usize;
             if let Some(share) = share {
-                sum.add_part(figures.as_ref().map(|figures| facts(traits, figures, row)), WASTE, share);
+                sum.add_part(
+                    figures.as_ref().map(|figures| facts(traits, figures, self.requests, row)),
+                    WASTE,
+                    share,
+                );
             } else if let Some(figures) = &figures {
                 let mut known = 0;
-                facts(traits, figures, row).terms(WASTE, |term, amount| {
+                facts(traits, figures, self.requests, row).terms(WASTE, |term, amount| {
                     known |= 1 << term as u32;
                     sum.whole[term as usize] = sum.whole[term as usize].wrapping_add(amount);
                 });
@@ -229,7 +245,8 @@ impl<'a> Inputs<'a> {
 }
 
 #[inline(always)]
-fn facts(traits: Traits, figures: &[&[i64]; 8], row: usize) -> Facts {
+fn facts(traits: Traits, figures: &[&[i64]; 8], requests: [&[i64]; 2], row: usize) -> Facts {
+    let [requested_cpus, requested_memory] = requests.map(|numbers| u64::try_from(*numbers.get(row)?).ok());
     let figure = |index: usize| u64::try_from(figures[index][row]).ok();
     Facts {
         traits,
@@ -241,5 +258,7 @@ fn facts(traits: Traits, figures: &[&[i64]; 8], row: usize) -> Facts {
         cpu_millis: figure(5),
         peak_memory: figure(6),
         gpu_permille: figure(7),
+        requested_cpus,
+        requested_memory,
     }
 }

@@ -1,12 +1,16 @@
 //! What some runs show about a job's needs, in a form that adds up.
 
-use sledger_model::{gpu_share::CARD, run::Run};
+use sledger_model::{
+    failure::{SIGKILL, SIGNALLED},
+    gpu_share::CARD,
+    run::{Mark, Run},
+};
 use sledger_record::{Bytes, Method, State};
 
-use crate::job::ran_out_of_memory;
+use super::margins::{Highest, Spread};
 
-/// A request that some run came closer to than this is raised; one further off is never.
-pub(super) const TIGHT: f64 = 0.9;
+/// A peak that may be too low is taken for at most this much of what the run had.
+const DOUBTED_SHARE: f64 = 0.9;
 
 /// sacct samples memory every 30 s unless a site says otherwise, so it may miss all of a shorter run.
 pub(super) const SACCT_SAMPLING_S: f64 = 30.0;
@@ -26,8 +30,11 @@ pub struct Need {
     pub shortages: u32,
     /// The highest limit that a run ran into.
     pub too_little: f64,
-    /// The highest request; 0 if none is known.
-    pub asked: f64,
+    /// The highest request that a run went over and was let be.
+    pub overrun: f64,
+    /// The lowest and the highest request; 0 if none is known.
+    pub least_asked: f64,
+    pub most_asked: f64,
     /// Over the completed runs with a request: the hours that it cost, and the hours for one unit.
     pub cost: f64,
     pub unit_cost: f64,
@@ -35,17 +42,26 @@ pub struct Need {
 
 impl Need {
     fn completed(used: f64, asked: Option<f64>, unit_cost: f64) -> Self {
-        let (asked, unit_cost) = asked.map_or((0.0, 0.0), |asked| (asked, unit_cost));
-        Self { runs: 1, most: used, asked, cost: asked * unit_cost, unit_cost, ..Self::default() }
+        let unit_cost = asked.map_or(0.0, |_| unit_cost);
+        Self { runs: 1, most: used, cost: asked.unwrap_or(0.0) * unit_cost, unit_cost, ..Self::default() }
     }
 
-    /// A run that failed for another cause needed at least what it had used by then.
+    /// A run that failed for another cause, or that goes on, needs at least what it had used by then.
     fn at_least(used: f64) -> Self {
         Self { most: used, ..Self::default() }
     }
 
     fn ran_out(limit: f64) -> Self {
-        Self { shortages: 1, too_little: limit, asked: limit, ..Self::default() }
+        Self { shortages: 1, too_little: limit, ..Self::default() }
+    }
+
+    fn of(need: Option<Self>, asked: Option<f64>) -> Self {
+        let asked = asked.unwrap_or(0.0);
+        Self { least_asked: asked, most_asked: asked, ..need.unwrap_or_default() }
+    }
+
+    pub fn has_mixed_requests(&self) -> bool {
+        self.least_asked < 0.99 * self.most_asked
     }
 
     fn add(&mut self, other: &Self) {
@@ -54,7 +70,11 @@ impl Need {
         self.is_even_share |= other.is_even_share;
         self.shortages += other.shortages;
         self.too_little = self.too_little.max(other.too_little);
-        self.asked = self.asked.max(other.asked);
+        self.overrun = self.overrun.max(other.overrun);
+        if other.least_asked > 0.0 && (self.least_asked == 0.0 || other.least_asked < self.least_asked) {
+            self.least_asked = other.least_asked;
+        }
+        self.most_asked = self.most_asked.max(other.most_asked);
         self.cost += other.cost;
         self.unit_cost += other.unit_cost;
     }
@@ -62,6 +82,7 @@ impl Need {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Evidence {
+    /// Those that are over.
     pub runs: u32,
     pub time: Need,
     pub memory: Need,
@@ -70,12 +91,19 @@ pub struct Evidence {
     pub cache_suspects: u32,
     /// And those whose figure may be low.
     pub low_peaks: u32,
-    /// Over the completed runs: the sum of the logarithms of their times, and of the squares of those.
-    log_times: [f64; 2],
+    /// Of the completed runs.
+    pub times: Spread,
+    pub peaks: Highest,
+    /// In bytes, over all of a run's nodes.
+    pub most_memory_in_all: f64,
     pub most_cpu_seconds: f64,
     pub most_nodes: u32,
-    /// In bytes a node, whether or not the run's use is known.
-    pub most_memory_held: f64,
+    pub most_gpus: u32,
+    /// How many go on, and the seconds of the one that has gone on longest.
+    pub running: u32,
+    pub longest_running: f64,
+    /// How often the time limit differed from one batch to the next, or within one.
+    pub changes_of_limit: u32,
     /// The completed runs whose GPUs were watched, their GPU hours, and the highest utilisation.
     pub gpu_runs: u32,
     pub gpu_hours: f64,
@@ -84,6 +112,11 @@ pub struct Evidence {
 
 pub fn memory_per_node(run: &Run) -> Option<f64> {
     Some(run.memory()?.0 as f64 / f64::from(run.nodes().unwrap_or(1).max(1)))
+}
+
+/// A job with whole nodes gets their GPUs unasked.
+pub fn asked_gpus(run: &Run) -> Option<u32> {
+    run.request.resources.gpu_count().or(run.gpus())
 }
 
 /// Only where it can be trusted.
@@ -98,9 +131,28 @@ fn trusted(run: &Run, peak: Bytes) -> Option<f64> {
         .then_some(peak.0 as f64)
 }
 
+/// Nextflow has no peak of such a task, and takes it to have run out of memory.
+fn was_killed_in_trace(run: &Run) -> bool {
+    run.marks.has(Mark::FromTrace) && run.outcome.exit_code == Some(SIGNALLED + SIGKILL)
+}
+
+/// Nextflow has Slurm send SIGUSR2 shortly before the limit, and the job then fails.
+fn was_warned_of_its_limit(run: &Run) -> bool {
+    const SIGUSR2: u32 = 12;
+    let is_near =
+        run.elapsed().zip(run.time_limit()).is_some_and(|(elapsed, limit)| elapsed.0 + 120 >= limit.0);
+    let signal = run.outcome.exit_code.map(|code| code % SIGNALLED).max(run.outcome.signal);
+    run.state() == Some(State::Failed) && signal == Some(SIGUSR2) && is_near
+}
+
 impl Evidence {
+    /// Of a run that is over.
     pub fn of(run: &Run) -> Self {
-        let state = if ran_out_of_memory(run) { Some(State::OutOfMemory) } else { run.state() };
+        let state = match () {
+            () if run.ran_out_of_memory() || was_killed_in_trace(run) => Some(State::OutOfMemory),
+            () if was_warned_of_its_limit(run) => Some(State::Timeout),
+            () => run.state(),
+        };
         let nodes = run.nodes().unwrap_or(1);
         let is_complete = state == Some(State::Completed);
         let elapsed = run.elapsed().map(|elapsed| elapsed.0 as f64);
@@ -108,11 +160,9 @@ impl Evidence {
         let time = match state {
             Some(State::Completed) => elapsed.map(|elapsed| Need::completed(elapsed, limit, 1.0 / 3600.0)),
             Some(State::Timeout) => limit.or(elapsed).map(Need::ran_out),
-            Some(State::Failed | State::OutOfMemory) => elapsed.map(Need::at_least),
-            // A job that was cancelled may have been hanging.
-            _ => None,
+            // Whatever stopped it, the next may have as much to do.
+            _ => elapsed.map(Need::at_least),
         };
-        let log_time = elapsed.filter(|_| is_complete).map_or(0.0, |elapsed| elapsed.max(60.0).ln());
         let even_share = || Some(trusted(run, run.usage.peak_memory?)? / f64::from(nodes.max(1)));
         let (peak, held) = (peak_per_node(run).or_else(even_share), memory_per_node(run));
         let is_even_share = peak.is_some() && peak_per_node(run).is_none();
@@ -123,21 +173,24 @@ impl Evidence {
             let at_most =
                 run.usage.peak_node_memory.zip(run.usage.memory_doubt).map(|(peak, doubt)| peak + doubt);
             at_most.map(|Bytes(bytes)| {
-                Need::at_least(held.map_or(f64::MAX, |held| held * TIGHT).min(bytes as f64))
+                Need::at_least(held.map_or(f64::MAX, |held| held * DOUBTED_SHARE).min(bytes as f64))
             })
         } else if is_complete {
             peak.map(|peak| Need::completed(peak, held, f64::from(nodes) * hours / f64::from(1 << 30)))
         } else {
             peak.map(Need::at_least)
         };
+        // Slurm may give the fullest of several nodes more than the mean.
+        let overrun = held.filter(|held| peak > Some(*held) && nodes <= 1).unwrap_or(0.0);
+        let memory = Need { is_even_share, overrun, ..Need::of(memory, held) };
 
         let is_measured = is_complete && run.usage_is_whole();
         let cpu = run.usage.cpu.filter(|_| is_measured && !run.cpu_is_implausible()).map(|cpu| cpu.seconds());
         let seconds =
             run.exact_seconds().filter(|seconds| run.measured_time.is_some() || *seconds >= SHORTEST_TIMED_S);
-        let cores = cpu.zip(seconds).zip(run.cpus());
-        let cores =
-            cores.map(|((cpu, seconds), cpus)| Need::completed(cpu / seconds, Some(cpus.into()), hours));
+        let cpus = run.asked_cpus().map(f64::from);
+        let cores = cpu.zip(seconds.filter(|seconds| *seconds > 0.0 && cpus.is_some()));
+        let cores = cores.map(|(cpu, seconds)| Need::completed(cpu / seconds, cpus, hours));
         let gpus = run
             .usage
             .gpu_utilization()
@@ -145,35 +198,32 @@ impl Evidence {
             .filter(|(_, gpus)| is_measured && *gpus > 0);
         Self {
             runs: 1,
-            time: time.unwrap_or_default(),
-            memory: Need { is_even_share, ..memory.unwrap_or_default() },
-            cores: cores.unwrap_or_default(),
+            time: Need::of(time, limit),
+            memory,
+            cores: Need::of(cores, cpus),
             cache_suspects: run.memory_may_be_cache().into(),
             low_peaks: run.memory_may_be_low().into(),
-            log_times: [log_time, log_time * log_time],
+            times: elapsed.filter(|_| is_complete).map(Spread::of).unwrap_or_default(),
+            peaks: peak.filter(|_| memory.runs > 0).map(Highest::of).unwrap_or_default(),
+            most_memory_in_all: run
+                .usage
+                .peak_memory
+                .filter(|_| memory.most > 0.0)
+                .map_or(0.0, |it| it.0 as f64),
             most_cpu_seconds: cpu.unwrap_or(0.0),
             most_nodes: nodes,
-            most_memory_held: held.unwrap_or(0.0),
+            most_gpus: asked_gpus(run).unwrap_or(0),
             gpu_runs: gpus.is_some().into(),
             gpu_hours: gpus.map_or(0.0, |(_, gpus)| gpus as f64 / CARD as f64 * hours),
             busiest_gpus: gpus.map_or(0.0, |(busy, _)| busy),
+            ..Self::default()
         }
     }
 
-    /// A workflow's job that was cancelled will be run again, and needs at least the time that it had.
-    pub fn of_workflow_job(run: &Run) -> Self {
-        let mut evidence = Self::of(run);
-        if let (Some(State::Cancelled), Some(elapsed)) = (run.state(), run.elapsed()) {
-            evidence.time = Need::at_least(elapsed.0 as f64);
-        }
-        evidence
-    }
-
-    /// Run times spread by factors, so this is three standard deviations above the mean of their logarithms.
-    pub fn time_for_the_spread(&self) -> f64 {
-        let (runs, [sum, squares]) = (f64::from(self.time.runs), self.log_times);
-        let variance = (squares - sum * sum / runs).max(0.0) / (runs - 1.0);
-        if runs < 2.0 { 0.0 } else { (sum / runs + 3.0 * variance.sqrt()).exp() }
+    /// Of a run that has gone on for so long, and has used so much of a node's memory.
+    pub fn of_running(elapsed: f64, peak: Option<Bytes>) -> Self {
+        let memory = Need::at_least(peak.map_or(0.0, |peak| peak.0 as f64));
+        Self { running: 1, longest_running: elapsed, memory, ..Self::default() }
     }
 
     pub fn add(&mut self, other: &Self) {
@@ -183,10 +233,14 @@ impl Evidence {
         self.cores.add(&other.cores);
         self.cache_suspects += other.cache_suspects;
         self.low_peaks += other.low_peaks;
-        self.log_times = [0, 1].map(|power| self.log_times[power] + other.log_times[power]);
+        self.times.add(&other.times);
+        self.peaks.add(&other.peaks);
+        self.most_memory_in_all = self.most_memory_in_all.max(other.most_memory_in_all);
         self.most_cpu_seconds = self.most_cpu_seconds.max(other.most_cpu_seconds);
         self.most_nodes = self.most_nodes.max(other.most_nodes);
-        self.most_memory_held = self.most_memory_held.max(other.most_memory_held);
+        self.most_gpus = self.most_gpus.max(other.most_gpus);
+        self.running += other.running;
+        self.longest_running = self.longest_running.max(other.longest_running);
         self.gpu_runs += other.gpu_runs;
         self.gpu_hours += other.gpu_hours;
         self.busiest_gpus = self.busiest_gpus.max(other.busiest_gpus);

@@ -26,7 +26,7 @@ pub fn snippet(row: &Recommendation, link: Option<String>) -> Snippet {
         title: format!(
             "{}, from {}",
             Cell::plain(&row.name).text,
-            human::count(row.advice.runs.into(), "run")
+            human::count(row.advice.runs().into(), "run")
         ),
         link,
         code: Vec::from_iter(options).join("\n"),
@@ -39,7 +39,7 @@ pub fn section(rows: impl Iterator<Item = Recommendation>, zone: &TimeZone) -> S
     let (mut rows, advised, _) = most_pressing(rows, TABLE_ROWS);
     rows.retain(|row| row.advice.has_any());
     if rows.is_empty() {
-        return section.saying("No job has run to its end often enough under one name.");
+        return section.saying("No job that has run often enough under one name has anything to gain.");
     }
     let titles = [
         ("user", "User"),
@@ -54,7 +54,8 @@ pub fn section(rows: impl Iterator<Item = Recommendation>, zone: &TimeZone) -> S
         ("saved_cpu_hours", "CPU hours saved"),
         ("saved_gpu_hours", "GPU hours saved"),
     ];
-    let mut columns = fields::named(&Recommendation::columns(), &titles.map(|(name, _)| name).join(","));
+    let mut columns =
+        fields::named(&Recommendation::columns::<Recommendation>(), &titles.map(|(name, _)| name).join(","));
     columns.iter_mut().zip(titles).for_each(|(column, (_, title))| column.heading.title = title);
     // People copy these into their scripts.
     let for_sbatch = |name: &str, value: &Value| match (name, value.number()) {

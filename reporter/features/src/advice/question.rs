@@ -13,7 +13,7 @@ const SHOWN_JOBS: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Question {
-    /// Give no advice from fewer runs
+    /// Lower no request on fewer runs
     #[arg(long, value_name = "N", default_value_t = MIN_RUNS, value_parser = clap::value_parser!(u32).range(1..))]
     pub min_runs: u32,
     /// Jobs to show: those that ran out of something, and then those that would save most

@@ -51,7 +51,7 @@ fn advice_from_the_recent_runs_is_that_from_all() {
     assert!(read[1] * 5 < read[0], "{read:?}");
     let cells =
         |advisor: Advisor| {
-            let columns = Recommendation::columns();
+            let columns = Recommendation::columns::<Recommendation>();
             let unnamed = advisor.unnamed;
             (
                 unnamed,

@@ -8,6 +8,8 @@ use sledger_model::table::{
     human::{self, count, memory_request, printable, time_request},
 };
 
+use sledger_record::MemoryPer;
+
 use super::{Advice, Recommendation, most_pressing};
 
 /// `Recommendation::columns` for people, who copy the requests into sbatch's options.
@@ -21,7 +23,7 @@ fn columns_to_copy() -> Vec<Column<Recommendation>> {
         }),
         _ => column,
     };
-    Recommendation::columns().into_iter().map(to_copy).collect()
+    Recommendation::columns::<Recommendation>().into_iter().map(to_copy).collect()
 }
 
 pub fn write_rows(
@@ -61,15 +63,10 @@ pub fn write_most_pressing(
     out.flush()
 }
 
-/// Over several nodes, the tasks decide how many CPUs there are.
-fn cpus(advice: &Advice) -> Option<u64> {
-    advice.cpus.request().filter(|_| !advice.spans_nodes).map(|cpus| cpus as u64)
-}
-
 pub(super) fn gpu_remark(advice: &Advice) -> Option<String> {
-    let runs = count(advice.gpu_runs.into(), "run");
+    let runs = count(advice.evidence.gpu_runs.into(), "run");
     Some(match advice.uses_gpus? {
-        true => format!("GPUs: used, up to {} busy in {runs}", human::percent(advice.busiest_gpus)),
+        true => format!("GPUs: used, up to {} busy in {runs}", human::percent(advice.evidence.busiest_gpus)),
         false => {
             let hours = human::number(advice.idle_gpu_hours()?);
             format!("GPUs: idle in all {runs}; asking for none saves {hours} GPU hours")
@@ -80,30 +77,61 @@ pub(super) fn gpu_remark(advice: &Advice) -> Option<String> {
 fn write_sbatch(out: &mut impl Write, row: &Recommendation) -> io::Result<()> {
     let advice = &row.advice;
     let owner = row.user.as_ref().map_or(String::new(), |user| format!(" of {}", printable(user)));
-    writeln!(out, "# Job {}{owner}: {}", printable(&row.name), count(advice.runs.into(), "recent run"))?;
+    writeln!(out, "# Job {}{owner}: {}", printable(&row.name), count(advice.runs().into(), "recent run"))?;
     sbatch_lines(advice).into_iter().try_for_each(|(option, remark)| match option {
         Some(option) => writeln!(out, "#SBATCH {option:<20} # {remark}"),
         None => writeln!(out, "# {remark}"),
     })
 }
 
-/// Each option with its evidence. Where there is nothing to request, there is only a remark.
+pub(super) fn memory_option(unit: MemoryPer) -> &'static str {
+    match unit {
+        MemoryPer::Node => "mem",
+        MemoryPer::Cpu => "mem-per-cpu",
+        MemoryPer::Gpu => "mem-per-gpu",
+    }
+}
+
+/// A resource's new option and value, if it has one, and the evidence.
+pub(super) struct Line {
+    pub option: Option<(&'static str, String)>,
+    pub remark: String,
+}
+
+/// For memory, time and CPUs. An option is given only in the form in which the job asks for that resource.
+pub(super) fn lines(advice: &Advice) -> [Line; 3] {
+    let fewer = advice.cpus.change().zip(advice.asked.tasks());
+    let memory = advice.memory_to_ask(fewer.map(|(cpus, _)| cpus));
+    let options = [
+        memory.map(|(unit, bytes)| (memory_option(unit), memory_request(bytes))),
+        advice.time.change().map(|seconds| ("time", time_request(seconds))),
+        fewer.map(|(cpus, tasks)| ("cpus-per-task", (cpus as u32 / tasks).to_string())),
+    ];
+    let layout = &advice.asked.layout;
+    let mut findings = ["Memory", "Time", "CPUs"].into_iter().zip(advice.findings());
+    options.map(|option| {
+        let (label, finding) = findings.next().expect("there are three of each");
+        let remark = match (&option, finding.change()) {
+            (Some(("mem", _)), _) if layout.memory_per.is_none() && layout.tasks.is_none() => {
+                format!("{finding}; in place of any --mem-per-cpu or --mem-per-gpu")
+            }
+            (Some(_), None) => format!("as much in all as before; {finding}"),
+            (Some(_), Some(_)) => finding.to_string(),
+            // Only a script or the plugin tells how many tasks share the CPUs.
+            (None, Some(all)) => {
+                format!(
+                    "{label}: {} in all would do, and `sledger advise SCRIPT` says how; {finding}",
+                    finding.show(all)
+                )
+            }
+            (None, None) => format!("{label}: {finding}"),
+        };
+        Line { option, remark }
+    })
+}
+
+/// Each option with its evidence. Where there is nothing to change, there is only a remark.
 pub fn sbatch_lines(advice: &Advice) -> Vec<(Option<String>, String)> {
-    let fewer_cpus = cpus(advice).filter(|_| advice.cpus.is_a_change());
-    // Memory that goes by the CPU would shrink with them.
-    let held = advice.memory_held.filter(|_| fewer_cpus.is_some());
-    let memory = match advice.memory.request() {
-        Some(bytes) => Some((format!("--mem={}", memory_request(bytes)), "")),
-        None => held.map(|bytes| (format!("--mem={}", memory_request(bytes)), "as before; ")),
-    };
-    let time = advice.time.request().map(|seconds| (format!("--time={}", time_request(seconds)), ""));
-    let cpus = fewer_cpus.map(|cpus| (format!("--cpus-per-task={cpus}"), "if the job has one task; "));
-    let lines =
-        [("Memory", memory, &advice.memory), ("Time", time, &advice.time), ("CPUs", cpus, &advice.cpus)];
-    let lines = lines.map(|(label, option, finding)| match (option, finding.request()) {
-        (Some((option, proviso)), _) => (Some(option), format!("{proviso}{finding}")),
-        (None, Some(all)) => (None, format!("{label}: {all} in all; {finding}")),
-        (None, None) => (None, format!("{label}: {finding}")),
-    });
-    lines.into_iter().chain(gpu_remark(advice).map(|remark| (None, remark))).collect()
+    let spelt = |line: Line| (line.option.map(|(name, value)| format!("--{name}={value}")), line.remark);
+    lines(advice).into_iter().map(spelt).chain(gpu_remark(advice).map(|remark| (None, remark))).collect()
 }

@@ -10,9 +10,7 @@ pub mod timeline_plot;
 mod topic;
 
 use sledger_model::{
-    books,
-    failure::{SIGKILL, SIGNALLED},
-    fields,
+    books, fields, interactive,
     run::Run,
     table::{Column, Heading},
     totals::{Term, Totals},
@@ -37,14 +35,15 @@ pub fn unused(run: &Run) -> Unused {
     let mut totals = Totals::default();
     totals.add(run);
     let memory_gib_hours = totals.hours(Term::UnusedMemory);
-    let memory =
-        run.memory().zip(run.usage.peak_memory).filter(|_| memory_gib_hours.is_some()).map(|(held, peak)| {
+    let memory = run.asked_memory().zip(run.usage.peak_memory).filter(|_| memory_gib_hours.is_some()).map(
+        |(held, peak)| {
             match run.state() {
                 // The peak that killed it was never recorded.
                 Some(State::OutOfMemory) => Bytes(0),
                 _ => Bytes(held.0.saturating_sub(peak.0)),
             }
-        });
+        },
+    );
     Unused {
         cpu_hours: totals.hours(Term::UnusedCpu),
         memory,
@@ -53,36 +52,31 @@ pub fn unused(run: &Run) -> Unused {
     }
 }
 
-/// Without cgroups, Slurm only kills or cancels a run that it finds over its limit.
-pub fn ran_out_of_memory(run: &Run) -> bool {
-    let was_killed = match run.state() {
-        Some(State::Failed) => {
-            run.outcome.signal == Some(SIGKILL) || run.outcome.exit_code == Some(SIGNALLED + SIGKILL)
-        }
-        state => state == Some(State::Cancelled) && run.outcome.cancelled_by == Some(0),
-    };
-    run.state() == Some(State::OutOfMemory) || (was_killed && run.memory_efficiency() > Some(1.0))
-}
-
 /// Only what one run can show; `sledger advise` weighs many.
 pub fn next_time(run: &Run) -> Option<&'static str> {
-    let ran_long = run.elapsed() >= Some(Seconds(60));
+    let ran_long = run.elapsed() >= Some(Seconds(60)) && !interactive::is_session(&run.request);
+    // Of what it asked for, and not of what Slurm made of that.
+    let of_asked = |share: Option<f64>, held: Option<u64>, asked: Option<u64>| {
+        Some(share? * held? as f64 / asked? as f64)
+    };
+    let cpu = of_asked(run.cpu_efficiency(), run.cpus().map(u64::from), run.asked_cpus().map(u64::from));
+    let memory =
+        of_asked(run.memory_efficiency(), run.memory().map(|it| it.0), run.asked_memory().map(|it| it.0));
     let below = |share: Option<f64>, limit| ran_long && share.is_some_and(|share| share < limit);
     let hints = [
         (
-            ran_out_of_memory(run) || run.usage.oom_kills > Some(0),
+            run.ran_out_of_memory() || run.usage.oom_kills > Some(0),
             "it ran out of memory: ask for more with --mem",
         ),
         (run.state() == Some(State::Timeout), "it ran out of time: ask for more with --time"),
         (below(run.usage.gpu_utilization(), 0.01), "the GPUs were idle: check that the program uses them"),
         (
-            below(run.cpu_efficiency(), 0.5) && run.cpus() > Some(1),
+            below(cpu, 0.5) && run.asked_cpus() > Some(1),
             "more than half of the CPU time went unused: try fewer CPUs",
         ),
         (
-            below(run.memory_efficiency(), 0.5)
-                && unused(run).memory.is_some_and(|memory| memory.gib() > 1.0),
-            "more than half of the memory went unused: try a smaller --mem",
+            below(memory, 0.5) && unused(run).memory.is_some_and(|memory| memory.gib() > 1.0),
+            "more than half of the memory went unused: try asking for less",
         ),
     ];
     hints.iter().find(|(holds, _)| *holds).map(|(_, hint)| *hint)

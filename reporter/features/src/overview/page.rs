@@ -10,7 +10,8 @@ use sledger_draw::{
     plot::{Figure, PlotOptions},
 };
 use sledger_model::{
-    books::tariff::Tariff, condition::Condition, fields::inner, grouping::Groupings, query::Filter,
+    books::tariff::Tariff, condition::Condition, fields::inner, grouping::Groupings, job_limits::SiteLimits,
+    query::Filter,
 };
 
 use super::{
@@ -19,7 +20,7 @@ use super::{
 };
 use crate::{
     accounts::Accounts,
-    advice::{Advisor, MIN_RUNS},
+    advice::{self, Advisor, MIN_RUNS},
     books,
     jobs::{arrays, browse},
     roofline,
@@ -68,7 +69,7 @@ pub fn of_selection(selection: &Selection, title: Option<&str>, options: &PlotOp
 }
 
 pub fn of_workflow(
-    workflow: Workflow,
+    (workflow, limits): (Workflow, SiteLimits),
     (filter, zone): (Filter, &TimeZone),
     tariff: Arc<Tariff>,
     title: Option<&str>,
@@ -92,7 +93,7 @@ pub fn of_workflow(
         names: "Rules",
         roofline: svg(roofline::views::of_runs(&|visit| runs.iter().try_for_each(visit), options)?)?,
         accounts: None,
-        advice: Advisor::of_workflow(&workflow.jobs).into_rows(MIN_RUNS),
+        advice: advice::workflow::rows(&workflow.jobs, &limits, MIN_RUNS),
         utilization: None,
         lists: JobLists::Workflow(workflow.jobs),
     };

@@ -16,14 +16,14 @@ use sledger_model::{
     inquiry::Inquiry,
     notice::Notice,
     query::{Filter, Person, Viewer},
-    rule::{Concern, JobTest, Rule, Waste},
+    rule::{Concern, JobTest, Proof, Rule, Waste},
     run::Run,
     table::{
         Field, Value,
         human::{count, number},
     },
 };
-use sledger_record::{Seconds, State, Text, Timestamp};
+use sledger_record::{Bytes, Seconds, State, Text, Timestamp};
 use sledger_site::settings::NotifySettings;
 
 pub use self::budgets::{budget_in_words, of_budget};
@@ -119,7 +119,7 @@ impl RuleCheck<'_> {
                     Entry::Occupied(case) => case.into_mut(),
                     Entry::Vacant(place) => place.insert(self.open_case(name, run, rule, test)?),
                 };
-                case.add(run, concern, evidence);
+                case.add(run, test, evidence);
                 Ok(())
             },
         )?;
@@ -154,16 +154,16 @@ impl RuleCheck<'_> {
 }
 
 impl Case {
-    fn add(&mut self, run: &Run, concern: Concern, evidence: &dyn Fn() -> String) {
+    fn add(&mut self, run: &Run, test: &JobTest, evidence: &dyn Fn() -> String) {
         if self.is_left_alone || !self.viewer.may_see(run) || self.was_told_of(run) {
             return;
         }
-        let wasted = waste(run);
+        let wasted = waste(run, test.proof);
         self.waste.add(&wasted);
         if run.goes_on() || self.job_ids.len() < MOST_IDS {
             self.job_ids.push(run.id.to_string());
         }
-        let waste = hours(&wasted, concern).0;
+        let waste = hours(&wasted, test.concern()).0;
         let place = self.examples.partition_point(|example| example.waste >= waste);
         if place < MOST_EXAMPLES {
             self.examples.insert(place, Example { run: run.clone(), evidence: evidence(), waste });
@@ -226,21 +226,26 @@ impl Doubts {
 }
 
 /// What the run is known to have left unused so far, or all that it held if it failed.
-fn waste(run: &Run) -> Waste {
+fn waste(run: &Run, proof: Proof) -> Waste {
     let hours = run.elapsed().map_or(0.0, |elapsed| elapsed.0 as f64 / 3600.0);
     let has_failed = run.state().is_some_and(State::is_failure);
-    let of = |held: Option<f64>, used: Option<f64>| {
-        let unused = if has_failed { Some(1.0) } else { used.map(|used| (1.0 - used).max(0.0)) };
-        held.zip(unused).map_or(0.0, |(held, unused)| held * unused * hours)
+    // What Slurm added to the request, to make whole cores or nodes, is not the user's doing.
+    let of = |held: Option<f64>, asked: Option<f64>, share: Option<f64>| {
+        let used = if has_failed { Some(0.0) } else { held.zip(share).map(|(held, share)| held * share) };
+        asked.zip(used).map_or(0.0, |(asked, used)| (asked - used).max(0.0) * hours)
     };
+    // But a node that was asked for is, with all its CPUs.
+    let cpus = if proof == Proof::UnusedNodes { run.cpus() } else { run.asked_cpus() };
+    let gpus = run.gpu_millionths().map(|share| share as f64 / CARD as f64);
     Waste {
         jobs: 1,
-        cpu_hours: of(run.cpus().map(f64::from), run.cpu_efficiency()),
-        gpu_hours: of(
-            run.gpu_millionths().map(|share| share as f64 / CARD as f64),
-            run.usage.gpu_utilization(),
+        cpu_hours: of(run.cpus().map(f64::from), cpus.map(f64::from), run.cpu_efficiency()),
+        gpu_hours: of(gpus, gpus, run.usage.gpu_utilization()),
+        memory_gib_hours: of(
+            run.memory().map(Bytes::gib),
+            run.asked_memory().map(Bytes::gib),
+            run.memory_efficiency(),
         ),
-        memory_gib_hours: of(run.memory().map(|memory| memory.gib()), run.memory_efficiency()),
     }
 }
 

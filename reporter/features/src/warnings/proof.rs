@@ -8,8 +8,9 @@ use sledger_model::{
     fields,
     fields::inner,
     grouping::{Grouping, Groupings, Method, Split},
+    hosts,
     inquiry::Inquiry,
-    merge,
+    interactive, merge,
     merge::Quantity,
     query::{Filter, JobSelector},
     recurring,
@@ -23,11 +24,19 @@ use sledger_model::{
 };
 use sledger_record::{GpuRecord, Millis, NodeRecord, Seconds, State, StepId, StepRecord, Text};
 
+use crate::{advice::MOST_THREADS, nodes, selection::Selection};
+
 /// Of a GPU's time, or of one core's on a node.
 const IDLE: f64 = 0.01;
 
-/// Of one core, as on POWER.
-const MOST_THREADS: u32 = 8;
+/// A program that keeps this much of a core busy is held back by having only one.
+const BUSY_CORE: f64 = 0.8;
+
+/// A run that waited for I/O for this much of its time could not have used more CPUs.
+const STALLED: f64 = 0.3;
+
+/// Fewer are no more than a core or two.
+const MANY_CPUS: u32 = 4;
 
 /// Is given a run, and a way to its evidence.
 type Visit<'a> = &'a mut dyn FnMut(&Run, &dyn Fn() -> String) -> Result<()>;
@@ -43,23 +52,33 @@ impl Prover<'_> {
     pub fn each(&self, filter: &Filter, may_accuse: &dyn Fn(&Run) -> bool, visit: Visit) -> Result<()> {
         let proof = self.test.proof;
         let successes = (proof == Proof::NoSuccessSince).then(|| self.last_successes(filter)).transpose()?;
+        let bad_nodes = if successes.is_some() { self.suspect_nodes(filter)? } else { BTreeSet::new() };
         // Their steps decide.
         let mut suspects = BTreeSet::new();
         self.inquiry.scan(&filter.clone().into(), &mut |run| {
             let is_proven = match proof {
                 _ if !may_accuse(run) => false,
+                Proof::OneCore | Proof::UnusedNodes | Proof::SpareMemory
+                    if interactive::is_session(&run.request) =>
+                {
+                    false
+                }
+                Proof::OneCore | Proof::UnusedNodes if waited_for_io(run) => false,
+                Proof::SpareMemory => asked_for_far_more(run),
+                // A node that lacks a file system fails jobs so, and nothing tells that from a mistyped folder.
+                Proof::NoSuccessSince if why::could_not_open_output(run) => false,
                 Proof::IdleGpus | Proof::UnusedNodes if self.is_suspect(run) => {
                     suspects.insert(JobSelector::from(&run.id));
                     false
                 }
                 Proof::IdleGpus => false,
                 Proof::UnusedNodes => unused_nodes(run).map_or_else(|| fits_cores(run), |nodes| nodes > 0),
-                Proof::OneCore => !may_be_one_core(run),
+                Proof::OneCore => run.asked_cpus() >= Some(MANY_CPUS),
                 Proof::NoSuccessSince => {
                     let job =
                         [run.association.user.clone(), recurring::name_if_over(run).map(|it| (*it).into())];
                     let success = successes.as_ref().and_then(|successes| successes.get(&job[..]).copied());
-                    run.outcome.end.map(|end| end.0) > success
+                    run.outcome.end.map(|end| end.0) > success && !ran_on(run, &bad_nodes)
                 }
                 _ => true,
             };
@@ -89,6 +108,15 @@ impl Prover<'_> {
             let evidence = || format!("{which} been idle for at least {}{}.", length(lately), so_far(run));
             if idle > 0 { visit(run, &evidence) } else { Ok(()) }
         })
+    }
+
+    /// Those that fail everyone's jobs in the filter's time.
+    fn suspect_nodes(&self, filter: &Filter) -> Result<BTreeSet<Text>> {
+        let filter = Filter { since: filter.since, until: filter.until, ..Filter::default() };
+        let ask = |inquiry: Inquiry| {
+            nodes::Question {}.ask(&Selection { inquiry, filter, zone: self.zone.clone() })
+        };
+        Ok(self.inquiry.aside(ask)?.into_iter().filter(|row| row.is_suspect).map(|row| row.id.1).collect())
     }
 
     /// Whether the run's own figures leave the question open.
@@ -135,7 +163,13 @@ impl Prover<'_> {
                     so_far(run)
                 )
             }
-            Proof::OneCore => format!("It kept {} of its {} CPUs busy, over {time}.", busy()?, run.cpus()?),
+            Proof::OneCore => {
+                let cure = match run.cpu_efficiency()? * f64::from(run.cpus()?) >= BUSY_CORE {
+                    true => "If the program can use more, tell it to start $SLURM_CPUS_PER_TASK threads.",
+                    false => "It spent much of that time waiting.",
+                };
+                format!("It kept {} of its {} CPUs busy, over {time}. {cure}", busy()?, run.asked_cpus()?)
+            }
             Proof::UnusedNodes => match unused_nodes(run) {
                 Some(idle) => format!("No step worked on {idle} of its {} nodes, over {time}.", run.nodes()?),
                 None => format!(
@@ -202,9 +236,27 @@ fn fits_cores(run: &Run) -> bool {
     fits_one_node(run, given.unwrap_or(0).clamp(2, MOST_THREADS).into())
 }
 
-/// Slurm gives whole cores, so whoever asks for one CPU gets all of a core's threads.
-fn may_be_one_core(run: &Run) -> bool {
-    run.request.resources.cpus == Some(1) && run.cpus() <= Some(MOST_THREADS)
+fn waited_for_io(run: &Run) -> bool {
+    run.usage
+        .io_stall
+        .zip(run.elapsed())
+        .is_some_and(|(stall, elapsed)| stall.seconds() >= STALLED * elapsed.0 as f64)
+}
+
+/// And was not merely given it, with a whole node.
+fn asked_for_far_more(run: &Run) -> bool {
+    let asked = run.asked_memory().filter(|asked| Some(*asked) < run.memory());
+    asked.zip(run.usage.peak_memory).is_none_or(|(asked, peak)| peak.0 < asked.0 / 10)
+}
+
+fn ran_on(run: &Run, nodes: &BTreeSet<Text>) -> bool {
+    let own = run
+        .outcome
+        .node_list
+        .as_deref()
+        .filter(|_| !nodes.is_empty())
+        .and_then(|list| hosts::expand(list).ok());
+    own.into_iter().flatten().any(|node| nodes.contains(&Text::from(&*node)))
 }
 
 /// A script runs on the first node only. What is adopted into the extern step may be on any.

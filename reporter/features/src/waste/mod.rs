@@ -24,12 +24,14 @@ const TABLE_ROWS: usize = 10;
 
 /// Show who and what holds the most unused CPU, memory and GPU hours, and the hours lost to failures
 #[derive(clap::Args)]
-#[command(after_help = "Unused hours are those of the jobs that were measured. \
+#[command(
+    after_help = "Unused hours are those that measured jobs asked for, without what Slurm added to fill a core or node. \
 Lost hours are all that failed jobs held.
 
 Examples:
   sledger waste -S 30d
-  sledger waste --sort gpu --by account,user --format csv")]
+  sledger waste --sort gpu --by account,user --format csv"
+)]
 pub struct Question {
     /// One row for each combination of these [default: user; a table also shows user,name]
     #[arg(long, value_name = "KEYS", value_enum, value_delimiter = ',', ignore_case = true)]

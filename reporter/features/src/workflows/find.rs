@@ -10,6 +10,7 @@ use sledger_columns::RunTest;
 use sledger_model::{
     answer::{Caveat, Caveats},
     inquiry::Inquiry,
+    job_limits::SiteLimits,
     query::{Filter, JobSelector},
     run::Run,
     table::human::count,
@@ -49,14 +50,20 @@ impl Sources<'_> {
         };
 
         let by_id = Filter {
-            jobs: submissions().map(|submission| JobSelector::from(&submission.job)).collect(),
+            jobs: submissions()
+                .filter(|it| it.foreign_id.is_none())
+                .map(|it| JobSelector::from(&it.job))
+                .collect(),
             clusters: filter.clusters.clone(),
             ..Filter::default()
         };
-        let stored = Candidates::from(self.stored(&by_id)?);
+        let stored = Candidates::from(if by_id.jobs.is_empty() { Vec::new() } else { self.stored(&by_id)? });
         let (mut found, mut fetched) = (resolve(&stored), Candidates::default());
-        let open: Vec<&Submission> =
-            submissions().zip(&found).filter(|(_, jobs)| !is_settled(jobs)).map(|(open, _)| open).collect();
+        let open: Vec<&Submission> = submissions()
+            .zip(&found)
+            .filter(|(it, jobs)| it.foreign_id.is_none() && !is_settled(jobs))
+            .map(|(open, _)| open)
+            .collect();
         if let Some(accounting) = self.accounting.filter(|_| !open.is_empty()) {
             let why = if self.inquiry.is_some() {
                 "which the store lacks or has as unfinished"
@@ -80,8 +87,15 @@ impl Sources<'_> {
 
         let unknown =
             submissions().zip(&found).filter(|(_, jobs)| jobs.is_empty()).map(|(unknown, _)| unknown);
+        let (from_trace, unknown): (Vec<_>, Vec<_>) = unknown.partition(|job| job.own_run.is_some());
+        if !from_trace.is_empty() {
+            let jobs = count(from_trace.len() as u64, "job");
+            self.caveats.add(Caveat::Remark(format!(
+                "the figures of {jobs} are the trace's own, as Slurm has no record"
+            )));
+        }
         let (reused, missing): (Vec<_>, Vec<_>) =
-            unknown.partition(|job| stored.has_id_of(job) || fetched.has_id_of(job));
+            unknown.into_iter().partition(|job| stored.has_id_of(job) || fetched.has_id_of(job));
         note_ids(self.caveats, &missing, "unknown", "there is no record that you may see");
         note_ids(
             self.caveats,
@@ -138,6 +152,12 @@ impl Sources<'_> {
         }
         let jobs = chosen(without_log(runs).into_iter(), filter, self)?;
         Ok(Workflow { engine: Engine::Snakemake, title: format!("run {id}"), jobs })
+    }
+
+    /// For advice.
+    pub fn limits(&self) -> Result<SiteLimits> {
+        let of_slurm = || SiteLimits::read(&self.accounting.map_or(Vec::new(), Accounting::limits));
+        self.inquiry.map_or_else(of_slurm, SiteLimits::ask)
     }
 
     fn stored(&self, filter: &Filter) -> Result<Vec<Run>> {

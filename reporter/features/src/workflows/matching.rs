@@ -97,6 +97,9 @@ impl Candidates {
 
     /// The jobs that have had this id, each as its runs.
     fn jobs_with_id_of(&self, submission: &Submission) -> Vec<Vec<&Run>> {
+        if submission.foreign_id.is_some() {
+            return Vec::new();
+        }
         let id = JobSelector::from(&submission.job);
         let ranges = self.ranges.get(&id.lead).filter(|_| id.member.is_some());
         let is_candidate = |run: &&Run| {

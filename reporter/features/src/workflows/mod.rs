@@ -12,7 +12,7 @@ pub mod timeline;
 
 use sledger_model::{
     recurring::from_comment,
-    run::Run,
+    run::{Mark, Run},
     table::{Column, Value},
     workflow::Submission,
 };
@@ -55,11 +55,16 @@ impl WorkflowJob {
                 submission.wildcards = submission.wildcards.or(wildcards);
             }
         }
+        let run = match (run, submission.own_run.take()) {
+            (Some(run), Some(own)) => Some(with_use_of(run, &own)),
+            (run, own) => run.or(own.map(|own| *own)),
+        };
         Self { submission, run, is_guess: false, was_requeued: false }
     }
 
     pub fn id(&self) -> String {
-        self.run.as_ref().map_or(&self.submission.job, |run| &run.id).to_string()
+        let slurms = || self.run.as_ref().map_or(&self.submission.job, |run| &run.id).to_string();
+        self.submission.foreign_id.as_ref().map_or_else(slurms, ToString::to_string)
     }
 
     /// By Slurm's account or by the engine's. A run that Slurm requeued is no failure of the job.
@@ -96,13 +101,30 @@ impl WorkflowJob {
     /// A field of the run. Of an unknown job, only what the log says is known.
     pub fn run_field(&self, column: &Column<Run>) -> Value<'_> {
         match (&self.run, column.heading.name) {
+            (_, "job_id") => self.id().into(),
+            (_, "job_id_raw") if self.submission.foreign_id.is_some() => Value::Unknown,
             (Some(run), _) => column.of(run),
-            (None, "job_id") => self.id().into(),
             (None, "cluster") => self.submission.cluster.as_ref().into(),
             (None, "caveat") => "unknown: no record of this job was found".into(),
             (None, _) => Value::Unknown,
         }
     }
+}
+
+/// The engine's figures fill in what Slurm did not measure.
+fn with_use_of(mut run: Run, own: &Run) -> Run {
+    let (usage, own) = (&mut run.usage, &own.usage);
+    let fills =
+        [usage.peak_memory.is_none() && own.peak_memory.is_some(), usage.cpu.is_none() && own.cpu.is_some()];
+    if fills[0] {
+        (usage.peak_memory, usage.peak_node_memory) = (own.peak_memory, own.peak_node_memory);
+        usage.memory_method = own.memory_method;
+    }
+    if fills[1] {
+        (usage.cpu, usage.cpu_method) = (own.cpu, own.cpu_method);
+    }
+    run.marks.set(Mark::FromTrace, fills.contains(&true));
+    run
 }
 
 fn list(items: &[sledger_record::Text]) -> Value<'static> {

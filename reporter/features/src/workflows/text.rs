@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use sledger_draw::Style;
 use sledger_model::{
     fields,
+    run::Run,
     table::{
         Column, Heading, Value,
         human::{self, count, printable},
@@ -173,6 +174,7 @@ fn write_failures(out: &mut impl Write, jobs: &[WorkflowJob]) -> io::Result<()> 
                 .and_then(|outcome| outcome.exit_code)
                 .filter(|code| *code != 0)
                 .map(|code| format!("exit {code}")),
+            job.run.as_ref().and_then(memory_as_cause).map(str::to_owned),
         ];
         writeln!(
             out,
@@ -186,6 +188,15 @@ fn write_failures(out: &mut impl Write, jobs: &[WorkflowJob]) -> io::Result<()> 
         writeln!(out, "  and {}: --format csv gives all, with their logs", count(more as u64, "more job"))?;
     }
     Ok(())
+}
+
+/// Snakemake exits with 1 whatever became of the rule's command.
+fn memory_as_cause(run: &Run) -> Option<&'static str> {
+    match run.state()? {
+        sledger_record::State::OutOfMemory => None,
+        _ if run.ran_out_of_memory() => Some("out of memory"),
+        _ => (run.memory_efficiency() > Some(1.0)).then_some("over its memory limit"),
+    }
 }
 
 fn says_something(value: &Value) -> bool {

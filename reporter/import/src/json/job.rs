@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 use sledger_record::{
-    Association, Bytes, JobId, JobRecord, Millis, Outcome, Part, Provenance, Request, Resources, Seconds,
-    State, StepRecord, TaskRange, Text, TimeLimit, Timestamp, Usage, Witness, tres,
+    Association, Bytes, JobId, JobRecord, MemoryPer, Millis, Outcome, Part, Provenance, Request, Resources,
+    Seconds, State, StepRecord, TaskRange, Text, TimeLimit, Timestamp, Usage, Witness, tres,
 };
 
 use crate::sacct::{
@@ -191,6 +191,7 @@ pub fn job(job: &Value) -> Result<JobRecord> {
         wckey: wckey(&job["wckey"]),
         constraints: text(&job["constraints"]),
         reservation: text(&job["reservation"]["name"]),
+        layout: positive(&job["required"]["memory_per_cpu"]).map(|_: u32| MemoryPer::Cpu.into()),
     };
     let association = Association {
         cluster: text(&job["cluster"]),

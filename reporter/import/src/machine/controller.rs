@@ -7,7 +7,7 @@ use sledger_model::{
     hosts,
     machine::{Node, Outage, Reservation, Size},
 };
-use sledger_record::{Gpus, Text, tres};
+use sledger_record::{Bytes, Gpus, Text, tres};
 use sledger_site::slurm_command::SlurmCommand;
 
 use super::{each_line, reservation};
@@ -18,6 +18,10 @@ pub struct SeenNode {
     pub outage: Option<Outage>,
     /// When it was given its reason, or last became free of jobs or was resumed, whichever is later.
     pub changed: Option<i64>,
+    /// Without what is kept for the system.
+    pub memory_for_jobs: Option<Bytes>,
+    /// One, unless Slurm counts its threads as CPUs.
+    pub cpus_a_core: Option<u32>,
 }
 
 pub struct SeenReservation {
@@ -26,7 +30,7 @@ pub struct SeenReservation {
     pub reservation: Reservation,
 }
 
-fn show(what: &str, cluster: Option<&str>, timeout: Duration) -> SlurmCommand {
+pub(super) fn show(what: &str, cluster: Option<&str>, timeout: Duration) -> SlurmCommand {
     let options = ["--all", "--future", "--oneliner"].map(String::from).into_iter();
     let options = options.chain(cluster.map(|name| format!("--clusters={name}")));
     SlurmCommand::new("scontrol", options.chain(["show".into(), what.into()])).timeout(timeout)
@@ -54,6 +58,7 @@ pub fn ask_nodes(
     for (name, mut partitions) in hidden {
         let size = last_seen.get(&name).cloned();
         partitions.sort();
+        let memory_for_jobs = size.as_ref().map(|size| Bytes(size.memory_bytes));
         let node =
             Node { is_hidden: size.is_none().then_some(true), size: size.unwrap_or_default(), partitions };
         nodes.push(SeenNode {
@@ -61,6 +66,8 @@ pub fn ask_nodes(
             node,
             outage: Some(Outage { is_planned: true, size: None, reason: None }),
             changed: None,
+            memory_for_jobs,
+            cpus_a_core: None,
         });
     }
     ensure!(!nodes.is_empty(), "scontrol shows no nodes");
@@ -72,7 +79,7 @@ pub fn ask_reservations(timeout: Duration) -> Result<Vec<SeenReservation>> {
 }
 
 /// The first that has this key. Free texts such as `Reason` come after all that we read.
-fn value<'a>(line: &'a str, key: &str) -> Option<&'a str> {
+pub(super) fn value<'a>(line: &'a str, key: &str) -> Option<&'a str> {
     let value = line.split(' ').find_map(|word| word.strip_prefix(key)?.strip_prefix('='))?;
     Some(if value == "(null)" { "" } else { value })
 }
@@ -105,8 +112,14 @@ pub(super) fn node(line: &str) -> Result<Option<SeenNode>> {
     // A reason ends in `[root@1767225600]`.
     let given = reason.split('@').skip(1).find_map(|rest| rest.split_once(']')?.0.parse().ok());
     let changed = value(fixed, "LastBusyTime").and_then(|time| time.parse().ok()).max(given);
+    let number = |key| value(fixed, key)?.parse::<u32>().ok();
+    let kept = Bytes::from_mib(number("MemSpecLimit").unwrap_or(0).into());
+    let cores =
+        number("Sockets").zip(number("CoresPerSocket")).map(|(sockets, each)| sockets.saturating_mul(each));
     Ok(Some(SeenNode {
         name: name.into(),
+        memory_for_jobs: Some(Bytes(size.memory_bytes.saturating_sub(kept.0))).filter(|memory| memory.0 > 0),
+        cpus_a_core: number("CPUTot").zip(cores).and_then(|(cpus, cores)| cpus.checked_div(cores)),
         node: Node { size, partitions, is_hidden: None },
         outage,
         changed,

@@ -2,12 +2,17 @@
 
 mod changes;
 mod controller;
+mod limits;
 mod purges;
 mod slurmdbd;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Mutex, PoisonError},
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use nix::unistd::Uid;
@@ -40,6 +45,9 @@ use super::sink::{Item, Sink};
 const OVERLAP_S: i64 = 2 * 3600;
 const IMPORT_TIMEOUT: Duration = Duration::from_secs(600);
 const LOOK_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Between two readings of the partitions' and QOS's limits.
+const LIMITS_PAUSE_S: i64 = 600;
 
 /// The subjects of [`Covered`].
 const BY_IMPORT: &str = "import";
@@ -99,7 +107,10 @@ impl Machine {
         let now = Timestamp::now().0;
         match controller::ask_nodes((!self.is_local).then_some(&self.cluster), &self.sizes, LOOK_TIMEOUT * 6)
         {
-            Ok(nodes) => sink.put_item(Item::Present(self.present(&nodes, now)))?,
+            Ok(nodes) => {
+                let mut all = self.limits(&nodes, now).into_iter().chain([self.present(&nodes, now)]);
+                all.try_for_each(|present| sink.put_item(Item::Present(present)))?
+            }
             Err(error) => warn(format_args!("the nodes' partitions are left out: {error:#}")),
         }
         let ask = || {
@@ -151,6 +162,12 @@ impl Machine {
             Timestamp(at),
             nodes.iter().map(|seen| (seen.name.clone(), seen.node.clone())),
         )
+    }
+
+    /// Without them, advice says that it does not know the limits. So a failure needs no warning.
+    fn limits(&self, nodes: &[SeenNode], at: i64) -> Vec<Present> {
+        let remote = (!self.is_local).then_some(self.cluster.as_str());
+        limits::ask(&self.cluster, remote, nodes, Timestamp(at), LOOK_TIMEOUT).map_or(Vec::new(), Vec::from)
     }
 
     fn covered_until(&self, subject: Option<&str>) -> Option<i64> {
@@ -220,7 +237,10 @@ pub fn watch(store: &Store, pause_s: i64) -> Result<()> {
         let since = previous.filter(|previous| at - previous <= LONGEST_GAP_S).unwrap_or(at);
         (look.changes(&nodes, &controller::ask_reservations(LOOK_TIMEOUT)?), since)
     };
+    let are_limits_due = store.begin_if_due("read the limits", LIMITS_PAUSE_S)?;
+    let limits = if are_limits_due { machine.limits(&nodes, at) } else { Vec::new() };
     let batch = store.batch()?;
+    limits.iter().try_for_each(|present| batch.set_present(present))?;
     // Another sledger may have looked meanwhile, and the changes are those since the look before.
     if Machine::of(Some(store), None)?.is_some_and(|now| now.covered_until(Some(BY_WATCHING)) == previous) {
         batch.set_present(&machine.present(&nodes, at))?;
@@ -231,6 +251,35 @@ pub fn watch(store: &Store, pause_s: i64) -> Result<()> {
         facts.iter().chain(&covering).try_for_each(|fact| batch.add_fact(fact))?;
     }
     batch.commit().map(drop)
+}
+
+/// Those of this host's cluster, for a source that has none. Empty without a Slurm that answers.
+pub fn local_limits() -> Vec<Fact> {
+    // A portal asks for many pages.
+    static LAST: Mutex<(i64, Vec<Fact>)> = Mutex::new((0, Vec::new()));
+    let (mut last, now) = (LAST.lock().unwrap_or_else(PoisonError::into_inner), Timestamp::now());
+    if now.0 - last.0 >= LIMITS_PAUSE_S {
+        let ask = |cluster: String| {
+            let nodes = controller::ask_nodes(None, &BTreeMap::new(), LOOK_TIMEOUT).ok()?;
+            limits::ask(&cluster.to_ascii_lowercase(), None, &nodes, now, LOOK_TIMEOUT).ok()
+        };
+        let facts = |Present { cluster, kind, subjects, .. }| {
+            let fact = move |(subject, body)| Fact {
+                cluster: cluster.clone(),
+                kind: kind.clone(),
+                subject,
+                from: now,
+                until: None,
+                body,
+            };
+            subjects.into_iter().map(fact)
+        };
+        *last = (
+            now.0,
+            slurm_setting("ClusterName").and_then(ask).into_iter().flatten().flat_map(facts).collect(),
+        );
+    }
+    last.1.clone()
 }
 
 /// What `PrivateData` hides would pass for idle or absent.
@@ -259,6 +308,7 @@ fn sees_everything() -> bool {
 
 pub fn read_as_any_line(line: &str) {
     let _ = (controller::node(line), controller::partition(line), controller::seen_reservation(line));
+    let _ = (limits::partition(line, &[]), limits::qos(line));
     let _ = (slurmdbd::event("lab", line), slurmdbd::reserved("lab", line));
 }
 

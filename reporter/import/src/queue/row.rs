@@ -75,6 +75,7 @@ impl Line<'_> {
             eligible: time(self.eligible),
             priority: self.priority.parse().ok(),
             reason,
+            layout: None,
             held_by: (held_by != HeldBy::default()).then(|| held_by.into()),
             script_path: text(self.command),
             stdout_path: self.stdout(&id),

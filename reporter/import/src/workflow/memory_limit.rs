@@ -5,7 +5,7 @@ use std::ops::Add;
 /// A rule with many inputs lists them in one line, of any length. What names a job is far shorter.
 pub const KEPT_OF_A_LINE: usize = 1 << 20;
 
-const MOST_JOBS: usize = 500_000;
+pub const MOST_JOBS: usize = 500_000;
 const MOST_BYTES: usize = 512 << 20;
 pub const LOG_LIMIT: &str = "the log is beyond the limit of 500,000 jobs, or 512 MiB of what it says of them";
 

@@ -3,15 +3,16 @@
 pub mod definition;
 mod memory_limit;
 mod nextflow;
+mod past_runs;
 mod prefix;
 mod sacct;
 mod snakemake;
 mod snakemake_text;
 mod trace;
+mod trace_figures;
 mod trace_rows;
 
 use std::{
-    fs,
     io::BufRead,
     path::{Path, PathBuf},
 };
@@ -31,17 +32,28 @@ use sledger_site::{
 };
 
 use self::memory_limit::{Faults, KEPT_OF_A_LINE, LOG_LIMIT};
-pub use self::sacct::AskSacct;
+pub use self::{past_runs::read_past_runs, sacct::AskSacct};
 
 /// Reads these logs. A folder stands for its newest log of one of `engines`.
 pub fn read_logs(paths: &[PathBuf], engines: &[Engine], zone: &TimeZone) -> Result<Vec<Log>> {
     let read_one = |path: &PathBuf| {
-        let path = if path.is_dir() { newest_log(path, engines)? } else { path.clone() };
-        let name = input::name(&path);
-        read(input::open_text(&path)?, &name, zone).context(name)
+        let newest = if path.is_dir() { past_runs::logs_in(path, engines)?.pop() } else { None };
+        read_file(newest.as_ref().unwrap_or(path), zone)
     };
     paths.iter().map(read_one).collect()
 }
+
+fn read_file(path: &Path, zone: &TimeZone) -> Result<Log> {
+    let name = input::name(path);
+    read(input::open_text(path)?, &name, zone).context(name)
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "it shows no job submitted to Slurm. A dry run, a local run and one with nothing to do submit none; \
+     of Nextflow's output, only .nextflow.log and a trace name the jobs"
+)]
+struct NoJobs;
 
 /// Reads a Snakemake log, a Nextflow log or a Nextflow trace, whichever it is.
 fn read(mut text: impl BufRead, name: &str, zone: &TimeZone) -> Result<Log> {
@@ -94,45 +106,10 @@ fn read(mut text: impl BufRead, name: &str, zone: &TimeZone) -> Result<Log> {
             })
         }
         None => match unreadable.first {
-            None => bail!(
-                "it shows no job submitted to Slurm. A dry run, a local run and one with nothing to do submit none; \
-             of Nextflow's output, only .nextflow.log and a trace with native_id name the jobs"
-            ),
+            None => bail!(NoJobs),
             Some(first) => bail!("{first}. The submit command must print the job's id, as sbatch does"),
         },
     }
-}
-
-/// The newest log in a workflow's folder, or in its folder of logs.
-fn newest_log(folder: &Path, engines: &[Engine]) -> Result<PathBuf> {
-    let is_log = |name: &str| {
-        engines.iter().any(|engine| match engine {
-            Engine::Snakemake => name.ends_with("snakemake.log"),
-            Engine::Nextflow => name.trim_start_matches('.') == "nextflow.log",
-        })
-    };
-    let mut logs = Vec::new();
-    for place in [folder.join(".snakemake/log"), folder.join("log"), folder.to_owned()] {
-        if logs.is_empty() && place.is_dir() {
-            for entry in fs::read_dir(&place).with_context(|| format!("cannot read {}", place.display()))? {
-                let entry = entry?;
-                let name = entry.file_name().to_string_lossy().into_owned();
-                if is_log(&name) {
-                    // Snakemake's names begin with the run's time, which outlives a copy.
-                    let stamp = name.starts_with(|first: char| first.is_ascii_digit()).then_some(name);
-                    logs.push((stamp, entry.metadata()?.modified()?, entry.path()));
-                }
-            }
-        }
-    }
-    let wanted = engines.iter().map(|engine| match engine {
-        Engine::Snakemake => ".snakemake/log/*.snakemake.log",
-        Engine::Nextflow => ".nextflow.log",
-    });
-    let wanted = wanted.collect::<Vec<_>>().join(" or ");
-    let (.., newest) =
-        logs.into_iter().max().with_context(|| format!("{} has no {wanted}", folder.display()))?;
-    Ok(newest)
 }
 
 /// What a log gave where a Slurm job id was due.

@@ -21,7 +21,7 @@ static SUBMITTED: LazyLock<Regex> =
 static ANNOUNCED: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\[(\w\w/\w{6})\] (Re-s|S)ubmitted process > (.+)$"));
 static GIVEN_UP: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\[(\w\w/\w{6})\] NOTE: .* -- (?:Execution is retried|Error is ignored)"));
+    LazyLock::new(|| pattern(r"\[(\w\w/\w{6})\] NOTE: .* -- (?:Execution is retried|(Error is ignored))"));
 static TASK: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r"TaskHandler\[jobId: (?<job>[\d_]+); id: (?<number>\d+); name: (?<name>.+); status: (?<status>\w+); ",
@@ -49,7 +49,8 @@ pub struct Reader {
     tries: FxHashMap<Text, u32>,
     /// When each task was announced, and which try it is, by its hash.
     announced: FxHashMap<Text, (Option<YearlessTime>, u32)>,
-    failed_hashes: FxHashSet<Text>,
+    /// With whether the error was ignored.
+    failed_hashes: FxHashMap<Text, bool>,
     /// The job that was submitted last, and the names and hashes of the tasks that were announced for it.
     latest: Option<(usize, Vec<(Text, Text)>)>,
     bytes: usize,
@@ -71,7 +72,7 @@ impl Reader {
             self.announce(&found[1], &found[3], &found[2] != "S");
             self.bytes += 2 * weight(&found[3]) + weight(&found[1]);
         } else if let Some(found) = GIVEN_UP.captures(line) {
-            self.failed_hashes.insert(found[1].into());
+            self.failed_hashes.insert(found[1].into(), found.get(2).is_some());
             self.bytes += weight(&found[1]);
         } else if let Some(found) = TASK.captures(line).filter(|_| self.uses_slurm)
             && let Ok(id) = found["job"].parse::<JobId>()
@@ -154,7 +155,9 @@ impl Reader {
                 submission.yearless_time = stamp.or(submission.yearless_time);
                 submission.try_number = Some(*try_number);
             }
-            submission.has_failed |= hash.is_some_and(|hash| self.failed_hashes.contains(&hash));
+            let was_ignored = hash.and_then(|hash| self.failed_hashes.get(&hash).copied());
+            submission.has_failed |= was_ignored.is_some();
+            submission.was_ignored = was_ignored == Some(true);
             if let Some(near) = anchor.or(started) {
                 submission.time = submission.yearless_time.take().and_then(|stamp| stamp.nearest(near, zone));
                 anchor = submission.time.or(anchor);

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use sledger_model::{
+    fact::Fact,
     query::{Filter, JobSelector, Ledger, Viewer},
     run::Run,
     workflow::{Accounting, Submission},
@@ -17,6 +18,10 @@ use crate::live::{fetch_jobs, fetch_named};
 pub struct AskSacct;
 
 impl Accounting for AskSacct {
+    fn limits(&self) -> Vec<Fact> {
+        crate::machine::local_limits()
+    }
+
     /// One call for each cluster.
     fn runs_of(&self, submissions: &[&Submission], clusters: &[Text]) -> Result<Vec<Run>> {
         let default = if let [only] = clusters { Some(only.as_str()) } else { None };

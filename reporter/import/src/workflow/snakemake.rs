@@ -40,6 +40,9 @@ const LOG_HINT: &str = " (check log file(s) for error details)";
 /// Of one job or group.
 const MOST_LOGS: usize = 1000;
 
+/// A longer list of inputs is not kept.
+const LONGEST_INPUTS: usize = 4096;
+
 /// What the lines since the last unindented one describe.
 #[derive(Default)]
 struct Block {
@@ -47,6 +50,7 @@ struct Block {
     number: Option<Text>,
     rule: Option<Text>,
     wildcards: Option<Text>,
+    inputs: Option<Text>,
     logs: Vec<Text>,
     external_id: Option<Text>,
 }
@@ -56,6 +60,7 @@ struct Block {
 struct Job {
     rule: Option<Text>,
     wildcards: Option<Text>,
+    inputs: Option<Text>,
     logs: Vec<Text>,
     /// A group's jobs.
     members: Vec<Text>,
@@ -152,6 +157,7 @@ impl Reader {
         let (field, value) = match name {
             "jobid" => (&mut block.number, value),
             "wildcards" => (&mut block.wildcards, value),
+            "input" if value.len() <= LONGEST_INPUTS => (&mut block.inputs, value),
             "cluster_jobid" | "external_jobid" => (&mut block.external_id, value),
             "message" => match FAILED_ID.captures(value).and_then(|failed| failed.get(1)) {
                 Some(id) => (&mut block.external_id, id.as_str()),
@@ -168,7 +174,10 @@ impl Reader {
 
     fn close_block(&mut self) {
         let Some(block) = self.block.take() else { return };
-        let texts = [&block.number, &block.rule, &block.wildcards].into_iter().flatten().chain(&block.logs);
+        let texts = [&block.number, &block.rule, &block.wildcards, &block.inputs]
+            .into_iter()
+            .flatten()
+            .chain(&block.logs);
         self.bytes += texts.map(|text| weight(text)).sum::<usize>();
         if block.is_error {
             self.note_failure(&block);
@@ -180,7 +189,7 @@ impl Reader {
         let job = self.jobs.entry(number).or_default();
         job.rule = block.rule.or(job.rule.take());
         if !block.is_error {
-            (job.wildcards, job.logs) = (block.wildcards, block.logs);
+            (job.wildcards, job.inputs, job.logs) = (block.wildcards, block.inputs, block.logs);
         }
     }
 
@@ -276,7 +285,7 @@ impl Reader {
             let logs = distinct(parts().flat_map(|part| part.logs.iter().cloned()));
             let rules = distinct(members.iter().filter_map(|member| member.rule.clone()));
             // Each try gets all of this.
-            let texts = wildcards.iter().chain(&logs).chain(&rules).chain(&job.rule);
+            let texts = wildcards.iter().chain(&logs).chain(&rules).chain(&job.rule).chain(&job.inputs);
             self.bytes += job.tries.len().saturating_sub(1) * texts.map(|text| weight(text)).sum::<usize>();
             if !self.kept().is_within_limits() {
                 break;
@@ -285,6 +294,7 @@ impl Reader {
                 let submission = &mut self.submissions[*index];
                 submission.rule = job.rule.clone().or(submission.rule.take());
                 submission.wildcards = wildcards.clone();
+                submission.inputs = job.inputs.clone();
                 submission.group_rules = rules.clone();
                 add_new(&mut submission.logs, &logs);
             }

@@ -7,12 +7,13 @@ use sledger_model::{
     calendar,
     table::human::count,
 };
-use sledger_record::{Text, Timestamp};
+use sledger_record::{JobId, Text, Timestamp};
 
 use super::{
     NoJobId, Submission,
     memory_limit::{Faults, Kept, weight},
     nextflow::{log_in, process_and_tag},
+    trace_figures,
     trace_rows::{ID_COLUMN, TraceRow, TraceRows},
 };
 use crate::sacct::value;
@@ -52,7 +53,23 @@ impl Reader {
         let cell = |name: &str| row.cell(name);
         // pandas writes 7 as 7.0 in a column with gaps.
         let number = |name: &str| cell(name).map(|cell| cell.strip_suffix(".0").unwrap_or(cell));
-        let Some(id) = number(ID_COLUMN).filter(|id| !value::is_blank(id)) else { return Ok(()) };
+        let native = number(ID_COLUMN).filter(|id| !value::is_blank(id));
+        let slurms = native.and_then(|id| id.parse::<JobId>().ok());
+        let task = number("task_id").and_then(|id| id.parse().ok()).unwrap_or(row.line as u32);
+        let job = slurms.clone().unwrap_or(JobId::plain(task));
+        let mut fault = |column: &str, cell: &str| {
+            self.incomplete.add(|| format!("line {}: {column} cannot be {cell:.40?}", row.line));
+        };
+        let own_run = trace_figures::run(row, &job, |text| time(text, zone), &mut fault).map(Box::new);
+        let foreign_id = match (native, &slurms, &own_run) {
+            (_, Some(_), _) => None,
+            (Some(id), None, Some(_)) => Some(id.into()),
+            (Some(id), None, None) => return Err(NoJobId(id.to_owned())),
+            (None, None, Some(_)) if !row.has_column(ID_COLUMN) => Some(task.to_string().into()),
+            // It was never submitted.
+            (None, None, _) => return Ok(()),
+        };
+        self.bytes += own_run.as_ref().map_or(0, |run| size_of_val(&**run));
         let name = cell("name").unwrap_or_default();
         let (process, tag) = process_and_tag(name);
         self.bytes += ["name", "process", "tag", "task_id", "workdir"]
@@ -66,7 +83,10 @@ impl Reader {
             self.failures.insert(name.to_owned(), earlier + 1);
         }
         self.submissions.push(Submission {
-            job: id.parse().map_err(|_| NoJobId(id.to_owned()))?,
+            job,
+            foreign_id,
+            own_run,
+            was_ignored: cell("error_action").is_some_and(|action| action.eq_ignore_ascii_case("ignore")),
             workflow_job_id: number("task_id").map(Text::from),
             rule: cell("process").map(Text::from).or(process),
             wildcards: cell("tag").map(Text::from).or(tag),
@@ -103,8 +123,8 @@ impl Reader {
 
 /// A time on the wall clock, or milliseconds since 1970 under `trace.raw`.
 fn time(text: &str, zone: &TimeZone) -> Option<Timestamp> {
-    if let Ok(millis) = text.parse::<i64>() {
-        return Some(Timestamp(millis / 1000));
+    if let Some(millis) = text.parse::<f64>().ok().filter(|millis| (0.0..1e14).contains(millis)) {
+        return Some(Timestamp(millis as i64 / 1000));
     }
     let to_the_second = text.split_once('.').map_or(text, |(whole, _)| whole);
     calendar::parse_time(to_the_second, Timestamp::now(), zone).ok().filter(|_| text.get(4..5) == Some("-"))

@@ -25,7 +25,8 @@ struct Header {
 
 impl Header {
     fn parse(line: &str) -> Option<Self> {
-        if !line.to_ascii_lowercase().contains("native") {
+        let lower = line.to_ascii_lowercase();
+        if !(lower.contains("native") || lower.contains("peak")) {
             return None;
         }
         b"\t,;|".iter().find_map(|&separator| {
@@ -36,7 +37,10 @@ impl Header {
             }
             let is_free = |name: &String| FREE_TEXT_COLUMNS.contains(&name.as_str());
             let free_text = names.iter().position(is_free).zip(names.iter().rposition(is_free));
-            let id_place = names.iter().position(|name| name == ID_COLUMN)?;
+            let place = |wanted: &str| names.iter().position(|name| name == wanted);
+            // A trace may have been set up for its figures alone.
+            let id_place = place(ID_COLUMN)
+                .or_else(|| place("peak_rss").and(place("task_id").or(place("process")).or(place("name"))))?;
             Some(Self { separator, names, id_place, free_text })
         })
     }
@@ -69,6 +73,10 @@ impl TraceRow {
         Some(self.cells.get(place)?.trim()).filter(|cell| !["", "-"].contains(cell))
     }
 
+    pub fn has_column(&self, name: &str) -> bool {
+        self.header.names.iter().any(|column| column == name)
+    }
+
     /// What keeps some of its cells from being read.
     pub fn fault(&self) -> Option<String> {
         if self.in_quotes.is_some() {
@@ -85,7 +93,7 @@ impl TraceRow {
     /// Or the trace has no such column.
     fn has_status(&self) -> bool {
         let is_status = |cell: &str| STATUSES.iter().any(|status| cell.eq_ignore_ascii_case(status));
-        !self.header.names.iter().any(|name| name == "status") || self.cell("status").is_some_and(is_status)
+        !self.has_column("status") || self.cell("status").is_some_and(is_status)
     }
 
     fn goes_on_in(&self, text: &str) -> bool {
@@ -95,7 +103,9 @@ impl TraceRow {
             // Separators in a script can make a row look whole, so look for the start of the next.
             Some((first, _)) if id_place < first => {
                 let next = next();
-                let is_id = |id: &str| id == "-" || id.trim_end_matches(".0").parse::<JobId>().is_ok();
+                let is_id = |id: &str| {
+                    id == "-" || id.starts_with("nf-") || id.trim_end_matches(".0").parse::<JobId>().is_ok()
+                };
                 let begins_a_row = next.len() > first && is_id(&next[id_place]);
                 let may_be_whole = !self.is_short() && self.has_status();
                 // A script's last line may be a comment, which looks like a prompt but has cells after it.

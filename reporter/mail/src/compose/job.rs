@@ -7,7 +7,7 @@ use sledger_features::{
     job::{
         Topic,
         news::{ArrayNews, Lack, News, seems_stepless},
-        next_time, ran_out_of_memory,
+        next_time,
         text::{cost, detail_lines, usage_lines},
         timeline::{Course, Timeline},
         timeline_plot::{describe, sparkline, up_to},
@@ -120,7 +120,7 @@ fn of_job(mail: &mut Mail, request: &MailRequest, details: &[RunDetail], zone: &
     let mut first = details[0].run.clone();
     first.request.submit_line = None;
     let first = &first;
-    let state = if ran_out_of_memory(first) { Some(State::OutOfMemory) } else { first.state() };
+    let state = if first.ran_out_of_memory() { Some(State::OutOfMemory) } else { first.state() };
     let (words, tone) = happened(request, state);
     let id = if details.len() == 1 { first.id.to_string() } else { first.id.lead().to_string() };
     (mail.title, mail.tone) = (title("Job", &id, first.rule_or_name(), &words), tone);
@@ -193,7 +193,7 @@ fn advice_section(run: Option<&Run>, advice: Option<&Recommendation>) -> Option<
     let mut section = Part::titled("Next time");
     section.text.extend(run.and_then(next_time).map(|hint| format!("This time {hint}.")));
     if let Some(row) = advice.filter(|row| row.advice.has_any()) {
-        section.text.push(format!("From {} of {}:", count(row.advice.runs.into(), "recent run"), row.name));
+        section.text.push(format!("From {} of {}:", count(row.advice.runs().into(), "recent run"), row.name));
         section.add_script(row);
     }
     (!section.text.is_empty()).then_some(section)

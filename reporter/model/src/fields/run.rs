@@ -99,9 +99,9 @@ pub fn fields() -> Vec<Field<Run>> {
         field("rule", "RULE", Text(|run| run.rule().map(Cow::Borrowed)), "Its rule, if Snakemake's Slurm executor submitted it"),
         field("cpu_hours", "CPU HOURS", Hours(|run| hours(run, Term::Cpu)), "CPU hours allocated"),
         field("gpu_hours", "GPU HOURS", Hours(|run| hours(run, Term::Gpu)), "GPU hours allocated"),
-        field("unused_cpu_hours", "IDLE CPU H", Hours(|run| hours(run, Term::UnusedCpu)), "CPU hours allocated and not used"),
+        field("unused_cpu_hours", "IDLE CPU H", Hours(|run| hours(run, Term::UnusedCpu)), "CPU hours requested and not used"),
         field("unused_gpu_hours", "IDLE GPU H", Hours(|run| hours(run, Term::GpuIdle)), "GPU hours allocated and not used"),
-        field("unused_mem_gib_hours", "IDLE GiB H", Hours(|run| hours(run, Term::UnusedMemory)), "GiB hours allocated beyond its peak"),
+        field("unused_mem_gib_hours", "IDLE GiB H", Hours(|run| hours(run, Term::UnusedMemory)), "GiB hours requested beyond its peak"),
         field("array_task", "TASK", Count(array_task), "Its index in its array"),
         field("stderr_path", "ERRORS", Text(|run| output_path::of_errors(run).map(Cow::Owned)), "The file of its standard error")
             .alias_as("StdErr", |run| run.request.stderr_path.as_ref().into()),

@@ -41,7 +41,7 @@ pub fn run(records: &[JobRecord]) -> Run {
         );
         fill!(run.request, &under.request, Request {
             name, time_limit, restarts, comment, work_dir, submit_line, script_path, stdout_path, stderr_path,
-            wckey, constraints, reservation, held_by; resources, eligible, priority, reason
+            wckey, constraints, layout, reservation, held_by; resources, eligible, priority, reason
         });
         fill_resources(&mut run.request.resources, &under.request.resources);
         if is_current(under, top) {

@@ -89,6 +89,14 @@ fn failed(run: &Run) -> String {
     let is_exact = run.marks.has(Mark::FromController);
     let event = match ending {
         Ending::OutOfMemory => out_of_memory(run),
+        // Snakemake, srun and most scripts exit with 1 when something that they started is killed.
+        Ending::Code(code) if run.usage.oom_kills > Some(0) => {
+            format!(
+                "{who} exited with code {code}{place}, after a process ran out of memory{}",
+                memory_figures(run)
+            )
+        }
+        Ending::Code(1) => format!("{who} exited with code 1{place}{}", over_memory_limit(run)),
         Ending::Code(code) => format!("{who} exited with code {code}{place}{}", meaning(code, is_exact)),
         Ending::Signal(CANNOT_OPEN_OUTPUT) => {
             format!(

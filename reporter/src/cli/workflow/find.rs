@@ -9,7 +9,9 @@ use sledger_import::workflow::{AskSacct, Engine, read_logs};
 use sledger_model::{
     answer::{Caveat, Caveats},
     inquiry::Inquiry,
+    job_limits::SiteLimits,
     query::Filter,
+    workflow::Log,
 };
 
 use crate::cli::{selection::SelectionArgs, source::NoStore};
@@ -25,17 +27,28 @@ pub fn from_logs(
     among_sources(selection, caveats, |sources, filter| sources.jobs_in(&logs, filter))
 }
 
+/// With the limits that advice on them keeps to.
+pub fn for_advice(
+    logs: &[Log],
+    selection: &SelectionArgs,
+    caveats: &Caveats,
+) -> Result<(Workflow, SiteLimits)> {
+    among_sources(selection, caveats, |sources, filter| {
+        Ok((sources.jobs_in(logs, filter)?, sources.limits()?))
+    })
+}
+
 /// The jobs that Snakemake's Slurm executor named after this run.
 pub fn from_run_id(id: &str, selection: &SelectionArgs, caveats: &Caveats) -> Result<Workflow> {
     among_sources(selection, caveats, |sources, filter| sources.jobs_of_run(id, filter))
 }
 
 /// sacct can stand in for any source but a dump.
-pub fn among_sources(
+fn among_sources<T>(
     selection: &SelectionArgs,
     caveats: &Caveats,
-    find: impl FnOnce(&Sources, &Filter) -> Result<Workflow>,
-) -> Result<Workflow> {
+    find: impl FnOnce(&Sources, &Filter) -> Result<T>,
+) -> Result<T> {
     let (zone, is_dump) = (selection.zone.zone(), !selection.source.data.is_empty());
     let filter = selection.filter.filter(&zone)?;
     let ledger = match selection.source.open(&selection.filter.cluster, &zone) {

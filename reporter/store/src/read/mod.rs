@@ -33,6 +33,7 @@ use sledger_model::{
     fact::{Fact, FactQuery},
     fields::inner,
     grouping::{Grouped, Grouping, Groupings, Method, Split},
+    job_limits,
     limits::TooManyRecords,
     node_gpus::NodeGpus,
     query::{Filter, Ledger, Query, Viewer},
@@ -74,6 +75,7 @@ pub struct View {
     tariff: OnceLock<Arc<Tariff>>,
     spellings: Spellings,
     node_gpus: OnceLock<NodeGpus>,
+    limits_otherwise: fn() -> Vec<Fact>,
 }
 
 impl Store {
@@ -94,6 +96,7 @@ impl Store {
             tree: OnceLock::new(),
             tariff: OnceLock::new(),
             node_gpus: OnceLock::new(),
+            limits_otherwise: Vec::new,
         }
     }
 
@@ -171,7 +174,13 @@ impl Ledger for View {
     }
 
     fn facts(&self, query: &FactQuery) -> Result<Vec<Fact>> {
-        if self.sees_everyone() { facts::read(&self.store().connection, query) } else { Ok(Vec::new()) }
+        let is_of_limits = !query.kinds.is_empty()
+            && query.kinds.iter().all(|kind| job_limits::KINDS.contains(&kind.as_str()));
+        if !(self.sees_everyone() || is_of_limits) {
+            return Ok(Vec::new());
+        }
+        let stored = facts::read(&self.store().connection, query)?;
+        Ok(if is_of_limits && stored.is_empty() { (self.limits_otherwise)() } else { stored })
     }
 }
 
@@ -209,6 +218,11 @@ impl View {
     /// For a server, which must outlast every question.
     pub fn within(self, most_bytes: u64) -> Self {
         Self { most_bytes: Some(most_bytes), ..self }
+    }
+
+    /// For a dump or a personal store, which lacks the limits of partitions and QOS.
+    pub fn with_limits_from(self, limits_otherwise: fn() -> Vec<Fact>) -> Self {
+        Self { limits_otherwise, ..self }
     }
 
     fn bytes_for_groups(&self) -> u64 {

@@ -159,8 +159,9 @@ fn changes(context: &RequestContext, links: &Links) -> Result<Section> {
     let section = Section::new("advice", "The changes that would save the most").exported(export);
     let snippet = |row: &Recommendation| advice::html::snippet(row, links.recurring(&row.name).jobs());
     Ok(match rows.is_empty() {
-        true => section
-            .saying(format!("Advice needs a job that has run to its end {MIN_RUNS} times under one name.")),
+        true => section.saying(format!(
+            "No job that has run to its end {MIN_RUNS} times under one name has anything to gain."
+        )),
         false => Section { snippets: rows.iter().map(snippet).collect(), ..section }
             .saying("Jobs that ran out of time or memory come first. Memory is for each node."),
     })

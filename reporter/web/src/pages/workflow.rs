@@ -11,10 +11,11 @@ use sledger_draw::{
     plot::PlotOptions,
 };
 use sledger_features::{
-    advice::{Advisor, MIN_RUNS, most_pressing},
+    advice::{self, MIN_RUNS, most_pressing},
     workflows::{Summary, Trouble, Workflow, WorkflowJob, by_rule},
 };
 use sledger_model::{
+    job_limits::SiteLimits,
     query::Filter,
     table::human::{self, percent},
     workflow::Engine,
@@ -91,7 +92,10 @@ pub fn page(context: &RequestContext) -> Result<Content> {
             )
         },
     );
-    let (mut advised, ..) = most_pressing(Advisor::of_workflow(&jobs).into_rows(MIN_RUNS), ADVISED_RULES);
+    let (mut advised, ..) = most_pressing(
+        advice::workflow::rows(&jobs, &SiteLimits::ask(context.inquiry)?, MIN_RUNS),
+        ADVISED_RULES,
+    );
     advised.retain(|row| row.advice.has_any());
     let advice = Section {
         snippets: advised

@@ -7,8 +7,8 @@ use std::{cell::Cell, ops::Range};
 use jiff::{civil::Time, tz::TimeZone};
 use sledger_model::calendar;
 use sledger_record::{
-    Association, JobId, JobRecord, Outcome, Provenance, Request, Resources, Seconds, State, StepId,
-    StepRecord, Text, Timestamp, Witness, tres,
+    Association, JobId, JobRecord, MemoryPer, Outcome, Provenance, Request, Resources, Seconds, State,
+    StepId, StepRecord, Text, Timestamp, Witness, tres,
 };
 
 use super::{
@@ -347,6 +347,8 @@ impl<'a> SacctRow<'a> {
             wckey: self.detail(WcKey),
             constraints: self.detail(Constraints),
             reservation: self.detail(Reservation),
+            // Only releases before 21.08 tell.
+            layout: self.raw(ReqMem).ends_with('c').then(|| MemoryPer::Cpu.into()),
         })
     }
 

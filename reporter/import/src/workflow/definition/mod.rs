@@ -13,7 +13,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use sledger_model::{
-    definition::{Definition, Dialect, Displaced, Echo, Formula, Rule, THREADS},
+    definition::{Definition, Dialect, Displaced, Echo, Formula, Rule, THREADS, standard_name},
     workflow::{Engine, Log, Submission},
 };
 use sledger_site::diagnostics::warn;
@@ -22,7 +22,7 @@ pub(super) use self::echo::EchoReader;
 use self::{
     echo::option,
     profile::Profile,
-    snakefile::{Formulas, formula},
+    snakefile::{Formulas, advised, formula},
 };
 
 /// In the order in which Snakemake tries them.
@@ -55,6 +55,8 @@ pub fn profile_in(folder: &Path, dialect: Dialect) -> Option<PathBuf> {
 fn of_nextflow<'a>(submissions: impl Iterator<Item = &'a Submission>) -> Definition {
     let mut definition =
         Definition { dialect: Dialect::Nextflow, calls_sbatch: true, ..Definition::default() };
+    // The newest come last, and theirs are the folders that are still there.
+    let submissions = Vec::from_iter(submissions).into_iter().rev();
     for (process, log) in submissions.filter_map(|task| task.rule.clone().zip(task.logs.first())) {
         let values = &mut definition.rules.entry(process).or_default().values;
         if values.is_empty() {
@@ -83,6 +85,9 @@ fn of_snakemake(echo: &Echo, named: NamedProfiles) -> Result<Definition> {
         dialect,
         calls_sbatch: echo.has_slurm_executor,
         overrides_profiles: option(echo, "--set-resources").is_some(),
+        typed_retries: ["--retries", "--restart-times", "-T"]
+            .iter()
+            .find_map(|name| option(echo, name)?.first()?.parse().ok()),
         displaced,
         ..Definition::default()
     };
@@ -95,8 +100,14 @@ fn of_snakemake(echo: &Echo, named: NamedProfiles) -> Result<Definition> {
             formulas.extend(defaults.clone().into_iter().chain(written.clone()));
         }
         let set = definition.displaced.per_rule.iter().filter(|((rule, _), _)| rule == name.as_str());
-        formulas.extend(set.map(|((_, resource), value)| formula(resource, value)));
-        definition.rules.insert(name.clone(), Rule { values: values.clone(), formulas });
+        let mut rule = Rule { values: values.clone(), formulas, ..Rule::default() };
+        for ((_, resource), value) in set {
+            match advised(value) {
+                Some(own) => rule.advised.extend([(standard_name(resource).to_owned(), own)]),
+                None => rule.formulas.extend([formula(resource, value)]),
+            }
+        }
+        definition.rules.insert(name.clone(), rule);
     }
     Ok(definition)
 }
@@ -185,5 +196,12 @@ fn read_profiles(site: &[PathBuf], own: Option<&Path>, dialect: Dialect) -> Resu
         in_effect.overlay(&profile);
         hidden.overlay(&part);
     }
-    Ok((in_effect, Displaced { sources, per_rule: hidden.per_rule().collect(), rest: hidden.rest()? }))
+    // Advice has added one for its own first attempt.
+    let added =
+        hidden.per_rule().any(|(_, value)| advised(&value).is_some() && value.contains(" if attempt == 1 "));
+    let retries = in_effect.retries().map(|(key, count)| (key, count.saturating_sub(added.into())));
+    Ok((
+        in_effect,
+        Displaced { sources, per_rule: hidden.per_rule().collect(), retries, rest: hidden.rest()? },
+    ))
 }

@@ -18,6 +18,7 @@ static FILE_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:profile|confi
 
 const SET_THREADS: &str = "set-threads";
 const SET_RESOURCES: &str = "set-resources";
+const RETRIES: [&str; 2] = ["retries", "restart-times"];
 const NEWEST_SNAKEMAKE: u32 = 9;
 
 /// Of one file or several. As in Snakemake, a later one replaces each key of an earlier one as a whole.
@@ -100,9 +101,16 @@ impl Profile {
         self.pairs("default-resources")
     }
 
-    /// All but what it sets for single rules, as YAML.
+    /// With the key that gives them.
+    pub fn retries(&self) -> Option<(&'static str, u64)> {
+        RETRIES.into_iter().find_map(|key| Some((key, text(self.get(key)?).parse().ok()?)))
+    }
+
+    /// All but its retries and what it sets for single rules, as YAML.
     pub fn rest(&self) -> Result<String> {
-        let rest: Hash = self.0.clone().into_iter().filter(|(key, _)| !is_per_rule(key)).collect();
+        let is_apart =
+            |key: &Yaml| is_per_rule(key) || key.as_str().is_some_and(|key| RETRIES.contains(&key));
+        let rest: Hash = self.0.clone().into_iter().filter(|(key, _)| !is_apart(key)).collect();
         let mut text = String::new();
         if !rest.is_empty() {
             YamlEmitter::new(&mut text).dump(&Yaml::Hash(rest))?;

@@ -8,7 +8,7 @@ use std::{
 };
 
 use regex::Regex;
-use sledger_model::definition::{Formula, THREADS, standard_name};
+use sledger_model::definition::{Formula, Own, RETRIES, THREADS, standard_name};
 use sledger_site::input;
 
 use super::super::pattern;
@@ -21,8 +21,12 @@ static STRING_OR_COMMENT: LazyLock<Regex> = LazyLock::new(|| {
 static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|[^\w])([A-Za-z_]\w*)"));
 static AMOUNT: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[\d.]+ ?[A-Za-z]*$"));
 /// The forms in which advice is written: it keeps the workflow's own value for the retries.
-static ADVISED: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^(?:\d+ if attempt == 1 else |max\(\d+, )(\d+)( \* attempt)?\)?$"));
+static ADVISED: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"^(?:(?:\d+|min\(\d+, int\(\d+ \+ [\d.]+ \* input\.size_mb\)\)) if attempt == 1 else |max\(\d+, )",
+        r"(?:min\(\d+, )?(\d+)( \* (?:attempt|\(attempt - 1\)))?\)*$"
+    ))
+});
 
 const LARGEST_FILE_BYTES: u64 = 1 << 24;
 
@@ -56,7 +60,7 @@ fn add_rules(source: &str, rules: &mut BTreeMap<String, Formulas>) {
         for (at, line) in body.iter().enumerate() {
             let whole = |start: &str| [start, &below(&body[at..]).join(" ")].join(" ");
             match line.trim().split_once(':') {
-                Some((THREADS, start)) => formulas.extend([formula(THREADS, &whole(start))]),
+                Some((name @ (THREADS | RETRIES), start)) => formulas.extend([formula(name, &whole(start))]),
                 Some(("resources", start)) => formulas.extend(
                     arguments(&whole(start))
                         .filter_map(|argument| argument.split_once('='))
@@ -95,13 +99,15 @@ pub fn formula(name: &str, value: &str) -> (String, Formula) {
     let bare = STRING_OR_COMMENT.replace_all(value, "''");
     let is_constant = AMOUNT.is_match(value)
         || NAME.captures_iter(&bare).all(|found| ["config", "get", "int"].contains(&&found[1]));
-    let formula = match ADVISED.captures(value) {
-        Some(advised) if advised.get(2).is_some() => Formula::Unseen(number(&advised[1])),
-        Some(advised) => Formula::Constant(number(&advised[1])),
-        None if is_constant && !value.is_empty() => Formula::Constant(number(value)),
-        None => Formula::Computed,
-    };
+    let formula =
+        if is_constant && !value.is_empty() { Formula::Constant(number(value)) } else { Formula::Computed };
     (standard_name(name).to_owned(), formula)
+}
+
+/// `None` unless advice wrote this value of a profile.
+pub fn advised(value: &str) -> Option<Own> {
+    let found = ADVISED.captures(value.trim())?;
+    Some(Own { value: found[1].parse().ok()?, may_grow: found.get(2).is_some() })
 }
 
 #[cfg(test)]

@@ -17,7 +17,7 @@ pub fn erase_texts(request: &mut Request) -> bool {
     let Request {
         name, comment, work_dir, submit_line, script_path, stdout_path, stderr_path, held_by,
         time_limit: _, resources: _, restarts: _, eligible: _, priority: _, reason: _, wckey: _, constraints: _,
-        reservation: _,
+        reservation: _, layout: _,
     } = request;
     let texts = [name, comment, work_dir, submit_line, script_path, stdout_path, stderr_path];
     // The limit that held it may name its user.
