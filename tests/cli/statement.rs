@@ -50,7 +50,14 @@ fn mistakes_are_refused() {
     sandbox.typed("statement -A vision -o vision.pdf").failed_with(2, "FILE.html");
     sandbox.typed("statement -A vision --month March").failed_with(2, "such as 2026-03");
     sandbox.typed("statement -A vision --at 2024-02-10").failed_with(2, "in place of --at");
-    assert_contains(&sandbox.typed("statement -A visoin --format csv").stderr, "no job matches");
+    for line in ["-A visoin --format csv", "-A speech,visoin", "--under visoin --month 2024-02"] {
+        let ran = sandbox.typed(&format!("statement {line}"));
+        assert_eq!(ran.failed_with(1, "there is no account \"visoin\"; the nearest is vision").stdout, "");
+    }
+    assert_contains(
+        &sandbox.typed("statement -A vision --month 2023-01 --format csv").stderr,
+        "no job matches",
+    );
     sandbox.write("sledger.toml", "");
     assert_contains(
         &sandbox.stdout(&["statement", "-A", "vision"]),

@@ -119,6 +119,12 @@ pub fn import_files(destination: &Destination, paths: &[PathBuf], options: &Opti
     if tally.shortfall().is_none() && !options.dry_run {
         destination.create()?;
     }
+    if let Some(store) = destination.existing().filter(|_| !options.dry_run) {
+        paths
+            .iter()
+            .filter_map(|path| other_store::folder_of(path))
+            .for_each(|dir| other_store::bring_books(dir, store));
+    }
     Ok(tally)
 }
 

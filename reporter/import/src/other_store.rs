@@ -59,3 +59,15 @@ pub fn read(dir: &Path, own_dir: Option<&Path>, sink: &mut Sink) -> Result<()> {
         .map(heed_damage)
     })
 }
+
+/// A restore gets the entries and closings since the backup this way.
+pub fn bring_books(dir: &Path, store: &Store) {
+    // Reading its runs has already told of a store that cannot be opened.
+    let Ok(other) = Store::open_untouched(dir) else { return };
+    let left_out = format!("the entries and closed statements of {} were left out", dir.display());
+    match store.adopt_books(&other) {
+        Ok(true) => {}
+        Ok(false) => warn(format_args!("{left_out}, since this store has others of its own")),
+        Err(error) => sledger_site::diagnostics::fail_afterwards(format_args!("{left_out}: {error:#}")),
+    }
+}

@@ -13,6 +13,7 @@ mod message;
 mod outbox;
 mod program;
 mod smtp;
+mod statements;
 mod transport;
 mod undelivered;
 mod warnings;
@@ -23,5 +24,6 @@ pub use self::{
     mail_prog::mail_prog,
     mailer::probe,
     outbox::{Delivery, Outbox, send_test},
+    statements::statements,
     warnings::warnings,
 };

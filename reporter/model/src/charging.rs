@@ -163,6 +163,11 @@ impl Books {
         Self::of_holding((&Holding::of(run, tariff), times), &Terms::of(run, tariff), run.goes_on(), tariff)
     }
 
+    /// Like `enter`, for a stretch of a run's time.
+    pub fn enter_run(&mut self, run: &Run, tariff: &Tariff, time: [i64; 2]) -> Exact {
+        self.enter(tariff, &Terms::of(run, tariff), &Holding::of(run, tariff), Part { time, ..Part::ALL })
+    }
+
     pub fn of_holding(
         (run, times): (&Holding, impl IntoIterator<Item = [i64; 2]>),
         terms: &Terms,

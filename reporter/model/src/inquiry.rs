@@ -8,7 +8,10 @@ use sledger_record::Timestamp;
 use crate::{
     accounts::{Tree, budget::Budgets},
     answer::{Answer, Caveat, Caveats},
-    books::tariff::Tariff,
+    books::{
+        request::{Booked, BooksQuery},
+        tariff::Tariff,
+    },
     fact::{Fact, FactQuery},
     grouping::{Grouped, Groupings},
     query::{Filter, Ledger, Query},
@@ -88,6 +91,10 @@ impl<'a> Inquiry<'a> {
             .ledger
             .likely_wait(&WaitQuery::Pending { cluster, id, submit: run.submit })?
             .within(self.caveats))
+    }
+
+    pub fn books(self, query: &BooksQuery) -> Result<Booked> {
+        Ok(self.ledger.books(query)?.within(self.caveats))
     }
 
     pub fn facts(self, query: &FactQuery) -> Result<Vec<Fact>> {

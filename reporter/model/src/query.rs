@@ -8,8 +8,11 @@ use sledger_record::{Association, JobId, Part, State, Text, Timestamp};
 
 use super::{
     accounts::{ALWAYS, Subtree, Tree, budget::Budgets, meets, time_of},
-    books::tariff::Tariff,
-    condition::Condition,
+    books::{
+        request::{Booked, BooksQuery},
+        tariff::Tariff,
+    },
+    condition::{Comparison, Condition},
     fact::{Fact, FactQuery},
     fields,
     grouping::{Grouped, Groupings},
@@ -48,6 +51,9 @@ pub trait Ledger {
 
     /// From now. It rests on everyone's recent runs, and is `None` where those are too few to hide any one.
     fn likely_wait(&self, query: &WaitQuery) -> Result<Answer<Option<WaitRange>>>;
+
+    /// Closed statements, and what entries and adjustments add to the open ones.
+    fn books(&self, query: &BooksQuery) -> Result<Answer<Booked>>;
 
     /// Whether the viewer may see every run. A server has said so only once it has answered something.
     fn sees_everyone(&self) -> bool;
@@ -162,6 +168,11 @@ impl Filter {
     pub fn and(mut self, condition: Condition) -> Self {
         self.conditions.push(condition);
         self
+    }
+
+    /// Only the runs that were over by then.
+    pub fn ended_before(self, time: Timestamp) -> Self {
+        self.and(Condition::compare(fields::inner::ACTIVE_UNTIL, Comparison::Less, time.0 as f64))
     }
 
     pub fn admits(&self, association: &Association) -> bool {

@@ -14,6 +14,7 @@ use sledger_columns::memory_limit;
 use sledger_model::{
     accounts::Tree,
     answer::{Answer, Caveat, Caveats},
+    books::request::{Booking, NotBooked},
     condition::MOST_STEPS,
     grouping::{Groupings, TooManyGroups},
     limits::TooManyRecords,
@@ -95,6 +96,7 @@ impl Answers {
         let (last, problem) = match self.run(&mut stream, permit, access, ingest) {
             Ok(ending) => ending,
             Err(error) if error.is::<TooManyGroups>() => (Item::TooManyGroups, None),
+            Err(error) if error.is::<NotBooked>() => (Item::NotBooked(error.to_string()), None),
             // As after `| head`.
             Err(error) if error.is::<Error>() => return Ok(()),
             Err(error)
@@ -130,7 +132,10 @@ impl Answers {
         check(&mut request)?;
         // From here on it is that user's query, which counts against their limits and not the proxy's.
         if let Some(name) = &on_behalf_of {
-            ensure!(!matches!(request, Request::WantDigests(_)), Refusal("a proxy may only read".into()));
+            ensure!(
+                !matches!(request, Request::WantDigests(_) | Request::Book(_)),
+                Refusal("a proxy may only read".into())
+            );
             let uid = match access.represented(permit.user, name) {
                 Ok(uid) => uid,
                 Err(reason) => {
@@ -184,6 +189,20 @@ impl Answers {
                 stream.send(&Item::Budgets(if recent_will_do { recent() } else { add_up() }?))?
             }
             Request::Wait(query) => stream.send(&Item::Wait(view.likely_wait(&query)?.within(&caveats)))?,
+            Request::Books(query) => {
+                let booked = self.in_grouping_turn(&permit, || view.books(&query))?.within(&caveats);
+                stream.send(&Item::Booked(booked))?
+            }
+            Request::Book(booking) => {
+                let is_behind = matches!(booking, Booking::Close(..)) && !caveats.so_far().is_empty();
+                ensure!(
+                    !is_behind,
+                    NotBooked("the server has not yet taken in the newest records; try again".into())
+                );
+                let author =
+                    names::person(permit.user).name.unwrap_or_else(|| permit.user.to_string().into());
+                stream.send(&Item::Receipt(view.book(&booking, author)?.within(&caveats)))?
+            }
             Request::WantDigests(wants) => {
                 let nameless =
                     || Refusal("it knows no name for your uid, and so sends you no digests".into());

@@ -13,7 +13,10 @@ use sledger_columns::{group_priced, group_runs, sort_runs};
 use sledger_model::{
     accounts::{Tree, budget::Budgets},
     answer::{Answer, Caveat, Caveats},
-    books::tariff::Tariff,
+    books::{
+        request::{Booked, Booking, BooksQuery, NotBooked, Receipt},
+        tariff::Tariff,
+    },
     fact::{Fact, FactQuery},
     fields,
     grouping::{Grouped, Groupings, TooManyGroups},
@@ -58,6 +61,8 @@ struct Rest {
     tree: Tree,
     budgets: Budgets,
     wait: Option<WaitRange>,
+    booked: Booked,
+    receipt: Receipt,
     caveats: Vec<Caveat>,
 }
 
@@ -92,6 +97,12 @@ impl Client {
     /// For the user who calls.
     pub fn set_wants_digests(&self, wants: bool) -> Result<()> {
         self.fetch_without_runs(Request::WantDigests(wants)).map(drop)
+    }
+
+    /// In the name of the user who calls.
+    pub fn book(&self, booking: &Booking) -> Result<Answer<Receipt>> {
+        self.fetch_without_runs(Request::Book(booking.clone()))
+            .map(|rest| Answer::new(rest.receipt, rest.caveats))
     }
 
     fn connect(&self) -> Result<Channel> {
@@ -171,6 +182,9 @@ impl Client {
                 Item::Tree(tree) => rest.tree = tree,
                 Item::Budgets(budgets) => rest.budgets = budgets,
                 Item::Wait(range) => rest.wait = range,
+                Item::Booked(booked) => rest.booked = booked,
+                Item::Receipt(receipt) => rest.receipt = receipt,
+                Item::NotBooked(reason) => return Err(NotBooked(reason).into()),
                 Item::Fact(fact) => rest.facts.push(fact),
                 Item::Counted(runs, gaps) => (rest.grouped.runs, rest.grouped.gaps) = (runs, gaps),
                 Item::Association(association) => associations.push(Arc::new(association.into_owned())),
@@ -259,6 +273,15 @@ impl Ledger for Client {
     fn budgets(&self) -> Result<Answer<Budgets>> {
         self.fetch_without_runs(Request::Budgets { recent_will_do: self.recent_will_do })
             .map(|rest| Answer::new(rest.budgets, rest.caveats))
+    }
+
+    fn books(&self, query: &BooksQuery) -> Result<Answer<Booked>> {
+        let mut query = query.clone();
+        // The books have nothing to say of single jobs, and so many would not fit into a request.
+        if let BooksQuery::Statements(filter, _) = &mut query {
+            filter.jobs = filter.jobs.first().copied().into_iter().collect();
+        }
+        self.fetch_without_runs(Request::Books(query)).map(|rest| Answer::new(rest.booked, rest.caveats))
     }
 
     fn tariff(&self) -> Result<Arc<Tariff>> {

@@ -7,7 +7,10 @@ use minicbor::{Decode, Encode};
 use sledger_model::{
     accounts::{Tree, budget::Budgets},
     answer::Caveat,
-    books::tariff::Tariff,
+    books::{
+        request::{Booked, Booking, BooksQuery, Receipt},
+        tariff::Tariff,
+    },
     fact::{Fact, FactQuery},
     grouping::{Group, Groupings},
     query::{Filter, Query},
@@ -55,6 +58,11 @@ pub enum Request {
     WantDigests(#[n(0)] bool),
     #[n(8)]
     Wait(#[n(0)] WaitQuery),
+    #[n(20)]
+    Books(#[n(0)] BooksQuery),
+    /// Only an admin's is carried out.
+    #[n(21)]
+    Book(#[n(0)] Booking),
 }
 
 impl Request {
@@ -62,7 +70,8 @@ impl Request {
         match self {
             Self::Runs(Query { filter, .. })
             | Self::Details(Query { filter, .. })
-            | Self::Groups(filter, _) => Some(filter),
+            | Self::Groups(filter, _)
+            | Self::Books(BooksQuery::Statements(filter, _)) => Some(filter),
             _ => None,
         }
     }
@@ -113,4 +122,11 @@ pub enum Item<'a> {
     NotRepresented(#[n(0)] String),
     #[n(15)]
     Wait(#[n(0)] Option<WaitRange>),
+    #[n(20)]
+    Booked(#[n(0)] Booked),
+    #[n(21)]
+    Receipt(#[n(0)] Receipt),
+    /// It ends the answer.
+    #[n(22)]
+    NotBooked(#[n(0)] String),
 }

@@ -3,6 +3,8 @@
 mod advise;
 mod backup;
 mod batsim;
+mod books;
+mod confirm;
 mod doctor;
 mod dump;
 mod export;
@@ -108,6 +110,7 @@ commands! {
     }
     "admins" {
         Doctor(doctor::Args),
+        Books(books::Args),
         Utilization(Plain<features::utilization::Question>),
         Nodes(Plain<features::nodes::Question>),
         Notify(notify::Args),

@@ -7,7 +7,10 @@ use sledger_import::Refresh;
 use sledger_model::{
     accounts::{Tree, budget::Budgets},
     answer::{Answer, Caveat},
-    books::tariff::Tariff,
+    books::{
+        request::{Booked, BooksQuery},
+        tariff::Tariff,
+    },
     fact::{Fact, FactQuery},
     grouping::{Grouped, Groupings},
     inquiry::Inquiry,
@@ -137,6 +140,10 @@ impl Ledger for Fetching {
 
     fn budgets(&self) -> Result<Answer<Budgets>> {
         self.ledger.budgets()
+    }
+
+    fn books(&self, query: &BooksQuery) -> Result<Answer<Booked>> {
+        self.ledger.books(query)
     }
 
     fn sees_everyone(&self) -> bool {

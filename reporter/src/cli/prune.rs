@@ -1,6 +1,6 @@
 //! `sledger prune`.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::Write;
 
 use anyhow::{Result, bail};
 use jiff::tz::TimeZone;
@@ -14,6 +14,7 @@ use sledger_site::{
 use sledger_store::{Pruning, Store};
 
 use super::{
+    confirm::is_confirmed,
     output::ZoneArgs,
     source::{StoreArgs, fold_inbox},
 };
@@ -61,13 +62,19 @@ impl Args {
         out.flush()?;
         if pruning.runs() > 0 {
             warn_of_open_budgets(before);
+            let calendar = store.store().journal()?.calendar(zone.clone());
+            if let Some(month) = calendar.first_open().filter(|month| calendar.start(*month) < before) {
+                warn(format_args!(
+                    "{month} is not closed, and what deleted runs used from then on will never be billed"
+                ));
+            }
         }
         if self.dry_run {
             note(format_args!("This was a dry run: nothing was deleted."));
             return Ok(());
         }
         if pruning.runs() > 0 {
-            if !self.yes && !is_confirmed()? {
+            if !self.yes && !is_confirmed("Delete them for good?")? {
                 bail!("nothing was deleted; --yes deletes without asking");
             }
             writeln!(out, "deleted {} run(s)", store.prune(&pruning)?)?;
@@ -104,14 +111,4 @@ fn describe(pruning: &Pruning, zone: &TimeZone) -> Result<String> {
             shown(oldest)?
         ),
     })
-}
-
-fn is_confirmed() -> Result<bool> {
-    if !io::stdin().is_terminal() {
-        return Ok(false);
-    }
-    write!(io::stderr(), "Delete them for good? [y/N] ")?;
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    Ok(matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes"))
 }

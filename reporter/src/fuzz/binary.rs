@@ -106,7 +106,12 @@ pub fn protocol(input: &[u8], _: &Path) {
                 .map(drop),
             Request::Wait(query) => VIEW.likely_wait(&query).map(drop),
             Request::Facts(query) => VIEW.facts(&query).map(drop),
-            Request::Tariff | Request::Tree | Request::Budgets { .. } | Request::WantDigests(_) => Ok(()),
+            Request::Books(query) => VIEW.books(&query).map(drop),
+            Request::Book(_)
+            | Request::Tariff
+            | Request::Tree
+            | Request::Budgets { .. }
+            | Request::WantDigests(_) => Ok(()),
         };
     }
     for item in sequence::<Item>(input) {

@@ -3,6 +3,7 @@
 mod associations;
 mod backup;
 mod blob;
+mod books;
 mod checksums;
 mod chunks;
 mod disk_space;

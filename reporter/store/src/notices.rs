@@ -65,6 +65,7 @@ impl Store {
     pub(super) fn with_all_tables() -> Result<Self> {
         let store = Self::temporary()?;
         store.batch_for_notices()?.commit()?;
+        store.batch_for_books()?.commit()?;
         Ok(store)
     }
 

@@ -100,9 +100,11 @@ impl View {
     pub fn prune(&self, pruning: &Pruning) -> Result<u64> {
         // Another pruning may have run since the plan was made.
         let forgets = pruning.earlier_are_undone && self.lacks_nothing()?;
+        ensure!(self.store().writable, "you may not write to the store");
+        self.store().dir().map(disk_space::release_reserve).transpose()?;
+        let _books =
+            self.keep_what_was_billed(pruning.before).inspect_err(|_| self.store().keep_reserve())?;
         let store = self.store();
-        ensure!(store.writable, "you may not write to the store");
-        store.dir().map(disk_space::release_reserve).transpose()?;
         let mut deleted = 0;
         let ended = store.explained(store.delete_all(pruning, forgets, &mut deleted));
         store.keep_reserve();

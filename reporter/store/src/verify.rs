@@ -58,6 +58,7 @@ impl Store {
             return Ok(Verdict { runs: self.count_runs()?, ..verdict });
         }
         schema::ensure_whole(&snapshot, &Self::with_all_tables()?.connection)?;
+        self.ensure_books_whole()?;
         verdict.faults += associations::count_damaged(&snapshot)?
             + checksums::count_damaged(&snapshot)?
             + facts::count_faults(&snapshot)?;

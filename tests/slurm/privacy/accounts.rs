@@ -85,3 +85,37 @@ fn a_coordinator_sees_a_subtree_and_a_member_only_a_total() {
     cluster.run("sed -i '/^cs = /,$d' /etc/slurm/sledger.toml");
     assert_eq!(seen("bob", "jobs", "job_id"), json!([]));
 }
+
+#[test]
+fn closed_statements_and_entries_are_seen_as_their_jobs_are() {
+    let cluster = Cluster::start(Slurm::Host, &["--separate"]);
+    put(&cluster, "jobs.psv", JOBS);
+    put(&cluster, "more.toml", SETTINGS);
+    cluster.run("cat /tmp/more.toml >>/etc/slurm/sledger.toml; sledger import --tz UTC /tmp/jobs.psv");
+    cluster.run("sledger books refund 7 --reason hidden; sledger books refund 6 --reason own");
+    let seen = |user: &str, command: &str, fields: &str| -> Value {
+        let rows = cluster.run_as(&format!("{user}@login"), &format!("sledger {command} --format json"));
+        let rows: Vec<Value> = serde_json::from_str(&rows).unwrap();
+        rows.iter().map(|row| Value::from_iter(fields.split(',').map(|field| row[field].clone()))).collect()
+    };
+    for step in ["true", "sledger books close 2025-01 --yes", "sledger prune --before 2025-02 --yes"] {
+        cluster.run(step);
+        let jobs = |user| seen(user, "statement --all --month 2025-01 --itemize", "job_id,cost");
+        assert_eq!(jobs("alice"), json!([["6", 2.0], ["6", -2.0], ["1", 1.0]]), "{step}");
+        assert_eq!(jobs("bob"), json!([["1", 1.0], ["2", 20.0], ["3", 100.0]]), "{step}");
+        assert_eq!(jobs("carol"), json!([]), "{step}");
+        assert_eq!(seen("alice", "books log", "reason"), json!([["own"]]), "{step}");
+        assert_eq!(seen("bob", "books log", "reason"), json!([]), "{step}");
+        assert!(
+            cluster
+                .run_as("bob@login", "sledger statement -A vision --month 2025-01")
+                .contains("Not the whole")
+        );
+    }
+    for who in ["bob@login", "bob"] {
+        for command in ["credit vision 5 --reason mine", "undo 1", "close 2025-02 --yes"] {
+            let said = cluster.run_as(who, &format!("! sledger books {command} 2>&1"));
+            assert!(said.contains("only admins"), "{said}");
+        }
+    }
+}

@@ -3,7 +3,11 @@
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use sledger_model::{
-    books::{Books, amount::Exact, tariff::Tariff},
+    books::{
+        Books,
+        amount::Exact,
+        tariff::{Tariff, cut_at_moves},
+    },
     charging::{Holding, Part, Terms},
     fields::inner,
     grouping::Owner,
@@ -152,11 +156,10 @@ impl<'a> Bookkeeper<'a> {
         let (start, end) = run.span.filter(|_| self.tariff.has_rates()).unwrap_or((i64::MIN, i64::MAX));
         let (mut from, to) = (part.time[0].max(start), part.time[1].min(end));
         loop {
-            let (mut month, mut next) = if start == i64::MIN { (start, end) } else { self.month(from) };
-            for &moved in self.moves[line.owner as usize].iter().filter(|_| start != i64::MIN) {
-                (month, next) =
-                    if moved <= from { (month.max(moved), next) } else { (month, next.min(moved)) };
-            }
+            let (month, next) = match start {
+                i64::MIN => (start, end),
+                _ => cut_at_moves(self.month(from), self.moves[line.owner as usize], from),
+            };
             let books = &mut self.books[group as usize];
             let charges = books.charges.len();
             let cost = books.enter(self.tariff, terms, run, Part { time: [from, to.min(next)], ..part });

@@ -1,15 +1,18 @@
 //! What a reader must know of a cost or an energy: which hours it leaves out, and why.
 
 pub mod html;
+pub mod log;
 
 use std::sync::Arc;
 
 use anyhow::Result;
+pub use sledger_model::books::unpriced::causes as unpriced;
 use sledger_model::{
     answer::Caveat,
     books::{
-        Books, Charge, HasBooks,
+        Books, HasBooks,
         tariff::{Basis, Resource, Tariff},
+        unpriced::{NO_BILLING, NO_GPUS, hours},
     },
     inquiry::Inquiry,
     money::Money,
@@ -43,46 +46,6 @@ pub fn caveats_of(totals: &Totals, needs_billing: bool) -> Vec<Caveat> {
     let billing = billing_gap(&books).filter(|_| needs_billing || books.billing_hours().is_some());
     let unknown = gpu_gap(totals).into_iter().chain(billing).chain(energy_gaps(&books)).map(Caveat::Unknown);
     unpriced(&books).into_iter().map(Caveat::Unpriced).chain(unknown).collect()
-}
-
-const NO_BILLING: &str = "their billing TRES is unknown. Import them with sacct's AllocTRES, \
-    also if version 0.1.0 stored them";
-
-const NO_GPUS: &str = "their number of GPUs is unknown; that needs AllocTRES, which has GPUs and their types \
-    only where AccountingStorageTRES in slurm.conf names them";
-
-/// A sentence for each reason why hours are not priced.
-pub fn unpriced(books: &Books) -> Vec<String> {
-    let sentence = |charge: &Charge| {
-        let (what, cause) = match charge.basis {
-            Basis::Rate(..) | Basis::Waived => return None,
-            Basis::Ambiguous => {
-                ("", "two rates with as many conditions match them; add one with the conditions of both")
-            }
-            Basis::NoRate => ("", "no rate covers them"),
-            Basis::NoPlace => {
-                ("", "their rate depends on a partition, cluster or GPU type that the jobs do not name")
-            }
-            Basis::NoTime => ("", "it is unknown when or how long the jobs ran"),
-            Basis::NoGpuPrice => {
-                (" in full", "their rate has no gpu_hour, though others do; free GPUs need a price of 0")
-            }
-            Basis::Lacking(Resource::Billing) => (" in full", NO_BILLING),
-            Basis::Lacking(Resource::Cpu) => {
-                (" in full", "their number of CPUs is unknown; that needs AllocCPUS")
-            }
-            Basis::Lacking(Resource::Gpu) => (" in full", NO_GPUS),
-            Basis::Lacking(Resource::Memory) => (" in full", "their memory is unknown; that needs AllocTRES"),
-        };
-        let hours = hours([Resource::Cpu, Resource::Gpu].map(|resource| charge.amount(resource).hours()));
-        let of_runs =
-            || (charge.run_hours() > 0.0).then(|| format!("{} hours of jobs", number(charge.run_hours())));
-        Some(format!(
-            "{} are not priced{what}: {cause}",
-            hours.or_else(of_runs).unwrap_or("Some jobs".into())
-        ))
-    };
-    books.charges.iter().filter_map(sentence).collect()
 }
 
 /// Unless the billing hours are whole, or `unpriced` says so already.
@@ -123,19 +86,16 @@ fn energy_gaps(books: &Books) -> Vec<String> {
 
 /// How much of the energy is estimated.
 pub fn energy_in_words(books: &Books) -> Option<String> {
-    let (all, estimated) = books.energy.kwh().zip(books.energy.estimated_kwh())?;
+    kwh_in_words([books.energy.kwh(), books.energy.estimated_kwh(), books.energy.carbon_kg()])
+}
+
+pub fn kwh_in_words([all, estimated, carbon]: [Option<f64>; 3]) -> Option<String> {
+    let (all, estimated) = all.zip(estimated)?;
     let source = match estimated {
         0.0 => "measured".to_owned(),
         _ if estimated == all => "estimated".to_owned(),
         _ => format!("of which {} kWh estimated", number(estimated)),
     };
-    let carbon = books.energy.carbon_kg().map_or(String::new(), |kg| format!("; {} kg of CO2e", number(kg)));
+    let carbon = carbon.map_or(String::new(), |kg| format!("; {} kg of CO2e", number(kg)));
     Some(format!("{} kWh, {source}{carbon}", number(all)))
-}
-
-/// Of CPUs and GPUs.
-fn hours(each: [f64; 2]) -> Option<String> {
-    let held = each.into_iter().zip(Resource::ALL).filter(|(hours, _)| *hours > 0.0);
-    held.map(|(hours, resource)| format!("{} {}", number(hours), resource.hours()))
-        .reduce(|a, b| a + " and " + &b)
 }

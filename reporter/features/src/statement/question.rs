@@ -3,11 +3,11 @@
 use std::{io::Write, sync::Arc};
 
 use anyhow::{Result, ensure};
-use jiff::{civil::Date, tz::TimeZone};
+use jiff::tz::TimeZone;
 use sledger_draw::Style;
 use sledger_model::{
-    answer::{Answer, Caveat},
-    books::tariff::Tariff,
+    answer::Caveat,
+    books::{month::Month, tariff::Tariff},
     query::Filter,
 };
 use sledger_site::diagnostics::WrongUsage;
@@ -25,6 +25,8 @@ use crate::selection::Selection;
   sledger statement -A vision --month last
   sledger statement -A vision --month 2026-03 -o vision.html
   sledger statement -A vision,speech -S 2026-01 -E 2026-04 --format csv
+  sledger statement -A vision --month last --itemize
+  sledger statement --all --month last -o statements --mail
 
 The period is in the site's zone: `timezone` in sledger.toml, unless --tz names another.
 A dump is read in the system's zone, as sacct writes it, unless --tz names another.")]
@@ -35,14 +37,19 @@ pub struct Question {
     /// What a row stands for, in formats other than the table
     #[arg(long, value_name = "ROW", value_enum, default_value = "user", ignore_case = true)]
     by: By,
+    /// A row for each job
+    #[arg(long, alias = "itemise", conflicts_with = "by")]
+    itemize: bool,
+    /// Whether each account gets a statement of its own, and none needs to be named.
+    #[arg(skip)]
+    pub is_of_each: bool,
 }
 
 /// As `--period` takes it.
 fn month(typed: &str) -> Result<String, &'static str> {
     match typed.trim().to_ascii_lowercase().as_str() {
         which @ ("this" | "last") => Ok(format!("{which}-month")),
-        month if Date::strptime("%Y-%m-%d", format!("{month}-01")).is_ok() => Ok(month.into()),
-        _ => Err("expected a month such as 2026-03, `last` or `this`"),
+        month => month.parse::<Month>().map(|_| month.into()),
     }
 }
 
@@ -58,20 +65,41 @@ impl Question {
         Ok(selection)
     }
 
-    fn ask(&self, selection: &Selection) -> Result<Answer<Statement>> {
-        selection.inquiry.apart(|inquiry| {
-            let statement = Statement::gather(inquiry, &selection.filter, &selection.zone)?;
-            if statement.rows.is_empty() {
-                selection.check_columns()?;
-            }
-            Ok(statement)
-        })
+    pub fn is_itemized(&self) -> bool {
+        self.itemize || self.by == By::Job
     }
 
-    /// It shows the caveats itself.
+    /// It holds its caveats itself.
+    pub fn ask(&self, selection: &Selection) -> Result<Statement> {
+        Statement::gather(&self.narrow(selection)?, self.is_itemized())
+    }
+
     pub fn sheet(&self, selection: &Selection) -> Result<Sheet> {
-        let selection = &self.narrow(selection)?;
-        Ok(Sheet::new(self.ask(selection)?, selection))
+        Sheet::new(&self.ask(selection)?, &selection.filter)
+    }
+
+    /// As a table, it shows its caveats itself.
+    pub fn write_answer(
+        &self,
+        statement: Statement,
+        selection: &Selection,
+        style: &Style,
+        mut out: impl Write,
+    ) -> Result<()> {
+        if style.is_table() && (!self.is_of_each || statement.bills.is_empty()) {
+            return Sheet::new(&statement, &selection.filter)?.write_text(out);
+        } else if style.is_table() {
+            return statement.split().iter().enumerate().try_for_each(|(place, own)| {
+                write!(out, "{}", if place > 0 { "\n\n" } else { "" })?;
+                Sheet::of_account(own)?.write_text(&mut out)
+            });
+        }
+        selection.inquiry.caveats.extend(statement.caveats());
+        if statement.bills.is_empty() {
+            selection.add_caveat(Caveat::Remark("no job matches".into()));
+        }
+        let statements = if self.is_of_each { statement.split() } else { vec![statement] };
+        rows::write(out, &statements, if self.itemize { By::Job } else { self.by }, style)
     }
 }
 
@@ -84,8 +112,10 @@ impl crate::question::Question for Question {
 
     fn check(&self, filter: &Filter) -> Result<()> {
         ensure!(
-            !(filter.accounts.is_empty() && filter.under.is_empty()),
-            WrongUsage("name the account with -A or --under; `sledger accounts` lists them".into())
+            self.is_of_each || !(filter.accounts.is_empty() && filter.under.is_empty()),
+            WrongUsage(
+                "name the account with -A or --under, or give --all; `sledger accounts` lists them".into()
+            )
         );
         ensure!(
             filter.at.is_none(),
@@ -95,13 +125,6 @@ impl crate::question::Question for Question {
     }
 
     fn write(&self, selection: &Selection, style: &Style, out: impl Write) -> Result<()> {
-        if style.is_table() {
-            return self.sheet(selection)?.write_text(out);
-        }
-        let statement = self.ask(&self.narrow(selection)?)?.within(selection.inquiry.caveats);
-        if statement.rows.is_empty() {
-            selection.add_caveat(Caveat::Remark("no job matches".into()));
-        }
-        rows::write(out, &statement, self.by, style)
+        self.write_answer(self.ask(selection)?, selection, style, out)
     }
 }

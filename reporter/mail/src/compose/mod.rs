@@ -2,6 +2,7 @@
 
 pub mod digest;
 pub mod job;
+pub mod statement;
 pub mod templates;
 pub mod warnings;
 
@@ -17,7 +18,7 @@ pub use self::templates::{Body, Templates};
 /// What a template is given. Sites' templates rely on these names.
 #[derive(Default, Serialize)]
 pub struct Mail {
-    /// `job`, `warning`, `digest` or `test`.
+    /// `job`, `warning`, `digest`, `statement` or `test`.
     pub kind: &'static str,
     pub subject: String,
     pub user: String,

@@ -9,9 +9,13 @@ use sledger_record::{Text, Timestamp};
 
 use super::{ALWAYS, AccountId, LATEST, Span, Subtree, Tree};
 use crate::{
-    books::{Charge, HasBooks},
+    books::{
+        Charge, HasBooks,
+        journal::{EntryKind, Journal},
+    },
     calendar::{self, Period},
     grouping::{Group, Grouping, Groupings, Hours, Split, stretch_start},
+    money::Money,
     totals::Totals,
 };
 
@@ -86,6 +90,16 @@ pub struct Budget {
     /// What Slurm had counted, and when. It is not sent.
     #[cbor(skip)]
     pub counted: Option<(Timestamp, f64)>,
+    /// How many entries the books had. It is not sent.
+    #[cbor(skip)]
+    pub entries: usize,
+}
+
+/// What a refund, a move, a credit or a free amount adds to an account's cost.
+pub struct Entered {
+    pub account: Text,
+    pub time: i64,
+    pub cost: Money,
 }
 
 #[derive(Clone, Debug, Default, Encode, Decode)]
@@ -95,6 +109,23 @@ pub struct Budgets {
     /// Accounts whose `GrpTRESMins` is no budget, since the usage that counts against it decays.
     #[n(1)]
     pub fading: Vec<AccountId>,
+}
+
+impl Budgets {
+    /// A deposit gives a budget to an account that has none in money.
+    pub fn add_deposits(&mut self, journal: &Journal, currency: Option<&Text>) {
+        for deposit in journal.in_force().filter(|entry| entry.kind == EntryKind::Deposit) {
+            let (account, unit) = (AccountId::new(None, &deposit.account), Unit::Cents(currency.cloned()));
+            match self.each.iter_mut().find(|budget| budget.account == account && budget.unit == unit) {
+                Some(budget) if budget.from == deposit.budget_from || budget.from <= Some(deposit.time) => {
+                    budget.amount += deposit.amount.0 as f64
+                }
+                Some(_) => {}
+                None => self.each.push(Budget::new(account, unit, deposit.amount.0 as f64)),
+            }
+        }
+        self.each.iter_mut().for_each(|budget| budget.entries = journal.entries.len());
+    }
 }
 
 /// Answers a grouping for everyone's runs in a subtree, from some time on.
@@ -112,7 +143,18 @@ struct Piece<'a> {
 impl Budget {
     pub fn new(account: AccountId, unit: Unit, amount: f64) -> Self {
         let (from, until, used, runs_out) = (None, None, None, None);
-        Self { account, unit, amount, from, until, used, runs_out, is_short: false, counted: None }
+        Self {
+            account,
+            unit,
+            amount,
+            from,
+            until,
+            used,
+            runs_out,
+            is_short: false,
+            counted: None,
+            entries: 0,
+        }
     }
 
     pub fn left(&self) -> Option<f64> {
@@ -137,7 +179,12 @@ impl Budget {
         self.own(pieces, span).filter_map(|piece| self.unit.in_totals(piece.totals)).fold(0.0, |a, b| a + b)
     }
 
-    fn settle(&mut self, pieces: &[Piece], &Bookkeeping { now, zone, has_rates, .. }: &Bookkeeping) {
+    fn settle(
+        &mut self,
+        pieces: &[Piece],
+        entered: f64,
+        &Bookkeeping { now, zone, has_rates, .. }: &Bookkeeping,
+    ) {
         let period = self.period();
         let (recorded, counted) = (self.sum(pieces, period.clone()), self.counted);
         let is_short = self.own(pieces, period.clone()).any(|piece| self.unit.is_lacking_in(piece.totals));
@@ -153,7 +200,7 @@ impl Budget {
                 let missed = counted - self.sum(pieces, period.start..at.0);
                 Some(if missed.abs() <= 1.0 && is_known { recorded } else { recorded + missed })
             }
-            None => (is_known && (recorded > 0.0 || !self.is_short)).then_some(recorded),
+            None => (is_known && (recorded > 0.0 || !self.is_short)).then_some(recorded + entered),
         };
         let recently = period.start.max(now.0 - RECENT_DAYS * DAY);
         let rate = self.sum(pieces, recently..period.end) / (now.0 - recently).max(DAY) as f64;
@@ -185,12 +232,23 @@ pub struct Bookkeeping<'a> {
     pub zone: &'a TimeZone,
     pub has_rates: bool,
     pub ask: Ask<'a>,
+    pub entered: &'a [Entered],
 }
 
 impl Bookkeeping<'_> {
     /// Fills in what is used, and when each runs out.
     pub fn settle(&self, budgets: &mut [Budget]) -> Result<()> {
-        self.with_pieces(budgets.iter_mut().collect(), None, |budget, pieces| budget.settle(pieces, self))?;
+        let mut below = BTreeMap::<Text, Vec<&Entered>>::new();
+        for entered @ Entered { account, time, .. } in self.entered {
+            for name in self.tree.place_at(self.tree.cluster_with(account), account, *time).path_from_root() {
+                below.entry(name).or_default().push(entered);
+            }
+        }
+        self.with_pieces(budgets.iter_mut().collect(), None, |budget, pieces| {
+            let own = below.get(&budget.account.name).filter(|_| matches!(budget.unit, Unit::Cents(_)));
+            let own = own.into_iter().flatten().filter(|it| budget.period().contains(&it.time));
+            budget.settle(pieces, own.map(|it| it.cost).sum::<Money>().0 as f64, self)
+        })?;
         let spent = budgets.iter_mut().filter(|budget| budget.left().is_some_and(|left| left <= 0.0));
         self.with_pieces(spent.collect(), Some(Split::Period(Period::Day)), |budget, pieces| {
             budget.runs_out = budget.day_it_ran_out(pieces)

@@ -67,6 +67,14 @@ impl Subtree {
         &self.tops
     }
 
+    /// All that were ever in it. `None` if it is empty, or has every account.
+    pub fn accounts(&self) -> Option<BTreeSet<Text>> {
+        let stays =
+            self.reach.by_cluster.iter().map(|(_, stays)| stays).chain([&self.reach.on_other_clusters]);
+        (!self.is_empty() && self.reach.roots.is_empty())
+            .then(|| stays.flat_map(Stays::keys).cloned().collect())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.tops.is_empty()
     }

@@ -19,6 +19,9 @@ pub struct Declared {
     /// The budget's period.
     pub from: Option<Timestamp>,
     pub until: Option<Timestamp>,
+    pub free_per_month: Option<Money>,
+    /// For the finance office.
+    pub reference: Option<Text>,
 }
 
 /// Slurm's entries name their cluster. Those of sledger.toml do not, and hold wherever Slurm has none.
@@ -146,7 +149,13 @@ impl Tree {
 
     /// Whether Slurm has told of it, on any cluster.
     pub fn is_slurms(&self, name: &Text) -> bool {
-        self.clusters.iter().any(|cluster| self.entries.contains_key(&AccountId::new(Some(cluster), name)))
+        self.cluster_with(name).is_some()
+    }
+
+    /// The first on which Slurm has told of it.
+    pub fn cluster_with(&self, name: &Text) -> Option<&str> {
+        let has_it = |cluster: &&str| self.entries.contains_key(&AccountId::new(Some(cluster), name));
+        self.clusters.iter().map(Text::as_str).find(has_it)
     }
 
     /// The times at which any account moved, in order.

@@ -1,10 +1,17 @@
-//! What runs are charged: their billing hours, cost and energy.
+//! What runs are charged: their billing hours, cost and energy. And the entries and statements that follow from that.
 
+pub mod accountant;
 pub mod amount;
+pub mod bill;
 mod energy;
+pub mod itemize;
+pub mod journal;
+pub mod month;
 pub mod rates;
+pub mod request;
 pub mod stretches;
 pub mod tariff;
+pub mod unpriced;
 
 use minicbor::{Decode, Encode};
 use sledger_record::Text;

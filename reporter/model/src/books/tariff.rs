@@ -141,6 +141,11 @@ impl Tariff {
         bounds.filter(|(from, to)| (*from..*to).contains(&time)).unwrap_or((time, i64::MAX))
     }
 
+    /// Like `month`, but it begins anew with each of an account's moves.
+    pub fn rounding_period(&self, moves: &[i64], time: i64) -> (i64, i64) {
+        cut_at_moves(self.month(time), moves, time)
+    }
+
     pub fn moves_of(&self, account: Option<&Text>) -> &[i64] {
         account
             .and_then(|account| self.moves.get(account.to_ascii_lowercase().as_str()))
@@ -171,4 +176,13 @@ impl Tariff {
         self.moves = tree.moves_by_account();
         self.tree = if self.depends_on("under") { tree } else { Tree::default() };
     }
+}
+
+/// The part of a month around `time` that no move divides.
+#[inline]
+pub fn cut_at_moves(month: (i64, i64), moves: &[i64], time: i64) -> (i64, i64) {
+    let cut = |(from, to): (i64, i64), &moved: &i64| {
+        if moved <= time { (from.max(moved), to) } else { (from, to.min(moved)) }
+    };
+    moves.iter().fold(month, cut)
 }

@@ -11,6 +11,7 @@ use std::{borrow::Cow, sync::LazyLock};
 
 use sledger_record::{Association, NodeRecord, StepRecord, Text};
 
+pub(crate) use self::run::user;
 use crate::{
     books,
     run::Run,

@@ -52,7 +52,8 @@ pub(super) fn declared(all: &Sections) -> Result<Vec<Declared>> {
 }
 
 fn account<'a>(file: File, name: &Text, item: Item<'a>, zone: &TimeZone) -> Result<(Declared, Parents<'a>)> {
-    let table = file.table(item, &["parent", "moves", "members", "budget", "from", "until"], false)?;
+    let keys = ["parent", "moves", "members", "budget", "from", "until", "free_per_month", "reference"];
+    let table = file.table(item, &keys, false)?;
     let mut parents = Parents::new();
     if let Some(item) = table.get("parent") {
         parents.push((Timestamp(i64::MIN), lower_case(&file.text(item)?), item));
@@ -82,7 +83,13 @@ fn account<'a>(file: File, name: &Text, item: Item<'a>, zone: &TimeZone) -> Resu
     }
     let names = |list| file.list(list)?.into_iter().map(|item| file.text(item)).collect::<Result<_>>();
     let members = table.get("members").map(names).transpose()?;
-    Ok((Declared { name: name.clone(), entry, members, budget, from, until }, parents))
+    let free_per_month =
+        table.get("free_per_month").map(|item| file.decimal(item, Money::parse)).transpose()?;
+    let reference = table.get("reference").map(|item| file.text(item)).transpose()?;
+    Ok((
+        Declared { name: name.clone(), entry, members, budget, from, until, free_per_month, reference },
+        parents,
+    ))
 }
 
 /// A loop begins when one of its accounts gets its parent, and is reported there.

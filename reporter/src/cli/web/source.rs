@@ -12,7 +12,10 @@ use sledger_import::workflow::{AskSacct, Engine, read_logs};
 use sledger_model::{
     accounts::{Tree, budget::Budgets},
     answer::Answer,
-    books::tariff::Tariff,
+    books::{
+        request::{Booked, BooksQuery},
+        tariff::Tariff,
+    },
     fact::{Fact, FactQuery},
     grouping::{Grouped, Groupings},
     inquiry::Inquiry,
@@ -141,6 +144,10 @@ impl Ledger for Shared {
 
     fn budgets(&self) -> Result<Answer<Budgets>> {
         self.view().budgets()
+    }
+
+    fn books(&self, query: &BooksQuery) -> Result<Answer<Booked>> {
+        self.view().books(query)
     }
 
     fn sees_everyone(&self) -> bool {

@@ -28,7 +28,7 @@ use crate::{Store, associations, facts};
 const TRUSTED_FOR: i64 = 2 * 86_400;
 
 impl Store {
-    fn tree(&self, declared: &[Declared]) -> Result<Tree> {
+    pub(super) fn tree(&self, declared: &[Declared]) -> Result<Tree> {
         Tree::new(declared, &facts::read(&self.connection, &FactQuery::of(&[Placement::KIND]))?)
     }
 
@@ -72,7 +72,7 @@ impl Store {
     }
 
     /// The accounts of the associations that pass `test`.
-    fn accounts_where(&self, test: impl Fn(&Association) -> bool) -> Result<BTreeSet<AccountId>> {
+    pub(super) fn accounts_where(&self, test: impl Fn(&Association) -> bool) -> Result<BTreeSet<AccountId>> {
         let mut found = BTreeSet::new();
         associations::ids_where(&self.connection, |association| {
             let account = association.account.as_ref().filter(|_| test(association));
@@ -112,6 +112,7 @@ impl Store {
                 Budget::new(AccountId::new(None, name), Unit::Cents(currency.cloned()), money.0 as f64);
             budgets.each.push(Budget { from: *from, until: *until, ..budget });
         }
+        budgets.add_deposits(&self.journal()?, currency);
         let (counters, today) = (self.present::<Counter>()?, calendar::local(Timestamp::now(), zone).date());
         let midnight = |day: Date| zone.to_timestamp(day.into()).map(|time| Timestamp(time.as_second()));
         for (account, Limits { minutes, counting }) in self.present()? {
@@ -220,7 +221,7 @@ impl View {
         let (_, Budgets { each, fading }) =
             self.own_budgets(&tariff, &tariff.zone().unwrap_or_else(TimeZone::system))?;
         let as_settled = |own: &Budget| {
-            let terms = |it: &Budget| (it.amount, it.from, it.until);
+            let terms = |it: &Budget| (it.amount, it.from, it.until, it.entries);
             settled
                 .iter()
                 .find(|it| it.account == own.account && it.unit == own.unit && terms(it) == terms(own))
@@ -260,7 +261,11 @@ impl View {
             let filter = Filter { under, since, ..Filter::default() };
             Ok(group_priced(&filter, groupings, || self.tariff(), of_all)?.groups.remove(0))
         };
+        let is_in_money = budgets.each.iter().any(|budget| matches!(budget.unit, Unit::Cents(_)));
+        let entered =
+            if is_in_money { self.with_accountant(|accountant| accountant.entered())? } else { Vec::new() };
         Bookkeeping {
+            entered: &entered,
             tree: &tree,
             now: Timestamp::now(),
             zone: &zone,

@@ -1,6 +1,8 @@
 //! Answers queries. Every run and every group comes from a [`Snapshot`], which applies the viewer.
 
 mod accounts;
+mod bookings;
+mod books;
 mod caveats;
 mod node_gpus;
 mod ordered;
@@ -29,7 +31,10 @@ use sledger_columns::{default_bytes_for_groups, group_in_parallel, group_priced}
 use sledger_model::{
     accounts::{Tree, budget::Budgets},
     answer::{Answer, Caveat},
-    books::tariff::Tariff,
+    books::{
+        request::{Booked, BooksQuery},
+        tariff::Tariff,
+    },
     fact::{Fact, FactQuery},
     fields::inner,
     grouping::{Grouped, Grouping, Groupings, Method, Split},
@@ -171,6 +176,10 @@ impl Ledger for View {
 
     fn budgets(&self) -> Result<Answer<Budgets>> {
         self.budgets_by(|| self.known_budgets())
+    }
+
+    fn books(&self, query: &BooksQuery) -> Result<Answer<Booked>> {
+        self.known_books(query)
     }
 
     fn facts(&self, query: &FactQuery) -> Result<Vec<Fact>> {

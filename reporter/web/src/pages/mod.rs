@@ -168,7 +168,9 @@ pub fn describe(error: &anyhow::Error) -> (StatusCode, String) {
     let status = match error.downcast_ref::<Refusal>() {
         Some(refusal) => refusal.status,
         None if error.is::<NotEveryonesJobs>() || error.is::<NotRepresented>() => StatusCode::FORBIDDEN,
-        None if error.is::<NoSuchJob>() => StatusCode::NOT_FOUND,
+        None if error.is::<NoSuchJob>() || error.is::<sledger_features::statement::NoSuchAccount>() => {
+            StatusCode::NOT_FOUND
+        }
         None if error.is::<WrongUsage>() || error.is::<MissingColumns>() => StatusCode::BAD_REQUEST,
         None if error.is::<TooManyGroups>() => {
             return (StatusCode::BAD_REQUEST, "That has too many rows. Ask for a shorter period.".into());

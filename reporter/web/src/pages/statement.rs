@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use jiff::ToSpan;
 use sledger_draw::html::{Headline, Link};
 use sledger_features::{selection::Selection, statement};
-use sledger_model::{calendar, key::Key};
+use sledger_model::{calendar, grouping::Groupings, key::Key};
 use sledger_record::Text;
 
 use crate::{
@@ -12,6 +12,8 @@ use crate::{
     request_context::{FILTERS, Posed, Refusal, RequestContext},
     scope::OF_TIME,
 };
+
+const MOST_ITEMIZED: u64 = 5000;
 
 pub fn page(context: &RequestContext) -> Result<Content> {
     let params = context.params(&[&FILTERS[..], &OF_TIME].concat());
@@ -27,8 +29,13 @@ pub fn page(context: &RequestContext) -> Result<Content> {
         has_account,
         Refusal::wrong("A statement is of an account and a period. Choose one under Accounts.")
     );
-    let links = context.links(params.clone());
-    let Posed { question, selection, .. } = context.pose::<statement::Question>(&links, "")?;
+    let (links, is_itemized) = (context.links(params.clone()), context.param("itemize").is_some());
+    let options = if is_itemized { "by=job" } else { "" };
+    let Posed { question, selection, .. } = context.pose::<statement::Question>(&links, options)?;
+    ensure!(
+        !is_itemized || question.narrow(&selection)?.group(&Groupings::default())?.runs <= MOST_ITEMIZED,
+        Refusal::wrong("That has too many jobs for a page. Use `sledger statement --itemize`.")
+    );
     let (sheet, Selection { filter, zone, .. }) = (question.sheet(&selection)?, question.narrow(&selection)?);
     // The list of jobs reads times in the portal's zone, so these say which one they are in.
     let moment = |time| {
@@ -61,6 +68,8 @@ pub fn page(context: &RequestContext) -> Result<Content> {
     };
     let account =
         context.param("under").and_then(|name| Link::to(format!("Account {name}"), of_jobs.account(name)));
-    content.related = [month(-1, "‹ ", ""), month(1, "", " ›"), account].into_iter().flatten().collect();
+    let by_job = Link::to("By job", links.with("itemize", 1).page("statement").filter(|_| !is_itemized));
+    content.related =
+        [month(-1, "‹ ", ""), month(1, "", " ›"), by_job, account].into_iter().flatten().collect();
     Ok(content)
 }

@@ -1,0 +1,113 @@
+//! Carries out what admins ask of the books.
+
+use std::{fs::File, sync::atomic::Ordering};
+
+use anyhow::{Result, bail, ensure};
+use jiff::tz::TimeZone;
+use sledger_model::{
+    answer::{Answer, Caveat, Caveats},
+    books::{
+        accountant::Accountant,
+        bill::{Bill, cost_of},
+        journal::EntryKind,
+        month::Month,
+        request::{Booking, MonthTotal, NotBooked, Receipt},
+    },
+    query::{Filter, Ledger},
+};
+use sledger_record::{Text, Timestamp};
+
+use super::View;
+
+impl View {
+    /// Makes an entry or a closing, if the viewer is an admin.
+    pub fn book(&self, booking: &Booking, author: Text) -> Result<Answer<Receipt>> {
+        ensure!(self.sees_everyone(), NotBooked("only admins may change the books".into()));
+        ensure!(
+            self.store().writable,
+            NotBooked("only admins may change the books: you may not write to the store".into())
+        );
+        let _lock = self.store().lock_books()?;
+        self.answer(|caveats| {
+            self.with_accountant(|accountant| match booking {
+                Booking::Enter(action, reason) => {
+                    let check = |name: &Text| self.doubt_account(accountant, name)?.map_or(Ok(()), |doubt| Err(NotBooked(doubt).into()));
+                    let (entry, months) = accountant.entry((action, reason), author, check)?;
+                    if entry.kind == EntryKind::Deposit && !has_budget(accountant, &entry.account) {
+                        caveats.add(Caveat::Remark(format!(
+                            "{} had no budget in money. It has one now, against which all its jobs so far count; `budget = 0` with `from` in its settings dates it",
+                            entry.account
+                        )));
+                    }
+                    self.store().add_entry(entry.clone())?;
+                    Ok(Receipt { entry: Some(entry), months, ..Receipt::default() })
+                }
+                Booking::Close(last, _) if accountant.calendar.is_closed(*last) => Ok(Receipt::default()),
+                Booking::Close(last, is_dry) => self.close(accountant, (*last, author), *is_dry, caveats),
+            })
+        })
+    }
+
+    fn close(
+        &self,
+        accountant: &Accountant,
+        until: (Month, Text),
+        is_dry: bool,
+        caveats: &Caveats,
+    ) -> Result<Receipt> {
+        if let Some(lack) = caveats.so_far().iter().find(|caveat| matches!(caveat, Caveat::Unavailable(_))) {
+            bail!(NotBooked(format!("nothing was closed: {}", lack.words(&TimeZone::UTC))));
+        }
+        let journal = accountant.journal;
+        let (closing, mut bills) =
+            accountant.closing(until, || self.store().all_closed_bills(journal, None), caveats)?;
+        let mut closed = Vec::new();
+        for pair in closing.starts.windows(2) {
+            let ((month, since), (_, until)) = (pair[0], pair[1]);
+            let (first, end) =
+                (bills.partition_point(|it| it.month < month), bills.partition_point(|it| it.month <= month));
+            let own = &mut bills[first..end];
+            let pruned_before =
+                self.pruned_before(&Filter { since: Some(since), until: Some(until), ..Filter::default() })?;
+            caveats.extend(pruned_before.map(Caveat::Pruned));
+            own.iter_mut()
+                .flat_map(|bill| &mut bill.closed)
+                .for_each(|closed| closed.pruned_before = pruned_before);
+            closed.push(MonthTotal {
+                month,
+                numbers: own.first().and_then(Bill::number).zip(own.last().and_then(Bill::number)),
+                cost: cost_of(own.iter().flat_map(|bill| &bill.lines)).unwrap_or_default(),
+            });
+            if !is_dry && !own.is_empty() {
+                accountant.itemize(own)?;
+                self.store().add_billed_jobs(own)?;
+                self.store().let_waiting_writers_in();
+            }
+        }
+        let damage = (self.damaged.load(Ordering::Relaxed) > 0).then_some(Caveat::Damaged);
+        ensure!(
+            damage.is_none(),
+            NotBooked(format!("nothing was closed: {}", Caveat::Damaged.words(&TimeZone::UTC)))
+        );
+        if !is_dry {
+            self.store().add_closing(journal.closings.len() as u32 + 1, closing, bills)?;
+        }
+        Ok(Receipt { closed, ..Receipt::default() })
+    }
+
+    /// Before a pruning. The books stay locked until the result is dropped.
+    pub(crate) fn keep_what_was_billed(&self, before: Timestamp) -> Result<Option<File>> {
+        let lock = self.store().lock_books()?;
+        // Without a closing, a pruning needs no prices.
+        if !self.store().journal()?.closings.is_empty() {
+            let kept = self.with_accountant(|accountant| accountant.keep(before))?;
+            kept.map(|kept| self.store().set_kept(kept)).transpose()?;
+        }
+        Ok(lock)
+    }
+}
+
+fn has_budget(accountant: &Accountant, account: &Text) -> bool {
+    accountant.declared.iter().any(|it| it.name == *account && it.budget.is_some())
+        || accountant.journal.in_force().any(|it| it.kind == EntryKind::Deposit && it.account == *account)
+}
