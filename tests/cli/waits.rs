@@ -1,7 +1,6 @@
 //! The range in which a job is likely to start, and its backtest.
 
 use serde_json::Value;
-use sledger_features::waits::{Backtest, Score};
 use sledger_model::{
     answer::Caveats,
     inquiry::Inquiry,
@@ -104,17 +103,8 @@ fn a_user_gets_a_range_from_everyones_jobs_but_none_for_anothers_job_or_in_anoth
 
 /// The share of waits in the range, and how much less its pinball loss is than that of the last 300 jobs.
 fn backtest(sandbox: &Sandbox, source: &[&str]) -> (f64, f64, Vec<Value>) {
-    sandbox.stdout(&source.get(1..).map_or(vec!["jobs"], |dump| [&["import"], dump].concat()));
-    let (mut backtest, caveats) = (Backtest::default(), Caveats::default());
-    let view = Store::open(&sandbox.path("store")).unwrap().view(Viewer::Admin);
-    let runs = Inquiry::new(&view, &caveats).runs(&Filter::default().into()).unwrap();
-    runs.iter().for_each(|run| backtest.add(run));
-    let row = |score: &Score| {
-        Value::from_iter(Score::columns().iter().map(|it| (it.heading.name, it.of(score).number())))
-    };
-    let rows = Vec::from_iter(backtest.into_scores(&caveats).unwrap().iter().map(row));
+    let rows = sandbox.rows(&[&["advise", "--backtest", "--waits"], source].concat());
     let figure = |name: &str| rows[0][name].as_f64().unwrap();
-    println!("{source:?}: {rows:?}");
     (figure("covered_fraction"), figure("loss_saved_fraction"), rows)
 }
 

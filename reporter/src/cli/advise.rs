@@ -19,6 +19,7 @@ use sledger_features::{
     },
     question::Question,
     selection::Selection,
+    waits,
 };
 use sledger_import::workflow::{
     definition::{self, NamedProfiles},
@@ -76,6 +77,9 @@ pub struct Args {
     /// Replay the history, advising each job only from what was known when it was submitted
     #[arg(long, conflicts_with = "logs")]
     backtest: bool,
+    /// Replay the ranges of likely waits, in place of the advice
+    #[arg(long, requires = "backtest")]
+    waits: bool,
     /// For cli_filter.lua: sbatch's options, and its script
     #[arg(long, hide = true, num_args = 1.., allow_hyphen_values = true)]
     at_sbatch: Vec<String>,
@@ -94,6 +98,9 @@ impl Args {
         }
         let style = output::style(self.format.format, &self.selection.zone.zone());
         match (self.backtest, self.script()?) {
+            (true, _) if self.waits => {
+                self.selection.ask(|selection| waits::write_backtest(stdout(), selection, &style))
+            }
             (true, _) => self.selection.ask(|selection| self.run_backtest(selection, &style)),
             (_, Some(script)) => {
                 self.selection.ask(|selection| self.advise_script(&script, selection, &style))

@@ -3,9 +3,11 @@
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BinaryHeap, VecDeque},
+    io::Write,
 };
 
 use anyhow::{Result, ensure};
+use sledger_draw::Style;
 use sledger_model::{
     answer::{Caveat, Caveats},
     run::Run,
@@ -14,15 +16,27 @@ use sledger_model::{
 };
 use sledger_record::{Text, Timestamp};
 
+use crate::selection::Selection;
+
 /// The ranges are measured against the quantiles of so many of the partition's latest waits.
 const LATEST: usize = 300;
 
 /// After so many jobs only every second is scored, with twice the weight; then every third, and so on.
 const SCORED_IN_FULL: u64 = 50_000;
 
+/// A row for our ranges, and one for those that they are measured against.
+pub fn write_backtest(out: impl Write, selection: &Selection, style: &Style) -> Result<()> {
+    let mut backtest = Backtest::default();
+    selection.scan(|run| {
+        backtest.add(run);
+        Ok(())
+    })?;
+    Ok(style.write(out, &Score::columns(), &backtest.into_scores(selection.inquiry.caveats)?)?)
+}
+
 /// Takes runs in the order of their submission.
 #[derive(Default)]
-pub struct Backtest {
+struct Backtest {
     partitions: BTreeMap<(Option<Text>, Option<Text>), (History, LatestWaits)>,
     tally: Tally,
 }
@@ -42,7 +56,7 @@ struct Tally {
 }
 
 #[derive(Default)]
-pub struct Score {
+struct Score {
     method: &'static str,
     jobs: u64,
     covered: u64,
@@ -52,7 +66,7 @@ pub struct Score {
 }
 
 impl Backtest {
-    pub fn add(&mut self, run: &Run) {
+    fn add(&mut self, run: &Run) {
         let Some((job, submit)) = Job::of(run).zip(run.submit) else { return };
         let name = (job.shape.cluster.clone(), job.shape.partition.clone());
         let (history, latest) = self.partitions.entry(name).or_default();
@@ -60,7 +74,7 @@ impl Backtest {
         history.add(job);
     }
 
-    pub fn into_scores(self, caveats: &Caveats) -> Result<[Score; 2]> {
+    fn into_scores(self, caveats: &Caveats) -> Result<[Score; 2]> {
         let Self { partitions, mut tally } = self;
         for (mut history, mut latest) in partitions.into_values() {
             history.replay_until(Timestamp(i64::MAX), |history, job| tally.add(history, &mut latest, job));
@@ -131,7 +145,7 @@ impl Score {
         self.loss += weight as f64 * [low, high].into_iter().zip(QUANTILES).map(pinball).sum::<f64>() / 2.0;
     }
 
-    pub fn columns() -> Vec<Column<Self>> {
+    fn columns() -> Vec<Column<Self>> {
         let column = Column::<Self>::new;
         fn ratio(part: f64, whole: f64) -> Option<f64> {
             (whole > 0.0).then(|| part / whole)

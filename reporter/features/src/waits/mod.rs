@@ -12,7 +12,7 @@ use sledger_model::{
 };
 use sledger_record::{Seconds, State, Timestamp};
 
-pub use self::backtest::{Backtest, Score};
+pub use self::backtest::write_backtest;
 use crate::job::Topic;
 
 pub type Lines = [(Topic, Option<String>); 3];
