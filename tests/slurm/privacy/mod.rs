@@ -39,6 +39,9 @@ const OTHERS: &[(&str, &str)] = &[
     ("lab --at 2026-01-09T10:30 --cpus", "only the jobs that you may see"),
     ("utilization --by partition -S 2026-01-01", "only the site's admins"),
     ("statement -A vision", "Not the whole account"),
+    // Its statements and its log are in `accounts`.
+    ("books refund 9001 --reason mine", "only admins"),
+    ("books log --store STORE", "Permission denied"),
     ("doctor -S 2020-01-01", "answers"),
     ("import STORE", "Permission denied"),
     ("import --store STORE /tmp/more.psv", "Permission denied"),
