@@ -41,16 +41,13 @@ fn each_changed_script_succeeds_and_holds_no_more(slurm: Slurm) {
     cluster.run_as("alice", "for script in *.sh; do for run in 1 2 3; do sbatch $script; done; done");
     settle(&cluster);
     let before = cluster.report("jobs");
+    // The lines that `advise` prints for pasting go below the script's own.
+    let advise = "mkdir pasted; for script in *.sh; do sledger advise $script -o new/$script
+        { head -n2 $script; sledger advise --name $script; tail -n1 $script; } >pasted/$script; done";
     println!(
         "{}",
-        cluster.run_as(
-            "alice",
-            "for script in *.sh; do sledger advise $script -o new/$script; sbatch new/$script; done"
-        )
+        cluster.run_as("alice", &format!("{advise}; for script in new/* pasted/*; do sbatch $script; done"))
     );
-    // The lines that `advise` prints for pasting go below the script's own.
-    let paste = "for script in *.sh; do { head -n2 $script; sledger advise --name $script; tail -n1 $script; } | sbatch -J $script; done";
-    cluster.run_as("alice", paste);
     settle(&cluster);
 
     let all = cluster.report("jobs");

@@ -59,8 +59,10 @@ impl Recommendation {
     /// Of any row that has one.
     pub fn columns<R: AsRef<Self>>() -> Vec<Column<R>> {
         let column = Column::<R>::new;
+        // In the units that sbatch takes.
         fn whole(finding: &Finding) -> Option<u64> {
-            finding.request().map(|request| request as u64)
+            let step = [margins::MIB, 60.0, 1.0][finding.resource as usize];
+            finding.request().map(|request| margins::round_up(request, step) as u64)
         }
         vec![
             column("user", "USER", |row| row.as_ref().user.as_ref().into()),

@@ -174,7 +174,8 @@ impl Sizing<'_> {
         };
         let wanted = wanted.max(cpus.map_or(0.0, |cpus| round_time(self.slowest_on(cpus.into()))));
         let limit = self.limits.and_then(|limits| Some(limits.time?.0 as f64));
-        let has_fewer_gpus = self.asked.gpus.is_some_and(|gpus| gpus < evidence.most_gpus);
+        let has_fewer_gpus = self.asked.gpus.is_some_and(|gpus| gpus < evidence.most_gpus)
+            && !self.asked.gets_whole_nodes(self.limits);
         let verdict = self.raised(Resource::Time, wanted, limit).unwrap_or_else(|| {
             let obstacle = has_fewer_gpus.then_some("it has fewer GPUs than its runs had");
             match self.lowered(Resource::Time, wanted, limit, obstacle) {
