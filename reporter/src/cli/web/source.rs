@@ -66,7 +66,7 @@ impl Source for PortalSource {
         let of_store = || {
             let store =
                 self.args.open_view(&[], &TimeZone::UTC).map_err(|error| match error.is::<NoStore>() {
-                    true => Refusal::no_jobs_yet(&format!(
+                    true => Refusal::no_jobs_yet(format!(
                         "{}Run `sledger import` in a shell to copy your history from sacct.",
                         unserved_site_store().map_or(String::new(), |cause| sentence(&cause) + " ")
                     ))
