@@ -18,6 +18,7 @@ mod export;
 mod fast_paths;
 mod field_cases;
 mod flipped_bits;
+mod forget;
 mod formats;
 mod full_disk;
 mod help;

@@ -20,8 +20,6 @@ use sledger_site::diagnostics::warn;
 
 use crate::{compose, outbox::Outbox};
 
-const RULE: &str = "statement";
-
 /// Each is one account's. An account without coordinators has those of the nearest one above it.
 pub fn statements(outbox: &mut Outbox, statements: &[Statement]) -> Result<()> {
     let mut coordinators = BTreeMap::<Text, BTreeMap<Text, Person>>::new();
@@ -30,7 +28,7 @@ pub fn statements(outbox: &mut Outbox, statements: &[Statement]) -> Result<()> {
     }
     let since = statements.iter().filter_map(|it| it.since).min().unwrap_or_default();
     let told = outbox.view.store().notices((since, Timestamp(i64::MAX)))?.into_iter();
-    let told = told.filter(|it| it.rule.as_str() == RULE && !it.status.starts_with("refused"));
+    let told = told.filter(|it| it.rule.as_str() == Notice::STATEMENT && !it.status.starts_with("refused"));
     let (told, tree, mut unsent) =
         (BTreeSet::from_iter(told.map(|it| (it.user, it.topic))), outbox.view.tree()?, Vec::new());
     for statement in statements {
@@ -56,7 +54,7 @@ pub fn statements(outbox: &mut Outbox, statements: &[Statement]) -> Result<()> {
             let is_admin = outbox.settings.admins.iter().any(|admin| admin.is(person));
             let viewer = if is_admin { Viewer::Admin } else { outbox.viewer(person)? };
             let notice = Notice {
-                rule: RULE.into(),
+                rule: Notice::STATEMENT.into(),
                 topic: Some(topic.clone()),
                 finding: topic.clone(),
                 ..Notice::default()

@@ -66,6 +66,7 @@ impl Notice {
     /// The names that no rule may have.
     pub const DIGEST: &str = "digest";
     pub const JOB_MAIL: &str = "job-mail";
+    pub const STATEMENT: &str = "statement";
     pub const HOLD: &str = "budget-hold";
 
     pub fn columns<R: AsRef<Self>>() -> Vec<Column<R>> {

@@ -9,6 +9,7 @@ mod doctor;
 mod dump;
 mod export;
 mod fields;
+mod forget;
 mod forward;
 mod generate;
 mod help;
@@ -119,6 +120,7 @@ commands! {
         Forward(forward::Args),
         Backup(backup::Args),
         Prune(prune::Args),
+        Forget(forget::Args),
         Rebuild(rebuild::Args),
         ManPages(generate::ManPagesArgs),
     }

@@ -227,7 +227,7 @@ impl Batch<'_> {
             return Ok(0);
         }
         let sql = "SELECT DISTINCT id FROM letters JOIN notices ON id = letter WHERE message IS NOT NULL AND rule IN (?1, ?2)";
-        self.delete_letters(rows::numbers(&self.transaction, sql, [Notice::DIGEST, "statement"])?)
+        self.delete_letters(rows::numbers(&self.transaction, sql, [Notice::DIGEST, Notice::STATEMENT])?)
     }
 
     fn delete_letters(&self, ids: impl IntoIterator<Item = i64>) -> Result<u64> {

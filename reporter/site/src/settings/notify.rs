@@ -162,7 +162,8 @@ impl Typed {
     }
 
     fn checked(&self, proof: Proof, now: Timestamp, zone: &TimeZone) -> Result<Rule> {
-        let is_free = !["", Notice::DIGEST, Notice::JOB_MAIL, Notice::HOLD].contains(&self.name.trim());
+        let is_free = !["", Notice::DIGEST, Notice::JOB_MAIL, Notice::STATEMENT, Notice::HOLD]
+            .contains(&self.name.trim());
         ensure!(is_free, "give it another name");
         let hours = [self.min_cpu_hours, self.min_gpu_hours, self.min_mem_gib_hours];
         ensure!(hours.iter().flatten().all(|hours| *hours >= 0.0), "a least number of hours is 0 or more");

@@ -227,7 +227,7 @@ impl Store {
             let count = bills.partition_point(|bill| bill.number() <= Some(closing.statements));
             self.add_closing(number, closing, bills.drain(..count).collect())?;
         }
-        Ok(true)
+        self.forget_in_adopted_books().map(|()| true)
     }
 
     pub(crate) fn set_kept(&self, kept: Kept) -> Result<()> {

@@ -10,6 +10,7 @@ use sledger_model::{
         bill::{Bill, BilledJob},
         journal::{Closing, Entry, Kept},
     },
+    merge::forgotten::ForgottenPerson,
     query::Person,
 };
 use sledger_record::Text;
@@ -127,12 +128,26 @@ impl Numbering {
 }
 
 impl Batch<'_> {
-    /// The new name must be the one that their runs have from now on, or closed months would seem to have changed.
-    pub fn rename_in_books(&self, is_them: impl Fn(&str) -> bool, new_name: &str) -> Result<()> {
-        let renamed = Named { name: new_name.into(), uids: [Person::NO_UID].into() };
-        let all = rows::<Named>(&self.transaction, TABLE, "true", [])?;
-        all.iter()
-            .filter(|(_, it)| is_them(&it.name))
-            .try_for_each(|(id, _)| put(&self.transaction, TABLE, *id, &renamed))
+    /// They get the name that their runs have, or closed months would seem to have changed. Says how many rows have changed.
+    pub fn forget_in_books(
+        &self,
+        person: &ForgottenPerson,
+        is_theirs_alone: &dyn Fn(&str) -> bool,
+    ) -> Result<u64> {
+        let mut changed = 0;
+        for (id, Named { name, uids }) in rows::<Named>(&self.transaction, TABLE, "true", [])? {
+            let erased = if is_theirs_alone(&name) {
+                Named { name: person.pseudonym.clone(), uids: [Person::NO_UID].into() }
+            } else if person.had_label(&name) && uids.iter().any(|uid| person.ever_had_uid(*uid)) {
+                // The name stays another's too, who must still be known not to have had it alone.
+                let hide = |uid: u32| if person.ever_had_uid(uid) { Person::NO_UID } else { uid };
+                Named { name, uids: uids.into_iter().map(hide).collect() }
+            } else {
+                continue;
+            };
+            put(&self.transaction, TABLE, id, &erased)?;
+            changed += 1;
+        }
+        Ok(changed)
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use sledger_model::{
     accounts::from_slurm::Placement,
+    books::journal::Journal,
     fact::Body,
     machine::{Outage, Reservation},
     merge::forgotten::mentions,
@@ -20,7 +21,7 @@ use crate::{
 
 impl Batch<'_> {
     /// Each in a few words.
-    pub(super) fn mentions_of(&mut self, name: &str) -> Result<Vec<String>> {
+    pub(super) fn mentions_of(&mut self, name: &str, journal: &Journal) -> Result<Vec<String>> {
         let mut found = BTreeSet::new();
         let mut look = |what: &str, text: Option<&Text>| {
             found.extend(text.filter(|text| mentions(text, name)).map(|text| format!("the {what} {text}")));
@@ -39,6 +40,9 @@ impl Batch<'_> {
         for fact in facts::readable(&self.transaction, Outage::KIND)? {
             look("outage's reason", fact.read::<Outage>()?.and_then(|outage| outage.reason).as_ref());
         }
+
+        let entries = journal.entries.iter().filter(|entry| mentions(&entry.reason, name));
+        found.extend(entries.map(|entry| format!("the reason of entry {}", entry.number)));
 
         let mut runs = 0;
         let sql = "SELECT id FROM runs WHERE instr(records, ?1)";

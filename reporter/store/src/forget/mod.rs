@@ -46,6 +46,8 @@ impl Store {
     pub fn forget(&self, user: &str, uids: &[u32], is_dry_run: bool) -> Result<Option<Forgetting>> {
         ensure!(!forgotten::is_pseudonym(user), "{user} is a person who has been forgotten");
         self.connection.execute_batch("PRAGMA secure_delete = ON")?;
+        // A closing that is under way would write the name again.
+        let _lock = self.lock_books()?;
         let mut batch = self.batch()?;
         let identity = batch.identify(user, uids)?;
         let earlier = batch.forgotten.borrow().people().to_vec();
@@ -70,13 +72,26 @@ impl Store {
         }
         let theirs = |association: &Association| association.user.as_ref() == Some(&person.pseudonym);
         let runs = batch.runs_where(theirs)?.len() as u64;
-        let mentions = identity.name.as_ref().map(|name| batch.mentions_of(name)).transpose()?;
+        let mentions =
+            identity.name.as_ref().map(|name| batch.mentions_of(name, &self.journal()?)).transpose()?;
         if !is_dry_run {
             traces::ensure_room(self)?;
             batch.commit()?;
         }
         let (pseudonym, mentions) = (person.pseudonym, mentions.unwrap_or_default());
         Ok(Some(Forgetting { identity, pseudonym, runs, erased, mentions }))
+    }
+
+    /// The other store may not have forgotten whom this one has.
+    pub(crate) fn forget_in_adopted_books(&self) -> Result<()> {
+        let batch = self.batch()?;
+        let (people, in_use) = (batch.forgotten.borrow().people().to_vec(), batch.labels_in_use()?);
+        for person in &people {
+            if batch.forget_in_books(person, &|label| person.had_label(label) && !in_use(label))? > 0 {
+                batch.note_traces()?;
+            }
+        }
+        batch.commit().and_then(|_| self.erase_traces())
     }
 }
 
@@ -110,6 +125,7 @@ impl Batch<'_> {
             // A name that another has too stays where nothing tells the two apart.
             let is_theirs_alone = |label: &str| person.had_label(label) && !in_use(label);
             erased.places += self.forget_name_holders(&is_theirs_alone)?;
+            erased.places += self.forget_in_books(person, &is_theirs_alone)?;
             erased.places += self.forget_notices(person, &is_theirs_alone)?;
         }
         erased.places += self.erase_in_members()?;

@@ -174,6 +174,10 @@ impl ForgottenPerson {
         self.is_like(&Seen::of(self.salt(), Some(name), None))
     }
 
+    pub fn ever_had_uid(&self, uid: u32) -> bool {
+        self.is_like(&Seen::of(self.salt(), None, Some(uid)))
+    }
+
     /// After they were forgotten, they go on having the names that they had then.
     pub fn had_name(&self, name: &str, cluster: Option<&str>, time: Timestamp) -> bool {
         self.was(&Seen::of(self.salt(), Some(name), None), cluster, Some(time.min(self.at)))
