@@ -13,6 +13,7 @@ mod cents;
 mod compatibility;
 mod corrections;
 mod damage;
+mod enforce;
 mod every_field;
 mod export;
 mod fast_paths;

@@ -19,6 +19,7 @@ mod doctor;
 mod endings;
 mod failover;
 mod gpus;
+mod holds;
 mod job_details;
 mod live_import;
 mod loads;

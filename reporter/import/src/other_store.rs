@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use anyhow::{Result, ensure};
 use sledger_model::{
-    accounts::from_slurm::People,
+    accounts::{from_slurm::People, hold::Hold},
     fact::{Body, FactQuery},
     merge::forgotten::ForgottenPerson,
     query::{Ledger, Query, Viewer},
@@ -46,9 +46,9 @@ pub fn read(dir: &Path, own_dir: Option<&Path>, sink: &mut Sink) -> Result<()> {
     newest.copy_inbox_of(dir)?.warnings().into_iter().for_each(warn);
     [Store::open_untouched(dir)?, newest].into_iter().try_for_each(|store| {
         let view = store.view(Viewer::Admin);
-        // Rights come from Slurm alone: the other store may be old, or of another cluster of the same name.
+        // Rights and holds come from Slurm alone: the other store may be old, or of another cluster of the same name.
         let mut facts = view.facts(&FactQuery::default())?;
-        facts.retain(|fact| fact.kind.as_str() != People::KIND);
+        facts.retain(|fact| ![People::KIND, Hold::KIND].contains(&fact.kind.as_str()));
         for fact in facts {
             let forgotten = ForgottenPerson::read(&fact)?.map(|person| person.imported().fact());
             sink.put_item(Item::Fact(forgotten.unwrap_or(fact)))?;

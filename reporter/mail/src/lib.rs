@@ -6,6 +6,7 @@ mod address;
 pub mod compose;
 mod controller_conf;
 mod digests;
+mod holds;
 mod job_mail_sender;
 mod mail_prog;
 pub mod mailer;
@@ -20,6 +21,7 @@ mod warnings;
 
 pub use self::{
     digests::digests,
+    holds::holds,
     job_mail_sender::JobMailSender,
     mail_prog::mail_prog,
     mailer::probe,

@@ -62,6 +62,9 @@ pub struct Run {
     /// Of a pending run, at the last poll. It is set as the run is read, and never stored.
     #[n(14)]
     pub place: Option<Place>,
+    /// The account whose spent budget keeps it waiting. It is set as the run is read, and never stored.
+    #[n(15)]
+    pub spent_budget: Option<Text>,
 }
 
 impl HasBooks for Run {

@@ -122,6 +122,7 @@ enum Command {
         #[command(flatten)]
         source: SourceArgs,
     },
+    Enforce(super::enforce::Args),
 }
 
 #[derive(clap::Args)]
@@ -199,6 +200,7 @@ impl Args {
     pub fn run(self) -> Result<()> {
         match self.command {
             Command::Close { month, yes, dry_run, source } => Books::at(&source)?.close(month, yes, dry_run),
+            Command::Enforce(args) => args.run(),
             Command::Refund { job, entry } => entry.make(|zone| Ok(Action::Refund(job.filter(zone)?))),
             Command::Move { job, to, entry } => {
                 entry.make(|zone| Ok(Action::Move(job.filter(zone)?, to.into())))

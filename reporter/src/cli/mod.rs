@@ -7,6 +7,7 @@ mod books;
 mod confirm;
 mod doctor;
 mod dump;
+mod enforce;
 mod export;
 mod fields;
 mod forget;

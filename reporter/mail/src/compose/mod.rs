@@ -1,6 +1,7 @@
 //! Mails. Each kind lays its figures out as a [`Mail`], which the templates turn into text and HTML.
 
 pub mod digest;
+pub mod holds;
 pub mod job;
 pub mod statement;
 pub mod templates;

@@ -27,6 +27,9 @@ pub fn sentence(run: &Run) -> Option<String> {
     let before_start = if run.never_started() { " before it started" } else { "" };
     let mut sentence = match run.state()? {
         State::Completed | State::Running | State::Suspended | State::Resizing => return None,
+        State::Pending if run.spent_budget.is_some() => {
+            format!("It waits because the budget of the account {} is spent", run.spent_budget.as_ref()?)
+        }
         State::Pending => waiting::in_words(run.request.reason.as_ref()?, run),
         State::Failed if run.never_started() => "It failed before it started".to_owned(),
         State::Failed => failed(run),

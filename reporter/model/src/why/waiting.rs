@@ -50,7 +50,8 @@ pub fn cannot_start(run: &Run) -> bool {
     let is_of_each_job =
         |limit: Limit| ["PerJob", "PerNode", "MaxWall"].iter().any(|ending| limit.setting.ends_with(ending));
     let words = in_words(reason, run);
-    words.starts_with("It cannot start")
+    run.spent_budget.is_some()
+        || words.starts_with("It cannot start")
         || words.starts_with("It will never")
         || Limit::of(reason).is_some_and(is_of_each_job)
 }

@@ -10,6 +10,7 @@ use sledger_model::{
         ALWAYS, AccountId, Declared, Listed, Span, Subtree, Tree,
         budget::{Bookkeeping, Budget, Budgets, Unit},
         from_slurm::{Counter, Counting, Limits, People, Placement},
+        hold::{Hold, Holds},
     },
     books::tariff::Tariff,
     calendar,
@@ -61,6 +62,20 @@ impl Store {
             people.coordinators.into_iter().map(move |name| (account.clone(), name))
         };
         Ok(self.people()?.into_iter().flat_map(of_account).collect())
+    }
+
+    /// Likewise.
+    pub fn members(&self) -> Result<Vec<(AccountId, Text)>> {
+        let of_account = |(account, people): (AccountId, People)| {
+            people.members.into_iter().map(move |name| (account.clone(), name))
+        };
+        Ok(self.people()?.into_iter().flat_map(of_account).collect())
+    }
+
+    pub(super) fn holds(&self) -> Result<Holds> {
+        let accounts = BTreeSet::from_iter(self.present::<Hold>()?.into_keys());
+        // A hold goes by Slurm's tree alone.
+        Ok(Holds { tree: if accounts.is_empty() { Tree::default() } else { self.tree(&[])? }, accounts })
     }
 
     /// The accounts that sledger.toml lists for a person, those that Slurm gives them, and all below.

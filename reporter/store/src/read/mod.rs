@@ -29,7 +29,7 @@ use anyhow::{Result, anyhow, bail};
 use rusqlite::Connection;
 use sledger_columns::{default_bytes_for_groups, group_in_parallel, group_priced};
 use sledger_model::{
-    accounts::{Tree, budget::Budgets},
+    accounts::{Tree, budget::Budgets, hold::Holds},
     answer::{Answer, Caveat},
     books::{
         request::{Booked, BooksQuery},
@@ -80,6 +80,7 @@ pub struct View {
     tariff: OnceLock<Arc<Tariff>>,
     spellings: Spellings,
     node_gpus: OnceLock<NodeGpus>,
+    holds: OnceLock<Holds>,
     limits_otherwise: fn() -> Vec<Fact>,
 }
 
@@ -101,6 +102,7 @@ impl Store {
             tree: OnceLock::new(),
             tariff: OnceLock::new(),
             node_gpus: OnceLock::new(),
+            holds: OnceLock::new(),
             limits_otherwise: Vec::new,
         }
     }
@@ -247,6 +249,15 @@ impl View {
         Ok(self.node_gpus.get_or_init(|| read))
     }
 
+    /// Slurm's own reason does not tell a spent budget from any other limit on jobs.
+    fn note_hold(&self, run: &mut Run) -> Result<()> {
+        if Holds::may_keep_back(run) {
+            let read = || self.store().holds().map(|read| self.holds.get_or_init(|| read));
+            run.spent_budget = self.holds.get().map_or_else(read, Ok)?.account_of(run);
+        }
+        Ok(())
+    }
+
     /// Mail is made for one person after another.
     pub fn change_viewer(&mut self, viewer: Viewer) {
         let viewer = self.store().with_holdings(viewer);
@@ -317,6 +328,7 @@ impl View {
                 let (run, own_weight) = weigh(&mut item);
                 snapshot.count_up_to_now(run);
                 snapshot.correct_gpus(run)?;
+                self.note_hold(run)?;
                 // The columns have said so, but they are only derived.
                 if snapshot.admits(run) {
                     weight += own_weight;
