@@ -47,6 +47,7 @@ const OTHERS: &[(&str, &str)] = &[
     ("import --store STORE /tmp/more.psv", "Permission denied"),
     ("backup copy --store STORE", "Permission denied"),
     ("prune --before now --yes --store STORE", "Permission denied"),
+    ("forget bob --yes --store STORE", "Permission denied"),
     ("rebuild --store STORE", "Permission denied"),
     ("serve --socket ./socket", "Permission denied"),
     ("forward --server head:6820 --spool STORE/inbox", "Permission denied"),
