@@ -102,7 +102,9 @@ fn closed_statements_and_entries_are_seen_as_their_jobs_are() {
         cluster.run(step);
         let jobs = |user| seen(user, "statement --all --month 2025-01 --itemize", "job_id,cost");
         assert_eq!(jobs("alice"), json!([["6", 2.0], ["6", -2.0], ["1", 1.0]]), "{step}");
-        assert_eq!(jobs("bob"), json!([["1", 1.0], ["2", 20.0], ["3", 100.0]]), "{step}");
+        let of_bob = seen("bob", "statement --under cs --month 2025-01 --itemize", "job_id,cost");
+        assert_eq!(of_bob, json!([["1", 1.0], ["2", 20.0], ["3", 100.0]]), "{step}");
+        assert!(jobs("bob").as_array().unwrap().len() == 3, "{step}");
         assert_eq!(jobs("carol"), json!([]), "{step}");
         assert_eq!(seen("alice", "books log", "reason"), json!([["own"]]), "{step}");
         assert_eq!(seen("bob", "books log", "reason"), json!([]), "{step}");
@@ -111,6 +113,12 @@ fn closed_statements_and_entries_are_seen_as_their_jobs_are() {
                 .run_as("bob@login", "sledger statement -A vision --month 2025-01")
                 .contains("Not the whole")
         );
+    }
+    // One that is hidden is refused as one that is mistyped.
+    for account in ["secret", "secrte"] {
+        let said =
+            cluster.run_as("bob@login", &format!("! sledger statement -A {account} --month 2025-01 2>&1"));
+        assert!(said.contains(&format!("there is no account \"{account}\" that you may see")), "{said}");
     }
     for who in ["bob@login", "bob"] {
         for command in ["credit vision 5 --reason mine", "undo 1", "close 2025-02 --yes"] {

@@ -48,7 +48,7 @@ pub const REPORTS: &[Report] = &[
     report("usage --by user --sort -wait_p90_s -S 2000-01-01 --compare --format csv", all, jobs_by_user),
     report("usage --by user,node -N gpu01 --format csv", |job| job.get("NodeList") == "gpu01", jobs_by_user),
     report("jobs --at 2026-03-25T14:00 --tz UTC --format csv", |job| (job.get("Start")..job.get("End")).contains(&"2026-03-25T14:00:00"), ids),
-    report("statement -A vision,physics -E 2026-06 --format csv 2>said && sed -i '/may see/d' said", |job| ["vision", "physics"].contains(&job.get("Account")), jobs_by_user),
+    report("statement --under root -E 2026-06 --format csv 2>said && sed -i '/may see/d' said", |job| !job.get("Account").is_empty(), jobs_by_user),
     report("accounts --format csv 2>said && sed -i '/may see/d' said", all, |out, jobs| {
         [vec![rows(out).map(|row| row["jobs"].parse::<usize>().unwrap()).sum::<usize>().to_string()], count(jobs)]
     }),

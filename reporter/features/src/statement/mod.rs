@@ -105,7 +105,7 @@ impl Statement {
         }
         if let Some(doubt) = booked.unknown_account {
             // All its jobs may have been pruned, or be in the inbox.
-            if !statement.caveats().iter().any(Caveat::means_missing_runs) {
+            if !statement.caveats().iter().any(|it| it.means_missing_runs() && *it != Caveat::NotEveryones) {
                 bail!(NoSuchAccount(doubt));
             }
             statement.of_books.push(Caveat::Remark(doubt));

@@ -32,7 +32,7 @@ pub struct Booked {
     /// By account.
     #[n(3)]
     pub references: Vec<(Text, Text)>,
-    /// For an admin: why an account of the filter seems mistyped.
+    /// Why an account of the filter seems mistyped.
     #[n(4)]
     pub unknown_account: Option<String>,
     #[n(5)]

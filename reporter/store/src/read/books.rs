@@ -15,7 +15,7 @@ use sledger_model::{
         request::{Booked, BooksQuery, Logged},
     },
     grouping::{Grouping, Groupings},
-    query::{Filter, Ledger, Viewer},
+    query::{Filter, Ledger, Sight, Viewer},
     run::Run,
     table::human::count,
 };
@@ -168,21 +168,7 @@ impl View {
         if with_jobs {
             self.fill_in_jobs(&mut booked.bills)?;
         }
-        if self.sees_everyone() {
-            let is_billed = |name: &Text| {
-                booked.bills.iter().flat_map(|bill| &bill.lines).any(|line| line.scope.path.contains(name))
-            };
-            let tops =
-                filter.under.tops().iter().map(|top| top.name.clone()).filter(|top| top.as_str() != ROOT);
-            let mut names = filter
-                .accounts
-                .iter()
-                .map(|name| lower_case(name))
-                .chain(tops)
-                .filter(|name| !is_billed(name));
-            booked.unknown_account =
-                names.find_map(|name| self.doubt_account(accountant, &name).transpose()).transpose()?;
-        }
+        booked.unknown_account = self.doubt_filter(accountant, filter, &booked.bills)?;
         if accountant.declared.iter().any(|it| it.reference.is_some()) {
             let tree = self.tree()?;
             let known = BTreeSet::from_iter(tree.entries().map(|(id, _)| &id.name));
@@ -278,6 +264,35 @@ impl View {
                 "No adjustment is made for {runs} of closed months, imported after that time was pruned, until all pruned runs are back"
             ))
         }))
+    }
+
+    /// Why it seems mistyped. A user is told only if they know of none of its accounts, whether those exist or not.
+    fn doubt_filter(
+        &self,
+        accountant: &Accountant,
+        filter: &Filter,
+        bills: &[Bill],
+    ) -> Result<Option<String>> {
+        let tops = filter.under.tops().iter().map(|top| top.name.clone());
+        let names = Vec::from_iter(filter.accounts.iter().map(|name| lower_case(name)).chain(tops));
+        let is_billed = |name: &Text| {
+            name.as_str() == ROOT
+                || bills.iter().flat_map(|bill| &bill.lines).any(|line| line.scope.path.contains(name))
+        };
+        if self.sees_everyone() {
+            let mut others = names.iter().filter(|name| !is_billed(name));
+            return others.find_map(|name| self.doubt_account(accountant, name).transpose()).transpose();
+        }
+        if names.is_empty()
+            || names.iter().any(is_billed)
+            || self.tree()?.entries().any(|(id, _)| names.contains(&id.name))
+        {
+            return Ok(None);
+        }
+        let used = self.store().accounts_where(|it| self.viewer.sight(it) != Sight::None)?;
+        let doubt =
+            || format!("there is no account {:?} that you may see; `sledger accounts` lists them", names[0]);
+        Ok(used.iter().all(|id| !names.contains(&id.name)).then(doubt))
     }
 
     /// `None` if a tree, a run or a statement has the account.
