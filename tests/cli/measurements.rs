@@ -96,7 +96,7 @@ fn a_peak_that_may_be_low_is_said_to_be_and_no_advice_cuts_to_it() {
 
     let page = sandbox.stdout(&["job", "1"]);
     assert_contains(&page, "peak memory may be low");
-    assert!(!page.contains("asking for less") && !page.contains("15G of memory"), "{page}");
+    assert!(!page.contains("smaller --mem") && !page.contains("15G of memory"), "{page}");
     // From five runs, 1.3 times the 4G that another may have held.
     assert_eq!(
         pick(&sandbox.rows(&["advise"]), "name,mem_bytes"),

@@ -61,6 +61,11 @@ impl Spread {
     }
 }
 
+/// Whether the runs' times are near enough to each other for the longest to tell of the next.
+pub fn are_alike(longest: f64, runs: u32, spread: &Spread) -> bool {
+    spread.of_nearly_all_hours(runs.max(1).into()) <= 3.0 * longest.max(SHORTEST_S)
+}
+
 /// In seconds.
 pub fn time(longest: f64, runs: u32, spread: &Spread) -> f64 {
     let by_spread =

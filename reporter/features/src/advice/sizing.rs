@@ -177,7 +177,10 @@ impl Sizing<'_> {
         let has_fewer_gpus = self.asked.gpus.is_some_and(|gpus| gpus < evidence.most_gpus)
             && !self.asked.gets_whole_nodes(self.limits);
         let verdict = self.raised(Resource::Time, wanted, limit).unwrap_or_else(|| {
-            let obstacle = has_fewer_gpus.then_some("it has fewer GPUs than its runs had");
+            let is_open =
+                self.asked.time.is_none() && !margins::are_alike(need.most, need.runs, &evidence.times);
+            let obstacle = (has_fewer_gpus.then_some("it has fewer GPUs than its runs had"))
+                .or(is_open.then_some("it has no known limit, and its times differ too much to choose one"));
             match self.lowered(Resource::Time, wanted, limit, obstacle) {
                 Verdict::Lower(_) | Verdict::Fits if evidence.changes_of_limit > MOST_CHANGES_OF_LIMIT => {
                     Verdict::Varies

@@ -76,7 +76,7 @@ pub fn next_time(run: &Run) -> Option<&'static str> {
         ),
         (
             below(memory, 0.5) && unused(run).memory.is_some_and(|memory| memory.gib() > 1.0),
-            "more than half of the memory went unused: try asking for less",
+            "more than half of the memory went unused: try a smaller --mem",
         ),
     ];
     hints.iter().find(|(holds, _)| *holds).map(|(_, hint)| *hint)

@@ -50,8 +50,8 @@ impl Submission {
         let nodes =
             least_nodes.or(by_tasks).or(latest.nodes.filter(|_| tasks != Some(1))).unwrap_or(1).max(1);
         let gpus =
-            |name, kind, times: u32| Ok(options.parse(name, |list| gpus_in(list, kind)?.checked_mul(times))?);
-        let gpus: [Result<_>; 4] = [
+            |name, kind, times: u32| options.parse(name, |list| gpus_in(list, kind)?.checked_mul(times));
+        let gpus = [
             gpus("gpus", None, 1),
             gpus("gpus-per-node", None, nodes),
             gpus("gres", Some("gpu"), nodes),
