@@ -311,6 +311,8 @@ fn what_a_killed_forgetting_left_in_the_files_is_found_and_erased() {
     let sandbox = site();
     sandbox.stdout(&["jobs"]);
     let store = sledger_store::Store::open(&sandbox.path("store")).unwrap();
+    let batch = store.batch().unwrap();
+    batch.set_note(&format!("{}limits", sledger_store::CACHED), UID.to_string()).and(batch.commit()).unwrap();
     store.forget("wrenna", &[], false).unwrap().unwrap();
     assert!(!traces_in(&sandbox.path("store")).is_empty());
     assert_contains(&sandbox.typed("doctor").stdout, "a forgetting was interrupted");

@@ -45,6 +45,7 @@ pub use self::{
     evidence::{records_in, with_originals},
     forget::Forgetting,
     mail_queue::{Duty, MailQueue},
+    notes::CACHED,
     open::has_had_database,
     prune::Pruning,
     read::View,

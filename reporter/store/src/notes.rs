@@ -6,6 +6,9 @@ use sledger_record::Timestamp;
 
 use super::{Batch, Store, checksums::NOTES};
 
+/// What the names of notes begin with that only spare a question to Slurm. They may hold uids, so a forgetting drops them.
+pub const CACHED: &str = "cached: ";
+
 /// A damaged one is unknown: without a note, work is done again and rights lapse.
 pub(super) fn read<T: FromSql>(connection: &Connection, name: &str) -> Result<Option<T>> {
     if !NOTES.is_sound(connection, &name)? {
@@ -32,6 +35,10 @@ impl Store {
 }
 
 impl Batch<'_> {
+    pub(super) fn drop_cached_notes(&self) -> Result<()> {
+        Ok(self.transaction.execute("DELETE FROM notes WHERE instr(name, ?1) = 1", [CACHED]).map(drop)?)
+    }
+
     /// The note is committed with the batch's records, or not at all.
     pub fn set_note(&self, name: &str, value: impl ToSql) -> Result<()> {
         if !NOTES.is_sound(&self.transaction, &name)? {

@@ -7,7 +7,7 @@ use minicbor::{Decode, Encode};
 use sledger_model::why::limit::{Limit, Owner};
 use sledger_record::{Association, JobRecord, Text, Timestamp};
 use sledger_site::{names, slurm_command::SlurmCommand};
-use sledger_store::Store;
+use sledger_store::{CACHED, Store};
 
 use super::live::{read_row, show};
 
@@ -168,7 +168,7 @@ impl<'a> Limits<'a> {
 }
 
 fn note(cluster: &str) -> String {
-    format!("limits that jobs wait for on {cluster}")
+    format!("{CACHED}limits that jobs wait for on {cluster}")
 }
 
 fn rows<const N: usize>(options: Vec<String>) -> Result<Vec<[String; N]>> {

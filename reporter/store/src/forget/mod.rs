@@ -136,6 +136,7 @@ impl Batch<'_> {
         erased.waiting_mails = self.drop_mails_about_others()?;
         let sql = "UPDATE set_aside SET bytes = x'' WHERE length(bytes) > 0";
         erased.damaged_records = self.transaction.execute(sql, [])? as u64;
+        self.drop_cached_notes()?;
         self.note_traces().map(|()| erased)
     }
 
