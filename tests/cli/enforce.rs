@@ -109,8 +109,11 @@ fn it_holds_nobody_while_it_is_off_and_goes_only_by_the_sites_store() {
     let sandbox = site();
     sandbox.stdout(&["backup", "copy"]);
     sandbox.typed("books enforce --store copy").failed_with(1, "holds go by the site's own store");
+    assert_contains(&sandbox.typed("doctor").stdout, "has not succeeded in the last 15 minutes");
     sandbox.typed("books enforce").succeeded();
+    assert_contains(&sandbox.typed("doctor").stdout, "they are on, with 1 account held");
     configure(&sandbox, "");
+    assert_contains(&sandbox.typed("doctor").stdout, "they are off, with 1 account still held");
     assert_eq!(actions(&sandbox), json!([["spent", "release"]]));
     sandbox.typed("books enforce").failed_with(1, "has `enforce_budgets = true`");
     assert!(held(&sandbox).is_empty());

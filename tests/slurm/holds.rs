@@ -82,7 +82,7 @@ fn an_account_that_runs_out_waits_until_a_deposit_and_keeps_its_limits(slurm: Sl
     cluster.run(&format!("rm {STORE}/ledger.db*; install -o slurm -m 600 /tmp/copy/ledger.db {STORE}"));
     assert_eq!(enforce(""), json!([["cs", "keep", 5]]));
     mails();
-    cluster.run("sledger books deposit cs 100000 --reason 'Grant extended'");
+    cluster.run("sleep 1; sledger books deposit cs 100000 --reason 'Grant extended'");
     assert_eq!([enforce(""), enforce("")], [json!([["cs", "release", 5]]), json!([])]);
     cluster.wait_until(&format!("sacct -nX -j {held} -o State | grep COMPLETED"));
     assert_eq!(mails(), to_members("no longer holds its jobs"));

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use jiff::tz::TimeZone;
 use sledger_features::selection::options::time_argument;
 use sledger_model::table::human::count;
-use sledger_site::{diagnostics::stdout, settings::Settings};
+use sledger_site::{diagnostics::stdout, forward::is_backups_store, settings::Settings};
 use sledger_store::Store;
 use sledger_wire::Address;
 
@@ -58,8 +58,11 @@ impl Args {
             if let Some(Ok(store)) = Store::exists(&store).then(|| Store::open(&store)) {
                 watching::catch_up_on_unfinished(&store);
             }
-            let of_mail =
-                crate::doctor::check_mail(Some(&*store).filter(|it| is_open_to_me(it) && Store::exists(it)));
+            let own_store = Some(&*store).filter(|it| is_open_to_me(it) && Store::exists(it));
+            let mut optional = doctor::check_mail(own_store);
+            let sites_store =
+                own_store.filter(|it| settings.site_store().as_deref() == Some(it) && !is_backups_store(it));
+            optional.extend(sites_store.and_then(|store| doctor::check_holds(store, &settings)));
             findings.extend(doctor::check_site(&Site {
                 settings,
                 may_open_store: is_open_to_me(&store),
@@ -68,7 +71,7 @@ impl Args {
                 server: self.server.or(server_in_environment()?),
                 since,
             }));
-            findings.extend(of_mail);
+            findings.extend(optional);
         }
         let style = output::style(self.format.format, &zone);
         if style.is_table() {

@@ -81,7 +81,7 @@ impl Args {
             false => BTreeMap::new(),
         };
 
-        let (began, note_of_check) = (Timestamp::now(), format!("checked the holds of {name}"));
+        let (began, note_of_check) = (Timestamp::now(), Hold::note_of_check(&name));
         let cluster = Cluster { name: &name, checked: view.store().note(&note_of_check)?.map(Timestamp) };
         let accounts = cluster.accounts().context("Slurm's limits cannot be read")?;
         ensure!(!accounts.is_empty(), "sacctmgr shows no account of the cluster {name}");

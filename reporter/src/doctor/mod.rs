@@ -6,6 +6,7 @@ mod coverage;
 mod daemons;
 mod finding;
 pub mod health;
+mod holds;
 mod jobcomp;
 mod mail;
 mod permissions;
@@ -20,6 +21,7 @@ mod transport;
 
 pub use self::{
     finding::{Check, Finding, Status},
+    holds::check as check_holds,
     mail::check as check_mail,
     site::{Site, check as check_site},
 };

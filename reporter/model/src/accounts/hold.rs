@@ -16,6 +16,13 @@ impl Body for Hold {
     const KIND: &'static str = "account's hold";
 }
 
+impl Hold {
+    /// The store's note of when `books enforce` last did all that was due.
+    pub fn note_of_check(cluster: &str) -> String {
+        format!("checked the holds of {cluster}")
+    }
+}
+
 /// Those that are held now.
 #[derive(Default)]
 pub struct Holds {
