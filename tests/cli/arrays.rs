@@ -238,3 +238,20 @@ fn a_waiting_array_says_why_it_waits_and_has_no_totals() {
 fn a_name_in_place_of_an_id_leads_to_the_search() {
     history().run(&["job", "my fit"]).failed_with(2, "run: sledger jobs --search 'my fit'");
 }
+
+#[test]
+fn an_arrays_summary_names_the_error_file_and_a_rerun_of_its_failed_tasks() {
+    let task = |id: &str, hour: i64, state| {
+        let mut task = job(id, "wren", hour * HOUR, 60, "cpu=1");
+        (task.request.stdout_path, task.request.stderr_path) =
+            (Some("/w/%A_%a.out".into()), Some("/w/%A_%a.err".into()));
+        task.outcome.state = Some(state);
+        task
+    };
+    let sandbox = Sandbox::with([task("7_1", 1, State::Completed), task("7_2", 1, State::Failed)]);
+    assert_contains(&sandbox.stdout(&["job", "7"]), "  Its output: /w/7_2.out\n  Its errors: /w/7_2.err\n");
+    sandbox.record([task("8_2", 2, State::Completed)]);
+    assert_contains(&sandbox.stdout(&["job", "7"]), "submitted again as array 8, with 1 task: 1 completed.");
+    sandbox.record([task("9_1", 3, State::Completed), task("9_2", 3, State::Completed)]);
+    assert!(!sandbox.stdout(&["job", "7"]).contains("submitted again"), "the whole array is a new run");
+}

@@ -17,6 +17,9 @@ const IDLE_GPU: f64 = 0.01;
 const WORTH_A_CHANGE: f64 = 0.95;
 const WORTH_A_CHANGE_OF_TIME: f64 = 0.75;
 
+/// In bytes.
+const LEAST_GAIN: f64 = 100.0 * MIB;
+
 /// For memory that the tasks may share out unevenly.
 const UNEVEN: f64 = 1.5;
 
@@ -302,6 +305,9 @@ impl Sizing<'_> {
             && need.cost <= wanted * need.unit_cost;
         self.before_lowering(resource, obstacle).unwrap_or(match () {
             () if is_each_sized => Verdict::Varies,
+            () if resource == Resource::Memory && asked.is_some_and(|asked| asked - wanted < LEAST_GAIN) => {
+                Verdict::Fits
+            }
             () if asked.map(|asked| worth * asked).or(limit).is_none_or(|most| wanted <= most) => {
                 Verdict::Lower(wanted)
             }

@@ -92,7 +92,8 @@ pub fn write_array(
     })?;
     let failed = array.last_runs_of_failed_tasks(inquiry, &array.filter(), usize::MAX)?;
     let waiting = waiting.as_ref().map(|run| (run, waits::lines(inquiry, run, &style.zone)));
-    arrays::text::write(&mut out, array, run, &failed, waiting, &style.zone)?;
+    let rerun = arrays::rerun(inquiry, array, run)?;
+    arrays::text::write(&mut out, array, run, (&failed, rerun.as_ref()), waiting, &style.zone)?;
     if has_run {
         write_totals(&mut out, totals, style)?;
     }

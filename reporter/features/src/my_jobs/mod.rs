@@ -113,7 +113,10 @@ fn line(selection: &Selection, run: &Run) -> Result<Option<Line>> {
         let array = arrays::around(selection.inquiry, run)?;
         let failed = array.last_runs_of_failed_tasks(selection.inquiry, &array.filter(), 1)?.pop();
         let cause = match &failed {
-            Some(task) => why::sentence(task).map(|cause| format!(" {}: {cause}", task.id)),
+            Some(task) => match arrays::rerun(selection.inquiry, &array, task)? {
+                Some(rerun) => Some(format!(" {}", arrays::text::rerun_in_words(&rerun))),
+                None => why::sentence(task).map(|cause| format!(" {}: {cause}", task.id)),
+            },
             None if run.goes_on() => why::sentence(run).map(|reason| format!(" {reason}")),
             None => return Ok(None),
         };

@@ -208,7 +208,9 @@ fn related(links: &Links, run: &Run) -> Vec<Link> {
     let (all, user) = (links.only(&[]), Key::User.of_association(&run.association));
     let of_user = all.labelled(Key::User, user.as_deref());
     let links = [
-        run.id.member().and_then(|_| Link::to(format!("All of {}", run.id.lead()), links.whole_of(run))),
+        run.id
+            .member()
+            .and_then(|_| Link::to(format!("The whole of job {}", run.id.lead()), links.whole_of(run))),
         run.name()
             .and_then(recurring::workflow_run)
             .and_then(|id| Link::to("Its workflow run", all.with("run", id).page("workflows"))),

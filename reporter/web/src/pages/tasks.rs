@@ -124,11 +124,16 @@ pub fn page(context: &RequestContext, links: Links, last: &Run) -> Result<Conten
         .with_table(sledger_features::jobs::html::runs("", &unnamed(FAILED), &failed, links, zone))
         .leading_to("Every run that failed", links.failed().jobs())
         .exported(links.failed().export("jobs", ""));
+    let rerun = arrays::rerun(context.inquiry, &array, last)?;
     let snippets = vec![Snippet {
         title: "To run them again".into(),
         link: None,
         code: arrays::text::resubmission(&array, last),
-        reasons: vec![arrays::text::QUOTES_ARE_LOST.into()],
+        reasons: rerun
+            .iter()
+            .map(arrays::text::rerun_in_words)
+            .chain([arrays::text::QUOTES_ARE_LOST.into()])
+            .collect(),
     }];
     let failures = if is_array { Section { snippets, ..failures } } else { failures };
     let start = waiting.as_ref().and_then(|run| super::job::start(context, run));

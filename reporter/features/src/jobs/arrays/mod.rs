@@ -79,6 +79,28 @@ pub fn around(inquiry: Inquiry, run: &Run) -> Result<Array> {
     Ok(found.unwrap_or_else(|| Gathering::with(run).finish()))
 }
 
+/// The newest later array of the same name and folder, if that seems to be this one's failed tasks submitted again.
+pub fn rerun(inquiry: Inquiry, array: &Array, run: &Run) -> Result<Option<Array>> {
+    let Some((name, since)) =
+        run.request.name.clone().zip(array.first_seen).filter(|_| !array.failed_tasks.is_empty())
+    else {
+        return Ok(None);
+    };
+    let Filter { clusters, users, .. } = array.filter();
+    let later = Filter { clusters, users, names: vec![name], since: Some(since), ..Filter::default() }
+        .and(Condition::is_known(inner::IN_ARRAY));
+    let newest = inquiry
+        .aside(|inquiry| inquiry.runs(&Query { newest_first: true, limit: Some(1), ..later.into() }))?
+        .pop();
+    let is_again = |other: &Run| {
+        other.id.lead() != run.id.lead()
+            && other.request.work_dir == run.request.work_dir
+            && !array.failed_tasks_of(other).is_empty()
+    };
+    let again = newest.filter(is_again).map(|other| around(inquiry, &other)).transpose()?;
+    Ok(again.filter(|again| again.tasks.is_some_and(|tasks| tasks <= array.failed_tasks.len() as u64)))
+}
+
 /// Leaves out the runs after which Slurm requeued their job: a job counts in its last state.
 pub fn last_attempts(inquiry: Inquiry, mut runs: Vec<Run>) -> Result<Vec<Run>> {
     let jobs = runs.iter().map(|run| JobSelector::from(&run.id)).collect();

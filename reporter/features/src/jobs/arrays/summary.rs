@@ -45,7 +45,7 @@ pub struct Array {
     pub first_start: Option<Timestamp>,
     last_end: Option<Timestamp>,
     /// Unknown where Slurm cut a list of tasks short.
-    tasks: Option<u64>,
+    pub(super) tasks: Option<u64>,
     by_state: [Option<u64>; STATES.len() + 1],
     /// Of every run, and unknown if that of any is.
     cpu_seconds: Option<u64>,

@@ -41,7 +41,17 @@ pub fn states(array: &Array) -> String {
 }
 
 /// Slurm joins the words of a submit line with spaces.
-pub const QUOTES_ARE_LOST: &str = "Slurm does not keep quotes. Put back any that you typed.";
+pub const QUOTES_ARE_LOST: &str =
+    "If you typed quotes in this command, put them back: Slurm does not keep them.";
+
+/// Of an array that ran another's failed tasks.
+pub fn rerun_in_words(rerun: &Array) -> String {
+    format!(
+        "Since then, failed tasks seem to have been submitted again as array {}, with {}.",
+        rerun.id,
+        states(rerun)
+    )
+}
 
 /// The command that runs the failed tasks again, as they were submitted. `run` is any of the array's.
 pub fn resubmission(array: &Array, run: &Run) -> String {
@@ -91,7 +101,7 @@ pub fn write(
     out: &mut impl Write,
     array: &Array,
     run: &Run,
-    failed: &[Run],
+    (failed, rerun): (&[Run], Option<&Array>),
     waiting: Option<(&Run, waits::Lines)>,
     zone: &TimeZone,
 ) -> Result<()> {
@@ -120,6 +130,7 @@ pub fn write(
     crate::job::text::write_lines(out, of_run.chain(own).chain(of_wait.into_iter().flatten()))?;
     if !array.failed_tasks.is_empty() {
         write_causes(out, array, failed)?;
+        rerun.into_iter().try_for_each(|rerun| writeln!(out, "\n{}", rerun_in_words(rerun)))?;
         writeln!(out, "\nTo run them again:")?;
         writeln!(out, "  {}\n{QUOTES_ARE_LOST}", printable(&resubmission(array, run)))?;
     }
@@ -147,8 +158,11 @@ fn write_causes(out: &mut impl Write, array: &Array, failed: &[Run]) -> Result<(
         }
         writeln!(out, "\n{state}, {}: {list}", count(tasks.len() as u64, "task"))?;
         writeln!(out, "  {}: {}", run.id, printable(&why::sentence(run).unwrap_or_default()))?;
-        if let Some(path) = output_path::resolve(run).filter(|_| !run.never_started()) {
-            writeln!(out, "  Its output: {}", printable(&path))?;
+        for (what, path) in
+            [("output", output_path::resolve(run)), ("errors", output_path::of_errors_alone(run))]
+        {
+            let path = path.filter(|_| !run.never_started());
+            path.into_iter().try_for_each(|path| writeln!(out, "  Its {what}: {}", printable(&path)))?;
         }
     }
     if !others.is_empty() {
