@@ -43,7 +43,8 @@ local function show_note(options)
     local words = {}
     for _, name in ipairs(PASSED_ON) do
         if is_given(name, options[name]) then
-            words[#words + 1] = quoted("--" .. name .. "=" .. options[name])
+            -- Slurm prints --mem=0 as "0?".
+            words[#words + 1] = quoted("--" .. name .. "=" .. options[name]:gsub("^0%?$", "0"))
         end
     end
     if options["exclusive"] == "exclusive" then

@@ -55,6 +55,11 @@ fn each_request_is_changed_in_the_form_in_which_it_was_made() {
             "srun -c$SLURM_CPUS_PER_TASK a",
             "-c1 --mem=2560M -t02:30:00",
         ),
+        (eight, eight, 1, "-c8 --mem=16G -t600", "O='-c8'\nsrun -l ${O} a", "-c8 --mem=16G -t02:30:00"),
+        (eight, eight, 1, "-c8 --mem=16G -t600", "A=./a\nsrun \"$A\"", "-c1 --mem=2560M -t02:30:00"),
+        // These are not the job that has run.
+        (eight, eight, 1, "-c8 --mem=16G -t600 -G1", "work", "-c8 --mem=16G -t600 -G1"),
+        (eight, eight, 1, "-c8 --mem=30G -t2-0", "work", "-c8 --mem=30G -t2-0"),
         (eight, "cpu=128,mem=16G,node=1", 1, "-c8 --mem=16G -t600", "work", "-c8 --mem=16G -t02:30:00"),
         (
             "cpu=1,mem=8G,node=1",
@@ -82,7 +87,7 @@ fn each_request_is_changed_in_the_form_in_which_it_was_made() {
 #[test]
 fn a_script_gets_its_changed_lines_its_cost_and_what_is_left_of_the_budget() {
     let sandbox = ran("cpu=8,mem=16G,node=1", "cpu=8,mem=16G,node=1", 1);
-    let settings = "[billing]\ncurrency = 'EUR'\n[[billing.rates]]\nfrom = 2020-01-01\ncpu_hour = 0.10\n\
+    let settings = "[billing]\ncurrency = 'EUR'\n[[billing.rates]]\nfrom = 2020-01-01\ncpu_hour = 0.10\ngpu_hour = 0\n\
                     [accounts.moss]\nparent = 'life'\nbudget = 100\n[accounts.life]\nbudget = 6\n";
     sandbox.write("sledger.toml", settings);
     let script =
@@ -105,6 +110,10 @@ fn a_script_gets_its_changed_lines_its_cost_and_what_is_left_of_the_budget() {
         json!([["job.sh", 1, 2.5, 1.2, null]])
     );
 
+    // A new job is taken to be for the account of its owner's last. Two GPUs bring six CPUs.
+    sandbox.write("first.sh", "#!/bin/sh\n#SBATCH -t 60 --gres=gpu:2 --cpus-per-gpu=3\n");
+    assert_eq!(pick(&sandbox.rows(&["advise", "first.sh"]), "cost_at_most,budget_left"), json!([[0.6, 1.2]]));
+
     sandbox.typed("advise job.sh -o job.sh --force").failed_with(1, "one of this command's inputs");
     sandbox.write("other.sh", "#!/bin/sh\nother work\n");
     sandbox.typed("advise job.sh -o other.sh").failed_with(1, "add --force");
@@ -117,6 +126,7 @@ fn a_script_that_cannot_be_read_safely_gets_only_words() {
     let sandbox = ran("cpu=8,mem=16G,node=1", "cpu=8,mem=16G,node=1", 1);
     for (lines, cause) in [
         ("#SBATCH -c8\n#SBATCH hetjob\n#SBATCH -n4", "it is a heterogeneous job"),
+        ("#SBATCH --tim=5", "--tim could be --time or --time-min"),
         ("#PBS -l mem=4gb", "it has #PBS lines"),
         ("#SBATCH --mem=$SIZE", "--mem cannot be \"$SIZE\""),
         ("#SBATCH --mem=4G --mem-per-cpu=1G", "which sbatch refuses"),
@@ -153,10 +163,24 @@ fn a_request_that_ran_out_is_raised_as_far_as_the_partition_and_the_qos_allow() 
         "echo 'short|12:00:00|||'; echo 'long|5-00:00:00|mem=20G||PartitionTimeLimit,OverPartQOS'",
     );
     assert_eq!(rewritten(&sandbox, "--mem=20G -t600", "work"), "--mem=30G -t12:00:00");
+    sandbox.write("new.sh", "#!/bin/sh\n#SBATCH -t 1-0\n");
+    sandbox
+        .typed("advise new.sh -o copy.sh")
+        .failed_with(1, "cannot start where its partition and QOS allow 12:00:00");
     assert_eq!(rewritten(&sandbox, "--mem=20G -t600 -q long", "work"), "--mem=20G -t20:00:00 -q long");
     assert_contains(&sandbox.stdout(&["advise", "job.sh"]), "use a partition with larger nodes");
     assert_eq!(
         pick(&sandbox.rows(&["advise"]), "mem_bytes,time_limit_s"),
         json!([[30_u64 << 30, 12 * HOUR]])
     );
+}
+
+#[test]
+fn trying_the_advice_and_going_back_leaves_the_advice_as_it_was() {
+    let size = "cpu=8,mem=16G,node=1";
+    let sandbox = ran(size, size, 8);
+    let [batch, Record::Job(mut tried)] = run(7, size, size, 8, State::Completed) else { panic!() };
+    tried.request.time_limit = Some(TimeLimit::Limited(Seconds(9000)));
+    sandbox.record([batch, tried.into()].into_iter().chain(run(8, size, size, 8, State::Completed)));
+    assert_eq!(rewritten(&sandbox, "-c8 --mem=2500M -t600", "work"), "-c8 --mem=2500M -t02:30:00");
 }

@@ -91,11 +91,12 @@ fn sbatch_shows_the_note_only_to_a_person(slurm: Slurm) {
 
     let shown = typed("sbatch -H job.sh >out");
     assert!(
-        shown.contains("sledger: 3 runs of job.sh used at most ")
+        shown.contains("sledger: 3 completed runs of job.sh used at most ")
             && shown.contains("See: sledger advise job.sh"),
         "{shown}"
     );
     assert_eq!(cluster.run_as("alice", "cat out; squeue -h -o %m"), "Submitted batch job 4\n20G");
+    assert!(typed("sbatch -H --mem=0 job.sh").contains(" of memory"));
     write(&cluster, "submit", "\n#!/bin/bash\nsbatch -H job.sh\ntrue\n");
     for quiet in [
         "sbatch -H --mem=300M job.sh",

@@ -32,6 +32,9 @@ pub struct PartitionLimits {
     pub qos: Option<Text>,
     #[n(7)]
     pub is_default: bool,
+    /// The most of any node.
+    #[n(8)]
+    pub node_gpus: Option<u32>,
 }
 
 /// Its subject is the QOS's name.
@@ -143,6 +146,7 @@ fn tighter(one: PartitionLimits, other: PartitionLimits) -> PartitionLimits {
         node_memory: least(one.node_memory, other.node_memory),
         cpu_memory: least(one.cpu_memory, other.cpu_memory),
         node_cpus: one.node_cpus.max(other.node_cpus),
+        node_gpus: one.node_gpus.max(other.node_gpus),
         cpus_a_core: one.cpus_a_core.max(other.cpus_a_core),
         gives_whole_nodes: one.gives_whole_nodes && other.gives_whole_nodes,
         ..one

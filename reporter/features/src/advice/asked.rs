@@ -10,6 +10,8 @@ use super::evidence::{asked_gpus, memory_per_node};
 /// Of one core, as on POWER.
 pub const MOST_THREADS: u32 = 8;
 
+pub const NOT_BY_TASK: &str = "they do not go by --cpus-per-task";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Origin {
     /// The next run is taken to ask what the latest did.
@@ -65,6 +67,7 @@ impl Asked {
             Some(MemoryPer::Gpu) => run.gpus().map(f64::from),
             _ => None,
         };
+        let go_by_gpus = layout.tasks.is_some() && layout.cpus_per_task.is_none();
         Self {
             origin: Origin::LatestRun,
             association: run.association.clone(),
@@ -78,7 +81,7 @@ impl Asked {
             gpus: asked_gpus(run),
             layout,
             is_session: interactive::is_session(&run.request),
-            fixed: [None; 3],
+            fixed: [None, None, go_by_gpus.then_some(NOT_BY_TASK)],
         }
     }
 

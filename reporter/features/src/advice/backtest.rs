@@ -104,7 +104,7 @@ impl Backtest {
     pub fn into_scores(self, caveats: &Caveats) -> Result<[Score; 2]> {
         if self.runs == 0 {
             bail!(
-                "no finished job that matches has all of JobName, Submit, and Start or End, which a replay needs"
+                "no finished job matches, or none has all of JobName, Submit, and Start or End, which a replay needs"
             );
         } else if self.untimed > 0 {
             caveats.add(Caveat::Unknown(format!(

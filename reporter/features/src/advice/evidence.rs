@@ -102,8 +102,8 @@ pub struct Evidence {
     /// How many go on, and the seconds of the one that has gone on longest.
     pub running: u32,
     pub longest_running: f64,
-    /// How often the time limit differed from one batch to the next, or within one.
-    pub changes_of_limit: u32,
+    /// How often a run had a longer time limit than the one before it.
+    pub raises_of_limit: u32,
     /// The completed runs whose GPUs were watched, their GPU hours, and the highest utilisation.
     pub gpu_runs: u32,
     pub gpu_hours: f64,
@@ -239,6 +239,7 @@ impl Evidence {
         self.most_cpu_seconds = self.most_cpu_seconds.max(other.most_cpu_seconds);
         self.most_nodes = self.most_nodes.max(other.most_nodes);
         self.most_gpus = self.most_gpus.max(other.most_gpus);
+        self.raises_of_limit += other.raises_of_limit;
         self.running += other.running;
         self.longest_running = self.longest_running.max(other.longest_running);
         self.gpu_runs += other.gpu_runs;

@@ -174,8 +174,10 @@ impl fmt::Display for Finding {
         let need = &self.need;
         let unit = ["GiB hours", "hours of limit", "CPU hours"][self.resource as usize];
         let parts = [
-            (need.shortages > 0)
-                .then(|| format!("{} ran out at up to {}", runs(need.shortages), self.show(need.too_little))),
+            (need.shortages > 0).then(|| {
+                let most = if need.shortages > 1 { "up to " } else { "" };
+                format!("{} ran out at {most}{}", runs(need.shortages), self.show(need.too_little))
+            }),
             self.use_in_words().filter(|_| self.is_judged()),
             self.saved
                 .filter(|saved| *saved > 1e-6)

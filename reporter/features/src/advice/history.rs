@@ -47,7 +47,12 @@ pub struct History {
 
 impl History {
     pub fn add(&mut self, submit: Timestamp, evidence: &Evidence, asked: Asked) {
-        if self.batches.is_empty() || submit >= self.latest.0 {
+        let is_latest = self.batches.is_empty() || submit >= self.latest.0;
+        let (earlier, later) =
+            if is_latest { (self.latest.1.time, asked.time) } else { (asked.time, self.latest.1.time) };
+        let is_raised = earlier.zip(later).is_some_and(|(earlier, later)| later > earlier);
+        let evidence = &Evidence { raises_of_limit: is_raised.into(), ..*evidence };
+        if is_latest {
             self.latest = (submit, asked);
         }
         let later = self.batches.partition_point(|(began, _)| *began <= submit);
@@ -67,14 +72,14 @@ impl History {
     }
 
     pub fn advice(&self, running: Option<&Evidence>, limits: &SiteLimits, min_runs: u32) -> Advice {
-        let (mut all, mut limit) = (running.copied().unwrap_or_default(), None);
-        for (_, batch) in &self.batches {
-            all.add(batch);
-            let own = Some(batch.time.most_asked).filter(|own| *own > 0.0);
-            let is_new = limit.zip(own).is_some_and(|(before, own)| before != own);
-            // Within one batch, that is no correction.
-            all.changes_of_limit += if batch.time.has_mixed_requests() { 2 } else { is_new.into() };
-            limit = own.or(limit);
+        let mut all = running.copied().unwrap_or_default();
+        for (place, (_, batch)) in self.batches.iter().enumerate() {
+            // The first may have been raised from a run that no longer counts.
+            let is_inherited = place == 0 && !batch.time.has_mixed_requests();
+            all.add(&Evidence {
+                raises_of_limit: if is_inherited { 0 } else { batch.raises_of_limit },
+                ..*batch
+            });
         }
         Advice::new(all, self.latest().clone(), limits, min_runs)
     }

@@ -26,8 +26,8 @@ const UNEVEN: f64 = 1.5;
 /// Times the longest run. A job that has had no limit gives no sign when it is about to take longer.
 const WITHOUT_A_LIMIT: f64 = 10.0;
 
-/// One change may be the user's correction. With more, they choose a limit for each run, and know more than we do.
-const MOST_CHANGES_OF_LIMIT: u32 = 1;
+/// One may be the user's correction. With more, they choose a limit for each run, and know more than we do.
+const MOST_RAISES_OF_LIMIT: u32 = 1;
 
 #[derive(Clone, Debug)]
 pub struct Advice {
@@ -185,7 +185,7 @@ impl Sizing<'_> {
             let obstacle = (has_fewer_gpus.then_some("it has fewer GPUs than its runs had"))
                 .or(is_open.then_some("it has no known limit, and its times differ too much to choose one"));
             match self.lowered(Resource::Time, wanted, limit, obstacle) {
-                Verdict::Lower(_) | Verdict::Fits if evidence.changes_of_limit > MOST_CHANGES_OF_LIMIT => {
+                Verdict::Lower(_) | Verdict::Fits if evidence.raises_of_limit > MOST_RAISES_OF_LIMIT => {
                     Verdict::Varies
                 }
                 verdict => verdict,

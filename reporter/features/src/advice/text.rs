@@ -10,7 +10,7 @@ use sledger_model::table::{
 
 use sledger_record::MemoryPer;
 
-use super::{Advice, Recommendation, most_pressing};
+use super::{Advice, Finding, Recommendation, most_pressing};
 
 /// `Recommendation::columns` for people, who copy the requests into sbatch's options.
 fn columns_to_copy() -> Vec<Column<Recommendation>> {
@@ -133,5 +133,11 @@ pub(super) fn lines(advice: &Advice) -> [Line; 3] {
 /// Each option with its evidence. Where there is nothing to change, there is only a remark.
 pub fn sbatch_lines(advice: &Advice) -> Vec<(Option<String>, String)> {
     let spelt = |line: Line| (line.option.map(|(name, value)| format!("--{name}={value}")), line.remark);
-    lines(advice).into_iter().map(spelt).chain(gpu_remark(advice).map(|remark| (None, remark))).collect()
+    let lines = lines(advice);
+    let lowers = |line: &Line, finding: &Finding| line.option.is_some() && !finding.ran_out();
+    // No record tells what a step asked for.
+    let steps = (lowers(&lines[0], &advice.memory) || lowers(&lines[2], &advice.cpus))
+        .then(|| "Does an srun in the script name CPUs or memory? Then use `sledger advise SCRIPT`, which heeds that".to_owned());
+    let remarks = gpu_remark(advice).into_iter().chain(steps).map(|remark| (None, remark));
+    lines.into_iter().map(spelt).chain(remarks).collect()
 }

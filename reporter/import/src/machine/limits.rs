@@ -50,6 +50,9 @@ pub(super) fn partition(line: &str, nodes: &[SeenNode]) -> Option<(Text, Partiti
         node_memory: least(sizes.and_then(|sizes| sizes.into_iter().max()), size("MaxMemPerNode")),
         cpu_memory: size("MaxMemPerCPU"),
         node_cpus: own().filter_map(|seen| Some(seen.node.known_size()?.cpus)).max(),
+        node_gpus: own()
+            .map(|seen| seen.node.size.gpus.iter().fold(0, |sum, it| it.count.saturating_add(sum)))
+            .max(),
         cpus_a_core: own().filter_map(|seen| seen.cpus_a_core).max(),
         gives_whole_nodes: value(line, "OverSubscribe") == Some("EXCLUSIVE")
             || value(line, "Exclusive") == Some("NODE"),

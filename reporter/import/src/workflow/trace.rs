@@ -4,10 +4,9 @@ use jiff::tz::TimeZone;
 use rustc_hash::FxHashMap;
 use sledger_model::{
     answer::{Caveat, Caveats},
-    calendar,
     table::human::count,
 };
-use sledger_record::{JobId, Text, Timestamp};
+use sledger_record::{JobId, Text};
 
 use super::{
     NoJobId, Submission,
@@ -57,10 +56,14 @@ impl Reader {
         let slurms = native.and_then(|id| id.parse::<JobId>().ok());
         let task = number("task_id").and_then(|id| id.parse().ok()).unwrap_or(row.line as u32);
         let job = slurms.clone().unwrap_or(JobId::plain(task));
+        let mut first_fault = None;
         let mut fault = |column: &str, cell: &str| {
-            self.incomplete.add(|| format!("line {}: {column} cannot be {cell:.40?}", row.line));
+            first_fault.get_or_insert_with(|| format!("{column} cannot be {cell:.40?}"));
         };
-        let own_run = trace_figures::run(row, &job, |text| time(text, zone), &mut fault).map(Box::new);
+        let own_run = trace_figures::run(row, &job, zone, &mut fault).map(Box::new);
+        if let Some(fault) = first_fault {
+            self.incomplete.add(|| format!("line {}: {fault}", row.line));
+        }
         let foreign_id = match (native, &slurms, &own_run) {
             (_, Some(_), _) => None,
             (Some(id), None, Some(_)) => Some(id.into()),
@@ -91,7 +94,7 @@ impl Reader {
             rule: cell("process").map(Text::from).or(process),
             wildcards: cell("tag").map(Text::from).or(tag),
             try_number: number("attempt").map_or(Some(earlier + 1), |attempt| attempt.parse().ok()),
-            time: number("submit").and_then(|text| time(text, zone)),
+            time: number("submit").and_then(|text| trace_figures::time(text, zone)),
             has_failed,
             logs: cell("workdir").map(log_in).into_iter().collect(),
             ..Submission::default()
@@ -119,13 +122,4 @@ impl Reader {
         unreadable.append(self.unreadable);
         self.submissions
     }
-}
-
-/// A time on the wall clock, or milliseconds since 1970 under `trace.raw`.
-fn time(text: &str, zone: &TimeZone) -> Option<Timestamp> {
-    if let Some(millis) = text.parse::<f64>().ok().filter(|millis| (0.0..1e14).contains(millis)) {
-        return Some(Timestamp(millis as i64 / 1000));
-    }
-    let to_the_second = text.split_once('.').map_or(text, |(whole, _)| whole);
-    calendar::parse_time(to_the_second, Timestamp::now(), zone).ok().filter(|_| text.get(4..5) == Some("-"))
 }

@@ -21,7 +21,7 @@ use sledger_model::{
     run::Run,
     table::Column,
 };
-use sledger_record::{Association, Text};
+use sledger_record::{Association, MemoryPer, Text};
 
 pub use self::source::Script;
 use self::{
@@ -61,7 +61,8 @@ impl ScriptQuestion<'_> {
         let latest = latest_run(*inquiry, &row)?;
         let read = self.script.options().and_then(|options| {
             let mut submission = Submission::read(&options, &row.advice.asked, &limits)?;
-            submission.asked.fixed = fixed_by(&options, &self.script.steps(), &submission.asked);
+            submission.asked.fixed =
+                fixed_by(&options, &self.script.steps(), &submission.asked, &row.advice.evidence);
             Ok((options, submission))
         });
         let tariff = tariff_or_none(*inquiry);
@@ -82,20 +83,21 @@ impl ScriptQuestion<'_> {
         };
         let advice = Advice::new(row.advice.evidence, asked, &limits, self.min_runs);
         let mut values = Vec::from_iter(lines(&advice).into_iter().filter_map(|line| line.option));
-        self.remark(*inquiry, &values, latest.as_ref());
+        self.remark(*inquiry, latest.as_ref());
+        let following = outlook::following(&advice);
         let outlook = |asked: &Asked| {
             let cost = outlook::cost(asked, jobs, advice.limits.as_ref(), latest.as_ref(), &tariff);
             anyhow::Ok(Outlook { cost, wait: outlook::wait(*inquiry, asked)? })
         };
         let before = outlook(&advice.asked)?;
-        let after = if values.is_empty() { before } else { outlook(&outlook::following(&advice))? };
+        let after = if values.is_empty() { before } else { outlook(&following)? };
         let is_plain = name.chars().all(|it| it.is_alphanumeric() || "._-+".contains(it));
         if self.is_renamed && is_plain && !values.is_empty() && options.given("job-name").is_none() {
             values.push(("job-name", name));
         }
         let budget = tariff.has_rates().then(|| outlook::budget_left(*inquiry, &advice.asked.association));
         Ok(ScriptAdvice {
-            rewritten: Ok(self.script.with(&options, &values)),
+            rewritten: check_limits(&following, &advice).map(|()| self.script.with(&options, &values)),
             row: Recommendation { advice, ..row },
             jobs,
             before,
@@ -107,16 +109,17 @@ impl ScriptQuestion<'_> {
 
     /// The caller's own job of that name. Failing that, the only one that they may see.
     fn history(&self, inquiry: Inquiry, filter: &Filter, name: &str) -> Result<(Recommendation, SiteLimits)> {
-        let name = Text::from(&*recurring::without_numbers(name));
+        let (typed, name) = (name, Text::from(&*recurring::without_numbers(name)));
         let gather = |filter: &Filter| match filter.names.is_empty() {
             true => Advisor::of_name(inquiry, filter, name.clone()),
             false => Advisor::of_history(inquiry, filter),
         };
         let is_chosen = filter.owner.is_some() || !filter.users.is_empty();
-        let mut advisor = gather(&Filter {
+        let own = Filter {
             owner: (!is_chosen).then(|| self.me.clone()).or(filter.owner.clone()),
             ..filter.clone()
-        })?;
+        };
+        let mut advisor = gather(&own)?;
         // One user's runs are no evidence for another's job, unless the caller has asked for a dump's or a lab's.
         if advisor.is_empty() && !is_chosen && inquiry.sees_everyone() {
             advisor = gather(filter)?;
@@ -131,22 +134,25 @@ impl ScriptQuestion<'_> {
             }
         }
         let unknown = || {
-            let (user, uid) = (self.me.name.clone(), Some(self.me.uid));
-            let asked = Asked {
-                association: Association { user, uid, ..Default::default() }.into(),
-                ..Asked::default()
-            };
+            let Filter { owner, users, accounts, .. } = own;
+            let user = users.first().cloned().or(self.me.name.clone());
+            let mut asked = usual_request(inquiry, Filter { owner, users, ..Filter::default() })?;
+            if let [account] = &accounts[..] {
+                Arc::make_mut(&mut asked.association).account = Some(account.clone());
+            }
             let advice = Advice::new(Evidence::default(), asked, &limits, self.min_runs);
-            Recommendation { user: self.me.name.clone(), name, advice }
+            anyhow::Ok(Recommendation { user, name: typed.into(), advice })
         };
-        Ok((rows.pop().unwrap_or_else(unknown), limits))
+        Ok((rows.pop().map_or_else(unknown, Ok)?, limits))
     }
 
-    fn remark(&self, inquiry: Inquiry, values: &[(&str, String)], latest: Option<&Run>) {
+    fn remark(&self, inquiry: Inquiry, latest: Option<&Run>) {
         let line = latest.and_then(|run| run.request.submit_line.as_deref()).unwrap_or_default();
         let typed = Options::typed(line.split(' ').skip(1)).unwrap_or_default();
-        let overridden = values.iter().filter(|(name, _)| typed.given(name).is_some()).map(|(name, _)| {
-            format!("its last run had --{name} on sbatch's command line, which would override the script's")
+        let typed =
+            Vec::from_iter(typed.names().filter(|name| *name != "job-name").map(|name| format!("--{name}")));
+        let overridden = (!typed.is_empty()).then(|| {
+            format!("its last run had {} on sbatch's command line. That overrides the script, and is not counted here", typed.join(", "))
         });
         let remarks = [
             (
@@ -161,6 +167,31 @@ impl ScriptQuestion<'_> {
         let remarks = remarks.into_iter().filter(|(holds, _)| *holds).map(|(_, remark)| remark.to_owned());
         inquiry.caveats.extend(remarks.chain(overridden).map(Caveat::Remark));
     }
+}
+
+/// For a new job: only the account and the QOS of the user's latest.
+fn usual_request(inquiry: Inquiry, own: Filter) -> Result<Asked> {
+    let latest = inquiry
+        .aside(|inquiry| inquiry.runs(&Query { newest_first: true, limit: Some(1), ..own.into() }))?
+        .pop();
+    let association =
+        latest.map(|run| Association { partition: None, ..Association::clone(&run.association) });
+    Ok(Asked { association: association.unwrap_or_default().into(), ..Asked::default() })
+}
+
+fn check_limits(asked: &Asked, advice: &Advice) -> Result<()> {
+    let Some(limits) = &advice.limits else { return Ok(()) };
+    let [time, memory] =
+        [limits.time.map(|it| it.0), limits.node_memory.map(|it| it.0)].map(|it| it.map(|it| it as f64));
+    // Slurm spreads tasks over more nodes where their memory needs that.
+    let of_node = asked.memory.filter(|_| asked.layout.memory_per == Some(MemoryPer::Node));
+    for (finding, asked, limit) in [(&advice.time, asked.time, time), (&advice.memory, of_node, memory)] {
+        if let Some((asked, limit)) = asked.zip(limit).filter(|(asked, limit)| asked > limit) {
+            let [asked, limit] = [asked, limit].map(|figure| finding.show(figure));
+            bail!("it asks for {asked}, and cannot start where its partition and QOS allow {limit}");
+        }
+    }
+    Ok(())
 }
 
 fn latest_run(inquiry: Inquiry, row: &Recommendation) -> Result<Option<Run>> {

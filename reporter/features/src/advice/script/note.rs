@@ -8,14 +8,14 @@ use sledger_model::{
     inquiry::Inquiry,
     job_limits::SiteLimits,
     money::Money,
-    query::{Filter, Person, Query},
+    query::{Filter, Person},
     recurring,
     table::human::count,
 };
-use sledger_record::{Association, Timestamp};
+use sledger_record::Timestamp;
 
-use super::{latest_run, options::Options, outlook, request::Submission};
-use crate::advice::{Advice, Advisor, Finding, MIN_RUNS, asked::Asked, history::horizon};
+use super::{latest_run, options::Options, outlook, request::Submission, usual_request};
+use crate::advice::{Advice, Advisor, Finding, MIN_RUNS, history::horizon};
 
 /// A request is far above the advice at this many times as much, and at least so much more: 4G, an hour, 4 CPUs.
 const FAR: f64 = 4.0;
@@ -69,16 +69,8 @@ pub fn note(inquiry: Inquiry, me: &Person, words: &[String]) -> Result<Option<St
     });
     Ok(Some(format!(
         "{} of {name} used at most {far}. See: sledger advise {how}",
-        count(advice.runs().into(), "run")
+        count(advice.evidence.time.runs.into(), "completed run")
     )))
-}
-
-/// For a new job: only the account and the QOS of the user's latest.
-fn usual_request(inquiry: Inquiry, mine: Filter) -> Result<Asked> {
-    let latest = inquiry.runs(&Query { newest_first: true, limit: Some(1), ..mine.into() })?.pop();
-    let association =
-        latest.map(|run| Association { partition: None, ..Association::clone(&run.association) });
-    Ok(Asked { association: association.unwrap_or_default().into(), ..Asked::default() })
 }
 
 fn far_above(what: &str, finding: &Finding, least_excess: f64) -> Option<String> {

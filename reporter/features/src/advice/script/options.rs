@@ -117,7 +117,7 @@ impl Options {
                 (Some(long), _) => {
                     let (typed, value) =
                         long.split_once('=').map_or((long, None), |(name, value)| (name, Some(value)));
-                    let name = full_name(typed);
+                    let name = full_name(typed)?;
                     (name, value.or(name.filter(|name| FLAGS.contains(name)).map(|_| "")))
                 }
                 (None, Some(letters)) if !letters.is_empty() => {
@@ -154,6 +154,10 @@ impl Options {
         Some(&self.given(name)?.value)
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        READ.iter().map(|(name, _)| *name).filter(|name| self.given(name).is_some())
+    }
+
     pub fn has_any(&self, names: &[&str]) -> bool {
         names.iter().any(|name| self.given(name).is_some())
     }
@@ -166,12 +170,19 @@ impl Options {
 }
 
 /// A long option may be cut short.
-fn full_name(typed: &str) -> Option<&'static str> {
+fn full_name(typed: &str) -> Result<Option<&'static str>> {
     let typed = if typed == "tasks-per-node" { "ntasks-per-node" } else { typed };
-    let all = || READ.iter().map(|(name, _)| *name).chain(FLAGS);
-    all()
-        .find(|name| *name == typed)
-        .or_else(|| all().find(|name| !typed.is_empty() && name.starts_with(typed)))
+    let all = READ.iter().map(|(name, _)| *name).chain(FLAGS);
+    match Vec::from_iter(all.filter(|name| !typed.is_empty() && name.starts_with(typed)))[..] {
+        [] => Ok(None),
+        [only] => Ok(Some(only)),
+        ref several => match several.iter().find(|name| **name == typed) {
+            Some(name) => Ok(Some(name)),
+            None => {
+                bail!("--{typed} could be --{} or --{}, so sbatch would refuse it", several[0], several[1])
+            }
+        },
+    }
 }
 
 /// `--time` in seconds, in whole minutes as Slurm keeps it: `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`.

@@ -73,7 +73,12 @@ pub fn cost(
         }
     };
     // A job with whole nodes gets their GPUs too.
-    let gpus = if is_whole { asked.gpus.max(latest.and_then(Run::gpus)) } else { asked.gpus }.unwrap_or(0);
+    let gpus = if is_whole {
+        asked.gpus.max(latest.and_then(Run::gpus).or_else(|| limits?.node_gpus?.checked_mul(nodes)))
+    } else {
+        asked.gpus
+    }
+    .unwrap_or(0);
     let memory = memory_in_all(asked);
     let is_no_larger = |run: &&Run| {
         run.association.partition == asked.association.partition

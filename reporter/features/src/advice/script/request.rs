@@ -8,7 +8,8 @@ use sledger_record::{Association, Layout, MemoryPer, TaskRange, Text, tres};
 
 use super::options::{Options, time_limit};
 use crate::advice::{
-    asked::{Asked, Origin},
+    asked::{Asked, NOT_BY_TASK, Origin},
+    evidence::{Evidence, Need},
     text::memory_option,
 };
 
@@ -44,8 +45,6 @@ impl Submission {
         };
         let has_own_cpus = !options.has_any(&["cpus-per-gpu", "mincpus", "tres-per-task"]);
         let cpus_per_task = has_own_cpus.then(|| cpus_per_task.unwrap_or(1));
-        let cpus = tasks.zip(cpus_per_task).and_then(|(tasks, each)| tasks.checked_mul(each)).or(latest.cpus);
-        let has_same_cpus = cpus == latest.cpus;
         let by_tasks = tasks.zip(of_node).map(|(tasks, each)| tasks.div_ceil(each));
         let nodes =
             least_nodes.or(by_tasks).or(latest.nodes.filter(|_| tasks != Some(1))).unwrap_or(1).max(1);
@@ -63,6 +62,11 @@ impl Submission {
         } else {
             Some(0)
         });
+
+        let times = |count: Option<u32>, each: Option<u32>| count?.checked_mul(each?);
+        let by_others = [times(gpus, number("cpus-per-gpu")?), times(Some(nodes), number("mincpus")?)];
+        let cpus = times(tasks, cpus_per_task).or(by_others.into_iter().flatten().max()).or(latest.cpus);
+        let has_same_cpus = cpus == latest.cpus;
 
         let units = [MemoryPer::Node, MemoryPer::Cpu, MemoryPer::Gpu];
         let mut given = units.into_iter().filter(|unit| options.given(memory_option(*unit)).is_some());
@@ -103,8 +107,12 @@ impl Submission {
         };
         let amount = amount.map(|bytes| bytes as f64);
         // --mem=0 is all of a node's.
-        let amount = amount.filter(|bytes| *bytes > 0.0);
-        asked.memory = amount.map_or(latest.memory, |each| Some(each * asked.memory_units?));
+        let of_node = || site.of(&asked.association, nodes)?.node_memory.map(|all| all.0 as f64);
+        asked.memory = match amount {
+            Some(0.0) => of_node().or(latest.memory),
+            Some(each) => asked.memory_units.map(|units| each * units),
+            None => latest.memory,
+        };
         let jobs = options.parse("array", |list| TaskRange(list.into()).count())?.unwrap_or(1);
         Ok(Self { asked, jobs })
     }
@@ -124,7 +132,25 @@ fn association(options: &Options, latest: &Association, site: &SiteLimits) -> As
 }
 
 /// What a script's other lines rely on, for memory, time and CPUs.
-pub fn fixed_by(options: &Options, steps: &[Option<Options>], asked: &Asked) -> [Option<&'static str>; 3] {
+pub fn fixed_by(
+    options: &Options,
+    steps: &[Option<Options>],
+    asked: &Asked,
+    runs: &Evidence,
+) -> [Option<&'static str>; 3] {
+    let is_above =
+        |asked: Option<f64>, need: &Need| need.most_asked > 0.0 && asked > Some(1.01 * need.most_asked);
+    let above = [
+        is_above(asked.memory, &runs.memory),
+        is_above(asked.time, &runs.time),
+        is_above(asked.cpus.map(f64::from), &runs.cores),
+    ];
+    if above.into_iter().filter(|is_above| *is_above).count() > 1
+        || asked.gpus > Some(runs.most_gpus)
+        || asked.nodes > Some(runs.most_nodes)
+    {
+        return [Some("the script is for a larger job than any of these runs"); 3];
+    }
     // A variable, such as $SLURM_CPUS_PER_TASK, follows the request.
     let has = |names: &[&str]| {
         let has_one = |step: &Options| {
@@ -135,7 +161,7 @@ pub fn fixed_by(options: &Options, steps: &[Option<Options>], asked: &Asked) -> 
     let goes_by_node = asked.layout.memory_per == Some(MemoryPer::Node);
     let memory = match () {
         () if has(&["mem", "mem-per-cpu", "mem-per-gpu"]) => {
-            Some("an srun in the script asks for memory of its own")
+            Some("an srun in the script may ask for memory of its own")
         }
         () if !goes_by_node && asked.layout.tasks != Some(1) && has(&["ntasks", "exact", "exclusive"]) => {
             Some("each srun in the script gets only the memory of its own CPUs")
@@ -150,9 +176,9 @@ pub fn fixed_by(options: &Options, steps: &[Option<Options>], asked: &Asked) -> 
     };
     let cpus = match () {
         () if has(&["cpus-per-task", "cpus-per-gpu", "ntasks"]) => {
-            Some("an srun in the script counts on them")
+            Some("an srun in the script may count on them")
         }
-        () if asked.tasks().is_none() => Some("they do not go by --cpus-per-task"),
+        () if asked.tasks().is_none() => Some(NOT_BY_TASK),
         () if memory.is_some() && !goes_by_node => Some("its memory would shrink with them"),
         () => None,
     };

@@ -92,7 +92,24 @@ impl Script {
                 };
                 let pairs = words.iter().enumerate().skip(after).filter_map(option);
                 steps.extend(pairs.map(|pair| Options::typed(pair.iter().map(String::as_str)).ok()));
+                for pair in words[after - 1..].windows(2) {
+                    let given = Options::typed(pair.iter().copied());
+                    let is_value =
+                        given.is_ok_and(|it| it.names().any(|name| it.value(name) == Some(pair[1])));
+                    if !is_value && may_hold_options(pair[1], &commands) {
+                        steps.push(None);
+                    }
+                    if !pair.iter().any(|word| word.starts_with('-')) {
+                        break;
+                    }
+                }
             }
+            let sets_cpus = |word: &&str| {
+                word.starts_with("SRUN_CPUS_PER_TASK=")
+                    && !line.contains("$SLURM_")
+                    && !line.contains("${SLURM_")
+            };
+            steps.extend(words.iter().copied().find(sets_cpus).map(|_| Options::typed(["-c1"]).ok()));
         }
         steps
     }
@@ -144,6 +161,24 @@ impl Script {
         bytes.extend(&self.bytes[from..part.end]);
         bytes
     }
+}
+
+/// Whether the word is a variable, and the script does not show that it names a program.
+fn may_hold_options(word: &str, commands: &str) -> bool {
+    let Some(variable) = word.strip_prefix('$').map(|rest| rest.trim_start_matches('{')) else {
+        return false;
+    };
+    let (name, rest) = variable
+        .split_at(variable.find(|it: char| !it.is_alphanumeric() && it != '_').unwrap_or(variable.len()));
+    let assignment = format!("{name}=");
+    let mut values = commands
+        .match_indices(&assignment)
+        .map(|(at, _)| commands[at + assignment.len()..].trim_start_matches(['"', '\'', '(']))
+        .peekable();
+    let is_path = |value: &str| value.split([' ', '\n']).next().is_some_and(|first| first.contains('/'));
+    let is_program =
+        |value: &str| !value.starts_with('-') && (is_path(value) || value.starts_with(char::is_alphabetic));
+    !(rest.contains('/') || (values.peek().is_some() && values.all(is_program)))
 }
 
 fn without_mark(bytes: &[u8]) -> &[u8] {

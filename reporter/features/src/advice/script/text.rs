@@ -24,6 +24,7 @@ pub fn write(mut out: impl Write, path: &str, advised: &ScriptAdvice) -> io::Res
     };
     writeln!(out, "{}\n", printable(&heading))?;
     match &advised.rewritten {
+        Ok(_) if advice.runs() == 0 => writeln!(out, "Without a run there is no telling what it needs.")?,
         Ok((_, changed)) if changed.is_empty() => writeln!(out, "Nothing to change.")?,
         Ok((_, changed)) => changed.iter().try_for_each(|(before, after)| {
             before.iter().try_for_each(|line| writeln!(out, "- {}", printable(line)))?;
@@ -84,7 +85,10 @@ fn budget(advised: &ScriptAdvice) -> Option<String> {
 fn wait(advised: &ScriptAdvice) -> Option<String> {
     let range =
         |wait: WaitRange| format!("{} to {}", duration(wait.low.0 as f64), duration(wait.high.0 as f64));
-    let (before, after) = (advised.before.wait.map(range), range(advised.after.wait?));
+    let Some(after) = advised.after.wait.map(range) else {
+        return advised.rewritten.is_ok().then(|| "unknown, since too few like jobs have run lately".into());
+    };
+    let before = advised.before.wait.map(range);
     let before =
         before.filter(|before| *before != after).map(|before| format!("; {before} without the change"));
     Some(format!("likely {after}{}", before.unwrap_or_default()))
