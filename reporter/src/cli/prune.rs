@@ -64,9 +64,10 @@ impl Args {
             warn_of_open_budgets(before);
             let calendar = store.store().journal()?.calendar(zone.clone());
             if let Some(month) = calendar.first_open().filter(|month| calendar.start(*month) < before) {
-                warn(format_args!(
-                    "{month} is not closed, and what deleted runs used from then on will never be billed"
-                ));
+                bail!(
+                    "nothing was deleted, since runs of {month} would never be billed. \
+                     Close that month first, or prune only what ended before it"
+                );
             }
         }
         if self.dry_run {

@@ -218,6 +218,7 @@ fn a_closed_month_stays_and_each_difference_is_a_line_of_the_next() {
 
     // Neither what has been billed nor what has yet to be is lost with the jobs, or billed again when they are back.
     sandbox.stdout(&["backup", "backup"]);
+    sandbox.typed("prune --before 2024-02-25 --yes").failed_with(1, "runs of 2024-02 would never be billed");
     sandbox.stdout(&["prune", "--before", "2024-01-25", "--yes"]);
     sandbox.stdout(&["rebuild"]);
     assert_eq!((sandbox.january(), february()), (closed.clone(), lines.clone()));
