@@ -10,7 +10,7 @@ use sledger_model::{
     query::{Ledger, Query, Viewer},
 };
 use sledger_record::spool::{self, INBOX};
-use sledger_site::diagnostics::{heed_damage, warn};
+use sledger_site::diagnostics::{fail_afterwards, heed_damage, warn};
 use sledger_store::{DATABASE, Store, has_had_database};
 
 use super::sink::{Item, Sink};
@@ -67,7 +67,10 @@ pub fn bring_books(dir: &Path, store: &Store) {
     let left_out = format!("the entries and closed statements of {} were left out", dir.display());
     match store.adopt_books(&other) {
         Ok(true) => {}
-        Ok(false) => warn(format_args!("{left_out}, since this store has others of its own")),
-        Err(error) => sledger_site::diagnostics::fail_afterwards(format_args!("{left_out}: {error:#}")),
+        Ok(false) => fail_afterwards(format_args!(
+            "{left_out}, since this store has others of its own. If this is a restore, close no month: \
+             restore again, import that store before any entry is made, and then repeat the newer entries"
+        )),
+        Err(error) => fail_afterwards(format_args!("{left_out}: {error:#}")),
     }
 }

@@ -145,7 +145,7 @@ struct AmountArgs {
     /// The account
     account: String,
     /// In the site's currency, such as 12.50
-    #[arg(value_parser = Money::parse, allow_negative_numbers = true)]
+    #[arg(value_parser = amount, allow_negative_numbers = true)]
     amount: Money,
 }
 
@@ -156,6 +156,13 @@ struct EntryArgs {
     reason: String,
     #[command(flatten)]
     source: SourceArgs,
+}
+
+fn amount(typed: &str) -> Result<Money> {
+    let has_three = typed.trim().split_once('.').is_some_and(|(_, decimals)| decimals.len() == 3);
+    let amount = Money::parse(typed)?;
+    ensure!(!has_three, "the point could stand between thousands; write such amounts as 1000 or 1.00");
+    Ok(amount)
 }
 
 #[derive(Clone, Copy)]
@@ -237,7 +244,7 @@ impl EntryArgs {
         receipt
             .entry
             .iter()
-            .try_for_each(|entry| writeln!(out, "{}", printable(&books.describe(entry, &receipt.months))))?;
+            .try_for_each(|entry| writeln!(out, "{}", printable(&books.describe(entry, &receipt))))?;
         Ok(out.flush()?)
     }
 }
@@ -275,7 +282,7 @@ impl<'a> Books<'a> {
         view.book(booking, author.or(me.name).unwrap_or_else(|| me.uid.to_string().into()))
     }
 
-    fn describe(&self, entry: &Entry, months: &[Month]) -> String {
+    fn describe(&self, entry: &Entry, Receipt { months, charged, .. }: &Receipt) -> String {
         let Entry { number, account, .. } = entry;
         let (amount, job) =
             (entry.amount.in_currency(self.currency.as_ref()), entry.job.clone().unwrap_or_default());
@@ -284,9 +291,11 @@ impl<'a> Books<'a> {
                 format!("job {job} is refunded, and {amount} come off the bill of {account}")
             }
             EntryKind::Move => {
+                let pays = |cost: Money| format!("pays {}", cost.in_currency(self.currency.as_ref()));
                 format!(
-                    "job {job} moves to {}, and {amount} come off the bill of {account}",
-                    entry.to.clone().unwrap_or_default()
+                    "job {job} moves to {}, which {}, and {amount} come off the bill of {account}",
+                    entry.to.clone().unwrap_or_default(),
+                    charged.map_or("has no price for all of it".into(), pays)
                 )
             }
             EntryKind::Credit => format!("{amount} come off the bill of {account}"),

@@ -1,15 +1,18 @@
 //! `sledger prune`.
 
-use std::io::Write;
+use std::{collections::BTreeSet, io::Write};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use jiff::tz::TimeZone;
 use sledger_features::selection::options::time_argument;
-use sledger_model::{accounts::Declared, query::Viewer};
-use sledger_record::Timestamp;
+use sledger_model::{
+    books::journal::{EntryKind, Journal},
+    query::Viewer,
+};
+use sledger_record::{Text, Timestamp};
 use sledger_site::{
     diagnostics::{note, stdout, warn},
-    settings,
+    settings::{self, Settings},
 };
 use sledger_store::{Pruning, Store};
 
@@ -61,8 +64,9 @@ impl Args {
         writeln!(out, "{}: {}", dir.display(), describe(&pruning, &zone)?)?;
         out.flush()?;
         if pruning.runs() > 0 {
-            warn_of_open_budgets(before);
-            let calendar = store.store().journal()?.calendar(zone.clone());
+            let journal = store.store().journal()?;
+            heed_open_budgets(before, &journal)?;
+            let calendar = journal.calendar(zone.clone());
             if let Some(month) = calendar.first_open().filter(|month| calendar.start(*month) < before) {
                 bail!(
                     "nothing was deleted, since runs of {month} would never be billed. \
@@ -85,16 +89,23 @@ impl Args {
     }
 }
 
-fn warn_of_open_budgets(before: Timestamp) {
+fn heed_open_budgets(before: Timestamp, journal: &Journal) -> Result<()> {
     let declared = settings::accounts().unwrap_or_default();
-    let is_hit = |account: &&Declared| {
-        account.budget.is_some()
-            && account.from < Some(before)
-            && account.until.is_none_or(|end| end > Timestamp::now())
+    let budgeted = declared.iter().filter(|account| account.budget.is_some()).map(|account| &account.name);
+    let deposits = journal.in_force().filter(|entry| entry.kind == EntryKind::Deposit);
+    let is_hit = |name: &&Text| {
+        let period = declared.iter().find(|account| account.name == **name && account.budget.is_some());
+        period.is_none_or(|it| it.from < Some(before) && it.until.is_none_or(|end| end > Timestamp::now()))
     };
-    for Declared { name, .. } in declared.iter().filter(is_hit) {
+    for name in BTreeSet::from_iter(budgeted.chain(deposits.map(|entry| &entry.account)).filter(is_hit)) {
+        ensure!(
+            !Settings::load().is_ok_and(|site| site.enforce_budgets == Some(true)),
+            "nothing was deleted, since budgets hold jobs and that of {name} would get back what those runs cost. \
+             Prune only what ended before its `from`"
+        );
         warn(format_args!("the budget of {name} is open, and deleted runs no longer count against it"));
     }
+    Ok(())
 }
 
 fn describe(pruning: &Pruning, zone: &TimeZone) -> Result<String> {

@@ -126,4 +126,10 @@ fn closed_statements_and_entries_are_seen_as_their_jobs_are() {
             assert!(said.contains("only admins"), "{said}");
         }
     }
+    // Her job is hers to see where it arrives, though she has never used that account.
+    cluster.run("printf '[accounts.overseas]\\n' >>/etc/slurm/sledger.toml");
+    cluster.run("sledger import --tz UTC /tmp/jobs.psv; sledger books move 1 --to overseas --reason away");
+    let moved = |user| seen(user, "statement --under root --month 2025-02", "account,cost");
+    assert_eq!(moved("alice"), json!([["overseas", 1.0], ["vision", -1.0]]));
+    assert_eq!(moved("bob"), json!([]));
 }

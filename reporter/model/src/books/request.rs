@@ -90,6 +90,9 @@ pub struct Receipt {
     pub months: Vec<Month>,
     #[n(2)]
     pub closed: Vec<MonthTotal>,
+    /// What a move adds to the other account's bills, if all of it has a price there.
+    #[n(3)]
+    pub charged: Option<Money>,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

@@ -32,7 +32,7 @@ impl View {
             self.with_accountant(|accountant| match booking {
                 Booking::Enter(action, reason) => {
                     let check = |name: &Text| self.doubt_account(accountant, name)?.map_or(Ok(()), |doubt| Err(NotBooked(doubt).into()));
-                    let (entry, months) = accountant.entry((action, reason), author, check)?;
+                    let (entry, receipt) = accountant.entry((action, reason), author, check)?;
                     if entry.kind == EntryKind::Deposit && !has_budget(accountant, &entry.account) {
                         caveats.add(Caveat::Remark(format!(
                             "{} had no budget in money. It has one now, against which all its jobs so far count; `budget = 0` with `from` in its settings dates it",
@@ -40,7 +40,7 @@ impl View {
                         )));
                     }
                     self.store().add_entry(entry.clone())?;
-                    Ok(Receipt { entry: Some(entry), months, ..Receipt::default() })
+                    Ok(Receipt { entry: Some(entry), ..receipt })
                 }
                 Booking::Close(last, _) if accountant.calendar.is_closed(*last) => Ok(Receipt::default()),
                 Booking::Close(last, is_dry) => self.close(accountant, (*last, author), *is_dry, caveats),

@@ -220,7 +220,9 @@ impl View {
                 .store()
                 .accounts_where(|it| self.viewer.owns(it) || !coordinated.spans_of(it).is_empty())?;
             let of_tree = accountant.tree.entries().map(|(id, _)| id).filter(|id| coordinated.has_now(id));
-            let own = used.iter().chain(of_tree).map(|id| id.name.clone());
+            let moved = accountant.journal.entries.iter().filter(|entry| is_own(&entry.user));
+            let own = (used.iter().chain(of_tree).map(|id| id.name.clone()))
+                .chain(moved.filter_map(|entry| entry.to.clone()));
             accounts =
                 Some(own.filter(|name| accounts.as_ref().is_none_or(|all| all.contains(name))).collect());
         }

@@ -86,14 +86,15 @@ fn entries_count_in_statements_budgets_and_the_portal_until_they_are_undone() {
         sandbox.books("refund 3 --reason outage"),
         "Entry 1: job 3 is refunded, and 8.00 EUR come off the bill of vision for 2024-01 and 2024-02\n"
     );
-    sandbox.books("move 2 --to ACME --reason mistake");
+    assert_contains(&sandbox.books("move 2 --to ACME --reason mistake"), "acme, which pays 12.00 EUR, and 4.00");
+    sandbox.typed("books credit vision 1.000 --reason x").failed_with(2, "between thousands");
     sandbox.books("credit vision 1.50 --month 2024-01 --reason goodwill");
     sandbox.books("deposit vision 20 --reason grant");
     assert_eq!(
         sandbox.stated("--all --month 2024-01", "account,user,kind,job_id,cause,cost"),
         json!([
             ["acme", "lark", "use", null, null, 3.0],
-            ["acme", "pike", "adjustment", "2", "Moved from vision: mistake", 12.0],
+            ["acme", "pike", "adjustment", "2", "Moved from vision, 40.00 CPU hours: mistake", 12.0],
             ["vision", "pike", "use", null, null, 4.0],
             ["vision", "wren", "use", null, null, 12.0],
             ["vision", "wren", "refund", "3", "outage", -2.0],
@@ -357,6 +358,17 @@ fn a_closing_that_is_killed_is_whole_or_absent() {
 }
 
 #[test]
+fn pruning_gives_no_money_back_where_budgets_hold() {
+    let sandbox = site();
+    sandbox.books("deposit acme 2 --reason grant");
+    assert_contains(&sandbox.typed("prune --before 2024-01-25 -n").succeeded().stderr, "budget of acme is open");
+    sandbox.write("sledger.toml", format!("enforce_budgets = true\n{PRICES}"));
+    sandbox.typed("prune --before 2024-01-25 --yes").failed_with(1, "that of acme would get back");
+    sandbox.write("sledger.toml", format!("enforce_budgets = true\n{PRICES}budget = 0\nfrom = 2024-02-01"));
+    sandbox.typed("prune --before 2024-01-25 --yes").succeeded();
+}
+
+#[test]
 fn a_restore_brings_the_books_back_and_damage_is_never_a_figure() {
     let sandbox = site();
     sandbox.books("credit vision 1 --month 2024-01 --reason x");
@@ -371,7 +383,7 @@ fn a_restore_brings_the_books_back_and_damage_is_never_a_figure() {
 
     sandbox.books("credit vision 2 --reason one");
     sandbox.books("credit vision 3 --reason other --store aside");
-    assert_contains(&sandbox.typed("import aside").succeeded().stderr, "this store has others of its own");
+    sandbox.typed("import aside").failed_with(1, "this store has others of its own");
     let damage = "UPDATE book_statements SET value = substr(value, 2) WHERE account = 'vision'";
     Connection::open(sandbox.path("store/ledger.db")).unwrap().execute_batch(damage).unwrap();
     for month in ["2024-01", "2024-02"] {

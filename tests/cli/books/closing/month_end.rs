@@ -61,7 +61,7 @@ fn the_page_gives_finance_its_file() {
     // acme: 600 hours in the condo and job 4712's 200, at 0.04. physics: 700 at 0.01, and its condo. vision: 300 and 400.
     let due = ["1,acme,Order 2026-17,32.00", "2,physics,,7.00", "3,vision,Grant 4711,7.00"];
     assert_eq!(Vec::from_iter(lines.map(cells)), due);
-    assert_contains(&sandbox.read("statements/acme-2026-03.html"), "Moved from vision: Work for Acme");
+    assert_contains(&sandbox.read("statements/acme-2026-03.html"), "hours: Work for Acme");
     assert_eq!(files_in(sandbox.path("statements")).len(), 4);
 }
 

@@ -14,7 +14,7 @@ use crate::{
         itemize::{Itemizer, account_of, user_of},
         journal::{Closing, Entry, EntryKind, Journal, RunKey},
         month::Month,
-        request::{Action, NotBooked},
+        request::{Action, NotBooked, Receipt},
         unpriced,
     },
     money::Money,
@@ -38,13 +38,13 @@ macro_rules! refuse {
 }
 
 impl Accountant<'_> {
-    /// With the months of the statements on which it stands. `check_account` refuses an unknown one.
+    /// With a receipt that lacks it. `check_account` refuses an unknown one.
     pub fn entry(
         &self,
         (action, reason): (&Action, &str),
         author: Text,
         check_account: impl Fn(&Text) -> Result<()>,
-    ) -> Result<(Entry, Vec<Month>)> {
+    ) -> Result<(Entry, Receipt)> {
         let reason = reason.trim().to_owned();
         ensure!(
             (1..=LONGEST_REASON).contains(&reason.chars().count()),
@@ -83,7 +83,7 @@ impl Accountant<'_> {
                 );
                 Entry { budget_from: declared.and_then(|it| it.from), ..entry }
             }
-            Action::Undo(undone) => return Ok((self.undoing(*undone, blank)?, Vec::new())),
+            Action::Undo(undone) => return Ok((self.undoing(*undone, blank)?, Receipt::default())),
         };
         let mut journal: Journal = self.journal.clone();
         journal.entries.push(entry.clone());
@@ -95,7 +95,9 @@ impl Accountant<'_> {
         let first_open = self.calendar.first_open();
         let months =
             BTreeSet::from_iter(own.keys().map(|key| key.month.max(first_open.unwrap_or(key.month))));
-        Ok((entry, months.into_iter().collect()))
+        let there = own.iter().filter(|(key, _)| entry.to.as_ref() == Some(&key.account));
+        let charged = there.map(|(_, due)| (!due.is_unpriced).then_some(due.cost)).sum();
+        Ok((entry, Receipt { months: months.into_iter().collect(), charged, ..Receipt::default() }))
     }
 
     fn of_job(&self, filter: &Filter, blank: Entry) -> Result<Entry> {

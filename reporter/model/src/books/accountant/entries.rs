@@ -16,6 +16,7 @@ use crate::{
         bill::{Key, Subject},
         itemize::{account_of, user_of},
         journal::{Entry, EntryKind, RunKey},
+        tariff::Resource,
     },
     money::Money,
     query::{Filter, JobSelector},
@@ -85,6 +86,11 @@ impl Accountant<'_> {
                     let (costs, due) = exact.entry(key).or_default();
                     costs[side] += books.enter_run(&run, self.tariff, [span.start, span.end]);
                     due.is_unpriced |= !books.charges.iter().all(Charge::is_priced);
+                    for charge in books.charges.iter().filter(|_| side == 1) {
+                        for resource in Resource::ALL {
+                            due.moved_hours[resource as usize] += charge.amount(resource).hours();
+                        }
+                    }
                     due.time.get_or_insert(start.0.max(span.start));
                 }
             }

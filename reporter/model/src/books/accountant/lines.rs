@@ -116,7 +116,7 @@ impl Accountant<'_> {
         billed.into_iter().for_each(|billed| due.take_off(billed));
         let entry = if let Subject::Entry(number) = key.subject { self.journal.entry(number) } else { None };
         let (kind, cause) = match (key.subject, entry) {
-            (_, Some(entry)) => self.cause_of_entry(entry, key, billed.is_some()),
+            (_, Some(entry)) => self.cause_of_entry(entry, (key, &due), billed.is_some()),
             (Subject::FreeAmount, _) if self.calendar.is_closed(key.month) => (
                 Kind::Adjustment,
                 "The free amount covers more or less, since the month's cost has changed".into(),
@@ -141,7 +141,7 @@ impl Accountant<'_> {
         }
     }
 
-    fn cause_of_entry(&self, entry: &Entry, key: &Key, was_billed: bool) -> (Kind, String) {
+    fn cause_of_entry(&self, entry: &Entry, (key, due): (&Key, &Due), was_billed: bool) -> (Kind, String) {
         let Entry { number, reason, account, .. } = entry;
         if let Some(undoing) = self.journal.entries.iter().find(|later| later.undoes == Some(*number)) {
             return (
@@ -154,7 +154,9 @@ impl Accountant<'_> {
                 (Kind::Adjustment, format!("The job's cost has changed since its {}", entry.kind.name()))
             }
             (_, Some(to)) if *to == key.account => {
-                (Kind::Adjustment, format!("Moved from {account}: {reason}"))
+                let held = Resource::ALL.into_iter().zip(due.moved_hours).filter(|(_, hours)| *hours > 0.0);
+                let hours = String::from_iter(held.map(|(it, hours)| format!(", {hours:.2} {}", it.hours())));
+                (Kind::Adjustment, format!("Moved from {account}{hours}: {reason}"))
             }
             (_, Some(to)) => (Kind::Adjustment, format!("Moved to {to}: {reason}")),
             (EntryKind::Refund, _) => (Kind::Refund, reason.clone()),

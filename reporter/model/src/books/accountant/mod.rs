@@ -61,6 +61,8 @@ struct Due {
     is_unpriced: bool,
     /// When it counts against a budget.
     time: Option<i64>,
+    /// Of each resource, what a move brought to the account.
+    moved_hours: [f64; 4],
 }
 
 type Dues = BTreeMap<Key, Due>;
