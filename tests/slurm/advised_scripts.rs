@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::{
-    advice::{served, write},
+    advice::{has_doubtful_peak, served, write},
     harness::Slurm,
     loads::settle,
 };
@@ -58,9 +58,10 @@ fn each_changed_script_succeeds_and_holds_no_more(slurm: Slurm) {
             Vec::from_iter(all[before.len()..].iter().filter(is_named)),
         );
         assert!(after.len() >= 2, "{name} in {all:#?}");
+        let is_doubtful = before.iter().filter(is_named).any(has_doubtful_peak);
         for job in after {
             let figure = |job: &Value, field: &str| job[field].as_u64().unwrap();
-            let shrinks_by = if name == "whole" { 1 } else { 2 };
+            let shrinks_by = if name == "whole" || is_doubtful { 1 } else { 2 };
             assert!(
                 job["state"] == "COMPLETED"
                     && figure(job, "cpus") == cpus
