@@ -358,6 +358,14 @@ fn a_closing_that_is_killed_is_whole_or_absent() {
 }
 
 #[test]
+fn a_moved_job_that_is_priced_in_part_has_its_hours_once() {
+    let sandbox = site();
+    sandbox.write("sledger.toml", PRICES.replace("cpu_hour = 0.30", "cpu_hour = 0.30\nmem_gib_hour = 0.01"));
+    sandbox.books("move 2 --to acme --reason mistake");
+    assert_eq!(sandbox.stated("-A acme --month 2024-01", "cause")[1][0], "Moved from vision, 40.00 CPU hours: mistake");
+}
+
+#[test]
 fn pruning_gives_no_money_back_where_budgets_hold() {
     let sandbox = site();
     sandbox.books("deposit acme 2 --reason grant");

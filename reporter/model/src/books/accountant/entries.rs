@@ -86,7 +86,8 @@ impl Accountant<'_> {
                     let (costs, due) = exact.entry(key).or_default();
                     costs[side] += books.enter_run(&run, self.tariff, [span.start, span.end]);
                     due.is_unpriced |= !books.charges.iter().all(Charge::is_priced);
-                    for charge in books.charges.iter().filter(|_| side == 1) {
+                    // A charge for what lacks a price repeats the hours that have one.
+                    for charge in books.charges.iter().filter(|charge| side == 1 && charge.is_priced()) {
                         for resource in Resource::ALL {
                             due.moved_hours[resource as usize] += charge.amount(resource).hours();
                         }
