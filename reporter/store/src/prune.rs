@@ -4,7 +4,6 @@ use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashSet;
 use sledger_columns::ColumnId;
 use sledger_model::{
-    condition::{Comparison, Condition},
     fact::{Body, Pruned, PrunedDay},
     fields::inner,
     machine::Covered,
@@ -57,8 +56,7 @@ impl Pruning {
 
 impl View {
     pub fn plan_pruning(&self, before: Timestamp) -> Result<Pruning> {
-        let is_over = Condition::compare(inner::ACTIVE_UNTIL, Comparison::Less, before.0 as f64);
-        let filter = Filter { until: Some(before), ..Filter::default() }.and(is_over);
+        let filter = Filter { until: Some(before), ..Filter::default() }.ended_before(before);
         let earlier_are_undone = self.lacks_nothing()?;
         let days = self.days_to_note(before, earlier_are_undone)?;
         let snapshot = Snapshot::take(self, &filter)?;

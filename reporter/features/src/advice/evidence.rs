@@ -60,6 +60,11 @@ impl Need {
         Self { least_asked: asked, most_asked: asked, ..need.unwrap_or_default() }
     }
 
+    /// Whether this request is above all that the runs are known to have made.
+    pub fn is_outgrown_by(&self, asked: Option<f64>) -> bool {
+        self.most_asked > 0.0 && asked > Some(1.01 * self.most_asked)
+    }
+
     pub fn has_mixed_requests(&self) -> bool {
         self.least_asked < 0.99 * self.most_asked
     }

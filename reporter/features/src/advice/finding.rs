@@ -126,7 +126,7 @@ impl Finding {
     fn verdict_in_words(&self) -> Option<String> {
         let need = &self.need;
         Some(match self.verdict {
-            Verdict::Lower(_) if need.most_asked > 0.0 && self.asked > Some(1.01 * need.most_asked) => {
+            Verdict::Lower(_) if need.is_outgrown_by(self.asked) => {
                 "no run asked for as much, so keep yours if this one has more to do".into()
             }
             Verdict::Raise(_, Ceiling::Below) if need.too_little >= need.most => {

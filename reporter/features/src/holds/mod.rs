@@ -50,12 +50,13 @@ pub fn verdicts(inquiry: Inquiry) -> Result<BTreeMap<Text, (Budget, Verdict)>> {
 
     let mut budgets = budgets.each;
     budgets.retain(|budget| matches!(budget.unit, Unit::Cents(_)));
-    let is_open = |it: &Budget| it.from <= Some(now) && it.until.is_none_or(|until| now < until);
-    let is_spent = |it: &Budget| is_open(it) && it.left().is_some_and(|left| left <= 0.0);
+    let is_spent = |it: &Budget| it.is_open_at(now) && it.left().is_some_and(|left| left <= 0.0);
     let doubts = inquiry.aside(|inquiry| doubts::of(inquiry, budgets.iter().filter(|it| is_spent(it))))?;
     let verdict = |budget: &Budget| match doubts.get(&budget.account.name) {
         Some(cause) => Verdict::Doubtful(cause),
-        None if is_open(budget) && budget.used.is_none() => Verdict::Doubtful("its jobs have no price"),
+        None if budget.is_open_at(now) && budget.used.is_none() => {
+            Verdict::Doubtful("its jobs have no price")
+        }
         None if !is_spent(budget) => Verdict::NotSpent,
         None if budget.is_short => Verdict::Incomplete("some of its hours have no price"),
         None => lacking.map_or(Verdict::Spent, Verdict::Incomplete),

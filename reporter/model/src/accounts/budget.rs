@@ -166,6 +166,10 @@ impl Budget {
         self.used.map(|used| if self.amount > 0.0 { used / self.amount } else { 1.0 })
     }
 
+    pub fn is_open_at(&self, time: Timestamp) -> bool {
+        self.period().contains(&time.0)
+    }
+
     fn period(&self) -> Span {
         self.from.map_or(ALWAYS.start, |from| from.0)..self.until.map_or(ALWAYS.end, |until| until.0)
     }

@@ -6,7 +6,7 @@ use minicbor::{Decode, Encode};
 use rustc_hash::FxHashMap;
 use sledger_record::{JobRecord, Text, Timestamp};
 
-use crate::{run::Run, why};
+use crate::why;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Place {
@@ -49,8 +49,11 @@ impl Lineup {
     pub fn add(&mut self, job: &JobRecord, expected_start: Option<Timestamp>, now: Timestamp) {
         let Some(raw_id) = job.id.raw else { return };
         let is_kept_back = job.request.eligible > Some(now)
-            || job.request.reason.as_ref().is_some_and(|reason| reason.starts_with("Dependency"))
-            || why::cannot_start(&Run { request: job.request.clone(), ..Run::default() });
+            || job
+                .request
+                .reason
+                .as_ref()
+                .is_some_and(|it| it.starts_with("Dependency") || why::is_lasting(it));
         // A hold sets the priority to 0.
         if let Some(priority) = job.request.priority.filter(|priority| *priority > 0 && !is_kept_back) {
             self.contenders.push(Contender {

@@ -6,7 +6,7 @@ mod waiting;
 use nix::sys::signal::Signal;
 use sledger_record::{Bytes, State, StepId};
 
-pub use self::waiting::{cannot_start, reason, waited};
+pub use self::waiting::{cannot_start, is_lasting, reason, waited};
 use super::{
     failure::{Ending, SIGKILL, SIGNALLED},
     hosts,
@@ -30,7 +30,7 @@ pub fn sentence(run: &Run) -> Option<String> {
         State::Pending if run.spent_budget.is_some() => {
             format!("It waits because the budget of the account {} is spent", run.spent_budget.as_ref()?)
         }
-        State::Pending => waiting::in_words(run.request.reason.as_ref()?, run),
+        State::Pending => waiting::in_words(run.request.reason.as_ref()?, run.request.held_by.as_deref()),
         State::Failed if run.never_started() => "It failed before it started".to_owned(),
         State::Failed => failed(run),
         State::OutOfMemory => out_of_memory(run),

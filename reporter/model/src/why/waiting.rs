@@ -1,5 +1,7 @@
 //! Slurm's reasons for a pending job, in plain words. squeue(1) lists them.
 
+use sledger_record::HeldBy;
+
 use super::limit::{Limit, Owner};
 use crate::run::Run;
 
@@ -46,12 +48,15 @@ pub fn reason(run: &Run) -> Option<&str> {
 
 /// Whether a pending run will wait until someone changes it, or a limit.
 pub fn cannot_start(run: &Run) -> bool {
-    let Some(reason) = run.request.reason.as_deref() else { return false };
+    run.request.reason.as_deref().is_some_and(|reason| run.spent_budget.is_some() || is_lasting(reason))
+}
+
+/// Whether no job gets past this reason by waiting.
+pub fn is_lasting(reason: &str) -> bool {
     let is_of_each_job =
         |limit: Limit| ["PerJob", "PerNode", "MaxWall"].iter().any(|ending| limit.setting.ends_with(ending));
-    let words = in_words(reason, run);
-    run.spent_budget.is_some()
-        || words.starts_with("It cannot start")
+    let words = in_words(reason, None);
+    words.starts_with("It cannot start")
         || words.starts_with("It will never")
         || Limit::of(reason).is_some_and(is_of_each_job)
 }
@@ -63,7 +68,7 @@ pub fn waited(run: &Run) -> Option<String> {
     let reasons = [of_dependency, run.request.reason.as_deref(), held_by.and_then(|it| it.reason.as_deref())];
     let mut sentences = Vec::new();
     for reason in reasons.into_iter().flatten() {
-        let sentence = in_the_past(&in_words(reason, run)) + ".";
+        let sentence = in_the_past(&in_words(reason, held_by)) + ".";
         sentences.extend((!sentences.contains(&sentence)).then_some(sentence));
     }
     (!sentences.is_empty() && !run.never_started()).then(|| sentences.join(" "))
@@ -84,10 +89,10 @@ fn in_the_past(words: &str) -> String {
 }
 
 /// With the run's dependency or limit, if that is what the reason is about.
-pub fn in_words(reason: &str, run: &Run) -> String {
+pub fn in_words(reason: &str, held_by: Option<&HeldBy>) -> String {
     // squeue may go on, as in `ReqNodeNotAvail, UnavailableNodes:n1`.
     let (word, detail) = reason.split_once(',').map_or((reason, ""), |(word, detail)| (word, detail.trim()));
-    let named = run.request.held_by.as_ref().and_then(|held_by| match word.starts_with("Dependency") {
+    let named = held_by.and_then(|held_by| match word.starts_with("Dependency") {
         true => held_by.dependency.as_deref(),
         false => held_by.limit.as_deref().filter(|_| held_by.reason.as_deref() == Some(reason)),
     });

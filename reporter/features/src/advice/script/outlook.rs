@@ -111,8 +111,7 @@ pub fn budget_left(inquiry: Inquiry, job: &Association) -> Result<Option<(Text, 
     budgets.retain(|budget| {
         matches!(budget.unit, Unit::Cents(_))
             && budget.account.is_on(job.cluster.as_deref())
-            && budget.from.is_none_or(|from| from <= now)
-            && budget.until.is_none_or(|until| now < until)
+            && budget.is_open_at(now)
     });
     if budgets.is_empty() {
         return Ok(None);

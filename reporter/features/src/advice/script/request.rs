@@ -9,7 +9,7 @@ use sledger_record::{Association, Layout, MemoryPer, TaskRange, Text, tres};
 use super::options::{Options, time_limit};
 use crate::advice::{
     asked::{Asked, NOT_BY_TASK, Origin},
-    evidence::{Evidence, Need},
+    evidence::Evidence,
     text::memory_option,
 };
 
@@ -138,12 +138,10 @@ pub fn fixed_by(
     asked: &Asked,
     runs: &Evidence,
 ) -> [Option<&'static str>; 3] {
-    let is_above =
-        |asked: Option<f64>, need: &Need| need.most_asked > 0.0 && asked > Some(1.01 * need.most_asked);
     let above = [
-        is_above(asked.memory, &runs.memory),
-        is_above(asked.time, &runs.time),
-        is_above(asked.cpus.map(f64::from), &runs.cores),
+        runs.memory.is_outgrown_by(asked.memory),
+        runs.time.is_outgrown_by(asked.time),
+        runs.cores.is_outgrown_by(asked.cpus.map(f64::from)),
     ];
     if above.into_iter().filter(|is_above| *is_above).count() > 1
         || asked.gpus > Some(runs.most_gpus)
