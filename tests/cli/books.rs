@@ -1,5 +1,6 @@
 //! Rates, cost and energy. Every expected figure is worked out in a comment beside it.
 
+mod closing;
 mod prices;
 
 use serde_json::json;

@@ -98,11 +98,12 @@ impl Site {
 
     /// `None` if it is refunded.
     fn payer(&self, id: usize) -> Option<usize> {
-        self.entries.iter().fold(Some(self.jobs[id].account), |payer, entry| match *entry {
-            Entry::Refund(job) if job == id => None,
-            Entry::Move(job, to) if job == id => Some(to),
-            _ => payer,
-        })
+        let by_last_entry = self.entries.iter().rev().find_map(|entry| match *entry {
+            Entry::Refund(job) if job == id => Some(None),
+            Entry::Move(job, to) if job == id => Some(Some(to)),
+            _ => None,
+        });
+        by_last_entry.unwrap_or(Some(self.jobs[id].account))
     }
 
     fn enter(&mut self, line: String, entry: Entry, is_allowed: bool) {

@@ -86,7 +86,10 @@ fn entries_count_in_statements_budgets_and_the_portal_until_they_are_undone() {
         sandbox.books("refund 3 --reason outage"),
         "Entry 1: job 3 is refunded, and 8.00 EUR come off the bill of vision for 2024-01 and 2024-02\n"
     );
-    assert_contains(&sandbox.books("move 2 --to ACME --reason mistake"), "acme, which pays 12.00 EUR, and 4.00");
+    assert_contains(
+        &sandbox.books("move 2 --to ACME --reason mistake"),
+        "acme, which pays 12.00 EUR, and 4.00",
+    );
     sandbox.typed("books credit vision 1.000 --reason x").failed_with(2, "between thousands");
     sandbox.books("credit vision 1.50 --month 2024-01 --reason goodwill");
     sandbox.books("deposit vision 20 --reason grant");
@@ -362,14 +365,20 @@ fn a_moved_job_that_is_priced_in_part_has_its_hours_once() {
     let sandbox = site();
     sandbox.write("sledger.toml", PRICES.replace("cpu_hour = 0.30", "cpu_hour = 0.30\nmem_gib_hour = 0.01"));
     sandbox.books("move 2 --to acme --reason mistake");
-    assert_eq!(sandbox.stated("-A acme --month 2024-01", "cause")[1][0], "Moved from vision, 40.00 CPU hours: mistake");
+    assert_eq!(
+        sandbox.stated("-A acme --month 2024-01", "cause")[1][0],
+        "Moved from vision, 40.00 CPU hours: mistake"
+    );
 }
 
 #[test]
 fn pruning_gives_no_money_back_where_budgets_hold() {
     let sandbox = site();
     sandbox.books("deposit acme 2 --reason grant");
-    assert_contains(&sandbox.typed("prune --before 2024-01-25 -n").succeeded().stderr, "budget of acme is open");
+    assert_contains(
+        &sandbox.typed("prune --before 2024-01-25 -n").succeeded().stderr,
+        "budget of acme is open",
+    );
     sandbox.write("sledger.toml", format!("enforce_budgets = true\n{PRICES}"));
     sandbox.typed("prune --before 2024-01-25 --yes").failed_with(1, "that of acme would get back");
     sandbox.write("sledger.toml", format!("enforce_budgets = true\n{PRICES}budget = 0\nfrom = 2024-02-01"));
