@@ -47,11 +47,14 @@ pub enum IoInterface {
     /// The kernel's counts of read and write calls, as the SPANK plugin records them.
     #[n(3)]
     Syscall,
+    /// The requests that reached disks and file servers, as the SPANK plugin records them.
+    #[n(4)]
+    Storage,
 }
 
 impl IoInterface {
     pub fn name(self) -> &'static str {
-        ["posix", "mpiio", "stdio", "syscall"][self as usize]
+        ["posix", "mpiio", "stdio", "syscall", "storage"][self as usize]
     }
 }
 

@@ -31,7 +31,7 @@ pub use job::{
 };
 pub use live::Live;
 use minicbor::{Decode, Encode};
-pub use node::{GpuRecord, NodeRecord};
+pub use node::{GpuRecord, NodeRecord, ProgramRecord, Stall};
 pub use state::State;
 pub use text::Text;
 pub use timeline::{Series, Timeline};

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use minicbor::{Decode, Encode};
 
-use crate::{Bytes, Live, Method, Millis, Series, StepId, Text, Timeline, Timestamp, Usage};
+use crate::{Bytes, Live, Method, Millis, Seconds, Series, StepId, Text, Timeline, Timestamp, Usage};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
 pub struct NodeRecord {
@@ -50,9 +50,46 @@ pub struct NodeRecord {
     /// Present in a snapshot, whose figures reach to `end_ms`. A later one or the final record replaces it.
     #[n(14)]
     pub live: Option<Live>,
+    /// How many cores the job holds on this node.
+    #[n(16)]
+    pub cores: Option<u32>,
+    /// Those that took the most CPU time or memory. What is left of `usage.cpu` is that of all others.
+    #[n(17)]
+    pub programs: Option<Vec<ProgramRecord>>,
+    /// In order of time.
+    #[n(18)]
+    pub stalls: Option<Vec<Stall>>,
     /// The record as it came, if a newer version wrote it with fields that this one does not know.
     #[cbor(skip)]
     pub original: Option<Box<[u8]>>,
+}
+
+/// All of a step's processes of one name. Times count from the step's start.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct ProgramRecord {
+    /// As the kernel has it: at most 15 bytes, which a process may choose itself.
+    #[n(0)]
+    pub name: Text,
+    #[n(1)]
+    pub cpu: Millis,
+    #[n(2)]
+    pub peak_memory: Bytes,
+    #[n(3)]
+    pub from: Seconds,
+    #[n(4)]
+    pub until: Seconds,
+}
+
+/// A stretch of time in which a step waited for I/O. Times count from the step's start.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct Stall {
+    #[n(0)]
+    pub from: Seconds,
+    #[n(1)]
+    pub until: Seconds,
+    /// Less than its length where several stretches were joined to save room.
+    #[n(2)]
+    pub stalled: Seconds,
 }
 
 /// One GPU, or one part of it, while a step held it. A figure is absent if the driver does not have it for that part.
@@ -83,6 +120,25 @@ pub struct GpuRecord {
     /// Absent for NVML.
     #[n(8)]
     pub method: Option<Method>,
+    /// Time in which heat or the power supply slowed its clock.
+    #[n(9)]
+    pub throttled: Option<Millis>,
+    /// Time in which its power limit did, as it does for most cards under full load.
+    #[n(10)]
+    pub power_capped: Option<Millis>,
+    /// Means over time, in thousandths: how busy its multiprocessors, its tensor cores and its memory were.
+    #[n(11)]
+    pub sm_permille: Option<u16>,
+    #[n(12)]
+    pub tensor_permille: Option<u16>,
+    #[n(13)]
+    pub memory_permille: Option<u16>,
+    /// For how long, since it last did any work, it has read as fully busy with an idle memory and at low power.
+    #[n(14)]
+    pub spinning: Option<Millis>,
+    /// The first few different Xid errors that NVIDIA's driver reported for it.
+    #[n(15)]
+    pub xids: Option<Vec<u16>>,
 }
 
 impl GpuRecord {
@@ -93,6 +149,16 @@ impl NodeRecord {
     /// In milliseconds, and never empty.
     pub fn life(&self) -> Range<i64> {
         self.start_ms..self.end_ms.max(self.start_ms.saturating_add(1))
+    }
+
+    /// Of a time that counts from the step's start.
+    pub fn moment(&self, after: Seconds) -> Timestamp {
+        (self.start() + after).min(Timestamp(self.end().0.saturating_add(1)))
+    }
+
+    /// In bytes, without a frame.
+    pub fn size(&self) -> usize {
+        minicbor::to_vec(self).map_or(0, |bytes| bytes.len())
     }
 
     pub fn start(&self) -> Timestamp {

@@ -63,6 +63,29 @@ pub struct Usage {
     /// The processors' energy, in proportion to the CPU time among all that ran on the node.
     #[n(22)]
     pub cpu_energy: Option<Millijoules>,
+    /// The time for which its threads ran or waited for a CPU, added up over them.
+    #[n(23)]
+    pub runnable: Option<Millis>,
+    /// Time in which exactly one thread did.
+    #[n(24)]
+    pub one_thread: Option<Millis>,
+    /// Time in which more threads slept uninterruptibly, as they do for a disk or a file server, than could run.
+    #[n(25)]
+    pub blocked: Option<Millis>,
+    #[n(26)]
+    pub peak_swap: Option<Bytes>,
+    /// What came from disks and file servers, and so not from the cache or a pipe.
+    #[n(27)]
+    pub storage_read_bytes: Option<Bytes>,
+    #[n(28)]
+    pub storage_write_bytes: Option<Bytes>,
+    /// The requests that those got for it.
+    #[n(29)]
+    pub storage_read_ops: Option<u64>,
+    #[n(30)]
+    pub storage_write_ops: Option<u64>,
+    #[n(31)]
+    pub storage_method: Option<Method>,
 }
 
 impl Usage {
@@ -105,6 +128,9 @@ pub enum Method {
     /// AMD's driver.
     #[n(10)]
     Sysfs,
+    /// Those of the node's disks and file systems, which agreed with the step's own count of bytes.
+    #[n(11)]
+    NodeCounters,
 }
 
 impl From<Method> for &'static str {
@@ -131,6 +157,7 @@ impl Method {
             Self::CgroupV2 => "cgroup v2",
             Self::Nvml => "NVML",
             Self::Sysfs => "amdgpu in sysfs",
+            Self::NodeCounters => "the node's counters",
         }
     }
 }

@@ -16,8 +16,11 @@ pub const OF_RUNNING: [&str; 5] =
 /// Only a pending job has these, from the last poll: see `running/starts.rs`.
 const OF_PENDING: [&str; 2] = ["expected_start", "queue_position"];
 
-fn is_of_the_present(field: &str) -> bool {
-    OF_RUNNING.contains(&field) || OF_PENDING.contains(&field)
+/// Only a node's record gives these: see `verdicts.rs`.
+pub const OF_NODES: [&str; 2] = ["program", "bottleneck"];
+
+fn is_from_elsewhere(field: &str) -> bool {
+    OF_RUNNING.contains(&field) || OF_PENDING.contains(&field) || OF_NODES.contains(&field)
 }
 
 fn usage() -> Usage {
@@ -45,6 +48,15 @@ fn usage() -> Usage {
         gpu_energy_joules: Some(17),
         memory_doubt: Some(Bytes(18)),
         cpu_energy: Some(sledger_record::Millijoules(19_000)),
+        runnable: Some(Millis(20)),
+        one_thread: Some(Millis(21)),
+        blocked: Some(Millis(22)),
+        peak_swap: Some(Bytes(23)),
+        storage_read_bytes: Some(Bytes(24)),
+        storage_write_bytes: Some(Bytes(25)),
+        storage_read_ops: Some(26),
+        storage_write_ops: Some(27),
+        storage_method: Some(Method::NodeCounters),
     }
 }
 
@@ -159,7 +171,7 @@ fn no_field_is_lost_on_any_way() {
     for command in [&["jobs", "-o", "all"][..], &["job", "9", "--steps"]] {
         let row = |sandbox: &Sandbox, more: &[&str]| {
             let mut row = sandbox.rows(&[command, more].concat()).remove(0);
-            row.as_object_mut().unwrap().retain(|name, _| name != "source" && !is_of_the_present(name));
+            row.as_object_mut().unwrap().retain(|name, _| name != "source" && !is_from_elsewhere(name));
             row
         };
         let expected = row(&alone, &[]);
@@ -174,7 +186,7 @@ fn no_field_is_lost_on_any_way() {
     for field in merged.rows(&["fields"]).iter().filter(|field| field["of"].as_str().unwrap().contains("run"))
     {
         let is_known = format!("{} is known", field["field"].as_str().unwrap());
-        let due = usize::from(!is_of_the_present(field["field"].as_str().unwrap()));
+        let due = usize::from(!is_from_elsewhere(field["field"].as_str().unwrap()));
         assert_eq!(merged.rows(&["jobs", "--where", &is_known]).len(), due, "{is_known}");
     }
     merged.stdout(&["export", "--to", "parquet", "-o", "out", "--submit-lines"]);
@@ -184,7 +196,7 @@ fn no_field_is_lost_on_any_way() {
         let row = SerializedFileReader::new(file).unwrap().into_iter().next().unwrap().unwrap();
         assert!(
             row.get_column_iter()
-                .all(|(name, cell)| *cell != Field::Null || is_of_the_present(name) || name == "cost"),
+                .all(|(name, cell)| *cell != Field::Null || is_from_elsewhere(name) || name == "cost"),
             "{row}"
         );
     }

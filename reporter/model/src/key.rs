@@ -17,6 +17,7 @@ pub enum Key {
     Qos,
     Name,
     Rule,
+    Program,
     #[value(alias = "slurm-name")]
     SlurmName,
     State,
@@ -39,6 +40,7 @@ impl Key {
             Self::Qos => ("qos", "QOS"),
             Self::Name => ("name", "NAME"),
             Self::Rule => ("rule", "RULE"),
+            Self::Program => ("program", "PROGRAM"),
             Self::SlurmName => ("slurm_name", "SLURM NAME"),
             Self::State => ("state", "STATE"),
             Self::Cluster => ("cluster", "CLUSTER"),
@@ -61,6 +63,7 @@ impl Key {
             Self::Qos => "QOS",
             Self::Name | Self::SlurmName => "JobName",
             Self::Rule => "Comment",
+            Self::Program => "that only the SPANK plugin fills",
             Self::State => "State",
             Self::Cluster => "Cluster",
             Self::GpuType => "AllocTRES",

@@ -38,11 +38,13 @@ pub mod sample;
 #[cfg(test)]
 #[path = "../../../tests/seeded.rs"]
 mod seeded;
+pub mod signs;
 pub mod spans;
 pub mod swf;
 pub mod table;
 pub mod totals;
 pub mod user_name;
+pub mod verdict;
 pub mod waits;
 pub mod why;
 pub mod workflow;

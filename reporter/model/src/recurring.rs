@@ -11,14 +11,26 @@ use super::run::Run;
 pub const BATCH: Seconds = Seconds(600);
 pub const RECENT_BATCHES: usize = 20;
 
+/// What Slurm calls a job of `sbatch --wrap`, and one whose script came on standard input.
+const NAMELESS: [&str; 2] = ["wrap", "sbatch"];
+
 /// A job's name without its numbers, or its rule's. Only runs that ran and are over have one.
 pub fn name_if_over(run: &Run) -> Option<Cow<'_, str>> {
     (run.is_from_slurm() && run.outcome.is_finished() && !run.never_started()).then(|| name(run))?
 }
 
+/// Jobs that nobody named are told apart by their programs: `wrap: python3`.
 pub fn name(run: &Run) -> Option<Cow<'_, str>> {
     let name = run.name()?;
+    if let Some(program) = run.program.as_ref().filter(|_| NAMELESS.contains(&name)) {
+        return Some(format!("{name}: {program}").into());
+    }
     Some(run.rule().map_or_else(|| without_numbers(name), Cow::Borrowed))
+}
+
+/// The job's own name and its program, if [`name`] has joined them.
+pub fn split_nameless(name: &str) -> Option<(&str, &str)> {
+    name.split_once(": ").filter(|(own, _)| NAMELESS.contains(own))
 }
 
 /// Snakemake's Slurm executor names every job after the run, and has the rule in the comment.

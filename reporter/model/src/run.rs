@@ -13,6 +13,7 @@ use super::{
     failure::{Ending, Failure},
     gpu_share, recurring,
     sample::Sample,
+    signs::Signs,
     waits::places::Place,
 };
 
@@ -65,6 +66,12 @@ pub struct Run {
     /// The account whose spent budget keeps it waiting. It is set as the run is read, and never stored.
     #[n(15)]
     pub spent_budget: Option<Text>,
+    /// The one that took most of its CPU time.
+    #[n(16)]
+    pub program: Option<Text>,
+    /// Absent for most runs, which have none.
+    #[n(17)]
+    pub signs: Option<Box<Signs>>,
 }
 
 impl HasBooks for Run {

@@ -102,6 +102,7 @@ impl GpuTally {
             recent_permille: None,
             part: part.filter(|_| self.slice.is_some() || self.shards.is_some()).map(|part| part as u32),
             method: self.method,
+            ..GpuRecord::default()
         }
     }
 }

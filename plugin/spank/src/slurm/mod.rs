@@ -68,6 +68,7 @@ impl Spank {
                 StepId::BATCH | StepId::INTERACTIVE => Some(1),
                 _ => self.number(spank_item_S_JOB_NNODES),
             },
+            cores: self.cores(),
             // The rest is known once the step has ended.
             restarts: None,
             start_ms: 0,
@@ -77,6 +78,8 @@ impl Spank {
             gpus: None,
             wait_status: None,
             live: None,
+            programs: None,
+            stalls: None,
             original: None,
         })
     }
@@ -106,6 +109,21 @@ impl Spank {
             unsafe { spank_getenv(self.0, name.as_ptr(), value.as_mut_ptr().cast(), value.len() as c_int) };
         let value = CStr::from_bytes_until_nul(&value).ok().filter(|_| status == 0)?;
         Some(value.to_string_lossy().into_owned())
+    }
+
+    /// How many the job holds on this node.
+    fn cores(&self) -> Option<u32> {
+        let mut list: *const c_char = std::ptr::null();
+        // SAFETY: the handle is valid, and this item is null or a C string that lives as long as the step.
+        let list = unsafe {
+            let is_given = spank_get_item(self.0, spank_item_S_JOB_ALLOC_CORES, &raw mut list) == 0;
+            (is_given && !list.is_null()).then(|| CStr::from_ptr(list))?
+        };
+        let count = |range: &str| {
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            last.parse::<u32>().ok()?.checked_sub(first.parse().ok()?)?.checked_add(1)
+        };
+        list.to_str().ok()?.split(',').try_fold(0_u32, |sum, range| sum.checked_add(count(range)?))
     }
 
     fn number(&self, item: spank_item_t) -> Option<u32> {

@@ -152,7 +152,7 @@ impl Links {
             (Key::Node, _) => self.with("nodelist", label),
             (Key::State, _) => self.in_states(label.parse().ok().as_slice()),
             (Key::GpuType, _) => self.such_that(&format!("gpu_type ~ '*{}*'", label.replace('\'', "?"))),
-            (_, Some(quote)) if !is_plain || key == Key::Rule => {
+            (_, Some(quote)) if !is_plain || matches!(key, Key::Rule | Key::Program) => {
                 self.such_that(&format!("{field} = {quote}{label}{quote}"))
             }
             _ => self.with(field, label),
@@ -161,6 +161,9 @@ impl Links {
 
     /// Those that advice takes for runs of this job or rule, and some whose names begin alike.
     pub fn recurring(&self, name: &str) -> Self {
+        if let Some((name, program)) = sledger_model::recurring::split_nameless(name) {
+            return self.labelled(Key::Name, Some(name)).labelled(Key::Program, Some(program));
+        }
         let stem = name.split(['.', '#']).next().unwrap_or_default().replace(['\'', '*'], "?");
         self.such_that(&format!("name ~ '{stem}*' or rule ~ '{stem}*'"))
     }

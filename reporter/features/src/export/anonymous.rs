@@ -76,6 +76,7 @@ impl Anonymiser {
             Part::Component { leader, .. } => leader,
         });
         lead.into_iter().chain(&mut run.id.raw).for_each(|id| self.jobs.renumber(id));
+        run.program = self.rename("program", run.program.take());
         run.io_profiles.iter_mut().for_each(|profile| profile.program = None);
     }
 

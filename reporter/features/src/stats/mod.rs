@@ -72,6 +72,7 @@ pub fn group_of(run: &Run, key: Key, zone: &jiff::tz::TimeZone) -> Option<Text> 
     match (key, key.period()) {
         (_, Some(period)) => Some(period.label(day(run.last_seen()?)).into()),
         (Key::Name, _) => run.rule_or_name().map(Text::from),
+        (Key::Program, _) => run.program.clone(),
         (Key::Rule, _) => run.rule().map(Text::from),
         (Key::State, _) => Some(run.state()?.name().into()),
         (Key::GpuType, _) => run.gpu_type().map(Text::from),

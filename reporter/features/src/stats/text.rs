@@ -20,7 +20,7 @@ pub fn write_describe(out: &mut impl Write, key: Key, groups: Groups) -> Result<
     let metrics = Metric::ALL.map(|metric| [metric.sacct_name(); DESCRIBED.len()]);
     writeln!(out, ",{}", metrics.as_flattened().join(","))?;
     writeln!(out, ",{}", DESCRIBED.repeat(metrics.len()).join(","))?;
-    let index = if matches!(key, Key::GpuType | Key::Rule) || key.period().is_some() {
+    let index = if matches!(key, Key::GpuType | Key::Rule | Key::Program) || key.period().is_some() {
         key.heading().name
     } else {
         key.sacct_column()

@@ -28,6 +28,8 @@ pub const NODE_CPU: &str = "_node_cpu";
 pub const RECURRING_NAME: &str = "_recurring_name";
 pub const RULE_OR_NAME: &str = "_rule_or_name";
 pub const IO_POINTS: &str = "_io_points";
+pub const STALLED_FROM: &str = "_stalled_from";
+pub const STALLED_UNTIL: &str = "_stalled_until";
 pub const CPU_TENTH: &str = "_cpu_tenth";
 pub const MEMORY_TENTH: &str = "_memory_tenth";
 pub const TIME_TENTH: &str = "_time_tenth";
@@ -61,6 +63,8 @@ pub fn fields() -> Vec<Field<Run>> {
         field(RECURRING_NAME, Text(recurring::name_if_over)),
         field(RULE_OR_NAME, Text(|run| run.rule_or_name().map(Cow::Borrowed))),
         field(IO_POINTS, Count(io_points)),
+        field(STALLED_FROM, Time(|run| Some(run.signs.as_ref()?.stalled?.0))),
+        field(STALLED_UNTIL, Time(|run| Some(run.signs.as_ref()?.stalled?.1))),
         field(CPU_TENTH, Count(|run| tenth(run.cpu_efficiency().filter(|_| !run.cpu_is_implausible() && !run.goes_on())))),
         field(MEMORY_TENTH, Count(|run| tenth(run.memory_efficiency().filter(|_| !run.goes_on())))),
         field(TIME_TENTH, Count(|run| tenth(run.time_efficiency().filter(|_| run.outcome.is_finished())))),

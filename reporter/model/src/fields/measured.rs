@@ -64,6 +64,15 @@ measured! {
     gpu_method: least, Gpu, Word, "gpu_method", "GPU METHOD", "How the GPUs were measured";
     memory_doubt: most, Memory, Bytes, "mem_doubt_bytes", "MEM DOUBT", "How much a spike between samples may have added on a node";
     cpu_energy: sum, Any, Joules, "cpu_energy_j", "CPU ENERGY J", "Its share of the processors' energy, by CPU time";
+    runnable: sum, Any, Millis, "runnable_s", "RUNNABLE", "Time in which its threads ran or waited for a CPU, added up over them";
+    one_thread: sum, Any, Millis, "one_thread_s", "ONE THREAD", "Time in which exactly one thread of a step did";
+    blocked: sum, Any, Millis, "blocked_s", "BLOCKED", "Time in which more of a step's threads waited for I/O than could run";
+    peak_swap: most, Any, Bytes, "peak_swap_bytes", "SWAP", "Most memory in swap, of one step on one node";
+    storage_read_bytes: sum, Storage, Bytes, "storage_read_bytes", "FROM STORAGE", "Data that came from disks and file servers";
+    storage_write_bytes: sum, Storage, Bytes, "storage_write_bytes", "TO STORAGE", "Data that went to them";
+    storage_read_ops: count, Storage, LargeCount, "storage_read_ops", "STORAGE READS", "Requests to read that they got";
+    storage_write_ops: count, Storage, LargeCount, "storage_write_ops", "STORAGE WRITES", "Requests to write that they got";
+    storage_method: most, Storage, Word, "storage_method", "STORAGE METHOD", "How its use of storage was measured";
 }
 
 pub fn fields<R: Measured>() -> Vec<Field<R>> {
@@ -83,11 +92,12 @@ enum Source {
     Memory,
     Io,
     Gpu,
+    Storage,
     Any,
 }
 
 impl Source {
-    const ALL: [Self; 5] = [Self::Cpu, Self::Memory, Self::Io, Self::Gpu, Self::Any];
+    const ALL: [Self; 6] = [Self::Cpu, Self::Memory, Self::Io, Self::Gpu, Self::Storage, Self::Any];
 
     fn may_fill(self, top: &Usage, under: &Usage) -> bool {
         match self {
@@ -95,6 +105,7 @@ impl Source {
             Self::Memory => top.peak_memory.is_none(),
             Self::Io => top.io_method.is_none() || top.io_method == under.io_method,
             Self::Gpu => top.gpu_method.is_none() || top.gpu_method == under.gpu_method,
+            Self::Storage => top.storage_method.is_none(),
             Self::Any => true,
         }
     }

@@ -11,7 +11,7 @@ use crate::{
     run::{Mark, Run},
     table::{Field, Read::*, Value},
     totals::{Facts, Term},
-    why,
+    verdict, why,
 };
 
 #[rustfmt::skip]
@@ -107,6 +107,8 @@ pub fn fields() -> Vec<Field<Run>> {
             .alias_as("StdErr", |run| run.request.stderr_path.as_ref().into()),
         field("expected_start", "EXPECTED", Time(|run| run.place?.expected_start), "When Slurm expects a pending job to start"),
         field("queue_position", "PLACE", Count(|run| run.place?.position), "A pending job's place in its partition, by priority; 1 is the next"),
+        field("program", "PROGRAM", Text(|run| text(&run.program)), "The program that took most of its CPU time"),
+        field("bottleneck", "BOTTLENECK", Word(|run| Some(verdict::of(run)?.name())), "What held it back, in a word"),
     ]);
     fields
 }

@@ -1,12 +1,16 @@
 //! Adds up GPUs. Steps that hold the same device each report all that it did, so a moment counts once.
 
-use std::{cmp::Reverse, collections::BTreeMap, ops::Range};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 use minicbor::{Decode, Encode};
 use sledger_record::{Bytes, GpuRecord, Method, Millis, NodeRecord, StepId, Text, Usage};
 
 use super::curve::{Piece, length, overlap};
-use crate::gpu_share::CARD;
+use crate::{gpu_share::CARD, signs::Card};
 
 /// An extern step that used more CPU time than this had processes adopted, which may have used any GPU.
 const ADOPTED_WORK: Millis = Millis(1000);
@@ -37,6 +41,10 @@ impl Stint<'_> {
         }
     }
 
+    fn watched_ms(&self) -> f64 {
+        self.gpu.watched.unwrap_or_default().0 as f64 * self.share_of_time()
+    }
+
     fn busy_ms(&self) -> f64 {
         if self.counted == self.life {
             return self.gpu.busy.unwrap_or_default().0 as f64;
@@ -50,7 +58,7 @@ struct Device<'a>(Vec<(Range<i64>, &'a GpuRecord)>);
 
 impl Device<'_> {
     /// Of the steps for which `counts` holds.
-    fn stints(&self, counts: fn(&GpuRecord) -> bool) -> impl Iterator<Item = Stint<'_>> {
+    fn stints(&self, counts: impl Fn(&GpuRecord) -> bool) -> impl Iterator<Item = Stint<'_>> {
         let mut covered = i64::MIN;
         self.0.iter().filter(move |(_, gpu)| counts(gpu)).filter_map(move |(life, gpu)| {
             let counted = life.start.max(covered)..life.end;
@@ -85,6 +93,62 @@ pub fn busy_pieces(records: &[&NodeRecord]) -> Vec<Piece> {
     devices(records).values().flat_map(Device::watched_stints).flat_map(|stint| stint.pieces()).collect()
 }
 
+/// One GPU, over the steps that held it. Shares are of the time in which they did.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CardUse {
+    pub card: Card,
+    pub held: Millis,
+    /// Its GPU figures alone.
+    pub usage: Usage,
+    pub throttled: Option<Millis>,
+    pub power_capped: Option<Millis>,
+    pub spinning: Option<Millis>,
+    pub sm_activity: Option<f64>,
+    pub tensor_activity: Option<f64>,
+    pub memory_activity: Option<f64>,
+    pub xids: Vec<u16>,
+}
+
+/// By node and number.
+pub fn cards(records: &[NodeRecord]) -> Vec<CardUse> {
+    let card = |((node, index), device): ((&Text, u32), Device)| {
+        let time = |of: fn(&GpuRecord) -> Option<Millis>| {
+            let each = device.stints(|gpu| of(gpu).is_some());
+            let parts = each.map(|stint| of(stint.gpu).unwrap_or_default().0 as f64 * stint.share_of_time());
+            parts.reduce(|a, b| a + b).map(|time| Millis(time.round() as u64))
+        };
+        let mean = |of: fn(&GpuRecord) -> Option<u16>| {
+            let each = device.stints(|gpu| of(gpu).is_some());
+            let areas = each.map(|stint| {
+                (
+                    f64::from(of(stint.gpu).unwrap_or(0)) / 1000.0 * length(&stint.counted),
+                    length(&stint.counted),
+                )
+            });
+            areas
+                .reduce(|a, b| (a.0 + b.0, a.1 + b.1))
+                .map(|(area, length)| (area / length * 1e3).round() / 1e3)
+        };
+        let mut sums = GpuSums::default();
+        sums.add((node, index), &device, 1);
+        let xids =
+            BTreeSet::from_iter(device.0.iter().flat_map(|(_, gpu)| gpu.xids.iter().flatten().copied()));
+        CardUse {
+            card: Card { node: node.clone(), index },
+            held: Millis((sums.held as f64 / PARTS).round() as u64),
+            usage: sums.usage(None),
+            throttled: time(|gpu| gpu.throttled),
+            power_capped: time(|gpu| gpu.power_capped),
+            spinning: device.0.iter().filter_map(|(_, gpu)| gpu.spinning).max(),
+            sm_activity: mean(|gpu| gpu.sm_permille),
+            tensor_activity: mean(|gpu| gpu.tensor_permille),
+            memory_activity: mean(|gpu| gpu.memory_permille),
+            xids: xids.into_iter().collect(),
+        }
+    };
+    devices(&Vec::from_iter(records)).into_iter().map(card).collect()
+}
+
 /// Sums are in these parts of a millisecond or a joule. Whole numbers can be taken out again without a trace.
 const PARTS: f64 = 4096.0;
 
@@ -117,6 +181,12 @@ struct OfDevice {
     part: Option<u32>,
     #[n(3)]
     method: Option<Method>,
+    #[n(4)]
+    #[cbor(default)]
+    watched: i64,
+    #[n(5)]
+    #[cbor(default)]
+    busy: i64,
 }
 
 impl GpuSums {
@@ -126,37 +196,45 @@ impl GpuSums {
             .iter()
             .any(|record| record.step == StepId::EXTERN && record.usage.cpu > Some(ADOPTED_WORK));
         for (records, sign) in [(some, -1), (with_more, 1)] {
-            let add =
-                |sum: &mut i64, amount: f64| *sum = sum.wrapping_add(sign * (amount * PARTS).round() as i64);
-            for ((node, index), device) in devices(records) {
-                for stint in device.stints(|_| true) {
-                    add(&mut self.held, length(&stint.counted));
-                    add(&mut self.unmetered, length(&stint.counted));
-                }
-                for stint in device.watched_stints() {
-                    add(&mut self.busy, stint.busy_ms());
-                    add(
-                        &mut self.watched,
-                        stint.gpu.watched.unwrap_or_default().0 as f64 * stint.share_of_time(),
-                    );
-                }
-                let sums = self.devices.entry((node.clone(), index)).or_default();
-                sums.peak_memory =
-                    device.0.iter().map(|(_, gpu)| gpu.peak_memory).fold(sums.peak_memory, Ord::max);
-                sums.part = device.0.iter().map(|(_, gpu)| gpu.part).fold(sums.part, Ord::max);
-                sums.method = device.0.iter().map(|(_, gpu)| gpu.method).fold(sums.method, Ord::max);
-                for stint in device.stints(|gpu| gpu.energy_joules.is_some()) {
-                    let joules = stint.gpu.energy_joules.unwrap_or_default() as f64;
-                    add(sums.energy.get_or_insert(0), joules * stint.share_of_time());
-                    add(&mut self.unmetered, -length(&stint.counted));
-                }
+            devices(records).iter().for_each(|(id, device)| self.add(*id, device, sign));
+        }
+    }
+
+    fn add(&mut self, (node, index): (&Text, u32), device: &Device, sign: i64) {
+        let add =
+            |sum: &mut i64, amount: f64| *sum = sum.wrapping_add(sign * (amount * PARTS).round() as i64);
+        for stint in device.stints(|_| true) {
+            add(&mut self.held, length(&stint.counted));
+            add(&mut self.unmetered, length(&stint.counted));
+        }
+        let sums = self.devices.entry((node.clone(), index)).or_default();
+        for stint in device.watched_stints() {
+            for (busy, watched) in [(&mut self.busy, &mut self.watched), (&mut sums.busy, &mut sums.watched)]
+            {
+                add(busy, stint.busy_ms());
+                add(watched, stint.watched_ms());
             }
+        }
+        sums.peak_memory = device.0.iter().map(|(_, gpu)| gpu.peak_memory).fold(sums.peak_memory, Ord::max);
+        sums.part = device.0.iter().map(|(_, gpu)| gpu.part).fold(sums.part, Ord::max);
+        sums.method = device.0.iter().map(|(_, gpu)| gpu.method).fold(sums.method, Ord::max);
+        for stint in device.stints(|gpu| gpu.energy_joules.is_some()) {
+            let joules = stint.gpu.energy_joules.unwrap_or_default() as f64;
+            add(sums.energy.get_or_insert(0), joules * stint.share_of_time());
+            add(&mut self.unmetered, -length(&stint.counted));
         }
     }
 
     /// By node and number.
     pub fn devices(&self) -> impl Iterator<Item = (&Text, u32)> {
         self.devices.keys().map(|(node, index)| (node, *index))
+    }
+
+    /// Of the run's `gpus`, those that were busy for less than a hundredth of the time, or that no step held.
+    pub fn idle(&self, gpus: u32) -> u32 {
+        let read_as_idle = self.devices.values().filter(|device| device.busy < device.watched / 100).count();
+        let unheld = if self.has_adopted { 0 } else { gpus.saturating_sub(self.devices.len() as u32) };
+        if self.devices.is_empty() { 0 } else { unheld.saturating_add(read_as_idle as u32).min(gpus) }
     }
 
     pub fn has_adopted(&self) -> bool {

@@ -5,11 +5,15 @@ use std::{collections::BTreeMap, ops::Range};
 use minicbor::{Decode, Encode};
 use sledger_record::{Bytes, Millis, NodeRecord, StepId, Text, Usage};
 
-use super::{curve::Curve, gpus::GpuSums, recent::RecentCpu, timeline::Quantity};
+use super::{
+    curve::Curve, gpus::GpuSums, programs::ProgramSums, recent::RecentCpu, signs::SignSums,
+    timeline::Quantity,
+};
 use crate::{
     failure::Failure,
     fields::measured::{fill, together},
     run::RunDetail,
+    signs::NodeLoad,
 };
 
 /// Node records added up, in a form that takes more of them without a look at most of the earlier ones.
@@ -48,6 +52,16 @@ pub struct Digest {
     #[n(12)]
     #[cbor(default)]
     metered_cpu: Millis,
+    #[n(13)]
+    #[cbor(default)]
+    pub(super) programs: ProgramSums,
+    #[n(14)]
+    #[cbor(default)]
+    pub(super) signs: SignSums,
+    /// What was read from storage, and written to it, by the records that have no count of requests for that.
+    #[n(15)]
+    #[cbor(default)]
+    uncounted: [Bytes; 2],
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
@@ -61,6 +75,8 @@ struct OnNode {
     /// Steps add up by what each held at the same moment.
     #[n(3)]
     steps_together: Option<Bytes>,
+    #[n(4)]
+    cores: Option<u32>,
 }
 
 impl Digest {
@@ -78,6 +94,11 @@ impl Digest {
             self.counters = together(&self.counters, &record.usage);
             self.metered_cpu =
                 self.metered_cpu + record.usage.cpu_energy.and(record.usage.cpu).unwrap_or_default();
+            self.programs.add(record);
+            self.signs.add(record);
+            for (sum, (bytes, requests)) in self.uncounted.iter_mut().zip(storage(&record.usage)) {
+                *sum = *sum + bytes.filter(|_| requests.is_none()).unwrap_or_default();
+            }
             self.knows_cache |= record.usage.peak_memory_with_cache.is_some();
             let Range { start, end } = record.life();
             self.life = Some(self.life.map_or((start, end), |life| (life.0.min(start), life.1.max(end))));
@@ -88,6 +109,7 @@ impl Digest {
             }
             let node = self.nodes.entry(record.node.clone()).or_default();
             node.records += 1;
+            node.cores = node.cores.max(record.cores);
             node.cpu = node.cpu.into_iter().chain(record.usage.cpu).reduce(|a, b| a + b);
             node.largest_step = node.largest_step.max(record.usage.peak_memory);
         }
@@ -130,7 +152,14 @@ impl Digest {
         let node_peaks = self.nodes.values().filter_map(|node| {
             Some(node.largest_step?.max(node.steps_together.filter(|_| node.records > 1).unwrap_or_default()))
         });
+        // As for energy, a fiftieth may be left out.
+        let [storage_read_ops, storage_write_ops] = [0, 1].map(|way| {
+            let (bytes, requests) = storage(&self.counters)[way];
+            requests.filter(|_| self.uncounted[way].0 <= bytes.unwrap_or_default().0 / 50)
+        });
         let mut usage = Usage {
+            storage_read_ops,
+            storage_write_ops,
             // Both are upper bounds, and neither needs the nodes' clocks to agree closely.
             peak_memory: node_peaks.clone().reduce(|a, b| a + b).min(self.peak_of_steps),
             peak_node_memory: node_peaks.max(),
@@ -148,9 +177,21 @@ impl Digest {
         self.metered_cpu.0 >= all - all / 50
     }
 
+    pub(super) fn loads(&self) -> Vec<NodeLoad> {
+        let load = |(name, node): (&Text, &OnNode)| {
+            Some(NodeLoad { node: name.clone(), cpu: node.cpu?, cores: node.cores? })
+        };
+        self.nodes.iter().filter_map(load).collect()
+    }
+
     pub fn cpu_by_node(&self) -> Vec<(Text, Millis)> {
         self.nodes.iter().filter_map(|(name, node)| Some((name.clone(), node.cpu?))).collect()
     }
+}
+
+/// The bytes and the requests of reading, and those of writing.
+pub fn storage(usage: &Usage) -> [(Option<Bytes>, Option<u64>); 2] {
+    [(usage.storage_read_bytes, usage.storage_read_ops), (usage.storage_write_bytes, usage.storage_write_ops)]
 }
 
 /// From the first start to the last end, in milliseconds.

@@ -13,9 +13,11 @@ mod measured;
 mod overlay;
 mod owner;
 pub mod partial;
+mod programs;
 pub mod queue;
 mod recent;
 mod relaunch;
+mod signs;
 mod steps;
 mod timeline;
 
@@ -25,8 +27,10 @@ use sledger_record::{JobRecord, Millis, NodeRecord, Record, State, StepId, Text,
 
 pub use self::{
     curve::Curve,
+    gpus::{CardUse, cards},
     identity::{conflict, may_go_on},
-    measured::{Digest, life, nodes},
+    measured::{Digest, life, nodes, storage},
+    programs::{OTHER, Program, programs},
     steps::{by_step, reported, steps, sum},
     timeline::Quantity,
 };
@@ -199,6 +203,8 @@ pub fn add_up_usage(detail: &mut RunDetail, ended: (&Digest, &[NodeRecord]), sna
         run.node_cpu = (run.nodes() > Some(1) && !is_incomplete).then(|| measured.cpu_by_node());
         run.marks.set(Mark::FromNodes, true);
         run.marks.set(Mark::Incomplete, is_incomplete);
+        run.program = measured.programs.main(run.usage.cpu.unwrap_or_default());
+        run.signs = signs::of(run, measured, snapshots);
     }
 }
 

@@ -46,8 +46,28 @@ pub fn sentence(run: &Run) -> Option<String> {
         State::Requeued => "It was requeued".to_owned(),
         State::Revoked => "It was revoked, since another cluster of the federation took it".to_owned(),
     };
+    sentence.push_str(&phrase("; ", xids(run)));
     sentence.push('.');
     Some(sentence)
+}
+
+/// The errors that NVIDIA's driver reported while the run held the card, which need not be what ended it.
+pub fn xids(run: &Run) -> Option<String> {
+    let each = run.signs.as_ref()?.xids.iter().flatten().map(|(card, xid)| {
+        // From NVIDIA's catalogue of Xid errors.
+        let meaning = match xid {
+            13 => " (an exception in the graphics engine, often the program's)",
+            31 => " (a page fault on the GPU, often the program's)",
+            43 => " (the GPU stopped a faulty program)",
+            48 | 94 | 95 => " (an uncorrectable error in its memory)",
+            74 => " (an NVLink error)",
+            79 => " (it fell off the bus)",
+            119 | 120 => " (an error in its firmware's processor)",
+            _ => "",
+        };
+        format!("{card} reported Xid {xid}{meaning}")
+    });
+    each.reduce(|all, next| all + ", and " + &next)
 }
 
 /// Such a run's script was never started.

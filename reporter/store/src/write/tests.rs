@@ -57,7 +57,9 @@ fn history(random: &mut Rng) -> Vec<Record> {
                     timeline: Some(busy),
                     recent_permille: Some(random.u16(..=1000)),
                     part: Some(random.u32(..=GpuRecord::WHOLE_CARD)),
-                    method: None,
+                    throttled: Some(Millis(length as u64 % 7)),
+                    xids: Some(vec![length as u16 % 9]),
+                    ..GpuRecord::default()
                 };
                 let usage = Usage {
                     cpu: Some(Millis(random.u64(..999))),
@@ -78,6 +80,12 @@ fn history(random: &mut Rng) -> Vec<Record> {
                     step_nodes: Some(nodes),
                     timeline: Some(Timeline { memory: Some(memory), ..Timeline::default() }),
                     gpus: random.bool().then(|| vec![gpu]),
+                    cores: Some(node + 1),
+                    programs: Some(vec![sledger_record::ProgramRecord {
+                        name: format!("p{}", length % 3).into(),
+                        cpu: usage.cpu.unwrap(),
+                        ..Default::default()
+                    }]),
                     usage,
                     ..NodeRecord::default()
                 };

@@ -33,12 +33,14 @@ pub fn owner(detail: &mut RunDetail, pseudonym: &Text, is_their_name: &dyn Fn(&s
     }
     for node in &mut detail.node_records {
         let NodeRecord {
-            uid, user, original,
+            uid, user, programs, original,
             cluster: _, job: _, restarts: _, step: _, node: _, start_ms: _, end_ms: _, tasks: _, usage: _,
-            step_nodes: _, timeline: _, gpus: _, wait_status: _, live: _,
+            step_nodes: _, timeline: _, gpus: _, wait_status: _, live: _, cores: _, stalls: _,
         } = node;
         has_changed |= set(uid, Person::NO_UID) | set(user, Some(pseudonym.clone())) | set(original, None);
+        has_changed |= set(programs, None);
     }
+    has_changed |= set(&mut detail.run.program, None);
     for profile in &mut detail.run.io_profiles {
         let IoProfile {
             uid, program,
