@@ -14,6 +14,8 @@ pub struct Arguments {
     pub destination: Option<Destination>,
     /// The time between a step's snapshots; `None` if it sends none.
     pub live: Option<Duration>,
+    /// Whether the names of a step's programs are recorded.
+    pub programs: bool,
     /// A wrong word does not stop the recording, as long as the rest will do.
     pub mistakes: Vec<String>,
 }
@@ -44,7 +46,8 @@ impl Remote {
 }
 
 impl Destination {
-    pub const ARGUMENTS: &str = "store=, server=, spool=, spool_max=, munge_socket=, server_uid= and live=";
+    pub const ARGUMENTS: &str =
+        "store=, server=, spool=, spool_max=, munge_socket=, server_uid=, live= and programs=";
 
     /// Gives the mistakes too.
     pub fn parse(words: &[String]) -> (Option<Self>, Vec<String>) {
@@ -84,6 +87,7 @@ impl Arguments {
         Self {
             destination,
             live: Some(live).filter(|live| !live.is_zero()),
+            programs: given.programs.unwrap_or(true),
             mistakes: mistakes.iter().map(|mistake| format!("plugstack.conf: {mistake}")).collect(),
         }
     }
@@ -98,6 +102,7 @@ struct Given {
     munge_socket: Option<PathBuf>,
     server_uid: Option<u32>,
     live: Option<u16>,
+    programs: Option<bool>,
 }
 
 impl Given {
@@ -112,6 +117,13 @@ impl Given {
             "server" => self.address = Some(value.parse().map_err(|_| needs("HOST:PORT"))?),
             "server_uid" => self.server_uid = Some(value.parse().map_err(|_| needs("a number"))?),
             "live" => self.live = Some(value.parse().map_err(|_| needs("whole seconds, up to 65535"))?),
+            "programs" => {
+                // A site that mistypes its "no" has still said that it wants no names.
+                let is_on = *self.programs.insert(value.eq_ignore_ascii_case("yes"));
+                if !is_on && !value.eq_ignore_ascii_case("no") {
+                    return Err(needs("yes or no"));
+                }
+            }
             "spool_max" => {
                 self.spool_max =
                     Some(parse_size(value, 1 << 20).ok_or_else(|| needs("a size, such as 64M"))?);
@@ -153,6 +165,19 @@ mod tests {
         {
             let read = Arguments::parse(&["store=/s".into(), word.into()]);
             assert_eq!((read.live.map(|live| live.as_secs()), read.mistakes.len()), (seconds, mistakes));
+        }
+    }
+
+    #[test]
+    fn programs_are_named_unless_a_word_says_anything_but_yes() {
+        for (word, is_on, mistakes) in [
+            ("live=5", true, 0),
+            ("programs=YES", true, 0),
+            ("programs=no", false, 0),
+            ("programs=off", false, 1),
+        ] {
+            let read = Arguments::parse(&["store=/s".into(), word.into()]);
+            assert_eq!((read.programs, read.mistakes.len()), (is_on, mistakes), "{word}");
         }
     }
 

@@ -8,6 +8,7 @@ use std::{
     sync::OnceLock,
 };
 
+use sledger_gpu::Allocation;
 use sledger_plugin_common::{catch, log, plugin_version, version::RELEASE};
 use sledger_record::NodeRecord;
 use sledger_wire::Arguments;
@@ -15,7 +16,6 @@ use sledger_wire::Arguments;
 use crate::{
     deliver::deliver,
     error_log,
-    gpu::Allocation,
     slurm::{self, Context, Spank, gres},
     step::Step,
 };
@@ -47,7 +47,7 @@ extern "C" fn slurm_spank_init(spank: Spank, count: c_int, words: *const *const 
     }
     hook("spank_init", || {
         // SAFETY: Slurm passes the words of our line in plugstack.conf, and their number.
-        let Arguments { destination, live, mistakes } =
+        let Arguments { destination, live, programs, mistakes } =
             Arguments::parse(&unsafe { slurm::words(count, words) });
         if context == Context::Slurmd {
             mistakes.iter().for_each(log::error);
@@ -62,7 +62,7 @@ extern "C" fn slurm_spank_init(spank: Spank, count: c_int, words: *const *const 
             gres::shard_counts,
             gres::confines_steps,
         );
-        STEP.get_or_init(|| Step::new(identity, destination, gpus)).start_threads(live);
+        STEP.get_or_init(|| Step::new(identity, destination, gpus, programs)).start_threads(live);
         Ok(())
     })
 }

@@ -28,11 +28,28 @@ pub fn children_usage() -> ChildrenUsage {
     }
 }
 
-pub fn thread_cpu_time() -> Duration {
+fn read_clock(clock: libc::clockid_t) -> Option<Duration> {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the call writes only to `time`.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time) };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    let status = unsafe { libc::clock_gettime(clock, &raw mut time) };
+    (status == 0).then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+}
+
+pub fn thread_cpu_time() -> Duration {
+    read_clock(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or_default()
+}
+
+/// Of its own threads. This opens no file, and so costs far less than `/proc`. `None` once it is gone.
+pub fn process_cpu_time(pid: u32) -> Option<Duration> {
+    let mut clock = 0;
+    // SAFETY: the call writes only to `clock`.
+    let status = unsafe { libc::clock_getcpuclockid(pid.try_into().ok()?, &raw mut clock) };
+    (status == 0).then(|| read_clock(clock))?
+}
+
+/// The clock by which `/proc` dates a process's start.
+pub fn time_since_boot() -> Duration {
+    read_clock(libc::CLOCK_BOOTTIME).unwrap_or_default()
 }
 
 /// Whether the process has taken another user's identity for now.

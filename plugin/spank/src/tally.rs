@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use sledger_record::{Bytes, Method, Timeline, Usage};
+use sledger_record::{Bytes, Method, NodeRecord, StepId, Timeline, Usage};
 
 use crate::{
     energy::Energy,
@@ -14,15 +14,27 @@ use crate::{
     probe::{
         Cgroup, CgroupReading, Cpu, Io, NodeMemory, Pid, Process, Reading, StepdIo, Target, counters, millis,
     },
+    programs::Programs,
     spike_detector::Need,
+    stalls::Stalls,
+    storage::Storage,
+    thread_states::ThreadStates,
     track::{Kind, Track},
 };
+
+/// What the programs, stalls, threads and storage may add to a record. With its cores and swap, that is 200 bytes.
+const MOST_ADDED_BYTES: usize = 185;
 
 #[derive(Debug)]
 pub struct Tally {
     pub target: Target,
     pub memory: Memory,
     pub energy: Energy,
+    pub storage: Storage,
+    /// `None` where the site wants no names.
+    pub programs: Option<Programs>,
+    threads: ThreadStates,
+    stalls: Stalls,
     /// When CPU time was last read, in milliseconds since the step's start, and when the processes were.
     pub latest_ms: u64,
     pub walked_ms: u64,
@@ -49,6 +61,10 @@ impl Tally {
             target: Target { stepd, ..Target::default() },
             memory: Memory::new(),
             energy: Energy::default(),
+            storage: Storage::default(),
+            programs: None,
+            threads: ThreadStates::default(),
+            stalls: Stalls::default(),
             latest_ms: 0,
             walked_ms: 0,
             processes: BTreeMap::new(),
@@ -86,6 +102,16 @@ impl Tally {
         self.memory.add(at_ms, &reading, moved.map(|io| io.cached_bytes), is_same_crowd);
 
         counters::keep_highest(&mut self.counters, &reading.cgroup.counters);
+        // For cgroup v1, and for none.
+        let swapped = reading.processes.values().map(|process| Bytes(process.swapped)).max();
+        self.counters.peak_swap = self.counters.peak_swap.max(swapped);
+        self.storage.of_cgroup = reading.cgroup.disks.or(self.storage.of_cgroup);
+        reading.threads.into_iter().for_each(|threads| self.threads.add(self.walked_ms, threads));
+        if !reading.processes.is_empty() {
+            self.stalls.add(self.walked_ms, reading.threads, reading.cgroup.counters.io_stall);
+        }
+        let cpu = self.cpu_time();
+        self.programs.iter_mut().for_each(|programs| programs.add(self.walked_ms, &reading, cpu));
         self.target.known =
             reading.processes.iter().map(|(pid, process)| (*pid, Some(process.started))).collect();
         self.processes = reading.processes;
@@ -174,6 +200,17 @@ impl Tally {
         usage
     }
 
+    /// Adds what tells why the step was slow, and as many programs as there is room for.
+    pub fn explain(&self, record: &mut NodeRecord, length_ms: u64) {
+        let most_bytes = record.size() + MOST_ADDED_BYTES;
+        self.threads.fill(&mut record.usage, length_ms);
+        self.io.into_iter().for_each(|io| self.storage.fill(&mut record.usage, io));
+        record.stalls = self.stalls.record();
+        let (peak, is_extern) = (record.usage.peak_memory, record.step == StepId::EXTERN);
+        record.programs = self.programs.as_ref().map(|programs| programs.record(peak, is_extern));
+        while record.size() > most_bytes && record.programs.as_mut().and_then(Vec::pop).is_some() {}
+    }
+
     pub fn timeline(&self, length_ms: u64) -> Option<Timeline> {
         Some(Timeline {
             cpu: Some(self.cpu_track.series(length_ms)?),
@@ -245,6 +282,36 @@ mod tests {
             tally.add(1000, reading);
         }
         assert_eq!((tally.usage().oom_kills, tally.usage().io_stall), (Some(3), None));
+    }
+
+    #[test]
+    fn the_largest_figures_and_longest_names_add_at_most_200_bytes() {
+        let mut tally = Tally::new(STEPD, &Reading::default());
+        (tally.programs, tally.io) =
+            (Some(Programs::default()), Some(Io { fetched: 1 << 50, dirtied: 1 << 50, ..Io::default() }));
+        tally.storage.of_cgroup = Some([crate::probe::Traffic { bytes: 1 << 50, requests: 1 << 40 }; 2]);
+        for day in 1..=60 {
+            let process = |pid: Pid| Process {
+                name: format!("{}{pid}", "\u{fffd}".repeat(14)).into(),
+                own_cpu: Duration::from_secs(day << 20),
+                memory: 1 << 40,
+                swapped: 1 << 40,
+                ..Process::default()
+            };
+            let threads =
+                Some(crate::probe::ThreadCount { runnable: 1 + day % 2 * 99, blocked: day % 4 * 999 });
+            let processes = (0..10).map(|pid| (pid, process(pid))).collect();
+            tally.add(day * 86_400_000, Reading { processes, threads, ..Reading::default() });
+        }
+        let bare = NodeRecord {
+            usage: Usage { peak_swap: None, ..tally.usage() },
+            timeline: tally.timeline(1 << 32),
+            ..NodeRecord::default()
+        };
+        let mut record = NodeRecord { usage: tally.usage(), cores: Some(512), ..bare.clone() };
+        tally.explain(&mut record, 60 * 86_400_000);
+        assert!(record.size() <= bare.size() + 200, "{} bytes more", record.size() - bare.size());
+        assert!(record.stalls.is_some() && record.programs.is_some_and(|programs| !programs.is_empty()));
     }
 
     #[test]

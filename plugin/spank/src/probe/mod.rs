@@ -6,6 +6,8 @@ mod node;
 mod process;
 mod shared_pages;
 mod slurmstepd;
+mod storage;
+mod threads;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,9 +20,11 @@ use sledger_record::Millis;
 pub use self::{
     cgroup::{Cgroup, CgroupMemory, CgroupReading, PeakWatch, counters},
     node::{Meter, NodeMemory, Packages},
-    process::{Pid, Process, children},
+    process::{Pid, Process, children, name_and_size},
     shared_pages::{count_huge_pages_once, count_shared_pages_once},
     slurmstepd::{StepdIo, stepd_peak_memory},
+    storage::{BothWays, NodeStorage, Traffic},
+    threads::{ThreadCount, ThreadCounter},
 };
 use crate::os::{self, ChildrenUsage};
 
@@ -52,6 +56,10 @@ pub struct Io {
     pub write_ops: u64,
     /// The most that can have entered the page cache. Not all file systems count what they fetch: NFS may not.
     pub cached_bytes: u64,
+    /// From storage; written to the cache or to storage; and deleted from the cache before it was written out.
+    pub fetched: u64,
+    pub dirtied: u64,
+    pub cancelled: u64,
 }
 
 impl Io {
@@ -66,6 +74,9 @@ impl Io {
             read_ops: field("syscr:")?,
             write_ops: field("syscw:")?,
             cached_bytes: fetched.max(read_bytes).saturating_add(dirtied.max(write_bytes)),
+            fetched,
+            dirtied,
+            cancelled: field("cancelled_write_bytes:")?,
         })
     }
 
@@ -77,6 +88,9 @@ impl Io {
             read_ops: operation(self.read_ops, other.read_ops),
             write_ops: operation(self.write_ops, other.write_ops),
             cached_bytes: operation(self.cached_bytes, other.cached_bytes),
+            fetched: operation(self.fetched, other.fetched),
+            dirtied: operation(self.dirtied, other.dirtied),
+            cancelled: operation(self.cancelled, other.cancelled),
         }
     }
 }
@@ -101,6 +115,9 @@ pub struct Reading {
     pub memory: Option<u64>,
     pub huge_pages: Option<u64>,
     pub node: Option<NodeMemory>,
+    /// Only in some samples.
+    pub threads: Option<ThreadCount>,
+    pub since_boot: Duration,
 }
 
 /// Where to look for the step.
@@ -119,7 +136,8 @@ impl Target {
         let reaped = self.reaped();
         let stepd_io = StepdIo::read(self.stepd);
         let processes = self.processes();
-        Reading { reaped, stepd_io, processes, cgroup: self.read_cgroup(), ..Reading::default() }
+        let (cgroup, since_boot) = (self.read_cgroup(), os::time_since_boot());
+        Reading { reaped, stepd_io, processes, cgroup, since_boot, ..Reading::default() }
     }
 
     /// A reading that also says what the step holds now.

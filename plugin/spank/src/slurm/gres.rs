@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::{bindings::*, configuration};
-use crate::gpu::DeviceFile;
+use sledger_gpu::DeviceFile;
 
 /// `name` is `gpu`, `shard` or `mps`. Slurm fills the list before it loads SPANK plugins, and never changes it.
 pub fn device_files(name: &str) -> Vec<DeviceFile> {

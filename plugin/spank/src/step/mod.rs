@@ -11,18 +11,23 @@ use std::{
     time::{Duration, Instant},
 };
 
+use sledger_gpu::Allocation;
 use sledger_record::{NodeRecord, Timestamp};
 use sledger_wire::Destination;
 
 use crate::{
-    gpu::{Allocation, GpuTally},
+    gpu::GpuTally,
     probe::{self, Cgroup, Pid, Target},
+    programs::Programs,
     spike_detector::Need,
     tally::Tally,
 };
 
 /// How long after the step's end its record waits for the energy counters, whose drivers may hang.
 const LAST_READINGS: Duration = Duration::from_millis(20);
+
+/// The same for the counters of storage, of which Lustre has a file for each of its servers.
+const LAST_OF_STORAGE: Duration = Duration::from_millis(250);
 
 pub struct Step {
     identity: NodeRecord,
@@ -45,6 +50,7 @@ struct State {
     need_of_sample: Need,
     /// The threads that read a counter once more when the step has ended, and have not yet.
     last_readers: u32,
+    awaits_storage: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,11 +63,18 @@ enum Phase {
 }
 
 impl Step {
-    pub fn new(identity: NodeRecord, destination: Destination, gpus: Allocation) -> Self {
+    pub fn new(
+        identity: NodeRecord,
+        destination: Destination,
+        gpus: Allocation,
+        names_programs: bool,
+    ) -> Self {
         let stepd = process::id();
+        let mut tally = Tally::new(stepd, &Target { stepd, ..Target::default() }.read());
+        tally.programs = names_programs.then(Programs::default);
         let state = State {
             phase: Phase::Forking,
-            tally: Tally::new(stepd, &Target { stepd, ..Target::default() }.read()),
+            tally,
             gpus: gpus.held.iter().map(GpuTally::new).collect(),
             forked: 0,
             ended: 0,
@@ -71,6 +84,7 @@ impl Step {
             length: None,
             need_of_sample: Need::None,
             last_readers: 0,
+            awaits_storage: false,
         };
         Self { identity, destination, gpus, state: Mutex::new(state), changed: Condvar::new() }
     }
@@ -124,9 +138,10 @@ impl Step {
     pub fn finish(&self) -> Option<NodeRecord> {
         self.end(self.state());
         let state = self.state();
-        let patience =
-            (state.length.unwrap_or_default() + LAST_READINGS).saturating_sub(state.start.elapsed());
-        let mut state = self.wait_at_most(state, patience, |state| state.last_readers > 0);
+        let ended = state.start + state.length.unwrap_or_default();
+        let left = |patience: Duration| patience.saturating_sub(ended.elapsed());
+        let state = self.wait_at_most(state, left(LAST_READINGS), |state| state.last_readers > 0);
+        let mut state = self.wait_at_most(state, left(LAST_OF_STORAGE), |state| state.awaits_storage);
         let length_ms =
             state.length.filter(|_| state.phase == Phase::Ending).map(|length| length.as_millis() as u64);
         self.enter(&mut state, Phase::Over);
@@ -138,7 +153,7 @@ impl Step {
 
     fn record(&self, state: &State, length_ms: u64) -> NodeRecord {
         let gpus: Vec<_> = state.gpus.iter().map(|gpu| gpu.record(length_ms)).collect();
-        NodeRecord {
+        let mut record = NodeRecord {
             start_ms: state.start_ms,
             end_ms: state.start_ms.saturating_add_unsigned(length_ms),
             usage: state.tally.usage(),
@@ -146,7 +161,9 @@ impl Step {
             timeline: state.tally.timeline(length_ms),
             gpus: (!gpus.is_empty()).then_some(gpus),
             ..self.identity.clone()
-        }
+        };
+        state.tally.explain(&mut record, length_ms);
+        record
     }
 
     /// After a fault the figures cannot be trusted, so there will be no record.

@@ -2,15 +2,15 @@
 
 use std::{ops::Range, sync::MutexGuard, time::Duration};
 
+use sledger_gpu::{Device, GpuReading};
 use sledger_plugin_common::catch;
 
 use super::{Phase, State, Step};
 use crate::{
-    deliver, error_log,
-    gpu::{self, GpuReading},
-    os,
+    deliver, error_log, os,
     pace::{Hurries, Pace},
-    probe::{Cgroup, NodeMemory, Packages, PeakWatch},
+    probe::{Cgroup, NodeMemory, NodeStorage, Packages, PeakWatch, ThreadCounter},
+    programs::{self, Programs},
     snapshots,
     spike_detector::Need,
 };
@@ -23,6 +23,7 @@ impl Step {
     pub fn start_threads(&'static self, live: Option<Duration>) {
         self.start_thread("sledger-sample", "samples", Self::sample_processes);
         self.start_thread("sledger-glance", "samples", Self::glance_at_memory);
+        self.start_thread("sledger-storage", "requests to storage", Self::count_storage);
         if !self.gpus.held.is_empty() {
             self.start_thread("sledger-gpu", "GPU figures", Self::sample_gpus);
         }
@@ -54,14 +55,15 @@ impl Step {
     }
 
     fn sample_processes(&self) -> Result<(), String> {
-        let mut watch = None;
+        let (mut watch, mut counter) = (None, ThreadCounter::default());
         self.repeat_while_running(
             &Pace::WALK,
             |state| state.need_of_sample,
             |rested| {
                 let target = self.state().tally.target.clone();
                 let watch = watch.get_or_insert_with(|| target.cgroup.as_ref().and_then(PeakWatch::open));
-                let reading = target.sample(watch.as_ref());
+                let mut reading = target.sample(watch.as_ref());
+                reading.threads = counter.count(&reading.processes);
                 if let Some(mut state) = self.state_while_running() {
                     state.tally.add(rested.end, reading);
                     state.need_of_sample = Need::None;
@@ -79,7 +81,12 @@ impl Step {
             let reading = cgroup.as_ref().map(Cgroup::glance).unwrap_or_default();
             let node = (reading.memory.is_none() || has_huge_pages).then(NodeMemory::read).flatten();
             has_huge_pages = node.is_some_and(|node| node.huge_pages.is_some());
+            let watched = self.state().tally.programs.as_ref().map(Programs::watched);
+            let glimpses = programs::glimpse(watched.unwrap_or_default());
             if let Some(mut state) = self.state_while_running() {
+                if let Some(programs) = &mut state.tally.programs {
+                    programs.glance(rested.end, glimpses);
+                }
                 let before = state.need_of_sample;
                 state.need_of_sample = state.tally.glance(rested.end, reading, node);
                 if state.need_of_sample > before {
@@ -91,22 +98,38 @@ impl Step {
         Ok(())
     }
 
+    /// Only at the step's two ends.
+    fn count_storage(&self) -> Result<(), String> {
+        let before = NodeStorage::read();
+        self.state().awaits_storage = true;
+        self.wait_while(|state| state.phase == Phase::Running);
+        let growth = NodeStorage::read().since(&before);
+        let mut state = self.state();
+        (state.tally.storage.of_node, state.awaits_storage) = (Some(growth), false);
+        self.changed.notify_all();
+        Ok(())
+    }
+
     fn sample_gpus(&self) -> Result<(), String> {
         if !self.rest(GPU_DELAY) {
             return Ok(());
         }
-        let mut devices = gpu::open(&self.gpus)?;
-        let mut add = |span: Range<u64>, keep: fn(GpuReading) -> GpuReading| {
+        let mut devices = sledger_gpu::open(&self.gpus)?;
+        let mut add = |span: Range<u64>, read: fn(&mut dyn Device, &[u32]) -> GpuReading| {
             let processes = Vec::from_iter(self.state().tally.target.known.keys().copied());
             for (place, device) in devices.iter_mut().enumerate() {
-                let reading = keep(device.read(&processes));
+                let reading = read(device.as_mut(), &processes);
                 self.state().gpus[place].add(span.clone(), reading);
             }
         };
         self.with_last_reading(|| {
-            add(self.now()..self.now(), GpuReading::only_counters);
-            self.repeat_while_running(&Pace::GPUS, |_| Need::None, |rested| add(rested, |reading| reading));
-            add(self.now()..self.now(), GpuReading::only_counters);
+            add(self.now()..self.now(), |device, _| device.read_counters());
+            self.repeat_while_running(
+                &Pace::GPUS,
+                |_| Need::None,
+                |rested| add(rested, |device, all| device.read(all)),
+            );
+            add(self.now()..self.now(), |device, _| device.read_counters());
         });
         Ok(())
     }

@@ -11,7 +11,7 @@ use std::{
 
 use sledger_record::{Method, StepId, Usage};
 
-use super::{Cpu, Pid, file};
+use super::{BothWays, Cpu, Pid, file, storage};
 use crate::os;
 
 const MOUNT: &str = "/sys/fs/cgroup";
@@ -30,6 +30,8 @@ pub struct CgroupReading {
     pub memory: Option<CgroupMemory>,
     /// The figures in [`counters`]. All others are absent.
     pub counters: Usage,
+    /// Only where the site has had Slurm turn on the `io` controller.
+    pub disks: Option<BothWays>,
 }
 
 /// In bytes.
@@ -110,11 +112,15 @@ impl Cgroup {
             Self::V2(user) => (v2_cpu(user), v2_memory(user)),
             Self::V1 { memory, cpuacct, .. } => (v1_cpu(cpuacct), v1_memory(memory)),
         };
-        CgroupReading { cpu, memory, counters: Usage::default() }
+        CgroupReading { cpu, memory, ..CgroupReading::default() }
     }
 
     pub fn read(&self) -> CgroupReading {
-        CgroupReading { counters: counters::read(self), ..self.glance() }
+        let disks = match self {
+            Self::V2(user) => file::read(user.join("io.stat")).map(|text| storage::of_cgroup(&text)),
+            Self::V1 { .. } => None,
+        };
+        CgroupReading { counters: counters::read(self), disks, ..self.glance() }
     }
 }
 

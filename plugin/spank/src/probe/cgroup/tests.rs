@@ -38,6 +38,7 @@ fn version_1_gives_what_it_can() {
         cpu: Some(Cpu { total: Duration::from_secs(4), system: Duration::from_secs(1) }),
         memory: Some(CgroupMemory { needed: 3000, cache: 4000, peak: Some(9000), ..CgroupMemory::default() }),
         counters: Usage { oom_kills: Some(2), ..Usage::default() },
+        disks: None,
     };
     assert_eq!((cgroup.read(), cgroup.members()), (expected, vec![41, 42]));
     assert_eq!(Cgroup::locate(mount.path(), groups, 8, StepId::from_slurm(0)), None);

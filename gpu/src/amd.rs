@@ -9,8 +9,7 @@ use std::{
 
 use sledger_record::Method;
 
-use super::{Allocation, Device, GpuReading, allocation::Card};
-use crate::probe::{Pid, file};
+use crate::{Allocation, Card, Device, GpuReading, Installed, Pid, is_spinning};
 
 const DEVICES: &str = "/sys/dev/char";
 
@@ -38,7 +37,7 @@ impl AmdDevice {
             false => power_file(&folder).map(|file| (file, 1)),
         };
         // The first partition of an MI300 has the files of the whole card.
-        let is_divided = file::read(folder.join("current_compute_partition"))
+        let is_divided = text(folder.join("current_compute_partition"))
             .is_some_and(|mode| ["DPX", "TPX", "QPX", "CPX"].contains(&mode.trim()));
         Ok(Self {
             folder,
@@ -51,12 +50,34 @@ impl AmdDevice {
 
     fn add_up_power(&mut self) -> Option<u64> {
         let (power, gpus) = self.power.as_ref()?;
-        let now = (Instant::now(), file::number(power)? / gpus);
+        let now = (Instant::now(), number::<u64>(power)? / gpus);
         if let Some((then, before)) = self.latest.replace(now) {
             self.millijoules += (before as f64 + now.1 as f64) / 2000.0 * (now.0 - then).as_secs_f64();
         }
         Some(self.millijoules as u64)
     }
+}
+
+fn text(path: impl AsRef<Path>) -> Option<String> {
+    fs::read_to_string(path).ok()
+}
+
+fn number<T: std::str::FromStr>(path: impl AsRef<Path>) -> Option<T> {
+    text(path)?.trim().parse().ok()
+}
+
+/// By their render nodes, which are the files that gres.conf names.
+pub fn installed() -> Vec<Installed> {
+    let card = |minor| {
+        let folder =
+            Some(folder_of([226, minor])).filter(|folder| folder.join("gpu_busy_percent").exists())?;
+        Some(Installed::new(
+            folder.file_name()?.to_string_lossy().into_owned(),
+            Card::Drm([226, minor]),
+            None,
+        ))
+    };
+    (128..256).filter_map(card).collect()
 }
 
 fn folder_of([major, minor]: [u32; 2]) -> PathBuf {
@@ -73,7 +94,7 @@ fn power_file(folder: &Path) -> Option<PathBuf> {
 }
 
 fn has_two_dies(folder: &Path) -> bool {
-    file::read(folder.join("device")).is_some_and(|id| TWO_DIES.contains(&id.trim()))
+    text(folder.join("device")).is_some_and(|id| TWO_DIES.contains(&id.trim()))
 }
 
 /// `None` unless the step holds the card's other die too: nothing tells what each of them draws.
@@ -90,23 +111,33 @@ fn power_of_both_dies(die: &Path, allocation: &Allocation) -> Option<PathBuf> {
         allocation.held.iter().any(|held| matches!(held.card, Some(Card::Drm(it)) if folder_of(it) == *die))
     };
     // The other die gives 0, or in newer kernels an error.
-    let powers = card.iter().filter_map(|die| power_file(die)).filter(|power| file::number(power) > Some(0));
+    let powers = card.iter().filter_map(|die| power_file(die)).filter(|power| number(power) > Some(0_u64));
     let [power] = Vec::from_iter(powers).try_into().ok()?;
     card.iter().all(is_held).then_some(power)
 }
 
 impl Device for AmdDevice {
     fn read(&mut self, _: &[Pid]) -> GpuReading {
-        let nothing = GpuReading { method: Some(Method::Sysfs), ..GpuReading::default() };
         if self.is_shared {
-            return nothing;
+            return self.read_counters();
         }
+        let [busy, memory] =
+            ["gpu_busy_percent", "mem_busy_percent"].map(|name| number(self.folder.join(name)));
+        let power = || {
+            let file = &self.power.as_ref()?.0;
+            Some(number::<f64>(file)? / number::<f64>(file.with_file_name("power1_cap"))?)
+        };
         GpuReading {
-            busy_percent: file::number(self.folder.join("gpu_busy_percent"))
-                .and_then(|it| it.try_into().ok()),
-            memory: file::number(self.folder.join("mem_info_vram_used")),
-            millijoules: self.add_up_power(),
-            ..nothing
+            busy_percent: busy,
+            memory: number(self.folder.join("mem_info_vram_used")),
+            memory_activity: memory.map(f64::from),
+            is_spinning: busy.zip(memory).and_then(|(busy, memory)| is_spinning(busy, memory, power)),
+            ..self.read_counters()
         }
+    }
+
+    fn read_counters(&mut self) -> GpuReading {
+        let millijoules = (!self.is_shared).then(|| self.add_up_power()).flatten();
+        GpuReading { millijoules, method: Some(Method::Sysfs), ..GpuReading::default() }
     }
 }

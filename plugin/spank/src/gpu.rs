@@ -1,10 +1,10 @@
-//! Turns one device's readings into its figures. A reading that cannot be true counts as none.
+//! Turns one GPU's readings into its figures. A reading that cannot be true counts as none.
 
 use std::ops::Range;
 
+use sledger_gpu::{GpuReading, Held};
 use sledger_record::{Bytes, GpuRecord, Method, Millis};
 
-use super::{GpuReading, allocation::Held};
 use crate::track::{Kind, Track};
 
 /// Far beyond any card.
@@ -13,6 +13,31 @@ const MOST_MEMORY: u64 = 1 << 42;
 
 /// Energy is unknown if more of the step than this, and a tenth, lies outside its readings.
 const UNREAD_MS: u64 = 5000;
+
+const MOST_XIDS: usize = 4;
+
+/// A share of time or of a part's capacity, over the milliseconds for which it was read.
+#[derive(Clone, Copy, Debug, Default)]
+struct Mean {
+    area: f64,
+    read_ms: u64,
+}
+
+impl Mean {
+    fn add(&mut self, length_ms: u64, share: Option<f64>) {
+        if let Some(share) = share.filter(|share| (0.0..=1.0).contains(share)) {
+            (self.area, self.read_ms) = (self.area + share * length_ms as f64, self.read_ms + length_ms);
+        }
+    }
+
+    fn time(self) -> Option<Millis> {
+        (self.read_ms > 0).then_some(Millis(self.area as u64))
+    }
+
+    fn permille(self) -> Option<u16> {
+        (self.read_ms > 0).then(|| (self.area * 1000.0 / self.read_ms as f64).round() as u16)
+    }
+}
 
 #[derive(Debug)]
 pub struct GpuTally {
@@ -33,6 +58,12 @@ pub struct GpuTally {
     /// Between readings that cannot be true. Where that is most of the time, those that agree did so by chance.
     disbelieved_ms: u64,
     track: Track,
+    throttled: Mean,
+    power_capped: Mean,
+    /// Of its multiprocessors, its tensor cores and its memory.
+    activity: [Mean; 3],
+    spinning_ms: Option<u64>,
+    xids: Option<Vec<u16>>,
 }
 
 impl GpuTally {
@@ -51,16 +82,22 @@ impl GpuTally {
             metered_ms: 0,
             disbelieved_ms: 0,
             track: Track::new(Kind::Amount),
+            throttled: Mean::default(),
+            power_capped: Mean::default(),
+            activity: Default::default(),
+            spinning_ms: None,
+            xids: None,
         }
     }
 
     /// The reading stands for `span`, in milliseconds since the step's start.
     pub fn add(&mut self, span: Range<u64>, reading: GpuReading) {
+        let length = span.end.saturating_sub(span.start);
+        self.add_health(length, &reading);
         if let Some(now) = reading.millijoules {
             self.count_energy(span.end, now);
         }
         if let Some(percent) = reading.busy_percent.filter(|percent| *percent <= 100) {
-            let length = span.end.saturating_sub(span.start);
             let busy_us = length * u64::from(percent) * 10;
             self.watched_ms += length;
             self.watched_until_ms = span.end;
@@ -70,6 +107,30 @@ impl GpuTally {
         self.peak_memory = self.peak_memory.max(reading.memory.filter(|memory| *memory <= MOST_MEMORY));
         self.slice = reading.slice.filter(|[held, all]| (1..=*all).contains(held));
         self.method = reading.method;
+    }
+
+    fn add_health(&mut self, length_ms: u64, reading: &GpuReading) {
+        // An idle card may report that its clock is held down, which costs the job nothing.
+        let has_work = reading.busy_percent > Some(0);
+        let share = |holds: Option<bool>| holds.map(|holds| f64::from(holds && has_work));
+        self.throttled.add(length_ms, share(reading.is_throttled));
+        self.power_capped.add(length_ms, share(reading.is_power_capped));
+        let percents = [reading.sm_activity, reading.tensor_activity, reading.memory_activity];
+        for (mean, percent) in self.activity.iter_mut().zip(percents) {
+            mean.add(length_ms, percent.map(|percent| percent / 100.0));
+        }
+        // The idle moments after a hung job is killed do not wipe out that it hung.
+        self.spinning_ms = match reading.is_spinning {
+            Some(true) => Some(self.spinning_ms.unwrap_or(0) + length_ms),
+            Some(false) if has_work => Some(0),
+            _ => self.spinning_ms,
+        };
+        if let Some(new) = &reading.xids {
+            let kept = self.xids.get_or_insert_default();
+            for xid in new {
+                kept.extend((kept.len() < MOST_XIDS && !kept.contains(xid)).then_some(xid));
+            }
+        }
     }
 
     fn count_energy(&mut self, at_ms: u64, now: u64) {
@@ -102,7 +163,13 @@ impl GpuTally {
             recent_permille: None,
             part: part.filter(|_| self.slice.is_some() || self.shards.is_some()).map(|part| part as u32),
             method: self.method,
-            ..GpuRecord::default()
+            throttled: self.throttled.time(),
+            power_capped: self.power_capped.time(),
+            sm_permille: self.activity[0].permille(),
+            tensor_permille: self.activity[1].permille(),
+            memory_permille: self.activity[2].permille(),
+            spinning: self.spinning_ms.map(Millis),
+            xids: self.xids.clone(),
         }
     }
 }
