@@ -1,6 +1,6 @@
 //! How long each thread rests: briefly while the step is young, and longer when its work is dear.
 //!
-//! The shares of all four add up to 0.095% of a core.
+//! The shares of all four add up to 0.089% of a core.
 
 use std::time::Duration;
 
@@ -31,7 +31,7 @@ impl Pace {
     /// The walk of `/proc`.
     pub const WALK: Self = Self::new(3300, 15, 5000, 30);
     /// The look at the cgroup's or the node's memory, and at the busiest processes. More processes cost it little more.
-    pub const GLANCE: Self = Self::new(2500, 5, 500, 2);
+    pub const GLANCE: Self = Self::new(3000, 5, 500, 2);
     pub const GPUS: Self = Self::new(5000, 20, 5000, 30);
     pub const ENERGY: Self = Self::new(20_000, 2, 5000, 60);
 

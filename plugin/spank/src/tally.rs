@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// What the programs, stalls, threads and storage may add to a record. With its cores and swap, that is 200 bytes.
-const MOST_ADDED_BYTES: usize = 185;
+const MOST_ADDED_BYTES: usize = 175;
 
 #[derive(Debug)]
 pub struct Tally {
