@@ -219,7 +219,8 @@ impl Programs {
                 && (has_lasted || program.cpu.as_millis() >= 100 || program.peak >= 16 << 20)
         };
         let record = |(name, program): (&Text, &Program)| ProgramRecord {
-            name: name.clone(),
+            // A byte that is no UTF-8 would take three.
+            name: name.replace(char::REPLACEMENT_CHARACTER, "?").into(),
             cpu: millis(program.cpu),
             peak_memory: Bytes(program.peak).min(peak.unwrap_or(Bytes(u64::MAX))),
             from: Seconds((program.from_ms + 500) / 1000),
