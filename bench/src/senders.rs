@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use sledger_record::{Bytes, Method, Millis, NodeRecord, Series, StepId, Timeline, Timestamp, Usage, frame};
-use sledger_wire::{Munge, Sender, handshake::Server};
+use sledger_wire::{Authority, Method as Voucher, Munge, Sender, handshake::Server};
 
 const SENDERS: usize = 200;
 const LENGTH: Duration = Duration::from_secs(8);
@@ -27,7 +27,7 @@ pub fn send(server: &Server, each: u32) -> Result<()> {
 pub fn munge() -> Result<()> {
     repeat(|| {
         DONE.fetch_add(1, Ordering::Relaxed);
-        Ok(Munge::default().round_trip()?)
+        Ok(Authority { methods: vec![Voucher::Munge], munge: Munge::default() }.round_trip()?)
     })
 }
 

@@ -15,7 +15,13 @@ inside() { in_namespaces chroot "$(<"$STATE/root")" "$@"; }
 is_listening() { in_namespaces bash -c ": </dev/tcp/127.0.0.1/$1"; }
 
 start_munge() {
+    [[ $AUTH == munge ]] || return 0
     inside munged --force --key-file=/srv/munge/key --seed-file=/srv/munge/seed --log-file=/srv/log/munged.log
+}
+
+start_sackd() {
+    inside setsid --fork sh -c 'echo $$ >/srv/log/sackd.pid; exec sackd -D -f /etc/slurm/slurm.conf' >"$STATE/log/sackd.log" 2>&1
+    wait_for sackd inside test -S /run/slurm/sack.socket
 }
 
 # The host's MariaDB serves every Slurm release. Its data need not outlive a crash.

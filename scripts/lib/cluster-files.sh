@@ -10,6 +10,7 @@ write_folders() {
     mkdir -m 1777 log tmp
     install -d -o "$(chroot "$1" id -u slurm)" -g "$(chroot "$1" id -g slurm)" state lib
     (umask 077 && head -c 128 /dev/urandom >munge/key)
+    [[ $AUTH == munge ]] || install -m 600 -o "$(chroot "$1" id -u slurm)" munge/key etc/slurm.key
     echo "127.0.0.1 localhost head ${NODES[*]}" >hosts
 }
 
@@ -48,7 +49,8 @@ base_settings() {
 ClusterName=lab
 SlurmctldHost=head(127.0.0.1)
 SlurmUser=slurm
-AuthType=auth/munge
+AuthType=auth/$AUTH
+CredType=cred/$AUTH
 PluginDir=/srv/plugins:/usr/lib/$(uname -m)-linux-gnu/slurm-wlm
 StateSaveLocation=/srv/state
 SlurmdSpoolDir=/srv/spool/%n
@@ -97,7 +99,7 @@ END
 
 write_slurmdbd_conf() {
     cat >etc/slurmdbd.conf <<END
-AuthType=auth/munge
+AuthType=auth/$AUTH
 DbdHost=head
 SlurmUser=slurm
 LogFile=/srv/log/slurmdbd.log

@@ -56,6 +56,7 @@ make_hosts() {
     local host
     in_namespaces sysctl --quiet net.ipv4.ip_forward=1
     for host in "${HOSTS[@]}"; do make_host "$host"; done
+    [[ $AUTH == munge ]] || HOST=login start_sackd
     inside start-server
     wait_for "sledger serve" in_namespaces bash -c ": </dev/tcp/$HEAD_ADDRESS/${SERVER#*:}"
 }

@@ -12,6 +12,7 @@ mod caveats;
 mod cents;
 mod compatibility;
 mod corrections;
+mod credentials;
 mod damage;
 mod enforce;
 mod every_field;

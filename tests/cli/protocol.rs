@@ -6,7 +6,6 @@ use std::{
     process::Stdio,
 };
 
-use chacha20poly1305::{ChaCha20Poly1305, KeyInit, aead::Aead};
 use sledger_record::{Record, frame, spool::Spool};
 
 use crate::{
@@ -15,15 +14,12 @@ use crate::{
     support::*,
 };
 
-const VERSION: u8 = 3;
-const ADMITTED: [u8; 1] = [0xf6];
+const VERSION: u8 = 4;
 
 /// A client on a Unix socket, written from the manual and not with our own code.
 struct Peer {
     stream: UnixStream,
-    key: [u8; 32],
-    /// Sent and received.
-    packets: [u64; 2],
+    cipher: Option<snow::TransportState>,
 }
 
 fn sized(bytes: &[u8]) -> Vec<u8> {
@@ -32,16 +28,24 @@ fn sized(bytes: &[u8]) -> Vec<u8> {
 
 impl Peer {
     fn new(stream: UnixStream) -> Self {
-        Self { stream, key: [9; 32], packets: [0, 0] }
+        Self { stream, cipher: None }
     }
 
     /// `purpose` is 0 to deliver, and 1 to ask. Also gives the server's verdict.
     fn call(sandbox: &Sandbox, version: u8, purpose: u8) -> (Self, Vec<u8>) {
         let mut peer = Self::new(UnixStream::connect(sandbox.path("socket")).unwrap());
-        let challenge = *peer.hear().last_chunk::<16>().unwrap();
-        peer.say(
-            &[&[0x58, 54, 0x84, version, 0x50][..], &challenge, &[0x58, 32], &[9; 32], &[purpose]].concat(),
-        );
+        let (greeting, uid) = (peer.hear(), nix::unistd::Uid::effective());
+        let prologue = format!("sledger {VERSION} {uid}");
+        let noise = snow::Builder::new("Noise_NN_25519_ChaChaPoly_SHA256".parse().unwrap());
+        let mut noise = noise.prologue(prologue.as_bytes()).unwrap().build_responder().unwrap();
+        // A key, and then the list of methods, which has only munge.
+        let (mut methods, mut half) = ([0; 3], [0; 48]);
+        noise.read_message(greeting.last_chunk::<35>().unwrap(), &mut methods).unwrap();
+        assert_eq!((&greeting[..3], methods), (&[0x85, VERSION, VERSION][..], [0x81, 0x81, 0]));
+        noise.write_message(&[], &mut half).unwrap();
+        peer.cipher = noise.into_transport_mode().ok();
+        let introduction = peer.seal(&[0x82, purpose, 0xf6]);
+        peer.say(&[&[0x83, version, 0x58, 48][..], &half, &[0x40 + 19], &introduction].concat());
         let verdict = peer.hear();
         (peer, verdict)
     }
@@ -65,23 +69,31 @@ impl Peer {
         self.take(length as usize)
     }
 
-    fn next_nonce(&mut self, is_received: bool) -> [u8; 12] {
-        let mut nonce = [u8::from(is_received); 12];
-        nonce[4..].copy_from_slice(&self.packets[usize::from(is_received)].to_be_bytes());
-        self.packets[usize::from(is_received)] += 1;
-        nonce
+    fn seal(&mut self, plain: &[u8]) -> Vec<u8> {
+        let mut sealed = vec![0; plain.len() + 16];
+        self.cipher.as_mut().unwrap().write_message(plain, &mut sealed).map(|_| sealed).unwrap()
+    }
+
+    fn open(&mut self, sealed: &[u8]) -> Vec<u8> {
+        let mut plain = vec![0; sealed.len() - 16];
+        self.cipher.as_mut().unwrap().read_message(sealed, &mut plain).map(|_| plain).unwrap()
+    }
+
+    /// On a Unix socket the server's proof is empty.
+    fn admitted(sandbox: &Sandbox, purpose: u8) -> Self {
+        let (mut peer, verdict) = Self::call(sandbox, VERSION, purpose);
+        assert_eq!((&verdict[..3], peer.open(&verdict[3..])), (&[0x82, 0, 0x50][..], Vec::new()));
+        peer
     }
 
     fn send(&mut self, messages: &[u8]) {
-        let sealed = ChaCha20Poly1305::new(&self.key.into())
-            .encrypt(&self.next_nonce(false).into(), messages)
-            .unwrap();
+        let sealed = self.seal(messages);
         self.stream.write_all(&sized(&sealed)).unwrap();
     }
 
     fn receive(&mut self) -> Vec<u8> {
         let sealed = self.take_sized();
-        ChaCha20Poly1305::new(&self.key.into()).decrypt(&self.next_nonce(true).into(), &sealed[..]).unwrap()
+        self.open(&sealed)
     }
 }
 
@@ -89,13 +101,12 @@ impl Peer {
 fn the_server_takes_records_and_answers_a_query() {
     let sandbox = Sandbox::new();
     let _serving = Serving::start(&sandbox);
-    let ((mut node, verdict), records) = (Peer::call(&sandbox, VERSION, 0), fixture("spool-1.sealed"));
-    assert_eq!(verdict, ADMITTED);
+    let (mut node, records) = (Peer::admitted(&sandbox, 0), fixture("spool-1.sealed"));
     node.send(&sized(&[&[0x59][..], &(records.len() as u16).to_be_bytes(), &records].concat()));
     assert_eq!(node.receive(), sized(&[0x82, 0, 0x80]));
 
     // For nobody else, the runs that pass a filter of eight empty lists, oldest first.
-    let (mut user, _) = Peer::call(&sandbox, VERSION, 1);
+    let mut user = Peer::admitted(&sandbox, 1);
     user.send(&sized(&[&[0x82, 0xf6, 0x82, 0, 0x82, 0x88][..], &[0x80; 8], &[0xf4]].concat()));
     let answer = user.receive();
     assert!(answer.windows(4).any(|bytes| bytes == b"wren") && answer.ends_with(&sized(&[0x82, 4, 0xf5])));
@@ -127,10 +138,10 @@ fn a_server_of_another_version_is_named_and_the_records_wait() {
     {
         let client = sandbox.command(command).stderr(Stdio::piped()).spawn().unwrap();
         let mut server = Peer::new(listener.accept().unwrap().0);
-        server.say(&[&[0x84, 1, 2, 0, 0x50][..], &[3; 16]].concat());
+        server.say(&[&[0x84, 3, 3, 0, 0x50][..], &[3; 16]].concat());
         Ran::from(client.wait_with_output().unwrap()).failed_with(
             1,
-            "the server speaks protocol 2, and its client 3; upgrade slurm-ledger on the server's host",
+            "the server speaks protocol 3, and its client 4; upgrade slurm-ledger on the server's host",
         );
     }
     assert_eq!(spool.size().unwrap(), waiting);

@@ -63,7 +63,7 @@ fn garbage_oversized_and_replayed_messages_are_refused() {
     let sandbox = Sandbox::new();
     let serving = Serving::start(&sandbox);
     assert_contains(&reply_to(&sandbox, b"GET / HTTP/1.1\r\n\r\n"), "does not speak the sledger protocol");
-    assert_contains(&reply_to(&sandbox, b"sledger\n\xff\xff\xff\xff"), "over the limit of 4096");
+    assert_contains(&reply_to(&sandbox, b"sledger\n\xff\xff\xff\xff"), "over the limit of 65791");
     assert_contains(
         &reply_to(&sandbox, b"sledger\n\0\0\0\x02\xff\xff"),
         "does not speak the sledger protocol",
@@ -79,9 +79,9 @@ fn garbage_oversized_and_replayed_messages_are_refused() {
     let length = theirs.read(&mut message).unwrap();
     ours.write_all(&message[..length]).unwrap();
     let length = ours.read(&mut message).unwrap();
-    assert_contains(&reply_to(&sandbox, &message[..length]), "made for another connection");
+    assert_contains(&reply_to(&sandbox, &message[..length]), "comes from someone else");
     // Nor can they answer in the server's place, without using the key.
-    ours.write_all(&[&b"sledger\n\0\0\0\x01\xf6\0\0\0\x20"[..], &[7; 32]].concat()).unwrap();
+    ours.write_all(&[&b"sledger\n\0\0\0\x13\x82\0\x50"[..], &[7; 16]].concat()).unwrap();
     Ran::from(client.wait_with_output().unwrap())
         .failed_with(1, "altered on its way, or comes from someone else");
     serving.assert_working(&sandbox, "1");

@@ -38,3 +38,4 @@ mod sreport_agreement;
 mod upgrade;
 mod waits;
 mod whole_cluster;
+mod without_munge;

@@ -1,68 +1,33 @@
-//! Messages sealed with the connection's key (ChaCha20-Poly1305).
-//!
-//! A message is a length and that many bytes. The stream of messages is cut into packets, and each
-//! packet's nonce is its direction and number, so none can be changed, repeated, dropped or reflected.
+//! Messages under the connection's key. A message is a length and that many bytes, and their stream is cut into
+//! sealed packets.
 
 use std::io::{Read, Write};
 
-use chacha20poly1305::{ChaCha20Poly1305, KeyInit, Nonce, aead::Aead};
 use minicbor::{Decode, Encode};
 
-use crate::{Error, Socket};
-
-pub const KEY_BYTES: usize = 32;
-const MAX_PACKET: usize = 1 << 16;
-const TAG_BYTES: usize = 16;
-
-#[derive(Clone, Copy)]
-pub enum Side {
-    Client,
-    Server,
-}
+use crate::{
+    Error, Socket,
+    noise::{Cipher, MAX_PLAIN, MAX_SEALED},
+};
 
 pub struct Channel {
     pub socket: Socket,
-    cipher: ChaCha20Poly1305,
-    sent: Counter,
-    received: Counter,
+    cipher: Cipher,
     outgoing: Vec<u8>,
     incoming: Vec<u8>,
     /// How much of `incoming` has been handed out.
     consumed: usize,
 }
 
-struct Counter(Side, u64);
-
-impl Counter {
-    fn next_nonce(&mut self) -> Nonce {
-        let mut nonce = [self.0 as u8; 12];
-        nonce[4..].copy_from_slice(&self.1.to_be_bytes());
-        self.1 += 1;
-        nonce.into()
-    }
-}
-
 impl Channel {
-    pub(crate) fn new(socket: Socket, key: [u8; KEY_BYTES], side: Side) -> Self {
-        let other = match side {
-            Side::Client => Side::Server,
-            Side::Server => Side::Client,
-        };
-        Self {
-            socket,
-            cipher: ChaCha20Poly1305::new(&key.into()),
-            sent: Counter(side, 0),
-            received: Counter(other, 0),
-            outgoing: Vec::new(),
-            incoming: Vec::new(),
-            consumed: 0,
-        }
+    pub(crate) fn new(socket: Socket, cipher: Cipher) -> Self {
+        Self { socket, cipher, outgoing: Vec::new(), incoming: Vec::new(), consumed: 0 }
     }
 
     /// Queues a message. It is on its way once a packet is full, or after `flush`.
     pub fn send(&mut self, message: &impl Encode<()>) -> Result<(), Error> {
         append_message(&mut self.outgoing, message)?;
-        self.write_packets(self.outgoing.len() / MAX_PACKET * MAX_PACKET)
+        self.write_packets(self.outgoing.len() / MAX_PLAIN * MAX_PLAIN)
     }
 
     pub fn flush(&mut self) -> Result<(), Error> {
@@ -70,8 +35,8 @@ impl Channel {
     }
 
     fn write_packets(&mut self, length: usize) -> Result<(), Error> {
-        for plain in self.outgoing[..length].chunks(MAX_PACKET) {
-            let sealed = self.cipher.encrypt(&self.sent.next_nonce(), plain).map_err(|_| Error::Forged)?;
+        for plain in self.outgoing[..length].chunks(MAX_PLAIN) {
+            let sealed = self.cipher.seal(plain)?;
             self.socket.write_all(&[&(sealed.len() as u32).to_be_bytes()[..], &sealed].concat())?;
         }
         self.outgoing.drain(..length);
@@ -87,10 +52,8 @@ impl Channel {
     fn take(&mut self, length: usize) -> Result<&[u8], Error> {
         while self.incoming.len() - self.consumed < length {
             self.incoming.drain(..std::mem::take(&mut self.consumed));
-            let sealed = read_sized(&mut self.socket, MAX_PACKET + TAG_BYTES)?;
-            let plain =
-                self.cipher.decrypt(&self.received.next_nonce(), &sealed[..]).map_err(|_| Error::Forged)?;
-            self.incoming.extend(plain);
+            let sealed = read_sized(&mut self.socket, MAX_SEALED)?;
+            self.incoming.extend(self.cipher.open(&sealed)?);
         }
         self.consumed += length;
         Ok(&self.incoming[self.consumed - length..self.consumed])
@@ -131,58 +94,59 @@ mod tests {
     };
 
     use super::*;
+    use crate::noise::pair;
 
     fn socket(stream: UnixStream) -> Socket {
         Socket::unix(stream, Instant::now() + Duration::from_secs(60))
     }
 
-    /// What a client puts on the wire for these messages.
-    fn on_the_wire(messages: &[&str]) -> Vec<u8> {
+    /// What a client puts on the wire for these messages, and then the server's cipher and the client's.
+    fn on_the_wire(messages: &[&str]) -> (Vec<u8>, [Cipher; 2]) {
+        let [server, client] = pair();
         let (ours, mut theirs) = UnixStream::pair().unwrap();
         let listener = thread::spawn(move || {
             let mut bytes = Vec::new();
             theirs.read_to_end(&mut bytes).map(|_| bytes).unwrap()
         });
-        let mut channel = Channel::new(socket(ours), [7; KEY_BYTES], Side::Client);
+        let mut channel = Channel::new(socket(ours), client);
         for message in messages {
             channel.send(message).and_then(|()| channel.flush()).unwrap();
         }
-        drop(channel);
-        listener.join().unwrap()
+        drop(channel.socket);
+        (listener.join().unwrap(), [server, channel.cipher])
     }
 
-    fn reading(bytes: Vec<u8>, key: u8, side: Side) -> Channel {
+    fn reading(bytes: Vec<u8>, cipher: Cipher) -> Channel {
         let (ours, mut theirs) = UnixStream::pair().unwrap();
         thread::spawn(move || theirs.write_all(&bytes));
-        Channel::new(socket(ours), [key; KEY_BYTES], side)
+        Channel::new(socket(ours), cipher)
     }
 
     #[test]
     fn messages_of_any_size_arrive_whole_and_unreadable_on_the_way() {
         let long = "secret".repeat(50_000);
-        let bytes = on_the_wire(&["", &long, "end"]);
+        let (bytes, [server, _]) = on_the_wire(&["", &long, "end"]);
         assert!(!bytes.windows(6).any(|window| window == b"secret"));
-        let mut channel = reading(bytes, 7, Side::Server);
+        let mut channel = reading(bytes, server);
         assert_eq!([(); 3].map(|()| channel.receive::<String>(1 << 20).unwrap()), ["", &long, "end"]);
     }
 
     #[test]
     fn changed_repeated_reflected_and_oversized_packets_are_refused() {
-        let bytes = on_the_wire(&["hello"]);
-        let first = |bytes, key, side| reading(bytes, key, side).receive::<String>(100);
-        for at in 0..bytes.len() {
-            let mut changed = bytes.clone();
+        let hello = || on_the_wire(&["hello"]);
+        let first = |bytes, cipher| reading(bytes, cipher).receive::<String>(100);
+        for at in 0..hello().0.len() {
+            let (mut changed, [server, _]) = hello();
             changed[at] ^= 1;
-            assert!(first(changed, 7, Side::Server).is_err(), "byte {at}");
+            assert!(first(changed, server).is_err(), "byte {at}");
         }
-        assert!(matches!(first(bytes.clone(), 8, Side::Server), Err(Error::Forged)));
-        assert!(matches!(first(bytes.clone(), 7, Side::Client), Err(Error::Forged)));
-        assert!(matches!(
-            reading(bytes.clone(), 7, Side::Server).receive::<String>(3),
-            Err(Error::TooLarge { .. })
-        ));
+        let (bytes, [server, client]) = hello();
+        assert!(matches!(first(hello().0, pair().into_iter().next().unwrap()), Err(Error::Forged)));
+        assert!(matches!(first(bytes.clone(), client), Err(Error::Forged)));
+        assert!(matches!(reading(bytes, server).receive::<String>(3), Err(Error::TooLarge { .. })));
 
-        let mut twice = reading(bytes.repeat(2), 7, Side::Server);
+        let (bytes, [server, _]) = hello();
+        let mut twice = reading(bytes.repeat(2), server);
         assert_eq!(twice.receive::<String>(100).unwrap(), "hello");
         assert!(matches!(twice.receive::<String>(100), Err(Error::Forged)));
     }

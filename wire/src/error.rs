@@ -8,6 +8,8 @@ pub enum Error {
     Io(io::Error),
     #[error("munge: {0}")]
     Munge(String),
+    #[error("auth/slurm: {0}")]
+    Sack(String),
     /// In the server's words.
     #[error("the server refused: {0}")]
     Refused(String),
@@ -15,6 +17,8 @@ pub enum Error {
         "it runs as uid {0}, which is not root, SlurmUser or the configured server user, so it is not trusted"
     )]
     Untrusted(u32),
+    #[error("it says that it runs as uid {0}, and cannot prove that")]
+    Unproven(u32),
     #[error("the other side does not speak the sledger protocol")]
     Foreign,
     #[error(

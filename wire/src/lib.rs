@@ -5,17 +5,21 @@
 
 mod backlog;
 mod channel;
+mod credential;
 mod error;
 pub mod handshake;
 mod munge;
+mod noise;
 mod outage;
 mod plugstack;
+mod sack;
 mod snapshot;
 mod socket;
 pub mod standalone;
 
 pub use backlog::{Backlog, Forwarded, MAX_DELIVERY, Receipt, Sender};
 pub use channel::Channel;
+pub use credential::{Authority, Method};
 pub use error::Error;
 pub use munge::Munge;
 pub use outage::Outage;

@@ -1,17 +1,27 @@
 //! A TCP or Unix connection on which everything has a deadline.
 
 use std::{
+    collections::VecDeque,
     fmt,
     io::{self, ErrorKind, Read, Write},
     net::{Shutdown, TcpStream},
-    os::unix::net::UnixStream,
-    path::PathBuf,
+    os::{fd::AsRawFd, unix::net::UnixStream},
+    path::{Path, PathBuf},
     str::FromStr,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+use nix::{
+    errno::Errno,
+    sys::socket::{
+        AddressFamily, MsgFlags, SockFlag, SockType, UnixAddr, connect, getsockopt, send, socket,
+        sockopt::PeerCredentials,
+    },
+};
+
+/// A short message takes one system call, however many pieces it is read in.
+const READ_AHEAD: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
@@ -60,6 +70,7 @@ enum Stream {
 pub struct Socket {
     stream: Arc<Stream>,
     deadline: Instant,
+    unread: VecDeque<u8>,
 }
 
 macro_rules! on_stream {
@@ -75,7 +86,7 @@ impl Socket {
     /// The name lookup knows no deadline: a caller in a hurry calls this on a thread of its own.
     pub fn connect(address: &Address, deadline: Instant) -> io::Result<Self> {
         let name = match address {
-            Address::Unix(path) => return Ok(Self::unix(UnixStream::connect(path)?, deadline)),
+            Address::Unix(path) => return Ok(Self::unix(connect_unix(path, deadline)?, deadline)),
             Address::Tcp(name) => name,
         };
         let candidates = crate::standalone::addresses(name)?;
@@ -92,11 +103,11 @@ impl Socket {
 
     pub fn tcp(stream: TcpStream, deadline: Instant) -> io::Result<Self> {
         stream.set_nodelay(true)?;
-        Ok(Self { stream: Arc::new(Stream::Tcp(stream)), deadline })
+        Ok(Self { stream: Arc::new(Stream::Tcp(stream)), deadline, unread: VecDeque::new() })
     }
 
     pub fn unix(stream: UnixStream, deadline: Instant) -> Self {
-        Self { stream: Arc::new(Stream::Unix(stream)), deadline }
+        Self { stream: Arc::new(Stream::Unix(stream)), deadline, unread: VecDeque::new() }
     }
 
     /// From now on, reading and writing fail once this much time has passed.
@@ -127,6 +138,19 @@ impl Socket {
     }
 }
 
+/// A listener whose queue is full would keep a plain `connect` waiting for ever.
+fn connect_unix(path: &Path, deadline: Instant) -> io::Result<UnixStream> {
+    let stream =
+        UnixStream::from(socket(AddressFamily::Unix, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?);
+    loop {
+        stream.set_write_timeout(Some(time_until(deadline)?))?;
+        match connect(stream.as_raw_fd(), &UnixAddr::new(path)?) {
+            Err(Errno::EINTR) => {}
+            connected => return Ok(connected.map(|()| stream)?),
+        }
+    }
+}
+
 fn time_until(deadline: Instant) -> io::Result<Duration> {
     Some(deadline.saturating_duration_since(Instant::now()))
         .filter(|left| !left.is_zero())
@@ -136,21 +160,29 @@ fn time_until(deadline: Instant) -> io::Result<Duration> {
 impl Read for Socket {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let left = Some(time_until(self.deadline)?);
-        on_stream!(self, stream => stream.set_read_timeout(left).and_then(|()| (&mut &*stream).read(buffer)))
+        if self.unread.is_empty() {
+            let fill = |buffer: &mut [u8]| on_stream!(self, stream => stream.set_read_timeout(left).and_then(|()| (&mut &*stream).read(buffer)));
+            if buffer.len() >= READ_AHEAD {
+                return fill(buffer);
+            }
+            let mut ahead = [0; READ_AHEAD];
+            let length = fill(&mut ahead)?;
+            self.unread.extend(&ahead[..length]);
+        }
+        self.unread.read(buffer)
     }
 }
 
 impl Write for Socket {
-    /// Raises no SIGPIPE, which would end slurmstepd.
+    /// Raises no SIGPIPE, which would end slurmstepd. Most writes need not wait, and so need no time-out.
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        use std::os::fd::AsRawFd;
-
-        use nix::sys::socket::{MsgFlags, send};
-
         let left = Some(time_until(self.deadline)?);
         on_stream!(self, stream => {
-            stream.set_write_timeout(left)?;
-            Ok(send(stream.as_raw_fd(), bytes, MsgFlags::MSG_NOSIGNAL)?)
+            let send = |flags| send(stream.as_raw_fd(), bytes, MsgFlags::MSG_NOSIGNAL | flags);
+            match send(MsgFlags::MSG_DONTWAIT) {
+                Err(Errno::EAGAIN) => stream.set_write_timeout(left).and_then(|()| Ok(send(MsgFlags::empty())?)),
+                sent => Ok(sent?),
+            }
         })
     }
 

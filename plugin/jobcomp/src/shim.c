@@ -86,6 +86,11 @@ static void flatten_identity(const job_record_t *job, struct sledger_job *flat)
 	flat->gid = job->group_id;
 	flat->cluster = slurm_conf.cluster_name;
 	flat->user = job->user_name;
+#if __has_include("src/common/identity.h")
+	/* The controller's host may then know no users, so the name cannot be looked up later. */
+	if (slurm_conf.authinfo && strstr(slurm_conf.authinfo, "use_client_ids") && job->id && !job->id->fake)
+		flat->user = job->id->pw_name;
+#endif
 	flat->account = job->account;
 	/* job->partition may list all the partitions that would have done. */
 	flat->partition = job->nodes && job->part_ptr ? job->part_ptr->name : job->partition;

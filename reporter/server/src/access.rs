@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow};
 use nix::unistd::Uid;
 use sledger_model::{
     accounts::{Subtree, Tree},
-    query::Viewer,
+    query::{Person, Viewer},
 };
 use sledger_site::{
     names,
@@ -31,23 +31,23 @@ impl Access {
         uid == 0 || Some(uid) == self.slurm_user
     }
 
-    /// The uid of the user for whom `caller` asks, or a reason that the caller may hear.
-    pub fn represented(&self, caller: u32, name: &str) -> Result<u32, String> {
-        let caller = names::person(caller);
-        if !Settings::load().is_ok_and(|settings| settings.proxies.iter().any(|proxy| proxy.is(&caller))) {
+    /// The user for whom `caller` asks, or a reason that the caller may hear.
+    pub fn represented(&self, caller: &Person, name: &str) -> Result<Person, String> {
+        if !Settings::load().is_ok_and(|settings| settings.proxies.iter().any(|proxy| proxy.is(caller))) {
             return Err(format!("uid {} is not among the `proxies` of its sledger.toml", caller.uid));
         }
-        names::called(name).map(|person| person.uid).ok_or_else(|| format!("it knows no user {name:?}"))
+        names::called(name).ok_or_else(|| format!("it knows no user {name:?}"))
     }
 
     /// By sledger.toml and the store as they are now, so that a right ends when it is taken away.
     /// What cannot be read gives no rights.
-    pub fn admit(&self, uid: u32, store: &Store) -> Admission {
+    pub fn admit(&self, person: Person, store: &Store) -> Admission {
+        let uid = person.uid;
         // These could read the store's files anyway.
         if self.may_deliver(uid) || uid == Uid::effective().as_raw() {
             return Admission { viewer: Viewer::Admin, fault: None };
         }
-        let (person, mut listed) = (names::person(uid), Vec::new());
+        let mut listed = Vec::new();
         let mut coordinated = || -> Result<Option<Subtree>> {
             let settings = Settings::load()?;
             if settings.admins.iter().any(|admin| admin.is(&person)) {

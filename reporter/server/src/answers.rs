@@ -65,6 +65,9 @@ const MOST_PARTS_OF_GROUPINGS: usize = 100;
 const REQUEST_TIME: Duration = Duration::from_secs(5);
 const STALL_TIME: Duration = Duration::from_secs(120);
 
+/// With the name in their credential.
+type Caller = (Permit<u32>, Option<Text>);
+
 pub struct Answers {
     pub limiter: Arc<Limiter<u32>>,
     grouping_limiter: Arc<Limiter<u32>>,
@@ -88,12 +91,12 @@ impl Answers {
     pub fn answer(
         &self,
         channel: &mut Channel,
-        permit: Permit<u32>,
+        caller: Caller,
         access: &Access,
         ingest: &Ingest,
     ) -> Result<(), String> {
         let mut stream = Stream { channel, numbers: FxHashMap::default() };
-        let (last, problem) = match self.run(&mut stream, permit, access, ingest) {
+        let (last, problem) = match self.run(&mut stream, caller, access, ingest) {
             Ok(ending) => ending,
             Err(error) if error.is::<TooManyGroups>() => (Item::TooManyGroups, None),
             Err(error) if error.is::<NotBooked>() => (Item::NotBooked(error.to_string()), None),
@@ -118,7 +121,7 @@ impl Answers {
     fn run(
         &self,
         stream: &mut Stream,
-        mut permit: Permit<u32>,
+        (mut permit, vouched_name): Caller,
         access: &Access,
         ingest: &Ingest,
     ) -> Result<(Item<'static>, Option<anyhow::Error>)> {
@@ -130,20 +133,23 @@ impl Answers {
             received => received.map_err(|error| Refusal(format!("the query cannot be read: {error}")))?,
         };
         check(&mut request)?;
+        // With Slurm's `use_client_ids`, this host may know no users.
+        let mut person = names::person(permit.user);
+        person.name = person.name.or(vouched_name);
         // From here on it is that user's query, which counts against their limits and not the proxy's.
         if let Some(name) = &on_behalf_of {
             ensure!(
                 !matches!(request, Request::WantDigests(_) | Request::Book(_)),
                 Refusal("a proxy may only read".into())
             );
-            let uid = match access.represented(permit.user, name) {
-                Ok(uid) => uid,
+            person = match access.represented(&person, name) {
+                Ok(person) => person,
                 Err(reason) => {
                     return Ok((Item::NotRepresented(reason.clone()), Some(Refusal(reason).into())));
                 }
             };
             drop(permit);
-            permit = self.limiter.join(uid).map_err(Refusal)?;
+            permit = self.limiter.join(person.uid).map_err(Refusal)?;
             permit.wait_for_turn(LONGEST_WAIT).map_err(Refusal)?;
         }
         let caveats = Caveats::default();
@@ -157,7 +163,7 @@ impl Answers {
 
         // On Linux this is of this thread, and of those that it starts. Without it, queries are only less polite.
         let _ = rustix::process::nice(NICENESS);
-        let Admission { viewer, fault } = access.admit(permit.user, &store);
+        let Admission { viewer, fault } = access.admit(person.clone(), &store);
         if fault.is_some() {
             let warning = "the server could not look up your name or your rights, so jobs may be left out; its log says why";
             caveats.add(Caveat::Unavailable(warning.into()));
@@ -199,15 +205,13 @@ impl Answers {
                     !is_behind,
                     NotBooked("the server has not yet taken in the newest records; try again".into())
                 );
-                let author =
-                    names::person(permit.user).name.unwrap_or_else(|| permit.user.to_string().into());
+                let author = person.name.unwrap_or_else(|| permit.user.to_string().into());
                 stream.send(&Item::Receipt(view.book(&booking, author)?.within(&caveats)))?
             }
             Request::WantDigests(wants) => {
                 let nameless =
                     || Refusal("it knows no name for your uid, and so sends you no digests".into());
-                view.store()
-                    .set_wants_digests(&names::person(permit.user).name.ok_or_else(nameless)?, wants)?
+                view.store().set_wants_digests(&person.name.ok_or_else(nameless)?, wants)?
             }
         }
         caveats.so_far().into_iter().try_for_each(|caveat| stream.send(&Item::Caveat(caveat)))?;

@@ -35,7 +35,7 @@ use nix::sys::{
 use rustix::process::getpriority_process;
 use sledger_store::Store;
 use sledger_wire::{
-    Munge, Socket,
+    Authority, Socket,
     handshake::{self, Caller, Purpose},
 };
 
@@ -72,7 +72,7 @@ struct Door {
 }
 
 struct Server {
-    munge: Munge,
+    authority: Authority,
     access: Access,
     unauthenticated: Arc<Unauthenticated>,
     deliveries: Deliveries,
@@ -87,7 +87,7 @@ pub fn serve(
     store: &Store,
     dir: PathBuf,
     listeners: Vec<Listener>,
-    munge: Munge,
+    authority: Authority,
     access: Access,
     watch: Watch,
 ) -> Result<()> {
@@ -97,7 +97,7 @@ pub fn serve(
     let _ = set_thp_disable(true);
     let (watching, watchers_store) = (Arc::new(Watching::new(watch)), Store::open(&dir)?);
     let server = Arc::new(Server {
-        munge,
+        authority,
         access,
         unauthenticated: Arc::default(),
         deliveries: Deliveries::start(&dir)?,
@@ -158,7 +158,7 @@ impl Server {
             reason
         };
         socket.allow(HANDSHAKE_TIME);
-        let caller = Caller::identify(socket, &self.munge).map_err(|error| {
+        let caller = Caller::identify(socket, &self.authority).map_err(|error| {
             let reason =
                 if slot.is_evicted() { unauthenticated::CROWDED.to_owned() } else { error.to_string() };
             refuse(socket, reason)
@@ -177,11 +177,12 @@ impl Server {
         let permit = permit.map_err(|reason| refuse(socket, reason))?;
         drop(slot);
 
+        let (purpose, name) = (caller.purpose, caller.name.clone());
         let mut channel = caller.admit(socket.clone()).map_err(|error| error.to_string())?;
-        match caller.purpose {
+        match purpose {
             Purpose::Deliver => self.deliveries.receive(&mut channel, permit),
             Purpose::Snapshot => self.snapshots.receive(&mut channel),
-            Purpose::Query => self.answers.answer(&mut channel, permit, &self.access, &self.ingest),
+            Purpose::Query => self.answers.answer(&mut channel, (permit, name), &self.access, &self.ingest),
         }
     }
 }

@@ -15,8 +15,8 @@ use super::{source::StoreArgs, watching::Watch};
 
 const EXAMPLES: &str = "Examples:
   sledger serve                           As SlurmUser on the controller, with the settings in sledger.toml
-  sledger serve --listen 0.0.0.0:6820     For nodes and login hosts; callers are known through munge
-  sledger serve --socket /run/sledger/socket     For this host's users; needs no munge";
+  sledger serve --listen 0.0.0.0:6820     For nodes and login hosts; callers are known through munge or auth/slurm
+  sledger serve --socket /run/sledger/socket     For this host's users; needs neither";
 
 /// Receive the nodes' records, and answer users, each about their own jobs
 #[derive(clap::Args)]
@@ -56,11 +56,11 @@ impl Args {
             warn(format_args!("{:#}", error.context("cannot note who has the user names in the store")));
         }
 
-        let munge = settings.munge();
+        let authority = settings.authority();
         if !addresses.is_empty()
-            && let Err(error) = munge.round_trip()
+            && let Err(error) = authority.round_trip()
         {
-            warn(format_args!("nobody can connect over TCP until munge works: {error}"));
+            warn(format_args!("nobody can connect over TCP until credentials work: {error}"));
         }
         if Uid::effective().is_root() {
             warn("the server needs no privileges: run it as the owner of the store");
@@ -81,7 +81,7 @@ impl Args {
         let watch = Watch::of(&store, &settings).map(Watch::by_the_server);
         let catch_up =
             move |store: &Store, occasion| watch.iter().try_for_each(|watch| watch.catch_up(store, occasion));
-        serve(&store, dir, listeners, munge, Access::of_site(), Box::new(catch_up))
+        serve(&store, dir, listeners, authority, Access::of_site(), Box::new(catch_up))
     }
 }
 

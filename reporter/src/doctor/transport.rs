@@ -13,9 +13,9 @@ use sledger_model::{
 };
 use sledger_record::spool::Spool;
 use sledger_server::Client;
-use sledger_site::diagnostics::heed_damage;
+use sledger_site::{diagnostics::heed_damage, settings::Settings};
 use sledger_wire::{
-    Address, Backlog, Error, Remote,
+    Address, Authority, Backlog, Error, Method, Remote,
     handshake::{Purpose, Server},
 };
 
@@ -25,6 +25,7 @@ use super::{
 };
 
 const MUNGE: Check = Check("munge");
+const AUTH_SLURM: Check = Check("auth/slurm");
 pub const SERVER: Check = Check("server");
 const SPOOL: Check = Check("node's spool");
 const INBOX: Check = Check("store's inbox");
@@ -40,24 +41,15 @@ const SMALLEST_SPOOL: u64 = 1 << 20;
 /// `named_in` says where the address comes from. `unreachable` gives the cure for a server that takes no connection.
 pub fn server(server: Server, named_in: &str, unreachable: impl Fn(&Address) -> String) -> Vec<Finding> {
     let (address, mut findings) = (server.address.clone(), Vec::new());
+    let of_site = Settings::read().unwrap_or_default().0.authority();
+    let authority = Authority { munge: server.munge.clone(), ..of_site };
     match &address {
         Address::Tcp(_) => {
-            if let Err(error) = server.munge.round_trip() {
-                let cure = match &server.munge.socket {
-                    Some(socket) => format!(
-                        "start munged on {}, or correct `munge_socket` in sledger.toml and plugstack.conf",
-                        socket.display()
-                    ),
-                    None => "name munged's socket in `munge_socket` of sledger.toml and plugstack.conf, \
-                        or if it is stopped, run: systemctl restart munge"
-                        .to_owned(),
-                };
-                return vec![
-                    MUNGE.problem(error, cure),
-                    SERVER.skipped(format_args!("{address} needs munge")),
-                ];
+            let finding = credentials(&authority);
+            if finding.cure.is_some() {
+                return vec![finding, SERVER.skipped(format_args!("{address} needs a credential"))];
             }
-            findings.push(MUNGE.ok("it makes and accepts credentials"));
+            findings.push(finding);
         }
         Address::Unix(socket) => findings.extend(permissions::closed_socket(SERVER, socket)),
     }
@@ -67,6 +59,14 @@ pub fn server(server: Server, named_in: &str, unreachable: impl Fn(&Address) -> 
                 "run the server as SlurmUser; or set `server_user = {uid}` in sledger.toml \
                 and server_uid={uid} in plugstack.conf"
             ),
+            Error::Sack(_) | Error::Refused(_) if authority.methods[0] != Method::Munge => {
+                "give this host the slurm.key and the time of the server's, and restart the server if AuthType has changed"
+                    .to_owned()
+            }
+            Error::Sack(_) => "the server uses auth/slurm: start sackd here, or restart the server if AuthType has changed".to_owned(),
+            Error::Munge(_) if authority.methods[0] != Method::Munge => {
+                "the server still uses munge; on its host, run: systemctl restart sledger-serve".to_owned()
+            }
             Error::Refused(_) | Error::Munge(_) => {
                 "give this host the munge key and the time of the server's, and restart munged".to_owned()
             }
@@ -86,6 +86,25 @@ pub fn server(server: Server, named_in: &str, unreachable: impl Fn(&Address) -> 
             .problem(format_args!("{error:#}"), "see the server's log, and run `sledger doctor` on its host"),
     });
     findings
+}
+
+fn credentials(authority: &Authority) -> Finding {
+    let check = if authority.methods[0] == Method::Munge { MUNGE } else { AUTH_SLURM };
+    let Err(error) = authority.round_trip() else { return check.ok("it makes and accepts credentials") };
+    let cure = match (&error, &authority.munge.socket) {
+        (Error::Sack(_), _) => {
+            "start this host's Slurm daemon, which on a login host is sackd, and take any disable_sack out of AuthInfo"
+                .to_owned()
+        }
+        (_, Some(socket)) => format!(
+            "start munged on {}, or correct `munge_socket` in sledger.toml and plugstack.conf",
+            socket.display()
+        ),
+        (_, None) => "name munged's socket in `munge_socket` of sledger.toml and plugstack.conf, \
+            or if it is stopped, run: systemctl restart munge"
+            .to_owned(),
+    };
+    check.problem(error, cure)
 }
 
 /// slurmstepd writes there as root, and sends on whatever it finds.

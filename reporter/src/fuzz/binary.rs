@@ -25,7 +25,7 @@ use sledger_server::{self as serve, Item, Request};
 use sledger_store as store;
 use sledger_store::View;
 use sledger_wire::{
-    Address, Munge, Socket,
+    Address, Authority, Method, Munge, Socket,
     handshake::{Caller, Purpose, Server},
 };
 
@@ -71,7 +71,8 @@ fn patience() -> Instant {
 pub fn handshake(input: &[u8], scratch: &Path) {
     let (mut client, served) = UnixStream::pair().expect("a pair of sockets can be made");
     client.write_all(input).and_then(|()| client.shutdown(Shutdown::Write)).expect("the socket has room");
-    let _ = Caller::identify(&mut Socket::unix(served, patience()), &Munge::default());
+    let authority = Authority { methods: vec![Method::Munge], munge: Munge::default() };
+    let _ = Caller::identify(&mut Socket::unix(served, patience()), &authority);
 
     let path = scratch.join("socket");
     let _ = fs::remove_file(&path);

@@ -24,9 +24,4 @@ impl Munge {
     pub fn decode(&self, credential: &[u8]) -> Result<(u32, Vec<u8>), Error> {
         (if standalone::is_on() { commands::decode } else { library::decode })(self, credential)
     }
-
-    /// Whether the daemon makes and accepts a credential.
-    pub fn round_trip(&self) -> Result<(), Error> {
-        self.decode(&self.encode(&[], nix::unistd::Uid::effective().as_raw())?).map(drop)
-    }
 }

@@ -23,7 +23,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, de::IgnoredAny};
 use sledger_model::{accounts::AccountId, query::Person};
 use sledger_record::parameters;
-use sledger_wire::{Address, Munge, Remote, handshake::Server};
+use sledger_wire::{Address, Authority, Method, Munge, Remote, handshake::Server};
 
 pub use self::{
     accounts::{accounts, tree},
@@ -187,15 +187,28 @@ impl Settings {
             .context("JobCompPort in slurm.conf")
     }
 
-    pub fn munge(&self) -> Munge {
+    /// Whatever Slurm uses. Beside `auth/slurm`, munge counts only if a setting of ours names its socket.
+    pub fn authority(&self) -> Authority {
+        let by_slurm =
+            slurm_setting("AuthType").is_some_and(|plugin| plugin.trim_start_matches("auth/") == "slurm");
+        let cluster = || slurm_setting("ClusterName").unwrap_or_default().to_ascii_lowercase();
+        let by_munge = !by_slurm || self.named_munge_socket().is_some();
+        let methods = [by_slurm.then(|| Method::Slurm(cluster())), by_munge.then_some(Method::Munge)];
+        Authority { methods: methods.into_iter().flatten().collect(), munge: self.munge() }
+    }
+
+    fn named_munge_socket(&self) -> Option<PathBuf> {
+        variable("SLEDGER_MUNGE_SOCKET").map(PathBuf::from).or_else(|| self.munge_socket.clone())
+    }
+
+    fn munge(&self) -> Munge {
         let of_slurm = || {
             let options = slurm_setting("AuthInfo")?;
             let socket =
                 |option: &str| Some(Path::new(option.strip_prefix("socket=").unwrap_or(option)).into());
             options.split(',').filter_map(socket).find(|path: &PathBuf| path.is_absolute())
         };
-        let named = variable("SLEDGER_MUNGE_SOCKET").map(PathBuf::from);
-        Munge { socket: named.or_else(|| self.munge_socket.clone()).or_else(of_slurm) }
+        Munge { socket: self.named_munge_socket().or_else(of_slurm) }
     }
 
     /// What plugstack.conf says comes first.
