@@ -7,6 +7,7 @@ mod population;
 mod running;
 mod senders;
 mod shapes;
+mod wide;
 
 use std::{
     env,
@@ -19,6 +20,7 @@ use sledger_wire::{Munge, handshake::Server};
 const USAGE: &str = "usage:
   sledger-bench history JOBS               print an invented history as `sacct -aP --noconvert` would
   sledger-bench show WHAT                  print its nodes as scontrol would, or its events or reservations as sacctmgr
+  sledger-bench wide PART NOW              print a wide site's jobs, array, settings, assoc, coordinators, nodes or events
   sledger-bench steps FIRST END            print the records of these steps of one job, as an inbox holds them
   sledger-bench requeues FIRST END         print these runs of one job as `sacct -P` would
   sledger-bench send HOST:PORT UID EACH    200 senders deliver records, EACH on a connection; prints count and seconds
@@ -42,6 +44,7 @@ fn main() -> Result<()> {
         ["show", "nodes"] => Ok(machine::nodes(BufWriter::new(io::stdout()))?),
         ["show", "events"] => Ok(machine::events(BufWriter::new(io::stdout()))?),
         ["show", "reservations"] => Ok(machine::reservations(BufWriter::new(io::stdout()))?),
+        ["wide", part, now] => Ok(wide::write(BufWriter::new(io::stdout()), part, now.parse()?)?),
         ["steps", first, end] => shapes::steps(BufWriter::new(io::stdout()), first.parse()?..end.parse()?),
         ["requeues", first, end] => {
             shapes::requeues(BufWriter::new(io::stdout()), first.parse()?..end.parse()?)

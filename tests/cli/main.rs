@@ -3,6 +3,7 @@
 mod accounts;
 mod advise;
 mod advise_script;
+mod annual;
 mod arrays;
 mod bad_rows;
 mod batsim;
@@ -67,6 +68,7 @@ mod utilization;
 mod waits;
 mod web;
 mod why;
+mod wide;
 mod workflow_comparison;
 mod workflows;
 mod xdmod;

@@ -23,6 +23,8 @@ pub fn formula(column: ColumnId) -> Option<fn(&Chunk) -> Result<Cells>> {
     Some(match column.name() {
         "rule" => rules,
         inner::RULE_OR_NAME => rules_or_names,
+        inner::NAME_SLICE => name_slices,
+        inner::SIZE_CLASS => size_classes,
         "array_task" => array_tasks,
         "cpu_hours" => |chunk| hours(chunk, Term::Cpu),
         "gpu_hours" => |chunk| hours(chunk, Term::Gpu),
@@ -55,6 +57,18 @@ fn rules_or_names(chunk: &Chunk) -> Result<Cells> {
         0 => names.clone(),
         _ => Cells::of_texts(chunk.all_rows().into_iter().map(either)),
     })
+}
+
+fn name_slices(chunk: &Chunk) -> Result<Cells> {
+    let names = cells(chunk, inner::RULE_OR_NAME)?;
+    Ok(Cells::of_numbers(
+        chunk.all_rows().into_iter().map(|row| Some(inner::name_slice(names.text(row)).into())),
+    ))
+}
+
+fn size_classes(chunk: &Chunk) -> Result<Cells> {
+    let class = |cpus: &i64| Some(inner::size_class((*cpus).try_into().ok()?)?.into());
+    Ok(Cells::of_numbers(cells(chunk, "cpus")?.numbers.iter().map(class)))
 }
 
 fn array_tasks(chunk: &Chunk) -> Result<Cells> {

@@ -9,6 +9,7 @@ mod group;
 mod in_memory;
 mod memory;
 pub mod packing;
+mod recent;
 #[cfg(test)]
 #[path = "../../../tests/seeded.rs"]
 mod seeded;
@@ -28,6 +29,7 @@ pub use self::{
     group::{group_in_parallel, group_priced},
     in_memory::{RunTest, group_runs},
     memory::{default_bytes_for_groups, memory_limit},
+    recent::RecentRuns,
     select::{Selector, keep},
     sorter::sort_runs,
     under::charged_to,

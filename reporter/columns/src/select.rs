@@ -3,21 +3,22 @@
 use std::ops::RangeInclusive;
 
 use anyhow::Result;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use sledger_model::{
     accounts::Subtree,
     condition::{Comparison, Condition, Step},
     fields::inner,
-    grouping::Group,
     hosts,
     query::{Filter, JobSelector},
     table::Kind,
-    totals::Traits,
 };
-use sledger_record::{JobId, State, Text};
+use sledger_record::{JobId, State};
 use wildmatch::WildMatch;
 
-use crate::{catalog::ColumnId, cells::UNKNOWN, chunk::Chunk, evaluate::evaluate, under::charged_to};
+use crate::{
+    catalog::ColumnId, cells::UNKNOWN, chunk::Chunk, evaluate::evaluate, recent::RecentRuns,
+    under::charged_to,
+};
 
 const KNOWN: RangeInclusive<i64> = UNKNOWN + 1..=i64::MAX;
 
@@ -34,11 +35,7 @@ enum Test {
     RunningAt(i64),
     Under(Subtree),
     Holds(Condition),
-    /// For each recurring name and number of a user, the first submission that is wanted.
-    Recent {
-        users: FxHashMap<Text, usize>,
-        firsts: FxHashMap<Text, FxHashMap<Option<usize>, i64>>,
-    },
+    Recent(RecentRuns),
 }
 
 impl Selector {
@@ -121,17 +118,12 @@ impl Selector {
         Ok(Self(tests))
     }
 
-    /// Each group has a recurring name, a user, and the time from which their runs are wanted.
-    pub fn keep_recent(&mut self, groups: Vec<Group>) {
-        let (mut users, mut firsts) = (FxHashMap::default(), FxHashMap::<_, FxHashMap<_, _>>::default());
-        for group in groups {
-            if let ([Some(name), user], Some(first)) = (&group.labels[..], group.whole(0)) {
-                let next = users.len();
-                let user = user.clone().map(|user| *users.entry(user).or_insert(next));
-                firsts.entry(name.clone()).or_default().insert(user, first);
-            }
-        }
-        self.0.push(Test::Recent { users, firsts });
+    pub fn keep_job(&mut self, job: JobSelector) {
+        self.0.push(Test::Text(Vec::new(), Box::new(|_| false), Some(job)));
+    }
+
+    pub fn keep_recent(&mut self, recent: RecentRuns) {
+        self.0.push(Test::Recent(recent));
     }
 
     /// False if no row can pass, going by the range of each column.
@@ -239,27 +231,7 @@ impl Test {
                 let mut truths = evaluate(condition, chunk, rows)?.into_iter();
                 keep(rows, |_| truths.next() == Some(1.0));
             }
-            Self::Recent { users, firsts } => {
-                let (recurring, user) = (cells(inner::RECURRING_NAME)?, cells("user")?);
-                let (first_seen, name, traits) =
-                    (cells(inner::FIRST_SEEN)?, cells("name")?, cells(inner::TRAITS)?);
-                let (active_until, start) = (cells(inner::ACTIVE_UNTIL)?, cells(inner::RAN_FROM)?);
-                let of_name: Vec<_> = recurring.texts.iter().map(|name| firsts.get(name)).collect();
-                let of_user: Vec<_> =
-                    user.texts.iter().map(|user| users.get(user).copied().unwrap_or(usize::MAX)).collect();
-                keep(rows, |row| {
-                    let Some(number) = recurring.number(row) else {
-                        // Advice heeds the runs that go on, and says how many it left out for lack of a name.
-                        let from_slurm = Traits(traits.numbers[row as usize] as u32).has(Traits::FROM_SLURM);
-                        let goes_on =
-                            active_until.number(row) == Some(i64::MAX) && start.number(row).is_some();
-                        return goes_on || (from_slurm && name.number(row).is_none());
-                    };
-                    let user = user.number(row).and_then(|code| of_user.get(code as usize).copied());
-                    let first = of_name.get(number as usize).and_then(|firsts| (*firsts)?.get(&user));
-                    first.is_none_or(|first| first_seen.number(row).unwrap_or(0) >= *first)
-                });
-            }
+            Self::Recent(recent) => recent.select(chunk, rows)?,
         }
         Ok(())
     }

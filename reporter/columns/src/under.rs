@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 use sledger_model::{
-    accounts::{Span, Subtree, meets},
+    accounts::{Span, Subtree, lower_case, meets},
     fields::inner,
+    grouping::MomentsByAccount,
 };
 
 use crate::{catalog::ColumnId, cells::Cells, chunk::Chunk};
@@ -49,4 +50,25 @@ pub fn charged_to<'a>(
         Some((starts.number(row)?, ends.number(row)?.saturating_add(longer)))
     };
     Ok(move |row| meets(stays.of(row), time(row)))
+}
+
+/// At which moments the runs of a chunk must be cut.
+pub struct NeededMoments<'a> {
+    accounts: &'a Cells,
+    /// By the account's number.
+    moments: Vec<Option<&'a Vec<i64>>>,
+}
+
+impl<'a> NeededMoments<'a> {
+    pub fn new(all: &'a MomentsByAccount, chunk: &'a Chunk) -> Result<Self> {
+        let accounts = chunk.cells(ColumnId::named("account")?)?;
+        Ok(Self { accounts, moments: accounts.texts.iter().map(|name| all.get(&lower_case(name))).collect() })
+    }
+
+    /// The last up to this time, and the next. `None` if the run's account needs them all.
+    pub fn around(&self, row: u32, time: i64) -> Option<(i64, i64)> {
+        let moments = (*self.moments.get(self.accounts.number(row)? as usize)?)?;
+        let (passed, to_come) = moments.split_at(moments.partition_point(|moment| *moment <= time));
+        Some((passed.last().copied().unwrap_or(i64::MIN), to_come.first().copied().unwrap_or(i64::MAX)))
+    }
 }

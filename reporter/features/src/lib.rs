@@ -2,6 +2,7 @@
 
 pub mod accounts;
 pub mod advice;
+mod annual;
 pub mod batsim;
 pub mod books;
 pub mod digest;

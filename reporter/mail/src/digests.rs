@@ -1,6 +1,6 @@
 //! Writes each person one digest of the last whole week or month, once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use sledger_features::{
@@ -57,7 +57,7 @@ pub fn digests(outbox: &mut Outbox, period: Period) -> Result<()> {
         let zone = outbox.zone.clone();
         outbox.write(&user, vec![notice], |view| {
             view.change_viewer(viewer.unwrap_or(Viewer::Admin));
-            let known = view.accounts_with_budgets()?;
+            let known = BTreeSet::from_iter(view.accounts_with_budgets()?);
             let own = budgets.iter().filter(|budget| known.contains(&budget.account));
             let mut lines = Vec::from_iter(own.filter_map(|budget| budget_in_words(budget, &zone)));
             let more = lines.split_off(MOST_ROWS.min(lines.len())).len();

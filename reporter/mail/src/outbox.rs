@@ -101,16 +101,29 @@ impl Outbox {
 
     /// Those of sledger.toml and those of Slurm.
     pub(super) fn coordinators(&self) -> Result<Vec<(AccountId, Person)>> {
+        self.coordinators_of(|_| true)
+    }
+
+    /// Looking a name up takes a while, so only those of these accounts are.
+    pub(super) fn coordinators_of(
+        &self,
+        is_wanted: impl Fn(&AccountId) -> bool,
+    ) -> Result<Vec<(AccountId, Person)>> {
         let listed = self.settings.coordinators.iter().flat_map(|(account, users)| {
-            users.iter().map(move |user| (AccountId::new(None, account), listed_person(user)))
+            users.iter().map(move |user| (AccountId::new(None, account), user.clone()))
         });
         let of_slurm = self.view.store().coordinators()?.into_iter();
-        Ok(listed.chain(of_slurm.map(|(account, name)| (account, person(&name, None)))).collect())
+        let all =
+            listed.chain(of_slurm.map(|(account, name)| (account, UserSetting::Name(name.to_string()))));
+        Ok(all
+            .filter(|(account, _)| is_wanted(account))
+            .map(|(account, user)| (account, listed_person(&user)))
+            .collect())
     }
 
     /// With what they coordinate, and without an admin's rights.
     pub(super) fn viewer(&self, person: &Person) -> Result<Viewer> {
-        let coordinated = self.view.store().coordinated_by(person, self.settings.coordinated_by(person))?;
+        let coordinated = self.view.coordinated_by(person, self.settings.coordinated_by(person))?;
         Ok(Viewer::user(person.clone(), coordinated))
     }
 

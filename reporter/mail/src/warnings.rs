@@ -1,6 +1,9 @@
 //! Applies the rules, and writes each person one mail.
 
-use std::{cell::RefCell, collections::BTreeMap};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use anyhow::Result;
 use sledger_features::warnings::{Finding, RuleCheck, budget_in_words, of_budget};
@@ -135,19 +138,28 @@ fn of_budgets<'r>(outbox: &mut Outbox, rule: &'r Rule, share: f64) -> Result<Vec
         if let Some(topic) = of_budget(&budget, share, outbox.now)
             && !outbox.rules.exempts_account(&budget.account.name)
         {
-            due.push((people_of(outbox, &budget)?, budget, topic));
+            due.push((budget, topic));
         }
     }
-    for (people, budget, topic) in due {
-        for (name, person) in people {
+    let accounts = BTreeSet::from_iter(due.iter().map(|(budget, _)| budget.account.name.clone()));
+    let mut coordinators = BTreeMap::<Text, Vec<_>>::new();
+    for (account, person) in outbox.coordinators_of(|account| accounts.contains(&account.name))? {
+        coordinators.entry(account.name).or_default().push((account.cluster, person));
+    }
+    for (budget, topic) in due {
+        let own = coordinators.get(&budget.account.name).into_iter().flatten();
+        let own = own.filter(|(cluster, _)| cluster.is_none() || budget.account.is_on(cluster.as_deref()));
+        let own =
+            BTreeMap::from_iter(own.filter_map(|(_, person)| Some((person.name.clone()?, person.clone()))));
+        let has_coordinators = !own.is_empty();
+        for (name, person) in if has_coordinators { own } else { users_of(outbox, &budget)? } {
             if !outbox.is_selected(&person)
                 || outbox.rules.exempts_person(&person)
                 || outbox.was_told(&name, &rule.name, &topic)?
             {
                 continue;
             }
-            outbox.view.change_viewer(outbox.viewer(&person)?);
-            if outbox.view.accounts_with_budgets()?.contains(&budget.account) {
+            if has_coordinators || may_know(outbox, &person, &budget)? {
                 let summary = budget_in_words(&budget, &outbox.zone).unwrap_or_default();
                 let topic = Some(topic.clone());
                 findings.push(Finding {
@@ -165,16 +177,14 @@ fn of_budgets<'r>(outbox: &mut Outbox, rule: &'r Rule, share: f64) -> Result<Vec
     Ok(findings)
 }
 
-/// The account's own coordinators, or else those who use it.
-fn people_of(outbox: &Outbox, Budget { account, .. }: &Budget) -> Result<BTreeMap<Text, Person>> {
-    let coordinators = outbox.coordinators()?.into_iter().filter(|(own, _)| {
-        own.name == account.name && (own.cluster.is_none() || account.is_on(own.cluster.as_deref()))
-    });
-    let people =
-        BTreeMap::from_iter(coordinators.filter_map(|(_, person)| Some((person.name.clone()?, person))));
-    if !people.is_empty() {
-        return Ok(people);
-    }
+/// Someone who has used an account need not belong to it.
+fn may_know(outbox: &mut Outbox, person: &Person, budget: &Budget) -> Result<bool> {
+    outbox.view.change_viewer(outbox.viewer(person)?);
+    Ok(outbox.view.accounts_with_budgets()?.contains(&budget.account))
+}
+
+fn users_of(outbox: &mut Outbox, Budget { account, .. }: &Budget) -> Result<BTreeMap<Text, Person>> {
+    outbox.view.change_viewer(Viewer::Admin);
     let under = Subtree::new(vec![account.clone()], &*outbox.view.tree()?);
     let since = Some(Timestamp(outbox.now.0.saturating_sub_unsigned(LATELY.0)));
     owners(&outbox.view, &Filter { under, since, ..Filter::default() })

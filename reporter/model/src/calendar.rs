@@ -105,6 +105,18 @@ pub enum Period {
     Year,
 }
 
+/// Times that come round again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+pub enum Cycle {
+    /// Of the day, labelled `00` to `23`.
+    #[n(0)]
+    Hour,
+    /// Labelled from `1` for Monday.
+    #[n(1)]
+    Weekday,
+}
+
 impl Period {
     /// The first day of the period around `day`, and that of the next.
     pub fn days(self, day: Date) -> Result<(Date, Date), jiff::Error> {

@@ -1,6 +1,9 @@
 //! Enters a run, or a part of one, into the books. A job's page and the totals of millions both come this way.
 
-use sledger_record::{Association, Timestamp};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use rustc_hash::FxHashMap;
+use sledger_record::{Association, Text, Timestamp};
 
 use super::{
     books::{
@@ -31,7 +34,7 @@ pub struct Holding {
 }
 
 /// What the runs of one scope, with one mix of GPUs, have in common.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Terms {
     /// For each type of GPU: where its portion of a run ends, and how that is priced.
     schedules: Vec<(f64, Schedule)>,
@@ -60,11 +63,41 @@ impl Terms {
         Self { schedules, is_exclusive }
     }
 
-    fn of(run: &Run, tariff: &Tariff) -> Self {
+    fn of(run: &Run, tariff: &Tariff) -> Arc<Self> {
+        const MOST_KNOWN: usize = 4096;
         let Association { partition, qos, cluster, account, .. } = &*run.association;
-        let mix = tariff.depends_on("gpu_type").then(|| inner::gpu_mix(run)).flatten();
-        let scope = [partition, qos, cluster, account].map(Clone::clone);
-        Self::new(tariff, &scope, (mix.as_deref(), run.gpu_millionths().is_some()))
+        let &[by_gpu_type, by_account] = tariff.memo.depends_on.get_or_init(|| {
+            [tariff.depends_on("gpu_type"), tariff.depends_on("account") || tariff.depends_on("under")]
+        });
+        let mix = by_gpu_type.then(|| inner::gpu_mix(run)).flatten().map(|mix| Text::from(&*mix));
+        let scope = [partition, qos, cluster, if by_account { account } else { &None }].map(Clone::clone);
+        let mut known = tariff.memo.terms.lock().unwrap_or_else(PoisonError::into_inner);
+        if known.len() == MOST_KNOWN {
+            known.clear();
+        }
+        let terms = known.entry((scope, mix, run.gpu_millionths().is_some()));
+        Arc::clone(terms.or_insert_with_key(|(scope, mix, is_known)| {
+            Self::new(tariff, scope, (mix.as_deref(), *is_known)).into()
+        }))
+    }
+}
+
+/// What follows from a tariff's rates, so that they are not all gone through for each run.
+#[derive(Debug, Default)]
+pub struct TariffMemo {
+    /// On the type of GPU, and on the account.
+    depends_on: OnceLock<[bool; 2]>,
+    pub(crate) sells_gpus: OnceLock<bool>,
+    terms: Mutex<FxHashMap<TermsKey, Arc<Terms>>>,
+}
+
+/// A scope and a [`GpuMix`].
+type TermsKey = (RateScope, Option<Text>, bool);
+
+/// A tariff is copied in order to be changed, so the copy remembers nothing.
+impl Clone for TariffMemo {
+    fn clone(&self) -> Self {
+        Self::default()
     }
 }
 

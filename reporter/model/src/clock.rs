@@ -8,7 +8,7 @@ use jiff::{
 use minicbor::{Decode, Encode};
 use sledger_record::Timestamp;
 
-use super::calendar::{Period, instant};
+use super::calendar::{Cycle, Period, instant};
 
 /// The year 2100. From then on the last offset holds.
 const LAST_CHANGE: i64 = 4_102_444_800;
@@ -54,6 +54,24 @@ impl Clock {
         };
         bounds().with_context(|| format!("the time {} is outside the calendar", time.0))
     }
+
+    /// The label of `time` in the cycle, and from when until when that holds.
+    pub fn turn(&self, cycle: Cycle, time: Timestamp) -> Result<(String, Timestamp, Timestamp)> {
+        let (day, morning, night) = self.period(Period::Day, time)?;
+        if cycle == Cycle::Weekday {
+            return Ok((day.weekday().to_monday_one_offset().to_string(), morning, night));
+        }
+        let offsets = self.from(time.0);
+        let (since, offset) = offsets.first().copied().unwrap_or((i64::MIN, 0));
+        let on_the_wall = time.0.saturating_add(offset.into());
+        let start = time.0.saturating_sub(on_the_wall.rem_euclid(3600));
+        let end = start.saturating_add(3600).min(offsets.get(1).map_or(i64::MAX, |(change, _)| *change));
+        Ok((
+            format!("{:02}", on_the_wall.rem_euclid(86_400) / 3600),
+            Timestamp(start.max(since)),
+            Timestamp(end),
+        ))
+    }
 }
 
 #[cfg(test)]
@@ -71,6 +89,11 @@ mod tests {
             for time in (1_290_000_000..1_360_000_000).step_by(40_000).map(Timestamp) {
                 let expected = Period::Day.around(time, &zone).unwrap();
                 assert_eq!(clock.period(Period::Day, time).unwrap(), expected, "{name}");
+                let (hour, from, until) = clock.turn(Cycle::Hour, time).unwrap();
+                assert!(from <= time && time < until, "{name}");
+                for time in [from, time, Timestamp(until.0 - 1)] {
+                    assert_eq!(hour.parse(), Ok(crate::calendar::local(time, &zone).hour()), "{name}");
+                }
             }
         }
     }

@@ -4,11 +4,12 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::tz::TimeZone;
 use minicbor::{Decode, Encode};
+use rustc_hash::FxHashMap;
 use sledger_record::{Text, Timestamp};
 
 use super::{
     books::{amount::Exact, tariff::Tariff},
-    calendar::Period,
+    calendar::{Cycle, Period},
     clock::Clock,
     distribution::Distribution,
     totals::{Gaps, Totals},
@@ -27,7 +28,17 @@ pub struct Groupings {
     /// The ledger fills this in, so nobody who asks can choose the prices.
     #[cbor(skip)]
     pub pricing: Pricing,
+    /// Lets books have one charge for all rates. With hundreds of rates, that is most of their size.
+    #[n(3)]
+    #[cbor(default)]
+    pub lumps_rates: bool,
+    /// Lets an account's stretches be joined, and labelled as the first of them, but for these moments.
+    #[cbor(skip)]
+    pub needed_moments: Option<Arc<MomentsByAccount>>,
 }
+
+/// By the name in lower case, some of those of [`Split::Between`], in order.
+pub type MomentsByAccount = FxHashMap<Text, Vec<i64>>;
 
 /// An account and a user.
 pub type Owner = [Option<Text>; 2];
@@ -41,8 +52,14 @@ pub struct Pricing {
 
 impl Groupings {
     pub fn new(each: Vec<Grouping>, zone: &TimeZone) -> Self {
-        let has_periods = each.iter().any(|grouping| grouping.periods().next().is_some());
+        let mut splits = each.iter().flat_map(|grouping| &grouping.splits);
+        let has_periods = splits.any(|split| matches!(split, Split::Period(_) | Split::Cycle(_)));
         Self { each, clock: if has_periods { Clock::of(zone) } else { Clock::default() }, ..Self::default() }
+    }
+
+    /// For all but statements, which list the rates.
+    pub fn lumping_rates(self) -> Self {
+        Self { lumps_rates: true, ..self }
     }
 
     pub fn has_books(&self) -> bool {
@@ -104,6 +121,15 @@ pub enum Split {
     /// A run's hours are shared among these lists of hosts, by how many of its nodes each has. The label is a list's place.
     #[n(5)]
     NodeSet(#[n(0)] Vec<Text>),
+    /// Cuts runs as periods do.
+    #[n(6)]
+    Cycle(#[n(0)] Cycle),
+}
+
+impl Split {
+    pub fn cuts_time(&self) -> bool {
+        matches!(self, Self::Period(_) | Self::Between(_) | Self::Cycle(_))
+    }
 }
 
 /// Where the stretch begins that [`Split::Between`] gave this label.
@@ -148,9 +174,6 @@ pub enum Method {
     /// It wraps around.
     #[n(3)]
     Sum,
-    /// Of times of submission: where the batches begin that advice rests on.
-    #[n(4)]
-    RecentBatches,
 }
 
 impl Method {
@@ -160,7 +183,7 @@ impl Method {
 
     /// Whether all values must be held at once.
     pub fn gathers(self) -> bool {
-        matches!(self, Self::Distribution | Self::RecentBatches)
+        self == Self::Distribution
     }
 }
 

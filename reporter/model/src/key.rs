@@ -6,7 +6,10 @@ use super::{
     fields::{inner, user_label},
     grouping::Split,
 };
-use crate::{calendar::Period, table::Heading};
+use crate::{
+    calendar::{Cycle, Period},
+    table::{Heading, Value},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 #[value(rename_all = "snake_case")]
@@ -29,6 +32,12 @@ pub enum Key {
     Week,
     Month,
     Year,
+    Size,
+    Hour,
+    Weekday,
+    Group,
+    Wckey,
+    Reservation,
 }
 
 impl Key {
@@ -50,6 +59,12 @@ impl Key {
             Self::Week => ("week", "WEEK"),
             Self::Month => ("month", "MONTH"),
             Self::Year => ("year", "YEAR"),
+            Self::Size => ("size", "CPUS"),
+            Self::Hour => ("hour", "HOUR"),
+            Self::Weekday => ("weekday", "WEEKDAY"),
+            Self::Group => ("group", "GROUP"),
+            Self::Wckey => ("wckey", "WCKEY"),
+            Self::Reservation => ("reservation", "RESERVATION"),
         };
         Heading { name, title }
     }
@@ -68,7 +83,34 @@ impl Key {
             Self::Cluster => "Cluster",
             Self::GpuType => "AllocTRES",
             Self::Node => "NodeList",
-            Self::Day | Self::Week | Self::Month | Self::Year => "Start or End",
+            Self::Day | Self::Week | Self::Month | Self::Year | Self::Hour | Self::Weekday => "Start or End",
+            Self::Size => "AllocCPUS",
+            Self::Group => "Group",
+            Self::Wckey => "WCKey",
+            Self::Reservation => "Reservation",
+        }
+    }
+
+    /// Whether its rows read best in the order of their labels, though it is no period.
+    pub fn is_a_scale(self) -> bool {
+        matches!(self, Self::Size | Self::Hour | Self::Weekday)
+    }
+
+    /// A group's label as it is printed. Those of scales are numbers until then, so that they sort.
+    pub fn value(self, label: Option<&Text>) -> Value<'_> {
+        const WEEKDAYS: [&str; 7] =
+            ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
+        let number = || label?.parse::<u32>().ok();
+        let size = |[fewest, most]: [u64; 2]| match fewest == most {
+            true => most.to_string(),
+            // A spreadsheet would take 3-4 for a date.
+            false => format!("{fewest} to {most}"),
+        };
+        match self {
+            _ if !self.is_a_scale() || number().is_none() => label.into(),
+            Self::Size => number().and_then(inner::cpus_of_class).map(size).into(),
+            Self::Hour => number().into(),
+            _ => number().and_then(|day| WEEKDAYS.get(day.checked_sub(1)? as usize)).copied().into(),
         }
     }
 
@@ -89,6 +131,9 @@ impl Key {
             (Self::Name, _) => Split::Field(inner::RULE_OR_NAME.into()),
             (Self::SlurmName, _) => Split::Field("name".into()),
             (Self::Node, _) => Split::Node,
+            (Self::Size, _) => Split::Field(inner::SIZE_CLASS.into()),
+            (Self::Hour, _) => Split::Cycle(Cycle::Hour),
+            (Self::Weekday, _) => Split::Cycle(Cycle::Weekday),
             _ => Split::Field(self.heading().name.into()),
         }
     }

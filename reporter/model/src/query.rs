@@ -78,6 +78,10 @@ pub struct Query {
     #[n(4)]
     #[cbor(default)]
     pub for_advice: bool,
+    /// And the recurring jobs with fewer runs than these, if all of those completed within their memory.
+    #[n(5)]
+    #[cbor(default)]
+    pub least_runs: u32,
 }
 
 /// Runs with equal values come oldest first, and those with an unknown one last.

@@ -38,11 +38,11 @@ pub fn rule<'a>(name: &str, comment: &'a str) -> Option<&'a str> {
     Some(split_comment(comment).filter(|_| ends_in_uuid(name))?.0)
 }
 
-/// Sorts the times of one recurring job's submissions, and says when the first of its recent batches began.
-pub fn start_of_recent_batches(submissions: &mut Vec<u64>) -> Option<i64> {
-    submissions.sort();
-    submissions.dedup_by(|later, began| *later - *began < BATCH.0);
-    submissions.get(submissions.len().saturating_sub(RECENT_BATCHES)).map(|time| time.cast_signed())
+/// When the first of a recurring job's recent batches began. The times of its submissions are in order.
+pub fn start_of_recent_batches(submissions: impl Iterator<Item = u32>) -> u32 {
+    let mut starts = Vec::from_iter(submissions);
+    starts.dedup_by(|later, began| u64::from(*later - *began) < BATCH.0);
+    starts.get(starts.len().saturating_sub(RECENT_BATCHES)).copied().unwrap_or(0)
 }
 
 /// The rule and the wildcards' values in a comment of the Slurm executor: `rule_NAME[_wildcards_VALUES]`.

@@ -50,6 +50,9 @@ pub fn map<Item, Done: Send>(
     wanted_threads: usize,
     work: impl Fn(Item) -> Result<Done> + Sync,
 ) -> Result<Vec<Done>> {
+    if wanted_threads <= 1 {
+        return items.map(work).collect();
+    }
     let add = |done: &mut Vec<_>, (index, item)| work(item).map(|result| done.push((index, result)));
     let mut done: Vec<_> =
         fold(items.enumerate(), wanted_threads, || Ok(Vec::new()), add)?.into_iter().flatten().collect();

@@ -26,9 +26,10 @@ const LABELS: [Key; 6] = [Key::Cluster, Key::Account, Key::Partition, Key::Qos, 
   sledger metrics -S 1d --by partition
   sledger metrics -o /var/lib/prometheus/node-exporter/sledger.prom")]
 pub struct Args {
-    /// The labels: any of cluster, account, partition, qos, gpu_type and user
+    /// The labels: any of cluster, account, partition, qos, gpu_type and user [default: cluster,account,partition,
+    /// or as many of them as Prometheus can bear]
     #[arg(long, value_name = "KEYS", value_enum, value_delimiter = ',', ignore_case = true)]
-    #[arg(default_value = "cluster,account,partition", hide_possible_values = true)]
+    #[arg(hide_possible_values = true)]
     by: Vec<Key>,
     /// Replace this file in one step, as node_exporter's textfile collector needs. It keeps its mode and group;
     /// a new one is closed to other users
@@ -72,13 +73,14 @@ impl Args {
         of_inbox: Option<Result<Vec<Metric>>>,
     ) -> Result<Vec<Metric>> {
         let (inquiry, filter) = (selection.inquiry, &selection.filter);
-        let mut metrics =
-            metrics::of_usage(inquiry, filter, keys).map_err(|error| match error.is::<TooManyGroups>() {
+        let (mut metrics, keys) = metrics::of_usage_by(inquiry, filter, keys).map_err(|error| {
+            match error.is::<TooManyGroups>() {
                 true => anyhow!(
                     "the labels have over {MOST_COMBINATIONS} combinations: name fewer with --by, or add -S"
                 ),
                 false => error,
-            })?;
+            }
+        })?;
         // A mistyped rate must not blind the site to the rest.
         let parts = [
             ("books", Some(metrics::of_books(inquiry, filter, keys))),

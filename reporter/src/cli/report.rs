@@ -21,6 +21,7 @@ use crate::cli::selection::answer;
 #[command(after_help = "Examples:
   sledger report --me -S 90d -o mine.html
   sledger report -A vision -S 2026-01-01 -o vision.html
+  sledger report -S 2026-01 -E 2027-01 -o annual.html     A whole year adds growth, software, sizes and who waited
   sledger report run.log -o workflow.html")]
 pub struct Args {
     /// For a workflow run: logs of Snakemake or Nextflow, or a workflow's folder for its newest log

@@ -10,7 +10,7 @@ use sledger_model::{
     },
     charging::{Holding, Part, Terms},
     fields::inner,
-    grouping::Owner,
+    grouping::{Groupings, Owner},
 };
 use sledger_record::Text;
 
@@ -40,6 +40,7 @@ pub struct Line {
 
 pub struct Bookkeeper<'a> {
     tariff: &'a Tariff,
+    lumps_rates: bool,
     /// By the group's number.
     pub books: Vec<Books>,
     /// Also by the group's number, if they are split by nodes: the costs of runs that have ended, and of the others.
@@ -59,9 +60,10 @@ pub struct Bookkeeper<'a> {
 }
 
 impl<'a> Bookkeeper<'a> {
-    pub fn new(tariff: &'a Tariff) -> Self {
+    pub fn new(groupings: &'a Groupings) -> Self {
         Self {
-            tariff,
+            tariff: &groupings.pricing.tariff,
+            lumps_rates: groupings.lumps_rates,
             books: Vec::new(),
             costs: Vec::new(),
             charges: 0,
@@ -90,7 +92,7 @@ impl<'a> Bookkeeper<'a> {
         splitter: &Splitter,
     ) -> Result<()> {
         let (groups, level_of_nodes) = (splitter.groups(), splitter.level_of_nodes());
-        self.books.resize_with(groups, Books::default);
+        self.books.resize(groups, Books::lumping(self.lumps_rates));
         self.costs.resize_with(if level_of_nodes.is_some() { groups } else { 0 }, Default::default);
         let numbers = |name| chunk.numbers(ColumnId::named(name)?);
         let (billing, node_joules, gpu_joules) =

@@ -3,7 +3,6 @@
 use sledger_model::{
     distribution::Distribution,
     grouping::{Figure, Method},
-    recurring,
 };
 
 use super::sums::Pieces;
@@ -16,17 +15,11 @@ pub struct Gathered {
     so_far: Option<i64>,
 }
 
-impl Gathered {
-    pub fn size(&self) -> usize {
-        self.values.len()
-    }
-}
-
 fn join(method: Method, a: i64, b: i64) -> i64 {
     match method {
         Method::Least => a.min(b),
         Method::Most => a.max(b),
-        Method::Sum | Method::Distribution | Method::RecentBatches => a.wrapping_add(b),
+        Method::Sum | Method::Distribution => a.wrapping_add(b),
     }
 }
 
@@ -36,11 +29,8 @@ pub fn gather(method: Method, numbers: &[i64], pieces: &Pieces, gathered: &mut [
     for piece in pieces.each.iter().filter(|piece| pieces.share(piece).is_none_or(|share| share.has_start)) {
         let (Gathered { values, so_far }, number) =
             (&mut gathered[piece.group as usize], numbers[piece.row as usize]);
-        // Advice takes a run without a time for the oldest.
         let (value, before) = (number.max(0).cast_unsigned(), values.len());
         match method {
-            Method::RecentBatches if values.last() == Some(&value) => {}
-            Method::RecentBatches => values.push(value),
             _ if number == UNKNOWN => {}
             Method::Distribution => values.push(value),
             Method::Least | Method::Most | Method::Sum => {
@@ -61,7 +51,6 @@ pub fn figure(method: Method, parts: Vec<Gathered>) -> Option<Figure> {
     })?;
     match method {
         Method::Distribution => Distribution::of(&mut all.values).map(Figure::Distribution),
-        Method::RecentBatches => recurring::start_of_recent_batches(&mut all.values).map(Figure::Whole),
         Method::Least | Method::Most | Method::Sum => all.so_far.map(Figure::Whole),
     }
 }

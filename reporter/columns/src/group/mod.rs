@@ -11,8 +11,6 @@ mod pieces;
 mod rounding;
 mod sums;
 
-use std::collections::BTreeMap;
-
 use anyhow::{Result, ensure};
 use sledger_model::{
     grouping::{Group, Grouped, Grouping, Groupings, Hours, Pricing, TooManyGroups},
@@ -61,7 +59,9 @@ impl<'a> Grouper<'a> {
         let one = |grouping: &'a Grouping| {
             let measures =
                 grouping.measures.iter().map(|measure| Ok((ColumnId::named(&measure.field)?, Vec::new())));
-            let (splitter, mut bytes) = (Splitter::new(grouping, filter, &groupings.clock, most_groups)?, 0);
+            let (mut splitter, mut bytes) =
+                (Splitter::new(grouping, filter, &groupings.clock, most_groups)?, 0);
+            splitter.needed_moments = groupings.needed_moments.as_deref();
             allowance.raise(&mut bytes, splitter.bytes())?;
             Ok(OneGrouping {
                 grouping,
@@ -71,7 +71,7 @@ impl<'a> Grouper<'a> {
                 sums: Vec::new(),
                 measures: measures.collect::<Result<_>>()?,
                 pricing: &groupings.pricing,
-                keeper: (grouping.hours == Hours::Books).then(|| Bookkeeper::new(&groupings.pricing.tariff)),
+                keeper: (grouping.hours == Hours::Books).then(|| Bookkeeper::new(groupings)),
             })
         };
         let each = groupings.each.iter().map(one).collect::<Result<_>>()?;
@@ -125,23 +125,31 @@ impl<'a> Grouper<'a> {
 fn joined(mut threads: Vec<OneGrouping>) -> Result<Vec<Group>> {
     let (grouping, pricing) = (threads[0].grouping, threads[0].pricing);
     let measures = &grouping.measures;
-    let mut by_labels = BTreeMap::<_, (Sum, Vec<Vec<Gathered>>)>::new();
-    for thread in &mut threads {
-        for (number, sum) in thread.sums.iter().enumerate().filter(|(_, sum)| sum.is_touched()) {
-            let (total, gathered) = by_labels.entry(thread.splitter.labels_of(number as u32)).or_default();
-            total.add(sum);
-            gathered.resize_with(measures.len(), Vec::new);
+    // Each group of each thread, by their numbers.
+    let mut all = Vec::new();
+    for (OneGrouping { sums, splitter, .. }, thread) in threads.iter().zip(0_u32..) {
+        let touched = sums.iter().zip(0_u32..).filter(|(sum, _)| sum.is_touched());
+        all.extend(touched.map(|(_, number)| (splitter.labels_of(number), thread, number)));
+    }
+    all.sort_unstable();
+    let work = threads.iter().map(|thread| thread.values).sum::<usize>();
+    let each = all.chunk_by_mut(|a, b| a.0 == b.0).map(|same| {
+        let (mut sum, mut gathered) = (Sum::default(), Vec::from_iter(measures.iter().map(|_| Vec::new())));
+        for &(_, thread, number) in &*same {
+            let (thread, number) = (&mut threads[thread as usize], number as usize);
+            sum.add(&thread.sums[number]);
             let of_thread = thread.measures.iter_mut().map(|(_, each)| std::mem::take(&mut each[number]));
             gathered.iter_mut().zip(of_thread).for_each(|(parts, part)| parts.push(part));
         }
-    }
-    let size = |gathered: &[Vec<Gathered>]| gathered.iter().flatten().map(Gathered::size).sum::<usize>();
-    let work = by_labels.values().map(|(_, gathered)| size(gathered)).sum::<usize>();
-    let mut groups = parallel::map(by_labels.into_iter(), work / 50_000, |(labels, (sum, gathered))| {
+        (std::mem::take(&mut same[0].0), sum, gathered)
+    });
+    let group = |(labels, sum, gathered): (_, Sum, Vec<Vec<Gathered>>)| {
         let figures =
             measures.iter().zip(gathered).map(|(measure, parts)| measures::figure(measure.method, parts));
         Ok(Group { labels, totals: sum.totals(), figures: figures.collect() })
-    })?;
+    };
+    let mut groups = parallel::map(each, work / 50_000, group)?;
+    drop(all);
     if grouping.hours == Hours::Books {
         let mut joined = Joined::default();
         for OneGrouping { splitter, sums, keeper, .. } in threads {

@@ -11,7 +11,7 @@ use sledger_record::Timestamp;
 use super::labels::Level;
 
 /// The longest stretches of time that none of a grouping's periods and moments divides.
-/// Each is labelled by its first day, and by how many of the moments have passed.
+/// Each is labelled by its first day, by how many of the moments have passed, and by its turn in each cycle.
 pub struct Periods<'a> {
     grouping: &'a Grouping,
     clock: &'a Clock,
@@ -51,14 +51,22 @@ impl<'a> Periods<'a> {
             let bounds = self.clock.period(period, Timestamp(time))?;
             (day, from, to) = (day.max(bounds.0), from.max(bounds.1.0), to.min(bounds.2.0));
         }
-        let mut passed = 0;
+        let (mut passed, mut turns) = (0, String::new());
         for split in &self.grouping.splits {
+            if let Split::Cycle(cycle) = split {
+                let (turn, start, end) = self.clock.turn(*cycle, Timestamp(time))?;
+                (turns, from, to) = (turns + " " + &turn, from.max(start.0), to.min(end.0));
+            }
             if let Split::Between(moments) = split {
                 passed = moments.partition_point(|moment| moment.0 <= time);
                 from = moments[..passed].last().map_or(from, |last| last.0.max(from));
                 to = moments.get(passed).map_or(to, |next| next.0.min(to));
             }
         }
-        Ok((from.min(time), to.max(time.saturating_add(1)), level.label(Some(&format!("{day} {passed}")))))
+        Ok((
+            from.min(time),
+            to.max(time.saturating_add(1)),
+            level.label(Some(&format!("{day} {passed}{turns}"))),
+        ))
     }
 }

@@ -9,7 +9,7 @@ use sledger_model::{
     charging::Part,
     clock::Clock,
     fields::inner,
-    grouping::{Grouping, Split, TooManyGroups},
+    grouping::{Grouping, MomentsByAccount, Split, TooManyGroups},
     hosts,
     query::Filter,
     totals::Traits,
@@ -22,7 +22,11 @@ use super::{
     periods::Periods,
     sums::{Inputs, Piece, Pieces, Share},
 };
-use crate::{catalog::ColumnId, chunk::Chunk, under::Stays};
+use crate::{
+    catalog::ColumnId,
+    chunk::Chunk,
+    under::{NeededMoments, Stays},
+};
 
 /// Long and wide runs make many pieces, so they are added up once there are this many.
 const PIECES_AT_ONCE: usize = 1 << 16;
@@ -44,13 +48,14 @@ pub struct Splitter<'a> {
     /// If accounts have entered or left it, the window is narrower for their runs.
     under: Option<Subtree>,
     most_groups: u64,
+    pub needed_moments: Option<&'a MomentsByAccount>,
 }
 
 impl<'a> Splitter<'a> {
     pub fn new(grouping: &'a Grouping, filter: &Filter, clock: &'a Clock, most_groups: u64) -> Result<Self> {
         let stage = |place: &usize| match grouping.splits[*place] {
             Split::Field(_) => 0,
-            Split::Period(_) | Split::Between(_) => 1,
+            Split::Period(_) | Split::Between(_) | Split::Cycle(_) => 1,
             Split::GpuType => 2,
             Split::Node | Split::NodeSet(_) => 3,
         };
@@ -75,6 +80,7 @@ impl<'a> Splitter<'a> {
             window: (filter.window().0.0, filter.window().1.0),
             under: filter.under.has_moves().then(|| filter.under.clone()),
             most_groups,
+            needed_moments: None,
         })
     }
 
@@ -91,7 +97,7 @@ impl<'a> Splitter<'a> {
             depth += 1;
         }
         let pieces = Pieces { each, shares: Vec::new() };
-        let has_periods = matches!(self.split_at(depth), Some(Split::Period(_) | Split::Between(_)));
+        let has_periods = self.split_at(depth).is_some_and(Split::cuts_time);
         match &self.grouping.whole_at {
             Some(time) if has_periods => self.place_in_periods(chunk, pieces, (time, depth), sink),
             None if has_periods || self.under.is_some() || self.window != (i64::MIN, i64::MAX) => {
@@ -132,6 +138,7 @@ impl<'a> Splitter<'a> {
             [inner::CREDITED_FROM, inner::CREDITED_UNTIL].map(|name| chunk.cells(ColumnId::named(name)?));
         let under = self.under.clone();
         let mut stays = under.as_ref().map(|under| Stays::new(under, chunk)).transpose()?;
+        let needed = self.needed_moments.map(|all| NeededMoments::new(all, chunk)).transpose()?;
         let (starts, ends, window, next) = (starts?, ends?, self.window, depth + usize::from(has_periods));
         let mut cut = Pieces { each: Vec::with_capacity(whole.each.len()), shares: Vec::new() };
         for &Piece { row, group, .. } in &whole.each {
@@ -148,7 +155,10 @@ impl<'a> Splitter<'a> {
                 while from <= to && from < until {
                     let (mut group, mut period_end) = (group, i64::MAX);
                     if has_periods {
-                        let (label, end) = self.periods.around(from, &mut self.levels[depth])?;
+                        let joined = needed.as_ref().and_then(|needed| needed.around(row, from));
+                        let first = joined.map_or(from, |(first, _)| first);
+                        let (label, end) = self.periods.around(first, &mut self.levels[depth])?;
+                        let end = joined.map_or(end, |(_, end)| end);
                         (group, period_end) = (self.levels[depth].group(group, label), end);
                     }
                     let (is_counted, has_start) = (end < period_end.min(until), from == start);
@@ -243,17 +253,19 @@ impl<'a> Splitter<'a> {
         let (mut labels, mut stretch) = (vec![None; self.grouping.splits.len()], None);
         for (level, place) in self.levels.iter().zip(&self.order).rev() {
             (group, labels[*place]) = level.origin(group);
-            if let Split::Period(_) | Split::Between(_) = self.grouping.splits[*place] {
+            if self.grouping.splits[*place].cuts_time() {
                 stretch = labels[*place].clone();
             }
         }
-        let (first_day, passed) = stretch.as_ref().and_then(|label| label.split_once(' ')).unzip();
+        let mut words = stretch.iter().flat_map(|label| label.split(' '));
+        let (first_day, passed) = (words.next(), words.next());
         for (label, split) in labels.iter_mut().zip(&self.grouping.splits) {
             match split {
                 Split::Period(period) => {
                     *label = first_day.and_then(|day| Some(period.label(day.parse().ok()?).into()))
                 }
                 Split::Between(_) => *label = passed.map(Text::from),
+                Split::Cycle(_) => *label = words.next().map(Text::from),
                 _ => {}
             }
         }

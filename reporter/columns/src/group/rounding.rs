@@ -67,7 +67,7 @@ pub fn group_priced(
 #[derive(Default)]
 pub struct Joined {
     lines: Vec<(Line, Exact)>,
-    owners: BTreeMap<Owner, u32>,
+    owners: FxHashMap<Owner, u32>,
     /// As [`Bookkeeper::costs`].
     costs: Vec<[Exact; 2]>,
 }

@@ -31,7 +31,7 @@ const TITLES: &[(&str, &str)] = &[
     ("time_left_s", "Time left"), ("try", "Try"), ("unused_cpu_hours", "Unused CPU hours"),
     ("unused_gpu_hours", "Idle GPU hours"), ("unused_mem_gib_hours", "Unused GiB hours"), ("user", "User"),
     ("wait_median_s", "Median wait"), ("wait_p90_s", "90th percentile"), ("wait_s", "Waited"), ("why", "Why"),
-    ("wildcards", "Wildcards"), ("write_bytes", "Written"),
+    ("wildcards", "Wildcards"), ("write_bytes", "Written"), ("users", "Users"), ("new_users", "New users"),
 ];
 
 /// The columns in a comma list, under a page's titles.

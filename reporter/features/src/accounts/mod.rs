@@ -14,7 +14,7 @@ use sledger_model::{
         budget::{Budgets, account_of, by_account},
     },
     answer::Caveat,
-    grouping::{Groupings, Hours, roll_up},
+    grouping::{Grouped, Groupings, Hours, roll_up},
     query::Filter,
     table::{Column, Value},
     totals::Totals,
@@ -55,12 +55,20 @@ pub struct Accounts {
 }
 
 impl Accounts {
-    pub fn gather(Selection { inquiry, filter, zone }: &Selection) -> Result<Self> {
-        let (tree, mut budgets) = (inquiry.tree()?, inquiry.budgets()?);
+    pub fn gather(selection: &Selection) -> Result<Self> {
+        Self::of_groups(selection, &Self::groups(selection)?)
+    }
+
+    /// By cluster, by account, and by the stretches between the tree's moves.
+    pub fn groups(Selection { inquiry, filter, zone }: &Selection) -> Result<Grouped> {
+        let grouping = by_account(&Vec::from_iter(inquiry.tree()?.moves()));
+        inquiry.group(filter, &Groupings::new(vec![grouping], zone).lumping_rates())
+    }
+
+    pub fn of_groups(Selection { inquiry, filter, .. }: &Selection, grouped: &Grouped) -> Result<Self> {
+        let (tree, mut budgets, groups) = (inquiry.tree()?, inquiry.budgets()?, &grouped.groups[0]);
         let moments = Vec::from_iter(tree.moves());
-        let mut grouped = inquiry.group(filter, &Groupings::new(vec![by_account(&moments)], zone))?;
-        let groups = grouped.groups.remove(0);
-        let total = roll_up(&groups, &[]).pop().unwrap_or_default();
+        let total = roll_up(groups, &[]).pop().unwrap_or_default();
         let end =
             filter.at.or(filter.until.map(|until| Timestamp(until.0 - 1))).unwrap_or_else(Timestamp::now).0;
 
@@ -70,8 +78,9 @@ impl Accounts {
             end,
             nothing: total.totals.nothing_like_it(),
             by_path: BTreeMap::new(),
+            never_moved: moments.is_empty(),
         };
-        for group in &groups {
+        for group in groups {
             let (cluster, account, from) = account_of(group, &moments);
             rows.add(cluster, account, from.unwrap_or(LATEST), Some(&group.totals));
         }
@@ -147,24 +156,26 @@ struct Rows<'a> {
     end: i64,
     nothing: Totals,
     by_path: BTreeMap<Vec<Text>, (Span, Option<Totals>)>,
+    never_moved: bool,
 }
 
 impl Rows<'_> {
     /// To the account, and to each that was above it then.
     fn add(&mut self, cluster: Option<&str>, account: Option<&str>, time: i64, totals: Option<&Totals>) {
-        let Some(account) = account else { return self.add_to(Vec::new(), ALWAYS, totals) };
+        let Some(account) = account else { return self.add_to(&[], ALWAYS, totals) };
         let (path, tops) = (self.tree.place_at(cluster, account, time).path, self.filter.under.tops());
         let is_above = |name: &&Text| !tops.is_empty() && tops.iter().all(|top| top.name != **name);
-        for name in path.iter().skip_while(is_above) {
+        for (depth, name) in path.iter().enumerate().skip_while(|(_, name)| is_above(name)) {
             if self.tree.find(cluster, name).is_none_or(|(_, entry)| entry.listed != Listed::Never) {
-                let place = self.tree.place_at(cluster, name, time);
-                self.add_to(place.path, place.span, totals);
+                let span =
+                    if self.never_moved { ALWAYS } else { self.tree.place_at(cluster, name, time).span };
+                self.add_to(&path[..=depth], span, totals);
             }
         }
     }
 
-    fn add_to(&mut self, path: Vec<Text>, span: Span, totals: Option<&Totals>) {
-        let (stay, sum) = self.by_path.entry(path).or_insert((span.clone(), None));
+    fn add_to(&mut self, path: &[Text], span: Span, totals: Option<&Totals>) {
+        let (stay, sum) = self.by_path.entry(path.into()).or_insert((span.clone(), None));
         *stay = stay.start.min(span.start)..stay.end.max(span.end);
         totals.into_iter().for_each(|totals| sum.get_or_insert_default().add_all(totals));
     }

@@ -96,7 +96,12 @@ pub struct Advisor {
 
 impl Advisor {
     pub fn of_history(inquiry: Inquiry, filter: &Filter) -> Result<Self> {
-        Self::gather(inquiry, filter.clone())?.with_limits(inquiry)
+        Self::gather(inquiry, filter.clone().into())?.with_limits(inquiry)
+    }
+
+    /// It may lack the jobs for which there is no advice from so many runs.
+    pub fn of_advisable(inquiry: Inquiry, filter: &Filter, min_runs: u32) -> Result<Self> {
+        Self::gather(inquiry, Query { least_runs: min_runs, ..filter.clone().into() })?.with_limits(inquiry)
     }
 
     /// Of the recurring jobs with this name.
@@ -105,12 +110,12 @@ impl Advisor {
         // Runs that go on have no such name yet.
         steps.extend([Step::Field("state".into()), Step::Text(State::Running.name().into())]);
         steps.extend([Step::Compare(Comparison::Equal), Step::Or]);
-        Self::gather(inquiry, filter.clone().and(Condition { text: String::new(), steps }))
+        Self::gather(inquiry, filter.clone().and(Condition { text: String::new(), steps }).into())
     }
 
-    fn gather(inquiry: Inquiry, filter: Filter) -> Result<Self> {
+    fn gather(inquiry: Inquiry, query: Query) -> Result<Self> {
         let mut advisor = Self::default();
-        inquiry.scan(&Query { for_advice: true, ..filter.into() }, &mut |run| {
+        inquiry.scan(&Query { for_advice: true, ..query }, &mut |run| {
             advisor.add(run);
             Ok(())
         })?;

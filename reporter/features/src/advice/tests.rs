@@ -65,3 +65,25 @@ fn advice_from_the_recent_runs_is_that_from_all() {
         cells(of_all)
     );
 }
+
+#[test]
+fn no_job_that_has_advice_is_left_out_for_its_few_runs() {
+    let (store, mut random) = (Store::temporary().unwrap(), Rng::with_seed(2));
+    let mut batch = store.batch().unwrap();
+    let seldom = |id| {
+        let mut job = job(&mut random, id);
+        job.association.uid = Some(random.u32(..700));
+        job.usage.peak_memory = job.usage.peak_memory.map(|peak| Bytes(peak.0 * 2));
+        job.into()
+    };
+    batch.add_all((1..5000).map(seldom)).and_then(|()| batch.commit()).unwrap();
+    let (view, caveats, all) = (store.view(Viewer::Admin), Caveats::default(), Filter::default());
+    let inquiry = Inquiry::new(&view, &caveats);
+    let [of_all, of_some] = [Advisor::of_history(inquiry, &all), Advisor::of_advisable(inquiry, &all, 3)]
+        .map(|advisor| Vec::from_iter(advisor.unwrap().into_rows(3)));
+    assert!(of_some.len() + 100 < of_all.len());
+    let advised = |rows: Vec<Recommendation>| {
+        Vec::from_iter(rows.iter().filter(|row| row.advice.has_any()).map(|row| format!("{:?}", row.advice)))
+    };
+    assert!(advised(of_some) == advised(of_all));
+}

@@ -1,11 +1,12 @@
 //! The page's section on cost and energy.
 
+use anyhow::Result;
 use jiff::tz::TimeZone;
 use sledger_draw::html::{Page, Section, table::Table};
 use sledger_model::{
     books::HasBooks,
     fields,
-    grouping::{Group, roll_up},
+    grouping::{Group, Hours, roll_up},
     key::Key,
     table::Heading,
 };
@@ -13,15 +14,15 @@ use sledger_model::{
 use super::energy_in_words;
 use crate::{
     books::caveats_of,
-    usage::{Sort, Usage, UsageRow, html::Ranking},
+    usage::{Ask, Breakdown, Sort, Usage, UsageRow, Waits, html::Ranking},
 };
 
 const TABLE_ROWS: usize = 15;
 
-/// The groups are by account and user. With neither a cost nor an energy, the page stays as it is.
-pub fn add_books(page: &mut Page, groups: &[Group], zone: &TimeZone) {
+/// The groups are by cluster and account. With neither a cost nor an energy, the page stays as it is.
+pub fn add_books(page: &mut Page, groups: &[Group], ask: Ask, zone: &TimeZone) -> Result<()> {
     let totals = roll_up(groups, &[]).pop().unwrap_or_default().totals;
-    let Some(all) = totals.books() else { return };
+    let Some(all) = totals.books() else { return Ok(()) };
     let cost = all.cost().map(|cost| cost.in_currency(all.currency.as_ref()));
     let lead = [
         cost.map(|cost| format!("Cost: {cost}")),
@@ -30,14 +31,17 @@ pub fn add_books(page: &mut Page, groups: &[Group], zone: &TimeZone) {
     let gaps = caveats_of(&totals, false).into_iter().map(|caveat| caveat.words(zone));
     let sentences = Vec::from_iter(lead.into_iter().flatten().chain(gaps));
     if sentences.is_empty() {
-        return;
+        return Ok(());
     }
-    let tables = [("Accounts", Key::Account, 0), ("Users", Key::User, 1)]
-        .map(|(kind, key, place)| ranking(kind, Usage::of_groups(key, roll_up(groups, &[place]))));
+    let by_user = Breakdown { keys: vec![Key::User], hours: Hours::Books, waits: Waits::None };
+    let [users] = Usage::gather(ask, [by_user], zone)?;
+    let tables =
+        [ranking("Accounts", Usage::of_groups(Key::Account, roll_up(groups, &[1]))), ranking("Users", users)];
     let section = tables.into_iter().fold(Section::new("books", "Cost and energy"), Section::with_table);
     let after_consumers =
         page.sections.iter().position(|section| section.id == "consumers").map_or(0, |place| place + 1);
     page.sections.insert(after_consumers, section.saying(sentences.join(". ") + "."));
+    Ok(())
 }
 
 fn ranking(kind: &str, usage: Usage) -> Table {

@@ -83,7 +83,7 @@ impl Digest {
     ) -> Result<Option<Self>> {
         let groups = |filter: &Filter, key: Key, hours| {
             let grouping = Grouping { splits: vec![key.split()], hours, ..Grouping::default() };
-            inquiry.group(filter, &Groupings::new(vec![grouping], &TimeZone::UTC))
+            inquiry.group(filter, &Groupings::new(vec![grouping], &TimeZone::UTC).lumping_rates())
         };
         let total = |groups: &[Group]| roll_up(groups, &[]).pop().unwrap_or_default().totals;
         let hours = if inquiry.tariff()?.has_rates() { Hours::Books } else { Hours::Usage };

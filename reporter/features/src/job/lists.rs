@@ -5,8 +5,7 @@ use std::{cmp::Reverse, collections::HashMap, io::Write};
 use anyhow::Result;
 use sledger_draw::{Style, write_json_object};
 use sledger_model::{
-    books::{self, tariff::Tariff},
-    fields,
+    books, fields,
     inquiry::Inquiry,
     merge,
     query::JobSelector,
@@ -17,12 +16,7 @@ use sledger_model::{
 use sledger_record::State;
 
 use super::timeline::{Sample, samples};
-use crate::{
-    books::priced,
-    job,
-    jobs::arrays::{self, Array},
-    waits,
-};
+use crate::{job, waits};
 
 /// Beyond this many runs, people get a line for each instead of a page.
 const MOST_PAGES: u64 = 8;
@@ -74,41 +68,11 @@ pub fn write_pages(
     Ok(out.flush()?)
 }
 
-/// In place of a line for each task. `run` is any of the array's.
-pub fn write_array(
-    mut out: impl Write,
-    inquiry: Inquiry,
-    (array, run): (&Array, &Run),
-    tariff: &Tariff,
-    style: &Style,
-) -> Result<()> {
-    let (mut totals, mut waiting, mut has_run) = (Totals::default(), None, false);
-    inquiry.scan(&array.filter().into(), &mut |run| {
-        has_run |= !has_not_run(run);
-        if waiting.is_none() && run.state() == Some(State::Pending) {
-            waiting = Some(run.clone());
-        }
-        priced(run, tariff).map(|run| totals.add(&run))
-    })?;
-    let failed = array.last_runs_of_failed_tasks(inquiry, &array.filter(), usize::MAX)?;
-    let waiting = waiting.as_ref().map(|run| (run, waits::lines(inquiry, run, &style.zone)));
-    let rerun = arrays::rerun(inquiry, array, run)?;
-    arrays::text::write(&mut out, array, run, (&failed, rerun.as_ref()), waiting, &style.zone)?;
-    if has_run {
-        write_totals(&mut out, totals, style)?;
-    }
-    let example = failed.iter().chain([run]).find(|run| run.id.member().is_some());
-    let one =
-        example.map_or(String::new(), |run| format!(", and `sledger job {}` shows one in full", run.id));
-    writeln!(out, "\n`sledger jobs -j {} | less` lists every task{one}.", run.id.lead())?;
-    Ok(out.flush()?)
-}
-
-fn has_not_run(run: &Run) -> bool {
+pub fn has_not_run(run: &Run) -> bool {
     run.never_started() || run.state() == Some(State::Pending)
 }
 
-fn write_totals(mut out: impl Write, totals: Totals, style: &Style) -> Result<()> {
+pub fn write_totals(mut out: impl Write, totals: Totals, style: &Style) -> Result<()> {
     writeln!(out, "\nAll {} together:", human::count(totals.jobs, "run"))?;
     let totals = [totals];
     let columns = [Totals::columns(), fields::named(&books::columns(), "cost,energy_kwh")].concat();

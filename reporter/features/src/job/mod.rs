@@ -1,5 +1,6 @@
 //! One run: how it ended, what it held and did not use, and what to change.
 
+mod array;
 pub mod lists;
 pub mod news;
 mod question;
@@ -18,7 +19,8 @@ use sledger_model::{
 use sledger_record::{Bytes, Seconds, State};
 
 pub use self::{
-    question::{Named, NoFailedTask, NoSuchJob, Question},
+    array::NoFailedTask,
+    question::{Named, NoSuchJob, Question},
     topic::Topic,
 };
 

@@ -1,6 +1,6 @@
 //! `sledger job`
 
-use std::{collections::BTreeSet, io::Write, str::FromStr, sync::Arc};
+use std::{io::Write, str::FromStr, sync::Arc};
 
 use anyhow::{Result, bail, ensure};
 use sledger_draw::{
@@ -10,21 +10,19 @@ use sledger_draw::{
 };
 use sledger_model::{
     answer::Caveat,
-    books::tariff::Tariff,
     query::{Filter, JobSelector, Query},
     run::{Mark, Run, RunDetail},
-    table::human,
 };
 use sledger_site::diagnostics::WrongUsage;
 
 use super::{
-    columns,
+    array, columns,
     lists::{self, EachDetail},
     timeline_plot,
 };
 use crate::{
     books::{priced, tariff_or_none},
-    jobs::arrays::{self, Array},
+    jobs::arrays,
     selection::Selection,
 };
 
@@ -78,10 +76,6 @@ impl FromStr for Named {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("no task of array {0} has failed")]
-pub struct NoFailedTask(u32);
-
 /// The same for a job that is hidden as for one that never was.
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -100,8 +94,7 @@ impl Question {
             return Ok(ids.collect());
         };
         selection.filter.jobs.extend(id);
-        let newest = Query { newest_first: true, limit: Some(1), ..selection.filter.clone().into() };
-        let Some(run) = selection.inquiry.runs(&newest)?.pop() else {
+        let Some(run) = newest_run(selection)? else {
             bail!(NoSuchJob(id.map_or("of yours".into(), |id| id.to_string())));
         };
         let (own, filter) = (arrays::around(selection.inquiry, &run)?.filter(), &mut selection.filter);
@@ -166,11 +159,20 @@ impl crate::question::Question for Question {
         let is_picky = picks_tasks(&selection.filter);
         let is_of_parts = self.steps || self.nodes || self.timeline;
         let tariff = if is_of_parts { Arc::default() } else { tariff_or_none(selection.inquiry) };
-        let (selection, runs) =
-            self.find(selection, self.failed_tasks || (style.is_table() && !is_of_parts))?;
-        if self.failed_tasks {
-            return write_failed_tasks(out, &selection, &runs, &tariff, style);
+        if self.failed_tasks || (style.is_table() && !is_of_parts && !is_picky) {
+            let mut selection = selection.clone();
+            self.narrow(&mut selection)?;
+            match newest_run(&selection)? {
+                Some(run) if self.failed_tasks => {
+                    return array::write_failed_tasks(out, &selection, &run, &tariff, style);
+                }
+                Some(run) if is_whole_array(&selection.filter, &run) => {
+                    return array::write_summary(out, &selection, &run, &tariff, style);
+                }
+                _ => {}
+            }
         }
+        let (selection, runs) = self.find(selection, style.is_table() && !is_of_parts)?;
         let query = Query::from(selection.filter.clone());
         let each: EachDetail = &|visit| {
             selection.inquiry.scan_details(&query, &mut |detail| {
@@ -182,11 +184,6 @@ impl crate::question::Question for Question {
             _ if self.nodes => lists::write_nodes(out, each, style),
             _ if self.timeline => lists::write_samples(out, each, style),
             Format::Table => {
-                if let Some(run) = of_whole_array(&selection.filter, &runs).filter(|_| !is_picky) {
-                    let array = arrays::around(selection.inquiry, run)?;
-                    remark_on_namesakes(&selection, &array, &runs);
-                    return lists::write_array(out, selection.inquiry, (&array, run), &tariff, style);
-                }
                 let runs: Result<Vec<_>> = runs.into_iter().map(|run| priced(&run, &tariff)).collect();
                 lists::write_pages(out, selection.inquiry, each, &runs?, style)
             }
@@ -212,50 +209,12 @@ fn picks_tasks(filter: &Filter) -> bool {
         && filter.at.is_none())
 }
 
-/// The newest run, if the filter names its array and nothing else.
-fn of_whole_array<'a>(filter: &Filter, runs: &'a [Run]) -> Option<&'a Run> {
-    let whole = |run: &Run| JobSelector { lead: run.id.lead(), member: None };
-    runs.last().filter(|run| arrays::is_task(run) && filter.jobs == [whole(run)].into())
+/// Whether the filter names this run's array and nothing else.
+fn is_whole_array(filter: &Filter, run: &Run) -> bool {
+    arrays::is_task(run) && filter.jobs == [JobSelector { lead: run.id.lead(), member: None }].into()
 }
 
-/// `runs` are those selected. A task's last state is looked up without the filter, which could hide its last run.
-fn write_failed_tasks(
-    mut out: impl Write,
-    selection: &Selection,
-    runs: &[Run],
-    tariff: &Tariff,
-    style: &Style,
-) -> Result<()> {
-    let Some(newest) = runs.last().filter(|run| arrays::is_task(run)) else {
-        bail!("--failed-tasks takes an array, and the newest job with this id is not one");
-    };
-    let array = arrays::around(selection.inquiry, newest)?;
-    remark_on_namesakes(selection, &array, runs);
-    if array.goes_on {
-        selection.add_caveat(Caveat::Remark("the array has not ended, so more tasks may fail".into()));
-    }
-    let key = |run: &Run| (run.id.member(), run.first_seen());
-    let selected = BTreeSet::from_iter(runs.iter().filter(|run| array.may_own(run)).map(key));
-    let mut failed = array.last_runs_of_failed_tasks(selection.inquiry, &array.filter(), usize::MAX)?;
-    failed.retain(|run| selected.contains(&key(run)));
-    if !style.is_table() {
-        let failed: Result<Vec<_>> = failed.iter().map(|run| priced(run, tariff)).collect();
-        return Ok(style.write(out, &columns(), &failed?)?);
-    }
-    let tasks = BTreeSet::from_iter(failed.iter().flat_map(|run| array.failed_tasks_of(run)));
-    ensure!(!tasks.is_empty(), NoFailedTask(newest.id.lead()));
-    writeln!(out, "{}", arrays::task_list(&Vec::from_iter(tasks)))?;
-    Ok(out.flush()?)
-}
-
-/// Slurm gives an id out again. An answer about one array says so if `runs` has others too.
-fn remark_on_namesakes(selection: &Selection, array: &Array, runs: &[Run]) {
-    if runs.iter().any(|run| !array.may_own(run) || run.first_seen() < array.first_seen) {
-        let when = array
-            .first_seen
-            .map_or(String::new(), |time| format!(", of {}", human::time(time, &selection.zone)));
-        selection.add_caveat(Caveat::Remark(format!(
-            "several jobs have had this id, and this is the newest{when}; -E, -u or --cluster chooses another"
-        )));
-    }
+fn newest_run(selection: &Selection) -> Result<Option<Run>> {
+    let newest = Query { newest_first: true, limit: Some(1), ..selection.filter.clone().into() };
+    Ok(selection.inquiry.runs(&newest)?.pop())
 }

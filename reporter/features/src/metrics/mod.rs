@@ -9,7 +9,8 @@ use anyhow::{Result, bail};
 use jiff::tz::TimeZone;
 use sledger_model::{
     accounts::budget::{Budget, Unit},
-    grouping::{Group, Grouping, Groupings, Hours},
+    answer::Caveat,
+    grouping::{Group, Grouping, Groupings, Hours, TooManyGroups},
     inquiry::Inquiry,
     key::Key,
     query::Filter,
@@ -58,12 +59,35 @@ fn labels(keys: &[Key], values: &[Option<Text>]) -> Labels {
 fn groups(inquiry: Inquiry, filter: &Filter, keys: &[Key], hours: Hours) -> Result<Vec<Group>> {
     let grouping =
         Grouping { splits: keys.iter().map(|key| key.split()).collect(), hours, ..Grouping::default() };
-    let groupings =
-        Groupings { most_groups: Some(MOST_COMBINATIONS), ..Groupings::new(vec![grouping], &TimeZone::UTC) };
+    let groupings = Groupings {
+        most_groups: Some(MOST_COMBINATIONS),
+        ..Groupings::new(vec![grouping], &TimeZone::UTC).lumping_rates()
+    };
     Ok(several_partitions::spread(inquiry.group(filter, &groupings)?.groups.remove(0), keys, filter))
 }
 
-pub fn of_usage(inquiry: Inquiry, filter: &Filter, keys: &[Key]) -> Result<Vec<Metric>> {
+/// Without `keys`, by as many of the default labels as have few enough combinations. Gives the labels too.
+pub fn of_usage_by<'k>(
+    inquiry: Inquiry,
+    filter: &Filter,
+    keys: &'k [Key],
+) -> Result<(Vec<Metric>, &'k [Key])> {
+    let mut labels = if keys.is_empty() { &[Key::Cluster, Key::Account, Key::Partition] } else { keys };
+    loop {
+        match (of_usage(inquiry, filter, labels), labels) {
+            (Err(error), [fewer @ .., last]) if keys.is_empty() && error.is::<TooManyGroups>() => {
+                inquiry.caveats.add(Caveat::Remark(format!(
+                    "the label {} is left out, since with it there are over {MOST_COMBINATIONS} combinations; --by chooses others",
+                    last.heading().name
+                )));
+                labels = fewer;
+            }
+            (metrics, _) => return Ok((metrics?, labels)),
+        }
+    }
+}
+
+fn of_usage(inquiry: Inquiry, filter: &Filter, keys: &[Key]) -> Result<Vec<Metric>> {
     let groups = groups(inquiry, filter, keys, Hours::UsageAndWaste)?;
     let metric = |name, help, figure: &dyn Fn(&Totals) -> Option<f64>| {
         Metric::new(name, help, groups.iter().map(|it| (labels(keys, &it.labels), figure(&it.totals))))
@@ -186,6 +210,30 @@ mod tests {
     use sledger_store::Store;
 
     use super::*;
+
+    #[test]
+    fn only_the_default_labels_give_way_where_they_have_too_many_combinations() {
+        let store = Store::temporary().unwrap();
+        let mut batch = store.batch().unwrap();
+        for id in 1..=12 {
+            let mut job =
+                sledger_record::JobRecord { id: sledger_record::JobId::plain(id), ..Default::default() };
+            job.association.account = Some((id % 3).to_string().into());
+            job.association.partition = Some((id % 4).to_string().into());
+            batch.add(job.into()).unwrap();
+        }
+        batch.commit().unwrap();
+        let (view, caveats) = (store.view(Viewer::Admin), Caveats::default());
+        let labels = |most, keys| {
+            of_usage_by(Inquiry::new(&view, &caveats).of_at_most(most), &Filter::default(), keys)
+                .ok()
+                .map(|it| it.1)
+        };
+        assert_eq!(labels(20, &[]), Some(&[Key::Cluster, Key::Account, Key::Partition][..]));
+        assert!(caveats.so_far().is_empty());
+        assert_eq!(labels(10, &[]), Some(&[Key::Cluster, Key::Account][..]));
+        assert_eq!((caveats.so_far().len(), labels(10, &[Key::Account, Key::Partition])), (1, None));
+    }
 
     #[test]
     fn a_queue_that_was_last_seen_long_ago_gives_no_metrics_of_the_present() {

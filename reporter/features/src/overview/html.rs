@@ -11,12 +11,12 @@ use sledger_model::{
     grouping::Group,
     query::Filter,
     run::Run,
-    table::{Column, Value, human},
+    table::{Column, human},
     totals::{Term, Totals},
 };
 use sledger_record::{State, Timestamp};
 
-use super::{Overview, Tenths};
+use super::{Names, Overview, Tenths};
 use crate::{
     accounts::Accounts,
     advice::Recommendation,
@@ -25,7 +25,7 @@ use crate::{
     workflows::WorkflowJob,
 };
 
-const TABLE_ROWS: usize = 15;
+pub const TABLE_ROWS: usize = 15;
 pub const LISTED_JOBS: u64 = 15;
 
 const WHAT_FAILED_MEANS: &str = "A job failed if it ended with an error, ran out of time or memory, or lost its \
@@ -70,8 +70,9 @@ pub fn page(
     let unfinished: u64 = overview.by_state.iter().filter(is_unfinished).map(|group| group.totals.jobs).sum();
     let links = &Links::default();
     let tree = extras.accounts.map(|accounts| crate::accounts::html::section(accounts, links, zone));
-    let [users, accounts, names] = [overview.by_user, overview.by_account, overview.by_name]
-        .map(|usage| Ranking::of_waste(usage, CONSUMERS, "cpu_hours"));
+    let [users, accounts] =
+        [overview.by_user, overview.by_account].map(|usage| Ranking::of_waste(usage, CONSUMERS, "cpu_hours"));
+    let Names { consumers: names, failing } = overview.names;
     let consumers = [("Users", &users), ("Accounts", &accounts), (extras.names, &names)]
         .into_iter()
         .fold(Section::new("consumers", "Top consumers"), |section, (kind, ranking)| {
@@ -81,14 +82,6 @@ pub fn page(
         if consumers.tables.is_empty() { "No job has a user, an account or a name." } else { OF_CONSUMERS };
     let gpus = Section::new("gpus", "GPUs per lab").saying(of_gpus(&accounts.usage));
     let labs = Ranking::of_waste(accounts.usage, GPUS, "gpu_hours").having(Totals::gpu_hours);
-    let mut failing = Ranking::of_waste(names.usage, "failed_jobs,jobs,failed_cpu_hours", "failed_jobs")
-        .having(|totals| Some(totals.failed_jobs as f64));
-    failing.columns.insert(
-        2,
-        Column::new("share", "Share", |row| {
-            Value::Fraction(row.group.totals.failed_jobs as f64 / row.group.totals.jobs as f64)
-        }),
-    );
     let median_wait = overview.waits.all.map(|waits| waits.median);
     let timeline = extras.timeline.map(|timeline| {
         let section = Section { picture: Some(timeline), ..Section::new("timeline", "Timeline") };

@@ -1,20 +1,28 @@
-//! The figures on the page of `sledger report`, from one grouped query.
+//! The figures on the page of `sledger report`.
 
 pub mod html;
+mod names;
 pub mod page;
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
 use sledger_model::{
+    condition::Condition,
     distribution::Distribution,
     fields::inner::{self, WAIT_CLASSES_S},
-    grouping::{Group, Grouped, Grouping, Groupings, Hours, Method, Split, roll_up},
+    grouping::{Group, Grouped, Grouping, Groupings, Hours, Method, Split, TooManyGroups},
     key::Key,
     totals::Totals,
 };
 use sledger_record::{Text, Timestamp};
 
-use crate::usage::{Ask, Usage};
+use self::names::{MOST_AT_ONCE, Names};
+use crate::usage::Usage;
+
+/// Answers groupings for those of the selected runs that meet some further conditions.
+pub type AskWhere<'a> = &'a dyn Fn(&[Condition], &Groupings) -> Result<Grouped>;
+
+const ONE_FOR_EACH: &str = "there is an answer for each grouping";
 
 /// Runs in each tenth from 0 to 100%; more than that counts in the last.
 pub type Tenths = [u64; 10];
@@ -26,7 +34,7 @@ pub struct Overview {
     pub by_state: Vec<Group>,
     pub by_user: Usage,
     pub by_account: Usage,
-    pub by_name: Usage,
+    names: Names,
     /// Of CPUs, memory and the time limit.
     pub efficiencies: [Tenths; 3],
     pub waits: Waits,
@@ -41,12 +49,8 @@ pub struct Waits {
 }
 
 impl Overview {
-    pub fn gather(ask: Ask, zone: &TimeZone) -> Result<Self> {
-        let held = |keys: &[Key], hours| Grouping {
-            splits: keys.iter().map(|key| key.split()).collect(),
-            hours,
-            ..Grouping::default()
-        };
+    pub fn gather(ask: AskWhere, zone: &TimeZone) -> Result<Self> {
+        let held = |key: Key, hours| Grouping { splits: vec![key.split()], hours, ..Grouping::default() };
         let whole = |fields: &[&str], measures| Grouping {
             splits: fields.iter().map(|field| Split::Field((*field).into())).collect(),
             whole_at: Some(inner::LAST_SEEN.into()),
@@ -54,11 +58,14 @@ impl Overview {
             measures,
         };
         let waits = Method::Distribution.of("wait_s");
-        let each = vec![
-            held(&[Key::Day], Hours::Usage),
-            held(&[Key::State], Hours::Usage),
-            held(&[Key::User, Key::Account], Hours::UsageAndWaste),
-            held(&[Key::Name], Hours::UsageAndWaste),
+        // The ledger need not read any run for these.
+        let of_associations = vec![
+            held(Key::Day, Hours::Usage),
+            held(Key::User, Hours::UsageAndWaste),
+            held(Key::Account, Hours::UsageAndWaste),
+        ];
+        let of_runs = vec![
+            held(Key::State, Hours::Usage),
             whole(&[inner::CPU_TENTH], Vec::new()),
             whole(&[inner::MEMORY_TENTH], Vec::new()),
             whole(&[inner::TIME_TENTH], Vec::new()),
@@ -69,19 +76,28 @@ impl Overview {
             ),
             whole(&["partition"], vec![waits]),
         ];
-        let Grouped { runs, groups, gaps } = ask(&Groupings::new(each, zone))?;
-        let [by_day, by_state, by_owner, by_name, cpu, memory, time, classes, all, partitions] =
-            groups.try_into().expect("there is an answer for each grouping");
+        let Grouped { runs, groups, gaps } = ask(&[], &Groupings::new(of_associations, zone))?;
+        let [by_day, by_user, by_account] = groups.try_into().expect(ONE_FOR_EACH);
+        let with_names = Groupings::new([&of_runs[..], &[Names::grouping()]].concat(), zone);
+        let (names, groups) = match ask(&[], &Groupings { most_groups: Some(MOST_AT_ONCE), ..with_names }) {
+            Ok(Grouped { mut groups, .. }) => (Names::of(groups.remove(of_runs.len())), groups),
+            Err(error) if error.is::<TooManyGroups>() => {
+                (Names::in_slices(ask)?, ask(&[], &Groupings::new(of_runs, zone))?.groups)
+            }
+            Err(error) => return Err(error),
+        };
+        let [by_state, cpu, memory, time, classes, all, partitions] = groups.try_into().expect(ONE_FOR_EACH);
+        let by_account = Usage::of_groups(Key::Account, by_account);
         let of_partition = |group: Group| Some((group.labels[0].clone(), group.distribution(0)?));
         let all = all.into_iter().next().unwrap_or_default();
         Ok(Self {
             runs,
-            total: roll_up(&by_owner, &[]).pop().unwrap_or_default().totals,
+            total: by_account.totals().clone(),
             by_day: Usage { gaps, ..Usage::of_groups(Key::Day, by_day) },
             by_state,
-            by_user: Usage::of_groups(Key::User, roll_up(&by_owner, &[0])),
-            by_account: Usage::of_groups(Key::Account, roll_up(&by_owner, &[1])),
-            by_name: Usage::of_groups(Key::Name, by_name),
+            by_user: Usage::of_groups(Key::User, by_user),
+            by_account,
+            names,
             efficiencies: [cpu, memory, time].map(histogram),
             waits: Waits {
                 all: all.distribution(2),

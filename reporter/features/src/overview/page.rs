@@ -10,8 +10,8 @@ use sledger_draw::{
     plot::{Figure, PlotOptions},
 };
 use sledger_model::{
-    books::tariff::Tariff, condition::Condition, fields::inner, grouping::Groupings, job_limits::SiteLimits,
-    query::Filter,
+    accounts::budget::by_account, books::tariff::Tariff, condition::Condition, fields::inner,
+    grouping::Groupings, job_limits::SiteLimits, query::Filter,
 };
 
 use super::{
@@ -21,11 +21,11 @@ use super::{
 use crate::{
     accounts::Accounts,
     advice::{self, Advisor, MIN_RUNS},
+    annual::{self, Annual},
     books,
     jobs::{arrays, browse},
     roofline,
     selection::{Selection, words},
-    statement::by_owner,
     usage::caveats_of_gaps,
     utilization,
     workflows::{self, Workflow, WorkflowJob},
@@ -35,12 +35,20 @@ fn svg(figure: Option<Figure>) -> Result<Option<String>> {
     figure.map(|figure| figure.to_svg()).transpose()
 }
 
+fn such_that(filter: &Filter, conditions: &[Condition]) -> Filter {
+    conditions.iter().cloned().fold(filter.clone(), Filter::and)
+}
+
 pub fn of_selection(selection: &Selection, title: Option<&str>, options: &PlotOptions) -> Result<Page> {
     let Selection { inquiry, filter, zone } = selection;
-    let overview = Overview::gather(&|groupings| selection.group(groupings), zone)?;
+    let ask = |conditions: &[Condition], groupings: &Groupings| match conditions {
+        [] => selection.group(groupings),
+        _ => inquiry.group(&such_that(filter, conditions), groupings),
+    };
+    let overview = Overview::gather(&ask, zone)?;
     ensure!(overview.runs > 0, "no job matches, so there is nothing to report");
     inquiry.caveats.extend(caveats_of_gaps(overview.by_day.gaps));
-    let charged = selection.group(&Groupings::new(vec![by_owner()], zone))?;
+    let charged = Accounts::groups(selection)?;
     let hours = utilization::Overview::gather(*inquiry, filter, zone)?;
     let with_io = filter.clone().and(Condition::is_known(inner::IO_POINTS)).into();
     // One node's failure requeues many jobs, which must not take up the list.
@@ -53,8 +61,10 @@ pub fn of_selection(selection: &Selection, title: Option<&str>, options: &PlotOp
         names: "Job names",
         timeline: None,
         roofline: svg(roofline::views::of_runs(&|visit| inquiry.scan(&with_io, visit), options)?)?,
-        accounts: (!inquiry.tree()?.is_empty()).then(|| Accounts::gather(selection)).transpose()?,
-        advice: Advisor::of_history(*inquiry, filter)?.into_rows(MIN_RUNS),
+        accounts: (!inquiry.tree()?.is_empty())
+            .then(|| Accounts::of_groups(selection, &charged))
+            .transpose()?,
+        advice: Advisor::of_advisable(*inquiry, filter, MIN_RUNS)?.into_rows(MIN_RUNS),
         utilization: hours
             .map(|hours| utilization::html::draw(&hours, options, &Links::default(), zone))
             .transpose()?,
@@ -64,7 +74,10 @@ pub fn of_selection(selection: &Selection, title: Option<&str>, options: &PlotOp
         },
     };
     let mut page = html::page(overview, extras, zone);
-    books::html::add_books(&mut page, &charged.groups[0], zone);
+    books::html::add_books(&mut page, &charged.groups[0], &|groupings| selection.group(groupings), zone)?;
+    if let Some(year) = Annual::gather(selection)? {
+        annual::html::add_to(&mut page, year, zone);
+    }
     Ok(page)
 }
 
@@ -79,11 +92,14 @@ pub fn of_workflow(
     ensure!(!runs.is_empty(), "none of the workflow's jobs is known, so there is nothing to report");
     // The filter has chosen them already, and under their own names.
     let window = Filter { since: filter.since, until: filter.until, ..Filter::default() };
-    let ask = |window: &Filter, groupings: &Groupings| {
+    let of_runs = |window: &Filter, groupings: &Groupings| {
         group_runs(window, groupings, |add| runs.iter().try_for_each(add))
     };
-    let overview = Overview::gather(&|groupings| ask(&window, groupings), zone)?;
-    let charged = group_priced(&window, &Groupings::new(vec![by_owner()], zone), || Ok(tariff), ask)?;
+    let ask = |conditions: &[Condition], groupings: &Groupings| {
+        group_priced(&such_that(&window, conditions), groupings, || Ok(Arc::clone(&tariff)), of_runs)
+    };
+    let overview = Overview::gather(&ask, zone)?;
+    let charged = ask(&[], &Groupings::new(vec![by_account(&[])], zone))?;
     let own_title =
         format!("{:?}: {}", workflow.engine, workflow.title.rsplit('/').next().unwrap_or_default());
     let extras = Extras {
@@ -98,6 +114,6 @@ pub fn of_workflow(
         lists: JobLists::Workflow(workflow.jobs),
     };
     let mut page = html::page(overview, extras, zone);
-    books::html::add_books(&mut page, &charged.groups[0], zone);
+    books::html::add_books(&mut page, &charged.groups[0], &|groupings| ask(&[], groupings), zone)?;
     Ok(page)
 }

@@ -63,7 +63,7 @@ pub struct Statement {
 pub struct NoSuchAccount(String);
 
 /// With books, by account and user.
-pub fn by_owner() -> Grouping {
+fn by_owner() -> Grouping {
     Grouping {
         splits: [Key::Account, Key::User].map(Key::split).into(),
         hours: Hours::Books,

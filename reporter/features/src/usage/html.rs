@@ -51,8 +51,10 @@ impl Ranking {
     /// The places of the first `room` rows in this order.
     fn first(&self, sort: Sort, room: usize) -> Vec<usize> {
         let rows = &self.usage.rows;
-        let (mut places, compare) = (Vec::from_iter(0..rows.len()), |a: &usize, b: &usize| {
-            sort.compare(&rows[*a], &rows[*b]).then(a.cmp(b))
+        let figures = sort.by.map(|column| Vec::from_iter(rows.iter().map(|row| column.of(row).number())));
+        let (mut places, compare) = (Vec::from_iter(0..rows.len()), |a: &usize, b: &usize| match &figures {
+            Ok(figures) => sort.known_first(figures[*a], figures[*b]).then(a.cmp(b)),
+            Err(_) => sort.compare(&rows[*a], &rows[*b]).then(a.cmp(b)),
         });
         if room < places.len() {
             places.select_nth_unstable_by(room, compare);
@@ -90,19 +92,33 @@ impl Ranking {
     /// For a page that sorts by itself: it also holds, hidden, the first rows in every other order.
     pub fn table_for_any_order(&self, kind: &str, room: usize, with_leaders: bool) -> Table {
         let mut places = self.shown(room, with_leaders);
-        let (shown, by) = (places.len(), self.columns.iter().map(|column| Ok(*column)).chain([Err(0)]));
-        let orders = by.flat_map(|by| [true, false].map(|descending| Sort { by, descending }));
-        let others = BTreeSet::from_iter(
-            orders.flat_map(|sort| self.first(sort, shown)).filter(|it| !places.contains(it)),
-        );
+        let shown = places.len();
+        let mut others = self.first_in_any_order(shown);
+        others.retain(|it| !places.contains(it));
         places.extend(others);
         let mut table = self.table_of(self.caption(kind, shown), &places, &Links::default());
         table.spare_rows = table.rows.split_off(shown.min(table.rows.len()));
         Table { is_fixed: false, ..table }
     }
 
+    fn first_in_any_order(&self, room: usize) -> BTreeSet<usize> {
+        let by = self.columns.iter().map(|column| Ok(*column)).chain([Err(0)]);
+        let orders = by.flat_map(|by| [true, false].map(|descending| Sort { by, descending }));
+        orders.flat_map(|sort| self.first(sort, room)).collect()
+    }
+
+    /// Takes in further rows, but keeps only those that [`Self::table_for_any_order`] could show.
+    pub fn take_in(&mut self, rows: Vec<UsageRow>, room: usize) {
+        let earlier = std::mem::replace(&mut self.usage.rows, rows);
+        let kept = self.first_in_any_order(room + LEADERS * LEADING_FIELDS.len());
+        self.usage.left_out += self.usage.rows.len() - kept.len();
+        self.usage.rows =
+            kept.into_iter().map(|place| self.usage.rows[place].clone()).chain(earlier).collect();
+        self.usage.rows.sort_by(|a, b| a.group.labels.cmp(&b.group.labels));
+    }
+
     fn caption(&self, kind: &str, shown: usize) -> Caption {
-        match self.usage.rows.len() {
+        match self.usage.rows.len() + self.usage.left_out {
             all if all > shown => {
                 Caption { text: format!("{kind}: {shown} of {}", figure(all as f64)), is_cut: true }
             }

@@ -5,6 +5,7 @@ pub mod html;
 pub mod question;
 pub mod several_partitions;
 pub mod text;
+mod users;
 
 use std::{cmp::Ordering, collections::BTreeMap};
 
@@ -27,7 +28,10 @@ use sledger_model::{
 use sledger_record::Timestamp;
 use sledger_site::diagnostics::WrongUsage;
 
-pub use self::question::{Question, distinct};
+pub use self::{
+    question::{Question, distinct},
+    users::Users,
+};
 
 /// Answers groupings for the runs that were selected.
 pub type Ask<'a> = &'a dyn Fn(&Groupings) -> Result<Grouped>;
@@ -37,6 +41,8 @@ pub struct UsageRow {
     pub group: Group,
     /// Of the period before, if that was asked for.
     pub before: Option<Totals>,
+    /// If they were counted.
+    pub users: Option<Users>,
     /// Whether no run fell into this row in this period, and in that before.
     is_absent: [bool; 2],
 }
@@ -60,6 +66,8 @@ pub struct Usage {
     pub rows: Vec<UsageRow>,
     pub total: UsageRow,
     pub gaps: Gaps,
+    /// How many rows there are besides `rows`.
+    pub left_out: usize,
 }
 
 /// Waits cost time and memory, and those of the total as much again.
@@ -128,13 +136,19 @@ impl Usage {
     /// From one pass over the runs.
     pub fn gather<const N: usize>(ask: Ask, each: [Breakdown; N], zone: &TimeZone) -> Result<[Self; N]> {
         let Grouped { groups, gaps, .. } =
-            ask(&Groupings::new(each.iter().flat_map(Breakdown::groupings).collect(), zone))?;
+            ask(&Groupings::new(each.iter().flat_map(Breakdown::groupings).collect(), zone).lumping_rates())?;
         let mut groups = groups.into_iter();
         Ok(each.map(|breakdown| {
             let rows = groups.next().unwrap_or_default();
             let total = if breakdown.asks_for_total() { groups.next() } else { Some(roll_up(&rows, &[])) };
             let total = total.into_iter().flatten().next().unwrap_or_default().into();
-            Self { keys: breakdown.keys, rows: rows.into_iter().map(UsageRow::from).collect(), total, gaps }
+            Self {
+                keys: breakdown.keys,
+                rows: rows.into_iter().map(UsageRow::from).collect(),
+                total,
+                gaps,
+                left_out: 0,
+            }
         }))
     }
 
@@ -144,7 +158,7 @@ impl Usage {
             keys: vec![key],
             rows: groups.into_iter().map(UsageRow::from).collect(),
             total,
-            gaps: Gaps::default(),
+            ..Self::default()
         }
     }
 
@@ -192,7 +206,8 @@ impl Usage {
         };
         let lacking = self.keys.iter().enumerate().filter(is_lacking).map(|(_, key)| {
             let (name, column) = (key.heading().name, key.sacct_column());
-            Caveat::Unknown(format!("no run has a {name}: that needs the column {column}"))
+            let article = if *key == Key::Hour { "an" } else { "a" };
+            Caveat::Unknown(format!("no run has {article} {name}: that needs the column {column}"))
         });
         caveats_of_gaps(self.gaps)
             .chain(lacking)
@@ -212,6 +227,9 @@ impl Usage {
             (None, None) => self.rows.sort_by(|a, b| hours(b).total_cmp(&hours(a))),
         }
         self.rows.truncate(limit);
+        if order.is_none() && period.is_none() && self.keys.iter().any(|key| key.is_a_scale()) {
+            self.rows.sort_by(|a, b| a.group.labels.cmp(&b.group.labels));
+        }
         match (order, period) {
             (Some(_), _) => "first",
             (None, None) => "largest",
@@ -252,16 +270,15 @@ impl Sort {
         }
     }
 
+    fn known_first<T: PartialOrd>(&self, a: Option<T>, b: Option<T>) -> Ordering {
+        let order = a.partial_cmp(&b).unwrap_or(Ordering::Equal);
+        if self.descending || a.is_none() || b.is_none() { order.reverse() } else { order }
+    }
+
     pub fn compare(&self, a: &UsageRow, b: &UsageRow) -> Ordering {
-        fn known_first<T: PartialOrd>(a: Option<T>, b: Option<T>, descending: bool) -> Ordering {
-            let order = a.partial_cmp(&b).unwrap_or(Ordering::Equal);
-            if descending || a.is_none() || b.is_none() { order.reverse() } else { order }
-        }
         match self.by {
-            Ok(column) => known_first(column.of(a).number(), column.of(b).number(), self.descending),
-            Err(key) => {
-                known_first(a.group.labels[key].as_ref(), b.group.labels[key].as_ref(), self.descending)
-            }
+            Ok(column) => self.known_first(column.of(a).number(), column.of(b).number()),
+            Err(key) => self.known_first(a.group.labels[key].as_ref(), b.group.labels[key].as_ref()),
         }
     }
 }

@@ -6,8 +6,9 @@ use anyhow::{Result, ensure};
 use jiff::tz::TimeZone;
 use sledger_draw::Style;
 use sledger_model::{
+    answer::Caveat,
     books::tariff::Tariff,
-    grouping::Hours,
+    grouping::{Hours, TooManyGroups},
     key::Key,
     query::Filter,
     table::{Column, human},
@@ -15,10 +16,13 @@ use sledger_model::{
 use sledger_record::Timestamp;
 use sledger_site::diagnostics::WrongUsage;
 
-use super::{Breakdown, Sort, Usage, UsageRow, Waits, start_of_period_before, text};
+use super::{Breakdown, Sort, Usage, UsageRow, Users, Waits, start_of_period_before, text};
 use crate::selection::Selection;
 
 const TABLE_ROWS: usize = 60;
+
+/// Each row's users count apart.
+const USERS_COUNTED_UNASKED: u64 = 150_000;
 
 /// Total the hours allocated and used, with their efficiency
 #[derive(clap::Args)]
@@ -26,7 +30,8 @@ const TABLE_ROWS: usize = 60;
   sledger usage --by user -S 2026-01-01
   sledger usage --by account,month --format csv
   sledger usage --by node --sort -failed_jobs -n 10
-  sledger usage --by partition --waits
+  sledger usage --by size --waits
+  sledger usage --by month --users
   sledger usage --by account --sort -cost
   sledger usage --by account -S 2026-03 -E 2026-04 --compare")]
 pub struct Question {
@@ -49,6 +54,9 @@ pub struct Question {
     /// Show the median and the 90th percentile of the waits, from eligible to start. Other formats always have them
     #[arg(long)]
     waits: bool,
+    /// Show how many users there were, and how many of them were new. Other formats always have them
+    #[arg(long)]
+    users: bool,
     /// Show billing hours, cost and energy. With rates or watts in sledger.toml, and in other formats, they are always there
     #[arg(long)]
     billing: bool,
@@ -60,7 +68,7 @@ pub struct Question {
 impl Question {
     pub fn columns(&self) -> Vec<Column<UsageRow>> {
         let comparing = if self.compare { UsageRow::comparing_columns() } else { Vec::new() };
-        [UsageRow::columns(), comparing, UsageRow::book_columns(self.compare)].concat()
+        [UsageRow::columns(), comparing, UsageRow::book_columns(self.compare), Users::columns()].concat()
     }
 
     pub fn sort(&self) -> Result<Option<Sort>, WrongUsage> {
@@ -76,12 +84,17 @@ impl Question {
         if self.waits || waits.iter().any(|name| wanted.contains(name)) {
             wanted.extend(waits);
         }
+        wanted.extend(["users", "new_users"].into_iter().filter(|_| self.users));
         wanted.extend(self.billing.then_some("billing_hours"));
         Ok(wanted)
     }
 
     fn has_periods(&self) -> bool {
         self.by.iter().any(|key| key.period().is_some())
+    }
+
+    fn goes_by_the_clock(&self) -> bool {
+        self.by.iter().any(|key| key.split().cuts_time())
     }
 }
 
@@ -108,7 +121,7 @@ impl crate::question::Question for Question {
             selection.filter.until.get_or_insert_with(Timestamp::now);
         }
         let tariff = selection.inquiry.tariff()?;
-        selection.remark_on_zone(&tariff, self.has_periods());
+        selection.remark_on_zone(&tariff, self.goes_by_the_clock());
         let is_wanted =
             |columns: Vec<Column<UsageRow>>| columns.iter().any(|it| wanted.contains(&it.heading.name));
         let waits = match style.is_table() {
@@ -128,6 +141,16 @@ impl crate::question::Question for Question {
         let [mut usage] =
             Usage::gather(&|groupings| selection.group(groupings), [breakdown.clone()], &selection.zone)?;
         let periods = self.compare.then(|| compare(&mut usage, breakdown, &selection)).transpose()?;
+        if is_wanted(Users::columns()) {
+            usage.count_users(&selection, None)?;
+        } else if !style.is_table() {
+            match usage.count_users(&selection, Some(USERS_COUNTED_UNASKED)) {
+                Err(error) if error.is::<TooManyGroups>() => selection.add_caveat(Caveat::Remark(
+                    "with so many rows, their users are counted only with --users".into(),
+                )),
+                counted => counted?,
+            }
+        }
         selection.inquiry.caveats.extend(usage.caveats(wanted.contains(&"billing_hours")));
 
         let (all, limit) = (usage.rows.len(), style.most_rows(self.limit, TABLE_ROWS));
@@ -146,7 +169,7 @@ impl crate::question::Question for Question {
             .iter()
             .try_for_each(|currency| writeln!(out, "Costs are in {}.", human::printable(currency)))?;
         periods.iter().try_for_each(|periods| writeln!(out, "{periods}"))?;
-        if self.has_periods() || selection.filter.since.or(selection.filter.until).is_some() {
+        if self.goes_by_the_clock() || selection.filter.since.or(selection.filter.until).is_some() {
             writeln!(out, "Times are in {}.", human::zone(&selection.zone))?;
         }
         if all > limit {

@@ -10,7 +10,7 @@ use sledger_model::{
     table::{Column, Value},
 };
 
-use super::{Usage, UsageRow};
+use super::{Usage, UsageRow, Users};
 
 pub fn write_rows(
     out: impl Write,
@@ -22,7 +22,7 @@ pub fn write_rows(
     let headings = keys.iter().map(|key| key.heading()).chain(columns.iter().map(|column| column.heading));
     let mut writer = style.rows(out, headings)?;
     for row in rows {
-        let labels = row.group.labels.iter().map(|label| label.as_ref().into());
+        let labels = keys.iter().zip(&row.group.labels).map(|(key, label)| key.value(label.as_ref()));
         writer.write(labels.chain(columns.iter().map(|column| column.of(row))))?;
     }
     Ok(writer.finish()?)
@@ -34,7 +34,9 @@ pub fn says_nothing(column: &Column<UsageRow>, total: &UsageRow) -> bool {
 
 /// The most telling first, since a narrow terminal loses the last ones. `wanted` are the fields that were asked about.
 pub fn table_columns(total: &UsageRow, wanted: &[&str]) -> Vec<Column<UsageRow>> {
-    let all = [UsageRow::columns(), UsageRow::comparing_columns(), UsageRow::book_columns(true)].concat();
+    let all =
+        [UsageRow::columns(), UsageRow::comparing_columns(), UsageRow::book_columns(true), Users::columns()]
+            .concat();
     let mut columns = match total.before {
         None => fields::named(
             &all,

@@ -1,9 +1,11 @@
 //! Adds up what jobs held and used, from the grouped query.
 
+use std::{cell::RefCell, rc::Rc};
+
 use anyhow::Result;
 use sledger_model::{
     condition::{Comparison, Condition, Step},
-    grouping::{Grouping, Groupings, Hours, Split},
+    grouping::{Grouped, Grouping, Groupings, Hours, Split},
     inquiry::Inquiry,
     key::Key,
     machine::{Resource, as_of},
@@ -24,7 +26,11 @@ pub const RESERVATION: &str = "reservation";
 pub struct Demand<'a> {
     pub inquiry: Inquiry<'a>,
     pub cluster: Option<&'a Text>,
+    pub answered: &'a Answered,
 }
+
+/// The totals so far. Those of CPUs have the memory's too.
+pub type Answered = RefCell<Vec<((Filter, Vec<Split>), Rc<Grouped>)>>;
 
 /// What alike runs held in one cell.
 pub struct Held<'a> {
@@ -68,6 +74,19 @@ impl Demand<'_> {
         }
     }
 
+    fn totals(&self, question: (Filter, Vec<Split>)) -> Result<Rc<Grouped>> {
+        let mut answered = self.answered.borrow_mut();
+        if let Some((_, grouped)) = answered.iter().find(|(asked, _)| *asked == question) {
+            return Ok(Rc::clone(grouped));
+        }
+        let grouping = Grouping { splits: question.1.clone(), hours: Hours::Usage, ..Grouping::default() };
+        let grouped = Rc::new(
+            self.inquiry.group(&question.0, &Groupings { each: vec![grouping], ..Groupings::default() })?,
+        );
+        answered.push((question, Rc::clone(&grouped)));
+        Ok(grouped)
+    }
+
     pub fn each_cell(
         &self,
         grid: &mut Grid,
@@ -85,12 +104,7 @@ impl Demand<'_> {
             (!sets.sets.is_empty())
                 .then(|| Split::NodeSet(sets.sets.iter().map(|(_, list)| list.clone()).collect())),
         ];
-        let grouping = Grouping {
-            splits: splits.iter().flatten().cloned().collect(),
-            hours: Hours::Usage,
-            ..Grouping::default()
-        };
-        let grouped = self.inquiry.group(filter, &Groupings::new(vec![grouping], calculation.zone))?;
+        let grouped = self.totals((filter.clone(), splits.iter().flatten().cloned().collect()))?;
         let number = |label: Option<&Text>| label?.parse::<usize>().ok();
         for group in grouped.groups.iter().flatten() {
             let mut labels = group.labels.iter();

@@ -5,6 +5,7 @@ mod grid;
 mod history;
 mod hours;
 pub mod html;
+mod machine;
 mod node_sets;
 mod nodes;
 mod overview;
@@ -16,13 +17,10 @@ pub mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use jiff::tz::TimeZone;
 use sledger_model::{
-    calendar,
-    fields::inner,
-    grouping::{Grouping, Groupings, Method},
-    hosts,
+    calendar, hosts,
     inquiry::Inquiry,
     key::Key,
     machine::{LONGEST_GAP_S, Purgeable, Resource},
@@ -37,6 +35,7 @@ use self::{
     grid::{Grid, Pool},
     history::History,
     hours::Cell,
+    machine::Machine,
     node_sets::NodeSets,
     nodes::Nodes,
     reserved::Reserved,
@@ -55,8 +54,6 @@ const MOST_CUTS_FOR_RESERVATIONS: usize = 4000;
     "utilisation is worked out from everyone's jobs, which only the site's admins may see; `sledger usage` totals yours"
 )]
 pub struct NotEveryonesJobs;
-
-type Clusters = BTreeMap<Option<Text>, History>;
 
 pub struct Calculation<'a> {
     keys: &'a [Key],
@@ -122,17 +119,43 @@ impl<'a> Calculation<'a> {
     }
 
     pub fn ask(&self, inquiry: Inquiry, now: Timestamp) -> Result<Utilization> {
-        let (mut clusters, with_runs) = self.clusters_with_runs(inquiry)?;
-        ensure!(inquiry.sees_everyone(), NotEveryonesJobs);
-        clusters.extend(
-            History::read(inquiry, self.filter)?.into_iter().map(|(name, history)| (Some(name), history)),
-        );
+        self.ask_of(inquiry, &Machine::read(inquiry, self.filter)?, now)
+    }
+
+    /// Of each resource that the cluster had, if its capacity is known for all of the filter's period.
+    pub fn totals(
+        inquiry: Inquiry,
+        filter: &Filter,
+        zone: &TimeZone,
+        resources: [Resource; 2],
+    ) -> Result<[Option<Hours>; 2]> {
+        let machine = Machine::read(inquiry, filter)?;
+        let total = |resource| {
+            if machine.clusters.values().all(|history| history.rosters.is_empty()) {
+                return anyhow::Ok(None);
+            }
+            let total = Calculation::new(&[], resource, filter, zone)?
+                .ask_of(inquiry, &machine, Timestamp::now())?
+                .total;
+            Ok((total.unknown_s == 0 && total.capacity() > Some(0.0)).then_some(total))
+        };
+        Ok([total(resources[0])?, total(resources[1])?])
+    }
+
+    fn ask_of(&self, inquiry: Inquiry, machine: &Machine, now: Timestamp) -> Result<Utilization> {
+        let Machine { clusters, with_runs, answered } = machine;
         let known = Spans::from_iter(clusters.values().filter_map(|history| history.known().extent()));
-        let mut answer =
-            Utilization { window: self.window(known.extent(), with_runs, now), ..Utilization::default() };
+        let mut answer = Utilization {
+            window: self.window(known.extent(), with_runs.clone(), now),
+            ..Utilization::default()
+        };
         let mut rows = BTreeMap::<_, Hours>::new();
         for (cluster, history) in clusters.iter().filter(|_| !answer.window.is_empty()).collect::<Vec<_>>() {
-            for (labels, hours) in self.of_cluster(inquiry, (cluster.as_ref(), history), &mut answer)? {
+            for (labels, hours) in self.of_cluster(
+                Demand { inquiry, cluster: cluster.as_ref(), answered },
+                history,
+                &mut answer,
+            )? {
                 let row = match labels {
                     Some(labels) => rows.entry(labels).or_default(),
                     None => &mut answer.total,
@@ -145,25 +168,6 @@ impl<'a> Calculation<'a> {
         inquiry.caveats.extend(caveats_of_gaps(answer.gaps));
         answer.rows = rows.into_iter().map(|(labels, hours)| UtilizationRow { labels, hours }).collect();
         Ok(answer)
-    }
-
-    /// Each without a history so far, and the time from their first run to their last.
-    fn clusters_with_runs(&self, inquiry: Inquiry) -> Result<(Clusters, Option<Span>)> {
-        let Filter { since, until, clusters, .. } = self.filter.clone();
-        let grouping = Grouping {
-            splits: vec![Key::Cluster.split()],
-            whole_at: Some(inner::CREDITED_UNTIL.into()),
-            measures: vec![Method::Least.of(inner::CREDITED_FROM), Method::Most.of(inner::CREDITED_UNTIL)],
-            ..Grouping::default()
-        };
-        let filter = Filter { since, until, clusters, ..Filter::default() };
-        let groups = inquiry.group(&filter, &Groupings::new(vec![grouping], self.zone))?.groups.concat();
-        let times =
-            Spans::from_iter(groups.iter().filter_map(|group| Some(group.whole(0)?..group.whole(1)?)));
-        Ok((
-            groups.into_iter().map(|mut group| (group.labels.remove(0), History::default())).collect(),
-            times.extent(),
-        ))
     }
 
     /// What the filter leaves open is as the history, or else as the runs.
@@ -182,11 +186,11 @@ impl<'a> Calculation<'a> {
     /// The total has no labels.
     fn of_cluster(
         &self,
-        inquiry: Inquiry,
-        (cluster, history): (Option<&Text>, &History),
+        demand: Demand,
+        history: &History,
         answer: &mut Utilization,
     ) -> Result<BTreeMap<Option<Vec<Option<Text>>>, Hours>> {
-        let window = answer.window.clone();
+        let (window, cluster) = (answer.window.clone(), demand.cluster);
         let nodes = Nodes::of(history, self.resource, &window)?;
         let mut known = history.known();
         if self.needs_partitions() || self.nodes.is_some() {
@@ -228,7 +232,6 @@ impl<'a> Calculation<'a> {
         let mut grid =
             Grid { calculation: self, cuts: self.with_periods(cuts, &window)?, pools: BTreeMap::new() };
         supply::add(&mut grid, history, &nodes)?;
-        let demand = Demand { inquiry, cluster };
         answer.gaps.add(demand.add(&mut grid, &sets)?);
         Reserved { demand: &demand, history, nodes: &nodes }.take_off_jobs(&mut grid)?;
         if grid.pools.is_empty() && !known.meets(&window) {

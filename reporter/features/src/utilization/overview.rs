@@ -11,7 +11,7 @@ use sledger_model::{
 };
 use sledger_record::Timestamp;
 
-use super::{Calculation, Utilization};
+use super::{Calculation, Machine, Utilization};
 
 const MOST_PERIODS: i64 = 130;
 
@@ -31,8 +31,9 @@ impl Overview {
         if inquiry.facts(&covered)?.is_empty() {
             return Ok(None);
         }
-        let now = Timestamp::now();
-        let ask = |key, resource| Calculation::new(&[key], resource, filter, zone)?.ask(inquiry, now);
+        let (now, machine) = (Timestamp::now(), Machine::read(inquiry, filter)?);
+        let ask =
+            |key, resource| Calculation::new(&[key], resource, filter, zone)?.ask_of(inquiry, &machine, now);
         let cpus_by_partition = ask(Key::Partition, Resource::Cpu)?;
         let days = (cpus_by_partition.window.end - cpus_by_partition.window.start) / 86_400;
         let fitting = [(Key::Day, 1), (Key::Week, 7), (Key::Month, 30)]

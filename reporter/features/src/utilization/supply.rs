@@ -32,6 +32,9 @@ pub fn add(grid: &mut Grid, history: &History, nodes: &Nodes) -> Result<()> {
         }
     }
     for (name, stays) in nodes.stays.iter().filter(|(name, _)| grid.calculation.has_node(name)) {
+        if stays.iter().all(|stay| stay.amounts.is_empty()) {
+            continue;
+        }
         let outages = history.outages.get(name.as_str()).into_iter().flatten().map(|(span, outage)| {
             let (off, down) = if outage.is_planned { (1.0, 0.0) } else { (0.0, 1.0) };
             (span.clone(), Withheld { off, down, ..Withheld::default() })

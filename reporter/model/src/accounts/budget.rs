@@ -5,16 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use jiff::tz::TimeZone;
 use minicbor::{Decode, Encode};
+use rustc_hash::FxHashMap;
 use sledger_record::{Text, Timestamp};
 
-use super::{ALWAYS, AccountId, LATEST, Span, Subtree, Tree};
+use super::{ALWAYS, AccountId, LATEST, ROOT, Span, Subtree, Tree};
 use crate::{
     books::{
         Charge, HasBooks,
         journal::{EntryKind, Journal},
     },
     calendar::{self, Period},
-    grouping::{Group, Grouping, Groupings, Hours, Split, stretch_start},
+    grouping::{Group, Grouping, Groupings, Hours, MomentsByAccount, Split, stretch_start},
     money::Money,
     totals::Totals,
 };
@@ -131,12 +132,12 @@ impl Budgets {
 /// Answers a grouping for everyone's runs in a subtree, from some time on.
 pub type Ask<'a> = &'a dyn Fn(Subtree, Option<Timestamp>, &Groupings) -> Result<Vec<Group>>;
 
-/// What one account used in a stretch of time in which no budget begins or ends, and no account moves.
+/// What one account used in a stretch of time in which none of its budgets begins or ends, and it does not move.
+#[derive(Clone, Copy)]
 struct Piece<'a> {
     cluster: Option<&'a str>,
     /// `None` for runs of an unknown time.
     from: Option<i64>,
-    day: Option<&'a Text>,
     totals: &'a Totals,
 }
 
@@ -213,20 +214,21 @@ impl Budget {
         self.runs_out = end.map(|end| calendar::local(Timestamp(end), zone).date().to_string().into());
     }
 
-    /// Goes back from today, since Slurm may have counted from another beginning.
-    fn day_it_ran_out(&self, pieces: &[Piece]) -> Option<Text> {
-        let mut days = BTreeMap::<&Text, f64>::new();
+    /// The beginning of the stretch in which nothing was left any more. It goes back from today, since Slurm may
+    /// have counted from another beginning.
+    fn when_it_ran_out(&self, pieces: &[Piece]) -> Option<i64> {
+        let mut left = self.left().filter(|left| *left <= 0.0)?;
+        let mut stretches = BTreeMap::<i64, f64>::new();
         for piece in self.own(pieces, self.period()) {
-            if let (Some(day), Some(used)) = (piece.day, self.unit.in_totals(piece.totals)) {
-                *days.entry(day).or_default() += used;
+            if let (Some(from), Some(used)) = (piece.from, self.unit.in_totals(piece.totals)) {
+                *stretches.entry(from).or_default() += used;
             }
         }
-        let mut left = self.left()?;
-        let was_the_day = |(_, used): &(&Text, f64)| {
+        let was_then = |(_, used): &(i64, f64)| {
             left += used;
             left > 0.0
         };
-        days.into_iter().rev().find(was_the_day).map(|(day, _)| day.clone())
+        stretches.into_iter().rev().find(was_then).map(|(from, _)| from)
     }
 }
 
@@ -248,49 +250,107 @@ impl Bookkeeping<'_> {
                 below.entry(name).or_default().push(entered);
             }
         }
-        self.with_pieces(budgets.iter_mut().collect(), None, |budget, pieces| {
+        // The day on which one ran out is looked for only in the month in which it did.
+        let (months, recently) = (self.months()?, self.now.0 - RECENT_DAYS * DAY);
+        let by_month = |budget: &Budget| {
+            let own = [Some(recently), budget.counted.map(|(at, _)| at.0)];
+            months.iter().copied().chain(own.into_iter().flatten()).collect()
+        };
+        let mut spent = Vec::new();
+        self.with_pieces(budgets.iter_mut().map(|it| (by_month(it), it)).collect(), |budget, pieces| {
             let own = below.get(&budget.account.name).filter(|_| matches!(budget.unit, Unit::Cents(_)));
             let own = own.into_iter().flatten().filter(|it| budget.period().contains(&it.time));
-            budget.settle(pieces, own.map(|it| it.cost).sum::<Money>().0 as f64, self)
+            budget.settle(pieces, own.map(|it| it.cost).sum::<Money>().0 as f64, self);
+            if budget.left().is_some_and(|left| left <= 0.0) {
+                budget.runs_out = None;
+            }
+            if let Some(time) = budget.when_it_ran_out(pieces) {
+                let next = months.partition_point(|start| *start <= time).max(1);
+                let end = months.get(next).copied().unwrap_or(months[next - 1] + 366 * DAY);
+                spent.push((self.starts(Period::Day, months[next - 1]..end + 1)?, budget));
+            }
+            Ok(())
         })?;
-        let spent = budgets.iter_mut().filter(|budget| budget.left().is_some_and(|left| left <= 0.0));
-        self.with_pieces(spent.collect(), Some(Split::Period(Period::Day)), |budget, pieces| {
-            budget.runs_out = budget.day_it_ran_out(pieces)
+        self.with_pieces(spent, |budget, pieces| {
+            let day = |time| calendar::local(Timestamp(time), self.zone).date().to_string().into();
+            budget.runs_out = budget.when_it_ran_out(pieces).map(day);
+            Ok(())
         })
     }
 
-    fn with_pieces(
-        &self,
-        budgets: Vec<&mut Budget>,
-        days: Option<Split>,
-        visit: impl Fn(&mut Budget, &[Piece]),
-    ) -> Result<()> {
-        let Some(since) = budgets.iter().map(|budget| budget.from).min() else { return Ok(()) };
-        let mut moments = self.tree.moves();
-        let bounds = |budget: &&mut Budget| [budget.from, budget.until, budget.counted.map(|(at, _)| at)];
-        moments.extend(budgets.iter().flat_map(bounds).flatten());
-        moments.insert(Timestamp(self.now.0 - RECENT_DAYS * DAY));
-        let moments = Vec::from_iter(moments);
-        let mut grouping = by_account(&moments);
-        grouping.splits.extend(days);
-        let tops = BTreeSet::from_iter(budgets.iter().map(|budget| budget.account.clone()));
-        let under = Subtree::new(tops.into_iter().collect(), self.tree);
-        let groups = (self.ask)(under, since, &Groupings::new(vec![grouping], self.zone))?;
+    /// When the months of the last two years began, and next month, and each year before those.
+    fn months(&self) -> Result<Vec<i64>> {
+        let first = Period::Year.around(Timestamp(self.now.0 - 366 * DAY), self.zone)?.1.0;
+        Ok([self.starts(Period::Year, 0..first)?, self.starts(Period::Month, first..self.now.0 + 32 * DAY)?]
+            .concat())
+    }
 
-        let mut pieces = BTreeMap::from_iter(budgets.iter().map(|it| (it.account.name.clone(), Vec::new())));
-        for group in &groups {
-            let (cluster, Some(account), from) = account_of(group, &moments) else { continue };
-            for name in self.tree.place_at(cluster, account, from.unwrap_or(LATEST)).path_from_root() {
-                let day = group.labels.get(3).and_then(Option::as_ref);
-                pieces
-                    .entry(name)
-                    .and_modify(|all| all.push(Piece { cluster, from, day, totals: &group.totals }));
+    /// Of the periods that meet this time.
+    fn starts(&self, period: Period, mut time: Span) -> Result<Vec<i64>> {
+        let mut starts = Vec::new();
+        while !time.is_empty() {
+            let (_, start, end) = period.around(Timestamp(time.start), self.zone)?;
+            starts.push(start.0);
+            time.start = end.0.max(time.start + 1);
+        }
+        Ok(starts)
+    }
+
+    /// Each budget comes with the moments at which its pieces must be cut, besides its own bounds.
+    fn with_pieces<'b>(
+        &self,
+        budgets: Vec<(Vec<i64>, &'b mut Budget)>,
+        mut visit: impl FnMut(&'b mut Budget, &[Piece]) -> Result<()>,
+    ) -> Result<()> {
+        let Some(since) = budgets.iter().map(|(_, budget)| budget.from).min() else { return Ok(()) };
+        let (mut moments, mut needed) = (self.tree.moves(), MomentsByAccount::default());
+        let moves = if moments.is_empty() { BTreeMap::new() } else { self.tree.moves_by_account() };
+        let tops = BTreeSet::from_iter(budgets.iter().map(|(_, budget)| budget.account.clone()));
+        for (cuts, budget) in &budgets {
+            let (period, bounds) = (budget.period(), [budget.from, budget.until].into_iter().flatten());
+            let within = cuts.iter().copied().filter(|cut| period.contains(cut));
+            let cuts = Vec::from_iter(within.chain(bounds.map(|bound| bound.0)));
+            moments.extend(cuts.iter().copied().map(Timestamp));
+            let below = match budget.account.name.as_str() {
+                ROOT => self.tree.entries().map(|(id, _)| id).chain(&tops).map(|id| &id.name).collect(),
+                _ => self.tree.ever_below([&budget.account.name]),
+            };
+            for name in below {
+                let own = needed.entry(name.clone());
+                own.or_insert_with(|| moves.get(name).cloned().unwrap_or_default()).extend(&cuts);
             }
         }
-        for budget in budgets {
-            visit(budget, &pieces[&budget.account.name]);
+        for own in needed.values_mut() {
+            own.sort_unstable();
+            own.dedup();
         }
-        Ok(())
+        let moments = Vec::from_iter(moments);
+        let under = Subtree::new(tops.into_iter().collect(), self.tree);
+        let groupings = Groupings::new(vec![by_account(&moments)], self.zone).lumping_rates();
+        let groups =
+            (self.ask)(under, since, &Groupings { needed_moments: Some(needed.into()), ..groupings })?;
+
+        let mut pieces =
+            FxHashMap::from_iter(budgets.iter().map(|(_, it)| (it.account.name.clone(), Vec::new())));
+        for of_account in groups.chunk_by(|a, b| a.labels[..2] == b.labels[..2]) {
+            let (cluster, Some(account), _) = account_of(&of_account[0], &moments) else { continue };
+            for place in self.tree.places(cluster, account, ALWAYS) {
+                let all = of_account.iter().map(|it| Piece {
+                    cluster,
+                    from: account_of(it, &moments).2,
+                    totals: &it.totals,
+                });
+                let there =
+                    Vec::from_iter(all.filter(|piece| place.span.contains(&piece.from.unwrap_or(LATEST))));
+                for name in place.path_from_root() {
+                    pieces.entry(name).and_modify(|all| all.extend_from_slice(&there));
+                }
+            }
+        }
+        budgets.into_iter().try_for_each(|(_, budget)| {
+            let own = &pieces[&budget.account.name];
+            visit(budget, own)
+        })
     }
 }
 

@@ -35,8 +35,7 @@ impl Subtree {
         if tops.is_empty() {
             return Self::default();
         }
-        let known = || tree.entries().map(|(id, _)| id).chain(&tops);
-        let names = BTreeSet::from_iter(known().map(|id| &id.name));
+        let names = tree.ever_below(tops.iter().map(|top| &top.name));
         let stays_on = |cluster: Option<&str>| -> Stays {
             let tops = BTreeSet::from_iter(tops.iter().filter(|top| top.is_on(cluster)).map(|top| &top.name));
             let stay = |name: &&Text| {
@@ -47,9 +46,10 @@ impl Subtree {
             };
             names.iter().filter_map(stay).collect()
         };
-        let clusters = BTreeSet::from_iter(known().map(|id| &id.cluster).chain([&None]));
+        let named = tops.iter().filter_map(|top| top.cluster.as_ref()).chain(tree.clusters());
+        let clusters = BTreeSet::from_iter(named.map(Some).chain([None]));
         let by_cluster = Vec::from_iter(
-            clusters.into_iter().map(|cluster| (cluster.clone(), stays_on(cluster.as_deref()))),
+            clusters.into_iter().map(|cluster| (cluster.cloned(), stays_on(cluster.map(Text::as_str)))),
         );
         let on_other_clusters = stays_on(Some(NO_CLUSTER));
         let all = by_cluster.iter().map(|(_, stays)| stays).chain([&on_other_clusters]);

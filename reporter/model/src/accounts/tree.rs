@@ -1,9 +1,13 @@
 //! Which account was below which, on each cluster and at each time.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::OnceLock,
+};
 
 use anyhow::Result;
 use minicbor::{Decode, Encode};
+use rustc_hash::FxHashMap;
 use sledger_record::{Text, Timestamp};
 
 use super::{ALWAYS, AccountId, NO_CLUSTER, ROOT, Span, from_slurm::Placement, lower_case};
@@ -32,6 +36,9 @@ pub struct Tree {
     /// Those that Slurm has told of. If there is just one, runs that name no cluster go by its tree.
     #[n(1)]
     clusters: BTreeSet<Text>,
+    /// Of each account, on any cluster and at any time.
+    #[cbor(skip)]
+    children: OnceLock<FxHashMap<Text, Vec<Text>>>,
 }
 
 #[derive(Clone, Debug, Default, Encode, Decode)]
@@ -130,7 +137,7 @@ impl Tree {
         }
         let clusters = entries.keys().filter_map(|id| id.cluster.clone()).collect();
         entries.extend(declared.iter().map(|it| (AccountId::new(None, &it.name), it.entry.clone())));
-        Ok(Self { entries, clusters })
+        Ok(Self { entries, clusters, ..Self::default() })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -166,8 +173,11 @@ impl Tree {
     /// For each account that has moved or is below one that has: when, on any cluster, in order.
     pub fn moves_by_account(&self) -> BTreeMap<Text, Vec<i64>> {
         let mut all = BTreeMap::<Text, BTreeSet<i64>>::new();
+        let moved = self.entries.iter().filter(|(_, entry)| !entry.moves.is_empty());
+        let concerned = self.ever_below(moved.map(|(id, _)| &id.name));
         for cluster in self.clusters.iter().map(Text::as_str).chain([NO_CLUSTER]) {
-            for id in self.entries.keys().filter(|id| id.is_on(Some(cluster))) {
+            for id in self.entries.keys().filter(|id| id.is_on(Some(cluster)) && concerned.contains(&id.name))
+            {
                 for place in self.places(Some(cluster), &id.name, ALWAYS).into_iter().skip(1) {
                     all.entry(id.name.clone()).or_default().insert(place.span.start);
                 }
@@ -176,25 +186,57 @@ impl Tree {
         all.into_iter().map(|(name, times)| (name, times.into_iter().collect())).collect()
     }
 
+    /// Those that Slurm has told of.
+    pub fn clusters(&self) -> impl Iterator<Item = &Text> {
+        self.clusters.iter()
+    }
+
+    /// These accounts, and all that may have been below them on some cluster at some time.
+    pub fn ever_below<'a>(&'a self, tops: impl IntoIterator<Item = &'a Text>) -> BTreeSet<&'a Text> {
+        let find_children = || {
+            let mut children = FxHashMap::<Text, Vec<Text>>::default();
+            for (id, entry) in &self.entries {
+                for parent in entry.parents().filter_map(|(_, parent)| parent) {
+                    children.entry(parent.clone()).or_default().push(id.name.clone());
+                }
+            }
+            children
+        };
+        let (mut found, mut waiting) = (BTreeSet::new(), Vec::from_iter(tops));
+        while let Some(name) = waiting.pop() {
+            if found.insert(name) {
+                waiting.extend(self.children.get_or_init(find_children).get(name).into_iter().flatten());
+            }
+        }
+        found
+    }
+
     /// Each place that the account had in `span`, in order. An unknown account is at the top.
     pub fn places(&self, cluster: Option<&str>, name: &str, span: Span) -> Vec<Place> {
         let (mut climbing, mut places) = (vec![Place { span, path: vec![lower_case(name)] }], Vec::new());
-        while let Some(Place { span, path }) = climbing.pop() {
-            let Some((_, top)) = self.find(cluster, &path[0]) else {
+        // While a place is climbed, its path leads upwards.
+        while let Some(Place { span, mut path }) = climbing.pop() {
+            let Some((_, top)) = path.last().and_then(|top| self.find(cluster, top)) else {
                 places.push(Place { span, path });
                 continue;
             };
             for (held, parent) in top.parents() {
                 let span = held.start.max(span.start)..held.end.min(span.end);
+                if span.is_empty() {
+                    continue;
+                }
+                let mut path = if top.moves.is_empty() { std::mem::take(&mut path) } else { path.clone() };
                 // Slurm's tree and that of sledger.toml may make a loop between them.
                 match parent.filter(|parent| !path.contains(parent)) {
-                    _ if span.is_empty() => {}
-                    Some(parent) => climbing
-                        .push(Place { span, path: [parent].into_iter().chain(&path).cloned().collect() }),
-                    None => places.push(Place { span, path: path.clone() }),
+                    Some(parent) => {
+                        path.push(parent.clone());
+                        climbing.push(Place { span, path });
+                    }
+                    None => places.push(Place { span, path }),
                 }
             }
         }
+        places.iter_mut().for_each(|place| place.path.reverse());
         places.sort_by_key(|place| place.span.start);
         places
     }
@@ -217,6 +259,6 @@ impl Tree {
                 kept.listed = kept.listed.max(if *name == account.name { listed } else { Listed::Never });
             }
         }
-        Self { entries, clusters: self.clusters.clone() }
+        Self { entries, clusters: self.clusters.clone(), ..Self::default() }
     }
 }

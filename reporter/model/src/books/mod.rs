@@ -44,6 +44,9 @@ pub struct Books {
     pub energy: Energy,
     #[n(6)]
     pub currency: Option<Text>,
+    /// Whether it keeps one charge for all rates.
+    #[cbor(skip)]
+    lumps_rates: bool,
 }
 
 /// The settings hold no NaN.
@@ -69,7 +72,7 @@ impl Charge {
     }
 
     pub fn is_priced(&self) -> bool {
-        matches!(self.basis, Basis::Rate(..) | Basis::Waived)
+        matches!(self.basis, Basis::SomeRate | Basis::Rate(..) | Basis::Waived)
     }
 }
 
@@ -78,11 +81,22 @@ fn add_known(sum: &mut Option<Amount>, more: Option<Amount>) {
 }
 
 impl Books {
+    /// See [`Groupings::lumps_rates`](crate::grouping::Groupings::lumps_rates).
+    pub fn lumping(lumps_rates: bool) -> Self {
+        Self { lumps_rates, ..Self::default() }
+    }
+
     #[inline]
     pub(super) fn add_charge(&mut self, basis: Option<Basis>, amounts: &[Option<Amount>; 5]) {
-        let Some(basis) = basis else { return };
+        let basis = match basis {
+            Some(Basis::Rate(..)) if self.lumps_rates => Basis::SomeRate,
+            Some(basis) => basis,
+            None => return,
+        };
         let place =
             self.charges.binary_search_by_key(&basis, |charge| charge.basis).unwrap_or_else(|place| {
+                // Most have one.
+                self.charges.reserve_exact(self.charges.is_empty().into());
                 self.charges.insert(place, Charge { basis, amounts: Default::default() });
                 place
             });

@@ -119,10 +119,9 @@ impl Conditions {
 
     /// Those of both, if some run can be known to meet them without a look at the tree.
     fn with(&self, other: &Self) -> Option<Self> {
-        let mut both = self.clone();
-        for (own, its) in both.0.iter_mut().zip(&other.0).filter(|(_, its)| its.is_some()) {
-            own.replace(its.clone()?).is_none_or(|own| is_same(&Some(own), its)).then_some(())?;
-        }
+        let pairs = || self.0.iter().zip(&other.0);
+        pairs().all(|(own, its)| own.is_none() || its.is_none() || is_same(own, its)).then_some(())?;
+        let both = Self(std::array::from_fn(|key| other.0[key].as_ref().or(self.0[key].as_ref()).cloned()));
         (both.account().is_none() || both.under().is_none()).then_some(both)
     }
 }

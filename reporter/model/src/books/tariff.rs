@@ -10,6 +10,7 @@ use super::rates::{Conditions, Discount, Rate};
 use crate::{
     accounts::Tree,
     calendar::Period,
+    charging::TariffMemo,
     clock::Clock,
     money::{Price, Share},
 };
@@ -41,6 +42,8 @@ pub struct Tariff {
     /// When each account changed its place in the tree. Rounding begins anew there, so that subtrees add up.
     #[cbor(skip)]
     pub moves: BTreeMap<Text, Vec<i64>>,
+    #[cbor(skip)]
+    pub memo: TariffMemo,
 }
 
 #[derive(Clone, Debug, Default, Encode, Decode)]
@@ -89,6 +92,9 @@ impl Resource {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
 #[cbor(flat)]
 pub enum Basis {
+    /// Under any rates, where the question does not ask which.
+    #[n(8)]
+    SomeRate,
     /// By its place among the rates, with what the discounts leave of its prices.
     #[n(0)]
     Rate(#[n(0)] u32, #[n(1)] Share),
@@ -122,7 +128,10 @@ impl Tariff {
         let prices = |rate: &Rate, resource| rate.prices[resource as usize].is_some();
         !prices(rate, Resource::Gpu)
             && !prices(rate, Resource::Billing)
-            && self.rates.iter().any(|other| prices(other, Resource::Gpu))
+            && *self
+                .memo
+                .sells_gpus
+                .get_or_init(|| self.rates.iter().any(|other| prices(other, Resource::Gpu)))
     }
 
     pub fn has_watts(&self) -> bool {
@@ -172,9 +181,9 @@ impl Tariff {
         ))
     }
 
-    pub fn set_tree(&mut self, tree: Tree) {
-        self.moves = tree.moves_by_account();
-        self.tree = if self.depends_on("under") { tree } else { Tree::default() };
+    pub fn set_tree(&mut self, tree: &Tree) {
+        (self.moves, self.memo) = (tree.moves_by_account(), TariffMemo::default());
+        self.tree = if self.depends_on("under") { tree.clone() } else { Tree::default() };
     }
 }
 

@@ -16,7 +16,7 @@ pub const NO_GPUS: &str = "their number of GPUs is unknown; that needs AllocTRES
 pub fn causes(books: &Books) -> Vec<String> {
     let sentence = |charge: &Charge| {
         let (what, cause) = match charge.basis {
-            Basis::Rate(..) | Basis::Waived => return None,
+            Basis::SomeRate | Basis::Rate(..) | Basis::Waived => return None,
             Basis::Ambiguous => {
                 ("", "two rates with as many conditions match them; add one with the conditions of both")
             }

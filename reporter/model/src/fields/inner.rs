@@ -1,8 +1,9 @@
 //! Fields that only queries name. They let filters and totals work on the store's columns, without the runs.
 //! Stores keep columns by name, so a field whose meaning changes gets a new one.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, hash::BuildHasher};
 
+use rustc_hash::FxBuildHasher;
 use sledger_record::{Part, State, Timestamp};
 
 use crate::{
@@ -34,6 +35,10 @@ pub const CPU_TENTH: &str = "_cpu_tenth";
 pub const MEMORY_TENTH: &str = "_memory_tenth";
 pub const TIME_TENTH: &str = "_time_tenth";
 pub const WAIT_CLASS: &str = "_wait_class";
+pub const SIZE_CLASS: &str = "_size_class";
+/// Parts the runs by their rules or names, where there are too many of those to total at once.
+pub const NAME_SLICE: &str = "_name_slice";
+pub const NAME_SLICES: u32 = 256;
 
 /// These are the store's own, and unknown for runs from elsewhere.
 pub const ROW: &str = "_row";
@@ -69,7 +74,27 @@ pub fn fields() -> Vec<Field<Run>> {
         field(MEMORY_TENTH, Count(|run| tenth(run.memory_efficiency().filter(|_| !run.goes_on())))),
         field(TIME_TENTH, Count(|run| tenth(run.time_efficiency().filter(|_| run.outcome.is_finished())))),
         field(WAIT_CLASS, Count(|run| run.wait().map(|wait| WAIT_CLASSES_S.partition_point(|end| *end <= wait.0) as u32))),
+        field(SIZE_CLASS, Count(|run| size_class(run.cpus()?.into()))),
+        field(NAME_SLICE, Count(|run| Some(name_slice(run.rule_or_name())))),
     ]
+}
+
+/// With two digits, the classes' labels sort as their numbers do.
+const FIRST_SIZE_CLASS: u32 = 10;
+
+/// Each class ends at a power of two.
+pub fn size_class(cpus: u64) -> Option<u32> {
+    Some(FIRST_SIZE_CLASS + u64::BITS - cpus.checked_sub(1)?.leading_zeros())
+}
+
+/// The fewest and the most CPUs of a class.
+pub fn cpus_of_class(class: u32) -> Option<[u64; 2]> {
+    let most = 1_u64.checked_shl(class.checked_sub(FIRST_SIZE_CLASS)?)?;
+    Some([most / 2 + 1, most])
+}
+
+pub fn name_slice(name: Option<&str>) -> u32 {
+    (FxBuildHasher.hash_one(name) % u64::from(NAME_SLICES)) as u32
 }
 
 fn ran_from(run: &Run) -> Option<Timestamp> {

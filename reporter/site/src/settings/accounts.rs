@@ -10,7 +10,7 @@ use sledger_model::{
 };
 use sledger_record::{Text, Timestamp};
 
-use super::file::{File, Item, Sections, read};
+use super::file::{File, Item, LastRead, Sections, read};
 
 const DEEPEST: usize = 100;
 
@@ -19,7 +19,8 @@ type Parents<'a> = Vec<(Timestamp, Text, Item<'a>)>;
 
 /// As the file has them at this moment.
 pub fn accounts() -> Result<Vec<Declared>> {
-    read(&["billing.rates", "billing.discounts", "energy"], declared)
+    static LAST: LastRead<Vec<Declared>> = LastRead::new();
+    read(&LAST, &["billing.rates", "billing.discounts", "energy"], declared)
 }
 
 /// For where Slurm's cannot be had.

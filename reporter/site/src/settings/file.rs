@@ -3,7 +3,14 @@
 //!
 //! serde would turn `0.01` into a binary fraction.
 
-use std::{collections::BTreeSet, fmt::Display, io::ErrorKind, ops::Range, path::Path, sync::Mutex};
+use std::{
+    collections::BTreeSet,
+    fmt::Display,
+    io::ErrorKind,
+    ops::Range,
+    path::Path,
+    sync::{Mutex, PoisonError},
+};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use jiff::{civil::DateTime, tz::TimeZone};
@@ -21,7 +28,11 @@ use super::{
 use crate::{diagnostics::warn, input};
 
 /// Mistakes in the `ignored` sections do no harm.
-pub fn read<T: Default>(ignored: &[&str], part: impl FnOnce(&Sections) -> Result<T>) -> Result<T> {
+pub fn read<T: Clone + Default>(
+    last: &LastRead<T>,
+    ignored: &[&str],
+    part: impl FnOnce(&Sections) -> Result<T>,
+) -> Result<T> {
     let (paths, mut texts) = ([Settings::path(), Settings::billing_path()], [String::new(), String::new()]);
     for (path, text) in paths.iter().zip(&mut texts) {
         match input::read_settings_text(path) {
@@ -32,11 +43,31 @@ pub fn read<T: Default>(ignored: &[&str], part: impl FnOnce(&Sections) -> Result
             }
             read => *text = read.with_context(|| BadTariff(path.display().to_string()))?,
         }
-        if !ignored.is_empty() {
-            *text = without_broken(text, ignored).into_owned();
+    }
+    last.unless_changed(&texts, || {
+        let sound = texts.each_ref().map(|text| match ignored {
+            [] => text.into(),
+            _ => without_broken(text, ignored),
+        });
+        part(&Sections::new([File(&sound[0], &paths[0]), File(&sound[1], &paths[1])])?)
+    })
+}
+
+/// The files are read for every question, and those of a large site take long to parse.
+pub struct LastRead<T>(Mutex<Option<(Vec<String>, T)>>);
+
+impl<T: Clone> LastRead<T> {
+    pub const fn new() -> Self {
+        Self(Mutex::new(None))
+    }
+
+    pub fn unless_changed(&self, texts: &[String], parse: impl FnOnce() -> Result<T>) -> Result<T> {
+        let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        match &*last {
+            Some((known, parsed)) if known == texts => Ok(parsed.clone()),
+            _ => Ok(last.insert((texts.into(), parse()?)).1.clone()),
         }
     }
-    part(&Sections::new([File(&texts[0], &paths[0]), File(&texts[1], &paths[1])])?)
 }
 
 /// What stands in sledger.toml and in billing.toml, in that order.

@@ -49,7 +49,7 @@ const FILE_NAME: &str = "sledger.toml";
 /// These may stand in billing.toml instead.
 const BILLING_SECTIONS: [&str; 3] = ["billing", "accounts", "energy"];
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub store: Option<PathBuf>,
@@ -120,10 +120,14 @@ impl Settings {
     }
 
     pub fn read() -> Result<(Self, Vec<UnknownKey>)> {
+        static LAST: file::LastRead<(Settings, Vec<UnknownKey>)> = file::LastRead::new();
         let path = Self::path();
         let read = || match input::read_settings_text(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Default::default()),
-            text => anyhow::Ok(unknown::read(&text?)?),
+            text => {
+                let texts = [text?];
+                LAST.unless_changed(&texts, || unknown::read(&texts[0]))
+            }
         };
         read().with_context(|| format!("cannot read {}", path.display()))
     }

@@ -17,7 +17,7 @@ use toml::de::DeTable;
 use super::{
     BILLING_SECTIONS,
     accounts::declared,
-    file::{File, Item, Sections, read},
+    file::{File, Item, LastRead, Sections, read},
     unknown::{is_near, line_at},
 };
 
@@ -26,7 +26,8 @@ const MOST: usize = 1000;
 
 /// As the files have it at this moment.
 pub fn tariff() -> Result<Tariff> {
-    read(&[], |sections| sections.tariff())
+    static LAST: LastRead<Tariff> = LastRead::new();
+    read(&LAST, &[], |sections| sections.tariff())
 }
 
 impl Sections<'_> {
@@ -52,7 +53,7 @@ impl Sections<'_> {
             self.get("energy")?.map(|(file, item)| file.power(item)).transpose()?.unwrap_or_default();
         tariff.zone_name = zone.iana_name().map(Text::from);
         tariff.clock = if tariff.has_rates() { Clock::of(&zone) } else { Clock::default() };
-        tariff.set_tree(tree);
+        tariff.set_tree(&tree);
         Ok(tariff)
     }
 }

@@ -10,7 +10,7 @@ use toml::de::{DeTable, DeValue, Deserializer, Error};
 
 pub(super) const SYNTAX: &str = "TOML has numbers like 0.5 and 20000, dates like 2026-01-31, texts in quotes, and [[name]] for a section that repeats";
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct UnknownKey {
     /// With its sections, as in `lab.hiden`.
     pub name: String,

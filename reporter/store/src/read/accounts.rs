@@ -1,6 +1,9 @@
 //! The gate for accounts: whose jobs a coordinator sees, and what a user is told of the tree and of budgets.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, OnceLock},
+};
 
 use anyhow::Result;
 use jiff::{civil::Date, tz::TimeZone};
@@ -27,6 +30,13 @@ use crate::{Store, associations, facts};
 
 /// How long Slurm's word on members and coordinators holds, if it cannot be asked again.
 const TRUSTED_FOR: i64 = 2 * 86_400;
+
+/// What is the same for every viewer. Mail is made for thousands of them in turn.
+#[derive(Default)]
+pub(super) struct SiteAccounts {
+    tree: OnceLock<Arc<Tree>>,
+    people: OnceLock<Vec<(AccountId, People)>>,
+}
 
 impl Store {
     pub(super) fn tree(&self, declared: &[Declared]) -> Result<Tree> {
@@ -80,8 +90,7 @@ impl Store {
 
     /// The accounts that sledger.toml lists for a person, those that Slurm gives them, and all below.
     pub fn coordinated_by(&self, person: &Person, mut listed: Vec<AccountId>) -> Result<Subtree> {
-        let is_theirs = |(_, people): &(_, People)| is_among(person, &people.coordinators);
-        listed.extend(self.people()?.into_iter().filter(is_theirs).map(|(account, _)| account));
+        listed.extend(accounts_among(person, &self.people()?, |it| &it.coordinators));
         let tree = if listed.is_empty() { Tree::default() } else { self.tree(&settings::accounts()?)? };
         Ok(Subtree::new(listed, &tree))
     }
@@ -95,27 +104,6 @@ impl Store {
             false
         })?;
         Ok(found)
-    }
-
-    /// Those that a person now coordinates, or is a member of: by Slurm's associations or by `members`.
-    /// Where neither speaks of an account, anyone may charge it, and so joins it.
-    fn own_accounts(&self, viewer: &Viewer, declared: &[Declared], tree: &Tree) -> Result<Vec<AccountId>> {
-        let Viewer::User { person, coordinated, .. } = viewer else { return Ok(Vec::new()) };
-        let listing =
-            || declared.iter().filter_map(|account| Some((&account.name, account.members.as_ref()?)));
-        let is_open = |account: &AccountId| {
-            !tree.is_slurms(&account.name) && listing().all(|(name, _)| *name != account.name)
-        };
-        let charged =
-            self.accounts_where(|association| viewer.owns(association))?.into_iter().filter(is_open);
-        let listed = listing().filter(|(_, members)| is_among(person, members));
-        let of_slurm = self.people()?.into_iter().filter(|(_, people)| is_among(person, &people.members));
-        let listed = listed.map(|(name, _)| AccountId::new(None, name));
-        let below = tree
-            .entries()
-            .map(|(id, _)| id)
-            .filter(|id| coordinated.has_now(id) && (id.cluster.is_some() || !tree.is_slurms(&id.name)));
-        Ok(charged.chain(listed).chain(of_slurm.map(|(account, _)| account)).chain(below.cloned()).collect())
     }
 
     /// All that the site has set, with nothing used yet.
@@ -149,6 +137,17 @@ impl Store {
     }
 }
 
+fn accounts_among<'a>(
+    person: &'a Person,
+    people: &'a [(AccountId, People)],
+    which: fn(&People) -> &[Text],
+) -> impl Iterator<Item = AccountId> + 'a {
+    people
+        .iter()
+        .filter(move |(_, people)| is_among(person, which(people)))
+        .map(|(account, _)| account.clone())
+}
+
 fn is_among(person: &Person, users: &[Text]) -> bool {
     let Some(name) = &person.name else { return false };
     // slurmdbd has names in lower case. Where that is another user's name, it means the other.
@@ -159,11 +158,50 @@ fn is_among(person: &Person, users: &[Text]) -> bool {
 }
 
 impl View {
+    pub(super) fn whole_tree(&self) -> Result<&Arc<Tree>> {
+        let read = || {
+            self.store().tree(&settings::accounts()?).map(|read| self.site.tree.get_or_init(|| read.into()))
+        };
+        self.site.tree.get().map_or_else(read, Ok)
+    }
+
+    fn people(&self) -> Result<&Vec<(AccountId, People)>> {
+        let read = || self.store().people().map(|read| self.site.people.get_or_init(|| read));
+        self.site.people.get().map_or_else(read, Ok)
+    }
+
+    /// Like [`Store::coordinated_by`], by the accounts as this view first read them.
+    pub fn coordinated_by(&self, person: &Person, mut listed: Vec<AccountId>) -> Result<Subtree> {
+        listed.extend(accounts_among(person, self.people()?, |it| &it.coordinators));
+        Ok(if listed.is_empty() { Subtree::default() } else { Subtree::new(listed, self.whole_tree()?) })
+    }
+
+    /// Those that the viewer now coordinates, or is a member of: by Slurm's associations or by `members`.
+    /// Where neither speaks of an account, anyone may charge it, and so joins it.
+    fn own_accounts(&self, declared: &[Declared]) -> Result<Vec<AccountId>> {
+        let Viewer::User { person, coordinated, .. } = &self.viewer else { return Ok(Vec::new()) };
+        let (tree, listing) = (self.whole_tree()?, || {
+            declared.iter().filter_map(|account| Some((&account.name, account.members.as_ref()?)))
+        });
+        let is_open = |account: &AccountId| {
+            !tree.is_slurms(&account.name) && listing().all(|(name, _)| *name != account.name)
+        };
+        let charged = self.store().accounts_where(|association| self.viewer.owns(association))?;
+        let listed = listing().filter(|(_, members)| is_among(person, members));
+        let listed = listed.map(|(name, _)| AccountId::new(None, name));
+        let of_slurm = accounts_among(person, self.people()?, |it| &it.members);
+        let below = tree
+            .entries()
+            .map(|(id, _)| id)
+            .filter(|id| coordinated.has_now(id) && (id.cluster.is_some() || !tree.is_slurms(&id.name)));
+        Ok(charged.into_iter().filter(is_open).chain(listed).chain(of_slurm).chain(below.cloned()).collect())
+    }
+
     /// With the moves of Slurm's tree too.
     pub(super) fn read_tariff(&self) -> Result<Tariff> {
         let mut tariff = settings::tariff()?;
         if tariff.has_rates() {
-            tariff.set_tree(self.store().tree(&settings::accounts()?)?);
+            tariff.set_tree(self.whole_tree()?);
         }
         Ok(tariff)
     }
@@ -208,22 +246,21 @@ impl View {
     }
 
     /// A user is told of their own accounts, of those whose jobs they may see, and of what lies above these.
-    pub(super) fn known_tree(&self) -> Result<Tree> {
-        let (store, declared) = (self.store(), settings::accounts()?);
-        let tree = store.tree(&declared)?;
-        let Viewer::User { coordinated, .. } = &self.viewer else { return Ok(tree) };
-        let used = store.accounts_where(|it| self.viewer.owns(it) || !coordinated.spans_of(it).is_empty())?;
-        let own = store.own_accounts(&self.viewer, &declared, &tree)?.into_iter();
-        Ok(tree.around(
+    pub(super) fn known_tree(&self) -> Result<Arc<Tree>> {
+        let tree = self.whole_tree()?;
+        let Viewer::User { coordinated, .. } = &self.viewer else { return Ok(Arc::clone(tree)) };
+        let used =
+            self.store().accounts_where(|it| self.viewer.owns(it) || !coordinated.spans_of(it).is_empty())?;
+        let own = self.own_accounts(&settings::accounts()?)?.into_iter();
+        Ok(Arc::new(tree.around(
             used.into_iter().map(|it| (it, Listed::IfUsed)).chain(own.map(|it| (it, Listed::Always))),
-        ))
+        )))
     }
 
     /// Those whose budgets the viewer may know. This is quick, since it adds nothing up.
     pub fn accounts_with_budgets(&self) -> Result<Vec<AccountId>> {
         Ok(self
             .own_budgets(&*self.tariff()?, &TimeZone::UTC)?
-            .1
             .each
             .into_iter()
             .map(|it| it.account)
@@ -233,7 +270,7 @@ impl View {
     /// The viewer's, with their use taken from `settled`. `None` if one is not there, or has since been changed.
     pub fn budgets_as_in(&self, settled: &[Budget]) -> Result<Option<Budgets>> {
         let tariff = self.tariff()?;
-        let (_, Budgets { each, fading }) =
+        let Budgets { each, fading } =
             self.own_budgets(&tariff, &tariff.zone().unwrap_or_else(TimeZone::system))?;
         let as_settled = |own: &Budget| {
             let terms = |it: &Budget| (it.amount, it.from, it.until, it.entries);
@@ -246,21 +283,22 @@ impl View {
     }
 
     /// Of the accounts that the viewer belongs to or coordinates, with nothing used yet.
-    fn own_budgets(&self, tariff: &Tariff, zone: &TimeZone) -> Result<(Tree, Budgets)> {
-        let (declared, store) = (settings::accounts()?, self.store());
-        let (tree, mut budgets) =
-            (store.tree(&declared)?, store.budgets(&declared, tariff.currency.as_ref(), zone)?);
+    fn own_budgets(&self, tariff: &Tariff, zone: &TimeZone) -> Result<Budgets> {
+        let declared = settings::accounts()?;
+        let mut budgets = self.store().budgets(&declared, tariff.currency.as_ref(), zone)?;
         if self.viewer != Viewer::Admin {
-            let own = store.own_accounts(&self.viewer, &declared, &tree)?;
+            let mut own = self.own_accounts(&declared)?;
+            own.sort_by(|a, b| a.name.cmp(&b.name));
             let is_own = |account: &AccountId| {
                 let is_there =
                     |own: &AccountId| own.cluster.is_none() || account.is_on(own.cluster.as_deref());
-                own.iter().any(|own| own.name == account.name && is_there(own))
+                let from_its_name = &own[own.partition_point(|own| own.name < account.name)..];
+                from_its_name.iter().take_while(|own| own.name == account.name).any(is_there)
             };
             budgets.each.retain(|budget| is_own(&budget.account));
             budgets.fading.retain(is_own);
         }
-        Ok((tree, budgets))
+        Ok(budgets)
     }
 
     /// The one answer that rests on runs which the viewer may not see: a total for each of their budgets.
@@ -268,7 +306,7 @@ impl View {
     pub(super) fn known_budgets(&self) -> Result<Budgets> {
         let tariff = self.tariff()?;
         let zone = tariff.zone().unwrap_or_else(TimeZone::system);
-        let (tree, mut budgets) = self.own_budgets(&tariff, &zone)?;
+        let mut budgets = self.own_budgets(&tariff, &zone)?;
         let ask = |under, since, groupings: &Groupings| {
             let of_all = |filter: &Filter, groupings: &Groupings| {
                 group(&Snapshot::take_as(self, &Viewer::Admin, filter)?, groupings)
@@ -281,7 +319,7 @@ impl View {
             if is_in_money { self.with_accountant(|accountant| accountant.entered())? } else { Vec::new() };
         Bookkeeping {
             entered: &entered,
-            tree: &tree,
+            tree: self.whole_tree()?,
             now: Timestamp::now(),
             zone: &zone,
             has_rates: tariff.has_rates(),

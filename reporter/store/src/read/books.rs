@@ -35,7 +35,7 @@ impl View {
     pub(super) fn with_accountant<T>(&self, work: impl FnOnce(&Accountant) -> Result<T>) -> Result<T> {
         let (tariff, declared) = (self.tariff()?, settings::accounts()?);
         let journal = self.store().journal()?;
-        let tree = self.store().tree(&declared)?;
+        let tree = self.whole_tree()?;
         let of_all = |filter: &Filter, groupings: &Groupings| {
             group(&Snapshot::take_as(self, &Viewer::Admin, filter)?, groupings)
         };
@@ -49,7 +49,7 @@ impl View {
         };
         work(&Accountant {
             tariff: &tariff,
-            tree: &tree,
+            tree,
             declared: &declared,
             journal: &journal,
             calendar: &journal.calendar(tariff.zone().unwrap_or_else(TimeZone::system)),

@@ -27,7 +27,7 @@ use std::{
 
 use anyhow::{Result, anyhow, bail};
 use rusqlite::Connection;
-use sledger_columns::{default_bytes_for_groups, group_in_parallel, group_priced};
+use sledger_columns::{RecentRuns, default_bytes_for_groups, group_in_parallel, group_priced};
 use sledger_model::{
     accounts::{Tree, budget::Budgets, hold::Holds},
     answer::{Answer, Caveat},
@@ -36,8 +36,7 @@ use sledger_model::{
         tariff::Tariff,
     },
     fact::{Fact, FactQuery},
-    fields::inner,
-    grouping::{Grouped, Grouping, Groupings, Method, Split},
+    grouping::{Grouped, Groupings},
     job_limits,
     limits::TooManyRecords,
     node_gpus::NodeGpus,
@@ -77,6 +76,7 @@ pub struct View {
     /// Of every answer.
     caveats: Vec<Caveat>,
     tree: OnceLock<Arc<Tree>>,
+    site: accounts::SiteAccounts,
     tariff: OnceLock<Arc<Tariff>>,
     spellings: Spellings,
     node_gpus: OnceLock<NodeGpus>,
@@ -100,6 +100,7 @@ impl Store {
             damaged: AtomicU64::new(0),
             caveats: Vec::new(),
             tree: OnceLock::new(),
+            site: accounts::SiteAccounts::default(),
             tariff: OnceLock::new(),
             node_gpus: OnceLock::new(),
             holds: OnceLock::new(),
@@ -168,7 +169,7 @@ impl Ledger for View {
     }
 
     fn tree(&self) -> Result<Arc<Tree>> {
-        let read = || self.known_tree().map(|read| self.tree.get_or_init(|| read.into()));
+        let read = || self.known_tree().map(|read| self.tree.get_or_init(|| read));
         self.tree.get().map_or_else(read, Ok).cloned()
     }
 
@@ -303,19 +304,14 @@ impl View {
     ) -> Result<()> {
         let mut snapshot = Snapshot::take(self, &query.filter)?;
         if query.for_advice {
-            let recent = Grouping {
-                splits: [inner::RECURRING_NAME, "user"].map(|field| Split::Field(field.into())).into(),
-                whole_at: Some(inner::FIRST_SEEN.into()),
-                measures: vec![Method::RecentBatches.of(inner::FIRST_SEEN)],
-                ..Grouping::default()
-            };
-            let groupings =
-                Groupings { each: vec![recent], most_groups: Some(200_000), ..Groupings::default() };
-            // Where hardly any job recurs, there is little to leave out.
-            if let Ok(mut grouped) =
-                group_within(&snapshot, &groupings, self.bytes_for_groups() / SCANS_FOR_A_TOTAL)
+            let most_bytes = self.bytes_for_groups() / SCANS_FOR_A_TOTAL;
+            let open = |part| snapshot.open(part);
+            if let Some((recent, parts)) =
+                RecentRuns::find(&snapshot.parts, open, query.least_runs, most_bytes)?
             {
-                snapshot.selector.keep_recent(grouped.groups.remove(0));
+                let mut has_any = parts.into_iter();
+                snapshot.parts.retain(|_| has_any.next() == Some(true));
+                snapshot.selector.keep_recent(recent);
             }
         }
         let (sender, loaded) = mpsc::sync_channel(BATCHES_WAITING);

@@ -82,11 +82,26 @@ impl<'a> Snapshot<'a> {
         snapshot.looks = Looks::read(&store.connection)?;
         let loose = match filter.jobs.is_empty() {
             true => snapshot.find_chunks(&store.connection)?,
-            false => ids_of_jobs(&store.connection, filter)?,
+            false => snapshot.find_jobs(&store.connection)?,
         };
         snapshot.parts.extend(loose.chunks(chunks::RUNS as usize).map(|ids| Part::Loose(ids.to_vec())));
         drop(store);
         Ok(snapshot)
+    }
+
+    /// Like `find_chunks`. Only the runs of one large array are worth finding in chunks.
+    fn find_jobs(&mut self, connection: &Connection) -> Result<Vec<i64>> {
+        let (ids, jobs) = (ids_of_jobs(connection, self.filter)?, &self.filter.jobs);
+        let Some(array) = jobs.first().filter(|_| jobs.len() == 1 && ids.len() > chunks::RUNS as usize)
+        else {
+            return Ok(ids);
+        };
+        self.selector.keep_job(*array);
+        let mut loose = self.find_chunks(connection)?;
+        loose.retain(|id| ids.binary_search(id).is_ok());
+        let has_any = |chunk| ids.binary_search_by_key(&chunk, |id| chunks::of_run(*id)).is_ok();
+        self.parts.retain(|part| matches!(part, Part::Stored(directory) if has_any(directory.chunk)));
+        Ok(loose)
     }
 
     /// Gives the runs that no chunk speaks for.

@@ -234,7 +234,7 @@ fn check(view: &mut View, all: &[Run], random: &mut Rng) {
         None => {}
     }
     let mut due = runs.into_iter().take(limit as usize);
-    let query = Query { filter, newest_first, limit: Some(limit), order, for_advice: false };
+    let query = Query { filter, newest_first, limit: Some(limit), order, ..Query::default() };
     let mut compare = |run: &Run| {
         assert_eq!(Some(run), due.next(), "{what}");
         Ok(())

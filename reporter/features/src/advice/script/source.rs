@@ -1,5 +1,6 @@
 //! A batch script's text: its `#SBATCH` lines as sbatch finds them, and the same text with other values.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use anyhow::{Result, bail, ensure};
@@ -79,7 +80,7 @@ impl Script {
     /// The options of each `srun` among its commands. `None` where they cannot be read.
     pub fn steps(&self) -> Vec<Option<Options>> {
         let commands = String::from_utf8_lossy(&self.bytes[self.body..]).replace("\\\n", " ");
-        let mut steps = Vec::new();
+        let (mut steps, programs) = (Vec::new(), variables_with_programs(&commands));
         for line in commands.lines().filter(|line| !line.trim_start().starts_with('#')) {
             let words =
                 Vec::from_iter(line.split([' ', '\t', '"', '\'', '(', '`', ';']).filter(|it| !it.is_empty()));
@@ -96,7 +97,7 @@ impl Script {
                     let given = Options::typed(pair.iter().copied());
                     let is_value =
                         given.is_ok_and(|it| it.names().any(|name| it.value(name) == Some(pair[1])));
-                    if !is_value && may_hold_options(pair[1], &commands) {
+                    if !is_value && may_hold_options(pair[1], &programs) {
                         steps.push(None);
                     }
                     if !pair.iter().any(|word| word.starts_with('-')) {
@@ -163,22 +164,33 @@ impl Script {
     }
 }
 
+fn is_of_a_name(letter: char) -> bool {
+    letter.is_alphanumeric() || letter == '_'
+}
+
+/// For each variable that the script sets, whether it only ever names a program.
+fn variables_with_programs(commands: &str) -> HashMap<&str, bool> {
+    let mut variables = HashMap::new();
+    for word in commands.split([' ', '\n']) {
+        let last_slash = word.rfind('/');
+        for (at, _) in word.match_indices('=') {
+            let name = word[..at].rsplit(|it| !is_of_a_name(it)).next().unwrap_or_default();
+            let value = word[at + 1..].trim_start_matches(['"', '\'', '(']);
+            let is_program =
+                !value.starts_with('-') && (last_slash > Some(at) || value.starts_with(char::is_alphabetic));
+            *variables.entry(name).or_insert(true) &= is_program;
+        }
+    }
+    variables
+}
+
 /// Whether the word is a variable, and the script does not show that it names a program.
-fn may_hold_options(word: &str, commands: &str) -> bool {
+fn may_hold_options(word: &str, programs: &HashMap<&str, bool>) -> bool {
     let Some(variable) = word.strip_prefix('$').map(|rest| rest.trim_start_matches('{')) else {
         return false;
     };
-    let (name, rest) = variable
-        .split_at(variable.find(|it: char| !it.is_alphanumeric() && it != '_').unwrap_or(variable.len()));
-    let assignment = format!("{name}=");
-    let mut values = commands
-        .match_indices(&assignment)
-        .map(|(at, _)| commands[at + assignment.len()..].trim_start_matches(['"', '\'', '(']))
-        .peekable();
-    let is_path = |value: &str| value.split([' ', '\n']).next().is_some_and(|first| first.contains('/'));
-    let is_program =
-        |value: &str| !value.starts_with('-') && (is_path(value) || value.starts_with(char::is_alphabetic));
-    !(rest.contains('/') || (values.peek().is_some() && values.all(is_program)))
+    let (name, rest) = variable.split_at(variable.find(|it| !is_of_a_name(it)).unwrap_or(variable.len()));
+    !(rest.contains('/') || (!name.is_empty() && programs.get(name) == Some(&true)))
 }
 
 fn without_mark(bytes: &[u8]) -> &[u8] {

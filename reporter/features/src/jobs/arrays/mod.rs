@@ -3,10 +3,12 @@
 //! An array's tasks share its submit time, but a requeued one comes again with a later one. So an array stays open
 //! until a week after its last task was seen, and a later job with its id begins another array.
 
+mod failures;
 mod summary;
 pub mod text;
 
 use std::{
+    cell::RefCell,
     cmp::Ordering,
     collections::{HashMap, HashSet, VecDeque},
 };
@@ -22,7 +24,10 @@ use sledger_model::{
 };
 use sledger_record::{Part, Timestamp};
 
-pub use self::summary::{Array, Gathering};
+pub use self::{
+    failures::{Causes, Failures},
+    summary::{Array, Gathering},
+};
 
 const DAY_S: i64 = 86_400;
 
@@ -63,9 +68,15 @@ pub fn is_task(run: &Run) -> bool {
 
 /// All of the array that `run` is part of, and nothing of others that have had its id. A plain job is gathered likewise.
 pub fn around(inquiry: Inquiry, run: &Run) -> Result<Array> {
-    let lead = run.id.lead();
+    around_while(inquiry, run, |_| Ok(()))
+}
+
+/// Like `around`. Meanwhile `see` is shown every run that has had the id, also those of other jobs.
+pub fn around_while(inquiry: Inquiry, run: &Run, see: impl FnMut(&Run) -> Result<()>) -> Result<Array> {
+    let (lead, see) = (run.id.lead(), RefCell::new(see));
     let scan: Scan = &|query, visit| {
         inquiry.scan(query, &mut |other| {
+            see.borrow_mut()(other)?;
             if other.id.lead() == lead && is_task(other) == is_task(run) { visit(other) } else { Ok(()) }
         })
     };

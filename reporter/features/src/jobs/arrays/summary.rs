@@ -169,9 +169,17 @@ impl Array {
         filter: &Filter,
         limit: usize,
     ) -> Result<Vec<Run>> {
-        let selector = |task: &u32| JobSelector { lead: self.id, member: Some(*task) };
-        let (jobs, mut last) =
-            (BTreeSet::from_iter(self.failed_tasks.iter().take(limit).map(selector)), BTreeMap::new());
+        self.last_failed_runs(inquiry, filter, self.failed_tasks.iter().take(limit).copied())
+    }
+
+    pub(super) fn last_failed_runs(
+        &self,
+        inquiry: Inquiry,
+        filter: &Filter,
+        tasks: impl Iterator<Item = u32>,
+    ) -> Result<Vec<Run>> {
+        let selector = |task| JobSelector { lead: self.id, member: Some(task) };
+        let (jobs, mut last) = (BTreeSet::from_iter(tasks.map(selector)), BTreeMap::new());
         if !jobs.is_empty() {
             let runs = inquiry.runs(&Filter { jobs, ..filter.clone() }.into())?;
             last.extend(runs.into_iter().map(|run| (run.id.member(), run)));

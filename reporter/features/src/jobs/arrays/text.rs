@@ -1,12 +1,11 @@
 //! An array in a few lines, for people.
 
-use std::{cmp::Reverse, collections::BTreeMap, io::Write, path::Path};
+use std::{io::Write, path::Path};
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
 use sledger_draw::html::links::shell_word;
 use sledger_model::{
-    failure::Ending,
     fields, output_path,
     run::Run,
     table::{
@@ -17,13 +16,11 @@ use sledger_model::{
 };
 use sledger_record::State;
 
-use super::{Array, task_list};
+use super::{Array, Causes, task_list};
 use crate::{
     job::{Topic, text::detail_lines},
     waits,
 };
-
-const MOST_CAUSES: usize = 8;
 
 /// Of the list of one cause. The line that resubmits has every task.
 const LONGEST_LIST: usize = 60;
@@ -96,12 +93,12 @@ fn argument(word: &str) -> String {
     if shell_word(&bare) == bare { word.into() } else { shell_word(word) }
 }
 
-/// `run` is any of the array's, `failed` has the last run of each failed task, and `waiting` is the first that waits.
+/// `run` is any of the array's, and `waiting` is the first that waits.
 pub fn write(
     out: &mut impl Write,
     array: &Array,
     run: &Run,
-    (failed, rerun): (&[Run], Option<&Array>),
+    (causes, rerun): (&Causes, Option<&Array>),
     waiting: Option<(&Run, waits::Lines)>,
     zone: &TimeZone,
 ) -> Result<()> {
@@ -129,7 +126,7 @@ pub fn write(
     ];
     crate::job::text::write_lines(out, of_run.chain(own).chain(of_wait.into_iter().flatten()))?;
     if !array.failed_tasks.is_empty() {
-        write_causes(out, array, failed)?;
+        write_causes(out, causes)?;
         rerun.into_iter().try_for_each(|rerun| writeln!(out, "\n{}", rerun_in_words(rerun)))?;
         writeln!(out, "\nTo run them again:")?;
         writeln!(out, "  {}\n{QUOTES_ARE_LOST}", printable(&resubmission(array, run)))?;
@@ -137,22 +134,10 @@ pub fn write(
     Ok(())
 }
 
-/// The commonest first. A cause's sentence names a node or a peak, and so is that of one task.
-fn write_causes(out: &mut impl Write, array: &Array, failed: &[Run]) -> Result<()> {
-    let mut causes = BTreeMap::<_, (&Run, Vec<u32>)>::new();
-    for run in failed {
-        let of_run = Ending::of(run.outcome.exit_code, run.outcome.signal);
-        let ending = run.failure.as_ref().map(|failure| failure.ending).or(of_run);
-        let cause =
-            (run.state().map_or("", State::name), ending.filter(|_| run.state() == Some(State::Failed)));
-        causes.entry(cause).or_insert((run, Vec::new())).1.extend(array.failed_tasks_of(run));
-    }
-    let mut causes = Vec::from_iter(causes);
-    causes.sort_by_key(|(_, (_, tasks))| Reverse(tasks.len()));
-    let others = causes.split_off(causes.len().min(MOST_CAUSES));
-    for ((state, _), (run, mut tasks)) in causes {
-        tasks.sort_unstable();
-        let mut list = task_list(&tasks);
+/// A cause's sentence names a node or a peak, and so is that of one task.
+fn write_causes(out: &mut impl Write, causes: &Causes) -> Result<()> {
+    for (run, tasks) in &causes.commonest {
+        let (state, mut list) = (run.state().map_or("", State::name), task_list(tasks));
         if let Some(cut) = list.get(..LONGEST_LIST).and_then(|start| start.rfind(',')) {
             list.replace_range(cut.., ",…");
         }
@@ -165,9 +150,8 @@ fn write_causes(out: &mut impl Write, array: &Array, failed: &[Run]) -> Result<(
             path.into_iter().try_for_each(|path| writeln!(out, "  Its {what}: {}", printable(&path)))?;
         }
     }
-    if !others.is_empty() {
-        let tasks = others.iter().map(|(_, (_, tasks))| tasks.len() as u64).sum();
-        writeln!(out, "\n{} failed in other ways.", count(tasks, "task"))?;
+    if causes.other_tasks > 0 {
+        writeln!(out, "\n{} failed in other ways.", count(causes.other_tasks, "task"))?;
     }
     Ok(())
 }
