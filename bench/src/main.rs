@@ -4,6 +4,7 @@ mod history;
 mod machine;
 mod players;
 mod population;
+mod programs;
 mod running;
 mod senders;
 mod shapes;
@@ -21,6 +22,7 @@ const USAGE: &str = "usage:
   sledger-bench history JOBS               print an invented history as `sacct -aP --noconvert` would
   sledger-bench show WHAT                  print its nodes as scontrol would, or its events or reservations as sacctmgr
   sledger-bench wide PART NOW              print a wide site's jobs, array, settings, assoc, coordinators, nodes or events
+  sledger-bench programs JOBS              print the records of jobs whose programs are known, as an inbox holds them
   sledger-bench steps FIRST END            print the records of these steps of one job, as an inbox holds them
   sledger-bench requeues FIRST END         print these runs of one job as `sacct -P` would
   sledger-bench send HOST:PORT UID EACH    200 senders deliver records, EACH on a connection; prints count and seconds
@@ -45,6 +47,7 @@ fn main() -> Result<()> {
         ["show", "events"] => Ok(machine::events(BufWriter::new(io::stdout()))?),
         ["show", "reservations"] => Ok(machine::reservations(BufWriter::new(io::stdout()))?),
         ["wide", part, now] => Ok(wide::write(BufWriter::new(io::stdout()), part, now.parse()?)?),
+        ["programs", jobs] => programs::write(BufWriter::new(io::stdout()), jobs.parse()?),
         ["steps", first, end] => shapes::steps(BufWriter::new(io::stdout()), first.parse()?..end.parse()?),
         ["requeues", first, end] => {
             shapes::requeues(BufWriter::new(io::stdout()), first.parse()?..end.parse()?)

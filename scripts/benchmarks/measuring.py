@@ -78,10 +78,10 @@ def fresh(*paths: str) -> None:
         Path(path).unlink(missing_ok=True)
 
 
-def with_users() -> dict[str, str]:
+def with_users(users: list[str] = USERS, first_uid: int = 10_000) -> dict[str, str]:
     """The variables under which the history's users exist. A store shows a name's jobs only to who had it at the import."""
     passwd, group = Path("passwd").resolve(), Path("group").resolve()
-    passwd.write_text("".join(f"{name}:x:{10_000 + it}:100::/:/bin/false\n" for it, name in enumerate(USERS)))
+    passwd.write_text("".join(f"{name}:x:{uid}:100::/:/bin/false\n" for uid, name in enumerate(users, first_uid)))
     group.write_text("users:x:100:\n")
     return {"LD_PRELOAD": "libnss_wrapper.so", "NSS_WRAPPER_PASSWD": str(passwd), "NSS_WRAPPER_GROUP": str(group)}
 

@@ -1,6 +1,6 @@
 //! `sledger report` for a year. `scripts/bench annual` compares a large one with DuckDB.
 
-use sledger_record::{JobRecord, Timestamp};
+use sledger_record::{JobRecord, ProgramRecord, Timestamp};
 
 use crate::support::*;
 
@@ -13,7 +13,7 @@ fn waiting(id: u32, user: &str, day: i64, cpus: u32, hours_waited: i64) -> JobRe
 }
 
 /// The rows of a section's tables, with a bar between their cells.
-fn rows(page: &str, section: &str) -> Vec<String> {
+pub fn rows(page: &str, section: &str) -> Vec<String> {
     let section =
         page.split(&format!("<section id=\"{section}\"")).nth(1).unwrap().split("</section>").next().unwrap();
     let text = |cell: &str| cell.split(['>', '<']).nth(1).unwrap().to_owned();
@@ -30,6 +30,10 @@ fn a_year_stands_beside_the_one_before() {
         waiting(5, "lark", 100, 1, 4),
         waiting(6, "lark", 400, 1, 4),
     ]);
+    let mut step = measured(&waiting(4, "pike", 71, 16, 10), "batch", "n1", 80 * 3600, 1);
+    let cpu = step.usage.cpu.unwrap();
+    step.programs = Some(vec![ProgramRecord { name: "gmx_mpi".into(), cpu, ..ProgramRecord::default() }]);
+    sandbox.record([step]);
     sandbox.write("sledger.toml", "[[billing.rates]]\nfrom = 2020-01-01\ncpu_hour = 0.5");
     sandbox.typed("report -S 2024-01 -E 2025-01").succeeded();
     let page = sandbox.read("report.html");
@@ -42,7 +46,8 @@ fn a_year_stands_beside_the_one_before() {
         ("growth", "Median wait|04:00:00|02:00:00|+100%"),
         ("growth", "2024-02|0|0|0|-|0|-"),
         ("growth", "2024-03|2|1|2|2|200|80.0"),
-        ("sizes", "9 to 16|1|160|10:00:00|10:00:00"),
+        ("software", "gmx_mpi|160|1|1|50%"),
+        ("sizes", "9 to 16|1|160|50%|10:00:00|10:00:00"),
         ("waited", "bio|14.0|07:00:00|09:24:00|2|170"),
         ("waited", "pike|10.0|10:00:00|10:00:00|1|160"),
     ] {
@@ -51,6 +56,7 @@ fn a_year_stands_beside_the_one_before() {
     for part in [
         "2024-01-01 to 2024-12-31, beside 2023-01-01 to 2023-12-31",
         "no job before 2023-03",
+        "known for 76% of the CPU hours",
         "Tuesday: 160 CPU hours",
     ] {
         assert_contains(&page, part);

@@ -335,3 +335,23 @@ fn nodes_shows_slurms_reason_which_changes_no_hours() {
         json!([30, "DIMM a|b 12|see the ticket"])
     );
 }
+
+/// 2024 has 8,784 hours, and 2023 has 8,760. The nodes are known from July 2023.
+#[test]
+fn an_annual_report_has_the_capacity_of_each_year_that_is_known_throughout() {
+    let sandbox = Sandbox::with([
+        run(1, "ann", [-1000, -900], ("all", "c1"), "cpu=10"),
+        run(2, "ann", [0, 4392], ("gpu", "g1"), "cpu=6,gres/gpu=3"),
+    ]);
+    let mut told = three_nodes();
+    told.event("", [-4416, OPEN], 0, ALL, "c1,g[1-2]");
+    import_history(&sandbox, "lab", "2023-07-01", &told);
+    sandbox.typed("report -S 2024-01 -E 2025-01").succeeded();
+    let rows = crate::annual::rows(&sandbox.read("report.html"), "growth").join("\n");
+    for row in [
+        "CPU hours of capacity|263,520|-|-\nShare of the CPUs allocated|10%|-|-",
+        "GPU hours of capacity|52,704|-|-\nShare of the GPUs allocated|25%|-|-",
+    ] {
+        assert_contains(&rows, row);
+    }
+}

@@ -56,7 +56,8 @@ fn hours_waited(row: &UsageRow) -> Option<f64> {
 pub fn add_to(page: &mut Page, annual: Annual, zone: &TimeZone) {
     let after_capacity =
         page.sections.iter().position(|it| it.id == "utilization").map_or(0, |place| place + 1);
-    let later = [sizes(&annual.by_size), who_waited(&annual), times(&annual, zone)];
+    let later =
+        [software(&annual.by_program), sizes(&annual.by_size), who_waited(&annual), times(&annual, zone)];
     page.sections.splice(after_capacity..after_capacity, later);
     page.sections.insert(0, growth(&annual, zone));
 }
@@ -88,7 +89,8 @@ fn growth(Annual { this, before, .. }: &Annual, zone: &TimeZone) -> Section {
             " That year has no job before {first}. If the records begin there, the growth is overstated."
         );
     }
-    remark += " A user is new with their first job on record, so in the first year of the records all are.";
+    remark += " A user is new with their first job on record, so in the first year of the records all are. \
+        In the table, a wait begins when a job could have started, and not when it was submitted.";
 
     type Row = (&'static str, [Value<'static>; 2]);
     let row = |(label, figure): (_, Figure)| {
@@ -163,6 +165,32 @@ fn table(caption: Caption, title: &'static str, (usage, rows): (&Usage, &[UsageR
     columns.retain(|column| column.heading.name != "gpu_hours" || usage.totals().gpu_hours() > Some(0.0));
     Table::new(caption, &columns, rows, &TimeZone::UTC)
         .led_by(title, rows.iter().map(|row| Cell::plain(&label(usage, row))))
+}
+
+fn software(by_program: &Usage) -> Section {
+    let (section, hours) =
+        (Section::new("software", "Top software"), |row: &UsageRow| row.as_ref().cpu_hours().unwrap_or(0.0));
+    let mut rows =
+        Vec::from_iter(by_program.rows.iter().filter(|row| row.group.labels[0].is_some()).cloned());
+    if rows.is_empty() {
+        return section.saying("No job's program is known. Only the SPANK plugin records it.");
+    }
+    let share = Some(hours(&by_program.total))
+        .filter(|all| *all > 0.0)
+        .map(|all| rows.iter().map(hours).sum::<f64>() / all);
+    let known = share.map_or(String::new(), |share| {
+        format!(" That is known for {} of the CPU hours.", human::percent(share))
+    });
+    rows.sort_by(|a, b| hours(b).total_cmp(&hours(a)));
+    let caption = largest("Programs", 2 * TABLE_ROWS, &mut rows);
+    section
+        .with_table(table(
+            caption,
+            "Name",
+            (by_program, &rows),
+            "cpu_hours,gpu_hours,jobs,users,cpu_efficiency",
+        ))
+        .saying(format!("A job counts under the program that took most of its CPU time.{known}"))
 }
 
 fn sizes(by_size: &Usage) -> Section {

@@ -17,6 +17,8 @@ pub struct Annual {
     pub this: Year,
     /// `None` if it has no job.
     pub before: Option<Year>,
+    /// With their users.
+    pub by_program: Usage,
     /// With their waits, as are the next two.
     pub by_size: Usage,
     pub by_account: Usage,
@@ -52,6 +54,7 @@ impl Annual {
         let Selection { inquiry, filter, zone } = selection;
         let is_a_year = |(since, until): &(Timestamp, Timestamp)| a_year_before(*until, zone) == Some(*since);
         let Some((since, until)) = filter.since.zip(filter.until).filter(is_a_year) else { return Ok(None) };
+        selection.remark_on_zone(&*inquiry.tariff()?, true);
         let until = until.min(Timestamp::now()).max(since);
         let earlier = a_year_before(since, zone).zip(a_year_before(until, zone));
         let before = earlier.map(|window| {
@@ -69,6 +72,9 @@ impl Annual {
             [Key::Size, Key::Account, Key::User].map(|key| breakdown(&[key], Hours::Usage, Waits::OfRows)),
             zone,
         )?;
+        let [mut by_program] =
+            Usage::gather(&ask, [breakdown(&[Key::Program], Hours::Usage, Waits::None)], zone)?;
+        by_program.count_users(selection, None)?;
         let [by_weekday, by_hour] = Usage::gather(
             &ask,
             [Key::Weekday, Key::Hour].map(|key| breakdown(&[key], Hours::Usage, Waits::None)),
@@ -77,6 +83,7 @@ impl Annual {
         Ok(Some(Self {
             this: Year::gather(selection, [since, until])?,
             before: before.filter(|year| !year.by_month.rows.is_empty()),
+            by_program,
             by_size,
             by_account,
             by_user,

@@ -55,8 +55,10 @@ pub fn of_selection(selection: &Selection, title: Option<&str>, options: &PlotOp
     let failed = browse::largest(*inquiry, &browse::failed(filter), "end", 50 * LISTED_JOBS)?;
     let mut failed = arrays::last_attempts(*inquiry, failed)?;
     failed.truncate(LISTED_JOBS as usize);
+    let year = Annual::gather(selection)?;
+    let subject = if year.is_some() { "A year of Slurm jobs" } else { "Slurm jobs" };
     let extras = Extras {
-        title: title.map_or_else(|| words::describe("Slurm jobs", filter), String::from),
+        title: title.map_or_else(|| words::describe(subject, filter), String::from),
         filter: filter.clone(),
         names: "Job names",
         timeline: None,
@@ -75,7 +77,7 @@ pub fn of_selection(selection: &Selection, title: Option<&str>, options: &PlotOp
     };
     let mut page = html::page(overview, extras, zone);
     books::html::add_books(&mut page, &charged.groups[0], &|groupings| selection.group(groupings), zone)?;
-    if let Some(year) = Annual::gather(selection)? {
+    if let Some(year) = year {
         annual::html::add_to(&mut page, year, zone);
     }
     Ok(page)
