@@ -12,7 +12,7 @@ declare -A PACKAGES=(
     [shell]=shellcheck
     [python]=python3-venv
     [unit]=tzdata
-    [tools]="tzdata python3 python3-scipy python3-simgrid python3-yaml python3-aiosmtpd msmtp openssl
+    [tools]="tzdata python3 python3-scipy python3-simgrid python3-yaml python3-aiosmtpd python3-venv msmtp openssl
         poppler-utils prometheus"
     [browser]="python3 python3-selenium chromium chromium-driver"
     [root]=mount

@@ -9,6 +9,11 @@ use sledger_model::{books::tariff::Tariff, query::Filter};
 
 use crate::selection::Selection;
 
+/// A sound question that has no answer. Unlike other errors, it is no fault of the ledger's.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NothingToShow(pub String);
+
 /// The options that say what is asked, besides the filters. A URL may set any of them, so none may name a file.
 pub trait Question: clap::Args {
     const COMMAND: &str;

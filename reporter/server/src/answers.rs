@@ -27,7 +27,7 @@ use sledger_site::{
     names,
     settings::BadTariff,
 };
-use sledger_store::{Store, View};
+use sledger_store::{Store, TokenRefusal, Tokens, View};
 use sledger_wire::{Channel, Error};
 
 use super::{
@@ -100,6 +100,7 @@ impl Answers {
             Ok(ending) => ending,
             Err(error) if error.is::<TooManyGroups>() => (Item::TooManyGroups, None),
             Err(error) if error.is::<NotBooked>() => (Item::NotBooked(error.to_string()), None),
+            Err(error) if error.is::<TokenRefusal>() => (Item::TokenRefused(error.to_string()), None),
             // As after `| head`.
             Err(error) if error.is::<Error>() => return Ok(()),
             Err(error)
@@ -139,7 +140,7 @@ impl Answers {
         // From here on it is that user's query, which counts against their limits and not the proxy's.
         if let Some(name) = &on_behalf_of {
             ensure!(
-                !matches!(request, Request::WantDigests(_) | Request::Book(_)),
+                !matches!(request, Request::WantDigests(_) | Request::Book(_) | Request::Tokens(_)),
                 Refusal("a proxy may only read".into())
             );
             person = match access.represented(&person, name) {
@@ -153,13 +154,16 @@ impl Answers {
             permit.wait_for_turn(LONGEST_WAIT).map_err(Refusal)?;
         }
         let caveats = Caveats::default();
-        if !matches!(request, Request::Tariff) && !ingest.catch_up() {
+        let is_of_tokens = matches!(request, Request::Tokens(_));
+        if !matches!(request, Request::Tariff) && !is_of_tokens && !ingest.catch_up() {
             let warning = "the newest records may be left out: the server has not yet taken them in";
             caveats.add(Caveat::Unavailable(warning.into()));
         }
 
         let store = Store::open(&self.store)?;
-        self.watching.catch_up(&store, Occasion::Question);
+        if !is_of_tokens {
+            self.watching.catch_up(&store, Occasion::Question);
+        }
 
         // On Linux this is of this thread, and of those that it starts. Without it, queries are only less polite.
         let _ = rustix::process::nice(NICENESS);
@@ -208,6 +212,11 @@ impl Answers {
                 let author = person.name.unwrap_or_else(|| permit.user.to_string().into());
                 stream.send(&Item::Receipt(view.book(&booking, author)?.within(&caveats)))?
             }
+            Request::Tokens(request) => stream.send(&Item::Tokens(Tokens(&self.store).answer(
+                request,
+                &person,
+                view.sees_everyone(),
+            )?))?,
             Request::WantDigests(wants) => {
                 let nameless =
                     || Refusal("it knows no name for your uid, and so sends you no digests".into());

@@ -26,6 +26,7 @@ use sledger_model::{
     waits::{WaitQuery, WaitRange},
 };
 use sledger_record::{Association, Text, Timestamp};
+use sledger_store::{TokenAnswer, TokenRefusal, TokenRequest};
 use sledger_wire::{
     Channel, Error,
     handshake::{Purpose, Server},
@@ -63,6 +64,7 @@ struct Rest {
     wait: Option<WaitRange>,
     booked: Booked,
     receipt: Receipt,
+    tokens: TokenAnswer,
     caveats: Vec<Caveat>,
 }
 
@@ -103,6 +105,11 @@ impl Client {
     pub fn book(&self, booking: &Booking) -> Result<Answer<Receipt>> {
         self.fetch_without_runs(Request::Book(booking.clone()))
             .map(|rest| Answer::new(rest.receipt, rest.caveats))
+    }
+
+    /// In the name of the user who calls.
+    pub fn tokens(&self, request: TokenRequest) -> Result<TokenAnswer> {
+        self.fetch_without_runs(Request::Tokens(request)).map(|rest| rest.tokens)
     }
 
     fn connect(&self) -> Result<Channel> {
@@ -185,6 +192,8 @@ impl Client {
                 Item::Booked(booked) => rest.booked = booked,
                 Item::Receipt(receipt) => rest.receipt = receipt,
                 Item::NotBooked(reason) => return Err(NotBooked(reason).into()),
+                Item::Tokens(tokens) => rest.tokens = tokens,
+                Item::TokenRefused(reason) => return Err(TokenRefusal(reason).into()),
                 Item::Fact(fact) => rest.facts.push(fact),
                 Item::Counted(runs, gaps) => (rest.grouped.runs, rest.grouped.gaps) = (runs, gaps),
                 Item::Association(association) => associations.push(Arc::new(association.into_owned())),

@@ -19,6 +19,7 @@ use sledger_model::{
     waits::{WaitQuery, WaitRange},
 };
 use sledger_record::{Association, Timestamp};
+use sledger_store::{TokenAnswer, TokenRequest};
 
 /// The most that the server makes for one answer.
 pub const MOST_GROUPS: u64 = 200_000;
@@ -63,6 +64,8 @@ pub enum Request {
     /// Only an admin's is carried out.
     #[n(21)]
     Book(#[n(0)] Booking),
+    #[n(30)]
+    Tokens(#[n(0)] TokenRequest),
 }
 
 impl Request {
@@ -129,4 +132,9 @@ pub enum Item<'a> {
     /// It ends the answer.
     #[n(22)]
     NotBooked(#[n(0)] String),
+    #[n(30)]
+    Tokens(#[n(0)] TokenAnswer),
+    /// It ends the answer.
+    #[n(31)]
+    TokenRefused(#[n(0)] String),
 }

@@ -31,7 +31,7 @@ use sledger_model::{
 };
 use sledger_site::diagnostics::{WrongUsage, note, stdout, warn};
 
-use super::selection::SelectionArgs;
+use super::{balances, selection::SelectionArgs};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Target {
@@ -43,6 +43,8 @@ enum Target {
     Sacct,
     /// One cluster's finished jobs, for `xdmod-shredder -f slurm`
     Xdmod,
+    /// Your balances, for Open OnDemand's dashboard. Into a folder, as root: a private file for each user
+    Ondemand,
 }
 
 /// Write the history for other programs
@@ -51,12 +53,13 @@ enum Target {
   sledger export --to parquet -o inquiry              Again later: it adds and corrects runs, and removes none
   sledger export --to swf --anonymise -o trace.swf
   sledger export --to sacct -S 2026-01-01 -o - | ./old-script
-  sledger export --to xdmod --cluster heron -S 2026-01-01 -o slurm.log")]
+  sledger export --to xdmod --cluster heron -S 2026-01-01 -o slurm.log
+  sledger export --to ondemand -o /var/lib/sledger-balances")]
 pub struct Args {
     /// The format
     #[arg(long, value_name = "FORMAT", value_enum, ignore_case = true)]
     to: Target,
-    /// The file, or - for standard output; for Parquet, a folder
+    /// The file, or - for standard output; for Parquet or everyone's balances, a folder
     #[arg(short, long, value_name = "PATH")]
     output: PathBuf,
     /// Fill Parquet's column submit_line. Such lines can hold passwords and tokens
@@ -112,17 +115,24 @@ impl Args {
         if self.to != Target::Parquet && self.submit_lines {
             bail!(WrongUsage("--submit-lines is for --to parquet: no other format has them".into()));
         }
-        let what = self.selection.ask(|selection| {
-            if self.to != Target::Parquet {
-                self.refuse_to_replace_pruned_runs(selection)?;
+        let of_runs = |write: fn(&Self, &Selection) -> Result<String>| {
+            self.selection.ask(|selection| {
+                if self.to != Target::Parquet {
+                    self.refuse_to_replace_pruned_runs(selection)?;
+                }
+                write(&self, selection)
+            })
+        };
+        let what = match self.to {
+            Target::Parquet => of_runs(|args, selection| args.parquet(selection.clone())),
+            Target::Swf => of_runs(Self::swf),
+            Target::Sacct => of_runs(Self::sacct),
+            Target::Xdmod => of_runs(Self::xdmod),
+            Target::Ondemand if self.trace.anonymise => {
+                bail!(WrongUsage("balances cannot be anonymous".into()))
             }
-            match self.to {
-                Target::Parquet => self.parquet(selection.clone()),
-                Target::Swf => self.swf(selection),
-                Target::Sacct => self.sacct(selection),
-                Target::Xdmod => self.xdmod(selection),
-            }
-        })?;
+            Target::Ondemand => balances::export(&self.selection, &self.output),
+        }?;
         note(format_args!("Exported {what}"));
         Ok(())
     }

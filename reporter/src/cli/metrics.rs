@@ -19,7 +19,7 @@ use crate::doctor::health;
 /// None has a value for each job, or new ones every day.
 const LABELS: [Key; 6] = [Key::Cluster, Key::Account, Key::Partition, Key::Qos, Key::GpuType, Key::User];
 
-/// Print use, waste and the ledger's health in Prometheus's text format
+/// Print use, waste, waits, capacity and the ledger's health in Prometheus's text format
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   sledger metrics
@@ -85,6 +85,8 @@ impl Args {
         let parts = [
             ("books", Some(metrics::of_books(inquiry, filter, keys))),
             ("present", Some(metrics::of_present(inquiry, filter, keys))),
+            ("waits", Some(metrics::of_waits(inquiry, filter, keys))),
+            ("capacity", Some(metrics::of_capacity(inquiry, filter))),
             ("coverage", Some(health::of_ledger(inquiry))),
             ("inbox", of_inbox),
             ("store", dir.map(health::of_store)),

@@ -2,6 +2,7 @@
 
 mod advise;
 mod backup;
+mod balances;
 mod batsim;
 mod books;
 mod confirm;
@@ -34,6 +35,7 @@ mod serve;
 mod source;
 mod statement;
 mod stats;
+mod token;
 mod top;
 mod watching;
 mod web;
@@ -92,6 +94,7 @@ commands! {
         Top(top::Args),
         Advise(advise::Args),
         Web(web::Args),
+        Token(token::Args),
         Import(import::Args),
         Fields(fields::Args),
         Completions(generate::CompletionsArgs),

@@ -110,6 +110,7 @@ pub fn protocol(input: &[u8], _: &Path) {
             Request::Books(query) => VIEW.books(&query).map(drop),
             Request::Book(_)
             | Request::Tariff
+            | Request::Tokens(_)
             | Request::Tree
             | Request::Budgets { .. }
             | Request::WantDigests(_) => Ok(()),

@@ -24,6 +24,7 @@ mod rows;
 mod schema;
 mod shrink;
 mod spellings;
+mod tokens;
 mod tree_copy;
 mod unfinished;
 mod verify;
@@ -50,6 +51,7 @@ pub use self::{
     prune::Pruning,
     read::View,
     rows::EncodedRun,
+    tokens::{Token, TokenAnswer, TokenRefusal, TokenRequest, Tokens},
     verify::{Verdict, with_cure_for_damage},
     write::{Batch, Changes, Examples, Scope},
 };

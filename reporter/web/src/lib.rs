@@ -1,10 +1,12 @@
 //! `sledger web`: the portal. It is a client of a [`Ledger`], whose gate decides what each viewer sees.
 
+mod api;
 mod downloads;
 mod frame;
 mod http;
 mod pages;
 mod ranking;
+mod reports;
 mod request_context;
 mod scope;
 mod workflow;
@@ -15,7 +17,7 @@ use anyhow::Result;
 use jiff::tz::TimeZone;
 use sledger_model::{
     inquiry::Inquiry,
-    query::Ledger,
+    query::{Ledger, Person},
     table::metric::Metric,
     workflow::{Accounting, Log},
 };
@@ -41,7 +43,9 @@ pub struct Portal {
 pub trait Source: Send + Sync {
     /// As the user who runs the portal sees it, unless another is named.
     fn open(&self, on_behalf_of: Option<Text>, deadline: Instant) -> Result<Box<dyn Ledger>>;
-    /// That user's jobs by squeue, where the source is a personal store and knows nothing of the present.
+    /// Who made the API's token that has this secret. One that does not hold gets a [`Refusal`].
+    fn holder_of(&self, secret: &str, deadline: Instant) -> Result<Person>;
+    /// The portal's user's jobs by squeue, where the source is a personal store and knows nothing of the present.
     fn own_queue(&self) -> Result<Option<Box<dyn Ledger>>>;
     /// The parts of `sledger metrics` that are about the ledger itself, and perhaps about its files on this host.
     fn health(&self, inquiry: Inquiry, with_files: bool) -> Vec<Result<Vec<Metric>>>;

@@ -48,6 +48,8 @@ pub struct Asked {
     pub params: Params,
     /// Whom a site's proxy has named.
     pub user: Option<Text>,
+    /// Whether they have shown a token of the API, which reads no files.
+    pub has_token: bool,
     pub deadline: Instant,
 }
 
@@ -67,6 +69,10 @@ impl Refusal {
 
     pub fn not_found(title: &'static str, reason: impl Into<String>) -> Self {
         Self { status: StatusCode::NOT_FOUND, title, reason: reason.into() }
+    }
+
+    pub fn unauthorized(reason: impl Into<String>) -> Self {
+        Self { status: StatusCode::UNAUTHORIZED, ..Self::forbidden(reason) }
     }
 
     pub fn forbidden(reason: impl Into<String>) -> Self {
@@ -108,7 +114,7 @@ pub struct Posed<'a, Q> {
 
 #[derive(Parser)]
 #[command(no_binary_name = true, disable_help_flag = true)]
-struct Words<Q: clap::Args> {
+pub struct Words<Q: clap::Args> {
     #[command(flatten)]
     question: Q,
     #[command(flatten)]
@@ -120,7 +126,11 @@ struct OnlyFilters {}
 
 /// Reads parameters as the command line reads options.
 pub fn parse<Q: clap::Args>(params: &Params) -> Result<(Q, FilterArgs), Refusal> {
-    let Words { question, filter } = Words::try_parse_from(params.words()).map_err(|error| {
+    parse_words(&params.words())
+}
+
+pub fn parse_words<Q: clap::Args>(words: &[String]) -> Result<(Q, FilterArgs), Refusal> {
+    let Words { question, filter } = Words::try_parse_from(words).map_err(|error| {
         let whole = error.to_string();
         let own = whole.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
         Refusal::wrong(std::error::Error::source(&error).map_or(own.into(), ToString::to_string))
@@ -221,17 +231,22 @@ impl<'a> RequestContext<'a> {
 
     /// `options` are the command's own, as in a URL, and `links` say which jobs it is about.
     pub fn pose<Q: Question>(&self, links: &Links, options: &str) -> Result<Posed<'a, Q>> {
-        let (question, filter) = parse::<Q>(&links.with_options(options))?;
-        let is_named = self.words.iter().any(|word| word == "--tz");
-        let own = if is_named { None } else { Q::zone(|| self.inquiry.tariff().or(Ok(Arc::default())))? };
+        let (question, selection) = self.pose_words(&links.with_options(options).words(), None)?;
+        Ok(Posed { question, selection, export: links.export(Q::COMMAND, options) })
+    }
+
+    pub fn pose_words<Q: Question>(
+        &self,
+        words: &[String],
+        zone: Option<TimeZone>,
+    ) -> Result<(Q, Selection<'a>)> {
+        let (question, filter) = parse_words::<Q>(words)?;
+        let is_named = zone.is_some() || self.words.iter().any(|word| word == "--tz");
+        let own = if is_named { zone } else { Q::zone(|| self.inquiry.tariff().or(Ok(Arc::default())))? };
         let zone = own.unwrap_or(self.zone.clone());
         let filter = self.filter_of(&filter, &zone)?;
         question.check(&filter)?;
-        Ok(Posed {
-            question,
-            selection: Selection::new(self.inquiry, filter, zone)?,
-            export: links.export(Q::COMMAND, options),
-        })
+        Ok((question, Selection::new(self.inquiry, filter, zone)?))
     }
 
     /// Cost takes longer, and says nothing without rates.

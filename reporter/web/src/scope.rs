@@ -25,6 +25,8 @@ const PERIODS: [(&str, &str); 9] = [
     ("this-year", "This year"),
     ("all", "All time"),
 ];
+/// Those that `--period` does not take.
+pub const OWN_PERIODS: [&str; 5] = ["7d", "30d", "90d", "1y", "all"];
 const USUAL_PERIOD: &str = "30d";
 const USUAL_DAYS: i32 = 30;
 

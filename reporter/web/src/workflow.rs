@@ -36,6 +36,10 @@ pub fn find(context: &RequestContext, filter: &Filter) -> Result<Workflow> {
         context.is_by_owner(),
         Refusal::forbidden("A site's portal reads no files. Run `sledger web` yourself.")
     );
+    ensure!(
+        !context.asked.has_token,
+        Refusal::forbidden("A token reads no files. Use the portal's own secret.")
+    );
     ensure!(path.is_absolute(), Refusal::wrong("Give the whole path, from its first slash."));
     let found = path.metadata().map_err(|error| Refusal::wrong(format!("{}: {error}.", path.display())))?;
     let is_readable = found.is_dir() || (found.is_file() && found.len() <= MOST_LOG_BYTES);

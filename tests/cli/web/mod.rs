@@ -1,5 +1,6 @@
 //! `sledger web`. Other users, nginx and Passenger are in `tests/slurm/privacy`.
 
+mod api;
 mod browser;
 mod figures;
 mod guards;

@@ -2,6 +2,7 @@
 //! what a store of only those jobs would give.
 
 mod accounts;
+mod api;
 mod history;
 mod portal;
 mod reports;
@@ -60,6 +61,8 @@ const OTHERS: &[(&str, &str)] = &[
     ("metrics --by user", "user=\"alice\""),
     // Its pages are in `portal`.
     ("web --socket portal --user-header Who --store STORE", "cannot be used with"),
+    // What tokens show is in `api`.
+    ("token list --all", "only admins"),
     ("fields", "job_id"),
     ("completions bash", "complete"),
     ("man-pages pages", ""),

@@ -4,7 +4,7 @@
 use std::{collections::BTreeSet, process::Command};
 
 use super::{
-    PREPARE, ROLES,
+    PREPARE, ROLES, api,
     history::{HISTORY, MORE, VIEWERS, Viewer},
     put,
 };
@@ -12,10 +12,10 @@ use crate::harness::{Cluster, Slurm, stdout_of, wait_for};
 
 const PROXY: &str = r#"sed -i '1i proxies = ["sledger-web"]' /etc/slurm/sledger.toml"#;
 const WITH_PASSENGER: [&str; 3] = ["alice", "bob", "carol"];
-const RUN_ID: &str = "0f0e7a52-6a51-4c0b-9d5e-3b1f6f1c2a77";
+pub const RUN_ID: &str = "0f0e7a52-6a51-4c0b-9d5e-3b1f6f1c2a77";
 
 /// Two users' jobs under one workflow's name.
-const WORKFLOW: &str = "JobID|JobName|User|UID|Account|Cluster|State|Submit|Start|End|Elapsed|AllocTRES
+pub const WORKFLOW: &str = "JobID|JobName|User|UID|Account|Cluster|State|Submit|Start|End|Elapsed|AllocTRES
 9101|0f0e7a52-6a51-4c0b-9d5e-3b1f6f1c2a77|alice|5001|vision|heron|FAILED|2026-01-09T10:00:00|2026-01-09T10:00:00|2026-01-09T11:00:00|01:00:00|cpu=1
 9102|0f0e7a52-6a51-4c0b-9d5e-3b1f6f1c2a77|dave|5004|physics|heron|COMPLETED|2026-01-09T10:00:00|2026-01-09T10:00:00|2026-01-09T11:00:00|01:00:00|cpu=1
 ";
@@ -169,13 +169,18 @@ fn each_viewers_portal_has_their_jobs_and_nothing_else() {
     check_sockets(cluster);
     check_own_port(cluster, alices);
 
+    let told = api::check_each_viewer(cluster);
+
     cluster.run("sledger import /tmp/hidden.psv");
+    api::check_hidden_jobs_change_nothing(cluster, &told);
     for (viewer, before) in VIEWERS.iter().zip(&seen).take(3) {
         assert_same(before, &through_nginx(cluster, &log_in(viewer.name)));
     }
     assert!(
         through_nginx(cluster, &log_in("carol")).iter().filter(|it| it.body.contains("mallory")).count() > 15
     );
+
+    api::check_tokens(cluster, &told);
 
     cluster.run_as("alice@login", "kill $(cat /tmp/pun-alice/pid)");
     cluster.wait_until("! pgrep -u alice -fx 'sledger web'");

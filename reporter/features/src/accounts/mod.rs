@@ -115,7 +115,9 @@ impl Accounts {
     fn add_waits(&mut self, Selection { inquiry, filter, zone }: &Selection) -> Result<()> {
         let tree = inquiry.tree()?;
         if self.rows.len() > MOST_WAITS {
-            bail!("--waits takes {MOST_WAITS} accounts at most; choose some with --under");
+            bail!(crate::question::NothingToShow(format!(
+                "--waits takes {MOST_WAITS} accounts at most; choose some with --under"
+            )));
         }
         let (since, until) = filter.window();
         for row in &mut self.rows {

@@ -2,6 +2,7 @@
 
 pub mod anonymous;
 pub mod months;
+pub mod ondemand;
 pub mod parquet;
 pub mod pruned_runs;
 pub mod sacct;

@@ -87,7 +87,9 @@ pub fn write_failed_tasks(
     style: &Style,
 ) -> Result<()> {
     if !arrays::is_task(newest) {
-        bail!("--failed-tasks takes an array, and the newest job with this id is not one");
+        bail!(crate::question::NothingToShow(
+            "--failed-tasks takes an array, and the newest job with this id is not one".into()
+        ));
     }
     let (array, mut selected) = (arrays::around(selection.inquiry, newest)?, BTreeSet::new());
     let key = |run: &Run| (run.id.member(), run.first_seen());

@@ -23,6 +23,7 @@ use super::{
 use crate::{
     books::{priced, tariff_or_none},
     jobs::arrays,
+    question::NothingToShow,
     selection::Selection,
 };
 
@@ -116,7 +117,10 @@ impl Question {
         })?;
         let missing = Vec::from_iter(missing.iter().map(ToString::to_string)).join(", ");
         ensure!(runs > 0, NoSuchJob(missing));
-        ensure!(unsampled < runs, "there is no timeline: only the SPANK plugin records one");
+        ensure!(
+            unsampled < runs,
+            NothingToShow("there is no timeline: only the SPANK plugin records one".into())
+        );
         let caveats = [
             (!missing.is_empty()).then(|| format!("no job {missing} is recorded that you may see")),
             (unsampled > 0)

@@ -13,7 +13,7 @@ use sledger_model::{
         choice::{self, BadChoice, Chosen},
         sacct,
     },
-    query::{Filter, Order},
+    query::{Filter, Order, Query},
     run::Run,
     table::{Column, human::count},
 };
@@ -49,6 +49,9 @@ pub struct Question {
     /// A row for each array, of the tasks that the filters choose. Jobs that are no array task are left out
     #[arg(long)]
     pub arrays: bool,
+    /// The reader wants only the first so many rows, so the rest need not be fetched.
+    #[arg(skip)]
+    pub rows_wanted: Option<u64>,
 }
 
 /// What sacct's options change.
@@ -114,6 +117,14 @@ impl Question {
         Ok(self.of_runs(&Layout::default())?.1.map(|column| (own(column).unwrap_or(column), self.descends())))
     }
 
+    /// The most runs that must be in memory at once to put them in order.
+    pub fn rows_held(&self) -> u64 {
+        match self.sort {
+            Some(_) => self.limit.into_iter().chain(self.rows_wanted).min().unwrap_or(u64::MAX),
+            None => self.limit.unwrap_or(0),
+        }
+    }
+
     /// Visits the first `limit` runs in this question's order, with their cost if `shown` or the order needs that.
     pub fn each_run(
         &self,
@@ -122,12 +133,20 @@ impl Question {
         visit: &mut dyn FnMut(&Run) -> Result<()>,
     ) -> Result<()> {
         let order = self.order()?;
+        let limit = limit.into_iter().chain(self.rows_wanted.filter(|_| order.is_some())).min();
+        let list = |visit: &mut dyn FnMut(&Run) -> Result<()>| match (order, limit) {
+            (None, None) => {
+                let oldest = Query { limit: self.rows_wanted, ..selection.filter.clone().into() };
+                selection.scan_query(&oldest, visit).map(drop)
+            }
+            _ => selection.list(order, limit, visit),
+        };
         let of_books = |column: &Column<Run>| {
             books::columns::<Run>().iter().any(|own| own.heading.name == column.heading.name)
         };
         let is_by_books = order.is_some_and(|(column, _)| of_books(&column));
         if !is_by_books && !shown.iter().any(of_books) {
-            return selection.list(order, limit, visit);
+            return list(visit);
         }
         let (tariff, filter) = (selection.inquiry.tariff()?, &selection.filter);
         let priced = |run: &Run| {
@@ -154,7 +173,7 @@ impl Question {
         if is_by_books && !ledger_sorts {
             sort_runs(order, limit, |sort| selection.scan(|run| sort(&priced(run)?)).map(drop), &mut visit)?;
         } else {
-            selection.list(order, limit, visit)?;
+            list(&mut visit)?;
         }
         selection.inquiry.caveats.extend(unpriced(&all).into_iter().map(Caveat::Unpriced));
         if cut > 0 {

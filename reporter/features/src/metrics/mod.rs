@@ -1,7 +1,9 @@
 //! Use, waste and budgets as metrics. Totals are gauges: a pruning or a late record can lower them, which a
 //! counter would pass off as a restart.
 
+mod capacity;
 pub mod prometheus;
+mod waits;
 
 use std::collections::BTreeMap;
 
@@ -24,6 +26,7 @@ use sledger_model::{
 };
 use sledger_record::{Seconds, State, Text, Timestamp};
 
+pub use self::{capacity::of_capacity, waits::of_waits};
 use crate::{top, top::Alert, usage::several_partitions};
 
 /// Of label values. More would strain Prometheus.

@@ -229,7 +229,7 @@ fn chosen(
         }
     }
     if chosen.is_empty() {
-        bail!("none of the workflow's jobs matches the filters");
+        bail!(crate::question::NothingToShow("none of the workflow's jobs matches the filters".into()));
     }
     Ok(chosen)
 }

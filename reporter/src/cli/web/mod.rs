@@ -11,7 +11,7 @@ use sledger_web::{Endpoint, Portal};
 use self::source::PortalSource;
 use super::{output::ZoneArgs, selection::SelectionArgs, source::SourceArgs};
 
-/// Serve a portal: your jobs, workflows, accounts and the cluster, in a browser
+/// Serve a portal: your jobs, workflows, accounts and the cluster, in a browser and as JSON
 #[derive(clap::Args)]
 #[command(
     after_help = "The first line of output is the URL to open, or with --socket the one for a proxy. It runs until it is stopped.

@@ -6,7 +6,7 @@ use std::{
     time::Instant,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
 use sledger_import::workflow::{AskSacct, Engine, read_logs};
 use sledger_model::{
@@ -19,7 +19,7 @@ use sledger_model::{
     fact::{Fact, FactQuery},
     grouping::{Grouped, Groupings},
     inquiry::Inquiry,
-    query::{Filter, Ledger, Query, Viewer},
+    query::{Filter, Ledger, Person, Query, Viewer},
     run::{Run, RunDetail},
     table::human::sentence,
     table::metric::Metric,
@@ -27,7 +27,7 @@ use sledger_model::{
     workflow::{Accounting, Log},
 };
 use sledger_record::{Text, Timestamp};
-use sledger_store::View;
+use sledger_store::{TokenRefusal, TokenRequest, View};
 use sledger_web::{Refusal, Source};
 
 use crate::{
@@ -35,7 +35,7 @@ use crate::{
         personal,
         selection::SelectionArgs,
         source::{NoStore, SourceArgs, unserved_site_store},
-        watching,
+        token, watching,
     },
     doctor::health,
 };
@@ -77,6 +77,19 @@ impl Source for PortalSource {
         };
         let view = Shared(self.dump.clone().map_or_else(of_store, Ok)?);
         Ok(personal::fetching_missing_jobs(&self.args, Box::new(view)))
+    }
+
+    fn holder_of(&self, secret: &str, deadline: Instant) -> Result<Person> {
+        let request = TokenRequest::Check(secret.into());
+        let answer = match self.args.client()? {
+            Some(client) => client.until(deadline).tokens(request),
+            None => token::ask(&self.args, request),
+        };
+        let answer = answer.map_err(|error| match error.is::<TokenRefusal>() {
+            true => Refusal::unauthorized(error.to_string()).into(),
+            false => error,
+        })?;
+        Ok(answer.tokens.first().context("the server named no token")?.holder())
     }
 
     fn own_queue(&self) -> Result<Option<Box<dyn Ledger>>> {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use sledger_record::Text;
 
 use crate::{
-    Batch, MailQueue, Store,
+    Batch, MailQueue, Store, Token, Tokens,
     disk_space::{self, pages},
     notes,
 };
@@ -48,6 +48,7 @@ impl Store {
         };
         let erase = || {
             self.erase_in_mail_queue()?;
+            self.erase_tokens()?;
             self.connection.execute_batch("VACUUM")?;
             let sql = "PRAGMA wal_checkpoint(TRUNCATE)";
             let is_busy: bool = self.connection.query_row(sql, [], |row| row.get(0))?;
@@ -62,6 +63,14 @@ impl Store {
             "no report shows the forgotten person, but the store's files still hold their bytes. \
              `sledger rebuild` tries again to erase those",
         )
+    }
+
+    fn erase_tokens(&self) -> Result<()> {
+        let forgotten = super::read(&self.connection)?;
+        let is_theirs = |it: &Token| {
+            forgotten.find(&(Some(it.user.clone()), Some(it.uid)), None, Some(it.created)).is_some()
+        };
+        self.dir().into_iter().try_for_each(|dir| Tokens(dir).remove_where(is_theirs).map(drop))
     }
 
     fn erase_in_mail_queue(&self) -> Result<()> {

@@ -18,6 +18,8 @@ use subtle::ConstantTimeEq;
 
 /// The secret's name in a URL.
 pub const TOKEN: &str = "token";
+/// How a token of the API begins. A site's login may send bearer tokens of its own.
+const API_TOKEN: &str = "sledger_";
 const LONGEST_USER_NAME: usize = 256;
 
 pub enum Guard {
@@ -47,6 +49,8 @@ pub struct Admitted {
     pub user: Option<Text>,
     /// Where a browser goes instead, on its way from the first URL to one without the secret.
     pub next_url: Option<String>,
+    /// A token of the API. It is yet to be checked, and then says who is asking.
+    pub token: Option<String>,
 }
 
 pub type Refusal = (StatusCode, &'static str);
@@ -73,12 +77,34 @@ impl Guard {
         if let Self::Secret { secret, .. } = self { format!("?{TOKEN}={secret}") } else { String::new() }
     }
 
-    pub fn admit<B>(&self, request: &Request<B>, peer: Peer) -> Result<Admitted, Refusal> {
+    /// A token stands in for the secret and for the proxy's login, and not for the checks of the host and the socket.
+    pub fn admit_to_api<B>(&self, request: &Request<B>, peer: Peer) -> Result<Admitted, Refusal> {
+        const NO_TOKEN: &str =
+            "Send the header `Authorization: Bearer TOKEN`. `sledger token create` makes a token.";
+        self.check_host(request, peer)?;
+        let by_token = |token: &str| Ok(Admitted { token: Some(token.into()), ..Admitted::default() });
+        match (self.admit(request, peer), credentials(request, "Bearer")) {
+            (Err(refusal), _) if matches!(self, Self::Private { .. } | Self::Passenger) => Err(refusal),
+            (_, Some(token)) if token.starts_with(API_TOKEN) => by_token(token),
+            (Ok(admitted), _) => Ok(admitted),
+            (Err(_), Some(_)) => {
+                Err((StatusCode::UNAUTHORIZED, "The token is not one that `sledger token` made."))
+            }
+            (Err(_), None) => Err((StatusCode::UNAUTHORIZED, NO_TOKEN)),
+        }
+    }
+
+    fn check_host<B>(&self, request: &Request<B>, peer: Peer) -> Result<(), Refusal> {
         if let Self::Secret { hosts, .. } | Self::Private { hosts } = self
             && !is_for_this_host(request, hosts, peer)
         {
             return Err((StatusCode::FORBIDDEN, "This portal does not answer to that host name."));
         }
+        Ok(())
+    }
+
+    pub fn admit<B>(&self, request: &Request<B>, peer: Peer) -> Result<Admitted, Refusal> {
+        self.check_host(request, peer)?;
         match self {
             Self::Secret { secret, .. } => admit_by_secret(request, secret),
             Self::Private { .. } | Self::Passenger => {
@@ -92,7 +118,7 @@ impl Guard {
                     (1..=LONGEST_USER_NAME).contains(&name.len()) && !name.contains([',', ' ', '\t'])
                 };
                 let user = only(request, header).filter(is_name).map(Text::from);
-                user.map(|user| Admitted { user: Some(user), next_url: None })
+                user.map(|user| Admitted { user: Some(user), ..Admitted::default() })
                     .ok_or((StatusCode::FORBIDDEN, "The site's proxy did not name exactly one user."))
             }
         }
@@ -130,14 +156,18 @@ fn admit_by_secret<B>(request: &Request<B>, secret: &str) -> Result<Admitted, Re
     let (host, path, query) =
         (only(request, &HOST).unwrap_or_default(), request.uri().path(), query.finish());
     let next_url = format!("//{login}{host}{path}{}{query}", if query.is_empty() { "" } else { "?" });
-    Ok(Admitted { user: None, next_url: Some(next_url) })
+    Ok(Admitted { next_url: Some(next_url), ..Admitted::default() })
 }
 
 /// With any user name.
 fn password<B>(request: &Request<B>) -> Option<Vec<u8>> {
-    let (scheme, encoded) = only(request, &AUTHORIZATION)?.split_once(' ')?;
-    let pair = STANDARD.decode(encoded.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("Basic"))?;
+    let pair = STANDARD.decode(credentials(request, "Basic")?).ok()?;
     Some(pair.splitn(2, |byte| *byte == b':').nth(1)?.to_vec())
+}
+
+fn credentials<'a, B>(request: &'a Request<B>, scheme: &str) -> Option<&'a str> {
+    let (given, rest) = only(request, &AUTHORIZATION)?.split_once(' ')?;
+    given.eq_ignore_ascii_case(scheme).then(|| rest.trim())
 }
 
 fn only<'a, B>(request: &'a Request<B>, header: &HeaderName) -> Option<&'a str> {

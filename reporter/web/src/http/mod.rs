@@ -1,5 +1,6 @@
 //! HTTP: admits a request, waits for its turn, and has a thread of its own make the answer.
 
+mod api;
 mod body;
 mod connections;
 mod guard;
@@ -78,6 +79,7 @@ struct Server {
     /// These bound the memory, and keep one user from taking every thread.
     pages: Arc<Limiter<Option<Text>>>,
     downloads: Arc<Limiter<Option<Text>>>,
+    token_checks: Arc<Limiter<Option<Text>>>,
 }
 
 /// Returns only if it cannot start.
@@ -86,8 +88,8 @@ pub fn serve(endpoint: Endpoint, portal: Portal) -> Result<()> {
     let _ = nix::sys::prctl::set_thp_disable(true);
     let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
     endpoint.announce(&portal.base)?;
-    let [pages, downloads] = [PAGES, DOWNLOADS].map(Limiter::new);
-    let server = Arc::new(Server { portal, guard: endpoint.guard, pages, downloads });
+    let [pages, downloads, token_checks] = [PAGES, DOWNLOADS, api::TOKEN_CHECKS].map(Limiter::new);
+    let server = Arc::new(Server { portal, guard: endpoint.guard, pages, downloads, token_checks });
     runtime.block_on(connections::accept(endpoint.listener, server))
 }
 
@@ -106,9 +108,13 @@ fn with(mut response: Response<Body>, name: header::HeaderName, value: &str) -> 
 }
 
 fn refused((status, reason): Refusal) -> Response<Body> {
-    let response = response(status, TEXT, Body::whole(format!("{reason}\n")));
-    match status {
-        StatusCode::UNAUTHORIZED => with(response, header::WWW_AUTHENTICATE, "Basic realm=\"sledger web\""),
+    with_advice(response(status, TEXT, Body::whole(format!("{reason}\n"))), "Basic realm=\"sledger web\"")
+}
+
+/// Adds the header that its status calls for.
+fn with_advice(response: Response<Body>, challenge: &str) -> Response<Body> {
+    match response.status() {
+        StatusCode::UNAUTHORIZED => with(response, header::WWW_AUTHENTICATE, challenge),
         StatusCode::METHOD_NOT_ALLOWED => with(response, header::ALLOW, "GET, HEAD"),
         StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
             with(response, header::RETRY_AFTER, "5")
@@ -121,6 +127,19 @@ fn redirect(url: &str) -> Response<Body> {
     with(response(StatusCode::SEE_OTHER, TEXT, Body::whole("")), header::LOCATION, url)
 }
 
+fn check_form(request: &Request<Incoming>) -> Result<(), Refusal> {
+    let uri = request.uri();
+    if ![Method::GET, Method::HEAD].contains(request.method()) {
+        Err((StatusCode::METHOD_NOT_ALLOWED, "The portal only shows, and changes nothing."))
+    } else if !request.body().is_end_stream() {
+        Err((StatusCode::PAYLOAD_TOO_LARGE, "A request may have no body."))
+    } else if uri.path().len() + uri.query().unwrap_or_default().len() > LONGEST_URL {
+        Err((StatusCode::URI_TOO_LONG, "A URL may have 8 KiB at most."))
+    } else {
+        Ok(())
+    }
+}
+
 impl Server {
     async fn respond(
         self: Arc<Self>,
@@ -128,7 +147,10 @@ impl Server {
         peer: Peer,
         is_known: &AtomicBool,
     ) -> Response<Body> {
-        let Admitted { user, next_url } = match self.guard.admit(&request, peer) {
+        if self.path_of(&request).is_some_and(|path| path.split('/').next() == Some(crate::api::TOP)) {
+            return self.respond_in_json(request, peer, is_known).await;
+        }
+        let Admitted { user, next_url, .. } = match self.guard.admit(&request, peer) {
             Ok(admitted) => admitted,
             Err(refusal) => return refused(refusal),
         };
@@ -139,29 +161,33 @@ impl Server {
         }
     }
 
+    /// After the base, with no slash at either end.
+    fn path_of<'a>(&self, request: &'a Request<Incoming>) -> Option<&'a str> {
+        let path = request.uri().path().strip_prefix(&self.portal.base)?;
+        (path.is_empty() || path.starts_with('/')).then(|| path.trim_matches('/'))
+    }
+
     async fn route(
         self: Arc<Self>,
         request: Request<Incoming>,
         user: Option<Text>,
     ) -> Result<Response<Body>, Refusal> {
-        let (uri, base) = (request.uri(), &self.portal.base);
-        let query = uri.query().unwrap_or_default();
-        if ![Method::GET, Method::HEAD].contains(request.method()) {
-            return Err((StatusCode::METHOD_NOT_ALLOWED, "The portal only shows, and changes nothing."));
-        } else if !request.body().is_end_stream() {
-            return Err((StatusCode::PAYLOAD_TOO_LARGE, "A request may have no body."));
-        } else if uri.path().len() + query.len() > LONGEST_URL {
-            return Err((StatusCode::URI_TOO_LONG, "A URL may have 8 KiB at most."));
-        }
-        let path = uri.path().strip_prefix(base).filter(|path| path.is_empty() || path.starts_with('/'));
-        let path = path.ok_or((StatusCode::NOT_FOUND, "There is no such page."))?.trim_matches('/');
+        check_form(&request)?;
+        let query = request.uri().query().unwrap_or_default();
+        let path = self.path_of(&request).ok_or((StatusCode::NOT_FOUND, "There is no such page."))?;
         if let Some((_, kind, content)) = ASSETS.iter().find(|(name, ..)| *name == path) {
             let asset = response(StatusCode::OK, kind, Body::whole(content.concat()));
             // Its URL changes with its content.
             return Ok(with(asset, header::CACHE_CONTROL, "private, max-age=86400"));
         }
         let params = Params::parse(query).without(&[TOKEN]);
-        let asked = |time| Asked { path: path.to_owned(), params, user, deadline: Instant::now() + time };
+        let asked = |time| Asked {
+            path: path.to_owned(),
+            params,
+            user,
+            has_token: false,
+            deadline: Instant::now() + time,
+        };
         match path.strip_prefix("csv/").and_then(|file| file.strip_suffix(".csv")) {
             Some(command) => self.download(command.to_owned(), asked(DOWNLOAD_TIME)).await,
             None => timeout(PAGE_TIME, self.page(asked(PAGE_TIME))).await.map_err(|_| TOO_SLOW)?,
@@ -205,9 +231,8 @@ impl Server {
             }
             return Ok(with(file, header::CONTENT_DISPOSITION, &disposition));
         }
-        let (status, reason) = pages::describe(&writer.await.map_err(|_| FAULT)?.err().ok_or(FAULT)?);
-        // A page may say that there is nothing yet. A file must not say so as if it were the data.
-        let status = if status.is_success() { StatusCode::NOT_FOUND } else { status };
+        let (status, reason) =
+            pages::describe_to_program(&writer.await.map_err(|_| FAULT)?.err().ok_or(FAULT)?);
         Ok(response(status, TEXT, Body::whole(reason + "\n")))
     }
 }

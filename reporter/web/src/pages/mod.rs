@@ -19,7 +19,8 @@ use sledger_draw::html::{
     links::{Params, url},
 };
 use sledger_features::{
-    job::NoSuchJob, selection::missing_columns::MissingColumns, utilization::NotEveryonesJobs,
+    job::NoSuchJob, question::NothingToShow, selection::missing_columns::MissingColumns,
+    utilization::NotEveryonesJobs,
 };
 use sledger_model::{
     grouping::TooManyGroups,
@@ -164,11 +165,20 @@ fn in_place_of_page(error: anyhow::Error) -> (StatusCode, Content) {
     (status, content)
 }
 
-pub fn describe(error: &anyhow::Error) -> (StatusCode, String) {
+/// A page may say that there is nothing yet. A program must not take that for the data.
+pub fn describe_to_program(error: &anyhow::Error) -> (StatusCode, String) {
+    let (status, reason) = describe(error);
+    (if status.is_success() { StatusCode::NOT_FOUND } else { status }, reason)
+}
+
+fn describe(error: &anyhow::Error) -> (StatusCode, String) {
     let status = match error.downcast_ref::<Refusal>() {
         Some(refusal) => refusal.status,
         None if error.is::<NotEveryonesJobs>() || error.is::<NotRepresented>() => StatusCode::FORBIDDEN,
-        None if error.is::<NoSuchJob>() || error.is::<sledger_features::statement::NoSuchAccount>() => {
+        None if error.is::<NoSuchJob>()
+            || error.is::<NothingToShow>()
+            || error.is::<sledger_features::statement::NoSuchAccount>() =>
+        {
             StatusCode::NOT_FOUND
         }
         None if error.is::<WrongUsage>() || error.is::<MissingColumns>() => StatusCode::BAD_REQUEST,
