@@ -69,6 +69,7 @@ mod traces;
 mod usage;
 mod user_names;
 mod utilization;
+mod verdicts;
 mod waits;
 mod web;
 mod why;

@@ -56,7 +56,7 @@ fn parts_of_cards_and_other_makers(slurm: Slurm) {
     cluster.run(SYSFS);
     cluster.run_as("alice", JOBS);
     settle(&cluster);
-    cluster.run("touch /run/nvml-stand-in/quarters");
+    cluster.run("touch /run/nvml-stand-in/{quarters,hopper}");
     cluster.run_as(
         "alice",
         "CUDA_VISIBLE_DEVICES=MIG-0 sbatch --quiet -J half --gres gpu:small:1 --wrap 'sleep 4'",
@@ -75,6 +75,7 @@ fn parts_of_cards_and_other_makers(slurm: Slurm) {
         assert_near(&cluster.report(&format!("usage --name {name}"))[0], "gpu_hours", hours, hours / 100.0);
     }
     assert_near(named(&jobs, "half"), "gpu_share", 0.5, 1e-3);
+    assert_busy(named(&jobs, "half"), 0.55, 4.0);
     assert_busy(named(&jobs, "by-file"), 0.6, 6.0);
     assert_busy(named(&jobs, "amd"), 0.7, 6.0);
     assert_near(named(&jobs, "amd"), "gpu_energy_j", 250.0 * 5.5, 250.0 * 1.5);

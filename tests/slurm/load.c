@@ -7,14 +7,20 @@
  *   load huge MIB SECONDS              hold that much in huge pages, shared with a second process
  *   load map FILE SECONDS              map a file and read all of it
  *   load spin SECONDS FILE             use that much CPU time, and keep the milliseconds so far in FILE
+ *   load work MIB SECONDS THREADS      hold that much while so many threads compute, then print its own CPU milliseconds
+ *   load thrash MIB SECONDS            touch that much memory over and over
+ *   load rename NAME SECONDS           compute under that name
+ *   load swarm COUNT                   start that many short processes in turn, each with a name of its own
  */
 
 #include <err.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -124,6 +130,48 @@ static void spin(double seconds, const char *path)
 	}
 }
 
+static double now(void)
+{
+	struct timespec time;
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec + time.tv_nsec / 1e9;
+}
+
+static void *compute(void *until)
+{
+	while (now() < *(double *)until)
+		for (volatile int turn = 0; turn < 100000; turn++)
+			;
+	return NULL;
+}
+
+static void work(const char *seconds, int threads)
+{
+	static double until;
+	pthread_t thread;
+	until = now() + atof(seconds);
+	while (--threads > 0)
+		if (pthread_create(&thread, NULL, compute, &until))
+			errx(1, "pthread_create");
+	compute(&until);
+	fprintf(stderr, "%ld\n", clock() / (CLOCKS_PER_SEC / 1000));
+}
+
+static void thrash(size_t size, const char *seconds)
+{
+	double until = now() + atof(seconds);
+	volatile char *memory = touch_pages(size, MAP_PRIVATE);
+	for (size_t at = 0; now() < until; at = (at + 17 * PAGE) % size)
+		memory[at]++;
+}
+
+static void swarm(int count)
+{
+	for (char name[16]; count > 0; count--, wait(NULL))
+		if (fork() == 0)
+			_exit(snprintf(name, sizeof name, "short%d", count) < 0 || prctl(PR_SET_NAME, name));
+}
+
 int main(int count, char **word)
 {
 	if (count == 4 && !strcmp(word[1], "hold")) {
@@ -145,6 +193,16 @@ int main(int count, char **word)
 		rest(word[3]);
 	} else if (count == 4 && !strcmp(word[1], "spin")) {
 		spin(atof(word[2]), word[3]);
+	} else if (count == 5 && !strcmp(word[1], "work")) {
+		touch(word[2]);
+		work(word[3], atoi(word[4]));
+	} else if (count == 4 && !strcmp(word[1], "thrash")) {
+		thrash(bytes_of(word[2]), word[3]);
+	} else if (count == 4 && !strcmp(word[1], "rename")) {
+		prctl(PR_SET_NAME, word[2]);
+		work(word[3], 1);
+	} else if (count == 3 && !strcmp(word[1], "swarm")) {
+		swarm(atoi(word[2]));
 	} else {
 		errx(2, "wrong usage: see the top of load.c");
 	}

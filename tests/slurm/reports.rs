@@ -96,7 +96,7 @@ fn dd_lands_on_the_roofline_where_its_block_size_puts_it() {
         cluster.sbatch("alice", &format!("-J {name} --wrap 'dd if=/dev/zero of=/dev/null {sizes}'"));
     }
     settle(&cluster);
-    let points = cluster.report("roofline --peak 3 -o /tmp/roofline.png");
+    let points = cluster.report("roofline --counts syscall --peak 3 -o /tmp/roofline.png");
     for (name, block, bound) in [("small", 512.0, "operations"), ("large", MIB, "bandwidth")] {
         assert_near(named(&points, name), "intensity", 1.0 / block, 0.01 / block);
         assert_eq!(

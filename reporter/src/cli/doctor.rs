@@ -28,6 +28,7 @@ use crate::{
 Examples:
   sledger doctor
   sledger doctor --before slurmctld     After upgrading Slurm
+  sledger doctor --gpu                  On a GPU node, best while a job keeps the cards busy
   sledger doctor --format json")]
 pub struct Args {
     /// Look for jobs without node records from this time on
@@ -36,6 +37,9 @@ pub struct Args {
     /// Check only the plugin that this daemon would load, as the packages do when it starts
     #[arg(long, value_name = "DAEMON")]
     before: Option<Daemon>,
+    /// Only read this node's GPUs as the plugin does, and compare that with nvidia-smi or amd-smi
+    #[arg(long, conflicts_with = "before")]
+    gpu: bool,
     #[command(flatten)]
     format: FormatArgs,
     #[command(flatten)]
@@ -49,8 +53,12 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let (zone, mut out) = (TimeZone::system(), stdout());
         let since = time_argument(&self.since, &zone)?;
-        let mut findings = self.before.map_or_else(doctor::check_configuration, doctor::check_before_start);
+        let mut findings = match self.gpu {
+            true => doctor::check_gpus(),
+            false => self.before.map_or_else(doctor::check_configuration, doctor::check_before_start),
+        };
         if self.before.is_none()
+            && !self.gpu
             && let Ok((settings, _)) = Settings::read()
         {
             let store = self.store.site_dir().or_else(|_| self.store.dir())?;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use sledger_draw::plot::ImageFormat;
 use sledger_features::{
-    roofline::{Basis, EachPoint, Roof, Survey, benchmark, points_of},
+    roofline::{Basis, Counts, EachPoint, Roof, Survey, benchmark},
     selection::Selection,
 };
 use sledger_import::darshan::points::read_files;
@@ -23,6 +23,7 @@ use super::{
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   sledger roofline --me -S 7d --peak 1234     Your jobs, under the roof of a benchmark job
+  sledger roofline --me --counts syscall      By their calls to read and write, and not by what reached storage
   sledger roofline *.darshan --peak-ops 50000 --peak-bandwidth 10G -o roofline.svg
   sledger roofline -p outputs                 Files named [peak_]SYSTEM_APP_nN.posix or .mpiio")]
 pub struct Args {
@@ -102,21 +103,19 @@ impl Args {
     ) -> Result<()> {
         let peak_jobs: Vec<_> = peak_jobs.into_iter().filter_map(|peak| job_id(peak)).collect();
 
+        let counts = selection.map_or(Ok(Counts::Storage), |selection| self.question.counts(selection))?;
         let mut listed = read_files(peak_files, true);
         if let Some(selection) = &selection {
             for job in &peak_jobs {
-                listed.extend(benchmark(selection.inquiry, &selection.filter, *job)?);
+                listed.extend(benchmark(selection.inquiry, &selection.filter, *job, counts)?);
             }
         }
         listed.extend(read_files(paths, false));
         let each: EachPoint = &|visit| {
             listed.iter().cloned().try_for_each(&mut *visit)?;
             let Some(selection) = selection.as_ref().filter(|_| paths.is_empty()) else { return Ok(()) };
-            let is_peak = |run: &Run| peak_jobs.iter().any(|job| job.selects(&run.id));
-            selection.scan(|run| {
-                if is_peak(run) { Ok(()) } else { points_of(run).into_iter().try_for_each(&mut *visit) }
-            })?;
-            Ok(())
+            let is_no_peak = |run: &Run| !peak_jobs.iter().any(|job| job.selects(&run.id));
+            self.question.each_point(selection, (counts, &is_no_peak), visit)
         };
 
         let given = self.peak_ops.zip(self.peak_bandwidth);
@@ -130,7 +129,7 @@ impl Args {
             ),
             (0, false) => bail!("no file gave a point"),
             (_, true) if survey.undrawable > 0 => {
-                warn(format_args!("{} did no I/O, and cannot be drawn", count(survey.undrawable, "job")));
+                warn(format_args!("{} moved no data, and cannot be drawn", count(survey.undrawable, "job")));
             }
             _ => {}
         }

@@ -5,6 +5,7 @@ mod backup_controller;
 mod coverage;
 mod daemons;
 mod finding;
+mod gpu;
 pub mod health;
 mod holds;
 mod jobcomp;
@@ -21,6 +22,7 @@ mod transport;
 
 pub use self::{
     finding::{Check, Finding, Status},
+    gpu::check as check_gpus,
     holds::check as check_holds,
     mail::check as check_mail,
     site::{Site, check as check_site},

@@ -154,6 +154,8 @@ pub struct UsageCharts {
     pub title: String,
     pub length: String,
     pub plots: Vec<Plot>,
+    /// Each one's name, and its start and length in percent of the whole.
+    pub programs: Vec<(String, [f64; 2])>,
 }
 
 /// Drawn on a canvas of 600 by 100, with zero at the top.

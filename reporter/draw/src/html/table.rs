@@ -32,6 +32,9 @@ const TITLES: &[(&str, &str)] = &[
     ("unused_gpu_hours", "Idle GPU hours"), ("unused_mem_gib_hours", "Unused GiB hours"), ("user", "User"),
     ("wait_median_s", "Median wait"), ("wait_p90_s", "90th percentile"), ("wait_s", "Waited"), ("why", "Why"),
     ("wildcards", "Wildcards"), ("write_bytes", "Written"), ("users", "Users"), ("new_users", "New users"),
+    ("program", "Program"), ("steps", "Steps"), ("gpu_peak_mem_bytes", "Peak memory"), ("sm_activity", "SM activity"),
+    ("tensor_activity", "Tensor activity"), ("mem_activity", "Memory activity"), ("throttled_s", "Throttled"),
+    ("xids", "Xid errors"),
 ];
 
 /// The columns in a comma list, under a page's titles.

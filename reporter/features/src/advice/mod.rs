@@ -29,7 +29,7 @@ pub use self::{
     asked::MOST_THREADS,
     backtest::{Backtest, Score},
     finding::Finding,
-    history::Advisor,
+    history::{Advisor, named},
     question::Question,
     sizing::Advice,
 };

@@ -87,6 +87,18 @@ pub fn write_nodes(out: impl Write, each: EachDetail, style: &Style) -> Result<(
     write_parts(out, each, style, "job_id", main_columns(style, fields::of_node()), merge::nodes)
 }
 
+pub fn write_programs(out: impl Write, each: EachDetail, style: &Style) -> Result<()> {
+    write_parts(out, each, style, "job_id", job::programs::columns(), |detail| {
+        merge::programs(&detail.node_records)
+    })
+}
+
+pub fn write_cards(out: impl Write, each: EachDetail, style: &Style) -> Result<()> {
+    write_parts(out, each, style, "job_id", job::cards::columns(), |detail| {
+        merge::cards(&detail.node_records)
+    })
+}
+
 pub fn write_samples(out: impl Write, each: EachDetail, style: &Style) -> Result<()> {
     write_parts(out, each, style, "job_id,attempt", Sample::columns(), |detail| samples(&detail.node_records))
 }
@@ -127,7 +139,7 @@ fn write_parts<R>(
     Ok(rows.finish()?)
 }
 
-/// One object a run, with its `steps`, and with `node_records` for each step on each node.
+/// One object a run, with its `steps`, `programs` and `gpu_cards`, and with `node_records` for each step on each node.
 pub fn write_nested(mut out: impl Write, each: EachDetail, style: &Style) -> Result<()> {
     let (of_run, of_step, of_node) = (job::columns(), fields::of_step(), fields::of_node());
     let mut separator = "";
@@ -143,6 +155,10 @@ pub fn write_nested(mut out: impl Write, each: EachDetail, style: &Style) -> Res
         style.write(&mut out, &of_step, &merge::steps(&detail))?;
         write!(out, ",\"node_records\":")?;
         style.write(&mut out, &of_node, &merge::nodes(&detail))?;
+        write!(out, ",\"programs\":")?;
+        style.write(&mut out, &job::programs::columns(), &merge::programs(&detail.node_records))?;
+        write!(out, ",\"gpu_cards\":")?;
+        style.write(&mut out, &job::cards::columns(), &merge::cards(&detail.node_records))?;
         Ok(write!(out, "}}")?)
     })?;
     writeln!(out, "\n]")?;

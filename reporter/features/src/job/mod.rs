@@ -1,8 +1,11 @@
 //! One run: how it ended, what it held and did not use, and what to change.
 
 mod array;
+pub mod cards;
+pub mod compare;
 pub mod lists;
 pub mod news;
+pub mod programs;
 mod question;
 pub mod text;
 pub mod timeline;
@@ -15,6 +18,7 @@ use sledger_model::{
     run::Run,
     table::{Column, Heading},
     totals::{Term, Totals},
+    verdict::{self, Verdict},
 };
 use sledger_record::{Bytes, Seconds, State};
 
@@ -65,12 +69,13 @@ pub fn next_time(run: &Run) -> Option<&'static str> {
     let memory =
         of_asked(run.memory_efficiency(), run.memory().map(|it| it.0), run.asked_memory().map(|it| it.0));
     let below = |share: Option<f64>, limit| ran_long && share.is_some_and(|share| share < limit);
+    let verdict = verdict::of(run);
+    if run.ran_out_of_memory() || run.usage.oom_kills > Some(0) {
+        return Some("it ran out of memory: ask for more with --mem");
+    } else if run.state() == Some(State::Timeout) && verdict != Some(Verdict::HungGpu) {
+        return Some("it ran out of time: ask for more with --time");
+    }
     let hints = [
-        (
-            run.ran_out_of_memory() || run.usage.oom_kills > Some(0),
-            "it ran out of memory: ask for more with --mem",
-        ),
-        (run.state() == Some(State::Timeout), "it ran out of time: ask for more with --time"),
         (below(run.usage.gpu_utilization(), 0.01), "the GPUs were idle: check that the program uses them"),
         (
             below(cpu, 0.5) && run.asked_cpus() > Some(1),
@@ -81,7 +86,12 @@ pub fn next_time(run: &Run) -> Option<&'static str> {
             "more than half of the memory went unused: try a smaller --mem",
         ),
     ];
-    hints.iter().find(|(holds, _)| *holds).map(|(_, hint)| *hint)
+    verdict.and_then(Verdict::hint).or(hints.iter().find(|(holds, _)| *holds).map(|(_, hint)| *hint))
+}
+
+/// The verdict in a sentence, if it names a cause.
+pub fn cause_of_slowness(run: &Run) -> Option<String> {
+    verdict::of(run).filter(|verdict| verdict.names_a_cause()).and_then(|_| verdict::sentence(run))
 }
 
 /// The CPU time that the allocation held, in seconds.
@@ -110,5 +120,6 @@ pub fn columns() -> Vec<Column<Run>> {
     columns.retain(|column| UNUSED.iter().all(|heading| heading.name != column.heading.name));
     let newest = columns.split_off(columns.iter().take_while(|column| column.heading.name != "rule").count());
     let later = fields::split_off_later(&mut columns);
-    [columns, unused, later, books::columns(), newest].concat()
+    let in_words = vec![Column::new("verdict", "VERDICT", |run: &Run| verdict::sentence(run).into())];
+    [columns, unused, later, books::columns(), newest, in_words].concat()
 }

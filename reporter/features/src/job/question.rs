@@ -16,7 +16,7 @@ use sledger_model::{
 use sledger_site::diagnostics::WrongUsage;
 
 use super::{
-    array, columns,
+    array, columns, compare,
     lists::{self, EachDetail},
     timeline_plot,
 };
@@ -34,6 +34,8 @@ use crate::{
   sledger job last
   sbatch --array=$(sledger job 400 --failed-tasks) sweep.sh
   sledger job 1234 --plot use.png
+  sledger job 1234 --programs
+  sledger job 1234 --compare
   sledger job 400_1 --format json
   sledger job 1234 --steps --format csv
   sledger job 1234 --timeline --format csv")]
@@ -43,17 +45,38 @@ pub struct Question {
     #[arg(value_name = "ID", value_delimiter = ',')]
     pub ids: Vec<Named>,
     /// Only print an array's failed tasks, as 3,17,40-42. If there are none, print a word that sbatch refuses, and fail
-    #[arg(long, conflicts_with_all = ["steps", "nodes", "timeline"])]
+    #[arg(long, group = "part")]
     pub failed_tasks: bool,
     /// Only list the steps
-    #[arg(long)]
+    #[arg(long, group = "part")]
     steps: bool,
     /// Only list what each node measured for each step
-    #[arg(long, conflicts_with = "steps")]
+    #[arg(long, group = "part")]
     nodes: bool,
     /// Only list the samples: what each step used on each node, over time
-    #[arg(long, conflicts_with_all = ["steps", "nodes"])]
+    #[arg(long, group = "part")]
     timeline: bool,
+    /// Only list the programs that took the most CPU time or memory
+    #[arg(long, group = "part")]
+    programs: bool,
+    /// Only list the GPUs, a row for each card
+    #[arg(long, group = "part")]
+    gpus: bool,
+    /// Set it beside another job, or beside the usual earlier ones of its name, and say what differs
+    #[arg(long, value_name = "OTHER", group = "part", num_args = 0..=1, default_missing_value = "usual")]
+    compare: Option<Other>,
+}
+
+/// `None` for the usual runs.
+#[derive(Clone, Copy)]
+struct Other(Option<JobSelector>);
+
+impl FromStr for Other {
+    type Err = <JobSelector as FromStr>::Err;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        (text != "usual").then(|| text.parse()).transpose().map(Self)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -111,14 +134,15 @@ impl Question {
         let mut missing = self.narrow(&mut selection)?;
         let runs = selection.scan(|run| {
             missing.retain(|id| !id.selects(&run.id));
-            unsampled += u64::from(self.timeline && !run.marks.has(Mark::FromNodes));
+            unsampled +=
+                u64::from((self.timeline || self.programs || self.gpus) && !run.marks.has(Mark::FromNodes));
             kept.extend(keep.then(|| run.clone()));
             Ok(())
         })?;
         let missing = Vec::from_iter(missing.iter().map(ToString::to_string)).join(", ");
         ensure!(runs > 0, NoSuchJob(missing));
         ensure!(
-            unsampled < runs,
+            unsampled < runs || !self.timeline,
             NothingToShow("there is no timeline: only the SPANK plugin records one".into())
         );
         let caveats = [
@@ -133,9 +157,7 @@ impl Question {
     /// Of a requeued job, the last run.
     pub fn plot(&self, selection: &Selection, options: &PlotOptions) -> Result<Figure> {
         let (selection, runs) = self.find(selection, true)?;
-        if runs.iter().any(|run| run.id != runs[0].id) {
-            bail!(WrongUsage(format!("--plot draws one job, task or component, such as {}", runs[0].id)));
-        }
+        last_of_one_job(&runs, "--plot draws")?;
         let mut last = RunDetail::default();
         selection.inquiry.scan_details(&selection.filter.clone().into(), &mut |detail| {
             last = detail;
@@ -160,8 +182,18 @@ impl crate::question::Question for Question {
     }
 
     fn write(&self, selection: &Selection, style: &Style, out: impl Write) -> Result<()> {
+        if let Some(Other(other)) = self.compare {
+            let (selection, runs) = self.find(selection, true)?;
+            return compare::write(
+                out,
+                selection.inquiry,
+                last_of_one_job(&runs, "--compare takes")?,
+                other,
+                style,
+            );
+        }
         let is_picky = picks_tasks(&selection.filter);
-        let is_of_parts = self.steps || self.nodes || self.timeline;
+        let is_of_parts = self.steps || self.nodes || self.timeline || self.programs || self.gpus;
         let tariff = if is_of_parts { Arc::default() } else { tariff_or_none(selection.inquiry) };
         if self.failed_tasks || (style.is_table() && !is_of_parts && !is_picky) {
             let mut selection = selection.clone();
@@ -187,6 +219,8 @@ impl crate::question::Question for Question {
             _ if self.steps => lists::write_steps(out, each, style),
             _ if self.nodes => lists::write_nodes(out, each, style),
             _ if self.timeline => lists::write_samples(out, each, style),
+            _ if self.programs => lists::write_programs(out, each, style),
+            _ if self.gpus => lists::write_cards(out, each, style),
             Format::Table => {
                 let runs: Result<Vec<_>> = runs.into_iter().map(|run| priced(&run, &tariff)).collect();
                 lists::write_pages(out, selection.inquiry, each, &runs?, style)
@@ -203,6 +237,13 @@ impl crate::question::Question for Question {
             }
         }
     }
+}
+
+/// `runs` is not empty.
+fn last_of_one_job<'a>(runs: &'a [Run], option_takes: &str) -> Result<&'a Run, WrongUsage> {
+    let first = &runs[0].id;
+    let last = runs.last().filter(|_| runs.iter().all(|run| run.id == *first));
+    last.ok_or_else(|| WrongUsage(format!("{option_takes} one job, task or component, such as {first}")))
 }
 
 /// Whether it may select some of an array's tasks, and not others.

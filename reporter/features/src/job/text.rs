@@ -16,7 +16,7 @@ use sledger_model::{
     output_path, recurring,
     run::{Run, RunDetail},
     table::human::{self, bytes, count, duration, percent},
-    why,
+    verdict, why,
 };
 use sledger_record::{Method, Seconds, State, Text, TimeLimit, Timestamp};
 
@@ -78,6 +78,8 @@ pub fn write(
 
     super::timeline_plot::write_sparklines(out, &detail.node_records)?;
 
+    write_list(out, style, super::programs::columns(), &merge::programs(&detail.node_records), "--programs")?;
+    write_list(out, style, super::cards::columns(), &merge::cards(&detail.node_records), "--gpus")?;
     let steps = merge::steps(detail);
     let columns = fields::named(&fields::of_step(), &format!("step,name,state,{}", USAGE_FIELDS.join(",")));
     write_list(out, style, columns, &steps, "--steps")?;
@@ -228,7 +230,7 @@ fn part_of_card(run: &Run) -> Option<String> {
     Some(format!("counted as {} GPUs", human::fixed(share as f64 / CARD as f64, 2)))
 }
 
-pub fn usage_lines(run: &Run) -> [(Topic, Option<String>); 14] {
+pub fn usage_lines(run: &Run) -> [(Topic, Option<String>); 17] {
     let usage = &run.usage;
     let size = |size: sledger_record::Bytes| bytes(size.0 as f64);
     let cpu_time = |time: sledger_record::Millis| duration(time.seconds());
@@ -271,18 +273,23 @@ pub fn usage_lines(run: &Run) -> [(Topic, Option<String>); 14] {
             .filter(|_| run.memory_may_be_low())
             .map(|doubt| format!("perhaps {} more", size(doubt))),
         usage.peak_memory_with_cache.map(|peak| format!("{} with file cache", size(peak))),
+        usage.peak_swap.filter(|swap| swap.0 > 0).map(|swap| format!("up to {} in swap", size(swap))),
         usage.oom_kills.filter(|kills| *kills > 0).map(|kills| count(kills, "OOM kill")),
     ]);
-    let moved = |verb, moved: Option<_>, calls: Option<u64>| {
+    let moved = |verb, moved: Option<_>, calls: Option<u64>, noun| {
         Some(format!(
             "{verb} {}{}",
             size(moved?),
-            calls.map_or(String::new(), |calls| format!(" in {}", count(calls, "call")))
+            calls.map_or(String::new(), |calls| format!(" in {}", count(calls, noun)))
         ))
     };
     let io = join([
-        moved("read", usage.read_bytes, usage.read_ops),
-        moved("wrote", usage.write_bytes, usage.write_ops),
+        moved("read", usage.read_bytes, usage.read_ops, "call"),
+        moved("wrote", usage.write_bytes, usage.write_ops, "call"),
+    ]);
+    let storage = join([
+        moved("read", usage.storage_read_bytes, usage.storage_read_ops, "request"),
+        moved("wrote", usage.storage_write_bytes, usage.storage_write_ops, "request"),
     ]);
     let gpu = join([
         usage.gpu_method.map(|_| {
@@ -313,10 +320,12 @@ pub fn usage_lines(run: &Run) -> [(Topic, Option<String>); 14] {
         (Topic::Cpu, by_method(cpu, usage.cpu_method).or_else(not_measured)),
         (Topic::Memory, by_method(memory, usage.memory_method).or_else(not_measured)),
         (Topic::Io, by_method(io, usage.io_method).or_else(not_measured)),
+        (Topic::Storage, by_method(storage, usage.storage_method)),
         (
             Topic::Gpu,
             by_method(gpu, usage.gpu_method).or_else(|| not_measured().filter(|_| run.gpus() > Some(0))),
         ),
+        (Topic::GpuErrors, why::xids(run)),
         (Topic::Stalled, stalled),
         (
             Topic::CpuEnergy,
@@ -328,6 +337,7 @@ pub fn usage_lines(run: &Run) -> [(Topic, Option<String>); 14] {
         (Topic::Cost, run.books.as_deref().and_then(cost)),
         (Topic::Alerts, top::alert_words(run)),
         (Topic::Unused, unused),
+        (Topic::Verdict, verdict::sentence(run)),
         (Topic::NextTime, next_time(run).map(String::from)),
         (Topic::Caveat, run.caveat().map(String::from)),
     ]

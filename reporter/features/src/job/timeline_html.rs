@@ -7,8 +7,10 @@ use sledger_draw::{
     plot::Unit,
 };
 use sledger_model::{merge::Quantity, run::Run, table::human};
+use sledger_record::NodeRecord;
 
 use super::{
+    programs::{Bar, bars},
     timeline::{Levels, SLOTS, Timeline},
     timeline_plot::describe,
 };
@@ -33,8 +35,22 @@ pub fn charts(title: &str, timeline: &Timeline, run: &Run, share: Option<f64>) -
         title: human::printable(title).into_owned(),
         length: human::duration(timeline.seconds.round()),
         plots: timeline.courses.iter().map(|course| plot(course.quantity, &course.whole)).collect(),
+        programs: Vec::new(),
     }
 }
+
+/// For [`UsageCharts::programs`].
+pub fn programs(records: &[NodeRecord]) -> Vec<(String, [f64; 2])> {
+    let percent = |share: f64| (share * 1000.0).round() / 10.0;
+    let bar = |Bar { name, span }| {
+        (
+            human::printable(&name).into_owned(),
+            [percent(span.start).min(99.5), percent(span.end - span.start).max(0.5)],
+        )
+    };
+    bars(records).into_iter().map(bar).collect()
+}
+
 fn curve((name, unit): (&'static str, Unit), levels: &Levels, asked: Option<f64>, seconds: f64) -> Plot {
     let top = levels.peak().max(asked.unwrap_or(0.0)).max(f64::MIN_POSITIVE) * 1.08;
     let height = |level: f64| (1000.0 - level / top * 1000.0).round() / 10.0;

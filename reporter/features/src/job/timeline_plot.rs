@@ -8,7 +8,10 @@ use sledger_draw::plot::{Axis, Figure, INK, Layer, Pen, PlotOptions, Swatch, Uni
 use sledger_model::{merge::Quantity, run::RunDetail, table::human};
 use sledger_record::NodeRecord;
 
-use super::timeline::{Course, Levels, SLOTS, Timeline};
+use super::{
+    programs::{self, Bar},
+    timeline::{Course, Levels, SLOTS, Timeline},
+};
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const SPARKLINE_BARS: usize = 40;
@@ -50,6 +53,14 @@ pub fn write_sparklines(out: &mut impl Write, records: &[NodeRecord]) -> io::Res
             levels.map_or(Ok(()), |levels| line(&format!("  {id}"), levels))?;
         }
     }
+    for (place, Bar { name, span }) in programs::bars(records).into_iter().enumerate() {
+        let [from, until] =
+            [span.start, span.end].map(|share| (share * SPARKLINE_BARS as f64).round() as usize);
+        let from = from.min(SPARKLINE_BARS - 1);
+        let bar = " ".repeat(from) + &"─".repeat(until.saturating_sub(from).max(1));
+        let label = if place == 0 { "Programs" } else { "" };
+        writeln!(out, "  {label:<12} {bar:<SPARKLINE_BARS$}  {}", human::printable(&name))?;
+    }
     Ok(())
 }
 
@@ -63,7 +74,20 @@ pub fn figure(detail: &RunDetail, zone: &TimeZone, look: &PlotOptions) -> Result
         Axis::linear(name, unit, 0.0, course.whole.peak())
     };
     let x = Axis::linear(&since, Unit::Seconds, 0.0, seconds);
-    let mut figure = Figure::new(look, &title, "All nodes together", x, courses.iter().map(axis));
+    let bars = programs::bars(&detail.node_records);
+    let names =
+        bars.iter().zip(0..).map(|(bar, row)| (f64::from(row), human::printable(&bar.name).into_owned()));
+    let of_programs = (!bars.is_empty())
+        .then(|| Axis::labelled("Programs", bars.len() as f64 - 0.5, -0.5, names.collect()));
+    let mut figure =
+        Figure::new(look, &title, "All nodes together", x, courses.iter().map(axis).chain(of_programs));
+    let drawn = bars.iter().zip(0..).map(|(Bar { span, .. }, row)| {
+        let row = f64::from(row);
+        ([(span.start * seconds, row - 0.3), (span.end * seconds, row + 0.3)], series_colour(5))
+    });
+    if let Some(panel) = figure.panels.get_mut(courses.len()) {
+        panel.layers.push(Layer::Bars(drawn.collect()));
+    }
     let pen = |line: usize| match line {
         0 if !steps.is_empty() => Pen::dashed(INK),
         _ => Pen::solid(series_colour(line)),

@@ -7,4 +7,5 @@ pub mod listing;
 pub mod parsable;
 mod question;
 pub mod sacct_habits;
+mod stalled;
 pub use self::question::{Layout, Question};

@@ -35,6 +35,7 @@ use crate::{books::unpriced, selection::Selection};
   sledger jobs --sort -cost -o job_id,user,billing,cost,energy_kwh
   sledger jobs -o all --format csv
   sledger jobs --arrays --me
+  sledger jobs --stalled -S 2026-03-01T02:00 -E 2026-03-01T03:00
   sledger jobs -XnP -o JobID,State,Elapsed,MaxRSS")]
 pub struct Question {
     /// Fields to show, by our names or sacct's, or `all`. JobName%30 sets a column's width
@@ -52,6 +53,9 @@ pub struct Question {
     /// The reader wants only the first so many rows, so the rest need not be fetched.
     #[arg(skip)]
     pub rows_wanted: Option<u64>,
+    /// Only the jobs that waited for I/O between --since and --until, with for how long
+    #[arg(long, conflicts_with_all = ["arrays", "fields", "sort"])]
+    stalled: bool,
 }
 
 /// What sacct's options change.
@@ -102,6 +106,11 @@ impl Question {
     }
 
     pub fn check_for(&self, layout: &Layout) -> Result<(), WrongUsage> {
+        if self.stalled && (layout.bars.is_some() || layout.lacks_header || !layout.more_fields.is_empty()) {
+            return Err(WrongUsage(
+                "--stalled has columns of its own, and takes none of sacct's layouts".into(),
+            ));
+        }
         if self.arrays { self.of_arrays(layout).map(drop) } else { self.of_runs(layout).map(drop) }
     }
 
@@ -194,7 +203,9 @@ impl Question {
     ) -> Result<()> {
         let (caveats, bars, has_header, limit) =
             (selection.inquiry.caveats, layout.bars, !layout.lacks_header, self.limit);
-        if self.arrays {
+        if self.stalled {
+            return super::stalled::write(selection, limit, style, out);
+        } else if self.arrays {
             let (named, sorted_by) = self.of_arrays(layout)?;
             let order = sorted_by.map(|column| (column, self.descends()));
             let scan: arrays::Scan = &|query, visit| selection.scan_query(query, visit).map(drop);

@@ -1,8 +1,9 @@
-//! `sledger nodes`: the nodes on which more jobs fail than the same users' jobs do elsewhere.
+//! `sledger nodes`: the nodes on which more jobs fail than the same users' jobs do elsewhere, or take longer.
 
 mod chance;
 pub mod html;
 mod second_look;
+mod slow;
 
 use std::{collections::BTreeMap, io::Write};
 
@@ -21,7 +22,10 @@ use sledger_model::{
 };
 use sledger_record::Text;
 
-use self::chance::{Counts, Trials};
+use self::{
+    chance::{Counts, Trials},
+    slow::Speed,
+};
 use crate::selection::Selection;
 
 /// The chance that any sound node at all is called suspect is at most this.
@@ -30,10 +34,11 @@ const FALSE_ALARMS: f64 = 0.05;
 /// So many of the nodes that stand out are looked at run by run.
 const MOST_CANDIDATES: usize = 200;
 
-/// Name the nodes that fail more jobs than chance allows
+/// Name the nodes that fail or slow more jobs than chance allows
 #[derive(clap::Args)]
 #[command(
     after_help = "A node is suspect if its jobs fail more often than the same users' jobs do on other nodes.
+It is slow if recurring jobs take at least a fifth longer on it.
 Examples:
   sledger nodes -S 30d
   sledger nodes -S 30d -r gpu --format csv      Every node, suspect or not"
@@ -51,6 +56,8 @@ pub struct NodeRow {
     pub is_suspect: bool,
     /// Slurm's, for its latest outage in the period.
     outage_reason: Option<Text>,
+    /// It takes a look at each run, so only the command fills it in.
+    speed: Option<Speed>,
 }
 
 impl NodeRow {
@@ -64,6 +71,9 @@ impl NodeRow {
             column("suspect", "SUSPECT", |row| row.is_suspect.into()),
             column("outage_reason", "LAST OUTAGE", |row| row.outage_reason.as_ref().into()),
             column("cluster", "CLUSTER", |row| row.id.0.as_ref().into()),
+            column("compared_jobs", "COMPARED", |row| row.speed.map(|speed| speed.compared).into()),
+            column("slowdown", "SLOWDOWN", |row| row.speed.map(|speed| speed.slowdown).into()),
+            column("slow", "SLOW", |row| row.speed.map(|speed| speed.is_slow).into()),
         ]
     }
 }
@@ -106,6 +116,7 @@ impl Question {
                 chance: chance::of_so_many_failures(&trials),
                 is_suspect: false,
                 outage_reason: None,
+                speed: None,
             })
         };
         let mut rows =
@@ -161,7 +172,8 @@ impl crate::question::Question for Question {
     const COMMAND: &str = "nodes";
 
     fn write(&self, selection: &Selection, style: &Style, mut out: impl Write) -> Result<()> {
-        let rows = self.ask(selection)?;
+        let (mut rows, speeds) = (self.ask(selection)?, slow::speeds(selection)?);
+        rows.iter_mut().for_each(|row| row.speed = speeds.get(&row.id).copied());
         if rows.is_empty() {
             selection.check_columns()?;
         }
@@ -169,15 +181,27 @@ impl crate::question::Question for Question {
             return Ok(style.write(out, &NodeRow::columns(), &rows)?);
         }
         let suspects = &rows[..rows.partition_point(|row| row.is_suspect)];
+        let cluster = if rows.iter().any(|row| row.id.0 != rows[0].id.0) { "cluster" } else { "" };
+        let columns = |list| fields::named(&NodeRow::columns(), &format!("{list},{cluster}"));
         if !suspects.is_empty() {
-            let mut columns = fields::with_values(NodeRow::columns(), suspects);
-            let has_clusters = rows.iter().any(|row| row.id.0 != rows[0].id.0);
-            columns.retain(|column| {
-                column.heading.name != "suspect" && (column.heading.name != "cluster" || has_clusters)
-            });
-            style.write(&mut out, &columns, suspects)?;
+            let columns = columns("node,jobs,failed_jobs,expected_failed_jobs,outage_reason");
+            style.write(&mut out, &fields::with_values(columns, suspects), suspects)?;
         }
         writeln!(out, "{}", verdict(&rows))?;
+        let slow = Vec::from_iter(rows.iter().filter(|row| row.speed.is_some_and(|speed| speed.is_slow)));
+        let compared = count(speeds.len() as u64, "node");
+        if !slow.is_empty() {
+            writeln!(out)?;
+            style.write(&mut out, &columns("node,compared_jobs,slowdown"), slow.iter().copied())?;
+            writeln!(
+                out,
+                "Recurring jobs take longer on {} of the {compared} that they can be compared on. A slowdown of 1.5 is \
+                 half as long again as on other nodes.",
+                slow.len()
+            )?;
+        } else if !speeds.is_empty() {
+            writeln!(out, "Recurring jobs can be compared on {compared}, and are slow on none.")?;
+        }
         Ok(out.flush()?)
     }
 }

@@ -51,6 +51,7 @@ pub fn of_selection(selection: &Selection, title: Option<&str>, options: &PlotOp
     let charged = Accounts::groups(selection)?;
     let hours = utilization::Overview::gather(*inquiry, filter, zone)?;
     let with_io = filter.clone().and(Condition::is_known(inner::IO_POINTS)).into();
+    let counts = roofline::Counts::suiting(*inquiry, filter)?;
     // One node's failure requeues many jobs, which must not take up the list.
     let failed = browse::largest(*inquiry, &browse::failed(filter), "end", 50 * LISTED_JOBS)?;
     let mut failed = arrays::last_attempts(*inquiry, failed)?;
@@ -62,7 +63,7 @@ pub fn of_selection(selection: &Selection, title: Option<&str>, options: &PlotOp
         filter: filter.clone(),
         names: "Job names",
         timeline: None,
-        roofline: svg(roofline::views::of_runs(&|visit| inquiry.scan(&with_io, visit), options)?)?,
+        roofline: svg(roofline::views::of_runs(&|visit| inquiry.scan(&with_io, visit), counts, options)?)?,
         accounts: (!inquiry.tree()?.is_empty())
             .then(|| Accounts::of_groups(selection, &charged))
             .transpose()?,
@@ -102,6 +103,7 @@ pub fn of_workflow(
     };
     let overview = Overview::gather(&ask, zone)?;
     let charged = ask(&[], &Groupings::new(vec![by_account(&[])], zone))?;
+    let counts = roofline::Counts::suiting_runs(&runs);
     let own_title =
         format!("{:?}: {}", workflow.engine, workflow.title.rsplit('/').next().unwrap_or_default());
     let extras = Extras {
@@ -109,7 +111,7 @@ pub fn of_workflow(
         title: title.map_or(own_title, String::from),
         filter,
         names: "Rules",
-        roofline: svg(roofline::views::of_runs(&|visit| runs.iter().try_for_each(visit), options)?)?,
+        roofline: svg(roofline::views::of_runs(&|visit| runs.iter().try_for_each(visit), counts, options)?)?,
         accounts: None,
         advice: advice::workflow::rows(&workflow.jobs, &limits, MIN_RUNS),
         utilization: None,

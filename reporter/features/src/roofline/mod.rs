@@ -1,5 +1,6 @@
 //! The I/O roofline: a program can reach neither more operations nor more bytes a second than its system.
 
+mod counts;
 pub mod html;
 mod question;
 pub mod views;
@@ -14,9 +15,9 @@ use sledger_model::{
     run::Run,
     table::{Column, Value, human},
 };
-use sledger_record::{IoInterface, Text};
+use sledger_record::Text;
 
-pub use self::question::Question;
+pub use self::{counts::Counts, question::Question};
 
 /// Passes each point to its argument.
 pub type EachPoint<'a> = &'a dyn Fn(&mut dyn FnMut(Point) -> Result<()>) -> Result<()>;
@@ -25,23 +26,23 @@ pub type EachPoint<'a> = &'a dyn Fn(&mut dyn FnMut(Point) -> Result<()>) -> Resu
 const ABOVE_ROOF: f64 = 1.005;
 
 /// The plugin's counters, and the Darshan logs that were attached.
-pub fn points_of(run: &Run) -> Vec<Point> {
-    let has_calls = run.usage.read_ops.is_some() && run.usage.write_ops.is_some();
-    if !has_calls && run.io_profiles.is_empty() {
+pub fn points_of(run: &Run, counts: Counts) -> Vec<Point> {
+    let counted = counts.of(&run.usage);
+    if counted.is_none() && run.io_profiles.is_empty() {
         return Vec::new();
     }
-    let (usage, job) = (&run.usage, Text::from(run.id.to_string()));
+    let ((operations, bytes), job) = (counted.unwrap_or_default(), Text::from(run.id.to_string()));
     let own = Point {
         name: run.request.name.clone().unwrap_or_else(|| job.clone()),
         system: run.association.cluster.clone(),
-        interface: IoInterface::Syscall,
+        interface: counts.interface(),
         job: Some(job),
         is_peak: false,
         is_partial: !run.usage_is_whole(),
         processes: run.cpus(),
         seconds: run.exact_seconds().unwrap_or(0.0),
-        operations: usage.read_ops.unwrap_or(0).saturating_add(usage.write_ops.unwrap_or(0)),
-        bytes: (usage.read_bytes.unwrap_or_default() + usage.write_bytes.unwrap_or_default()).0,
+        operations,
+        bytes,
     };
     let logged = run.io_profiles.iter().map(|profile| Point {
         name: run.request.name.clone().or(profile.program.clone()).unwrap_or_else(|| own.name.clone()),
@@ -53,21 +54,24 @@ pub fn points_of(run: &Run) -> Vec<Point> {
         bytes: profile.bytes.0,
         ..own.clone()
     });
-    has_calls.then(|| own.clone()).into_iter().chain(logged).filter(|point| point.seconds > 0.0).collect()
+    counted.map(|_| own.clone()).into_iter().chain(logged).filter(|point| point.seconds > 0.0).collect()
 }
 
 /// A benchmark job's points. Filters choose what is compared with it, so only their clusters apply.
-pub fn benchmark(inquiry: Inquiry, filter: &Filter, job: JobSelector) -> Result<Vec<Point>> {
+pub fn benchmark(inquiry: Inquiry, filter: &Filter, job: JobSelector, counts: Counts) -> Result<Vec<Point>> {
     let filter = Filter { jobs: [job].into(), clusters: filter.clusters.clone(), ..Filter::default() };
     let (mut points, mut is_recorded) = (Vec::new(), false);
     inquiry.scan(&filter.into(), &mut |run| {
         is_recorded = true;
-        let measured = points_of(run).into_iter().filter(|point| point.intensity().is_some());
+        let measured = points_of(run, counts).into_iter().filter(|point| point.intensity().is_some());
         points.extend(measured.map(|point| Point { is_peak: true, ..point }));
         Ok(())
     })?;
     match (is_recorded, points.is_empty()) {
         (false, _) => bail!("no job {job} is recorded that you may see"),
+        (_, true) if counts == Counts::Storage => {
+            bail!("job {job} has no count of requests to storage, so it makes no roof; try --counts syscall")
+        }
         (_, true) => bail!("job {job} has no I/O with counts of operations, so it makes no roof"),
         _ => Ok(points),
     }

@@ -15,7 +15,7 @@ use sledger_model::{
     table::human::{self, count},
 };
 
-use super::{Basis, EachPoint, Largest, Placed, Roof, Survey, points_of};
+use super::{Basis, Counts, EachPoint, Largest, Placed, Roof, Survey, points_of};
 
 /// Up to this many points all are named; of more, only the largest few.
 const ALL_NAMED: u64 = 40;
@@ -68,9 +68,9 @@ pub fn write_rows(
 }
 
 /// `None` if no run has a point to draw.
-pub fn of_runs(each: EachRun, look: &PlotOptions) -> Result<Option<Figure>> {
+pub fn of_runs(each: EachRun, counts: Counts, look: &PlotOptions) -> Result<Option<Figure>> {
     let each_point: EachPoint =
-        &|visit| each(&mut |run| points_of(run).into_iter().try_for_each(&mut *visit));
+        &|visit| each(&mut |run| points_of(run, counts).into_iter().try_for_each(&mut *visit));
     let survey = Survey::of(each_point, None)?;
     survey.extent.map(|_| figure(&survey, each_point, look)).transpose()
 }

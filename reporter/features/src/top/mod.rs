@@ -13,6 +13,7 @@ use sledger_model::{
     query::{Filter, Order, Query},
     run::Run,
     table::{Column, Value, human},
+    verdict::{self, Verdict},
 };
 use sledger_record::{Seconds, State, Timestamp};
 
@@ -33,6 +34,7 @@ pub enum Alert {
     Stale(Seconds),
     Idle,
     IdleGpus,
+    HungGpu,
     MemoryLimit,
     TimeLimit,
 }
@@ -43,6 +45,7 @@ impl Alert {
             Self::Stale(age) => format!("{} old", human::duration(age.0 as f64)),
             Self::Idle => "idle".into(),
             Self::IdleGpus => "idle GPU".into(),
+            Self::HungGpu => "hung GPU".into(),
             Self::MemoryLimit => "memory limit".into(),
             Self::TimeLimit => "time limit".into(),
         }
@@ -64,6 +67,7 @@ pub fn alerts(run: &Run, now: Timestamp) -> Vec<Alert> {
             let memory = sample.memory.zip(run.memory());
             alerts.extend(is_idle.then_some(Alert::Idle));
             alerts.extend((has_settled && sample.idle_gpus > 0).then_some(Alert::IdleGpus));
+            alerts.extend((verdict::of(run) == Some(Verdict::HungGpu)).then_some(Alert::HungGpu));
             let is_full = memory.is_some_and(|(used, held)| used.0 as f64 >= NEARLY_ALL * held.0 as f64);
             alerts.extend(is_full.then_some(Alert::MemoryLimit));
         }

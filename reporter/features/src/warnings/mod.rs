@@ -38,7 +38,8 @@ const MOST_IDS: usize = 1000;
 const OLDEST_LOOK: Seconds = Seconds(300);
 
 /// Those that rest on measurements, besides the measured fields themselves.
-const DERIVED_FROM_USE: [&str; 8] = [
+const DERIVED_FROM_USE: [&str; 9] = [
+    "bottleneck",
     "cpu_efficiency",
     "mem_efficiency",
     "cpus_now",

@@ -14,20 +14,18 @@ use sledger_model::{
     merge::Quantity,
     query::{Filter, JobSelector},
     recurring,
-    rule::{JobTest, Proof},
+    rule::{Concern, JobTest, Proof},
     run::{Run, RunDetail},
     table::{
         Value, human,
         human::{bytes, count, duration, fixed},
     },
+    verdict::{self, IDLE, Verdict, unused_nodes},
     why,
 };
-use sledger_record::{GpuRecord, Millis, NodeRecord, Seconds, State, StepId, StepRecord, Text};
+use sledger_record::{GpuRecord, NodeRecord, Seconds, State, StepId, StepRecord, Text};
 
 use crate::{advice::MOST_THREADS, nodes, selection::Selection};
-
-/// Of a GPU's time, or of one core's on a node.
-const IDLE: f64 = 0.01;
 
 /// A program that keeps this much of a core busy is held back by having only one.
 const BUSY_CORE: f64 = 0.8;
@@ -63,7 +61,7 @@ impl Prover<'_> {
                 {
                     false
                 }
-                Proof::OneCore | Proof::UnusedNodes if waited_for_io(run) => false,
+                Proof::OneCore | Proof::UnusedNodes if had_to_wait(run) => false,
                 Proof::SpareMemory => asked_for_far_more(run),
                 // A node that lacks a file system fails jobs so, and nothing tells that from a mistyped folder.
                 Proof::NoSuccessSince if why::could_not_open_output(run) => false,
@@ -128,7 +126,20 @@ impl Prover<'_> {
     }
 
     fn evidence(&self, run: &Run) -> String {
-        self.in_words(run).unwrap_or_else(|| self.values(run))
+        let is_of_verdict = self.test.condition.fields().any(|field| field.as_str() == "bottleneck");
+        let is_of_speed = is_of_verdict || matches!(self.test.concern(), Concern::Cpus | Concern::Gpus);
+        // The rule for unused nodes has that verdict's evidence and cure itself.
+        let is_news =
+            |verdict: &Verdict| (*verdict, self.test.proof) != (Verdict::UnusedNodes, Proof::UnusedNodes);
+        let cure = verdict::of(run).filter(is_news).and_then(Verdict::cure).filter(|_| is_of_speed);
+        match (
+            cure.and_then(|cure| Some((verdict::sentence(run)?, human::sentence(cure)))),
+            self.in_words(run),
+        ) {
+            (Some((cause, cure)), None) if !is_of_verdict => format!("{}. {cause} {cure}", self.values(run)),
+            (Some((cause, cure)), _) => format!("{cause} {cure}"),
+            (None, words) => words.unwrap_or_else(|| self.values(run)),
+        }
     }
 
     /// For each user and recurring job, when it last completed.
@@ -165,6 +176,8 @@ impl Prover<'_> {
             }
             Proof::OneCore => {
                 let cure = match run.cpu_efficiency()? * f64::from(run.cpus()?) >= BUSY_CORE {
+                    // Where its threads were counted, the verdict would have said so.
+                    true if run.usage.one_thread.is_some() => "The measurements do not show why.",
                     true => "If the program can use more, tell it to start $SLURM_CPUS_PER_TASK threads.",
                     false => "It spent much of that time waiting.",
                 };
@@ -216,13 +229,6 @@ fn so_far(run: &Run) -> String {
     run.elapsed().map_or(String::new(), |elapsed| format!("; the job has run for {}", length(elapsed)))
 }
 
-/// Known only where the nodes measured the run.
-fn unused_nodes(run: &Run) -> Option<u32> {
-    let seconds = run.elapsed()?.0 as f64;
-    let is_used = |(_, cpu): &&(Text, Millis)| cpu.seconds() >= IDLE * seconds;
-    Some(run.nodes()?.saturating_sub(run.node_cpu.as_ref()?.iter().filter(is_used).count() as u32))
-}
-
 /// If so many of Slurm's CPUs are one core.
 fn fits_one_node(run: &Run, threads: f64) -> bool {
     let busy_nodes = run.cpu_efficiency().zip(run.nodes()).map(|(share, nodes)| share * f64::from(nodes));
@@ -236,11 +242,11 @@ fn fits_cores(run: &Run) -> bool {
     fits_one_node(run, given.unwrap_or(0).clamp(2, MOST_THREADS).into())
 }
 
-fn waited_for_io(run: &Run) -> bool {
-    run.usage
-        .io_stall
-        .zip(run.elapsed())
-        .is_some_and(|(stall, elapsed)| stall.seconds() >= STALLED * elapsed.0 as f64)
+/// A wait for I/O that is too doubtful to be the verdict is still enough to spare the user.
+fn had_to_wait(run: &Run) -> bool {
+    let stall = run.usage.io_stall.zip(run.elapsed());
+    verdict::of(run).is_some_and(Verdict::is_a_wait)
+        || stall.is_some_and(|(stall, elapsed)| stall.seconds() >= STALLED * elapsed.0 as f64)
 }
 
 /// And was not merely given it, with a whole node.

@@ -5,9 +5,9 @@ use sledger_draw::html::table::shortened;
 use sledger_features::{
     advice::Recommendation,
     job::{
-        Topic,
+        Topic, cause_of_slowness,
         news::{ArrayNews, Lack, News, seems_stepless},
-        next_time,
+        next_time, programs,
         text::{cost, detail_lines, usage_lines},
         timeline::{Course, Timeline},
         timeline_plot::{describe, sparkline, up_to},
@@ -127,14 +127,16 @@ fn of_job(mail: &mut Mail, request: &MailRequest, details: &[RunDetail], zone: &
     let is_start = request.event.as_deref() == Some("Began");
     for RunDetail { run, node_records, .. } in details {
         let whose = if details.len() == 1 { "it".to_owned() } else { run.id.to_string() };
-        let cause = why::sentence(run).filter(|_| !is_start);
+        let causes = [why::sentence(run), cause_of_slowness(run)].into_iter().flatten().filter(|_| !is_start);
         mail.lead
-            .extend(cause.map(|cause| if details.len() == 1 { cause } else { format!("{whose}: {cause}") }));
+            .extend(causes.map(|cause| if details.len() == 1 { cause } else { format!("{whose}: {cause}") }));
         if !is_start && seems_stepless(run) {
             mail.lead.push(format!("No step was recorded for {whose}, and only steps are measured."));
         }
         if !is_start && run.outcome.start.is_some() {
-            mail.sections.push(use_section(&whose, run));
+            let mut used = use_section(&whose, run);
+            used.add_fact("Programs", programs::in_words(node_records), None);
+            mail.sections.push(used);
             mail.sections.extend(timeline_section(node_records));
         }
     }
@@ -162,6 +164,7 @@ fn use_section(whose: &str, run: &Run) -> Part {
     for (topic, text) in usage_lines(run) {
         let share = match topic {
             Topic::NextTime => continue,
+            Topic::Verdict if cause_of_slowness(run).is_some() => continue,
             Topic::Time => run.time_efficiency(),
             Topic::Cpu => run.cpu_efficiency(),
             Topic::Memory => run.memory_efficiency(),

@@ -125,6 +125,7 @@ fn roofline(context: &RequestContext, Scope { filter, links, .. }: &Scope) -> Re
         context.inquiry.runs(&Query { newest_first: true, limit: Some(ROOFLINE_RUNS), ..with_io.into() })?;
     let drawn = sledger_features::roofline::views::of_runs(
         &|each| runs.iter().try_for_each(each),
+        sledger_features::roofline::Counts::suiting(context.inquiry, filter)?,
         &PlotOptions::across_a_page(),
     )?;
     let mut section =

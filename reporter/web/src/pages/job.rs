@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use jiff::tz::TimeZone;
 use sledger_draw::html::{
     Headline, Link, Section,
     links::{Links, id_of},
@@ -14,6 +15,7 @@ use sledger_features::{
     job,
     job::{
         Topic,
+        compare::Compared,
         text::{correction_line, detail_lines, usage_lines},
         timeline::Timeline,
         timeline_html,
@@ -31,7 +33,7 @@ use sledger_model::{
     query::{Filter, JobSelector, Query},
     recurring,
     run::{Run, RunDetail},
-    table::{human, human::percent},
+    table::{Column, human, human::percent},
     why,
 };
 use sledger_record::{Seconds, State, Timestamp};
@@ -98,8 +100,10 @@ fn content(context: &RequestContext, links: &Links, detail: &RunDetail, attempts
     let (run, zone) = (&detail.run, context.zone);
     let export = |options| links.with("id", id_of(run)).export("job", options);
     let labelled = |(topic, text): (Topic, _)| (topic.label(), text);
-    let used =
-        usage_lines(run).into_iter().filter(|(label, _)| *label != Topic::NextTime && !run.never_started());
+    let is_on_top = |topic| {
+        topic == Topic::NextTime || (topic == Topic::Verdict && job::cause_of_slowness(run).is_some())
+    };
+    let used = usage_lines(run).into_iter().filter(|(label, _)| !is_on_top(*label) && !run.never_started());
     // The files are the next thing to look at when a job has gone wrong.
     let has_gone_wrong = !run.never_started() && !run.goes_on() && why::sentence(run).is_some();
     let (files, details): (Vec<_>, Vec<_>) = (detail_lines(run, zone).into_iter())
@@ -112,12 +116,12 @@ fn content(context: &RequestContext, links: &Links, detail: &RunDetail, attempts
         .exported(export(""));
     let used = Section::new("used", "What it used").stating(used.map(labelled)).exported(export("")).narrow();
     let facts = if used.facts.is_empty() { facts } else { facts.narrow() };
-    let mut steps = merge::steps(detail);
-    let caption = largest("Steps", MOST_STEPS, &mut steps);
     let columns = "step,name,state,elapsed_s,step_tasks,cpu_used_s,peak_mem_bytes,read_bytes,write_bytes,gpu_utilization";
-    let caption = if caption.is_cut { caption } else { "".into() };
-    let steps = Table::new(caption, &chosen(&fields::of_step(), columns), &steps, zone);
+    let steps = cut_table("Steps", &chosen(&fields::of_step(), columns), merge::steps(detail), zone);
     let steps = steps.on_phones("step,state,elapsed_s,peak_mem_bytes");
+    // The command compares a job's last run.
+    let is_last = attempts.first().is_some_and(|newest| newest.submit == run.submit);
+    let is_comparable = is_last && !run.goes_on() && !run.never_started();
     let listed = "job_id,attempt,cluster,user,state,submit,elapsed_s,node_list,why";
     let attempts = (attempts.len() > 1).then(|| {
         Section::new("attempts", "Attempts")
@@ -128,12 +132,32 @@ fn content(context: &RequestContext, links: &Links, detail: &RunDetail, attempts
                     .on_phones("job_id,attempt,state,submit"),
             )
     });
+    let programs = merge::programs(&detail.node_records);
+    let columns =
+        chosen(&job::programs::columns(), "program,cpu_used_s,peak_mem_bytes,start,elapsed_s,steps");
+    let programs =
+        cut_table("Programs", &columns, programs, zone).on_phones("program,cpu_used_s,peak_mem_bytes");
+    let cards = merge::cards(&detail.node_records);
+    let columns = "node,gpu,gpu_utilization,gpu_peak_mem_bytes,sm_activity,tensor_activity,mem_activity,throttled_s,xids";
+    let columns = fields::with_values(chosen(&job::cards::columns(), columns), &cards);
+    let cards =
+        cut_table("GPUs", &columns, cards, zone).on_phones("node,gpu,gpu_utilization,gpu_peak_mem_bytes");
+    let parts = |section: Section, table: Table, export| {
+        (!table.rows.is_empty()).then(|| section.with_table(table).exported(export))
+    };
+    let usual = is_comparable.then(|| Compared::with_usual(context.inquiry, run)).transpose()?.flatten();
     let sections = [
         start(context, run).map(|section| section.exported(export(""))),
         (!files.facts.is_empty()).then(|| files.exported(export(""))),
         timeline(context, detail).map(|section| {
             let export = export("timeline=1").filter(|_| !section.usage_charts.is_empty());
             section.exported(export)
+        }),
+        parts(Section::new("programs", "Programs"), programs, export("programs=1")),
+        parts(Section::new("gpus", "GPUs"), cards, export("gpus=1")),
+        usual.map(|usual| {
+            let section = Section::new("usual", "Against its usual runs").saying(usual.in_words(zone));
+            section.exported(export("compare=usual"))
         }),
         advice(context, links, run)?,
         (!used.facts.is_empty()).then_some(used),
@@ -155,6 +179,12 @@ fn content(context: &RequestContext, links: &Links, detail: &RunDetail, attempts
     })
 }
 
+/// It has a caption only if rows are left out.
+fn cut_table<R>(title: &str, columns: &[Column<R>], mut rows: Vec<R>, zone: &TimeZone) -> Table {
+    let caption = largest(title, MOST_STEPS, &mut rows);
+    Table::new(if caption.is_cut { caption } else { "".into() }, columns, &rows, zone)
+}
+
 /// Of a pending run.
 pub fn start(context: &RequestContext, run: &Run) -> Option<Section> {
     let lines = waits::lines(context.inquiry, run, context.zone).map(|(topic, text)| (topic.label(), text));
@@ -169,10 +199,15 @@ fn verdict(run: &Run) -> (String, &'static str) {
         (Some(state), _) => format!("{}.", state_in_words(state)),
         (None, _) => "Its state is unknown.".into(),
     });
+    let outcome =
+        job::cause_of_slowness(run).into_iter().fold(outcome, |outcome, cause| outcome + " " + &cause);
+    let own_hint = sledger_model::verdict::of(run).and_then(sledger_model::verdict::Verdict::hint);
     let advice = match run.goes_on() {
         true => top::alert_words(run).map(|alerts| format!(" Have a look: {alerts}.")),
         false => job::next_time(run).map(|hint| {
-            let is_told = |(cause, _): &(&str, &str)| outcome.contains(cause.trim_start_matches("it "));
+            let is_told = |(cause, _): &(&str, &str)| {
+                Some(hint) == own_hint || outcome.contains(cause.trim_start_matches("it "))
+            };
             let hint = hint.split_once(": ").filter(is_told).map_or(hint, |(_, cure)| cure);
             format!(" {}{}.", hint[..1].to_uppercase(), &hint[1..])
         }),
@@ -242,6 +277,7 @@ fn timeline(context: &RequestContext, RunDetail { run, node_records, .. }: &RunD
         run,
         Some(1.0),
     )];
+    usage_charts[0].programs = timeline_html::programs(node_records);
     if is_on_one {
         return Some(Section { usage_charts, ..section }.saying("The dashed line is what was requested."));
     }
