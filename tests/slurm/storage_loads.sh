@@ -81,7 +81,7 @@ slow_loads() {
 
 start_nfs
 run warm-up 'dd if=/dev/zero of=/dev/null count=1; head -c 1 /dev/zero | sha256sum'
-file_loads disk .
+file_loads disk /home/alice
 file_loads nfs /nfs
 run piped 'head -c 32M /dev/zero | sha256sum'
 run shared 'dd if=/dev/zero of=mine bs=64k count=512 oflag=direct; touch mine.done; until [ -e noise.done ]; do sleep 0.2; done' &
