@@ -1,20 +1,15 @@
 # shellcheck shell=bash
 # Loads whose use of storage is known, for `scripts/vm --nfs`, one at a time. It leaves jobs.json and stalled.json.
-# requests.NAME has the reads and writes that the disk got meanwhile.
 
 SERVER=10.9.9.9
 as_alice() { setpriv --reuid alice --regid alice --init-groups env --chdir /home/alice HOME=/home/alice "$@"; }
 submit() { as_alice sbatch --parsable --output /dev/null --job-name "$1" "${@:3}" --wrap "$2"; }
 queue_is_empty() { [[ -z $(squeue --noheader) ]] && ! pgrep slurmstepd; }
-requests() { awk '{ print $1, $5 }' /sys/block/nvme0n1/stat; }
 uncache() { dd if="$1" iflag=nocache count=0 status=none; }
 
 run() {
-    local before
     sync
-    before=$(requests)
     as_alice srun --quiet --job-name "$1" sh -c "$2" 2>/dev/null
-    echo "$before $(requests)" | awk '{ print $3 - $1, $4 - $2 }' >"requests.$1"
 }
 
 # file_loads KIND FOLDER: 32 MiB in blocks of 64 KiB.
@@ -34,7 +29,7 @@ start_nfs() {
     rpc.mountd --no-nfs-version 3
     rpc.nfsd --no-nfs-version 3 --grace-time 10 2
     echo Y >/proc/fs/nfsd/v4_end_grace
-    mount --mkdir -t nfs4 -o rsize=65536,wsize=65536,actimeo=0 $SERVER:/ /nfs
+    mount --mkdir -t nfs4 -o rsize=65536,wsize=65536 $SERVER:/ /nfs
     mount --mkdir --bind /nfs /nfs-again
     touch /nfs/ready
 }
@@ -66,24 +61,27 @@ on_lustre() {
 }
 
 slow_loads() {
-    submit outage 'touch /nfs/began; until [ -e /nfs/over ]; do sleep 0.3; done'
+    local outage
+    outage=$(submit outage 'dd if=/dev/zero of=/nfs/began bs=4k oflag=dsync')
     submit bystander 'sleep 15'
-    wait_until test -e /export/began
+    wait_until test -s /export/began
     ip address del $SERVER/32 dev lo
     date +%FT%T >outage
     fallocate --length 256M /swap && chmod 600 /swap && mkswap --quiet /swap && swapon /swap
     submit swapping 'load thrash 200 15' --mem 100M
     sleep 20
-    touch /export/over
+    scancel "$outage"
     ip address add $SERVER/32 dev lo
     wait_until queue_is_empty
 }
 
 start_nfs
-run warm-up 'dd if=/dev/zero of=/dev/null count=1; head -c 1 /dev/zero | sha256sum'
+# The kernel joins buffered calls into requests of up to this size, as it does for the NFS mount.
+echo 64 >/sys/block/nvme0n1/queue/max_sectors_kb
+run warm-up 'dd if=/dev/zero of=/dev/null count=1; head -c 1 /dev/zero | wc -c'
 file_loads disk /home/alice
 file_loads nfs /nfs
-run piped 'head -c 32M /dev/zero | sha256sum'
+run piped 'head -c 32M /dev/zero | wc -c'
 run shared 'dd if=/dev/zero of=mine bs=64k count=512 oflag=direct; touch mine.done; until [ -e noise.done ]; do sleep 0.2; done' &
 wait_until test -e /home/alice/mine.done
 dd if=/dev/zero of=/noise bs=16k count=1024 oflag=direct status=none

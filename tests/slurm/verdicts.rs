@@ -1,6 +1,8 @@
 //! Each cause of slowness is produced on purpose and named, and healthy jobs get no blame.
 //! Swapping and waiting for a file server are in `storage.rs`, and GPUs in `gpu_health.rs`.
 
+use std::process::Stdio;
+
 use serde_json::Value;
 
 use crate::{
@@ -29,16 +31,20 @@ fn causes_are_named_and_healthy_jobs_are_not_blamed() {
     let [serial, crowded, unused, asleep] = run(
         &cluster,
         [
-            "-c8 --wrap 'load work 1 11 1'",
+            "-c12 --wrap 'load work 1 11 1'",
             "-c1 --wrap 'taskset --cpu-list 0 load work 1 11 8'",
             "-N2 --wrap 'load work 1 11 1'",
-            "-c8 --wrap 'sleep 11'",
+            "-c4 --wrap 'sleep 11'",
         ],
     );
-    assert_verdict(&serial, "one-thread", "of its 8 CPUs busy");
+    assert_verdict(&serial, "one-thread", "of its 12 CPUs busy");
     assert_verdict(&crowded, "too-many-threads", "wanted to run on its 1 CPU.");
     assert_verdict(&unused, "unused-nodes", "no step worked on 1 of its 2 nodes");
     assert_verdict(&asleep, "undecided", "The measurements do not show what held it back");
+
+    let [syncing] =
+        run(&cluster, ["-c2 --wrap 'timeout 13 dd if=/dev/zero of=file bs=4k oflag=dsync; true'"]);
+    assert_verdict(&syncing, "io", "I/O held it back: it waited for that ");
 
     // Other tests may leave the busy node so little that it does not stand out.
     let unequal = "-N2 --wrap 'srun sh -c \"load work 1 \\$((11 - 10 * SLURM_PROCID)) 1\"'";

@@ -207,8 +207,13 @@ mod tests {
         memory.tasks_inherit(6 * MIB);
         for (sample, second) in samples.iter().zip(0..) {
             let [needed, cache, peak, cached, faulted, largest] = sample.map(|mib| mib * MIB);
-            let cgroup =
-                CgroupMemory { needed, cache, peak: Some(peak), recent_peak: None, faulted: Some(faulted) };
+            let cgroup = CgroupMemory {
+                needed,
+                cache,
+                peak: Some(peak),
+                faulted: Some(faulted),
+                ..CgroupMemory::default()
+            };
             let reading = Reading {
                 reaped: Some(ChildrenUsage { largest, ..ChildrenUsage::default() }),
                 cgroup: CgroupReading { memory: Some(cgroup), ..CgroupReading::default() },

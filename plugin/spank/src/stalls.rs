@@ -13,7 +13,7 @@ const SHORTEST_MS: u64 = 10_000;
 pub struct Stalls {
     /// Of the latest reading: its time, the kernel's count of the wait, and whether some thread was blocked.
     read_ms: u64,
-    pressure: Option<Millis>,
+    pressure: Millis,
     was_blocked: bool,
     /// The stall that goes on, in milliseconds since the step's start.
     open: Option<Range<u64>>,
@@ -24,14 +24,18 @@ impl Stalls {
     /// The kernel's count misses waits for a file server's answer about a file, which the threads' states show.
     pub fn add(&mut self, at_ms: u64, threads: Option<ThreadCount>, pressure: Option<Millis>) {
         let span = self.read_ms..at_ms.max(self.read_ms);
+        if span.is_empty() {
+            return;
+        }
         let is_blocked = threads.map_or(self.was_blocked, |threads| threads.blocked > 0);
-        let waited = pressure.zip(self.pressure).map_or(0, |(now, before)| now.0.saturating_sub(before.0));
+        let waited = pressure.unwrap_or_default().0.saturating_sub(self.pressure.0);
         if (is_blocked && self.was_blocked) || waited > (span.end - span.start) / 2 {
             self.open.get_or_insert(span.clone()).end = span.end;
         } else {
             self.close();
         }
-        (self.read_ms, self.pressure, self.was_blocked) = (span.end, pressure, is_blocked);
+        (self.read_ms, self.pressure, self.was_blocked) =
+            (span.end, pressure.unwrap_or(self.pressure), is_blocked);
     }
 
     fn close(&mut self) {

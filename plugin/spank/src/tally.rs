@@ -85,7 +85,12 @@ impl Tally {
         if let Some(counted) = cgroup.cpu.zip(self.target.cgroup.as_ref().map(Cgroup::method)) {
             self.add_cpu(at_ms, Some(counted));
         }
+        self.note_swap(cgroup.memory.map(|memory| memory.swapped));
         self.memory.glance(at_ms, cgroup.memory, node)
+    }
+
+    fn note_swap(&mut self, bytes: Option<u64>) {
+        self.counters.peak_swap = self.counters.peak_swap.max(bytes.map(Bytes));
     }
 
     pub fn add(&mut self, at_ms: u64, reading: Reading) {
@@ -102,14 +107,10 @@ impl Tally {
         self.memory.add(at_ms, &reading, moved.map(|io| io.cached_bytes), is_same_crowd);
 
         counters::keep_highest(&mut self.counters, &reading.cgroup.counters);
-        // For cgroup v1, and for none.
-        let swapped = reading.processes.values().map(|process| Bytes(process.swapped)).max();
-        self.counters.peak_swap = self.counters.peak_swap.max(swapped);
+        self.note_swap(reading.processes.values().map(|process| process.swapped).max());
         self.storage.of_cgroup = reading.cgroup.disks.or(self.storage.of_cgroup);
         reading.threads.into_iter().for_each(|threads| self.threads.add(self.walked_ms, threads));
-        if !reading.processes.is_empty() {
-            self.stalls.add(self.walked_ms, reading.threads, reading.cgroup.counters.io_stall);
-        }
+        self.stalls.add(self.walked_ms, reading.threads, reading.cgroup.counters.io_stall);
         let cpu = self.cpu_time();
         self.programs.iter_mut().for_each(|programs| programs.add(self.walked_ms, &reading, cpu));
         self.target.known =

@@ -8,7 +8,7 @@ use sledger_model::{
 };
 use sledger_record::{Millis, NodeRecord, Text, Timestamp};
 
-const MOST_BARS: usize = 6;
+pub const MOST_BARS: usize = 6;
 
 pub fn columns() -> Vec<Column<Program>> {
     let column = Column::<Program>::new;
@@ -61,11 +61,12 @@ pub struct Bar {
     pub span: Range<f64>,
 }
 
-/// In the order of their starts.
-pub fn bars(records: &[NodeRecord]) -> Vec<Bar> {
+/// Those with the most CPU time, in the order of their starts.
+pub fn bars(records: &[NodeRecord], most: usize) -> Vec<Bar> {
     let Some(life) = merge::life(records) else { return Vec::new() };
     let share = |time: i64| time.abs_diff(life.start) as f64 / life.end.abs_diff(life.start) as f64;
     let mut all = notable(records);
+    all.truncate(most);
     all.sort_by_key(|program| program.span);
     let bar =
         |Program { name, span, .. }| span.map(|(from, until)| Bar { name, span: share(from)..share(until) });

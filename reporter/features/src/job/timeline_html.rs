@@ -10,7 +10,7 @@ use sledger_model::{merge::Quantity, run::Run, table::human};
 use sledger_record::NodeRecord;
 
 use super::{
-    programs::{Bar, bars},
+    programs::{Bar, MOST_BARS, bars},
     timeline::{Levels, SLOTS, Timeline},
     timeline_plot::describe,
 };
@@ -48,7 +48,7 @@ pub fn programs(records: &[NodeRecord]) -> Vec<(String, [f64; 2])> {
             [percent(span.start).min(99.5), percent(span.end - span.start).max(0.5)],
         )
     };
-    bars(records).into_iter().map(bar).collect()
+    bars(records, MOST_BARS).into_iter().map(bar).collect()
 }
 
 fn curve((name, unit): (&'static str, Unit), levels: &Levels, asked: Option<f64>, seconds: f64) -> Plot {

@@ -53,7 +53,7 @@ pub fn write_sparklines(out: &mut impl Write, records: &[NodeRecord]) -> io::Res
             levels.map_or(Ok(()), |levels| line(&format!("  {id}"), levels))?;
         }
     }
-    for (place, Bar { name, span }) in programs::bars(records).into_iter().enumerate() {
+    for (place, Bar { name, span }) in programs::bars(records, programs::MOST_BARS).into_iter().enumerate() {
         let [from, until] =
             [span.start, span.end].map(|share| (share * SPARKLINE_BARS as f64).round() as usize);
         let from = from.min(SPARKLINE_BARS - 1);
@@ -74,7 +74,8 @@ pub fn figure(detail: &RunDetail, zone: &TimeZone, look: &PlotOptions) -> Result
         Axis::linear(name, unit, 0.0, course.whole.peak())
     };
     let x = Axis::linear(&since, Unit::Seconds, 0.0, seconds);
-    let bars = programs::bars(&detail.node_records);
+    // With more panels, each has room for fewer names.
+    let bars = programs::bars(&detail.node_records, 8 - courses.len());
     let names =
         bars.iter().zip(0..).map(|(bar, row)| (f64::from(row), human::printable(&bar.name).into_owned()));
     let of_programs = (!bars.is_empty())

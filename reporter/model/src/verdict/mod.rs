@@ -25,6 +25,7 @@ pub const IDLE: f64 = 0.01;
 
 /// The share of its time for which a run must have waited for something, for that to be the cause.
 const WAITING: f64 = 0.3;
+const SWAPPING: f64 = 0.15;
 const THROTTLED: f64 = 0.2;
 
 /// A card that spins for this long, or for half of a shorter run, waits for something that is not coming.
@@ -179,9 +180,8 @@ impl<'a> Evidence<'a> {
         let swapped =
             usage.peak_swap.zip(usage.peak_node_memory).is_some_and(|(swap, all)| swap.0 > all.0 / 20);
         match self.share(usage.memory_stall) {
-            Some(share) if share >= WAITING => {
-                Some(if swapped { Verdict::Swapping } else { Verdict::Memory })
-            }
+            Some(share) if swapped && share >= SWAPPING => Some(Verdict::Swapping),
+            Some(share) if share >= WAITING => Some(Verdict::Memory),
             // Without the kernel's count, nothing tells a wait for swap from one for files.
             None if swapped && self.waits_for_io() => Some(Verdict::Undecided),
             _ => None,
@@ -211,8 +211,16 @@ impl<'a> Evidence<'a> {
         };
         match self.runnable() {
             _ if self.signs.unequal_nodes.as_ref().is_some_and(is_loaded) => Verdict::UnequalNodes,
-            Some(_) if self.has_one_thread() && asked >= 1.9 * self.steps => Verdict::OneThread,
-            Some(threads) if threads >= 0.5 * asked && self.busy <= 0.6 * threads.min(self.cpus) => {
+            // One thread may also have waited for its CPU, and then what cost more is the cause.
+            Some(threads)
+                if self.has_one_thread() && asked / self.steps >= (threads / self.busy).max(1.9) =>
+            {
+                Verdict::OneThread
+            }
+            Some(threads)
+                if (threads >= 0.5 * asked || self.has_one_thread())
+                    && self.busy <= 0.6 * threads.min(self.cpus) =>
+            {
                 Verdict::Contention
             }
             _ => Verdict::Undecided,

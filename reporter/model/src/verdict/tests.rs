@@ -55,6 +55,7 @@ fn low_use_alone_blames_nobody() {
 fn waiting_threads_are_the_jobs_doing_only_if_they_outnumber_its_cpus() {
     assert_eq!(on_one_node(4, [4.0, 16.0, 0.0, 0.0]), Verdict::TooManyThreads);
     assert_eq!(on_one_node(4, [1.0, 4.0, 0.0, 0.0]), Verdict::Contention);
+    assert_eq!(on_one_node(2, [0.07, 0.9, 0.9, 0.1]), Verdict::Contention);
     // A pipeline of three on one CPU, and a job that nothing confined.
     assert_eq!(on_one_node(1, [1.0, 3.0, 0.0, 0.0]), Verdict::Nothing);
     assert_eq!(on_one_node(4, [16.0, 16.0, 0.0, 0.0]), Verdict::Nothing);

@@ -2,7 +2,7 @@
 
 use std::{path::Path, time::Duration};
 
-use sledger_record::{Bytes, Millis, Usage};
+use sledger_record::{Millis, Usage};
 
 use super::{Cgroup, with_subgroups};
 use crate::probe::{file, millis};
@@ -14,7 +14,7 @@ macro_rules! counters {
             Usage { $($counter: ($probe)(cgroup),)+ $($other: None,)+ }
         }
 
-        /// A late reading may find its group gone.
+        /// A counter never falls, but a late reading may find its group gone.
         pub fn keep_highest(kept: &mut Usage, read: &Usage) {
             $(kept.$counter = kept.$counter.max(read.$counter);)+
         }
@@ -26,13 +26,12 @@ counters! {
     cpu_stall: |cgroup| stall(cgroup, "cpu"),
     memory_stall: |cgroup| stall(cgroup, "memory"),
     io_stall: |cgroup| stall(cgroup, "io"),
-    peak_swap: swap,
     ;
     // `Tally` works these out from several sources.
     cpu, system_cpu, cpu_method, read_bytes, write_bytes, read_ops, write_ops, io_method,
     peak_memory, peak_memory_with_cache, memory_method, memory_doubt, cpu_energy,
     runnable, one_thread, blocked, storage_read_bytes, storage_write_bytes, storage_read_ops, storage_write_ops,
-    storage_method,
+    storage_method, peak_swap,
     // The reporter takes these from all nodes' records, or from sacct.
     peak_node_memory, energy_joules, gpu_permille, gpu_peak_memory, gpu_energy_joules, gpu_method,
 }
@@ -50,11 +49,6 @@ fn oom_kills(cgroup: &Cgroup) -> Option<u64> {
                 .reduce(u64::saturating_add)
         }
     }
-}
-
-fn swap(cgroup: &Cgroup) -> Option<Bytes> {
-    let Cgroup::V2(user) = cgroup else { return None };
-    file::number(user.join("memory.swap.current")).map(Bytes)
 }
 
 /// The first line, `some`, is the time in which at least one process waited.

@@ -39,6 +39,8 @@ pub struct CgroupReading {
 pub struct CgroupMemory {
     /// What the kernel cannot take back without swapping, and what it has swapped.
     pub needed: u64,
+    /// The part of that in swap.
+    pub swapped: u64,
     /// The rest of what is charged to the group: file pages, and the kernel's own caches.
     pub cache: u64,
     /// The kernel's peak of both together.
@@ -180,6 +182,7 @@ fn v2_memory(group: &Path) -> Option<CgroupMemory> {
     let huge_pages = field("thp_fault_alloc").unwrap_or(0).saturating_mul(page / 8);
     Some(CgroupMemory {
         needed: field("anon")? + field("shmem")? + kernel + swapped,
+        swapped,
         cache: field("file")?.saturating_sub(field("shmem")?) + field("slab_reclaimable").unwrap_or(0),
         peak,
         recent_peak: None,
@@ -201,9 +204,11 @@ fn v1_memory(group: &Path) -> Option<CgroupMemory> {
     let stat = file::read(group.join("memory.stat"))?;
     let field = |name| file::field(&stat, name);
     let shared = field("total_shmem").unwrap_or(0);
+    let swapped = field("total_swap").unwrap_or(0);
     let kernel = file::number(group.join("memory.kmem.max_usage_in_bytes")).unwrap_or(0);
     Some(CgroupMemory {
-        needed: field("total_rss")? + shared + field("total_swap").unwrap_or(0),
+        needed: field("total_rss")? + shared + swapped,
+        swapped,
         cache: field("total_cache")?.saturating_sub(shared) + kernel,
         peak,
         ..CgroupMemory::default()
