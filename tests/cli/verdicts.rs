@@ -195,6 +195,8 @@ fn the_jobs_that_stalled_in_an_hour_are_listed_with_that_hours_part() {
     let rows = sandbox.rows(&["jobs", "--stalled", "-S", "2024-01-01T02:00", "-E", "2024-01-01T03:00"]);
     assert_eq!(pick(&rows, "job_id,stalled_s"), json!([["1", 1800], ["3", 600]]));
     assert_eq!(rows[0]["stalled_fraction"], 0.5);
+    let since = sandbox.rows(&["jobs", "--stalled", "-S", "2024-01-01T03:00"]);
+    assert_eq!(pick(&since, "job_id,stalled_s"), json!([["2", 1800]]));
     assert_contains(
         &sandbox.stdout(&["jobs", "--stalled", "-S", "2024-01-01T04:00"]),
         "No job is known to have stalled",

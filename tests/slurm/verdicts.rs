@@ -42,8 +42,12 @@ fn causes_are_named_and_healthy_jobs_are_not_blamed() {
     assert_verdict(&unused, "unused-nodes", "no step worked on 1 of its 2 nodes");
     assert_verdict(&asleep, "undecided", "The measurements do not show what held it back");
 
-    let [syncing] =
-        run(&cluster, ["-c2 --wrap 'timeout 13 dd if=/dev/zero of=file bs=4k oflag=dsync; true'"]);
+    // On a busy machine it would wait for a CPU after each write, for longer than the write took.
+    let hasten = "timeout 200 sh -c 'until pgrep -x dd; do sleep 0.1; done' | xargs renice -n -20";
+    let mut hastener = cluster.shell("root@node1", hasten).stdout(Stdio::null()).spawn().unwrap();
+    let syncing = "-c2 -w node1 --wrap 'timeout 13 dd if=/dev/zero of=file bs=16k oflag=dsync; rm file'";
+    let [syncing] = run(&cluster, [syncing]);
+    assert!(hastener.wait().unwrap().success());
     assert_verdict(&syncing, "io", "I/O held it back: it waited for that ");
 
     // Other tests may leave the busy node so little that it does not stand out.

@@ -80,7 +80,9 @@ impl Evidence<'_> {
         };
         Some(match verdict {
             Verdict::Nothing => {
-                let busy = self.gpus_busy().unwrap_or(format!("it kept {cpus_busy}"));
+                let asked = self.run.asked_cpus().filter(|asked| f64::from(*asked) < self.cpus);
+                let asked = asked.map_or(String::new(), |asked| format!(", and had asked for {asked}"));
+                let busy = self.gpus_busy().unwrap_or(format!("it kept {cpus_busy}{asked}"));
                 format!("Nothing that is measured held it back: {busy}")
             }
             Verdict::Undecided => {
