@@ -29,7 +29,7 @@ start_nfs() {
     rpc.mountd --no-nfs-version 3
     rpc.nfsd --no-nfs-version 3 --grace-time 10 2
     echo Y >/proc/fs/nfsd/v4_end_grace
-    mount --mkdir -t nfs4 -o rsize=65536,wsize=65536 $SERVER:/ /nfs
+    mount --mkdir -t nfs4 -o rsize=65536,wsize=65536,actimeo=600 $SERVER:/ /nfs
     mount --mkdir --bind /nfs /nfs-again
     touch /nfs/ready
 }
@@ -60,16 +60,19 @@ on_lustre() {
     umount /proc/fs
 }
 
+# Under emulation samples are too dear to count threads by, so this waits in a way that the kernel counts.
 slow_loads() {
     local outage
-    outage=$(submit outage 'dd if=/dev/zero of=/nfs/began bs=4k oflag=dsync')
+    head -c 1M /dev/zero >/export/unread
+    outage=$(submit outage 'exec 3</nfs/unread; touch opened; until [ -e down ]; do sleep 0.2; done; cat <&3')
     submit bystander 'sleep 15'
-    wait_until test -s /export/began
+    wait_until test -e /home/alice/opened
     ip address del $SERVER/32 dev lo
+    touch /home/alice/down
     date +%FT%T >outage
     fallocate --length 256M /swap && chmod 600 /swap && mkswap --quiet /swap && swapon /swap
     submit swapping 'load thrash 200 15' --mem 100M
-    sleep 20
+    sleep 22
     scancel "$outage"
     ip address add $SERVER/32 dev lo
     wait_until queue_is_empty
