@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, io::Write};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use jiff::tz::TimeZone;
 use sledger_draw::Style;
 use sledger_model::{
@@ -18,9 +18,11 @@ use sledger_model::{
 use sledger_record::State;
 
 use super::NoSuchJob;
-use crate::advice;
+use crate::{advice, question::NothingToShow};
 
 const USUAL_RUNS: u64 = 20;
+const NO_USUAL: &str =
+    "no earlier job of this user and name has completed; to name another job, give its id after --compare";
 
 /// A measured figure differs if it is this many times the other, or the other is.
 const FACTOR: f64 = 1.2;
@@ -198,7 +200,7 @@ pub fn write(
 ) -> Result<()> {
     let compared = match other {
         Some(other) => Compared::with_job(inquiry, run, other)?,
-        None => Compared::with_usual(inquiry, run)?.context("no earlier job of this user and name has completed; to name another job, give its id after --compare")?,
+        None => Compared::with_usual(inquiry, run)?.ok_or_else(|| NothingToShow(NO_USUAL.into()))?,
     };
     compared.write(out, style)
 }

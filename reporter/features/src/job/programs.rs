@@ -64,7 +64,10 @@ pub struct Bar {
 /// Those with the most CPU time, in the order of their starts.
 pub fn bars(records: &[NodeRecord], most: usize) -> Vec<Bar> {
     let Some(life) = merge::life(records) else { return Vec::new() };
-    let share = |time: i64| time.abs_diff(life.start) as f64 / life.end.abs_diff(life.start) as f64;
+    let share = |time: i64| {
+        time.clamp(life.start, life.end).abs_diff(life.start) as f64
+            / life.end.abs_diff(life.start).max(1) as f64
+    };
     let mut all = notable(records);
     all.truncate(most);
     all.sort_by_key(|program| program.span);

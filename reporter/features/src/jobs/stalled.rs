@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, io::Write};
 use anyhow::Result;
 use sledger_draw::Style;
 use sledger_model::{
+    answer::Caveat,
     condition::{Comparison, Condition},
     fields::{self, inner},
     run::{Run, RunDetail},
@@ -15,6 +16,7 @@ use sledger_record::{Seconds, Timestamp};
 use crate::selection::Selection;
 
 const TABLE_ROWS: usize = 40;
+const MOST_ROWS: usize = 20_000;
 
 struct Stalled {
     run: Run,
@@ -79,24 +81,37 @@ pub fn write(selection: &Selection, limit: Option<u64>, style: &Style, mut out: 
     let filter = (selection.filter.clone())
         .and(Condition::compare(inner::STALLED_FROM, Comparison::Less, until.0 as f64))
         .and(Condition::compare(inner::STALLED_UNTIL, Comparison::Greater, since.0 as f64));
-    let mut found = Vec::new();
+    let (mut found, mut all) = (Vec::new(), 0);
+    let keep_longest = |found: &mut Vec<Stalled>| {
+        found.sort_by_key(|row| std::cmp::Reverse(row.stalled));
+        found.truncate(MOST_ROWS);
+    };
     selection.inquiry.scan_details(&filter.into(), &mut |detail| {
-        found.extend(Stalled::of(detail, (since, until)));
+        found.extend(Stalled::of(detail, (since, until)).inspect(|_| all += 1));
+        if found.len() >= 2 * MOST_ROWS {
+            keep_longest(&mut found);
+        }
         Ok(())
     })?;
     if found.is_empty() && style.is_table() {
         writeln!(out, "No job is known to have stalled then. Only the SPANK plugin records stalls.")?;
         return Ok(out.flush()?);
     }
-    found.sort_by_key(|row| std::cmp::Reverse(row.stalled));
+    keep_longest(&mut found);
+    if all > MOST_ROWS {
+        let remark = format!(
+            "{all} runs stalled, and only the {MOST_ROWS} longest are listed; choose a shorter period"
+        );
+        selection.add_caveat(Caveat::Remark(remark));
+    }
     let most = style.most_rows(limit.map(|limit| limit as usize), TABLE_ROWS);
     let of_run = |list| fields::named(&fields::of_run(), list);
     let (before, own) = (of_run("job_id,user,name"), Stalled::columns());
     let after =
         of_run(if style.is_table() { "state,node_list" } else { "state,node_list,cluster,attempt,work_dir" });
     let headings = |columns: &[Column<Run>]| Vec::from_iter(columns.iter().map(|column| column.heading));
-    let all = [headings(&before), own.iter().map(|column| column.heading).collect(), headings(&after)];
-    let mut rows = style.rows(&mut out, all.concat())?;
+    let headings = [headings(&before), own.iter().map(|column| column.heading).collect(), headings(&after)];
+    let mut rows = style.rows(&mut out, headings.concat())?;
     for row in found.iter().take(most) {
         let [before, after] =
             [&before, &after].map(|columns| columns.iter().map(|column| column.of(&row.run)));
@@ -104,7 +119,7 @@ pub fn write(selection: &Selection, limit: Option<u64>, style: &Style, mut out: 
     }
     rows.finish()?;
     if style.is_table() && found.len() > most {
-        writeln!(out, "These {most} of {} stalled longest. --limit N shows more.", found.len())?;
+        writeln!(out, "These {most} of {all} stalled longest. --limit N shows more.")?;
     }
     Ok(out.flush()?)
 }
