@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
+use rustc_hash::FxHashMap;
 use sledger_model::{
     fields::{self, inner},
     run::Run,
@@ -49,9 +50,9 @@ impl ColumnId {
     }
 
     pub fn named(name: &str) -> Result<Self> {
-        Self::all()
-            .find(|column| column.name() == name)
-            .with_context(|| format!("there is no field {name:?}"))
+        static BY_NAME: LazyLock<FxHashMap<&str, ColumnId>> =
+            LazyLock::new(|| ColumnId::all().map(|column| (column.name(), column)).collect());
+        BY_NAME.get(name).copied().with_context(|| format!("there is no field {name:?}"))
     }
 
     pub fn index(self) -> usize {
@@ -65,6 +66,10 @@ impl ColumnId {
     /// Whether a chunk works it out from other columns.
     pub fn is_computed(self) -> bool {
         crate::computed::formula(self).is_some()
+    }
+
+    pub fn is_of_association(self) -> bool {
+        crate::Cells::of_associations(self, std::iter::empty()).is_some()
     }
 
     pub(super) fn reader(self) -> Reader {

@@ -1,9 +1,10 @@
 //! One field of many runs. Every cell is a whole number that sorts as the field does, unless it numbers a text.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::RangeInclusive};
 
 use rustc_hash::FxHashMap;
-use sledger_model::{run::Run, table::Read};
+use sledger_model::{fields::user_label, run::Run, table::Read};
+use sledger_record::{Association, Text};
 
 use crate::catalog::{ColumnId, KeptRun, Reader};
 
@@ -33,9 +34,26 @@ impl Texts {
         self.all.get(start as usize..*self.ends.get(number)? as usize)
     }
 
+    /// Gives its number.
+    fn push(&mut self, text: &str) -> i64 {
+        self.all.push_str(text);
+        self.ends.push(self.all.len() as i64);
+        self.ends.len() as i64 - 1
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &str> {
         (0..self.ends.len()).map(|number| self.get(number as i64).unwrap_or_default())
     }
+}
+
+/// Of the known numbers, which is empty if there are none, and whether any is unknown.
+pub fn range_of(numbers: &[i64]) -> (RangeInclusive<i64>, bool) {
+    let (mut least, mut most, mut has_unknown) = (i64::MAX, i64::MIN, false);
+    for &number in numbers {
+        has_unknown |= number == UNKNOWN;
+        (least, most) = (least.min(if number == UNKNOWN { i64::MAX } else { number }), most.max(number));
+    }
+    (least..=most, has_unknown)
 }
 
 impl Cells {
@@ -68,7 +86,7 @@ impl Cells {
         Self::of_numbers(floats.map(|float| Some(float?.to_bits().cast_signed())))
     }
 
-    pub(super) fn of_numbers(numbers: impl Iterator<Item = Option<i64>>) -> Self {
+    pub fn of_numbers(numbers: impl Iterator<Item = Option<i64>>) -> Self {
         Self { numbers: numbers.map(|number| number.unwrap_or(UNKNOWN)).collect(), texts: Texts::default() }
     }
 
@@ -76,16 +94,49 @@ impl Cells {
         let (mut texts, mut known, mut last) = (Texts::default(), FxHashMap::default(), UNKNOWN);
         let mut number = |text: Cow<'a, str>| {
             if texts.get(last) != Some(&text) {
-                last = *known.entry(text).or_insert_with_key(|text| {
-                    texts.all.push_str(text);
-                    texts.ends.push(texts.all.len() as i64);
-                    texts.ends.len() as i64 - 1
-                });
+                last = *known.entry(text).or_insert_with_key(|text| texts.push(text));
             }
             last
         };
         let numbers = each.map(|text| text.map_or(UNKNOWN, &mut number)).collect();
         Self { numbers, texts }
+    }
+
+    pub fn unknown(runs: usize) -> Self {
+        Self { numbers: vec![UNKNOWN; runs], texts: Texts::default() }
+    }
+
+    /// These rows, and only the texts that they have.
+    pub fn pick(&self, rows: impl Iterator<Item = u32>) -> Self {
+        let (mut texts, mut codes) = (Texts::default(), vec![0_u32; self.texts.count()]);
+        let renumber = |row: u32| {
+            let number = self.numbers[row as usize];
+            let Some(code) = codes.get_mut(number as usize) else { return number };
+            if *code == 0 {
+                *code = texts.push(self.texts.get(number).unwrap_or_default()) as u32 + 1;
+            }
+            i64::from(*code) - 1
+        };
+        Self { numbers: rows.map(renumber).collect(), texts }
+    }
+
+    /// `None` unless the column follows from a run's association.
+    pub fn of_associations<'a>(
+        column: ColumnId,
+        each: impl Iterator<Item = &'a Association>,
+    ) -> Option<Self> {
+        let text: fn(&Association) -> &Option<Text> = match column.name() {
+            "cluster" => |it| &it.cluster,
+            "group" => |it| &it.group,
+            "account" => |it| &it.account,
+            "partition" => |it| &it.partition,
+            "qos" => |it| &it.qos,
+            "user" => return Some(Self::of_texts(each.map(|it| user_label(it).map(Cow::Owned)))),
+            "uid" => return Some(Self::of_numbers(each.map(|it| it.uid.map(i64::from)))),
+            "gid" => return Some(Self::of_numbers(each.map(|it| it.gid.map(i64::from)))),
+            _ => return None,
+        };
+        Some(Self::of_texts(each.map(|it| text(it).as_deref().map(Cow::Borrowed))))
     }
 
     /// With each text replaced.

@@ -10,29 +10,38 @@ use crate::{
     computed,
 };
 
-pub trait Source {
-    fn cells(&self, column: ColumnId) -> Result<Cells>;
-}
-
-impl<Rows: AsRef<[KeptRun]>> Source for Rows {
-    fn cells(&self, column: ColumnId) -> Result<Cells> {
-        Ok(Cells::of(column, self.as_ref()))
-    }
-}
+/// Gives a column, and may ask the chunk for others to do so.
+type Source<'a> = Box<dyn Fn(ColumnId, &Chunk) -> Result<Cells> + 'a>;
 
 pub struct Chunk<'a> {
     runs: usize,
-    source: Box<dyn Source + 'a>,
+    source: Source<'a>,
     columns: Vec<OnceCell<Cells>>,
 }
 
 impl<'a> Chunk<'a> {
-    pub fn new(runs: usize, source: impl Source + 'a) -> Self {
+    pub fn new(runs: usize, source: impl Fn(ColumnId, &Chunk) -> Result<Cells> + 'a) -> Self {
         Self { runs, source: Box::new(source), columns: ColumnId::all().map(|_| OnceCell::new()).collect() }
     }
 
     pub fn of(rows: impl AsRef<[KeptRun]> + 'a) -> Self {
-        Self::new(rows.as_ref().len(), rows)
+        Self::new(rows.as_ref().len(), move |column, _| Ok(Cells::of(column, rows.as_ref())))
+    }
+
+    /// Only these of its rows.
+    pub fn with_rows(self, rows: Vec<u32>) -> Self {
+        Self::new(rows.len(), move |column, _| Ok(self.cells(column)?.pick(rows.iter().copied())))
+    }
+
+    /// With one column in place of its own.
+    pub fn with_column(self, replaced: ColumnId, cells: Cells) -> Self {
+        Self::new(self.runs, move |column, _| {
+            Ok(if column == replaced { &cells } else { self.cells(column)? }.clone())
+        })
+    }
+
+    pub fn runs(&self) -> usize {
+        self.runs
     }
 
     pub fn all_rows(&self) -> Vec<u32> {
@@ -44,7 +53,7 @@ impl<'a> Chunk<'a> {
         if let Some(cells) = slot.get() {
             return Ok(cells);
         }
-        let cells = computed::formula(column).map_or_else(|| self.source.cells(column), |of| of(self))?;
+        let cells = computed::formula(column).map_or_else(|| (self.source)(column, self), |of| of(self))?;
         ensure!(cells.numbers.len() == self.runs, "the column {} has a wrong length", column.name());
         Ok(slot.get_or_init(|| cells))
     }

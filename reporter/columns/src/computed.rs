@@ -43,7 +43,7 @@ fn rules(chunk: &Chunk) -> Result<Cells> {
     let names = cells(chunk, "name")?;
     // Most chunks are spared the reading of their comments.
     if !names.texts.iter().any(|name| recurring::workflow_run(name).is_some()) {
-        return Ok(Cells { numbers: vec![UNKNOWN; names.numbers.len()], ..Cells::default() });
+        return Ok(Cells::unknown(chunk.runs()));
     }
     let comments = cells(chunk, "comment")?;
     let rule = |row| Some(recurring::rule(names.text(row)?, comments.text(row)?)?.into());
@@ -95,7 +95,7 @@ pub fn costs(chunk: &Chunk, rows: &[u32], tariff: &Tariff, time: [i64; 2]) -> Re
         let facts = inputs.facts(row);
         let holding = Holding {
             traits: facts.traits,
-            is_waived: known.is_waived(&particulars, row),
+            is_waived: particulars.is_waived(row),
             span: starts.number(row).zip(ends.number(row)),
             elapsed: facts.elapsed,
             held: [facts.cpus, facts.gpus, facts.memory, billing.number(row).map(i64::cast_unsigned)],
@@ -110,7 +110,7 @@ pub fn costs(chunk: &Chunk, rows: &[u32], tariff: &Tariff, time: [i64; 2]) -> Re
         let scope = association.and_then(|it| scopes.get(&it).copied());
         let scope = scope.map_or_else(|| known.scope_of(chunk, row), Ok)?;
         scopes.extend(association.map(|it| (it, scope)));
-        let terms = known.of(scope, &particulars, (row, facts.gpus));
+        let terms = known.of(scope, &particulars, (row, facts.gpus.is_some()));
         costs[row as usize] = Books::of_holding((&holding, [time]), terms, false, tariff)?
             .cost()
             .map_or(UNKNOWN, |cost| cost.0);

@@ -51,5 +51,5 @@ pub fn group_runs(
         if waiting.len() < RUNS_AT_ONCE { Ok(()) } else { add(std::mem::take(&mut waiting)) }
     })?;
     add(waiting)?;
-    Grouper::finish(vec![grouper])
+    Ok(Grouper::finish(vec![grouper])?.0)
 }

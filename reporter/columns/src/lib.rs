@@ -5,6 +5,7 @@ mod cells;
 mod chunk;
 mod computed;
 mod evaluate;
+pub mod expected;
 mod group;
 mod in_memory;
 mod memory;
@@ -23,10 +24,10 @@ use seeded::seeded;
 
 pub use self::{
     catalog::{ColumnId, KeptRun},
-    cells::{Cells, UNKNOWN},
-    chunk::{Chunk, Source},
+    cells::{Cells, UNKNOWN, range_of},
+    chunk::Chunk,
     computed::costs,
-    group::{group_in_parallel, group_priced},
+    group::{Cover, Grouper, Summer, Sums, Unreadable, group_in_parallel, group_priced},
     in_memory::{RunTest, group_runs},
     memory::{default_bytes_for_groups, memory_limit},
     recent::RecentRuns,

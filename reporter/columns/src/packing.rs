@@ -1,26 +1,25 @@
 //! Cells as bytes: each number's distance from the least, in steps of their common divisor and in as few bits as
 //! the greatest needs. Unpacking must keep up with adding, so there is no general compression but of long texts.
 
-use std::{
-    io::{self, Read},
-    ops::RangeInclusive,
-};
+use std::io::{self, Read};
 
-use crate::cells::{Cells, Texts, UNKNOWN};
+use crate::cells::{Cells, Texts, UNKNOWN, range_of};
 
 /// The columns that one query needs of this many runs fit into a core's cache.
 pub const MOST_CELLS: usize = 4096;
 
 /// Texts that are together longer than this are compressed.
-const PLAIN_TEXT_BYTES: usize = 16 << 10;
+const PLAIN_TEXT_BYTES: usize = 8 << 10;
 
 /// Wider numbers could not be got with one load of eight bytes, and take all 64 bits.
 const WIDEST: u32 = 56;
 
-/// Also gives the range of the known numbers, which is empty if there are none.
-pub fn pack(cells: &Cells) -> (Vec<u8>, RangeInclusive<i64>) {
+/// In place of a count, it announces a bit for each cell that says whether it is known, and then only those.
+const SPARSE: u32 = 1 << 31;
+
+pub fn pack(cells: &Cells) -> Vec<u8> {
     let mut bytes = Vec::new();
-    let range = pack_numbers(&cells.numbers, &mut bytes);
+    pack_numbers(&cells.numbers, &mut bytes);
     let Texts { all, ends } = &cells.texts;
     if !ends.is_empty() {
         let starts = [0].iter().chain(ends);
@@ -30,7 +29,7 @@ pub fn pack(cells: &Cells) -> (Vec<u8>, RangeInclusive<i64>) {
         bytes.push(compressed.is_some().into());
         bytes.extend(compressed.as_deref().unwrap_or(all.as_bytes()));
     }
-    (bytes, range)
+    bytes
 }
 
 /// `None` unless `pack` made the bytes.
@@ -55,13 +54,22 @@ pub fn unpack(mut bytes: &[u8]) -> Option<Cells> {
     (all.len() as i64 == end).then_some(Cells { numbers, texts: Texts { all, ends } })
 }
 
-/// The count, the base, the step, the width, whether the code 0 means unknown, and the codes.
-fn pack_numbers(numbers: &[i64], bytes: &mut Vec<u8>) -> RangeInclusive<i64> {
-    let (mut least, mut most, mut has_unknown) = (i64::MAX, i64::MIN, false);
-    for &number in numbers {
-        has_unknown |= number == UNKNOWN;
-        (least, most) = (least.min(if number == UNKNOWN { i64::MAX } else { number }), most.max(number));
+fn pack_numbers(numbers: &[i64], bytes: &mut Vec<u8>) {
+    let known = numbers.iter().filter(|number| **number != UNKNOWN).count();
+    if known == 0 || known > numbers.len() * 3 / 4 {
+        return pack_densely(numbers, bytes);
     }
+    bytes.extend((SPARSE | numbers.len() as u32).to_le_bytes());
+    let bits =
+        |eight: &[i64]| eight.iter().rev().fold(0, |bits, number| bits << 1 | u8::from(*number != UNKNOWN));
+    bytes.extend(numbers.chunks(8).map(bits));
+    pack_densely(&Vec::from_iter(numbers.iter().copied().filter(|number| *number != UNKNOWN)), bytes)
+}
+
+/// The count, the base, the step, the width, whether the code 0 means unknown, and the codes.
+fn pack_densely(numbers: &[i64], bytes: &mut Vec<u8>) {
+    let (range, has_unknown) = range_of(numbers);
+    let (least, most) = range.into_inner();
     let (span, mut step) = (if least < most { most.abs_diff(least) } else { 0 }, 0);
     for number in numbers.iter().filter(|number| span > 0 && **number != UNKNOWN) {
         step = common_divisor(number.abs_diff(least), step);
@@ -91,7 +99,6 @@ fn pack_numbers(numbers: &[i64], bytes: &mut Vec<u8>) -> RangeInclusive<i64> {
     }
     bytes.extend((pending as u64).to_le_bytes());
     bytes.resize(end, 0);
-    least..=most
 }
 
 fn common_divisor(mut a: u64, mut b: u64) -> u64 {
@@ -107,6 +114,23 @@ fn packed_length(count: usize, width: usize) -> usize {
 }
 
 fn unpack_numbers(bytes: &mut &[u8]) -> Option<Vec<i64>> {
+    let (count, rest) = bytes.split_first_chunk()?;
+    let Some(count) = u32::from_le_bytes(*count).checked_sub(SPARSE) else { return unpack_densely(bytes) };
+    let count = Some(count as usize).filter(|count| *count <= MOST_CELLS)?;
+    let bits;
+    (bits, *bytes) = rest.split_at_checked(count.div_ceil(8))?;
+    let (mut known, mut numbers) = (unpack_densely(bytes)?.into_iter(), vec![UNKNOWN; count]);
+    for (bits, cells) in bits.chunks(8).zip(numbers.chunks_mut(64)) {
+        let mut bits = bits.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte));
+        while bits != 0 {
+            *cells.get_mut(bits.trailing_zeros() as usize)? = known.next()?;
+            bits &= bits - 1;
+        }
+    }
+    known.next().is_none().then_some(numbers)
+}
+
+fn unpack_densely(bytes: &mut &[u8]) -> Option<Vec<i64>> {
     let (count, rest) = bytes.split_first_chunk()?;
     let (base, rest) = rest.split_first_chunk()?;
     let (step, rest) = rest.split_first_chunk()?;
@@ -158,7 +182,7 @@ mod tests {
         for length in [10, 2 * PLAIN_TEXT_BYTES] {
             for stated in [length - 1, length + 1] {
                 let texts = Texts { all: "a".repeat(length), ends: vec![stated as i64] };
-                assert_eq!(unpack(&pack(&Cells { numbers: vec![0], texts }).0), None);
+                assert_eq!(unpack(&pack(&Cells { numbers: vec![0], texts })), None);
             }
         }
     }
@@ -168,7 +192,7 @@ mod tests {
 
         #[test]
         fn cells_come_back(
-            codes in vec(option::weighted(0.9, any::<i64>()), 0..40),
+            codes in (0.1..0.99).prop_flat_map(|known| vec(option::weighted(known, any::<i64>()), 0..150)),
             (shift, step) in (0..64_u32, 1..5000_i64),
             words in vec("\\PC{0,9}", 0..5),
             repeats in prop_oneof![Just(1), Just(3000)],
@@ -179,9 +203,7 @@ mod tests {
                 cells.texts.all += &word.repeat(repeats);
                 cells.texts.ends.push(cells.texts.all.len() as i64);
             }
-            let (bytes, range) = pack(&cells);
-            prop_assert!(cells.numbers.iter().all(|number| *number == UNKNOWN || range.contains(number)));
-            prop_assert_eq!(unpack(&bytes), Some(cells));
+            prop_assert_eq!(unpack(&pack(&cells)), Some(cells));
         }
     }
 }

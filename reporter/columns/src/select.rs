@@ -136,7 +136,24 @@ impl Selector {
     }
 
     pub fn select(&self, chunk: &Chunk, rows: &mut Vec<u32>) -> Result<()> {
-        self.0.iter().try_for_each(|test| if rows.is_empty() { Ok(()) } else { test.apply(chunk, rows) })
+        self.select_knowing(chunk, rows, |_| None)
+    }
+
+    /// A column is not read if `bounds` of all its cells show that they pass.
+    pub fn select_knowing(
+        &self,
+        chunk: &Chunk,
+        rows: &mut Vec<u32>,
+        bounds: impl Fn(ColumnId) -> Option<RangeInclusive<i64>>,
+    ) -> Result<()> {
+        for test in &self.0 {
+            let all_pass = matches!(test, Test::Within(column, wanted)
+                if bounds(*column).is_some_and(|it| wanted.contains(it.start()) && wanted.contains(it.end())));
+            if !(all_pass || rows.is_empty()) {
+                test.apply(chunk, rows)?;
+            }
+        }
+        Ok(())
     }
 }
 

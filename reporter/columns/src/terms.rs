@@ -22,14 +22,17 @@ pub struct KnownTerms<'a> {
     numbers: FxHashMap<RateScope, u32>,
     /// By the scope's number, for any run if no price depends on its GPUs.
     plain: Vec<Terms>,
-    /// By the scope's number, the mix of GPUs, and whether their number is known.
-    mixed: FxHashMap<(u32, Option<Text>, bool), Terms>,
+    mixes: FxHashMap<Text, u32>,
+    /// By the numbers of the scope and of the mix of GPUs, and whether their number is known.
+    mixed: FxHashMap<(u32, Option<u32>, bool), Terms>,
 }
 
 /// The columns of a chunk that only some tariffs need.
 pub struct Particulars<'c> {
-    mixes: Option<&'c Cells>,
-    states: Option<&'c Cells>,
+    /// With the number of each of its texts.
+    mixes: Option<(&'c Cells, Vec<u32>)>,
+    /// With whether each of its texts is waived.
+    states: Option<(&'c Cells, Vec<bool>)>,
 }
 
 impl<'a> KnownTerms<'a> {
@@ -41,6 +44,7 @@ impl<'a> KnownTerms<'a> {
             scopes: Vec::new(),
             numbers: FxHashMap::default(),
             plain: Vec::new(),
+            mixes: FxHashMap::default(),
             mixed: FxHashMap::default(),
         }
     }
@@ -64,27 +68,37 @@ impl<'a> KnownTerms<'a> {
         }))
     }
 
-    pub fn particulars<'c>(&self, chunk: &'c Chunk) -> Result<Particulars<'c>> {
+    pub fn particulars<'c>(&mut self, chunk: &'c Chunk) -> Result<Particulars<'c>> {
         let cells =
             |is_needed: bool, name| is_needed.then(|| chunk.cells(ColumnId::named(name)?)).transpose();
+        let mut number = |mix: &str| {
+            let next = self.mixes.len() as u32;
+            *self.mixes.entry(mix.into()).or_insert(next)
+        };
+        let is_waived = |state: &str| self.tariff.waived.iter().any(|waived| waived.name() == state);
         Ok(Particulars {
-            mixes: cells(self.by_gpu_type, inner::GPU_MIX)?,
-            states: cells(!self.tariff.waived.is_empty(), "state")?,
+            mixes: cells(self.by_gpu_type, inner::GPU_MIX)?
+                .map(|mixes| (mixes, mixes.texts.iter().map(&mut number).collect())),
+            states: cells(!self.tariff.waived.is_empty(), "state")?
+                .map(|states| (states, states.texts.iter().map(is_waived).collect())),
         })
     }
 
     #[inline]
-    pub fn is_waived(&self, particulars: &Particulars, row: u32) -> bool {
-        let state = particulars.states.and_then(|states| states.text(row));
-        state.is_some_and(|state| self.tariff.waived.iter().any(|waived| waived.name() == state))
+    pub fn of(&mut self, scope: u32, particulars: &Particulars, (row, knows_gpus): (u32, bool)) -> &Terms {
+        let Some((mixes, numbers)) = &particulars.mixes else { return &self.plain[scope as usize] };
+        let mix = numbers.get(mixes.numbers[row as usize] as usize).copied();
+        self.mixed.entry((scope, mix, knows_gpus)).or_insert_with(|| {
+            Terms::new(self.tariff, &self.scopes[scope as usize], (mixes.text(row), knows_gpus))
+        })
     }
+}
 
+impl Particulars<'_> {
     #[inline]
-    pub fn of(&mut self, scope: u32, particulars: &Particulars, (row, gpus): (u32, Option<u64>)) -> &Terms {
-        let Some(mixes) = particulars.mixes else { return &self.plain[scope as usize] };
-        let mix = mixes.text(row);
-        self.mixed
-            .entry((scope, mix.map(Text::from), gpus.is_some()))
-            .or_insert_with(|| Terms::new(self.tariff, &self.scopes[scope as usize], (mix, gpus.is_some())))
+    pub fn is_waived(&self, row: u32) -> bool {
+        self.states
+            .as_ref()
+            .is_some_and(|(states, waived)| waived.get(states.numbers[row as usize] as usize) == Some(&true))
     }
 }

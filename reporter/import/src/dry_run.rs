@@ -57,6 +57,6 @@ fn id_of(item: &Item) -> Option<JobId> {
     match item {
         Item::Record(record) => Some(record.job_id()),
         Item::Run(id, _) => Some(id.clone()),
-        Item::Note(..) | Item::Fact(_) | Item::Present(_) | Item::NextDump(_) => None,
+        Item::Note(..) | Item::Fact(_) | Item::Present(_) | Item::Pruned(_) | Item::NextDump(_) => None,
     }
 }

@@ -118,7 +118,7 @@ fn read_in_chunks(
             Item::Record(record) => weight(record),
             Item::Run(_, records) => records.iter().map(weight).sum(),
             Item::NextDump(_) => return Ok(()),
-            Item::Note(..) | Item::Present(_) => CHUNK_BYTES,
+            Item::Note(..) | Item::Present(_) | Item::Pruned(_) => CHUNK_BYTES,
             Item::Fact(fact) => size_of::<Item>() + fact.body.len(),
         };
         chunk.push(item);

@@ -5,6 +5,7 @@ use std::{fs, path::Path};
 use anyhow::{Result, ensure};
 use sledger_model::{
     accounts::{from_slurm::People, hold::Hold},
+    answer::{Answer, Caveat},
     fact::{Body, FactQuery},
     merge::forgotten::ForgottenPerson,
     query::{Ledger, Query, Viewer},
@@ -56,7 +57,12 @@ pub fn read(dir: &Path, own_dir: Option<&Path>, sink: &mut Sink) -> Result<()> {
         view.scan_details(&Query::default(), &mut |detail| {
             sink.put_item(Item::Run(detail.run.id.clone(), detail.into_records().collect()))
         })
-        .map(heed_damage)
+        .map(heed_damage)?;
+        // A run that is pruned meanwhile comes twice in this order, which does no harm.
+        if !view.store().each_pruned(|runs| sink.put_item(Item::Pruned(runs)))? {
+            heed_damage(Answer::new((), vec![Caveat::Damaged]));
+        }
+        Ok(())
     })
 }
 

@@ -30,6 +30,7 @@ pub fn add(ready: Ready, batch: &mut Batch) -> Result<()> {
             Item::Note(name, value) => batch.set_note(&name, value),
             Item::Fact(fact) => batch.add_fact(&fact),
             Item::Present(present) => batch.set_present(&present),
+            Item::Pruned(runs) => batch.add_pruned(runs),
             Item::NextDump(_) => Ok(()),
         },
     }

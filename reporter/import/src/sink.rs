@@ -37,6 +37,8 @@ pub enum Item {
     /// What follows is from another dump, in the file of this name. It is not stored.
     #[n(5)]
     NextDump(#[n(0)] String),
+    #[n(6)]
+    Pruned(#[n(0)] sledger_store::PrunedRuns),
 }
 
 impl Item {
@@ -144,7 +146,7 @@ impl<'a> Sink<'a> {
         self.progress.reset();
         self.progress.set_length(length.unwrap_or(0));
         self.show(match length {
-            Some(_) => "{bar:30} {percent:>3}%, {eta} left  {wide_msg}",
+            Some(_) => sledger_site::progress::BAR,
             None => "{spinner} {bytes} of {wide_msg}",
         });
         self.progress.wrap_read(raw)

@@ -10,6 +10,7 @@ use super::{
         Books,
         amount::{Amount, Exact, ONE, TooCostly},
         rates::{GpuType, RateScope, Schedule},
+        summed::Alike,
         tariff::{Basis, Power, Resource, Tariff},
     },
     fields::inner,
@@ -46,8 +47,7 @@ pub type GpuMix<'a> = (Option<&'a str>, bool);
 
 impl Terms {
     pub fn new(tariff: &Tariff, scope: &RateScope, (mix, is_known): GpuMix) -> Self {
-        let is_it = |name: &str| scope[0].as_ref().is_some_and(|own| own.eq_ignore_ascii_case(name));
-        let is_exclusive = tariff.power.exclusive_partitions.iter().any(|name| is_it(name));
+        let is_exclusive = scope[0].as_ref().is_some_and(|partition| tariff.power.is_exclusive(partition));
         let shares = || inner::read_shares(mix.unwrap_or_default()).filter(|(count, _)| *count > 0.0);
         let (all, mut so_far, mut schedules) =
             (shares().map(|(count, _)| count).sum::<f64>(), 0.0, Vec::new());
@@ -61,6 +61,17 @@ impl Terms {
             schedules.push((1.0, Schedule::new(tariff, scope, gpus)));
         }
         Self { schedules, is_exclusive }
+    }
+
+    /// All hours are entered as having no rate.
+    pub fn unpriced(is_exclusive: bool) -> Self {
+        Self { schedules: vec![(1.0, Schedule::always(Basis::NoRate))], is_exclusive }
+    }
+
+    /// For runs with one type of GPUs at most.
+    #[inline]
+    pub(crate) fn basis_of(&self, Alike { is_waived, time, .. }: Alike) -> Option<Basis> {
+        if is_waived { Some(Basis::Waived) } else { Some(self.schedules.first()?.1.at(time)?.0) }
     }
 
     fn of(run: &Run, tariff: &Tariff) -> Arc<Self> {
@@ -251,7 +262,8 @@ impl Books {
         self.enter_energy(&tariff.power, terms, run, (part, &amounts));
         let Some(span) = run.span.filter(|_| !run.is_waived) else {
             let basis = if run.is_waived { Basis::Waived } else { Basis::NoTime };
-            self.add_charge(tariff.has_rates().then_some(basis), &amounts);
+            let has_length = amounts[Resource::ALL.len()] != Some(Amount::default());
+            self.add_charge((tariff.has_rates() && has_length).then_some(basis), &amounts);
             return cost;
         };
         let mut begin = 0.0;
@@ -293,7 +305,7 @@ impl Books {
     }
 
     #[inline]
-    fn price(&mut self, tariff: &Tariff, basis: Basis, amounts: &[Option<Amount>; 5]) -> Exact {
+    pub(crate) fn price(&mut self, tariff: &Tariff, basis: Basis, amounts: &[Option<Amount>; 5]) -> Exact {
         let Some((rate, prices)) = tariff.prices(basis) else {
             self.add_charge(Some(basis), amounts);
             return Exact::default();

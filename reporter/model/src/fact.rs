@@ -58,25 +58,9 @@ impl Fact {
 /// Runs that ended in this time have been deleted.
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Pruned {
-    /// `None` if the pruning did not note them.
-    #[n(0)]
-    pub days: Option<Vec<PrunedDay>>,
-}
-
-/// The runs of one cluster that ended on one day. It is enough to tell when the same ones are back.
-#[derive(Clone, Debug, Encode, Decode)]
-pub struct PrunedDay {
-    #[n(0)]
-    pub cluster: Option<Text>,
+    /// Whether they still count in totals. Those that an earlier version pruned do not.
     #[n(1)]
-    pub runs: u64,
-    #[n(2)]
-    pub first_submit: Timestamp,
-    #[n(3)]
-    pub last_end: Timestamp,
-    /// It wraps around.
-    #[n(4)]
-    pub sum_of_submits: i64,
+    pub keeps_totals: Option<bool>,
 }
 
 impl Body for Pruned {
@@ -85,22 +69,9 @@ impl Body for Pruned {
 
 impl Pruned {
     /// Its subject keeps prunings apart.
-    pub fn before(time: Timestamp, days: Vec<PrunedDay>) -> Fact {
-        let subject = format!("{} at {}", time.0, Timestamp::now_ms());
-        Fact::new("", &subject, (Timestamp(0), Some(time)), &Self { days: Some(days) })
-    }
-}
-
-impl PrunedDay {
-    pub fn add(&mut self, other: &Self) {
-        self.runs = self.runs.saturating_add(other.runs);
-        self.first_submit = self.first_submit.min(other.first_submit);
-        self.last_end = self.last_end.max(other.last_end);
-        self.sum_of_submits = self.sum_of_submits.wrapping_add(other.sum_of_submits);
-    }
-
-    pub fn has_same_runs(&self, other: &Self) -> bool {
-        (self.runs, self.sum_of_submits) == (other.runs, other.sum_of_submits)
+    pub fn before(time: Timestamp, keeps_totals: bool) -> Fact {
+        let subject = format!("{} at {}, {keeps_totals}", time.0, Timestamp::now_ms());
+        Fact::new("", &subject, (Timestamp(0), Some(time)), &Self { keeps_totals: Some(keeps_totals) })
     }
 }
 

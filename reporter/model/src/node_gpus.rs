@@ -75,6 +75,13 @@ impl NodeGpus {
         self.0.is_empty()
     }
 
+    /// Bytes that change whenever a correction may.
+    pub fn encoded(&self) -> Vec<u8> {
+        let clusters =
+            self.0.iter().map(|(name, it)| (name, &it.counts_gpus, BTreeMap::from_iter(&it.nodes)));
+        minicbor::to_vec(Vec::from_iter(clusters)).expect("writing to a vector cannot fail")
+    }
+
     /// The plugins take a job's GPUs from its GRES, which do not depend on the accounting.
     pub fn may_fall_short(source: &str) -> bool {
         source != "plugin"

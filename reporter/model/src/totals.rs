@@ -55,7 +55,7 @@ impl Traits {
     pub const FROM_SLURM: u32 = 1;
     pub const WHOLE_USAGE: u32 = 1 << 1;
     pub const IMPLAUSIBLE_CPU: u32 = 1 << 2;
-    const NEVER_STARTED: u32 = 1 << 3;
+    pub const NEVER_STARTED: u32 = 1 << 3;
     const HAS_STATE: u32 = 1 << 4;
     pub const FAILED: u32 = 1 << 5;
     const OUT_OF_MEMORY: u32 = 1 << 6;

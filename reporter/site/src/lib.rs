@@ -9,6 +9,7 @@ pub mod limiter;
 pub mod lines;
 pub mod names;
 pub mod parallel;
+pub mod progress;
 #[cfg(test)]
 #[path = "../../../tests/seeded.rs"]
 mod seeded;

@@ -1,19 +1,13 @@
 //! `sledger prune`.
 
-use std::{collections::BTreeSet, io::Write};
+use std::io::Write;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use jiff::tz::TimeZone;
 use sledger_features::selection::options::time_argument;
-use sledger_model::{
-    books::journal::{EntryKind, Journal},
-    query::Viewer,
-};
-use sledger_record::{Text, Timestamp};
-use sledger_site::{
-    diagnostics::{note, stdout, warn},
-    settings::{self, Settings},
-};
+use sledger_model::query::Viewer;
+use sledger_record::Timestamp;
+use sledger_site::diagnostics::{note, stdout};
 use sledger_store::{Pruning, Store};
 
 use super::{
@@ -26,11 +20,11 @@ const EXAMPLES: &str = "Examples:
   sledger prune --before 2020-01-01              Say what would go, and ask
   sledger prune --before now-260weeks --yes      From cron";
 
-/// Delete the runs that ended before a time, after saying which
+/// Delete the runs that ended before a time, after saying which. Their totals stay
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Runs that ended earlier go. Those that are pending or running, or have no time at all, stay
+    /// Runs that ended earlier go. Those that are pending or running, have no time at all, or were refunded or moved stay
     #[arg(long, value_name = "TIME")]
     before: String,
     /// Do not ask
@@ -65,11 +59,10 @@ impl Args {
         out.flush()?;
         if pruning.runs() > 0 {
             let journal = store.store().journal()?;
-            heed_open_budgets(before, &journal)?;
             let calendar = journal.calendar(zone.clone());
             if let Some(month) = calendar.first_open().filter(|month| calendar.start(*month) < before) {
                 bail!(
-                    "nothing was deleted, since runs of {month} would never be billed. \
+                    "nothing was deleted, since the statements of {month} could not list their jobs. \
                      Close that month first, or prune only what ended before it"
                 );
             }
@@ -87,25 +80,6 @@ impl Args {
         }
         if self.shrink { store.store().shrink() } else { Ok(()) }
     }
-}
-
-fn heed_open_budgets(before: Timestamp, journal: &Journal) -> Result<()> {
-    let declared = settings::accounts().unwrap_or_default();
-    let budgeted = declared.iter().filter(|account| account.budget.is_some()).map(|account| &account.name);
-    let deposits = journal.in_force().filter(|entry| entry.kind == EntryKind::Deposit);
-    let is_hit = |name: &&Text| {
-        let period = declared.iter().find(|account| account.name == **name && account.budget.is_some());
-        period.is_none_or(|it| it.from < Some(before) && it.until.is_none_or(|end| end > Timestamp::now()))
-    };
-    for name in BTreeSet::from_iter(budgeted.chain(deposits.map(|entry| &entry.account)).filter(is_hit)) {
-        ensure!(
-            !Settings::load().is_ok_and(|site| site.enforce_budgets == Some(true)),
-            "nothing was deleted, since budgets hold jobs and that of {name} would get back what those runs cost. \
-             Prune only what ended before its `from`"
-        );
-        warn(format_args!("the budget of {name} is open, and deleted runs no longer count against it"));
-    }
-    Ok(())
 }
 
 fn describe(pruning: &Pruning, zone: &TimeZone) -> Result<String> {

@@ -3,7 +3,6 @@
 use std::io::Write;
 
 use anyhow::Result;
-use indicatif::ProgressBar;
 use sledger_model::table::human::count;
 use sledger_site::diagnostics::{stdout, warn};
 
@@ -26,13 +25,9 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let (store, progress) = (self.store.open_to_change()?, ProgressBar::no_length());
+        let store = self.store.open_to_change()?;
         let set_aside = store.set_aside()?.len();
-        store.rebuild(|done, all| {
-            progress.set_length(all);
-            progress.set_position(done);
-        })?;
-        progress.finish_and_clear();
+        store.rebuild()?;
         if let damaged @ 1.. = store.set_aside()?.len().saturating_sub(set_aside) {
             warn(format_args!(
                 "{} set aside; `sledger doctor` says which",

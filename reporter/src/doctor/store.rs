@@ -76,16 +76,12 @@ fn damaged_mail(dir: &Path) -> Option<Finding> {
     Some(CONTENT.problem(found, "remove what is damaged"))
 }
 
-fn impossible_runs(dir: &Path, verdict: &Verdict) -> Option<Finding> {
+fn impossible_runs(verdict: &Verdict) -> Option<Finding> {
     let (runs @ 1.., named) = &verdict.impossible else { return None };
     let named = Vec::from_iter(named.iter().map(ToString::to_string)).join(", ");
-    let cure = match verdict.has_outdated_chunks {
-        true => format!("run: sledger rebuild --store {}", quoted(dir)),
-        false => "none; a wrong clock or a mangled dump is the usual cause".into(),
-    };
     let found =
         format!("times or nodes that cannot be are taken as unknown in {}: {named}", count(*runs, "run"));
-    Some(CONTENT.warning(found, cure))
+    Some(CONTENT.warning(found, "none; a wrong clock or a mangled dump is the usual cause"))
 }
 
 fn file_system_of(dir: &Path) -> Option<String> {
@@ -113,7 +109,7 @@ fn content(dir: &Path) -> Result<Vec<Finding>> {
     });
     Ok([soundness(dir, &store, &verdict)?]
         .into_iter()
-        .chain(impossible_runs(dir, &verdict))
+        .chain(impossible_runs(&verdict))
         .chain(traces)
         .collect())
 }

@@ -52,9 +52,7 @@ pub fn records(input: &[u8], _: &Path) {
 /// What lies under the checksums. A store that is imported may come from anyone.
 pub fn stored(input: &[u8], _: &Path) {
     if let Some(cells) = packing::unpack(input) {
-        assert!(
-            packing::unpack(&packing::pack(&cells).0).is_some_and(|again| again.numbers == cells.numbers)
-        );
+        assert!(packing::unpack(&packing::pack(&cells)).is_some_and(|again| again.numbers == cells.numbers));
     }
     store::records_in(input).into_iter().for_each(runs::show_alone);
     if let Ok((mut run, _)) = minicbor::decode::<(Run, u64)>(input) {

@@ -4,15 +4,20 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, hash_map::Entry},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension};
 use rustc_hash::{FxHashMap, FxHashSet};
+use sledger_columns::{Cells, ColumnId};
 use sledger_record::{Association, Text};
 
-use super::blob::{Damaged, bytes, encode, sealed, unsealed};
+use super::{
+    blob::{Damaged, bytes, encode, sealed, unsealed},
+    pruned_runs,
+    resident::Resident,
+};
 
 /// It parts the CBOR from the checksum, which rows of earlier versions lack. No text can hold it.
 const END: u8 = 0xff;
@@ -85,20 +90,52 @@ impl Associations {
     }
 }
 
-/// The ids of the associations that pass `test`. One that cannot be read passes none.
-pub fn ids_where(
-    connection: &Connection,
-    mut test: impl FnMut(&Association) -> bool,
-) -> Result<FxHashSet<i64>> {
-    let mut select = connection.prepare_cached(&format!("SELECT id, encoded FROM {TABLE}"))?;
-    let (mut rows, mut ids) = (select.query([])?, FxHashSet::default());
-    while let Some(row) = rows.next()? {
-        let id = row.get(0)?;
-        if decode(bytes(row, 1)).or_else(|_| copy_in_index(connection, id)).is_ok_and(|it| test(&it)) {
-            ids.insert(id);
-        }
+/// All that can be read.
+pub struct Catalog {
+    each: Vec<(i64, Association)>,
+    places: FxHashMap<i64, u32>,
+    /// A cell for each, once the column has been asked for.
+    columns: Vec<OnceLock<Option<Cells>>>,
+}
+
+impl Catalog {
+    pub fn read(connection: &Connection) -> Result<Arc<Self>> {
+        static LAST: Resident<Catalog> = Resident::of("associations");
+        LAST.get(connection, || {
+            let mut select = connection.prepare_cached(&format!("SELECT id, encoded FROM {TABLE}"))?;
+            let (mut rows, mut each) = (select.query([])?, Vec::new());
+            while let Some(row) = rows.next()? {
+                let id = row.get(0)?;
+                each.extend(
+                    decode(bytes(row, 1)).or_else(|_| copy_in_index(connection, id)).map(|it| (id, it)),
+                );
+            }
+            let places = each.iter().map(|(id, _)| *id).zip(0..).collect();
+            Ok(Self { each, places, columns: ColumnId::all().map(|_| OnceLock::new()).collect() })
+        })
     }
-    Ok(ids)
+
+    pub fn get(&self, id: i64) -> Result<&Association, Damaged> {
+        Ok(&self.each[*self.places.get(&id).ok_or(Damaged)? as usize].1)
+    }
+
+    pub fn ids_where(&self, mut test: impl FnMut(&Association) -> bool) -> FxHashSet<i64> {
+        self.each.iter().filter(|(_, it)| test(it)).map(|(id, _)| *id).collect()
+    }
+
+    /// One of the columns that follow from a run's association, for these ids.
+    pub fn cells(&self, column: ColumnId, ids: &[i64]) -> Result<Cells, Damaged> {
+        let all = || Cells::of_associations(column, self.each.iter().map(|(_, it)| it));
+        let places = ids.iter().map(|id| self.places.get(id).copied()).collect::<Option<Vec<_>>>();
+        let (all, places) =
+            self.columns[column.index()].get_or_init(all).as_ref().zip(places).ok_or(Damaged)?;
+        Ok(all.pick(places.into_iter()))
+    }
+}
+
+/// The ids of the associations that pass `test`. One that cannot be read passes none.
+pub fn ids_where(connection: &Connection, test: impl FnMut(&Association) -> bool) -> Result<FxHashSet<i64>> {
+    Ok(Catalog::read(connection)?.ids_where(test))
 }
 
 /// Each pair of a user's name and a uid that the store has, of those that pass `test`.
@@ -110,8 +147,12 @@ pub fn owners_where(
     ids_where(connection, |it| test(it) && owners.insert((it.user.clone(), it.uid))).map(|_| owners)
 }
 
+/// It takes the ids that pruned runs have.
+const USED: &str = "SELECT association FROM runs UNION SELECT value FROM json_each(?1)";
+
 pub fn delete_unused(connection: &Connection) -> Result<()> {
-    Ok(connection.execute_batch("DELETE FROM associations WHERE id NOT IN (SELECT association FROM runs)")?)
+    let sql = format!("DELETE FROM associations WHERE id NOT IN ({USED})");
+    Ok(connection.execute(&sql, [pruned_runs::associations_as_json(connection)?]).map(drop)?)
 }
 
 fn all_in(connection: &Connection, place: &str) -> Result<BTreeMap<i64, Vec<u8>>> {
@@ -130,8 +171,10 @@ pub fn mend(connection: &Connection) -> Result<Vec<Vec<u8>>> {
     let (copies, mut lost) = ([all_in(connection, TABLE)?, all_in(connection, INDEX)?], Vec::new());
     connection.execute_batch("DELETE FROM associations")?;
     let mut insert = connection.prepare("INSERT OR IGNORE INTO associations VALUES (?1, ?2)")?;
-    let mut select = connection.prepare("SELECT DISTINCT association FROM runs")?;
-    for id in select.query_map([], |row| Ok(row.get::<_, i64>(0).unwrap_or(0)))? {
+    let mut select = connection.prepare(USED)?;
+    for id in select.query_map([pruned_runs::associations_as_json(connection)?], |row| {
+        Ok(row.get::<_, i64>(0).unwrap_or(0))
+    })? {
         let id = id?;
         let stored = Vec::from_iter(copies.iter().filter_map(|all| all.get(&id)));
         let mut readable = Vec::from_iter(stored.iter().filter_map(|it| Some((*it, decode(it).ok()?))));

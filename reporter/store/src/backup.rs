@@ -78,8 +78,7 @@ impl Store {
         copy.execute_batch("PRAGMA journal_mode = DELETE")?;
         if schema::format_of(&copy).is_ok_and(|format| format == FORMAT) {
             // That file is then all that must be restored. What cannot be taken in stays in the copy's inbox.
-            let _ = Self { connection: copy, dir: Some(dir.into()), writable: true, inode: None }
-                .fold_inbox(PATIENCE);
+            let _ = Self::of(copy, Some(dir.into()), true).fold_inbox(PATIENCE);
         }
         Ok(disk_space::empty_reserve(dir)?)
     }

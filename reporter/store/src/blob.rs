@@ -29,6 +29,12 @@ pub fn sealed(mut bytes: Vec<u8>, place: i64) -> Vec<u8> {
     bytes
 }
 
+pub fn sealed_copy(bytes: &[u8], place: i64) -> Vec<u8> {
+    let mut copy = Vec::with_capacity(bytes.len() + 4);
+    copy.extend_from_slice(bytes);
+    sealed(copy, place)
+}
+
 pub fn unsealed(blob: &[u8], place: i64) -> Result<&[u8], Damaged> {
     let bytes = &blob[..blob.len().checked_sub(4).ok_or(Damaged)?];
     if crc32fast::hash(bytes) ^ place as u32 == checksum(blob) { Ok(bytes) } else { Err(Damaged) }

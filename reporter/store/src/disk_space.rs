@@ -87,6 +87,17 @@ pub fn ensure_room_to_commit(connection: &Connection) -> Result<()> {
     Ok(())
 }
 
+/// Writing the database anew takes a temporary copy, and another in the log.
+pub fn bytes_to_rewrite(connection: &Connection) -> Result<u64> {
+    let [all, unused, size] = ["page_count", "freelist_count", "page_size"].map(|it| pages(connection, it));
+    Ok(2 * all?.saturating_sub(unused?) * size?)
+}
+
+pub fn has_room_to_rewrite(dir: &Path, connection: &Connection) -> Result<bool> {
+    let needed = bytes_to_rewrite(connection)?;
+    Ok(free_bytes(dir).is_none_or(|free| free > needed))
+}
+
 /// One of SQLite's figures about the database's pages.
 pub fn pages(connection: &Connection, pragma: &str) -> Result<u64> {
     Ok(connection.pragma_query_value(None, pragma, |row| row.get::<_, i64>(0))?.unsigned_abs())

@@ -104,16 +104,6 @@ impl Store {
 }
 
 impl Batch<'_> {
-    /// Facts of this kind then begin no earlier than `time`.
-    pub(super) fn cut_facts(&self, kind: &str, time: Timestamp) -> Result<()> {
-        for row in rows(&self.transaction, "kind = ?1 AND since < ?2", (kind, time.0))? {
-            self.transaction.execute("DELETE FROM facts WHERE id = ?1", [row.id])?;
-            let lasting = row.fact.into_iter().filter(|fact| fact.holds_at(time));
-            lasting.map(|fact| Fact { from: time, ..fact }).try_for_each(|fact| self.write_fact(&fact))?;
-        }
-        Ok(())
-    }
-
     /// It replaces the fact of the same subject and beginning, but never reopens one that has ended.
     pub fn add_fact(&self, fact: &Fact) -> Result<()> {
         if self.take_if_of_the_forgotten(fact)? {
@@ -280,7 +270,7 @@ mod tests {
         store.connection.execute("UPDATE facts SET fact = substr(fact, 2) WHERE subject = 'a'", []).unwrap();
         assert!(read(&store.connection, &FactQuery::default()).unwrap_err().is::<Damaged>());
         assert_eq!(store.verify().unwrap().faults, 1);
-        store.rebuild(|_, _| {}).unwrap();
+        store.rebuild().unwrap();
         assert_eq!(told(&store, &FactQuery::default()), "b=1 10..");
         assert_eq!(store.set_aside().unwrap().len(), 1);
     }

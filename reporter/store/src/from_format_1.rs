@@ -9,12 +9,13 @@ use minicbor::Decode;
 use rusqlite::{Connection, Transaction};
 use sledger_model::run::{Mark, Run};
 use sledger_record::{JobRecord, NodeRecord, State, StepRecord, Usage, Witness};
+use sledger_site::progress::Progress;
 
 use super::{
     Batch,
     blob::{self, Damaged},
     evidence::{Evidence, encode_node, trade},
-    rebuild::Progress,
+    rebuild::Place,
     rows::{self, JobKey, RunRow},
 };
 
@@ -39,8 +40,11 @@ pub fn migrate(transaction: Transaction) -> Result<()> {
     copy_runs(&mut batch)?;
     copy_node_records(&batch)?;
     batch.transaction.execute_batch("DROP TABLE runs_1; DROP TABLE evidence; DROP TABLE node_records_1")?;
-    let (mut batch, mut progress) = (Batch::within(batch.transaction)?, Progress::default());
-    while !batch.rebuild_next(&mut progress)? {}
+    let (mut batch, mut place) = (Batch::within(batch.transaction)?, Place::default());
+    let mut progress = Progress::new("upgrading the store");
+    while !batch.rebuild_next(&mut place)? {
+        place.show(&batch.transaction, &mut progress)?;
+    }
     batch.make_changed_chunks()?;
     batch.commit().map(drop)
 }

@@ -11,27 +11,34 @@ mod evidence;
 mod facts;
 mod forget;
 mod from_format_1;
+mod from_format_2;
 mod inbox;
 mod mail_queue;
 mod name_holders;
 mod notes;
 mod notices;
 mod open;
+mod packs;
 mod prune;
+mod pruned_runs;
 mod read;
 mod rebuild;
+mod resident;
 mod rows;
 mod schema;
 mod shrink;
 mod spellings;
+mod sums;
 mod tokens;
 mod tree_copy;
 mod unfinished;
 mod verify;
 mod write;
+mod write_ahead_log;
 mod writer_lock;
 
 use std::{
+    cell::Cell,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -49,6 +56,7 @@ pub use self::{
     notes::CACHED,
     open::has_had_database,
     prune::Pruning,
+    pruned_runs::PrunedRuns,
     read::View,
     rows::EncodedRun,
     tokens::{Token, TokenAnswer, TokenRefusal, TokenRequest, Tokens},
@@ -61,6 +69,9 @@ pub const DATABASE: &str = "ledger.db";
 /// How long a writer waits for another one.
 const PATIENCE: Duration = Duration::from_secs(600);
 
+/// How long a task that has many batches keeps other writers waiting.
+const BATCH_TIME: Duration = Duration::from_secs(1);
+
 pub struct Store {
     connection: Connection,
     /// `None` for a temporary store.
@@ -68,9 +79,15 @@ pub struct Store {
     writable: bool,
     /// Of the database that was opened for writing.
     inode: Option<u64>,
+    /// The length of the write-ahead log when readers last kept it from being emptied.
+    stuck_log_bytes: Cell<u64>,
 }
 
 impl Store {
+    fn of(connection: Connection, dir: Option<PathBuf>, writable: bool) -> Self {
+        Self { connection, dir, writable, inode: None, stuck_log_bytes: Cell::new(0) }
+    }
+
     pub fn exists(dir: &Path) -> bool {
         dir.join(DATABASE).exists() || dir.join(INBOX).is_dir()
     }
@@ -85,6 +102,7 @@ impl Store {
                 most_left += 1;
                 self.let_waiting_writers_in();
             }
+            self.add_up(Duration::MAX);
             Ok(result)
         });
         let ended =

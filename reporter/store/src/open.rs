@@ -105,7 +105,7 @@ impl Store {
             let connection = connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
             connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
             let is_older = (1..FORMAT).contains(&schema::format_of(&connection)?);
-            Ok(is_older.then_some(Self { connection, dir: Some(dir), writable: false, inode: None }))
+            Ok(is_older.then_some(Self::of(connection, Some(dir), false)))
         });
         // On a full disk it can be read only as a copy, which upgrades nothing either.
         opened.or_else(|error| if error.is::<DiskFull>() { Ok(None) } else { Err(error) })
@@ -116,17 +116,18 @@ impl Store {
         let connection =
             connect(Path::new(""), OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
         schema::bring_up_to_date(&connection)?;
-        Ok(Self { connection, dir: None, writable: true, inode: None })
+        Ok(Self::of(connection, None, true))
     }
 
-    fn open_to_write(dir: PathBuf) -> Result<Self> {
+    pub(super) fn open_to_write(dir: PathBuf) -> Result<Self> {
         let path = dir.join(DATABASE);
         if !path.try_exists()? {
             make_database(&dir)?;
         }
         let open = || connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE);
         let (inode, mut connection) = (fs::metadata(&path)?.ino(), open()?);
-        if written_format(&connection)? < FORMAT {
+        let is_older = written_format(&connection)? < FORMAT;
+        if is_older {
             drop(connection);
             upgrade(&dir, open)?;
             connection = open()?;
@@ -139,7 +140,12 @@ impl Store {
         connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864")?;
         // This keeps the log's two files, without which those who may only read cannot take SQLite's locks.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-        Ok(Self { connection, dir: Some(dir), writable: true, inode: Some(inode) })
+        let mut store = Self::of(connection, Some(dir), true);
+        store.inode = Some(inode);
+        if is_older {
+            store.add_up(Duration::MAX);
+        }
+        Ok(store)
     }
 
     /// SQLite goes on committing to a file that has been deleted, emptied or moved away.
@@ -159,7 +165,7 @@ impl Store {
             Some(connection) => connection?,
             None => bail!("it kept changing while it was being copied; try again"),
         };
-        Ok(Self { connection, dir: Some(dir), writable: false, inode: None })
+        Ok(Self::of(connection, Some(dir), false))
     }
 }
 
@@ -249,8 +255,12 @@ fn upgrade(dir: &Path, open: impl Fn() -> rusqlite::Result<Connection>) -> Resul
         "upgrading the store {} to format {FORMAT}, which older versions cannot read",
         dir.display()
     ));
-    schema::bring_up_to_date(&connection).context("cannot upgrade it, and it is as it was")?;
-    if let Err(error) = connection.execute_batch("VACUUM") {
+    schema::bring_up_to_date(&connection)
+        .context("cannot upgrade it; nothing is lost, and the next try goes on")?;
+    // Where writing it anew would fill the disk, new runs take the space that was freed.
+    if disk_space::has_room_to_rewrite(dir, &connection)?
+        && let Err(error) = connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")
+    {
         warn(format_args!("the space of the old tables was not given back, and will be used again: {error}"));
     }
     Ok(())

@@ -1,28 +1,31 @@
-//! Deletes old runs.
+//! Deletes old runs, and keeps what totals need of them.
+
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashSet;
 use sledger_columns::ColumnId;
 use sledger_model::{
-    fact::{Body, Pruned, PrunedDay},
+    fact::Pruned,
     fields::inner,
-    machine::Covered,
     merge,
+    node_gpus::NodeGpus,
     query::Filter,
     run::{Mark, Run},
 };
 use sledger_record::Timestamp;
+use sledger_site::progress::Progress;
 
 use super::{
     Batch, Store, View, associations, blob, chunks,
     disk_space::{self, DiskFull},
     evidence::Evidence,
-    read::Snapshot,
+    read::{Snapshot, ids_of_jobs},
     rows::{self, JobKey, RunRow},
 };
 
 /// Runs in one transaction, which bounds how long other writers wait.
-const RUNS_AT_ONCE: usize = 20_000;
+const RUNS_AT_ONCE: usize = 4 * chunks::RUNS as usize;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Room {
@@ -38,9 +41,6 @@ pub struct Pruning {
     pub oldest: Option<Timestamp>,
     /// Runs that arrive after the plan was made are not part of it.
     ids: Vec<i64>,
-    days: Vec<PrunedDay>,
-    /// All that earlier prunings deleted has been imported again, so their notes go.
-    earlier_are_undone: bool,
 }
 
 impl Pruning {
@@ -57,17 +57,9 @@ impl Pruning {
 impl View {
     pub fn plan_pruning(&self, before: Timestamp) -> Result<Pruning> {
         let filter = Filter { until: Some(before), ..Filter::default() }.ended_before(before);
-        let earlier_are_undone = self.lacks_nothing()?;
-        let days = self.days_to_note(before, earlier_are_undone)?;
         let snapshot = Snapshot::take(self, &filter)?;
-        let mut pruning = Pruning {
-            before,
-            total: self.store().count_runs()?,
-            oldest: None,
-            ids: Vec::new(),
-            days,
-            earlier_are_undone,
-        };
+        let mut pruning =
+            Pruning { before, total: self.store().count_runs()?, oldest: None, ids: Vec::new() };
         for part in &snapshot.parts {
             let (chunk, rows) = snapshot.open(part)?;
             let [ids, times] =
@@ -77,55 +69,48 @@ impl View {
             pruning.oldest =
                 rows.iter().map(|row| Timestamp(times[*row as usize])).chain(pruning.oldest).min();
         }
+        drop(snapshot);
         pruning.ids.sort_unstable();
+        pruning.ids = self.without_booked_runs(&pruning.ids)?;
         Ok(pruning)
     }
 
-    fn lacks_nothing(&self) -> Result<bool> {
-        Ok(self.pruned_before(&Filter::default())?.is_none())
-    }
-
-    /// A day that was pruned and then imported again has its note already.
-    fn days_to_note(&self, before: Timestamp, earlier_are_undone: bool) -> Result<Vec<PrunedDay>> {
-        let (noted, mut days) = (self.deleted(None)?.days, self.days_of_runs(None, before)?);
-        days.retain(|key, day| {
-            earlier_are_undone || !noted.get(key).is_some_and(|noted| noted.has_same_runs(day))
-        });
-        Ok(days.into_values().collect())
+    /// What a refund or a move is worth follows from its job, which therefore stays.
+    fn without_booked_runs(&self, ids: &[i64]) -> Result<Vec<i64>> {
+        let store = self.store();
+        let jobs = store.journal()?.in_force().flat_map(|entry| &entry.runs).map(|run| run.job).collect();
+        let booked = ids_of_jobs(&store.connection, &Filter { jobs, ..Filter::default() })?;
+        Ok(ids.iter().copied().filter(|id| booked.binary_search(id).is_err()).collect())
     }
 
     /// Says how many runs it deleted. When it is interrupted, each run is whole or gone.
     pub fn prune(&self, pruning: &Pruning) -> Result<u64> {
-        // Another pruning may have run since the plan was made.
-        let forgets = pruning.earlier_are_undone && self.lacks_nothing()?;
         ensure!(self.store().writable, "you may not write to the store");
         self.store().dir().map(disk_space::release_reserve).transpose()?;
-        let _books =
-            self.keep_what_was_billed(pruning.before).inspect_err(|_| self.store().keep_reserve())?;
-        let store = self.store();
-        let mut deleted = 0;
-        let ended = store.explained(store.delete_all(pruning, forgets, &mut deleted));
+        let _books = self.store().lock_books()?;
+        let (ids, gpus) = (self.without_booked_runs(&pruning.ids)?, self.node_gpus()?);
+        let (store, mut deleted) = (self.store(), 0);
+        let ended = store.explained(store.delete_all((pruning, gpus), &ids, &mut deleted));
         store.keep_reserve();
+        store.add_up(Duration::MAX);
         ended.map(|()| deleted).with_context(|| format!("it stopped after deleting {deleted} run(s)"))
     }
 }
 
+type Task<'a> = (&'a Pruning, &'a NodeGpus);
+
 impl Store {
-    fn delete_all(&self, pruning: &Pruning, forgets_earlier: bool, deleted: &mut u64) -> Result<()> {
+    fn delete_all(&self, task @ (pruning, _): Task, all_ids: &[i64], deleted: &mut u64) -> Result<()> {
         self.connection.execute_batch("PRAGMA secure_delete = ON; PRAGMA wal_checkpoint(PASSIVE)")?;
-        // Without its runs that time would seem idle, and cheap.
         let batch = self.batch()?;
-        if forgets_earlier {
-            batch.cut_facts(Pruned::KIND, Timestamp(i64::MAX))?;
-        }
-        batch.add_fact(&Pruned::before(pruning.before, pruning.days.clone()))?;
-        batch.cut_facts(Covered::KIND, pruning.before).and_then(|()| batch.commit())?;
-        let (mut left, mut at_once, mut room) = (&pruning.ids[..], RUNS_AT_ONCE, Room::Enough);
+        batch.add_fact(&Pruned::before(pruning.before, true)).and_then(|()| batch.commit())?;
+        let (mut left, mut at_once, mut room) = (all_ids, RUNS_AT_ONCE, Room::Enough);
+        let mut progress = Progress::new("pruning");
         while !left.is_empty() {
             // The log is then written from its beginning, and needs no more room than one batch.
             self.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
             let (ids, rest) = left.split_at(at_once.min(left.len()));
-            match self.explained(self.delete_some(pruning, ids, room)) {
+            match self.explained(self.delete_some(task, ids, room)) {
                 Err(error) if error.is::<DiskFull>() && (ids.len() > 1 || room == Room::Enough) => {
                     (at_once, room) = (ids.len().div_ceil(2), Room::Short);
                     self.give_back_unused_pages()?;
@@ -133,9 +118,10 @@ impl Store {
                 some => (left, *deleted) = (rest, *deleted + some?),
             }
             self.let_waiting_writers_in();
+            progress.show((all_ids.len() - left.len()) as i64, all_ids.len() as i64);
         }
         if room == Room::Short {
-            self.make_chunks_one_by_one(&pruning.ids)?;
+            self.make_chunks_one_by_one(all_ids)?;
         }
         self.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
         let batch = self.batch()?;
@@ -156,21 +142,27 @@ impl Store {
         Ok(())
     }
 
-    fn delete_some(&self, pruning: &Pruning, ids: &[i64], room: Room) -> Result<u64> {
+    fn delete_some(&self, (pruning, gpus): Task, ids: &[i64], room: Room) -> Result<u64> {
         let (mut batch, mut continued, mut deleted) = (self.batch()?, FxHashSet::default(), 0);
-        for id in ids {
-            let row = rows::row(&batch.transaction, *id, &mut batch.associations);
-            // What is damaged goes as the plan says.
-            let run = if row.as_ref().is_err_and(|error| error.is::<blob::Damaged>()) {
-                None
-            } else {
-                row?.map(|row| row.run)
-            };
-            if run.as_ref().is_none_or(|run| pruning.takes(run)) {
-                continued.extend(run.filter(merge::may_go_on).map(|run| JobKey::from(&run.id)));
-                batch.delete_run(*id)?;
-                batch.transaction.prepare_cached("DELETE FROM node_records WHERE run = ?1")?.execute([id])?;
+        for ids in ids.chunks(chunks::RUNS as usize) {
+            let (mut counted, mut has_damaged) = (Vec::new(), false);
+            for id in ids {
+                match rows::row(&batch.transaction, *id, &mut batch.associations) {
+                    // What is damaged goes as the plan says.
+                    Err(error) if error.is::<blob::Damaged>() => has_damaged = true,
+                    row => {
+                        let Some(mut row) = row?.filter(|row| pruning.takes(&row.run)) else { continue };
+                        continued.extend(merge::may_go_on(&row.run).then(|| JobKey::from(&row.run.id)));
+                        gpus.correct(&mut row.run);
+                        counted.extend(row.run.is_from_slurm().then_some(row));
+                    }
+                }
+                batch.delete_with_node_records(*id)?;
                 deleted += 1;
+            }
+            batch.keep_totals_of(&counted)?;
+            if has_damaged {
+                batch.add_fact(&Pruned::before(pruning.before, false))?;
             }
         }
         continued.into_iter().try_for_each(|job| batch.keep_numbering(job))?;

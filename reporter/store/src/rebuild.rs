@@ -1,30 +1,37 @@
 //! Derives everything anew from the evidence, a chunk at a time. Between any two the store is whole.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Result, anyhow, ensure};
-use rusqlite::ErrorCode;
+use rusqlite::{Connection, ErrorCode};
 use rustc_hash::FxHashSet;
+use sledger_site::progress::Progress;
 
-use super::{Batch, Store, associations, chunks, evidence::decode_node, rows};
-
-/// How long other writers are kept waiting.
-const BATCH_TIME: Duration = Duration::from_secs(1);
+use super::{BATCH_TIME, Batch, Store, associations, chunks, evidence::decode_node, resident, rows};
 
 /// How far a rebuild has come.
 #[derive(Default)]
-pub struct Progress {
+pub struct Place {
     next_chunk: i64,
     /// Runs that were derived with an earlier one of their job.
     done_ahead: FxHashSet<i64>,
 }
 
+impl Place {
+    pub fn show(&self, connection: &Connection, progress: &mut Progress) -> Result<()> {
+        progress.show(self.next_chunk, chunks::of_run(rows::last_id(connection)?) + 1);
+        Ok(())
+    }
+}
+
 impl Store {
-    /// Tells `show` how many of how many chunks are done.
-    pub fn rebuild(&self, mut show: impl FnMut(u64, u64)) -> Result<()> {
+    pub fn rebuild(&self) -> Result<()> {
         ensure!(self.writable, "you may not write to the store");
         self.in_bulk(|| {
-            let batch = self.batch()?;
+            let mut batch = self.batch()?;
+            batch.transaction.execute_batch("DELETE FROM sums NOT INDEXED; DELETE FROM stamps")?;
+            resident::make_triggers(&batch.transaction)?;
+            batch.mend_pruned_runs()?;
             // This needs their index as it is.
             let lost = associations::mend(&batch.transaction)?;
             batch
@@ -34,16 +41,16 @@ impl Store {
             batch.set_damaged_rows_aside()?;
             batch.mend_facts()?;
             batch.commit()?;
-            let (mut progress, mut is_done) = (Progress::default(), false);
+            let (mut place, mut progress, mut is_done) =
+                (Place::default(), Progress::new("rebuilding"), false);
             while !is_done {
                 self.let_waiting_writers_in();
                 let (mut batch, began) = (self.batch()?, Instant::now());
                 while !is_done && began.elapsed() < BATCH_TIME {
-                    is_done = batch.rebuild_next(&mut progress)?;
+                    is_done = batch.rebuild_next(&mut place)?;
                 }
-                let chunks = chunks::of_run(rows::last_id(&batch.transaction)?) + 1;
                 batch.commit()?;
-                show(progress.next_chunk.min(chunks).unsigned_abs(), chunks.unsigned_abs());
+                place.show(&self.connection, &mut progress)?;
             }
             Ok(())
         })
@@ -63,12 +70,12 @@ fn advise_backup_for_damage(error: anyhow::Error) -> anyhow::Error {
 
 impl Batch<'_> {
     /// Says whether all is done.
-    pub(super) fn rebuild_next(&mut self, progress: &mut Progress) -> Result<bool> {
+    pub(super) fn rebuild_next(&mut self, place: &mut Place) -> Result<bool> {
         // Also chunks whose runs are all gone.
         let sql = "SELECT min(chunk) FROM (SELECT min(id) / ?2 AS chunk FROM runs WHERE id >= ?1 * ?2
             UNION ALL SELECT min(chunk) FROM chunks WHERE chunk >= ?1)";
         let next: Option<i64> =
-            self.transaction.query_row(sql, (progress.next_chunk, chunks::RUNS), |row| row.get(0))?;
+            self.transaction.query_row(sql, (place.next_chunk, chunks::RUNS), |row| row.get(0))?;
         let Some(chunk) = next else { return self.adopt_orphans().map(|()| true) };
         let ids = chunks::ids_in(chunk);
         for id in rows::numbers(
@@ -76,12 +83,12 @@ impl Batch<'_> {
             "SELECT id FROM runs WHERE id >= ?1 AND id < ?2",
             (ids.start, ids.end),
         )? {
-            if !progress.done_ahead.remove(&id) {
-                progress.done_ahead.extend(self.derive_anew(id)?.into_iter().filter(|other| *other > id));
+            if !place.done_ahead.remove(&id) {
+                place.done_ahead.extend(self.derive_anew(id)?.into_iter().filter(|other| *other > id));
             }
         }
-        progress.next_chunk = chunk + 1;
-        self.make_chunk(chunk).map(|()| false)
+        place.next_chunk = chunk + 1;
+        self.make_chunk_and_packs(chunk).map(|()| false)
     }
 
     /// Node records whose run is gone, as after damage to its row.
@@ -96,8 +103,7 @@ impl Batch<'_> {
                 }
                 Err(_) => self.set_aside("a node's record of an unknown job", bytes),
             })?;
-            self.transaction.execute("DELETE FROM node_records WHERE run = ?1", [run])?;
-            self.delete_run(run)?;
+            self.delete_with_node_records(run)?;
         }
         self.add_all(records)
     }

@@ -15,6 +15,7 @@ use super::{
     associations::Associations,
     blob::{self, Damaged},
     evidence::{Evidence, decode_node},
+    packs,
 };
 
 /// The `member` of a job that is no single task or component.
@@ -36,6 +37,24 @@ impl From<&JobId> for JobKey {
     fn from(id: &JobId) -> Self {
         let raw = id.raw.filter(|_| id.part.is_some()).map(i64::from);
         Self { lead: id.lead().into(), member: id.member().map_or(WHOLE, i64::from), raw }
+    }
+}
+
+impl JobKey {
+    /// The number by which the nodes know it.
+    pub fn own_number(self) -> Option<i64> {
+        self.raw.or((self.member == WHOLE).then_some(self.lead))
+    }
+
+    /// As leads and members: its place in its array, and its own number.
+    pub fn names(self) -> impl Iterator<Item = (i64, i64)> {
+        let own =
+            self.own_number().map(|number| (number, WHOLE)).filter(|own| *own != (self.lead, self.member));
+        [(self.lead, self.member)].into_iter().chain(own)
+    }
+
+    pub fn may_be(self, other: Self) -> bool {
+        self.names().any(|name| other.names().any(|its| its == name))
     }
 }
 
@@ -113,7 +132,11 @@ impl RunRow {
             let job = JobKey { lead, member, raw: number(3) };
             Ok(Self { association, job, reach, summary, records: blob::bytes(row, 6).to_vec(), digest })
         };
-        Ok(connection.prepare_cached(sql)?.query_row([id], read).optional()?)
+        let mut row = connection.prepare_cached(sql)?.query_row([id], read).optional()?;
+        if let Some(row) = row.as_mut().filter(|row| row.records.is_empty()) {
+            packs::fill(connection, id, row)?;
+        }
+        Ok(row)
     }
 
     pub fn write(&self, connection: &Connection, id: i64, is_new: bool) -> Result<()> {
@@ -173,19 +196,8 @@ fn run_in(
 
 /// `None` if there is no such run.
 pub fn row(connection: &Connection, id: i64, associations: &mut Associations) -> Result<Option<KeptRun>> {
-    let mut select =
-        connection.prepare_cached("SELECT association, summary, records FROM runs WHERE id = ?1")?;
-    let mut found = select.query([id])?;
-    let Some(found) = found.next()? else { return Ok(None) };
-    let (association, summary, records) =
-        (found.get(0).map_err(|_| Damaged)?, optional(found, 1), blob::bytes(found, 2));
-    let run = run_in(summary, records, (association, associations.get(connection, association)?))?;
-    Ok(Some(KeptRun {
-        run,
-        id: Some(id),
-        association: Some(association),
-        fingerprint: Some(fingerprint(summary, records)),
-    }))
+    let Some(row) = RunRow::read(connection, id)? else { return Ok(None) };
+    Ok(Some(row.as_row(id, row.run(associations.get(connection, row.association)?)?)))
 }
 
 pub fn detail(

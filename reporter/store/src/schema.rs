@@ -5,14 +5,14 @@ use std::{collections::BTreeMap, thread, time::Duration};
 use anyhow::{Result, bail, ensure};
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 
-use super::{blob, checksums, from_format_1};
+use super::{blob, checksums, from_format_1, from_format_2, resident};
 
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 
 /// "SLDG", in the file's header.
 const APPLICATION_ID: i32 = 0x534c_4447;
 
-/// 0 for an empty database.
+/// 0 for an empty database. One whose upgrade was interrupted is still of the earlier format.
 pub fn format_of(connection: &Connection) -> Result<u32> {
     let (application, format, tables): (i32, u32, u32) = connection.query_row(
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
@@ -29,10 +29,10 @@ pub fn format_of(connection: &Connection) -> Result<u32> {
              Upgrade sledger; the store was left untouched"
         );
     }
-    Ok(format)
+    Ok(if format == FORMAT && from_format_2::is_under_way(connection)? { 2 } else { format })
 }
 
-/// It is one transaction, so after a crash the database is as it was.
+/// It may be interrupted at any moment. The next call then goes on with it.
 pub fn bring_up_to_date(connection: &Connection) -> Result<()> {
     let transaction = Transaction::new_unchecked(connection, TransactionBehavior::Immediate)?;
     // Another process may have done it while this one waited.
@@ -40,12 +40,21 @@ pub fn bring_up_to_date(connection: &Connection) -> Result<()> {
     if format == FORMAT {
         return Ok(());
     }
-    transaction.execute_batch(if format == 1 { from_format_1::MAKE_ROOM } else { "" })?;
+    match format {
+        1 => transaction.execute_batch(from_format_1::MAKE_ROOM)?,
+        2 => from_format_2::make_room(&transaction)?,
+        _ => {}
+    }
     transaction.execute_batch(include_str!("schema.sql"))?;
+    resident::make_triggers(&transaction)?;
     transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
     transaction.pragma_update(None, "user_version", FORMAT)?;
     checksums::bring_up_to_date(&transaction)?;
-    if format == 1 { from_format_1::migrate(transaction) } else { Ok(transaction.commit()?) }
+    if format == 1 {
+        return from_format_1::migrate(transaction);
+    }
+    transaction.commit()?;
+    if format == 2 { from_format_2::migrate(connection) } else { Ok(()) }
 }
 
 /// `Ok(false)` if other processes keep it from happening. SQLite does not wait for them here.
@@ -79,9 +88,7 @@ pub fn ensure_whole(connection: &Connection, model: &Connection) -> Result<()> {
     for (name, due) in definitions(model)? {
         let shown = String::from_utf8_lossy(&name);
         // The others are made when they are first needed.
-        let is_always_there = ["TABLE", "INDEX"]
-            .iter()
-            .any(|kind| include_str!("schema.sql").contains(&format!("{kind} {shown} ")));
+        let is_always_there = include_str!("schema.sql").contains(&format!("EXISTS {shown} "));
         let is_right = found.get(&name).map_or(!is_always_there, |found| *found == due);
         ensure!(is_right, "the store is damaged: its definition of {shown} is not ours");
     }

@@ -1,5 +1,5 @@
--- Format 2. The evidence is `associations`, `runs.association`, `runs.records`, `node_records.record`,
--- `facts` and `set_aside`. All else but the notes is derived from it, and `sledger rebuild` makes it anew.
+-- Format 3. The evidence is `associations`, `runs.association`, `runs.records`, `packs`, `node_records.record`, `facts`,
+-- `set_aside` and the chunks of pruned runs. All else but the notes is derived from it, and `sledger rebuild` makes it anew.
 -- Each blob ends in a checksum, but for associations that an earlier version stored. checksums.rs sees to the notes
 -- and to what is set aside.
 
@@ -15,7 +15,7 @@ CREATE TABLE IF NOT EXISTS notes (
     value ANY NOT NULL
 ) STRICT, WITHOUT ROWID;
 
-CREATE TABLE runs (
+CREATE TABLE IF NOT EXISTS runs (
     id          INTEGER PRIMARY KEY,
     association INTEGER NOT NULL,
     lead        INTEGER NOT NULL, -- 400 of 400_1
@@ -23,14 +23,14 @@ CREATE TABLE runs (
     raw         INTEGER,          -- an array task's or a component's own job id
     reach       INTEGER NOT NULL, -- in hours since 1970: later records have nothing to do with this run
     summary     BLOB,             -- the merged run, unless its only record quickly gives it
-    records     BLOB NOT NULL,    -- what Slurm and Darshan said of it, steps included
+    records     BLOB NOT NULL,    -- what Slurm and Darshan said of it, steps included; empty if it is in a pack
     digest      BLOB              -- its node records added up, if they are many
 ) STRICT;
 
-CREATE INDEX runs_by_job ON runs (lead, member, reach);
-CREATE INDEX runs_by_raw ON runs (raw, reach) WHERE raw IS NOT NULL;
+CREATE INDEX IF NOT EXISTS runs_by_job ON runs (lead, member, reach);
+CREATE INDEX IF NOT EXISTS runs_by_raw ON runs (raw, reach) WHERE raw IS NOT NULL;
 
-CREATE TABLE node_records (
+CREATE TABLE IF NOT EXISTS node_records (
     id     INTEGER PRIMARY KEY,
     run    INTEGER NOT NULL,
     step   INTEGER NOT NULL,
@@ -38,18 +38,18 @@ CREATE TABLE node_records (
     live   INTEGER -- 1 for a snapshot, which a later one or the final record overwrites; digests leave it out
 ) STRICT;
 
-CREATE INDEX node_records_by_run ON node_records (run, step);
-CREATE INDEX snapshots_by_run ON node_records (run) WHERE live;
+CREATE INDEX IF NOT EXISTS node_records_by_run ON node_records (run, step);
+CREATE INDEX IF NOT EXISTS snapshots_by_run ON node_records (run) WHERE live;
 
 -- The runs that are pending, running or suspended.
-CREATE TABLE unfinished (
+CREATE TABLE IF NOT EXISTS unfinished (
     run           INTEGER PRIMARY KEY,
     association   INTEGER NOT NULL,
     ticking_since INTEGER -- its submit time, if it is counted up to now and so must be read from its row
 ) STRICT;
 
 -- When each step of a run with a digest ran. A step is shorter than 2^scale ms, which bounds a search by time.
-CREATE TABLE step_spans (
+CREATE TABLE IF NOT EXISTS step_spans (
     run      INTEGER NOT NULL,
     scale    INTEGER NOT NULL,
     start_ms INTEGER NOT NULL,
@@ -58,29 +58,61 @@ CREATE TABLE step_spans (
     PRIMARY KEY (run, scale, start_ms, step)
 ) STRICT, WITHOUT ROWID;
 
--- The runs whose id divided by 4096 is `chunk`, a column at a time.
-CREATE TABLE chunks (
-    chunk     INTEGER PRIMARY KEY,
-    runs      INTEGER NOT NULL,
-    layout    INTEGER NOT NULL,
-    directory BLOB NOT NULL -- for each column of the layout, its slot and the range of its values
+-- The records and summaries of the runs whose id divided by 16 is `id`, compressed together.
+CREATE TABLE IF NOT EXISTS packs (
+    id     INTEGER PRIMARY KEY,
+    packed BLOB NOT NULL
 ) STRICT;
 
-CREATE TABLE layouts (
-    id    INTEGER PRIMARY KEY,
-    names TEXT NOT NULL UNIQUE
+-- The runs whose id divided by 4096 is `chunk`, a column at a time. A chunk below 0 has what is left of pruned runs.
+CREATE TABLE IF NOT EXISTS chunks (
+    chunk   INTEGER PRIMARY KEY,
+    outline BLOB NOT NULL -- its number of runs, its layout and its times
 ) STRICT;
 
-CREATE TABLE cells (
+CREATE TABLE IF NOT EXISTS layouts (
+    id    INTEGER PRIMARY KEY, -- the checksum of the names
+    names TEXT NOT NULL
+) STRICT;
+
+-- A chunk's slot 0 has its directory: for each column of the layout, its slot and the range of its values.
+CREATE TABLE IF NOT EXISTS cells (
     id     INTEGER PRIMARY KEY, -- 1024 times the chunk, plus the slot
     packed BLOB NOT NULL
 ) STRICT;
 
+-- The chunks that may have runs of an association: a bit for each of those whose number divided by 64 is `block`.
+CREATE TABLE IF NOT EXISTS association_chunks (
+    association INTEGER NOT NULL,
+    block       INTEGER NOT NULL,
+    bits        INTEGER NOT NULL,
+    PRIMARY KEY (association, block)
+) STRICT, WITHOUT ROWID;
+
+-- What the chunks' runs add up to in a day or a month. A row goes when one of its runs changes.
+CREATE TABLE IF NOT EXISTS sums (
+    id      INTEGER PRIMARY KEY,
+    since   INTEGER NOT NULL,
+    until   INTEGER NOT NULL,
+    gpus    INTEGER NOT NULL, -- a checksum of the facts by which the runs' GPUs were corrected
+    books   INTEGER NOT NULL, -- a checksum of the settings that their books depend on
+    is_kept INTEGER NOT NULL, -- 0 if reading the runs is as quick
+    packed  BLOB
+) STRICT;
+
+CREATE INDEX IF NOT EXISTS sums_by_time ON sums (until, since, gpus, books, is_kept);
+
+-- A number that changes with a table, so that a process can keep in memory what it has read of that.
+CREATE TABLE IF NOT EXISTS stamps (
+    name  TEXT PRIMARY KEY,
+    stamp INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
 -- The runs that were added, changed or deleted since their chunk was made.
-CREATE TABLE tail (run INTEGER PRIMARY KEY) STRICT;
+CREATE TABLE IF NOT EXISTS tail (run INTEGER PRIMARY KEY) STRICT;
 
 -- What held of an account, a node or the like, and when. The blob has all that the other columns have.
-CREATE TABLE facts (
+CREATE TABLE IF NOT EXISTS facts (
     id      INTEGER PRIMARY KEY,
     kind    TEXT NOT NULL,
     cluster TEXT NOT NULL,
@@ -92,7 +124,7 @@ CREATE TABLE facts (
 ) STRICT;
 
 -- Evidence that could not be read, as it was found.
-CREATE TABLE set_aside (
+CREATE TABLE IF NOT EXISTS set_aside (
     id    INTEGER PRIMARY KEY,
     found INTEGER NOT NULL,
     what  TEXT NOT NULL,

@@ -15,11 +15,7 @@ impl Store {
         let Some(dir) = self.dir() else { return Ok(()) };
         disk_space::release_reserve(dir)?;
         self.empty_log()?;
-        let [all, unused, size] =
-            ["page_count", "freelist_count", "page_size"].map(|it| pages(&self.connection, it));
-        let (used, size) = (all?.saturating_sub(unused?), size?);
-        // Writing it anew takes a temporary copy, and another in the log.
-        let has_room = disk_space::free_bytes(dir).is_none_or(|free| free > 2 * used * size);
+        let has_room = disk_space::has_room_to_rewrite(dir, &self.connection)?;
         let rewrite = || self.connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; VACUUM");
         let is_rewritten = has_room
             && match self.explained(rewrite().map_err(Into::into)) {
@@ -32,7 +28,7 @@ impl Store {
                 "shrinking a store that an earlier version made takes {} MiB, which the disk of {} or TMPDIR lacks. \
                  New runs take the place of the deleted ones; to shrink it, back it up to another disk, \
                  shrink that copy, and restore it",
-                (2 * used * size).div_ceil(1 << 20),
+                disk_space::bytes_to_rewrite(&self.connection)?.div_ceil(1 << 20),
                 dir.display()
             );
         }

@@ -13,12 +13,12 @@ use super::{
     associations::{self, Associations},
     blob::{self, Damaged},
     checksums,
-    chunks::{self, Directory},
+    chunks::{self, Chunks, Directory},
     evidence::decode_node,
-    facts,
+    facts, pruned_runs,
     rows::{self, JobKey, RunRow},
     schema::{self, FORMAT},
-    unfinished,
+    sums, unfinished,
     write::has_right_spans,
 };
 
@@ -33,8 +33,6 @@ pub struct Verdict {
     pub lacks_columns: bool,
     /// How many runs have times or nodes that cannot be, and the first few.
     pub impossible: (u64, Vec<JobId>),
-    /// Whether an earlier version has put such runs into chunks, which are then passed over.
-    pub has_outdated_chunks: bool,
 }
 
 impl Store {
@@ -61,7 +59,10 @@ impl Store {
         self.ensure_books_whole()?;
         verdict.faults += associations::count_damaged(&snapshot)?
             + checksums::count_damaged(&snapshot)?
-            + facts::count_faults(&snapshot)?;
+            + facts::count_faults(&snapshot)?
+            + sums::count_damaged(&snapshot)?
+            + pruned_runs::count_faults(&snapshot)?
+            + chunks::without_outline(&snapshot)?.len() as u64;
         let (associations, unfinished) = (Associations::default(), unfinished::all(&snapshot)?);
         let mut check = Check { connection: &snapshot, verdict, associations, unfinished, node_records: 0 };
         check.all_runs().map(|()| check.verdict)
@@ -90,13 +91,12 @@ struct Check<'a> {
 impl Check<'_> {
     fn all_runs(&mut self) -> Result<()> {
         let connection = self.connection;
-        let directories = Directory::read_all(connection)?;
-        self.verdict.faults += directories.iter().filter(|directory| directory.is_err()).count() as u64;
-        self.verdict.lacks_columns = directories.iter().flatten().any(Directory::lacks_columns);
+        let all = Chunks::read(connection, i64::MAX)?;
+        self.verdict.faults += all.damaged.iter().filter(|chunk| **chunk >= 0).count() as u64;
         let mut tail = rows::numbers(connection, "SELECT run FROM tail", [])?;
         tail.extend(unfinished::ticking(connection)?.iter().map(|run| run.id));
         tail.sort_unstable();
-        let sql = "SELECT id / ?1 FROM runs UNION SELECT chunk FROM chunks";
+        let sql = "SELECT id / ?1 FROM runs UNION SELECT chunk FROM chunks WHERE chunk >= 0";
         for chunk in rows::numbers(connection, sql, [chunks::RUNS])? {
             let (ids, mut settled) = (chunks::ids_in(chunk), Vec::new());
             for id in rows::numbers(
@@ -112,9 +112,16 @@ impl Check<'_> {
             }
             let has_tail =
                 tail.get(tail.partition_point(|id| *id < ids.start)).is_some_and(|id| ids.contains(id));
-            let agrees = match directories.iter().flatten().find(|directory| directory.chunk == chunk) {
-                Some(directory) => self.chunk(directory, &settled, if has_tail { &tail } else { &[] })?,
-                None => settled.is_empty(),
+            let outline =
+                all.outlines.binary_search_by_key(&chunk, |it| it.chunk).map(|place| &all.outlines[place]);
+            let agrees = match outline.map_or(Ok(None), |outline| all.directory(connection, outline))? {
+                Some(directory) => {
+                    match self.chunk(directory, &settled, if has_tail { &tail } else { &[] }) {
+                        Err(error) if error.is::<Damaged>() => false,
+                        agrees => agrees?,
+                    }
+                }
+                None => settled.is_empty() && outline.is_err(),
             };
             self.verdict.faults += u64::from(!agrees);
         }
@@ -159,26 +166,20 @@ impl Check<'_> {
     }
 
     /// Whether it speaks for just the runs that are in no tail. With a tail, only their ids and fingerprints can be compared.
-    fn chunk(&mut self, directory: &Directory, settled: &[KeptRun], tail: &[i64]) -> Result<bool> {
-        let (mut is_same, mut ids, mut fingerprints) = (true, Vec::new(), Vec::new());
-        for (column, entry) in ColumnId::all().filter_map(|column| Some((column, directory.entry(column)?))) {
-            let Ok(cells) = entry.unpack(&entry.fetch(self.connection)?) else { return Ok(false) };
-            if cells.numbers.len() != directory.runs {
-                return Ok(false);
-            }
-            is_same &= !tail.is_empty() || cells == Cells::of(column, settled);
-            match column.name() {
-                inner::ROW => ids = cells.numbers,
-                inner::FINGERPRINT => fingerprints = cells.numbers,
-                _ => {}
-            }
+    fn chunk(&mut self, directory: Directory, settled: &[KeptRun], tail: &[i64]) -> Result<bool> {
+        self.verdict.lacks_columns |= directory.lacks_columns();
+        let columns = Vec::from_iter(ColumnId::all().filter(|column| directory.entry(*column).is_some()));
+        let (number, chunk, mut is_same) = (directory.outline.chunk, directory.open(self.connection), true);
+        for column in columns {
+            let cells = chunk.cells(column)?;
+            is_same &= !tail.is_empty() || *cells == Cells::of(column, settled);
         }
-        let spoken_for = ids.into_iter().zip(fingerprints).filter(|(id, _)| tail.binary_search(id).is_err());
+        let [ids, fingerprints] =
+            [inner::ROW, inner::FINGERPRINT].map(|name| chunk.numbers(ColumnId::named(name)?));
+        let stored = ids?.iter().copied().zip(fingerprints?.iter().copied());
+        let spoken_for = stored.filter(|(id, _)| tail.binary_search(id).is_err());
         let has_its_runs = spoken_for.eq(settled.iter().filter_map(|row| row.id.zip(row.fingerprint)));
-        let is_outdated = directory.has_impossible_times()
-            || (!is_same && settled.iter().any(|row| row.run.marks.has(Mark::Impossible)));
-        self.verdict.has_outdated_chunks |= is_outdated;
-        Ok(has_its_runs && (is_same || is_outdated))
+        Ok(has_its_runs && is_same && chunks::is_indexed(self.connection, number, &chunk)?)
     }
 }
 

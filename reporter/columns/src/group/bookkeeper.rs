@@ -6,7 +6,8 @@ use sledger_model::{
     books::{
         Books,
         amount::Exact,
-        tariff::{Tariff, cut_at_moves},
+        summed::{self, Alike},
+        tariff::{Resource, Tariff, cut_at_moves},
     },
     charging::{Holding, Part, Terms},
     fields::inner,
@@ -15,8 +16,9 @@ use sledger_model::{
 use sledger_record::Text;
 
 use super::{
+    holdings::Holdings,
     pieces::Splitter,
-    sums::{Inputs, Pieces},
+    sums::{Inputs, Piece, Pieces},
 };
 use crate::{catalog::ColumnId, cells::UNKNOWN, chunk::Chunk, terms::KnownTerms};
 
@@ -117,37 +119,50 @@ impl<'a> Bookkeeper<'a> {
         if others.is_empty() {
             return Ok(());
         }
-        let (starts, ends) = (numbers(inner::CREDITED_FROM)?, numbers(inner::CREDITED_UNTIL)?);
+        let holdings = Holdings::read(chunk, self.tariff)?;
         let (associations, active_until) = (numbers(inner::ASSOCIATION)?, numbers(inner::ACTIVE_UNTIL)?);
-        let nodes = self.tariff.power.node_cpus.map(|_| numbers("nodes")).transpose()?;
         let mut terms = self.terms.take().unwrap_or_else(|| KnownTerms::new(self.tariff));
         let particulars = terms.particulars(chunk)?;
         for piece in others {
             let (row, facts) = (piece.row as usize, inputs.facts(piece.row));
-            let figure = |numbers: &[i64]| u64::try_from(numbers[row]).ok();
-            let run = Holding {
-                traits: facts.traits,
-                is_waived: terms.is_waived(&particulars, piece.row),
-                span: (starts[row] != UNKNOWN && ends[row] != UNKNOWN).then(|| (starts[row], ends[row])),
-                elapsed: facts.elapsed,
-                held: [facts.cpus, facts.gpus, facts.memory, figure(billing)],
-                nodes: nodes.and_then(figure),
-                shards: facts.shards,
-                node_joules: figure(node_joules),
-                cpu_joules: figure(cpu_joules),
-                gpu_joules: figure(gpu_joules),
-            };
-            let (owner, scope) = match self.of_association.get(&associations[row]) {
-                Some(known) => *known,
-                None => self.look_up(&mut terms, (chunk, piece.row), associations[row])?,
-            };
+            let run = holdings.of(piece.row, &facts, particulars.is_waived(piece.row));
+            let (owner, scope) = self.owner_and_scope(&mut terms, (chunk, piece.row), associations[row])?;
             let group = level_of_nodes.map_or(piece.group, |level| level.parent(piece.group));
             let line = Line { owner, month: 0, group, is_provisional: active_until[row] == i64::MAX };
             self.enter_by_month(
                 &run,
                 pieces.share(piece).map_or(Part::ALL, |share| share.part),
-                (line, piece.group, terms.of(scope, &particulars, (piece.row, facts.gpus))),
+                (line, piece.group, terms.of(scope, &particulars, (piece.row, facts.gpus.is_some()))),
             );
+        }
+        self.terms = Some(terms);
+        Ok(())
+    }
+
+    /// The chunk stands for the sums, all of which begin at `time`. `numbers` are those of the piece's books.
+    pub fn enter_summed(
+        &mut self,
+        (chunk, time): (&Chunk, i64),
+        groups: usize,
+        pieces: impl Iterator<Item = Result<(Piece, Alike, [u128; summed::NUMBERS])>>,
+    ) -> Result<()> {
+        self.books.resize(groups, Books::lumping(self.lumps_rates));
+        let mut terms = self.terms.take().unwrap_or_else(|| KnownTerms::new(self.tariff));
+        let (particulars, month) = (terms.particulars(chunk)?, self.month(time));
+        let associations = chunk.numbers(ColumnId::named(inner::ASSOCIATION)?)?;
+        for piece in pieces {
+            let (Piece { row, group, .. }, alike, numbers) = piece?;
+            let (owner, scope) =
+                self.owner_and_scope(&mut terms, (chunk, row), associations[row as usize])?;
+            let own = terms.of(scope, &particulars, (row, alike.is_known[Resource::Gpu as usize]));
+            let books = &mut self.books[group as usize];
+            let charges = books.charges.len();
+            let cost = books.enter_summed(self.tariff, own, &numbers, alike);
+            self.charges += books.charges.len() - charges;
+            if cost != Exact::default() {
+                let (month, _) = cut_at_moves(month, self.moves[owner as usize], time);
+                *self.lines.entry(Line { owner, month, group, is_provisional: false }).or_default() += cost;
+            }
         }
         self.terms = Some(terms);
         Ok(())
@@ -186,6 +201,19 @@ impl<'a> Bookkeeper<'a> {
             self.months.insert(place, self.tariff.month(time));
         }
         self.months[place]
+    }
+
+    #[inline]
+    fn owner_and_scope(
+        &mut self,
+        terms: &mut KnownTerms,
+        run: (&Chunk, u32),
+        association: i64,
+    ) -> Result<(u32, u32)> {
+        self.of_association
+            .get(&association)
+            .copied()
+            .map_or_else(|| self.look_up(terms, run, association), Ok)
     }
 
     fn look_up(

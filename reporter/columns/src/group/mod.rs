@@ -3,28 +3,56 @@
 //! All sums are of whole numbers, so the answer does not depend on the order of runs, chunks or threads.
 
 mod bookkeeper;
+mod cover;
+mod holdings;
 mod labels;
 mod measures;
 mod node_sets;
+mod passes;
 mod periods;
 mod pieces;
+mod quantiles;
 mod rounding;
+mod summed;
+mod summer;
 mod sums;
+
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, ensure};
 use sledger_model::{
-    grouping::{Group, Grouped, Grouping, Groupings, Hours, Pricing, TooManyGroups},
+    accounts::{Span, Subtree},
+    fields::inner,
+    grouping::{Group, Grouped, Grouping, Groupings, Hours, Measure, Pricing, TooManyGroups},
     query::Filter,
     totals::Gaps,
 };
 use sledger_site::parallel;
 
-use self::{bookkeeper::Bookkeeper, measures::Gathered, pieces::Splitter, rounding::Joined, sums::Sum};
-pub use self::{rounding::group_priced, sums::Inputs};
-use crate::{catalog::ColumnId, chunk::Chunk, memory::Allowance};
-
-/// About the most values that are held at once for distributions, unless a single one needs more.
-const MOST_GATHERED: usize = 12_000_000;
+use self::{
+    bookkeeper::Bookkeeper,
+    measures::{Gathered, Gathering, Measured},
+    passes::Plans,
+    pieces::Splitter,
+    rounding::Joined,
+    sums::Sum,
+};
+pub use self::{
+    cover::Cover,
+    passes::group_in_parallel,
+    rounding::group_priced,
+    summed::{Sums, Unreadable},
+    summer::Summer,
+    sums::Inputs,
+};
+use crate::{
+    catalog::ColumnId,
+    cells::{Cells, UNKNOWN},
+    chunk::Chunk,
+    memory::Allowance,
+    select::keep,
+    under::{Stays, charged_to},
+};
 
 /// What these take at the most, which is when the threads' groups are joined. A part is a split or a measure.
 const BYTES_A_GROUP: usize = 1200;
@@ -33,6 +61,8 @@ const BYTES_A_VALUE: usize = 16;
 
 pub struct Grouper<'a> {
     each: Vec<OneGrouping<'a>>,
+    /// The filter's, if accounts have entered or left it.
+    under: Option<Subtree>,
     most_groups: u64,
     allowance: &'a Allowance,
     runs: u64,
@@ -45,6 +75,8 @@ struct OneGrouping<'a> {
     /// By the group's number, as is each measure's list.
     sums: Vec<Sum>,
     measures: Vec<(ColumnId, Vec<Gathered>)>,
+    gathering: Gathering,
+    plans: Option<&'a Plans>,
     pricing: &'a Pricing,
     keeper: Option<Bookkeeper<'a>>,
     /// How many values the measures hold.
@@ -54,7 +86,7 @@ struct OneGrouping<'a> {
 }
 
 impl<'a> Grouper<'a> {
-    pub fn new(filter: &Filter, groupings: &'a Groupings, allowance: &'a Allowance) -> Result<Self> {
+    pub(crate) fn new(filter: &Filter, groupings: &'a Groupings, allowance: &'a Allowance) -> Result<Self> {
         let most_groups = groupings.most_groups.unwrap_or(u64::MAX);
         let one = |grouping: &'a Grouping| {
             let measures =
@@ -70,46 +102,147 @@ impl<'a> Grouper<'a> {
                 bytes,
                 sums: Vec::new(),
                 measures: measures.collect::<Result<_>>()?,
+                gathering: Gathering::All,
+                plans: None,
                 pricing: &groupings.pricing,
                 keeper: (grouping.hours == Hours::Books).then(|| Bookkeeper::new(groupings)),
             })
         };
         let each = groupings.each.iter().map(one).collect::<Result<_>>()?;
-        Ok(Self { each, most_groups, allowance, runs: 0, gaps: Gaps::default() })
+        let under = filter.under.has_moves().then(|| filter.under.clone());
+        Ok(Self { each, under, most_groups, allowance, runs: 0, gaps: Gaps::default() })
+    }
+
+    /// A second pass has plans for each grouping.
+    fn gathering(mut self, gathering: Gathering, plans: &'a [Plans]) -> Self {
+        for (place, one) in self.each.iter_mut().enumerate() {
+            (one.gathering, one.plans) = (gathering, plans.get(place));
+        }
+        self
     }
 
     pub fn add(&mut self, chunk: &Chunk, rows: &[u32]) -> Result<()> {
+        self.add_within(chunk, rows, (rows, None))
+    }
+
+    /// Adds what the cover's sums lack of these runs.
+    pub fn add_uncovered(&mut self, chunk: &Chunk, rows: &[u32], cover: &Cover) -> Result<()> {
         if rows.is_empty() {
             return Ok(());
         }
-        self.runs += rows.len() as u64;
-        let has_hours = self.each.iter().any(|one| one.grouping.hours != Hours::None);
-        let inputs = Inputs::read(chunk, has_hours)?;
+        let [unsummed, starts, ends] = [inner::UNSUMMED, inner::CREDITED_FROM, inner::CREDITED_UNTIL]
+            .map(|name| chunk.numbers(ColumnId::named(name)?));
+        let (unsummed, starts, ends) = (unsummed?, starts?, ends?);
+        let (mut uncounted, whole): (Vec<_>, Vec<_>) =
+            rows.iter().partition(|row| unsummed[**row as usize] == UNKNOWN);
+        self.add(chunk, &whole)?;
+        let (mut in_gaps, under) = (uncounted.clone(), self.under.clone());
+        keep(&mut in_gaps, |row| cover.has_gap_in(starts[row as usize], ends[row as usize]));
+        let mut stays = under.as_ref().map(|under| Stays::new(under, chunk)).transpose()?;
+        keep(&mut uncounted, |row| {
+            let end = ends[row as usize];
+            !(cover.has(end)
+                && stays.as_mut().is_none_or(|it| it.of(row).iter().any(|stay| stay.contains(&end))))
+        });
+        self.add_within(chunk, &uncounted, (&in_gaps, Some(&cover.gaps)))
+    }
+
+    /// The first rows count as runs, and where runs are taken whole. The others have hours in the windows.
+    fn add_within(
+        &mut self,
+        chunk: &Chunk,
+        whole: &[u32],
+        (cut, windows): (&[u32], Option<&[Span]>),
+    ) -> Result<()> {
+        if whole.is_empty() && cut.is_empty() {
+            return Ok(());
+        }
+        self.runs += whole.len() as u64;
+        let inputs = Inputs::read(chunk, self.has_hours())?;
         let has_waste = self.each.iter().any(|one| one.grouping.hours == Hours::UsageAndWaste);
         let inputs = if has_waste { inputs.for_waste(chunk)? } else { inputs };
-        inputs.count_gaps(rows, &mut self.gaps);
-        for OneGrouping { grouping, splitter, sums, measures, keeper, values, bytes, .. } in &mut self.each {
-            let bytes_a_group = BYTES_A_GROUP + BYTES_A_PART * (grouping.splits.len() + measures.len());
-            splitter.split(chunk, rows, &inputs, &mut |pieces, splitter| {
+        inputs.count_gaps(whole, &mut self.gaps);
+        for OneGrouping {
+            grouping, splitter, sums, measures, gathering, plans, keeper, values, bytes, ..
+        } in &mut self.each
+        {
+            let rows = if grouping.whole_at.is_some() { whole } else { cut };
+            splitter.split((chunk, &inputs), rows, windows, &mut |pieces, splitter| {
                 let groups = splitter.groups();
-                let of_books = keeper.as_ref().map_or(0, |keeper| keeper.bytes(groups));
-                let needed = groups * bytes_a_group + splitter.bytes() + *values * BYTES_A_VALUE + of_books;
-                self.allowance.raise(bytes, needed)?;
+                self.allowance.raise(bytes, needed(grouping, splitter, keeper) + *values * BYTES_A_VALUE)?;
                 sums.resize_with(groups, Sum::default);
                 inputs.add_up(grouping.hours, pieces, sums);
-                for ((column, gathered), measure) in measures.iter_mut().zip(&grouping.measures) {
-                    gathered.resize_with(groups, Gathered::default);
-                    *values += measures::gather(measure.method, chunk.numbers(*column)?, pieces, gathered);
+                for (place, ((column, gathered), measure)) in
+                    measures.iter_mut().zip(&grouping.measures).enumerate()
+                {
+                    let plan =
+                        |group: usize| (*plans)?.get(&splitter.labels_of(group as u32))?[place].as_ref();
+                    gathered.extend((gathered.len()..groups).map(|group| Gathered::planned(plan(group))));
+                    *values += measures::gather(
+                        (measure.method, *gathering),
+                        chunk.numbers(*column)?,
+                        pieces,
+                        gathered,
+                    );
                 }
                 keeper.as_mut().map_or(Ok(()), |keeper| keeper.enter(chunk, &inputs, pieces, splitter))
             })?;
         }
+        self.ensure_few_enough()
+    }
+
+    /// Every grouping must be one that [`Cover::serves`]. `of_associations` gives a column for these ids.
+    pub fn add_sums(
+        &mut self,
+        summed: &Sums,
+        of_associations: impl Fn(ColumnId, &[i64]) -> Result<Cells>,
+    ) -> Result<()> {
+        let chunk = summed.as_chunk(of_associations);
+        let mut rows = chunk.all_rows();
+        if let Some(under) = &self.under {
+            keep(&mut rows, charged_to(under, &chunk, 1)?);
+        }
+        let (inputs, has_hours) = (Inputs::read(&chunk, false)?, self.has_hours());
+        for (index, OneGrouping { grouping, splitter, sums, keeper, bytes, .. }) in
+            self.each.iter_mut().enumerate()
+        {
+            splitter.split((&chunk, &inputs), &rows, None, &mut |pieces, splitter| {
+                self.allowance.raise(bytes, needed(grouping, splitter, keeper))?;
+                sums.resize_with(splitter.groups(), Sum::default);
+                // Each row is one piece, and is decoded once for its hours and its books.
+                let mut added = pieces.each.iter().map(|piece| {
+                    let numbers = summed.numbers(piece.row)?;
+                    numbers.add_to(
+                        &mut sums[piece.group as usize],
+                        grouping.hours,
+                        grouping.whole_at.is_none(),
+                    );
+                    if index == 0 {
+                        self.runs += numbers.jobs();
+                        self.gaps.add(if has_hours { numbers.gaps() } else { Gaps::default() });
+                    }
+                    Ok((*piece, summed.alike(piece.row), numbers.books()))
+                });
+                match keeper {
+                    Some(keeper) => keeper.enter_summed((&chunk, summed.time), splitter.groups(), added),
+                    None => added.try_for_each(|piece| piece.map(drop)),
+                }
+            })?;
+        }
+        self.ensure_few_enough()
+    }
+
+    fn has_hours(&self) -> bool {
+        self.each.iter().any(|one| one.grouping.hours != Hours::None)
+    }
+
+    fn ensure_few_enough(&self) -> Result<()> {
         let groups: usize = self.each.iter().map(|one| one.sums.len()).sum();
         ensure!(groups as u64 <= self.most_groups, TooManyGroups);
         Ok(())
     }
 
-    pub fn finish(groupers: Vec<Self>) -> Result<Grouped> {
+    pub(crate) fn finish(groupers: Vec<Self>) -> Result<(Grouped, Vec<Plans>)> {
         let (mut grouped, mut by_grouping) = (Grouped::default(), Vec::<Vec<OneGrouping>>::new());
         for Self { each, runs, gaps, .. } in groupers {
             grouped.runs += runs;
@@ -117,12 +250,20 @@ impl<'a> Grouper<'a> {
             by_grouping.resize_with(each.len(), Vec::new);
             by_grouping.iter_mut().zip(each).for_each(|(all, one)| all.push(one));
         }
-        grouped.groups = by_grouping.into_iter().map(joined).collect::<Result<_>>()?;
-        Ok(grouped)
+        let plans;
+        (grouped.groups, plans) = by_grouping.into_iter().map(joined).collect::<Result<_>>()?;
+        Ok((grouped, plans))
     }
 }
 
-fn joined(mut threads: Vec<OneGrouping>) -> Result<Vec<Group>> {
+/// In bytes, without the values that measures hold.
+fn needed(grouping: &Grouping, splitter: &Splitter, keeper: &Option<Bookkeeper>) -> usize {
+    let (groups, parts) = (splitter.groups(), grouping.splits.len() + grouping.measures.len());
+    let of_books = keeper.as_ref().map_or(0, |keeper| keeper.bytes(groups));
+    groups * (BYTES_A_GROUP + BYTES_A_PART * parts) + splitter.bytes() + of_books
+}
+
+fn joined(mut threads: Vec<OneGrouping>) -> Result<(Vec<Group>, Plans)> {
     let (grouping, pricing) = (threads[0].grouping, threads[0].pricing);
     let measures = &grouping.measures;
     // Each group of each thread, by their numbers.
@@ -143,12 +284,18 @@ fn joined(mut threads: Vec<OneGrouping>) -> Result<Vec<Group>> {
         }
         (std::mem::take(&mut same[0].0), sum, gathered)
     });
-    let group = |(labels, sum, gathered): (_, Sum, Vec<Vec<Gathered>>)| {
-        let figures =
-            measures.iter().zip(gathered).map(|(measure, parts)| measures::figure(measure.method, parts));
-        Ok(Group { labels, totals: sum.totals(), figures: figures.collect() })
-    };
-    let mut groups = parallel::map(each, work / 50_000, group)?;
+    let plans = Mutex::new(Plans::default());
+    let mut groups = parallel::map(each, work / 50_000, |(labels, sum, gathered): (Vec<_>, Sum, _)| {
+        let measure = |(measure, parts): (&Measure, _)| match measures::measure(measure.method, parts) {
+            Measured::Done(figure) => (figure, None),
+            Measured::Planned(plan) => (None, Some(plan)),
+        };
+        let (figures, own): (_, Vec<_>) = measures.iter().zip(gathered).map(measure).unzip();
+        if own.iter().any(Option::is_some) {
+            plans.lock().unwrap_or_else(PoisonError::into_inner).insert(labels.clone(), own);
+        }
+        Ok(Group { labels, totals: sum.totals(), figures })
+    })?;
     drop(all);
     if grouping.hours == Hours::Books {
         let mut joined = Joined::default();
@@ -158,87 +305,5 @@ fn joined(mut threads: Vec<OneGrouping>) -> Result<Vec<Group>> {
         }
         joined.charge(&mut groups, grouping, pricing)?;
     }
-    Ok(groups)
-}
-
-/// `open` gives a part's chunk and its selected rows. `runs` is about how many all parts have.
-pub fn group_in_parallel<'c, Part: Sync>(
-    filter: &Filter,
-    groupings: &Groupings,
-    (parts, runs): (&'c [Part], usize),
-    most_bytes: u64,
-    open: impl Fn(&'c Part) -> Result<(Chunk<'c>, Vec<u32>)> + Sync,
-) -> Result<Grouped> {
-    let pass_with = |groupings: &Groupings, threads, allowance: &Allowance| {
-        let start = || Grouper::new(filter, groupings, allowance);
-        let add =
-            |grouper: &mut Grouper, part| open(part).and_then(|(chunk, rows)| grouper.add(&chunk, &rows));
-        Grouper::finish(parallel::fold(parts.iter(), threads, start, add)?)
-    };
-    let pass = |groupings: &Groupings| {
-        let (threads, allowance) = (parts.len() / 2, Allowance::new(most_bytes));
-        match pass_with(groupings, threads, &allowance) {
-            // Every thread may have had every group, and one thread has each only once.
-            Err(_) if threads > 1 && allowance.is_exceeded() => {
-                pass_with(groupings, 1, &Allowance::new(most_bytes))
-            }
-            grouped => grouped,
-        }
-    };
-    // The first pass has all but the distributions that do not fit. Each of those gets a pass of its own.
-    let (mut first, mut later, mut room) =
-        (groupings.clone(), Vec::new(), (MOST_GATHERED / runs.max(1)).max(1));
-    for (index, grouping) in first.each.iter_mut().enumerate() {
-        let fitting = grouping.measures.iter().take_while(|measure| {
-            let fits = room > 0 || !measure.method.gathers();
-            room = room.saturating_sub(measure.method.gathers().into());
-            fits
-        });
-        let fitting = fitting.count();
-        later.extend(grouping.measures.drain(fitting..).map(|measure| (index, measure)));
-    }
-    let mut grouped = pass(&first)?;
-    for (index, measure) in later {
-        let grouping =
-            Grouping { hours: Hours::None, measures: vec![measure], ..groupings.each[index].clone() };
-        let more = pass(&Groupings { each: vec![grouping], ..groupings.clone() })?.groups.remove(0);
-        grouped.groups[index]
-            .iter_mut()
-            .zip(more)
-            .for_each(|(group, more)| group.figures.extend(more.figures));
-    }
-    Ok(grouped)
-}
-
-#[cfg(test)]
-mod tests {
-    use sledger_model::{fields::inner, grouping::Split, run::Run};
-
-    use super::*;
-    use crate::KeptRun;
-
-    #[test]
-    fn groups_that_fit_only_once_are_worked_out_by_one_thread() {
-        let named = |number: usize| {
-            let mut run = Run::default();
-            run.request.name = Some(number.to_string().into());
-            KeptRun::from(run)
-        };
-        let rows = Vec::from_iter((0..1000).map(named));
-        let grouping = Grouping {
-            splits: vec![Split::Field("name".into())],
-            whole_at: Some(inner::FIRST_SEEN.into()),
-            ..Grouping::default()
-        };
-        let groupings = Groupings { each: vec![grouping], ..Groupings::default() };
-        let within = |groups: usize| {
-            let bytes = (groups * (BYTES_A_GROUP + BYTES_A_PART)) as u64;
-            group_in_parallel(&Filter::default(), &groupings, (&[(); 64], 64_000), bytes, |()| {
-                Ok((Chunk::of(&rows), (0..1000).collect()))
-            })
-        };
-        let groups = within(1500).unwrap().groups.remove(0);
-        assert!(groups.len() == 1000 && groups.iter().all(|group| group.totals.jobs == 64));
-        assert!(within(900).unwrap_err().is::<TooManyGroups>());
-    }
+    Ok((groups, plans.into_inner().unwrap_or_else(PoisonError::into_inner)))
 }

@@ -5,8 +5,7 @@ use std::mem;
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 use sledger_model::{
-    accounts::{ALWAYS, Subtree},
-    charging::Part,
+    accounts::{ALWAYS, Span, Subtree},
     clock::Clock,
     fields::inner,
     grouping::{Grouping, MomentsByAccount, Split, TooManyGroups},
@@ -44,7 +43,7 @@ pub struct Splitter<'a> {
     levels: Vec<Level>,
     periods: Periods<'a>,
     node_sets: Option<NodeSets>,
-    window: (i64, i64),
+    window: Span,
     /// If accounts have entered or left it, the window is narrower for their runs.
     under: Option<Subtree>,
     most_groups: u64,
@@ -77,14 +76,23 @@ impl<'a> Splitter<'a> {
             levels,
             periods,
             node_sets,
-            window: (filter.window().0.0, filter.window().1.0),
+            window: filter.window().0.0..filter.window().1.0,
             under: filter.under.has_moves().then(|| filter.under.clone()),
             most_groups,
             needed_moments: None,
         })
     }
 
-    pub fn split(&mut self, chunk: &Chunk, rows: &[u32], inputs: &Inputs, sink: Sink) -> Result<()> {
+    /// Only `windows` count, if they are given. They are parts of the filter's window, in order.
+    pub fn split(
+        &mut self,
+        (chunk, inputs): (&Chunk, &Inputs),
+        rows: &[u32],
+        windows: Option<&[Span]>,
+        sink: Sink,
+    ) -> Result<()> {
+        let own = [self.window.clone()];
+        let windows = windows.unwrap_or(&own);
         let counts =
             |row: &&u32| self.grouping.whole_at.is_some() || inputs.traits(**row).has(Traits::FROM_SLURM);
         let mut each = Vec::with_capacity(rows.len());
@@ -100,8 +108,8 @@ impl<'a> Splitter<'a> {
         let has_periods = self.split_at(depth).is_some_and(Split::cuts_time);
         match &self.grouping.whole_at {
             Some(time) if has_periods => self.place_in_periods(chunk, pieces, (time, depth), sink),
-            None if has_periods || self.under.is_some() || self.window != (i64::MIN, i64::MAX) => {
-                self.cut_by_time(chunk, &pieces, (has_periods, depth), sink)
+            None if has_periods || self.under.is_some() || windows != [ALWAYS] => {
+                self.cut_by_time(chunk, (&pieces, windows), (has_periods, depth), sink)
             }
             _ => self.share_out(chunk, pieces, depth, sink),
         }
@@ -130,7 +138,7 @@ impl<'a> Splitter<'a> {
     fn cut_by_time(
         &mut self,
         chunk: &Chunk,
-        whole: &Pieces,
+        (whole, windows): (&Pieces, &[Span]),
         (has_periods, depth): (bool, usize),
         sink: Sink,
     ) -> Result<()> {
@@ -139,7 +147,7 @@ impl<'a> Splitter<'a> {
         let under = self.under.clone();
         let mut stays = under.as_ref().map(|under| Stays::new(under, chunk)).transpose()?;
         let needed = self.needed_moments.map(|all| NeededMoments::new(all, chunk)).transpose()?;
-        let (starts, ends, window, next) = (starts?, ends?, self.window, depth + usize::from(has_periods));
+        let (starts, ends, next) = (starts?, ends?, depth + usize::from(has_periods));
         let mut cut = Pieces { each: Vec::with_capacity(whole.each.len()), shares: Vec::new() };
         for &Piece { row, group, .. } in &whole.each {
             let Some((start, end)) = starts.number(row).zip(ends.number(row)) else {
@@ -149,8 +157,11 @@ impl<'a> Splitter<'a> {
                 ));
                 continue;
             };
-            for stay in stays.as_mut().map_or(&[ALWAYS][..], |stays| stays.of(row)) {
-                let (since, until) = (window.0.max(stay.start), window.1.min(stay.end));
+            let stays = stays.as_mut().map_or(&[ALWAYS][..], |stays| stays.of(row));
+            let met = windows[windows.partition_point(|window| window.end <= start)..].iter();
+            let met = met.take_while(|window| window.start <= end);
+            for (window, stay) in met.flat_map(|window| stays.iter().map(move |stay| (window, stay))) {
+                let (since, until) = (window.start.max(stay.start), window.end.min(stay.end));
                 let (mut from, to) = (start.max(since), end.min(until));
                 while from <= to && from < until {
                     let (mut group, mut period_end) = (group, i64::MAX);
@@ -161,14 +172,9 @@ impl<'a> Splitter<'a> {
                         let end = joined.map_or(end, |(_, end)| end);
                         (group, period_end) = (self.levels[depth].group(group, label), end);
                     }
-                    let (is_counted, has_start) = (end < period_end.min(until), from == start);
-                    let held =
-                        [to.min(period_end).abs_diff(from), end.abs_diff(start)].map(|length| length as f64);
-                    if is_counted && has_start {
-                        cut.each.push(Piece::whole(row, group));
-                    } else if is_counted || held[0] > 0.0 {
-                        let part = Part { time: [from, to.min(period_end)], ..Part::ALL };
-                        cut.push(row, group, Share { held, used: held, is_counted, has_start, part });
+                    match Share::of_time((start, end), (from, period_end.min(until))) {
+                        None => cut.each.push(Piece::whole(row, group)),
+                        Some(share) => cut.push(row, group, share),
                     }
                     if cut.each.len() >= PIECES_AT_ONCE {
                         self.share_out(chunk, mem::take(&mut cut), next, sink)?;

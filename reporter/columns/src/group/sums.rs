@@ -36,11 +36,29 @@ pub struct Share {
     pub has_start: bool,
     /// Which part it is, for the books.
     pub part: Part,
+    /// Where it begins and ends in the run's time, and where that ends.
+    marks: [u64; 3],
 }
 
 impl Share {
-    pub const ALL: Self =
-        Self { held: [1.0; 2], used: [1.0; 2], is_counted: true, has_start: true, part: Part::ALL };
+    pub const ALL: Self = Self {
+        held: [1.0; 2],
+        used: [1.0; 2],
+        is_counted: true,
+        has_start: true,
+        part: Part::ALL,
+        marks: [0, 1, 1],
+    };
+
+    /// Of a run from `start` to `end`, what lies in `from..until`. `None` if that is all of it.
+    #[inline]
+    pub fn of_time((start, end): (i64, i64), (from, until): (i64, i64)) -> Option<Self> {
+        let (is_counted, has_start, to) = (end < until, from == start, end.min(until));
+        let (held, part) = ([to.abs_diff(from), end.abs_diff(start)], Part { time: [from, to], ..Part::ALL });
+        let (held, marks) =
+            (held.map(|length| length as f64), [from, to, end].map(|time| time.abs_diff(start)));
+        (!(is_counted && has_start)).then_some(Self { held, used: held, is_counted, has_start, part, marks })
+    }
 
     /// `before` is what the earlier members hold, in the unit of `held`.
     pub fn part(&self, before: f64, held: [f64; 2], used: [f64; 2], counts: bool) -> Self {
@@ -50,7 +68,14 @@ impl Share {
         let portion =
             [before, before + held[0]].map(|mark| mark / held[1]).map(|at| from * (1.0 - at) + to * at);
         let part = Part { portion, ..self.part };
-        Self { held: times(self.held, held), used: times(self.used, used), is_counted, has_start, part }
+        Self {
+            held: times(self.held, held),
+            used: times(self.used, used),
+            is_counted,
+            has_start,
+            part,
+            ..*self
+        }
     }
 }
 
@@ -75,13 +100,13 @@ impl Pieces {
 
 #[derive(Default)]
 pub struct Sum {
-    jobs: u64,
-    failed_jobs: u64,
+    pub(super) jobs: u64,
+    pub(super) failed_jobs: u64,
     /// A bit for each term that some run had.
-    known: u32,
-    whole: [u128; TERMS],
+    pub(super) known: u32,
+    pub(super) whole: [u128; TERMS],
     /// In 2^-64ths. Only parts of runs have any.
-    fractions: Option<Box<[u64; TERMS]>>,
+    pub(super) fractions: Option<Box<[u64; TERMS]>>,
 }
 
 const ONE: f64 = (1_u128 << 64) as f64;
@@ -91,7 +116,8 @@ impl Sum {
         self.jobs > 0 || self.fractions.is_some()
     }
 
-    fn add_term(&mut self, term: usize, whole: u128, fraction: u64) {
+    #[inline]
+    pub(super) fn add_term(&mut self, term: usize, whole: u128, fraction: u64) {
         let own = &mut self.fractions.get_or_insert_default()[term];
         let carries;
         (*own, carries) = own.overflowing_add(fraction);
@@ -120,6 +146,9 @@ impl Sum {
     fn add_part(&mut self, facts: Option<Facts>, with_waste: bool, share: &Share) {
         self.fractions.get_or_insert_default();
         let Some(facts) = facts else { return };
+        if share.part.portion == Part::ALL.portion {
+            return self.add_time(facts, with_waste, share.marks);
+        }
         let part = |amount: u128, [part, whole]: [f64; 2]| amount as f64 * part / whole;
         let mut measured_cpu = [0.0; 2];
         facts.terms(with_waste, |term, amount| {
@@ -135,6 +164,40 @@ impl Sum {
             self.known |= 1 << term as u32;
             self.add_term(term as usize, amount as u128, (amount.fract() * ONE) as u64);
         });
+    }
+
+    /// The parts of a run's time add up to exactly the run, however it was cut.
+    fn add_time(&mut self, facts: Facts, with_waste: bool, marks: [u64; 3]) {
+        let [from, to, all] = marks.map(u128::from);
+        let fraction = (to << 64) / all - (from << 64) / all;
+        facts.terms(with_waste, |term, amount| {
+            let rest = amount % all * fraction;
+            self.known |= 1 << term as u32;
+            self.add_term(term as usize, amount / all * (to - from) + (rest >> 64), rest as u64);
+        });
+    }
+
+    /// Without `facts`, only the jobs are counted.
+    #[inline(always)]
+    pub(super) fn add_piece(
+        &mut self,
+        (traits, facts): (Traits, Option<Facts>),
+        with_waste: bool,
+        share: Option<&Share>,
+    ) {
+        let is_counted = share.is_none_or(|share| share.is_counted);
+        self.jobs += u64::from(is_counted);
+        self.failed_jobs += u64::from(is_counted & traits.has(Traits::FAILED));
+        if let Some(share) = share {
+            self.add_part(facts, with_waste, share);
+        } else if let Some(facts) = facts {
+            let mut known = 0;
+            facts.terms(with_waste, |term, amount| {
+                known |= 1 << term as u32;
+                self.whole[term as usize] = self.whole[term as usize].wrapping_add(amount);
+            });
+            self.known |= known;
+        }
     }
 }
 
@@ -220,26 +283,10 @@ impl<'a> Inputs<'a> {
             .filter(|_| HOURS)
             .map(|figures| figures.map(|numbers| &numbers[..self.traits.len()]));
         for piece in &pieces.each {
-            let (sum, traits, share) =
-                (&mut sums[piece.group as usize], self.traits(piece.row), pieces.share(piece));
-            let is_counted = share.is_none_or(|share| share.is_counted);
-            sum.jobs += u64::from(is_counted);
-            sum.failed_jobs += u64::from(is_counted & traits.has(Traits::FAILED));
-            let row = piece.row as usize;
-            if let Some(share) = share {
-                sum.add_part(
-                    figures.as_ref().map(|figures| facts(traits, figures, self.requests, row)),
-                    WASTE,
-                    share,
-                );
-            } else if let Some(figures) = &figures {
-                let mut known = 0;
-                facts(traits, figures, self.requests, row).terms(WASTE, |term, amount| {
-                    known |= 1 << term as u32;
-                    sum.whole[term as usize] = sum.whole[term as usize].wrapping_add(amount);
-                });
-                sum.known |= known;
-            }
+            let traits = self.traits(piece.row);
+            let facts =
+                figures.as_ref().map(|figures| facts(traits, figures, self.requests, piece.row as usize));
+            sums[piece.group as usize].add_piece((traits, facts), WASTE, pieces.share(piece));
         }
     }
 }

@@ -84,6 +84,14 @@ impl Subtree {
         self.reach.has_moves
     }
 
+    /// When some account entered it or left it.
+    pub fn moves(&self) -> BTreeSet<i64> {
+        let Reach { by_cluster, on_other_clusters, has_moves, .. } = &*self.reach;
+        let stays =
+            by_cluster.iter().map(|(_, stays)| stays).chain([on_other_clusters]).filter(|_| *has_moves);
+        stays.flat_map(Stays::values).flatten().flat_map(|span| [span.start, span.end]).collect()
+    }
+
     /// When the account was in it, in order.
     pub fn spans(&self, cluster: Option<&str>, account: Option<&str>) -> &[Span] {
         if account.is_some() && self.reach.roots.iter().any(|root| root.is_on(cluster)) {

@@ -219,7 +219,17 @@ pub fn cost_of<'a>(lines: impl Iterator<Item = &'a Line> + Clone) -> Option<Mone
     total(lines.map(|line| line.cost))
 }
 
+/// By more than this, a statement's jobs differ from its lines only if some are missing.
+const MOST_ROUNDING: i64 = 5;
+
 impl Bill {
+    /// Whether its jobs add up to its lines of use.
+    pub fn has_all_jobs(&self) -> bool {
+        let used: Money =
+            self.lines.iter().filter(|line| line.kind == Kind::Use).filter_map(|line| line.cost).sum();
+        (used - self.jobs.iter().filter_map(|job| job.cost).sum()).0.abs() <= MOST_ROUNDING
+    }
+
     pub fn number(&self) -> Option<u32> {
         Some(self.closed.as_ref()?.number)
     }

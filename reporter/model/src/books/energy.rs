@@ -13,7 +13,7 @@ pub struct Energy {
     pub measured: Option<Amount>,
     /// The time of CPUs and of GPUs that no reading covers.
     #[n(1)]
-    unmeasured: [Amount; 2],
+    pub(super) unmeasured: [Amount; 2],
     /// Whether a reading was set aside, since other jobs may have had a part in it.
     #[n(2)]
     pub has_shared_nodes: bool,

@@ -8,10 +8,7 @@ use jiff::tz::TimeZone;
 use minicbor::{Decode, Encode};
 use sledger_record::{Text, Timestamp};
 
-use super::{
-    bill::{Item, Key},
-    month::{Calendar, Month},
-};
+use super::month::{Calendar, Month};
 use crate::{money::Money, query::JobSelector, run::Run};
 
 #[derive(Clone, Debug, Default)]
@@ -122,19 +119,6 @@ pub struct Closing {
     /// `free_per_month` has no date, so a closed month keeps the amounts that it had.
     #[n(4)]
     pub free_amounts: BTreeMap<Text, Money>,
-}
-
-/// What pruned runs cost in the months that were closed by then. Without it, those would seem billed too high.
-#[derive(Clone, Debug, Encode, Decode)]
-pub struct Kept {
-    /// It stands for all runs that ended before this, whether or not they are in the store.
-    #[n(0)]
-    pub before: Timestamp,
-    #[n(1)]
-    pub first_open: Month,
-    /// Each with its cost, its seconds of each resource, and the prices that it had.
-    #[n(2)]
-    pub amounts: Vec<(Key, Money, [i64; 4], Vec<Item>)>,
 }
 
 impl Journal {

@@ -10,6 +10,7 @@ pub mod month;
 pub mod rates;
 pub mod request;
 pub mod stretches;
+pub mod summed;
 pub mod tariff;
 pub mod unpriced;
 

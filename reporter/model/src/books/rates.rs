@@ -235,6 +235,10 @@ impl Schedule {
         }
     }
 
+    pub fn always(basis: Basis) -> Self {
+        Self(vec![(i64::MIN, basis)])
+    }
+
     /// The basis at `time`, and until when it holds.
     #[inline]
     pub fn at(&self, time: i64) -> Option<(Basis, i64)> {

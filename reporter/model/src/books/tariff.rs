@@ -65,6 +65,12 @@ pub struct Power {
     pub node_cpus: Option<u32>,
 }
 
+impl Power {
+    pub fn is_exclusive(&self, partition: &str) -> bool {
+        self.exclusive_partitions.iter().any(|name| name.eq_ignore_ascii_case(partition))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
 #[cbor(index_only)]
 pub enum Resource {
@@ -153,6 +159,12 @@ impl Tariff {
     /// Like `month`, but it begins anew with each of an account's moves.
     pub fn rounding_period(&self, moves: &[i64], time: i64) -> (i64, i64) {
         cut_at_moves(self.month(time), moves, time)
+    }
+
+    /// Besides the beginnings of months, the moments at which some price may change or some rounding begins anew.
+    pub fn changes(&self) -> impl Iterator<Item = i64> {
+        let dates = self.rates.iter().map(|rate| rate.from).chain(self.discounts.iter().map(|it| it.from));
+        dates.chain(self.tree.moves()).map(|date| date.0).chain(self.moves.values().flatten().copied())
     }
 
     pub fn moves_of(&self, account: Option<&Text>) -> &[i64] {

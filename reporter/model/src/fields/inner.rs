@@ -39,6 +39,8 @@ pub const SIZE_CLASS: &str = "_size_class";
 /// Parts the runs by their rules or names, where there are too many of those to total at once.
 pub const NAME_SLICE: &str = "_name_slice";
 pub const NAME_SLICES: u32 = 256;
+/// Known only for the runs that a store's sums leave out.
+pub const UNSUMMED: &str = "_unsummed";
 
 /// These are the store's own, and unknown for runs from elsewhere.
 pub const ROW: &str = "_row";
@@ -63,6 +65,7 @@ pub fn fields() -> Vec<Field<Run>> {
         field(CREDITED_FROM, Time(|run| Some(run.credited_span()?.0))),
         field(CREDITED_UNTIL, Time(|run| Some(run.credited_span()?.1))),
         field(TRAITS, Count(|run| Some(Traits::of(run).0))),
+        field(UNSUMMED, Count(|run| (!can_be_summed(run)).then_some(1))),
         field(GPU_MIX, Text(gpu_mix)),
         field(NODE_CPU, Text(|run| Some(shares(run.node_cpu.as_ref()?.iter().map(|(node, cpu)| (cpu.0, node.as_str())))))),
         field(RECURRING_NAME, Text(recurring::name_if_over)),
@@ -100,6 +103,15 @@ pub fn name_slice(name: Option<&str>) -> u32 {
 fn ran_from(run: &Run) -> Option<Timestamp> {
     let has_started = !run.never_started() && run.state() != Some(State::Pending);
     run.outcome.start.or_else(|| Some(run.span()?.0)).filter(|_| has_started)
+}
+
+/// It is over, its times are known and in order, and one price holds for all its GPUs.
+fn can_be_summed(run: &Run) -> bool {
+    let is_in_order = |(start, end)| run.first_seen() <= Some(start) && run.active_until() == Some(end);
+    run.is_from_slurm()
+        && run.elapsed().is_some()
+        && run.credited_span().is_some_and(is_in_order)
+        && run.gpus_by_type().is_none_or(|types| types.len() <= 1)
 }
 
 /// More than all counts in the last.

@@ -10,7 +10,7 @@ use rusqlite::{Connection, Params};
 use sledger_model::books::{
     accountant::Accounts,
     bill::{Bill, BilledJob},
-    journal::{Closing, Entry, Journal, Kept},
+    journal::{Closing, Entry, Journal},
     month::Month,
 };
 use sledger_record::{Text, spool};
@@ -133,11 +133,6 @@ impl Store {
         Ok(select.query_map([], |row| row.get::<_, String>(0).map(Text::from))?.collect::<Result<_, _>>()?)
     }
 
-    pub(crate) fn kept(&self) -> Result<Option<Kept>> {
-        let kept = numbered::<Kept>(&self.connection, "book_kept")?.pop();
-        kept.map(|kept| self.people_in_books()?.name(kept)).transpose()
-    }
-
     /// Only one entry, closing or pruning goes on at a time. Each reads much before it writes, and recording must not wait for that.
     pub(crate) fn lock_books(&self) -> Result<Option<File>> {
         let Some(dir) = self.dir() else { return Ok(None) };
@@ -216,22 +211,13 @@ impl Store {
             }
             self.add_billed_jobs(month)?;
         }
-        // What was pruned comes first and the entries next, so that an interruption leaves no false adjustment.
-        let reach = |kept: &Kept| (kept.before, kept.first_open);
-        let own_reach = self.kept()?.as_ref().map(reach);
-        if let Some(kept) = other.kept()?.filter(|kept| Some(reach(kept)) > own_reach) {
-            self.set_kept(kept)?;
-        }
+        // The entries come first, so that an interruption leaves no false adjustment.
         theirs.entries.into_iter().skip(own.entries.len()).try_for_each(|entry| self.add_entry(entry))?;
         for (closing, number) in theirs.closings.into_iter().zip(1..).skip(own.closings.len()) {
             let count = bills.partition_point(|bill| bill.number() <= Some(closing.statements));
             self.add_closing(number, closing, bills.drain(..count).collect())?;
         }
         self.forget_in_adopted_books().map(|()| true)
-    }
-
-    pub(crate) fn set_kept(&self, kept: Kept) -> Result<()> {
-        self.write_books(|sql, people| put(sql, "book_kept", 1, &people.number(sql, kept)?))
     }
 
     /// No rebuild can mend the books, since nothing else holds what they do.
@@ -252,7 +238,7 @@ impl Store {
                 );
                 self.billed_jobs(number, &people)?;
             }
-            self.kept().map(drop)
+            anyhow::Ok(())
         };
         match check() {
             Err(error) if error.is::<Damaged>() => {

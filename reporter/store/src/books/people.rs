@@ -8,7 +8,7 @@ use rusqlite::Connection;
 use sledger_model::{
     books::{
         bill::{Bill, BilledJob},
-        journal::{Closing, Entry, Kept},
+        journal::{Closing, Entry},
     },
     merge::forgotten::ForgottenPerson,
     query::Person,
@@ -58,12 +58,6 @@ impl HasNames for Bill {
 impl HasNames for Vec<BilledJob> {
     fn names(&mut self) -> impl Iterator<Item = &mut Text> {
         self.iter_mut().flat_map(|job| &mut job.user)
-    }
-}
-
-impl HasNames for Kept {
-    fn names(&mut self) -> impl Iterator<Item = &mut Text> {
-        self.amounts.iter_mut().flat_map(|(key, ..)| &mut key.user)
     }
 }
 

@@ -17,6 +17,3 @@ CREATE TABLE book_statements (
 
 -- By the statement's number. A closing writes these first, so one that was killed may have left some for the next.
 CREATE TABLE book_jobs (id INTEGER PRIMARY KEY, value BLOB NOT NULL) STRICT;
-
--- What pruned runs cost. Each pruning replaces the one row.
-CREATE TABLE book_kept (id INTEGER PRIMARY KEY, value BLOB NOT NULL) STRICT;

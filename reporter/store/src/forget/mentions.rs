@@ -14,10 +14,7 @@ use sledger_model::{
 };
 use sledger_record::{Association, JobRecord, Request, Text};
 
-use crate::{
-    Batch, associations, facts,
-    rows::{self, RunRow},
-};
+use crate::{Batch, associations, facts, packs, rows::RunRow};
 
 impl Batch<'_> {
     /// Each in a few words.
@@ -45,8 +42,7 @@ impl Batch<'_> {
         found.extend(entries.map(|entry| format!("the reason of entry {}", entry.number)));
 
         let mut runs = 0;
-        let sql = "SELECT id FROM runs WHERE instr(records, ?1)";
-        for id in rows::numbers(&self.transaction, sql, [user_name::key(name).as_bytes()])? {
+        for id in packs::ids_with(&self.transaction, user_name::key(name).as_bytes())? {
             let Some(row) = RunRow::read(&self.transaction, id)? else { continue };
             let jobs = row.evidence(self.associations.get(&self.transaction, row.association)?)?.jobs;
             runs += u64::from(jobs.iter().flat_map(texts).any(|text| mentions(text, name)));

@@ -111,7 +111,8 @@ impl Batch<'_> {
         let renamings = self.follow_stored_renamings()?;
         let (new, all) = (self.newly_forgotten.take(), self.forgotten.borrow().people().to_vec());
         let new = Forgotten::new(all.into_iter().filter(|person| new.contains(&person.pseudonym)).collect());
-        let mut erased = Erased { places: renamings + self.erase_in_runs(&new)?, ..Erased::default() };
+        let (runs, pruned_runs) = (self.erase_in_runs(&new)?, self.forget_in_pruned_runs(&new)?);
+        let mut erased = Erased { places: renamings + runs + pruned_runs, ..Erased::default() };
         // A chunk keeps the old cells of the runs in its tail.
         for chunk in rows::numbers(&self.transaction, "SELECT DISTINCT run / ?1 FROM tail", [chunks::RUNS])? {
             self.make_chunk(chunk)?;

@@ -6,32 +6,24 @@
 use anyhow::{Context, Result, ensure};
 use sledger_record::Text;
 
-use crate::{
-    Batch, MailQueue, Store, Token, Tokens,
-    disk_space::{self, pages},
-    notes,
-};
+use crate::{Batch, MailQueue, Store, Token, Tokens, disk_space, notes};
 
 /// It counts the forgettings since the files were last cleared.
 const NOTE: &str = "forgettings that have left traces";
 
 impl Batch<'_> {
-    pub(super) fn note_traces(&self) -> Result<()> {
+    pub(crate) fn note_traces(&self) -> Result<()> {
         self.set_note(NOTE, notes::read::<i64>(&self.transaction, NOTE)?.unwrap_or(0) + 1)
     }
 }
 
-/// Writing the database anew takes a temporary copy, and another in the log.
 pub(super) fn ensure_room(store: &Store) -> Result<()> {
     let Some(dir) = store.dir() else { return Ok(()) };
-    let [all, unused, size] =
-        ["page_count", "freelist_count", "page_size"].map(|it| pages(&store.connection, it));
-    let needed = 2 * all?.saturating_sub(unused?) * size?;
     ensure!(
-        disk_space::free_bytes(dir).is_none_or(|free| free > needed),
+        disk_space::has_room_to_rewrite(dir, &store.connection)?,
         "nobody was forgotten: the database must be written anew, and the disk of {} lacks {} MiB for that",
         dir.display(),
-        needed.div_ceil(1 << 20)
+        disk_space::bytes_to_rewrite(&store.connection)?.div_ceil(1 << 20)
     );
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Carries out what admins ask of the books.
 
-use std::{fs::File, sync::atomic::Ordering};
+use std::sync::atomic::Ordering;
 
 use anyhow::{Result, bail, ensure};
 use jiff::tz::TimeZone;
@@ -15,7 +15,7 @@ use sledger_model::{
     },
     query::{Filter, Ledger},
 };
-use sledger_record::{Text, Timestamp};
+use sledger_record::Text;
 
 use super::View;
 
@@ -67,8 +67,8 @@ impl View {
             let (first, end) =
                 (bills.partition_point(|it| it.month < month), bills.partition_point(|it| it.month <= month));
             let own = &mut bills[first..end];
-            let pruned_before =
-                self.pruned_before(&Filter { since: Some(since), until: Some(until), ..Filter::default() })?;
+            let period = Filter { since: Some(since), until: Some(until), ..Filter::default() };
+            let pruned_before = self.totals_lost_before(&period)?;
             caveats.extend(pruned_before.map(Caveat::Pruned));
             own.iter_mut()
                 .flat_map(|bill| &mut bill.closed)
@@ -79,7 +79,7 @@ impl View {
                 cost: cost_of(own.iter().flat_map(|bill| &bill.lines)).unwrap_or_default(),
             });
             if !is_dry && !own.is_empty() {
-                accountant.itemize(own)?;
+                accountant.itemize(own, self.pruned_before(&period)?.is_none())?;
                 self.store().add_billed_jobs(own)?;
                 self.store().let_waiting_writers_in();
             }
@@ -93,17 +93,6 @@ impl View {
             self.store().add_closing(journal.closings.len() as u32 + 1, closing, bills)?;
         }
         Ok(Receipt { closed, ..Receipt::default() })
-    }
-
-    /// Before a pruning. The books stay locked until the result is dropped.
-    pub(crate) fn keep_what_was_billed(&self, before: Timestamp) -> Result<Option<File>> {
-        let lock = self.store().lock_books()?;
-        // Without a closing, a pruning needs no prices.
-        if !self.store().journal()?.closings.is_empty() {
-            let kept = self.with_accountant(|accountant| accountant.keep(before))?;
-            kept.map(|kept| self.store().set_kept(kept)).transpose()?;
-        }
-        Ok(lock)
     }
 }
 

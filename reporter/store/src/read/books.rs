@@ -17,7 +17,6 @@ use sledger_model::{
     grouping::{Grouping, Groupings},
     query::{Filter, Ledger, Sight, Viewer},
     run::Run,
-    table::human::count,
 };
 use sledger_record::{Association, Text, Timestamp};
 use sledger_site::settings::{
@@ -43,10 +42,6 @@ impl View {
             let groupings = Groupings { each: vec![grouping], ..Groupings::default() };
             Ok(group_priced(filter, &groupings, || self.tariff(), of_all)?.groups.remove(0))
         };
-        let kept = || {
-            let kept = self.store().kept()?;
-            Ok(if kept.is_some() && self.pruned_before(&Filter::default())?.is_some() { kept } else { None })
-        };
         work(&Accountant {
             tariff: &tariff,
             tree,
@@ -54,7 +49,6 @@ impl View {
             journal: &journal,
             calendar: &journal.calendar(tariff.zone().unwrap_or_else(TimeZone::system)),
             now: Timestamp::now(),
-            kept: &kept,
             group: &group,
             scan: &|filter, visit| self.scan_for_books(filter, visit),
         })
@@ -160,13 +154,15 @@ impl View {
                     && Some(until) <= first_open
                     && filter.until.is_some_and(|end| end <= accountant.now);
                 booked.bills = self.bills(accountant, filter, (since, until), caveats)?;
-                if since <= first_open && first_open < Some(until) && self.sees_everyone() {
-                    caveats.extend(self.caveat_of_runs_too_late(accountant, filter)?);
-                }
             }
         }
         if with_jobs {
             self.fill_in_jobs(&mut booked.bills)?;
+            if booked.bills.iter().any(|bill| bill.closed.is_some() && !bill.has_all_jobs()) {
+                caveats.extend(
+                    self.prunings(filter)?.into_iter().max().map(|(before, _)| Caveat::Pruned(before)),
+                );
+            }
         }
         booked.unknown_account = self.doubt_filter(accountant, filter, &booked.bills)?;
         if accountant.declared.iter().any(|it| it.reference.is_some()) {
@@ -251,21 +247,6 @@ impl View {
             });
         }
         Ok(())
-    }
-
-    /// Nothing tells a late record from a pruned run that is back, so neither is billed.
-    fn caveat_of_runs_too_late(&self, accountant: &Accountant, filter: &Filter) -> Result<Option<Caveat>> {
-        let Some(kept) = (accountant.kept)()? else { return Ok(None) };
-        let filter =
-            Filter { since: None, until: Some(accountant.calendar.start(kept.first_open)), ..filter.clone() };
-        let runs =
-            group(&Snapshot::take(self, &filter.ended_before(kept.before))?, &Groupings::default())?.runs;
-        let (runs, has_any) = (count(runs, "run"), runs > 0);
-        Ok(has_any.then(|| {
-            Caveat::Remark(format!(
-                "No adjustment is made for {runs} of closed months, imported after that time was pruned, until all pruned runs are back"
-            ))
-        }))
     }
 
     /// Why it seems mistyped. A user is told only if they know of none of its accounts, whether those exist or not.

@@ -39,7 +39,7 @@ impl View {
             let in_money = budgets.each.iter().filter(|budget| matches!(budget.unit, Unit::Cents(_)));
             if let Some(since) = in_money.map(|budget| budget.from).min() {
                 let counted = Filter { since, ..Filter::default() };
-                caveats.extend(self.pruned_before(&counted)?.map(Caveat::PrunedFromBudget));
+                caveats.extend(self.totals_lost_before(&counted)?.map(Caveat::PrunedFromBudget));
             }
             Ok(budgets)
         })
@@ -47,7 +47,7 @@ impl View {
 
     /// No pruning took a part of a job that was submitted after it.
     pub(super) fn narrowed_to_jobs<'a>(&self, filter: &'a Filter) -> Result<Cow<'a, Filter>> {
-        if filter.jobs.is_empty() || self.deleted(filter.since)?.is_empty() {
+        if filter.jobs.is_empty() || self.prunings(filter)?.is_empty() {
             return Ok(Cow::Borrowed(filter));
         }
         let first = Grouping {

@@ -1,9 +1,11 @@
 //! Answers queries. Every run and every group comes from a [`Snapshot`], which applies the viewer.
 
 mod accounts;
+mod add_up;
 mod bookings;
 mod books;
 mod caveats;
+mod groups;
 mod node_gpus;
 mod ordered;
 mod places;
@@ -27,7 +29,7 @@ use std::{
 
 use anyhow::{Result, anyhow, bail};
 use rusqlite::Connection;
-use sledger_columns::{RecentRuns, default_bytes_for_groups, group_in_parallel, group_priced};
+use sledger_columns::{RecentRuns, default_bytes_for_groups, group_priced};
 use sledger_model::{
     accounts::{Tree, budget::Budgets, hold::Holds},
     answer::{Answer, Caveat},
@@ -46,10 +48,14 @@ use sledger_model::{
 };
 use sledger_record::{NodeRecord, Timestamp};
 
-use self::secrets::Loaded;
-pub use self::snapshot::Snapshot;
+pub use self::snapshot::{Snapshot, ids_of_jobs};
+use self::{
+    groups::{group},
+    secrets::Loaded,
+};
 use super::{
-    Store, associations::Associations, blob::Damaged, facts, rows, spellings::Spellings, unfinished::Looks,
+    Store, associations::Associations, blob::Damaged, facts, pruned_runs, resident::Resident, rows,
+    spellings::Spellings, unfinished::Looks,
 };
 
 /// About how many records cross between the threads of a scan at once.
@@ -79,7 +85,7 @@ pub struct View {
     site: accounts::SiteAccounts,
     tariff: OnceLock<Arc<Tariff>>,
     spellings: Spellings,
-    node_gpus: OnceLock<NodeGpus>,
+    node_gpus: OnceLock<Arc<NodeGpus>>,
     holds: OnceLock<Holds>,
     limits_otherwise: fn() -> Vec<Fact>,
 }
@@ -153,7 +159,12 @@ impl Ledger for View {
         let ask = |filter: &Filter, groupings: &Groupings| group(&Snapshot::take(self, filter)?, groupings);
         self.answer(|caveats| {
             let grouped = group_priced(filter, groupings, || self.tariff(), ask)?;
-            caveats.extend(self.pruned_before(&*self.narrowed_to_jobs(filter)?)?.map(Caveat::Pruned));
+            let is_whole = groupings.each.iter().all(|grouping| pruned_runs::serve(filter, grouping));
+            let pruned = match is_whole && !groupings.each.is_empty() {
+                true => self.totals_lost_before(filter)?,
+                false => self.pruned_before(&*self.narrowed_to_jobs(filter)?)?,
+            };
+            caveats.extend(pruned.map(Caveat::Pruned));
             let is_of_accounts =
                 filter.owner.is_none() && !(filter.accounts.is_empty() && filter.under.is_empty());
             if is_of_accounts && !self.coordinates_all(filter)? {
@@ -196,15 +207,6 @@ impl Ledger for View {
     }
 }
 
-fn group(snapshot: &Snapshot, groupings: &Groupings) -> Result<Grouped> {
-    group_within(snapshot, groupings, snapshot.view.bytes_for_groups())
-}
-
-fn group_within(snapshot: &Snapshot, groupings: &Groupings, most_bytes: u64) -> Result<Grouped> {
-    let parts = (&snapshot.parts[..], snapshot.most_runs());
-    group_in_parallel(snapshot.filter, groupings, parts, most_bytes, |part| snapshot.open(part))
-}
-
 /// A run's node records are loaded together, and then encoded as one message.
 fn ensure_records_fit(connection: &Connection, run: i64, most_bytes: u64) -> Result<()> {
     const BYTES_A_RECORD: i64 = 2 * size_of::<NodeRecord>() as i64;
@@ -242,11 +244,14 @@ impl View {
     }
 
     /// The facts are the admins', but what follows from them for a run is for whoever may see that.
-    fn node_gpus(&self) -> Result<&NodeGpus> {
+    pub(crate) fn node_gpus(&self) -> Result<&NodeGpus> {
         if let Some(known) = self.node_gpus.get() {
             return Ok(known);
         }
-        let read = NodeGpus::new(facts::read(&self.store().connection, &FactQuery::of(&NodeGpus::KINDS))?)?;
+        static LAST: Resident<NodeGpus> = Resident::of("facts");
+        let connection = &self.store().connection;
+        let read = LAST
+            .get(connection, || NodeGpus::new(facts::read(connection, &FactQuery::of(&NodeGpus::KINDS))?))?;
         Ok(self.node_gpus.get_or_init(|| read))
     }
 

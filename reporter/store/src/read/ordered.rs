@@ -14,7 +14,7 @@ use sledger_model::{
 use sledger_site::parallel;
 
 use super::snapshot::{Part, Snapshot};
-use crate::chunks::Directory;
+use crate::chunks::Extent;
 
 const MOST_PARTS_AT_ONCE: usize = 256;
 
@@ -74,20 +74,20 @@ impl Sorting {
     }
 
     /// No run of the part has an earlier place.
-    fn bound(&self, part: &Part) -> Place {
-        let least = |directory: &Directory, column, place: fn(&Self, i64) -> i64| {
-            let entry = directory.entry(column)?;
-            let known =
-                [*entry.range.start(), *entry.range.end()].into_iter().filter(|_| !entry.range.is_empty());
-            known.chain(entry.has_unknown.then_some(UNKNOWN)).map(|number| place(self, number)).min()
+    fn bound(&self, snapshot: &Snapshot, part: &Part) -> Result<Place> {
+        let least = |outline, column, place: fn(&Self, i64) -> i64| {
+            anyhow::Ok(snapshot.extent(outline, column)?.and_then(|Extent { range, has_unknown }| {
+                let known = [*range.start(), *range.end()].into_iter().filter(|_| !range.is_empty());
+                known.chain(has_unknown.then_some(UNKNOWN)).map(|number| place(self, number)).min()
+            }))
         };
         let [key, time] = match (part, &self.key) {
-            (Part::Stored(directory), SortKey::Column(column)) => {
-                [least(directory, *column, Self::key), least(directory, self.first_seen, Self::time)]
+            (Part::Stored(outline), SortKey::Column(column)) if !snapshot.may_correct(*column)? => {
+                [least(outline, *column, Self::key)?, least(outline, self.first_seen, Self::time)?]
             }
             _ => [None; 2],
         };
-        (key.unwrap_or(i64::MIN), time.unwrap_or(i64::MIN), i64::MIN, i64::MIN)
+        Ok((key.unwrap_or(i64::MIN), time.unwrap_or(i64::MIN), i64::MIN, i64::MIN))
     }
 
     /// Of the runs that pass, at least the first `wanted` that are not after `last_key`.
@@ -132,10 +132,8 @@ pub fn each_id(
     visit: &mut dyn FnMut(i64) -> Result<()>,
 ) -> Result<()> {
     let sorting = Sorting::of(query, snapshot)?;
-    let has_bounds = matches!(sorting.key, SortKey::Column(column) if !snapshot.may_correct(column)?);
-    let bound =
-        |part| if has_bounds { sorting.bound(part) } else { (i64::MIN, i64::MIN, i64::MIN, i64::MIN) };
-    let mut parts = Vec::from_iter(snapshot.parts.iter().map(|part| (bound(part), part)));
+    let parts = snapshot.parts.iter().map(|part| Ok((sorting.bound(snapshot, part)?, part)));
+    let mut parts = parts.collect::<Result<Vec<_>>>()?;
     parts.sort_by_key(|(bound, _)| *bound);
     let most_waiting = usize::try_from(most_bytes / BYTES_A_PLACE).unwrap_or(usize::MAX).max(2);
     let (mut unread, mut found) = (&parts[..], BinaryHeap::<Reverse<Place>>::new());

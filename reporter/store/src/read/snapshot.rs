@@ -1,11 +1,15 @@
 //! The runs that one viewer may see and one filter lets through, as they were at one moment.
 
-use std::{cell::OnceCell, time::Instant};
+use std::{
+    cell::OnceCell,
+    sync::{Arc, OnceLock, atomic::Ordering},
+    time::Instant,
+};
 
 use anyhow::{Result, ensure};
 use rusqlite::Connection;
 use rustc_hash::FxHashSet;
-use sledger_columns::{Cells, Chunk, ColumnId, KeptRun, Selector, Source, charged_to, keep};
+use sledger_columns::{Cells, Chunk, ColumnId, Cover, KeptRun, Selector, charged_to, keep};
 use sledger_model::{
     fields::inner,
     node_gpus::{Correction, NodeGpus},
@@ -20,11 +24,10 @@ use super::{
     secrets,
 };
 use crate::{
-    associations,
-    associations::Associations,
+    associations::{Associations, Catalog},
     blob::Damaged,
     chunks,
-    chunks::Directory,
+    chunks::{Chunks, Directory, Extent, Outline},
     rows,
     rows::WHOLE,
     unfinished,
@@ -37,6 +40,10 @@ pub struct Snapshot<'a> {
     pub filter: &'a Filter,
     pub selector: Selector,
     pub parts: Vec<Part>,
+    /// What is left of pruned runs. Only totals can use it.
+    pub(super) pruned: Vec<Part>,
+    pub(super) chunks: Arc<Chunks>,
+    catalog: OnceLock<Arc<Catalog>>,
     /// The ids of the associations that may pass; `None` if all do.
     admitted: Option<FxHashSet<i64>>,
     /// Whether runs may pass whose submit lines the viewer may not see.
@@ -51,7 +58,7 @@ pub struct Snapshot<'a> {
 }
 
 pub enum Part {
-    Stored(Directory),
+    Stored(Outline),
     /// The ids of runs that are read from their rows.
     Loose(Vec<i64>),
 }
@@ -71,6 +78,9 @@ impl<'a> Snapshot<'a> {
             filter,
             selector,
             parts: Vec::new(),
+            pruned: Vec::new(),
+            chunks: Arc::default(),
+            catalog: OnceLock::new(),
             admitted: None,
             hides_secrets: false,
             tail: Vec::new(),
@@ -100,7 +110,8 @@ impl<'a> Snapshot<'a> {
         let mut loose = self.find_chunks(connection)?;
         loose.retain(|id| ids.binary_search(id).is_ok());
         let has_any = |chunk| ids.binary_search_by_key(&chunk, |id| chunks::of_run(*id)).is_ok();
-        self.parts.retain(|part| matches!(part, Part::Stored(directory) if has_any(directory.chunk)));
+        self.parts.retain(|part| matches!(part, Part::Stored(outline) if has_any(outline.chunk)));
+        self.pruned.clear();
         Ok(loose)
     }
 
@@ -110,39 +121,73 @@ impl<'a> Snapshot<'a> {
         let ticking = unfinished::ticking(connection)?;
         self.tail = Vec::from_iter(loose.iter().copied().chain(ticking.iter().map(|run| run.id)));
         self.tail.sort_unstable();
-        let viewer = self.viewer;
-        let has_secrets = |association: &_| {
-            viewer.sight(association) != Sight::None && !viewer.may_see_submit_line(association)
-        };
-        self.hides_secrets =
-            *viewer != Viewer::Admin && !associations::ids_where(connection, has_secrets)?.is_empty();
-        for directory in Directory::read_all(connection)? {
-            match directory.and_then(|it| if it.has_impossible_times() { Err(it.chunk) } else { Ok(it) }) {
-                Ok(directory)
-                    if !self.selector.may_select(|column| Some(self.entry(&directory, column)?.range)) => {}
-                Ok(directory) => self.parts.push(Part::Stored(directory)),
-                Err(chunk) => {
-                    loose.extend(chunks::ids_in(chunk).filter(|id| self.tail.binary_search(id).is_err()))
-                }
-            }
-        }
         if *self.viewer != Viewer::Admin || self.filter.restricts_associations() {
-            let admits = |association: &_| {
-                self.viewer.sight(association) != Sight::None && self.filter.admits(association)
-            };
-            self.admitted = Some(associations::ids_where(connection, admits)?);
+            self.admit_associations(&*Catalog::read(connection)?);
         }
-        if matches!(self.viewer, Viewer::User { coordinated, .. } if coordinated.has_moves()) {
-            self.dated = associations::ids_where(connection, |it| self.viewer.sight(it) == Sight::Some)?;
+        self.chunks = Chunks::resident(connection)?;
+        let is_in_period =
+            |outline: &&Outline| self.selector.may_select(|column| Some(outline.extent(column)?.range));
+        let mut outlines = Vec::from_iter(self.chunks.outlines.iter().filter(is_in_period).copied());
+        if let Some(admitted) = &self.admitted {
+            chunks::keep_those_of(connection, &mut outlines, admitted)?;
         }
+        self.parts.extend(outlines.drain(outlines.partition_point(Outline::is_pruned)..).map(Part::Stored));
+        self.pruned.extend(outlines.into_iter().map(Part::Stored));
+        self.chunks.damaged.iter().for_each(|chunk| loose.extend(self.ids_of_damaged(*chunk)));
         let may_pass = |run: &&Ticking| {
-            run.first_seen <= self.filter.window().1
-                && self.admitted.as_ref().is_none_or(|admitted| admitted.contains(&run.association))
+            run.first_seen <= self.filter.window().1 && self.admits_association(run.association)
         };
         loose.extend(ticking.iter().filter(may_pass).map(|run| run.id));
         loose.sort_unstable();
         loose.dedup();
         Ok(loose)
+    }
+
+    fn admit_associations(&mut self, catalog: &Catalog) {
+        let (viewer, mut has_dated) = (self.viewer, false);
+        self.admitted = Some(catalog.ids_where(|association| {
+            let sight = viewer.sight(association);
+            has_dated |= sight == Sight::Some;
+            self.hides_secrets |= sight != Sight::None && !viewer.may_see_submit_line(association);
+            sight != Sight::None && self.filter.admits(association)
+        }));
+        if has_dated {
+            self.dated = catalog.ids_where(|it| viewer.sight(it) == Sight::Some && self.filter.admits(it));
+        }
+    }
+
+    /// The runs for which a chunk should speak, and cannot. Pruned ones have no rows, so they are noted as left out.
+    fn ids_of_damaged(&self, chunk: i64) -> impl Iterator<Item = i64> {
+        self.view.damaged.fetch_add(u64::from(chunk < 0), Ordering::Relaxed);
+        chunks::ids_in(chunk).filter(|id| *id >= 0 && self.tail.binary_search(id).is_err())
+    }
+
+    /// Those of pruned runs too.
+    pub(super) fn outlines(&self) -> impl Iterator<Item = &Outline> {
+        let all = self.pruned.iter().chain(&self.parts);
+        all.filter_map(|part| if let Part::Stored(outline) = part { Some(outline) } else { None })
+    }
+
+    /// Sums know whose their runs are, but not when each began. And they count the runs of damaged chunks too.
+    pub(super) fn may_use_sums(&self) -> bool {
+        self.dated.is_empty() && self.chunks.damaged.is_empty() && Cover::serves_filter(self.filter)
+    }
+
+    pub(super) fn admits_association(&self, id: i64) -> bool {
+        self.admitted.as_ref().is_none_or(|admitted| admitted.contains(&id))
+    }
+
+    /// One of the columns that follow from a run's association, for these ids.
+    pub(super) fn of_associations(&self, column: ColumnId, ids: &[i64]) -> Result<Cells> {
+        let read =
+            || Catalog::read(&self.view.store().connection).map(|read| self.catalog.get_or_init(|| read));
+        Ok(self.spelt(column, self.catalog.get().map_or_else(read, Ok)?.cells(column, ids)?))
+    }
+
+    fn spelt(&self, column: ColumnId, cells: Cells) -> Cells {
+        let spellings = &self.view.spellings;
+        let has_names = !spellings.is_empty() && column.name() == "user";
+        if has_names { cells.with_texts(|name| spellings.of(name)) } else { cells }
     }
 
     /// And gives a pending run its place.
@@ -178,37 +223,52 @@ impl<'a> Snapshot<'a> {
         Ok(())
     }
 
-    pub fn most_runs(&self) -> usize {
-        self.parts.len() * chunks::RUNS as usize
+    /// Of a column that is as it was stored.
+    pub(super) fn extent(&self, outline: &Outline, column: ColumnId) -> Result<Option<Extent>> {
+        if let Some(extent) = outline.extent(column) {
+            return Ok(Some(extent));
+        }
+        let directory = self.chunks.directory(&self.view.store().connection, outline)?;
+        Ok(directory.and_then(|directory| Some(directory.entry(column)?.extent)))
     }
 
     /// A part's columns, and the rows that pass.
-    pub fn open<'p>(&'p self, part: &'p Part) -> Result<(Chunk<'p>, Vec<u32>)> {
-        self.check_time()?;
-        let (chunk, mut rows) = match part {
-            Part::Stored(directory) => self.open_stored(directory)?,
-            Part::Loose(ids) => {
-                let loaded = self.load(ids)?.into_iter().flatten();
-                let mut admitted = Vec::from_iter(loaded.filter(|row| self.admits(&row.run)));
-                for KeptRun { run, fingerprint, .. } in &mut admitted {
-                    if self.correct_gpus(run)? {
-                        *fingerprint = fingerprint.map(node_gpus::changed_fingerprint);
-                    }
-                }
-                let chunk = Chunk::of(admitted);
-                let rows = chunk.all_rows();
-                (chunk, rows)
-            }
-        };
-        self.selector.select(&chunk, &mut rows)?;
-        Ok((chunk, rows))
+    pub fn open<'p>(&'p self, part: &Part) -> Result<(Chunk<'p>, Vec<u32>)> {
+        match part {
+            Part::Stored(outline) => self
+                .open_stored(outline)?
+                .map_or_else(|| self.open_loose(&Vec::from_iter(self.ids_of_damaged(outline.chunk))), Ok),
+            Part::Loose(ids) => self.open_loose(ids),
+        }
     }
 
-    fn open_stored<'p>(&'p self, directory: &'p Directory) -> Result<(Chunk<'p>, Vec<u32>)> {
-        let chunk = Chunk::new(
-            directory.runs,
-            Stored { snapshot: self, directory, rows: OnceCell::new(), corrections: OnceCell::new() },
-        );
+    fn open_loose<'p>(&'p self, ids: &[i64]) -> Result<(Chunk<'p>, Vec<u32>)> {
+        self.check_time()?;
+        let mut admitted =
+            Vec::from_iter(self.load(ids)?.into_iter().flatten().filter(|row| self.admits(&row.run)));
+        for KeptRun { run, fingerprint, .. } in &mut admitted {
+            if self.correct_gpus(run)? {
+                *fingerprint = fingerprint.map(node_gpus::changed_fingerprint);
+            }
+        }
+        let chunk = Chunk::of(admitted);
+        let mut rows = chunk.all_rows();
+        self.selector.select(&chunk, &mut rows).map(|()| (chunk, rows))
+    }
+
+    /// `None` if its directory is damaged.
+    pub(super) fn open_stored<'p>(&'p self, outline: &Outline) -> Result<Option<(Chunk<'p>, Vec<u32>)>> {
+        self.check_time()?;
+        let Some(directory) = self.chunks.directory(&self.view.store().connection, outline)? else {
+            return Ok(None);
+        };
+        let may_pass = self.selector.may_select(|column| Some(self.entry(&directory, column)?.extent.range));
+        let stored =
+            Stored { snapshot: self, directory, rows: OnceCell::new(), corrections: OnceCell::new() };
+        let chunk = Chunk::new(outline.runs, move |column, chunk| stored.cells(column, chunk));
+        if !may_pass {
+            return Ok(Some((chunk, Vec::new())));
+        }
         let mut rows = chunk.all_rows();
         if let Some(admitted) = &self.admitted {
             let associations = chunk.numbers(ColumnId::named(inner::ASSOCIATION)?)?;
@@ -218,13 +278,15 @@ impl<'a> Snapshot<'a> {
                 keep(&mut rows, |row| !self.dated.contains(&associations[row as usize]) || was_theirs(row));
             }
         }
-        let [first, end] = [directory.chunk, directory.chunk + 1]
+        let [first, end] = [outline.chunk, outline.chunk + 1]
             .map(|chunk| self.tail.partition_point(|id| chunks::of_run(*id) < chunk));
         if first < end && !rows.is_empty() {
             let ids = chunk.numbers(ColumnId::named(inner::ROW)?)?;
             keep(&mut rows, |row| self.tail[first..end].binary_search(&ids[row as usize]).is_err());
         }
-        Ok((chunk, rows))
+        let bounds = |column| outline.extent(column).filter(|it| !it.has_unknown).map(|it| it.range);
+        self.selector.select_knowing(&chunk, &mut rows, bounds)?;
+        Ok(Some((chunk, rows)))
     }
 
     fn load(&self, ids: &[i64]) -> Result<Vec<Option<KeptRun>>> {
@@ -249,7 +311,7 @@ impl Drop for Snapshot<'_> {
 }
 
 /// A superset of those that the filter names.
-fn ids_of_jobs(connection: &Connection, filter: &Filter) -> Result<Vec<i64>> {
+pub fn ids_of_jobs(connection: &Connection, filter: &Filter) -> Result<Vec<i64>> {
     let (mut ids, mut last_lead) = (Vec::new(), None);
     for selector in &filter.jobs {
         let lead = i64::from(selector.lead);
@@ -275,44 +337,55 @@ fn ids_of_jobs(connection: &Connection, filter: &Filter) -> Result<Vec<i64>> {
 /// A column that the chunk lacks, or that is damaged, is made from the chunk's runs.
 struct Stored<'a> {
     snapshot: &'a Snapshot<'a>,
-    directory: &'a Directory,
+    directory: Directory,
     rows: OnceCell<Vec<KeptRun>>,
     corrections: OnceCell<Vec<(usize, Correction)>>,
 }
 
 impl Stored<'_> {
-    fn read(&self, column: ColumnId) -> Result<Option<Cells>> {
-        let Some(entry) = self.snapshot.entry(self.directory, column) else { return Ok(None) };
-        let fetched = entry.fetch(&self.snapshot.view.store().connection)?;
-        let (cells, spellings) = (entry.unpack(&fetched).ok(), &self.snapshot.view.spellings);
-        let has_names = !spellings.is_empty() && column.name() == "user";
-        Ok(cells.map(|cells| if has_names { cells.with_texts(|name| spellings.of(name)) } else { cells }))
+    fn read(&self, column: ColumnId, chunk: &Chunk) -> Result<Option<Cells>> {
+        let Some(entry) = self.snapshot.entry(&self.directory, column) else { return Ok(None) };
+        let cells = entry.read(|id| chunks::fetch(&self.snapshot.view.store().connection, id), chunk)?;
+        Ok(Some(self.snapshot.spelt(column, cells)))
     }
 
-    fn uncorrected(&self, column: ColumnId) -> Result<Cells> {
-        if let Some(cells) = self.read(column)? {
-            return Ok(cells);
+    fn uncorrected(&self, column: ColumnId, chunk: &Chunk) -> Result<Cells> {
+        match self.read(column, chunk) {
+            Ok(Some(cells)) => return Ok(cells),
+            Err(error) if !error.is::<Damaged>() => return Err(error),
+            _ => {}
         }
         if self.rows.get().is_none() {
-            let ids = self.read(ColumnId::named(inner::ROW)?)?.ok_or(Damaged)?.numbers;
+            let ids = self.read(ColumnId::named(inner::ROW)?, chunk)?.ok_or(Damaged)?.numbers;
             let _ =
                 self.rows.set(self.snapshot.load(&ids)?.into_iter().map(Option::unwrap_or_default).collect());
         }
         Ok(Cells::of(column, self.rows.get().map_or(&[], Vec::as_slice)))
     }
-}
 
-impl Source for Stored<'_> {
-    fn cells(&self, column: ColumnId) -> Result<Cells> {
-        if places::are_in(column) {
-            return self.snapshot.places.cells(self.snapshot.view, column, |it| self.uncorrected(it));
+    /// Their GPUs were corrected when they were pruned.
+    fn of_pruned_runs(&self, column: ColumnId, chunk: &Chunk) -> Result<Cells> {
+        if column.is_of_association() {
+            return self
+                .snapshot
+                .of_associations(column, chunk.numbers(ColumnId::named(inner::ASSOCIATION)?)?);
         }
-        let mut cells = self.uncorrected(column)?;
+        Ok(self.read(column, chunk)?.unwrap_or_else(|| Cells::unknown(chunk.runs())))
+    }
+
+    fn cells(&self, column: ColumnId, chunk: &Chunk) -> Result<Cells> {
+        let uncorrected = |column| self.uncorrected(column, chunk);
+        if self.directory.outline.is_pruned() {
+            return self.of_pruned_runs(column, chunk);
+        } else if places::are_in(column) {
+            return self.snapshot.places.cells(self.snapshot.view, column, uncorrected);
+        }
+        let mut cells = uncorrected(column)?;
         if self.snapshot.may_correct(column)? {
             if self.corrections.get().is_none() {
-                let found =
-                    node_gpus::corrections(self.snapshot.view.node_gpus()?, |it| self.uncorrected(it))?;
-                let _ = self.corrections.set(found);
+                let _ = self
+                    .corrections
+                    .set(node_gpus::corrections(self.snapshot.view.node_gpus()?, uncorrected)?);
             }
             node_gpus::apply(self.corrections.get().map_or(&[], Vec::as_slice), column, &mut cells);
         }

@@ -70,7 +70,7 @@ impl View {
         let (first_seen, active_until) =
             (ColumnId::named(inner::FIRST_SEEN)?, ColumnId::named(inner::ACTIVE_UNTIL)?);
         let latest = |part: &Part, column| match part {
-            Part::Stored(directory) => directory.entry(column).map_or(i64::MAX, |entry| *entry.range.end()),
+            Part::Stored(outline) => outline.extent(column).map_or(i64::MAX, |extent| *extent.range.end()),
             Part::Loose(_) => i64::MAX,
         };
         let mut parts = Vec::from_iter(&snapshot.parts);

@@ -4,7 +4,7 @@ use anyhow::Result;
 use rusqlite::Connection;
 use rustc_hash::FxHashSet;
 
-use crate::rows::{self, JobKey, WHOLE};
+use crate::rows::{self, JobKey};
 
 /// Valid for one transaction.
 pub struct KnownIds {
@@ -29,9 +29,8 @@ impl KnownIds {
 
     /// Those that reach to `hour`. An array task is known by its own id and by its place.
     pub fn runs_of(&self, connection: &Connection, job: JobKey, hour: i64) -> Result<Vec<i64>> {
-        let (own, raw) = ((job.lead, job.member), job.raw.or((job.member == WHOLE).then_some(job.lead)));
-        let mut ids = Vec::new();
-        for key in [own].into_iter().chain(raw.map(|raw| (raw, WHOLE)).filter(|plain| *plain != own)) {
+        let (raw, mut ids) = (job.own_number(), Vec::new());
+        for key in job.names() {
             if key.0 <= self.highest || self.added_jobs.contains(&key) {
                 ids.extend(rows::ids_by_job(connection, key, hour)?);
             }

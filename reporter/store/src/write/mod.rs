@@ -29,8 +29,10 @@ pub use self::{many_steps::has_right_spans, queue_sync::Scope};
 use super::{
     Store,
     associations::Associations,
-    checksums, disk_space, forget,
-    rows::{self, EncodedRun, JobKey},
+    checksums, disk_space, forget, packs,
+    pruned_runs::Returned,
+    rows::{self, EncodedRun, JobKey, RunRow},
+    sums::ChangedDays,
 };
 
 /// A job that comes more often than this in one batch is merged once more, at its end.
@@ -87,9 +89,13 @@ pub struct Batch<'a> {
     pub(super) forgotten: RefCell<Forgotten>,
     /// The pseudonyms of those whom what is stored may still name.
     pub(super) newly_forgotten: RefCell<BTreeSet<Text>>,
-    known_ids: KnownIds,
+    pub(super) known_ids: KnownIds,
     next_id: i64,
+    /// New runs that wait for their pack to be full. No statement finds them.
+    unwritten: Vec<(i64, RunRow)>,
     changed: Changed,
+    pub(super) changed_days: ChangedDays,
+    pub(super) returned: Returned,
     /// How often each known job has come, and the records that wait.
     repeats: FxHashMap<JobKey, (u64, Vec<Record>)>,
     changes: Changes,
@@ -98,6 +104,7 @@ pub struct Batch<'a> {
 impl Store {
     pub fn batch(&self) -> Result<Batch<'_>> {
         let _waiting = self.queue_up();
+        self.bound_log()?;
         let begun = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate);
         Batch::within(self.explained(begun.map_err(Into::into))?)
     }
@@ -111,7 +118,10 @@ impl<'a> Batch<'a> {
             newly_forgotten: RefCell::default(),
             known_ids: KnownIds::read(&transaction)?,
             next_id: rows::last_id(&transaction)? + 1,
+            unwritten: Vec::new(),
             changed: Changed::default(),
+            changed_days: ChangedDays::default(),
+            returned: Returned::new(&transaction)?,
             repeats: FxHashMap::default(),
             changes: Changes::default(),
             transaction,
@@ -126,6 +136,7 @@ impl<'a> Batch<'a> {
     pub fn add_encoded(&mut self, encoded: EncodedRun) -> Result<()> {
         let job = JobKey::from(&encoded.run.id);
         if self.repeats.contains_key(&job)
+            || self.unwritten.iter().any(|(_, row)| row.job.may_be(job))
             || self.forgotten.borrow().may_be_in(&encoded.run)
             || !self.known_ids.runs_of(&self.transaction, job, i64::MIN)?.is_empty()
         {
@@ -135,8 +146,16 @@ impl<'a> Batch<'a> {
         let association = self.associations.id_of(&self.transaction, &encoded.run.association)?;
         let ((row, run), id) = (encoded.into_row(association), self.new_id());
         self.changes.added += 1;
-        self.write_run(id, true, &row, run)?;
+        self.note_run(id, true, &row, run)?;
+        self.unwritten.push((id, row));
+        if self.next_id % packs::RUNS == 0 {
+            self.write_new_runs()?;
+        }
         self.make_full_chunks()
+    }
+
+    pub(super) fn write_new_runs(&mut self) -> Result<()> {
+        packs::insert(&self.transaction, mem::take(&mut self.unwritten))
     }
 
     /// Adds records that are all of this job, and count as one addition.
@@ -161,6 +180,7 @@ impl<'a> Batch<'a> {
     }
 
     fn add_counted(&mut self, job: JobKey, records: Vec<Record>, additions: u64) -> Result<()> {
+        self.write_new_runs()?;
         // The merge would erase them in this job, and leave no sign that the files must be cleared.
         self.erase_the_newly_forgotten()?;
         let runs = self.merge_in(job, records)?;
@@ -176,13 +196,16 @@ impl<'a> Batch<'a> {
     }
 
     fn finish(mut self) -> Result<Changes> {
+        self.write_new_runs()?;
         for (job, (times, waiting)) in mem::take(&mut self.repeats) {
             if times > MERGES_OF_A_JOB {
                 self.add_counted(job, waiting, times - MERGES_OF_A_JOB)?;
             }
         }
         self.erase_the_newly_forgotten()?;
+        self.take_back_returned_runs()?;
         self.write_tail()?;
+        mem::take(&mut self.changed_days).delete_sums(&self.transaction)?;
         self.note_spellings()?;
         checksums::bring_up_to_date(&self.transaction)?;
         disk_space::ensure_room_to_commit(&self.transaction)?;

@@ -1,20 +1,13 @@
 //! Keeps the chunks in step with the runs. A changed run is listed in the tail until its chunk is made anew.
 
-use std::{
-    collections::BTreeSet,
-    mem,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeSet, mem, time::Instant};
 
 use anyhow::Result;
-use sledger_columns::KeptRun;
-use sledger_model::run::Run;
+use sledger_columns::{Chunk, KeptRun};
+use sledger_model::{accounts::time_of, run::Run};
 
 use super::Batch;
-use crate::{Store, blob::Damaged, chunks, rows, rows::RunRow, unfinished};
-
-/// How long other writers are kept waiting.
-const BATCH_TIME: Duration = Duration::from_secs(1);
+use crate::{BATCH_TIME, Store, blob::Damaged, chunks, packs, rows, rows::RunRow, unfinished};
 
 /// Each query reads the runs in the tail one by one.
 const LONGEST_TAIL: i64 = 1000;
@@ -29,7 +22,31 @@ pub struct Changed {
 
 impl Batch<'_> {
     pub(super) fn write_run(&mut self, id: i64, is_new: bool, row: &RunRow, run: Run) -> Result<()> {
+        if !is_new {
+            self.note_days_of(id)?;
+        }
         row.write(&self.transaction, id, is_new)?;
+        self.note_run(id, is_new, row, run)
+    }
+
+    /// Before a run changes that sums may have counted.
+    fn note_days_of(&mut self, id: i64) -> Result<()> {
+        let sql = "SELECT 1 FROM tail WHERE run = ?1 UNION ALL SELECT 1 FROM unfinished WHERE run = ?1";
+        if !self.changed.others.contains(&id) && !self.transaction.prepare_cached(sql)?.exists([id])? {
+            match rows::row(&self.transaction, id, &mut self.associations) {
+                Err(error) if error.is::<Damaged>() => self.changed_days.add((i64::MIN, i64::MAX)),
+                row => row?
+                    .and_then(|row| time_of(&row.run))
+                    .into_iter()
+                    .for_each(|it| self.changed_days.add(it)),
+            }
+        }
+        Ok(())
+    }
+
+    /// All that goes with writing its row.
+    pub(super) fn note_run(&mut self, id: i64, is_new: bool, row: &RunRow, run: Run) -> Result<()> {
+        self.returned.see(id, is_new, &run);
         self.list_if_unfinished(id, is_new, row, &run)?;
         self.known_ids.add(row.job);
         match is_new {
@@ -49,10 +66,16 @@ impl Batch<'_> {
 
     /// Leaves the run's node records.
     pub(crate) fn delete_run(&mut self, id: i64) -> Result<()> {
+        self.note_days_of(id)?;
         self.transaction.prepare_cached("DELETE FROM runs WHERE id = ?1")?.execute([id])?;
         self.changed.others.insert(id);
         unfinished::unlist(&self.transaction, id)?;
         self.forget_step_spans(id)
+    }
+
+    pub(crate) fn delete_with_node_records(&mut self, id: i64) -> Result<()> {
+        self.transaction.prepare_cached("DELETE FROM node_records WHERE run = ?1")?.execute([id])?;
+        self.delete_run(id)
     }
 
     pub(crate) fn rewrite_run(&mut self, id: i64, row: &RunRow, run: Run) -> Result<()> {
@@ -73,6 +96,12 @@ impl Batch<'_> {
             self.make_chunk(chunks::of_run(id))?;
         }
         Ok(())
+    }
+
+    /// Also those packs that no change is known of.
+    pub(crate) fn make_chunk_and_packs(&mut self, chunk: i64) -> Result<()> {
+        self.make_chunk(chunk)?;
+        packs::tidy(&self.transaction, chunks::ids_in(chunk), chunks::ids_in(chunk))
     }
 
     pub(crate) fn make_chunk(&mut self, chunk: i64) -> Result<()> {
@@ -107,10 +136,15 @@ impl Batch<'_> {
             }
         }
         rows.splice(..0, stored);
+        let sql = "DELETE FROM tail WHERE run >= ?1 AND run < ?2 RETURNING run";
+        let mut changed = rows::numbers(&self.transaction, sql, (ids.start, ids.end))?;
         while let Some(id) = self.changed.others.range(ids.clone()).next().copied() {
-            self.changed.others.remove(&id);
+            changed.extend(self.changed.others.take(&id));
         }
-        chunks::write(&self.transaction, chunk, &rows)
+        packs::tidy(&self.transaction, ids, changed.into_iter())?;
+        let columns = Chunk::of(rows);
+        self.changed_days.add_chunk(&columns)?;
+        chunks::write(&self.transaction, chunk, &columns, &chunks::STORED)
     }
 
     pub(super) fn write_tail(&mut self) -> Result<()> {
@@ -131,7 +165,10 @@ impl Batch<'_> {
 impl Store {
     /// A long tail only slows queries down, so a failure is left to the next call.
     pub(crate) fn tidy_tail(&self) {
-        let _ = self.shorten_tail(LONGEST_TAIL);
+        let changes = self.connection.total_changes();
+        if self.shorten_tail(LONGEST_TAIL).is_ok() && self.connection.total_changes() > changes {
+            self.add_up(BATCH_TIME);
+        }
     }
 
     /// Makes chunks anew, for a second at most, until no more than `most` runs are in the tail. Says whether it came to that.

@@ -10,7 +10,7 @@ use crate::{
     accounts::lower_case,
     answer::{Caveat, Caveats},
     books::{
-        bill::{Bill, Closed, Kind, Subject},
+        bill::{Bill, Closed, Subject},
         itemize::{Itemizer, account_of, user_of},
         journal::{Closing, Entry, EntryKind, Journal, RunKey},
         month::Month,
@@ -27,9 +27,6 @@ const LONGEST_REASON: usize = 500;
 
 /// Readers of JSON keep 15 digits.
 const LARGEST_AMOUNT: Money = Money(10_i64.pow(14));
-
-/// By more than this, a statement's jobs differ from its lines only if the runs changed in between.
-const MOST_ROUNDING: i64 = 5;
 
 macro_rules! refuse {
     ($($words:tt)*) => {
@@ -87,7 +84,7 @@ impl Accountant<'_> {
         };
         let mut journal: Journal = self.journal.clone();
         journal.entries.push(entry.clone());
-        let mut own = Accountant { journal: &journal, ..*self }.entries(None)?;
+        let mut own = Accountant { journal: &journal, ..*self }.entries()?;
         own.retain(|key, _| key.subject == Subject::Entry(number));
         if entry.job.is_some() {
             entry.amount = own.values().map(|due| Money(0) - due.cost.min(Money(0))).sum();
@@ -212,8 +209,8 @@ impl Accountant<'_> {
         Ok((Closing { time: self.now, author, starts, statements, free_amounts: self.free_amounts() }, bills))
     }
 
-    /// Fills in the jobs of all statements of one month.
-    pub fn itemize(&self, bills: &mut [Bill]) -> Result<()> {
+    /// Fills in the jobs of all statements of one month. Some are missing unless it `has_all_runs`.
+    pub fn itemize(&self, bills: &mut [Bill], has_all_runs: bool) -> Result<()> {
         let Some(span) = bills.first().map(|bill| self.calendar.span(bill.month)) else { return Ok(()) };
         let filter = Filter {
             since: Some(Timestamp(span.start)),
@@ -224,10 +221,8 @@ impl Accountant<'_> {
         (self.scan)(&filter, &mut |run| itemizer.add(run))?;
         for bill in bills {
             bill.jobs = itemizer.jobs.remove(&bill.account).unwrap_or_default();
-            let used: Money =
-                bill.lines.iter().filter(|line| line.kind == Kind::Use).filter_map(|line| line.cost).sum();
             ensure!(
-                (used - bill.jobs.iter().filter_map(|job| job.cost).sum()).0.abs() <= MOST_ROUNDING,
+                !has_all_runs || bill.has_all_jobs(),
                 refuse!("records of {} came in while it was being closed; try again", bill.month)
             );
         }

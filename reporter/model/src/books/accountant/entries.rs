@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use sledger_record::Text;
 
-use super::{Accountant, Cutoff, Due, Dues};
+use super::{Accountant, Due, Dues};
 use crate::{
     books::{
         Books, Charge,
@@ -63,14 +63,12 @@ impl Accountant<'_> {
         Ok(payers)
     }
 
-    pub(super) fn entries(&self, cutoff: Cutoff) -> Result<Dues> {
+    pub(super) fn entries(&self) -> Result<Dues> {
         // What is taken off and what is put on are rounded apart, each as a user's month is.
         let mut exact = BTreeMap::<Key, ([Exact; 2], Due)>::new();
         self.follow_entries(|entry, run, payer| {
             let Some((start, end)) = run.credited_span() else { return };
             let first = self.calendar.month_of(start);
-            let kept = cutoff.filter(|(before, _)| run.active_until() < Some(*before));
-            let first = kept.map_or(first, |(_, first_open)| first.max(first_open));
             for (side, account) in [Some(payer), entry.to.as_ref()].into_iter().flatten().enumerate() {
                 let mut run = run.clone();
                 Arc::make_mut(&mut run.association).account = Text::non_empty(account);

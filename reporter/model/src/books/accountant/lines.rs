@@ -45,15 +45,15 @@ impl Accountant<'_> {
         // Without rates, what closed months would cost is unknown.
         let has_adjustments = first_open.is_some() && since == first_open && self.tariff.has_rates();
         let (closed, (mut dues, mut uses)) = match has_adjustments {
-            true => (closed()?, self.dues_of_closed_months(accounts, (self.kept)()?.as_ref())?),
+            true => (closed()?, self.dues_of_closed_months(accounts)?),
             false => Default::default(),
         };
         let is_asked =
             |key: &Key| since <= Some(key.month) && key.month < until && has(accounts, &key.account);
-        dues.extend(self.entries(None)?.into_iter().filter(|(key, _)| is_asked(key)));
+        dues.extend(self.entries()?.into_iter().filter(|(key, _)| is_asked(key)));
         let free =
             BTreeSet::from_iter(self.free_amounts().into_keys().filter(|account| has(accounts, account)));
-        self.add_uses(&mut uses, if with_use { accounts } else { Some(&free) }, (since, until), None)?;
+        self.add_uses(&mut uses, if with_use { accounts } else { Some(&free) }, (since, until))?;
         add_lines(&mut dues, &uses.lines);
         self.add_free_amounts(&mut dues);
 

@@ -10,15 +10,15 @@ mod uses;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use sledger_record::{Text, Timestamp};
 
 use self::uses::Uses;
 use super::{
     bill::{Item, Key, Line, Subject},
-    journal::{Entry, Journal, Kept},
+    journal::{Entry, Journal},
     month::{Calendar, Month},
-    request::{Logged, NotBooked},
+    request::Logged,
     tariff::Tariff,
 };
 use crate::{
@@ -40,17 +40,12 @@ pub struct Accountant<'a> {
     pub journal: &'a Journal,
     pub calendar: &'a Calendar,
     pub now: Timestamp,
-    /// `None` too if all that was pruned is back.
-    pub kept: &'a dyn Fn() -> Result<Option<Kept>>,
     pub group: &'a dyn Fn(&Filter, Grouping) -> Result<Vec<Group>>,
     pub scan: Scan<'a>,
 }
 
 /// `None` stands for all.
 pub type Accounts<'a> = Option<&'a BTreeSet<Text>>;
-
-/// Runs that ended before this time do not count in the months before this one.
-type Cutoff = Option<(Timestamp, Month)>;
 
 /// What a key costs.
 #[derive(Clone, Default)]
@@ -96,60 +91,14 @@ impl Accountant<'_> {
         self.calendar.month_of(self.now)
     }
 
-    /// Of the runs that are in the store, and of the entries.
-    fn priced_in_closed_months(&self, accounts: Accounts, cutoff: Cutoff) -> Result<(Dues, Uses)> {
+    /// Of the runs and the entries, without the free amounts.
+    fn dues_of_closed_months(&self, accounts: Accounts) -> Result<(Dues, Uses)> {
         let Some(first_open) = self.calendar.first_open() else { return Ok(Default::default()) };
-        let (mut dues, mut uses) = (self.entries(cutoff)?, Uses::default());
+        let (mut dues, mut uses) = (self.entries()?, Uses::default());
         dues.retain(|key, _| key.month < first_open && has(accounts, &key.account));
-        if let Some((before, until)) = cutoff {
-            self.add_uses(&mut uses, accounts, (None, until), Some(before))?;
-        }
-        self.add_uses(&mut uses, accounts, (cutoff.map(|(_, month)| month), first_open), None)?;
+        self.add_uses(&mut uses, accounts, (None, first_open))?;
         add_lines(&mut dues, &std::mem::take(&mut uses.lines));
         Ok((dues, uses))
-    }
-
-    /// With what was pruned, and without the free amounts.
-    fn dues_of_closed_months(&self, accounts: Accounts, kept: Option<&Kept>) -> Result<(Dues, Uses)> {
-        let (mut dues, uses) =
-            self.priced_in_closed_months(accounts, kept.map(|it| (it.before, it.first_open)))?;
-        self.add_kept(&mut dues, accounts, kept);
-        Ok((dues, uses))
-    }
-
-    fn add_kept(&self, dues: &mut Dues, accounts: Accounts, kept: Option<&Kept>) {
-        let undone = self.journal.undoings();
-        for (key, cost, held, items) in kept.iter().flat_map(|kept| &kept.amounts) {
-            if has(accounts, &key.account)
-                && !matches!(key.subject, Subject::Entry(it) if undone.contains_key(&it))
-            {
-                let due = dues.entry(key.clone()).or_default();
-                due.add(*cost, *held);
-                if due.items.is_empty() {
-                    due.items.clone_from(items);
-                }
-            }
-        }
-    }
-
-    /// To be stored before the runs that ended before this time are deleted. `None` if no month is closed.
-    pub fn keep(&self, before: Timestamp) -> Result<Option<Kept>> {
-        let (Some(first_open), earlier) = (self.calendar.first_open(), (self.kept)()?) else {
-            return Ok(None);
-        };
-        let before = earlier.as_ref().map_or(before, |earlier| before.max(earlier.before));
-        let (mut dues, _) = self.dues_of_closed_months(None, earlier.as_ref())?;
-        let is_hit = |key: &Key| self.calendar.start(key.month) < before;
-        ensure!(
-            self.tariff.has_rates() && !dues.iter().any(|(key, due)| due.is_unpriced && is_hit(key)),
-            NotBooked("closed months have hours without a price, so what they cost could not be kept. Price them first; `sledger usage` says what they lack".into())
-        );
-        for (key, left) in self.priced_in_closed_months(None, Some((before, first_open)))?.0 {
-            dues.entry(key).or_default().take_off(&left);
-        }
-        dues.retain(|_, due| due.cost != Money(0) || due.held != [0; 4]);
-        let amounts = dues.into_iter().map(|(key, due)| (key, due.cost, due.held, due.items)).collect();
-        Ok(Some(Kept { before, first_open, amounts }))
     }
 
     pub fn free_amounts(&self) -> BTreeMap<Text, Money> {
@@ -178,13 +127,13 @@ impl Accountant<'_> {
         }));
     }
 
-    /// What counts against budgets besides the runs. As with those, what was pruned does not.
+    /// What counts against budgets besides the runs.
     pub fn entered(&self) -> Result<Vec<Entered>> {
-        let (mut dues, mut uses) = (self.entries(None)?, Uses::default());
+        let (mut dues, mut uses) = (self.entries()?, Uses::default());
         let of_closings =
             self.journal.closings.iter().flat_map(|closing| closing.free_amounts.keys().cloned());
         let free = BTreeSet::from_iter(self.free_amounts().into_keys().chain(of_closings));
-        self.add_uses(&mut uses, Some(&free), (None, self.this_month().plus(1)), None)?;
+        self.add_uses(&mut uses, Some(&free), (None, self.this_month().plus(1)))?;
         add_lines(&mut dues, &uses.lines);
         self.add_free_amounts(&mut dues);
         let entered =
@@ -193,11 +142,8 @@ impl Accountant<'_> {
     }
 
     pub fn log(&self) -> Result<Vec<Logged>> {
-        let kept = (self.kept)()?;
-        let (mut dues, mut costs) =
-            (self.entries(kept.as_ref().map(|it| (it.before, it.first_open)))?, BTreeMap::new());
-        self.add_kept(&mut dues, None, kept.as_ref());
-        for (key, due) in dues {
+        let mut costs = BTreeMap::new();
+        for (key, due) in self.entries()? {
             costs.entry(key.subject).or_insert_with(Due::default).add(due.cost, [0; 4]);
         }
         let undone = self.journal.undoings();

@@ -13,7 +13,6 @@ use crate::{
         bill::{Key, Line, Scope, Subject},
         month::Month,
     },
-    condition::{Comparison, Condition},
     fields::inner,
     grouping::{Grouping, Hours, Method, Split, stretch_start},
     query::Filter,
@@ -72,21 +71,17 @@ impl Accountant<'_> {
         Scope { span, path: place.path_from_root(), clusters: Vec::new() }
     }
 
-    /// Of the months `since..until`, and of the runs that had not ended before `ended_from`.
+    /// Of the months `since..until`.
     pub(super) fn add_uses(
         &self,
         uses: &mut Uses,
         accounts: Accounts,
         (since, until): (Option<Month>, Month),
-        ended_from: Option<Timestamp>,
     ) -> Result<()> {
         if accounts.is_some_and(BTreeSet::is_empty) || since >= Some(until) {
             return Ok(());
         }
-        let mut filter = filter_of(accounts);
-        let has_ended =
-            |time: Timestamp| Condition::compare(inner::ACTIVE_UNTIL, Comparison::AtLeast, time.0 as f64);
-        filter.conditions.extend(ended_from.map(has_ended));
+        let filter = filter_of(accounts);
         let Some(mut from) = self.first_month(&filter)?.map(|first| first.max(since.unwrap_or(first))) else {
             return Ok(());
         };
