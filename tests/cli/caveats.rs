@@ -4,7 +4,12 @@ use std::{
     fs,
     os::unix::{fs::PermissionsExt, process::CommandExt},
     process::Command,
+    time::{Duration, SystemTime},
 };
+
+use sledger_model::fact::{Fact, Pruned};
+use sledger_record::Timestamp;
+use sledger_store::Store;
 
 use crate::{books::placed, running::running, serve::Serving, support::*, web::Portal};
 
@@ -69,9 +74,12 @@ fn assert_all_say(told: &[(String, String)], words: &str) {
 }
 
 #[test]
-fn pruned_runs_are_missed_by_every_reader_until_they_are_imported_again() {
+fn totals_that_an_earlier_version_pruned_are_missed_by_every_reader() {
     let sandbox = site();
-    sandbox.typed("prune --before 2024-01-10 --yes").succeeded();
+    let (store, before) = (Store::open(&sandbox.path("store")).unwrap(), Timestamp(NEW_YEAR + 9 * 24 * HOUR));
+    let batch = store.batch().unwrap();
+    batch.add_fact(&Fact::new("", "", (Timestamp(0), Some(before)), &Pruned { keeps_totals: None })).unwrap();
+    batch.commit().unwrap();
     let commands = ["statement", "usage", "waste", "accounts", "jobs", "nodes"];
     let said = told(&sandbox, &commands);
     assert_all_say(&said, "jobs that ended before 2024-01-10 00:00:00 utc were pruned");
@@ -80,43 +88,84 @@ fn pruned_runs_are_missed_by_every_reader_until_they_are_imported_again() {
         file.lines().last().unwrap().starts_with("# Incomplete") && file.contains("sledger-caveat: pruned; "),
         "{file}"
     );
+}
+
+#[test]
+fn pruned_runs_stay_in_totals_and_are_missed_in_lists_until_they_are_imported_again() {
+    let sandbox = site();
+    sandbox.write("sledger.toml", format!("{RATE}\n[accounts.vision]\nbudget = 9"));
+    let totals = |store: &str| {
+        let lines =
+            ["usage --by user,day --tz Asia/Kolkata", "usage --by state,node", "accounts", "statement --all"];
+        lines.map(|line| {
+            let ran =
+                sandbox.typed(&format!("{line} -E 2024-02-01 --format csv --store {store}")).succeeded();
+            (ran.stdout, ran.stderr)
+        })
+    };
+    let whole = totals("store");
+    sandbox.typed("prune --before 2024-01-10 --yes").succeeded();
+    assert_eq!(totals("store"), whole);
+    for _ in 0..2 {
+        sandbox.typed("import store --store other").succeeded();
+        assert_eq!(totals("other"), whole);
+    }
 
     let is_said = |line: &str| sandbox.typed(line).succeeded().stderr.contains("pruned");
-    assert!(is_said("usage -S 2024-01-15 -E 2024-01-29 --compare") && is_said("advise"));
-    for whole in ["usage -S 2024-01-06", "usage -E 2024-01-05", "usage --cluster other", "jobs -n 1", "job 2"]
-    {
+    for short in ["jobs", "usage --by name", "usage --name work", "advise", "jobs --store other"] {
+        assert!(is_said(short), "{short}");
+    }
+    for whole in [
+        "jobs -S 2024-01-06",
+        "jobs -E 2024-01-05",
+        "jobs --cluster other",
+        "jobs -u pike",
+        "jobs -n 1",
+        "job 2",
+    ] {
         assert!(!is_said(whole), "{whole}");
     }
-    // Another job of that day is not the one that was pruned.
-    let other = Sandbox::new();
-    other.typed(&format!("import {}", sandbox.path("store").display())).succeeded();
-    other.record([job("9", "pike", 4 * 24 * HOUR, 60, "cpu=1")]);
-    assert_contains(&other.typed("usage").stderr, "were pruned");
-
     for _ in 0..2 {
         sandbox.typed("import dump").succeeded();
-        for (reader, text) in told(&sandbox, &["statement"]) {
-            assert!(!text.contains("pruned"), "{reader}: {text}");
-        }
+        assert!(!is_said("jobs") && totals("store") == whole);
+        sandbox.typed("import other").succeeded();
+        assert!(!is_said("jobs") && totals("store") == whole);
         sandbox.typed("prune --before 2024-01-10 --yes").succeeded();
-        assert!(is_said("usage"));
+        assert!(is_said("jobs"));
     }
     // A pruning that was undone is not recalled by the next.
     sandbox.typed("import dump").succeeded();
     sandbox.typed("prune --before 2024-01-08 --yes").succeeded();
-    assert_contains(&sandbox.typed("usage").stderr, "before 2024-01-08 00:00:00 UTC were pruned");
-    let in_berlin = sandbox.typed("usage --by month --tz Europe/Berlin");
+    assert_contains(&sandbox.typed("jobs").stderr, "before 2024-01-08 00:00:00 UTC were pruned");
+    let in_berlin = sandbox.typed("jobs --tz Europe/Berlin");
     assert_contains(&in_berlin.stderr, "before 2024-01-08 01:00:00 Europe/Berlin were pruned");
-    assert_contains(&in_berlin.stdout, "Times are in Europe/Berlin.");
-    sandbox.typed("import dump").succeeded();
-    assert!(!is_said("usage"));
+
+    // Older news of a pruned run changes nothing.
+    let dump = sandbox.read("dump");
+    for old in [dump.replacen("cpu=1", "cpu=7", 1), dump.replacen("COMPLETED", "RUNNING", 1)] {
+        let file = fs::File::options().write(true).open(sandbox.write("old", old)).unwrap();
+        file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(1_750_000_000)).unwrap();
+        assert_contains(
+            &format!("{:?}", sandbox.typed("import old")),
+            "job 1: it was pruned, and its totals stay",
+        );
+        assert_eq!(totals("store"), whole);
+    }
+
+    sandbox.typed("forget wren --yes").succeeded();
+    assert_eq!(pick(&sandbox.rows(&["usage"]), "jobs,cpu_hours"), serde_json::json!([[3, 3]]));
+    assert!(!String::from_utf8_lossy(&fs::read(sandbox.path("store/ledger.db")).unwrap()).contains("wren"));
 }
 
 #[test]
 fn damaged_runs_are_missed_by_every_reader_and_fail_commands_and_files() {
     let sandbox = site();
     let database = rusqlite::Connection::open(sandbox.path("store/ledger.db")).unwrap();
-    database.execute_batch("UPDATE runs SET records = substr(records, 2) WHERE lead = 1; INSERT OR IGNORE INTO tail SELECT id FROM runs").unwrap();
+    database
+        .execute_batch(
+            "UPDATE runs SET records = x'00' WHERE lead = 1; INSERT OR IGNORE INTO tail SELECT id FROM runs",
+        )
+        .unwrap();
     let said = told(&sandbox, &["statement", "usage", "jobs"]);
     assert_all_say(&said, "damaged runs in the store were left out");
     for (reader, text) in said {

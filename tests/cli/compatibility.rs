@@ -50,15 +50,8 @@ fn store_format_2_is_read_and_written() {
 }
 
 #[test]
-fn columns_of_later_fields_come_from_the_runs_until_a_rebuild() {
-    let sandbox = Sandbox::new();
-    sandbox.write("store/ledger.db", zstd::decode_all(&fixture("store-2.db.zst")[..]).unwrap());
-    for is_rebuilt in [false, true] {
-        let usage = sandbox.rows(&["usage", "--by", "gpu_type"]);
-        assert_close(&usage[0]["gpu_hours"], 100.0 / 3600.0, 1e-5);
-        assert_eq!(sandbox.typed("doctor").stdout.contains("lacks this version's columns"), !is_rebuilt);
-        sandbox.stdout(&["rebuild"]);
-    }
+fn store_format_3_is_read_and_written() {
+    is_read_and_written("store-3.db.zst");
 }
 
 fn is_read_and_written(store: &str) {
@@ -68,5 +61,6 @@ fn is_read_and_written(store: &str) {
     sandbox.append_to_inbox(&fixture("spool-1.sealed"));
     assert_holds_the_job(&sandbox);
     sandbox.typed("prune --before 2025-01-01 --yes").succeeded();
-    assert!(sandbox.rows(&["usage"]).is_empty());
+    assert!(sandbox.rows(&["jobs"]).is_empty());
+    assert_eq!(pick(&sandbox.rows(&["usage"]), "user,cpu_efficiency"), json!([["wren", 0.75]]));
 }

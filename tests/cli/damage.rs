@@ -65,7 +65,7 @@ fn a_damaged_run_is_not_just_called_unknown() {
     sandbox.write("dump", "JobID|JobName|State\n3|nightjar|FAILED\n");
     sandbox.typed("import dump").succeeded();
     let database = rusqlite::Connection::open(sandbox.path("store/ledger.db")).unwrap();
-    database.execute("UPDATE runs SET records = substr(records, 2)", []).unwrap();
+    database.execute("UPDATE runs SET records = x'00'", []).unwrap();
     sandbox.typed("job 3").failed_with(1, "damaged runs in the store were left out");
 }
 

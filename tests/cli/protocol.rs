@@ -152,7 +152,7 @@ fn damaged_runs_fail_a_command_through_the_server_too() {
     let sandbox = Sandbox::with(["1", "2"].map(|id| job(id, "wren", 0, 60, "cpu=1")));
     sandbox.stdout(&["jobs"]);
     let database = rusqlite::Connection::open(sandbox.path("store/ledger.db")).unwrap();
-    database.execute("UPDATE runs SET records = substr(records, 2) WHERE lead = 1", []).unwrap();
+    database.execute("UPDATE runs SET records = x'00' WHERE lead = 1", []).unwrap();
     let _serving = Serving::start(&sandbox);
     for source in ["--store store", "--server ./socket"] {
         let ran =

@@ -103,17 +103,3 @@ fn a_subtree_has_a_total_for_each_account_and_says_who_moved() {
     assert!(!sandbox.typed("statement --under cs --month 2024-01").succeeded().stdout.contains("moved"));
     assert_contains(&sandbox.stdout(&["statement", "-A", "cs"]), "below cs are not included; --under cs");
 }
-
-#[test]
-fn a_pruned_period_is_called_incomplete() {
-    let sandbox = site();
-    sandbox.write("sledger.toml", format!("{RATES}[accounts.vision]\nbudget = 100"));
-    let pruned = sandbox.typed("prune --before 2024-01-10 --yes").succeeded();
-    assert_contains(&pruned.stderr, "the budget of vision is open");
-    let said = "that ended before 2024-01-10 00:00:00 UTC were pruned";
-    assert_contains(&sandbox.typed("statement -A vision --month 2024-01").succeeded().stdout, said);
-    assert_contains(&sandbox.typed("accounts").succeeded().stderr, said);
-    sandbox.stdout(&["report", "-o", "page.html"]);
-    assert_contains(&std::fs::read_to_string(sandbox.path("page.html")).unwrap(), said);
-    assert!(!sandbox.typed("statement -A vision --month 2024-02").succeeded().stdout.contains("pruned"));
-}

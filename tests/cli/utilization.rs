@@ -219,8 +219,9 @@ fn time_without_a_history_or_without_its_jobs_is_unknown() {
     assert_eq!(days(" --resource mem")[3], json!([7200, null, null, 0]));
 
     sandbox.record([run(2, "ann", [30, 31], ("all", "c1"), "cpu=1")]);
-    sandbox.stdout(&["prune", "--before", "2024-01-04", "--yes"]);
-    assert_eq!(days(""), json!([unknown, unknown, unknown, known]));
+    let whole = ["", " -r all", " --resource mem"].map(days);
+    assert_contains(&sandbox.stdout(&["prune", "--before", "2024-01-05", "--yes"]), "deleted 2 run");
+    assert_eq!(["", " -r all", " --resource mem"].map(days), whole);
 }
 
 #[test]

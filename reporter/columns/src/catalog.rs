@@ -17,6 +17,7 @@ pub struct KeptRun {
     pub id: Option<i64>,
     pub association: Option<i64>,
     pub fingerprint: Option<i64>,
+    pub said_ms: Option<i64>,
 }
 
 impl From<Run> for KeptRun {
@@ -37,6 +38,7 @@ static CATALOG: LazyLock<Vec<(&str, Reader)>> = LazyLock::new(|| {
         (inner::ROW, Reader::OfRow(|row| row.id)),
         (inner::ASSOCIATION, Reader::OfRow(|row| row.association)),
         (inner::FINGERPRINT, Reader::OfRow(|row| row.fingerprint)),
+        (inner::SAID, Reader::OfRow(|row| row.said_ms)),
     ];
     fields::RUN.iter().chain(&inner::fields()).map(entry).chain(own).collect()
 });

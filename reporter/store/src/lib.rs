@@ -31,6 +31,7 @@ mod spellings;
 mod sums;
 mod tokens;
 mod tree_copy;
+mod twins;
 mod unfinished;
 mod verify;
 mod write;

@@ -147,7 +147,7 @@ impl Store {
         for ids in ids.chunks(chunks::RUNS as usize) {
             let (mut counted, mut has_damaged) = (Vec::new(), false);
             for id in ids {
-                match rows::row(&batch.transaction, *id, &mut batch.associations) {
+                match batch.dated_run(*id) {
                     // What is damaged goes as the plan says.
                     Err(error) if error.is::<blob::Damaged>() => has_damaged = true,
                     row => {

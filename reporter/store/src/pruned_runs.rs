@@ -21,7 +21,6 @@ use sledger_model::{
     grouping::{Grouping, Split},
     merge::forgotten::Forgotten,
     query::Filter,
-    run::{Mark, Run},
 };
 use sledger_record::{Association, JobId, JobRecord, Text, Timestamp};
 
@@ -30,12 +29,13 @@ use super::{
     associations::Catalog,
     blob::Damaged,
     chunks::{self, Chunks, Outline},
-    rows::{self, JobKey, WHOLE},
+    rows,
+    twins::Identity,
 };
 
 #[rustfmt::skip]
 const KEPT: &[&str] = &[
-    ASSOCIATION, LEAD, MEMBER, "job_id_raw", TRAITS, UNSUMMED, "state", "reservation", "wckey",
+    ASSOCIATION, LEAD, MEMBER, "job_id_raw", SAID, TRAITS, UNSUMMED, "state", "reservation", "wckey",
     FIRST_SEEN, LAST_SEEN, ACTIVE_UNTIL, RAN_FROM, CREDITED_FROM, CREDITED_UNTIL, "submit", "start", "end",
     "elapsed_s", "wait_s", "queued_s", WAIT_CLASS,
     "nodes", "node_list", "cpus", "req_cpus", "mem_bytes", "req_mem_bytes", "billing",
@@ -43,7 +43,7 @@ const KEPT: &[&str] = &[
     "cpu_used_s", NODE_CPU, "peak_mem_bytes", "gpu_utilization", "energy_j", "cpu_energy_j", "gpu_energy_j",
 ];
 
-static COLUMNS: LazyLock<Vec<ColumnId>> =
+pub static COLUMNS: LazyLock<Vec<ColumnId>> =
     LazyLock::new(|| KEPT.iter().map(|name| ColumnId::named(name).expect("a column")).collect());
 
 fn is_kept(name: &str) -> bool {
@@ -76,73 +76,8 @@ pub struct PrunedRuns {
     columns: FxHashMap<Text, ByteVec>,
 }
 
-/// What tells a run from all others.
-struct Identity {
-    cluster: Option<Text>,
-    job: JobKey,
-    first_seen: i64,
-}
-
-impl Identity {
-    fn of(run: &Run) -> Option<Self> {
-        let job = JobKey { raw: run.id.raw.map(i64::from), ..JobKey::from(&run.id) };
-        Some(Self { cluster: run.association.cluster.clone(), job, first_seen: run.first_seen()?.0 })
-    }
-
-    fn of_rows(chunk: &Chunk, catalog: &Catalog) -> Result<Vec<Self>> {
-        let cells = |name| chunk.cells(ColumnId::named(name)?);
-        let (associations, times) = (&cells(ASSOCIATION)?.numbers, &cells(FIRST_SEEN)?.numbers);
-        let (leads, members, raws) = (&cells(LEAD)?.numbers, cells(MEMBER)?, cells("job_id_raw")?);
-        let of_row = |row: u32| Self {
-            cluster: catalog.get(associations[row as usize]).ok().and_then(|it| it.cluster.clone()),
-            job: JobKey {
-                lead: leads[row as usize],
-                member: members.number(row).unwrap_or(WHOLE),
-                raw: raws.number(row),
-            },
-            first_seen: times[row as usize],
-        };
-        Ok(chunk.all_rows().into_iter().map(of_row).collect())
-    }
-
-    fn is(&self, other: &Self) -> bool {
-        self.first_seen == other.first_seen
-            && self.job.raw.zip(other.job.raw).map_or_else(|| self.job.may_be(other.job), |(a, b)| a == b)
-            && self
-                .cluster
-                .as_ref()
-                .zip(other.cluster.as_ref())
-                .is_none_or(|(a, b)| a.eq_ignore_ascii_case(b))
-    }
-}
-
-/// The runs of a batch that may have been pruned before, and must then count only once.
-pub struct Returned {
-    pruned_before: i64,
-    /// Each with its id if it is still running, which is older news than its pruned twin.
-    runs: Vec<(Identity, Option<i64>)>,
-}
-
-impl Returned {
-    pub fn new(connection: &Connection) -> Result<Self> {
-        let sql = "SELECT coalesce(max(until), -1 << 63) FROM facts WHERE kind = ?1";
-        Ok(Self { pruned_before: rows::numbers(connection, sql, [Pruned::KIND])?[0], runs: Vec::new() })
-    }
-
-    pub fn see(&mut self, id: i64, is_new: bool, run: &Run) {
-        // A stored run is new to Slurm's word only if the nodes told of it first.
-        if run.first_seen().is_some_and(|time| time.0 < self.pruned_before)
-            && run.is_from_slurm()
-            && (is_new || run.marks.has(Mark::FromNodes))
-            && (run.is_running() || !run.goes_on())
-        {
-            self.runs.extend(Identity::of(run).map(|identity| (identity, run.goes_on().then_some(id))));
-        }
-    }
-}
-
 /// Visits those that pass `test`, as they are stored. Gives the numbers of those in which damage was met.
-fn each_chunk(
+pub fn each_chunk(
     connection: &Connection,
     test: impl Fn(&Outline) -> bool,
     mut visit: impl FnMut(i64, Chunk) -> Result<()>,
@@ -219,7 +154,7 @@ impl Batch<'_> {
         chunks::write(&self.transaction, rows::numbers(&self.transaction, sql, [])?[0], chunk, &COLUMNS)
     }
 
-    /// They take the place of their pruned twins, and give way to twins that are whole.
+    /// Of each and its twin here, only one stays.
     pub fn add_pruned(&mut self, PrunedRuns { associations, columns }: PrunedRuns) -> Result<()> {
         self.write_new_runs()?;
         let unpack =
@@ -233,16 +168,12 @@ impl Batch<'_> {
             Ok(unpack(column.name())?.unwrap_or_else(|| Cells::unknown(chunk.runs())))
         };
         let chunk = Chunk::new(ids.numbers.len(), read).with_column(ColumnId::named(ASSOCIATION)?, ids);
-        let mut rows = Vec::new();
-        for (row, identity) in (0..).zip(Identity::of_rows(&chunk, &*Catalog::read(&self.transaction)?)?) {
-            self.returned.pruned_before =
-                self.returned.pruned_before.max(identity.first_seen.saturating_add(1));
-            if !self.has_finished_run(&identity)? {
-                rows.push(row);
-                self.returned.runs.push((identity, None));
-            }
+        let identities = Identity::of_rows(&chunk, &*Catalog::read(&self.transaction)?)?;
+        let outdated = self.replace_pruned_twins(&identities)?;
+        for Identity { job, .. } in identities {
+            self.returned.ids.extend(self.known_ids.runs_of(&self.transaction, job, i64::MIN)?);
         }
-        self.take_back_returned_runs()?;
+        let rows = chunk.all_rows().into_iter().filter(|row| !outdated.contains(&(*row as usize))).collect();
         self.add_pruned_chunk(&chunk.with_rows(rows))?;
         // The other store may not have forgotten whom this one has.
         let forgotten = Forgotten::new(self.forgotten.borrow().people().to_vec());
@@ -252,58 +183,6 @@ impl Batch<'_> {
             self.note_traces()?;
         }
         Ok(())
-    }
-
-    /// A twin that still runs is older news, and is deleted.
-    fn has_finished_run(&mut self, identity: &Identity) -> Result<bool> {
-        for id in self.known_ids.runs_of(&self.transaction, identity.job, i64::MIN)? {
-            let Some(KeptRun { run, .. }) = rows::row(&self.transaction, id, &mut self.associations)? else {
-                continue;
-            };
-            if run.is_from_slurm() && Identity::of(&run).is_some_and(|own| own.is(identity)) {
-                if !run.goes_on() {
-                    return Ok(true);
-                }
-                self.delete_with_node_records(id)?;
-            }
-        }
-        Ok(false)
-    }
-
-    /// Deletes the pruned twins of the runs that are back.
-    pub(super) fn take_back_returned_runs(&mut self) -> Result<()> {
-        let mut runs = mem::take(&mut self.returned.runs);
-        if runs.is_empty() {
-            return Ok(());
-        }
-        runs.sort_by_key(|(identity, _)| identity.first_seen);
-        let times = Vec::from_iter(runs.iter().map(|(identity, _)| identity.first_seen));
-        let from = |time: i64| times.partition_point(|own| *own < time);
-        let mut by_number = FxHashMap::<_, Vec<usize>>::default();
-        for (place, (Identity { job, first_seen, .. }, _)) in runs.iter().enumerate() {
-            job.names().for_each(|name| by_number.entry((*first_seen, name)).or_default().push(place));
-        }
-        let (connection, catalog) = (&self.transaction, Catalog::read(&self.transaction)?);
-        let (mut is_found, mut outdated) = (vec![false; runs.len()], Vec::new());
-        let may_have_one =
-            |it: &Outline| times.get(from(it.times().0)).is_some_and(|time| *time <= it.times().1);
-        each_chunk(connection, may_have_one, |number, chunk| {
-            let mut rows = Vec::new();
-            for (row, own) in (0..).zip(Identity::of_rows(&chunk, &catalog)?) {
-                let mut places =
-                    own.job.names().filter_map(|name| by_number.get(&(own.first_seen, name))).flatten();
-                let twin = places.find(|place| !is_found[**place] && runs[**place].0.is(&own));
-                twin.into_iter().for_each(|place| is_found[*place] = true);
-                outdated.extend(twin.and_then(|place| runs[*place].1));
-                rows.extend(twin.is_none_or(|place| runs[*place].1.is_some()).then_some(row));
-            }
-            if rows.len() < chunk.runs() {
-                self.changed_days.add_chunk(&chunk)?;
-                chunks::write(connection, number, &chunk.with_rows(rows), &COLUMNS)?;
-            }
-            Ok(())
-        })?;
-        outdated.into_iter().try_for_each(|id| self.delete_with_node_records(id))
     }
 
     /// Says how many runs have changed.

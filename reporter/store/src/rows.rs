@@ -160,7 +160,7 @@ impl RunRow {
 
     pub fn as_row(&self, id: i64, run: Run) -> KeptRun {
         let fingerprint = Some(fingerprint(self.summary.as_deref(), &self.records));
-        KeptRun { run, id: Some(id), association: Some(self.association), fingerprint }
+        KeptRun { run, id: Some(id), association: Some(self.association), fingerprint, said_ms: None }
     }
 }
 

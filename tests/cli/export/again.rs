@@ -149,7 +149,7 @@ fn a_damaged_run_gets_in_once_it_is_repaired() {
     sandbox.typed("import dump").succeeded();
     sandbox.typed("rebuild").succeeded();
     let database = rusqlite::Connection::open(sandbox.path("store/ledger.db")).unwrap();
-    database.execute("UPDATE runs SET records = substr(records, 2) WHERE lead = 7", []).unwrap();
+    database.execute("UPDATE runs SET records = x'00' WHERE lead = 7", []).unwrap();
     sandbox.typed("export --to parquet -o out").failed_with(1, "damaged runs");
     sandbox.typed("rebuild");
     sandbox.typed("import dump").succeeded();

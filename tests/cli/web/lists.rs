@@ -171,7 +171,7 @@ fn a_long_file_that_would_lack_a_damaged_run_breaks_off() {
     };
     assert!(has_last_chunk());
     let database = rusqlite::Connection::open(sandbox.path("store/ledger.db")).unwrap();
-    database.execute("UPDATE runs SET records = substr(records, 2) WHERE lead = 1", []).unwrap();
+    database.execute("UPDATE runs SET records = x'00' WHERE lead = 1", []).unwrap();
     assert!(!has_last_chunk());
 }
 

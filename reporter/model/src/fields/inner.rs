@@ -47,6 +47,8 @@ pub const ROW: &str = "_row";
 pub const ASSOCIATION: &str = "_association";
 /// It changes whenever the run or its evidence does.
 pub const FINGERPRINT: &str = "_fingerprint";
+/// Of a pruned run: when slurmdbd last spoke of it, in milliseconds.
+pub const SAID: &str = "_said_ms";
 
 /// The upper ends of the classes of waiting times, but for the last.
 pub const WAIT_CLASSES_S: [u64; 6] = [60, 600, 3600, 4 * 3600, 12 * 3600, 86_400];

@@ -13,6 +13,8 @@ mod pruned;
 mod secrets;
 mod snapshot;
 #[cfg(test)]
+mod sums_tests;
+#[cfg(test)]
 mod tests;
 mod waits;
 

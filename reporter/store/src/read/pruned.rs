@@ -33,12 +33,20 @@ impl View {
 
     /// If runs are gone that the viewer could see and the filter might let through, the time before which they ended.
     pub(crate) fn pruned_before(&self, filter: &Filter) -> Result<Option<Timestamp>> {
-        let Some((before, _)) = self.prunings(filter)?.into_iter().max() else { return Ok(None) };
+        let prunings = self.prunings(filter)?;
+        if prunings.is_empty() {
+            return Ok(None);
+        }
         let filter = pruned_runs::without_what_is_gone(filter);
         let snapshot = Snapshot::take(self, &filter)?;
         for part in &snapshot.pruned {
             if !snapshot.open(part)?.1.is_empty() {
-                return Ok(Some(before));
+                // The runs of a later pruning may all be back.
+                let pruned = snapshot.chunks.outlines.iter().take_while(|it| it.is_pruned());
+                let last_end = pruned.map(|it| Timestamp(it.times().1)).max();
+                let before =
+                    prunings.iter().map(|(before, _)| *before).filter(|before| Some(*before) > last_end);
+                return Ok(before.min().or(last_end));
             }
         }
         self.totals_lost_before(&filter)

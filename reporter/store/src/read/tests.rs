@@ -1,11 +1,12 @@
 //! The columns answer as a plain look at each run does. That look is written here, and shares no code with them.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use fastrand::Rng;
 use jiff::tz::TimeZone;
 use sledger_model::{
     accounts::{AccountId, Declared, Entry, Subtree, Tree},
+    answer::Caveat,
     calendar::{Period, local},
     condition::Condition,
     grouping::{Grouping, Groupings, Hours, Method as How},
@@ -20,8 +21,8 @@ use sledger_site::diagnostics::heed_damage;
 
 use crate::{Store, View};
 
-const YEAR: std::ops::Range<i64> = 1_704_067_200..1_735_689_600;
-const ZONES: [&str; 5] = ["UTC", "Europe/Berlin", "America/Havana", "Asia/Kolkata", "Pacific/Kiritimati"];
+pub const YEAR: std::ops::Range<i64> = 1_704_067_200..1_735_689_600;
+pub const ZONES: [&str; 5] = ["UTC", "Europe/Berlin", "America/Havana", "Asia/Kolkata", "Pacific/Kiritimati"];
 
 fn job(random: &mut Rng, id: u32) -> JobRecord {
     let submit =
@@ -74,7 +75,7 @@ const CONDITIONS: [(&str, Test); 6] = [
 /// When the account fern is below woods.
 const IN_WOODS: std::ops::Range<i64> = YEAR.start + 4_000_000..YEAR.start + 17_000_000;
 
-fn woods(tops: &[&str]) -> Subtree {
+pub fn woods(tops: &[&str]) -> Subtree {
     let moves = vec![(Timestamp(IN_WOODS.start), Some("woods".into())), (Timestamp(IN_WOODS.end), None)];
     let fern =
         Declared { name: "fern".into(), entry: Entry { moves, ..Entry::default() }, ..Declared::default() };
@@ -184,7 +185,8 @@ fn add_up(runs: &[&Run], keys: &[Key], filter: &Filter, zone: &TimeZone) -> Plai
     groups
 }
 
-fn check(view: &mut View, all: &[Run], random: &mut Rng) {
+/// Those that ended before `pruned` are gone from the store.
+fn check(view: &mut View, (all, pruned): (&[Run], Option<Timestamp>), random: &mut Rng) {
     let (viewer, filter, mut runs) = question(random, all);
     view.change_viewer(viewer);
     let zone = TimeZone::get(random.choice(ZONES).unwrap()).unwrap();
@@ -199,13 +201,13 @@ fn check(view: &mut View, all: &[Run], random: &mut Rng) {
         hours: Hours::Usage,
         measures: vec![How::Distribution.of("queued_s")],
     };
-    let groups = view
-        .group(&filter, &Groupings::new(vec![grouping], &zone))
-        .map(heed_damage)
-        .unwrap()
-        .groups
-        .remove(0);
-    let plain = add_up(&runs, &keys, &filter, &zone);
+    let (mut grouped, caveats) =
+        view.group(&filter, &Groupings::new(vec![grouping], &zone)).unwrap().into_parts();
+    let (groups, counted) = (grouped.groups.remove(0), runs.clone());
+    runs.retain(|run| run.outcome.end.is_none() || run.outcome.end >= pruned);
+    let is_short = caveats.iter().any(|caveat| matches!(caveat, Caveat::Pruned(_)));
+    assert!(!is_short || !filter.conditions.is_empty() || !filter.names.is_empty(), "{what}");
+    let plain = add_up(if is_short { &runs } else { &counted }, &keys, &filter, &zone);
     assert_eq!(groups.len(), plain.len(), "{what}");
     for (group, (labels, (jobs, sums, mut waits))) in groups.iter().zip(plain) {
         assert!(group.labels.iter().map(Option::as_deref).eq(labels.iter().map(Option::as_deref)), "{what}");
@@ -271,18 +273,18 @@ fn columns_agree_with_a_plain_scan_across_zones_late_records_prunes_and_viewers(
         let mut batch = store.batch().unwrap();
         batch.add_all(arrivals.into_iter().map(Record::Job)).and_then(|()| batch.commit()).unwrap();
         drop(store);
-        let mut runs: Vec<Run> =
-            records.values().map(|records| merge(records.clone()).remove(0).run).collect();
-        if round >= 2 {
-            let before = Timestamp(YEAR.start + 9_000_000);
-            view.viewer = Viewer::Admin;
-            view.prune(&view.plan_pruning(before).unwrap()).unwrap();
-            runs.retain(|run| run.outcome.end.is_none_or(|end| end >= before));
-        }
+        let runs: Vec<Run> = records.values().map(|records| merge(records.clone()).remove(0).run).collect();
+        let pruned = (round >= 2).then_some(Timestamp(YEAR.start + 9_000_000));
+        view.viewer = Viewer::Admin;
+        pruned.into_iter().for_each(|before| _ = view.prune(&view.plan_pruning(before).unwrap()).unwrap());
         if round == 3 {
-            view.store().rebuild(|_, _| {}).unwrap();
+            view.store().rebuild().unwrap();
         }
-        (0..25).for_each(|_| check(&mut view, &runs, &mut random));
+        // The late records meet the sums that were made without them.
+        if round != 1 {
+            view.add_up(Duration::MAX).unwrap();
+        }
+        (0..25).for_each(|_| check(&mut view, (&runs, pruned), &mut random));
     }
 }
 

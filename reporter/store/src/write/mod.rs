@@ -30,9 +30,9 @@ use super::{
     Store,
     associations::Associations,
     checksums, disk_space, forget, packs,
-    pruned_runs::Returned,
     rows::{self, EncodedRun, JobKey, RunRow},
     sums::ChangedDays,
+    twins::Returned,
 };
 
 /// A job that comes more often than this in one batch is merged once more, at its end.
@@ -211,6 +211,14 @@ impl<'a> Batch<'a> {
         disk_space::ensure_room_to_commit(&self.transaction)?;
         self.transaction.commit()?;
         Ok(self.changes)
+    }
+
+    /// A run that was added, and is gone again.
+    pub(super) fn count_as_outdated(&mut self, example: String) {
+        let moved = self.changes.added.min(1);
+        (self.changes.added, self.changes.unchanged) =
+            (self.changes.added - moved, self.changes.unchanged + moved);
+        self.changes.outdated.push(example);
     }
 
     fn new_id(&mut self) -> i64 {

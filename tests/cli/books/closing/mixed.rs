@@ -24,8 +24,7 @@ struct Job {
     account: usize,
     cpus: i64,
     hours: [i64; 2],
-    /// The prices of the day on which it was pruned.
-    pruned_at: Option<[i64; 3]>,
+    is_pruned: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -82,7 +81,7 @@ impl Site {
 
     fn add_jobs(&mut self, count: usize) {
         for _ in 0..count {
-            let start = self.random.i64(self.pruned_before..MONTHS[4]);
+            let start = self.random.i64(0..MONTHS[4]);
             let (user, account, cpus) =
                 (self.random.usize(..3), self.random.usize(..3), self.random.i64(1..5));
             self.jobs.push(Job {
@@ -90,7 +89,7 @@ impl Site {
                 account,
                 cpus,
                 hours: [start, start + self.random.i64(1..300)],
-                pruned_at: None,
+                is_pruned: false,
             });
         }
         self.import(self.jobs.len() - count..self.jobs.len());
@@ -130,10 +129,11 @@ impl Site {
 
     fn step(&mut self, kind: usize) {
         let (id, account) = (self.random.usize(..self.jobs.len()), self.random.usize(..3));
-        let (is_there, payer) = (self.jobs[id].pruned_at.is_none(), self.payer(id));
+        let (is_there, payer) = (!self.jobs[id].is_pruned, self.payer(id));
         match kind {
             0 => self.add_jobs(3),
-            1 if is_there => {
+            1 => {
+                self.jobs[id].is_pruned = false;
                 (self.jobs[id].account, self.jobs[id].hours[1]) =
                     (account, self.jobs[id].hours[1] + self.random.i64(0..9));
                 self.import([id]);
@@ -167,10 +167,11 @@ impl Site {
             8 => {
                 self.pruned_before = self.random.i64(self.pruned_before..=MONTHS[self.closed_months.min(3)]);
                 self.sandbox.stdout(&["prune", "--before", &time(self.pruned_before), "--yes"]);
-                for job in self.jobs.iter_mut().filter(|job| job.hours[1] < self.pruned_before) {
-                    job.pruned_at.get_or_insert(self.prices);
+                for (id, job) in self.jobs.iter_mut().enumerate() {
+                    let names_it = |entry: &Entry| matches!(*entry, Entry::Refund(job) | Entry::Move(job, _) if job == id);
+                    job.is_pruned |= job.hours[1] < self.pruned_before && !self.entries.iter().any(names_it);
                 }
-                // An earlier one would bring the runs back, to be priced anew.
+                // An earlier one would bring the runs back.
                 self.back_up();
             }
             // As the manual restores: the backup, and then what the old store has.
@@ -190,12 +191,10 @@ impl Site {
 
     fn owed(&self) -> BTreeMap<&'static str, i64> {
         let mut used = [[0; 5]; 3];
-        for (id, Job { cpus, hours, pruned_at, .. }) in self.jobs.iter().enumerate() {
+        for (id, Job { cpus, hours, .. }) in self.jobs.iter().enumerate() {
             let Some(payer) = self.payer(id) else { continue };
             for (used, month) in used[payer].iter_mut().zip(MONTHS.windows(2)) {
-                *used += (hours[1].min(month[1]) - hours[0].max(month[0])).max(0)
-                    * cpus
-                    * pruned_at.unwrap_or(self.prices)[payer];
+                *used += (hours[1].min(month[1]) - hours[0].max(month[0])).max(0) * cpus * self.prices[payer];
             }
         }
         used[1] = used[1].map(|cents| (cents - FREE).max(0));

@@ -222,16 +222,14 @@ fn a_closed_month_stays_and_each_difference_is_a_line_of_the_next() {
 
     // Neither what has been billed nor what has yet to be is lost with the jobs, or billed again when they are back.
     sandbox.stdout(&["backup", "backup"]);
-    sandbox.typed("prune --before 2024-02-25 --yes").failed_with(1, "runs of 2024-02 would never be billed");
+    sandbox
+        .typed("prune --before 2024-02-25 --yes")
+        .failed_with(1, "statements of 2024-02 could not list their jobs");
     sandbox.stdout(&["prune", "--before", "2024-01-25", "--yes"]);
     sandbox.stdout(&["rebuild"]);
     assert_eq!((sandbox.january(), february()), (closed.clone(), lines.clone()));
     sandbox.record([ran("1", "wren", "vision", 2 * DAY, 10)]);
     assert_eq!(february(), lines);
-    assert_contains(
-        &sandbox.typed("statement -A vision --month 2024-02").stdout,
-        "No adjustment is made for 1 run",
-    );
     sandbox.stdout(&["import", "backup"]);
     assert_eq!((sandbox.january(), february()), (closed.clone(), lines.clone()));
 
@@ -248,9 +246,6 @@ fn a_closed_month_stays_and_each_difference_is_a_line_of_the_next() {
     sandbox.write("sledger.toml", PRICES.replace("0.30", "0.50").replacen("2024-01-01", "2024-03-01", 1));
     let march = sandbox.typed("statement -A vision --month 2024-03").succeeded().stdout;
     assert!(march.contains("Hours of 2024-01 have no price") && !march.contains("adjustment  "), "{march}");
-    sandbox
-        .typed("prune --before 2024-02-20 --yes")
-        .failed_with(1, "closed months have hours without a price");
     sandbox.write("sledger.toml", "timezone = 'UTC'");
     assert_eq!(sandbox.january(), closed);
 }
@@ -372,17 +367,20 @@ fn a_moved_job_that_is_priced_in_part_has_its_hours_once() {
 }
 
 #[test]
-fn pruning_gives_no_money_back_where_budgets_hold() {
+fn pruning_gives_no_money_back() {
     let sandbox = site();
-    sandbox.books("deposit acme 2 --reason grant");
-    assert_contains(
-        &sandbox.typed("prune --before 2024-01-25 -n").succeeded().stderr,
-        "budget of acme is open",
-    );
-    sandbox.write("sledger.toml", format!("enforce_budgets = true\n{PRICES}"));
-    sandbox.typed("prune --before 2024-01-25 --yes").failed_with(1, "that of acme would get back");
-    sandbox.write("sledger.toml", format!("enforce_budgets = true\n{PRICES}budget = 0\nfrom = 2024-02-01"));
-    sandbox.typed("prune --before 2024-01-25 --yes").succeeded();
+    sandbox.books("deposit vision 200 --reason grant");
+    let used = || pick(&sandbox.rows(&["accounts", "--budgets"]), "budget_used");
+    let before = used();
+    assert_contains(&sandbox.typed("prune --before 2024-03-01 --yes").succeeded().stdout, "deleted 4 run");
+    assert!(used() == before && before[0][0].as_f64() > Some(10.0), "{before}");
+
+    // The statement is whole, and cannot list those jobs.
+    let january = sandbox.stated("-A vision --month 2024-01", "cost");
+    sandbox.books("close 2024-01 --yes");
+    assert_eq!(sandbox.stated("-A vision --month 2024-01", "cost"), january);
+    let said = |by| format!("{:?}", sandbox.typed(&format!("statement -A vision --month 2024-01 --by {by}")));
+    assert!(said("job").contains("were pruned") && !said("user").contains("were pruned"));
 }
 
 #[test]
