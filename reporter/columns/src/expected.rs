@@ -28,6 +28,9 @@ pub fn trade(column: ColumnId, mut cells: Cells, chunk: &Chunk) -> Result<Cells>
         "req_cpus" => with(cells_to_trade, ["cpus"], copy),
         "req_mem_bytes" => with(cells_to_trade, ["mem_bytes"], copy),
         "peak_node_mem_bytes" => with(cells_to_trade, ["peak_mem_bytes"], copy),
+        inner::LEAD => with(cells_to_trade, ["job_id_raw", inner::MEMBER], |[own, member]| {
+            difference([own, member.max(0)])
+        }),
         "wait_s" => with(cells_to_trade, [inner::RAN_FROM, inner::FIRST_SEEN], difference),
         "cpu_user_s" => with(cells_to_trade, ["cpu_used_s", "cpu_system_s"], difference),
         "cpu_efficiency" => with(

@@ -17,6 +17,9 @@ const WIDEST: u32 = 56;
 /// In place of a count, it announces a bit for each cell that says whether it is known, and then only those.
 const SPARSE: u32 = 1 << 31;
 
+/// Likewise, that the numbers count up by one, and only the first follows.
+const COUNTING: u32 = 1 << 30;
+
 pub fn pack(cells: &Cells) -> Vec<u8> {
     let mut bytes = Vec::new();
     pack_numbers(&cells.numbers, &mut bytes);
@@ -55,6 +58,10 @@ pub fn unpack(mut bytes: &[u8]) -> Option<Cells> {
 }
 
 fn pack_numbers(numbers: &[i64], bytes: &mut Vec<u8>) {
+    if numbers.len() > 1 && numbers.windows(2).all(|pair| pair[0].wrapping_add(1) == pair[1]) {
+        bytes.extend((COUNTING | numbers.len() as u32).to_le_bytes());
+        return bytes.extend(numbers[0].to_le_bytes());
+    }
     let known = numbers.iter().filter(|number| **number != UNKNOWN).count();
     if known == 0 || known > numbers.len() * 3 / 4 {
         return pack_densely(numbers, bytes);
@@ -115,8 +122,15 @@ fn packed_length(count: usize, width: usize) -> usize {
 
 fn unpack_numbers(bytes: &mut &[u8]) -> Option<Vec<i64>> {
     let (count, rest) = bytes.split_first_chunk()?;
-    let Some(count) = u32::from_le_bytes(*count).checked_sub(SPARSE) else { return unpack_densely(bytes) };
-    let count = Some(count as usize).filter(|count| *count <= MOST_CELLS)?;
+    let head = u32::from_le_bytes(*count);
+    let count = Some((head & !(SPARSE | COUNTING)) as usize).filter(|count| *count <= MOST_CELLS)?;
+    if head & COUNTING != 0 {
+        let first;
+        (first, *bytes) = rest.split_first_chunk()?;
+        return Some((0..count as i64).map(|row| i64::from_le_bytes(*first).wrapping_add(row)).collect());
+    } else if head & SPARSE == 0 {
+        return unpack_densely(bytes);
+    }
     let bits;
     (bits, *bytes) = rest.split_at_checked(count.div_ceil(8))?;
     let (mut known, mut numbers) = (unpack_densely(bytes)?.into_iter(), vec![UNKNOWN; count]);
@@ -176,6 +190,12 @@ mod tests {
     use proptest::{collection::vec, option, prelude::*};
 
     use super::*;
+
+    #[test]
+    fn numbers_that_count_up_take_no_room() {
+        let cells = Cells::of_numbers((-5..4000).map(Some));
+        assert_eq!((pack(&cells).len(), unpack(&pack(&cells))), (12, Some(cells)));
+    }
 
     #[test]
     fn texts_of_another_length_than_stated_are_refused() {
