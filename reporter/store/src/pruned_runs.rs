@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 use sledger_columns::{Cells, Chunk, ColumnId, KeptRun, packing};
 use sledger_model::{
     condition::{Condition, Step},
-    fact::{Body, Pruned},
+    fact::Pruned,
     fields::inner::*,
     grouping::{Grouping, Split},
     merge::forgotten::Forgotten,

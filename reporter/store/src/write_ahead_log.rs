@@ -35,3 +35,48 @@ impl Store {
         Ok(Duration::from_millis(millis.into()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        sync::atomic::{AtomicBool, Ordering},
+        thread,
+    };
+
+    use super::*;
+
+    #[test]
+    fn the_log_stays_short_while_readers_overlap() {
+        let (dir, is_done) = (tempfile::tempdir().unwrap(), AtomicBool::new(false));
+        let store = Store::create(dir.path()).unwrap();
+        store
+            .connection
+            .execute_batch("PRAGMA synchronous = OFF; CREATE TABLE load (id INTEGER PRIMARY KEY, bytes)")
+            .unwrap();
+        let read = || {
+            let readers = [(); 2].map(|()| Store::open(dir.path()).unwrap());
+            let begin =
+                |reader: &Store| reader.connection.execute_batch("BEGIN; SELECT count(*) FROM load").unwrap();
+            begin(&readers[0]);
+            // Each begins before the other ends.
+            for turn in (0..).take_while(|_| !is_done.load(Ordering::Relaxed)) {
+                begin(&readers[1 - turn % 2]);
+                readers[turn % 2].connection.execute_batch("COMMIT").unwrap();
+                thread::sleep(Duration::from_millis(20));
+            }
+        };
+        let longest = thread::scope(|scope| {
+            scope.spawn(read);
+            let write = |_| {
+                let batch = store.batch().unwrap();
+                batch.transaction.execute("REPLACE INTO load VALUES (1, zeroblob(4 << 20))", []).unwrap();
+                batch.commit().unwrap();
+                fs::metadata(dir.path().join("ledger.db-wal")).unwrap().len()
+            };
+            let longest = (0..100).map(write).max();
+            is_done.store(true, Ordering::Relaxed);
+            longest
+        });
+        assert!(longest < Some(2 * USUAL_BYTES + (16 << 20)), "{longest:?}");
+    }
+}

@@ -51,10 +51,7 @@ use sledger_model::{
 use sledger_record::{NodeRecord, Timestamp};
 
 pub use self::snapshot::{Snapshot, ids_of_jobs};
-use self::{
-    groups::{group},
-    secrets::Loaded,
-};
+use self::{groups::group, secrets::Loaded};
 use super::{
     Store, associations::Associations, blob::Damaged, facts, pruned_runs, resident::Resident, rows,
     spellings::Spellings, unfinished::Looks,
