@@ -110,7 +110,7 @@ fn a_run_is_counted_up_to_now_only_while_it_shows_signs_of_life() {
     let site = Site::new();
     site.add_sighting("1", 100);
     site.add_sighting("2", 1000);
-    site.store().rebuild(|_, _| ()).unwrap();
+    site.store().rebuild().unwrap();
     let elapsed = || Vec::from_iter(site.runs().iter().map(|run| run.elapsed().unwrap().0 as i64));
     let up_to_now = |elapsed: i64| (3600..=Timestamp::now().0 - site.1 + 3600).contains(&elapsed);
     assert!(matches!(elapsed()[..], [fresh, 2600] if up_to_now(fresh)), "{:?}", elapsed());
