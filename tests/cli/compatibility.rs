@@ -80,7 +80,7 @@ fn an_interrupted_migration_goes_on_and_a_rebuild_adds_the_columns_of_later_fiel
             json!([[8999, 8999]])
         );
         let said = sandbox.typed("doctor").stdout;
-        assert_contains(&said, "its database is sound, with 8,999 runs");
+        assert_contains(&said, "its database is sound, with 8999 runs");
         assert_eq!(said.contains("lacks this version's columns"), lacks_columns);
     };
     sandbox.stdout(&["rebuild"]);

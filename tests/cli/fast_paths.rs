@@ -57,6 +57,7 @@ fn assert_same(fast: &[Value], plain: &[Value]) {
 fn the_server_and_a_rebuilt_store_give_the_same_totals() {
     let sandbox = with_history();
     let _serving = Serving::start(&sandbox);
+    let mut by_options = std::collections::BTreeMap::new();
     for change in ["usage", "prune --before 2024-03-10 --yes", "rebuild"] {
         sandbox.typed(change).succeeded();
         for options in [
@@ -70,11 +71,10 @@ fn the_server_and_a_rebuilt_store_give_the_same_totals() {
             let usage = |more: &[&str]| {
                 sandbox.rows(&[&["usage"], &Vec::from_iter(options.split(' '))[..], more].concat())
             };
-            // With ids, each run is read from its row.
-            assert_same(
-                &usage(&[]),
-                &usage(&["-j", &Vec::from_iter((0..=900).map(|id| id.to_string())).join(",")]),
-            );
+            // With ids, each run is read from its row. Totals stay what they were when those are gone.
+            let ids = Vec::from_iter((0..=900).map(|id| id.to_string())).join(",");
+            let of_rows = by_options.entry(options).or_insert_with(|| usage(&["-j", &ids]));
+            assert_same(&usage(&[]), of_rows);
             assert_eq!(usage(&["--server", "./socket"]), usage(&[]));
         }
     }

@@ -126,7 +126,7 @@ fn with_new_field(record: Record, known_fields: u8) -> (Vec<u8>, Vec<u8>) {
 fn fields_of_a_newer_version_are_kept_as_they_came() {
     let (sandbox, copy, job) = (Sandbox::new(), Sandbox::new(), job("1", "wren", 0, 100, "cpu=1"));
     let newer = [
-        with_new_field(measured(&job, "batch", "n1", 50, 1).into(), 16),
+        with_new_field(measured(&job, "batch", "n1", 50, 1).into(), 19),
         with_new_field(job.clone().into(), 11),
     ];
     let serving = Serving::start(&sandbox);
@@ -140,8 +140,21 @@ fn fields_of_a_newer_version_are_kept_as_they_came() {
     for store in [sandbox, copy] {
         assert_eq!(pick(&store.rows(&["jobs"]), "cpu_efficiency"), json!([[0.75]]));
         let database = Connection::open(store.path("store/ledger.db")).unwrap();
-        let count = "SELECT count(*) FROM (SELECT records AS bytes FROM runs UNION ALL SELECT record FROM node_records) WHERE instr(bytes, ?1)";
-        assert!(newer.iter().all(|(_, cbor)| database.query_row(count, [cbor], |row| row.get(0)) == Ok(1)));
+        let blobs = |sql| {
+            Vec::from_iter(
+                database
+                    .prepare(sql)
+                    .unwrap()
+                    .query_map([], |row| row.get::<_, Vec<u8>>(0))
+                    .unwrap()
+                    .flatten(),
+            )
+        };
+        let packs = blobs("SELECT packed FROM packs")
+            .into_iter()
+            .map(|it| zstd::decode_all(&it[..it.len() - 4]).unwrap());
+        let all = Vec::from_iter(packs.chain(blobs("SELECT record FROM node_records")).flatten());
+        assert!(newer.iter().all(|(_, cbor)| all.windows(cbor.len()).filter(|it| it == cbor).count() == 1));
     }
 }
 

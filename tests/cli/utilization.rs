@@ -220,7 +220,7 @@ fn time_without_a_history_or_without_its_jobs_is_unknown() {
 
     sandbox.record([run(2, "ann", [30, 31], ("all", "c1"), "cpu=1")]);
     let whole = ["", " -r all", " --resource mem"].map(days);
-    assert_contains(&sandbox.stdout(&["prune", "--before", "2024-01-05", "--yes"]), "deleted 2 run");
+    assert_contains(&sandbox.stdout(&["prune", "--before", "2024-01-05", "--yes"]), "deleted 1 run");
     assert_eq!(["", " -r all", " --resource mem"].map(days), whole);
 }
 

@@ -60,7 +60,7 @@ pub fn trade(column: ColumnId, mut cells: Cells, chunk: &Chunk) -> Result<Cells>
     .map(|()| cells)
 }
 
-#[inline]
+#[inline(never)]
 fn with<const N: usize>(
     (own, chunk): (&mut [i64], &Chunk),
     names: [&str; N],
@@ -71,7 +71,7 @@ fn with<const N: usize>(
         *input = &chunk.numbers(ColumnId::named(name)?)?[..rows];
     }
     for (row, own) in own[..rows].iter_mut().enumerate() {
-        let expected = expect(inputs.map(|input| input[row]));
+        let expected = expect(std::array::from_fn(|input| inputs[input][row]));
         *own = match *own {
             UNKNOWN => expected,
             same if same == expected => UNKNOWN,

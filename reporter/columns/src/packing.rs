@@ -36,8 +36,20 @@ pub fn pack(cells: &Cells) -> Vec<u8> {
 }
 
 /// `None` unless `pack` made the bytes.
-pub fn unpack(mut bytes: &[u8]) -> Option<Cells> {
-    let numbers = unpack_numbers(&mut bytes)?;
+pub fn unpack(bytes: &[u8]) -> Option<Cells> {
+    unpack_rows(bytes, None)
+}
+
+/// Only these rows, if any are named. It still gives all texts.
+pub fn unpack_rows(mut bytes: &[u8], rows: Option<&[u32]>) -> Option<Cells> {
+    let numbers = match rows {
+        Some(_) if u32::from_le_bytes(*bytes.first_chunk()?) < COUNTING => unpack_densely(&mut bytes, rows)?,
+        Some(rows) => {
+            let all = unpack_numbers(&mut bytes)?;
+            rows.iter().map(|row| all.get(*row as usize).copied()).collect::<Option<_>>()?
+        }
+        None => unpack_numbers(&mut bytes)?,
+    };
     if bytes.is_empty() {
         return Some(Cells { numbers, texts: Texts::default() });
     }
@@ -129,11 +141,11 @@ fn unpack_numbers(bytes: &mut &[u8]) -> Option<Vec<i64>> {
         (first, *bytes) = rest.split_first_chunk()?;
         return Some((0..count as i64).map(|row| i64::from_le_bytes(*first).wrapping_add(row)).collect());
     } else if head & SPARSE == 0 {
-        return unpack_densely(bytes);
+        return unpack_densely(bytes, None);
     }
     let bits;
     (bits, *bytes) = rest.split_at_checked(count.div_ceil(8))?;
-    let (mut known, mut numbers) = (unpack_densely(bytes)?.into_iter(), vec![UNKNOWN; count]);
+    let (mut known, mut numbers) = (unpack_densely(bytes, None)?.into_iter(), vec![UNKNOWN; count]);
     for (bits, cells) in bits.chunks(8).zip(numbers.chunks_mut(64)) {
         let mut bits = bits.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte));
         while bits != 0 {
@@ -144,7 +156,7 @@ fn unpack_numbers(bytes: &mut &[u8]) -> Option<Vec<i64>> {
     known.next().is_none().then_some(numbers)
 }
 
-fn unpack_densely(bytes: &mut &[u8]) -> Option<Vec<i64>> {
+fn unpack_densely(bytes: &mut &[u8], rows: Option<&[u32]>) -> Option<Vec<i64>> {
     let (count, rest) = bytes.split_first_chunk()?;
     let (base, rest) = rest.split_first_chunk()?;
     let (step, rest) = rest.split_first_chunk()?;
@@ -155,6 +167,17 @@ fn unpack_densely(bytes: &mut &[u8]) -> Option<Vec<i64>> {
 
     let (base, step) = (i64::from_le_bytes(*base), i64::from_le_bytes(*step));
     let of_zero = if has_unknown == 0 { base } else { UNKNOWN };
+    if let Some(rows) = rows {
+        let mask = u64::MAX.checked_shr(64_u32.checked_sub(width.into())?).unwrap_or(0);
+        let number = |row: &u32| {
+            let bit = Some(*row as usize).filter(|row| *row < count)? * usize::from(width);
+            let code =
+                (u64::from_le_bytes(*codes[bit / 8..].first_chunk()?) >> (bit % 8) & mask).cast_signed();
+            Some(if code == 0 { of_zero } else { base.wrapping_add(code.wrapping_mul(step)) })
+        };
+        let mut numbers = Vec::with_capacity(rows.len());
+        return rows.iter().try_for_each(|row| number(row).map(|it| numbers.push(it))).map(|()| numbers);
+    }
     macro_rules! by_width {
         ($($width:literal)*) => {
             match width {
@@ -223,6 +246,9 @@ mod tests {
                 cells.texts.all += &word.repeat(repeats);
                 cells.texts.ends.push(cells.texts.all.len() as i64);
             }
+            let rows = Vec::from_iter((0..cells.numbers.len() as u32).step_by(3));
+            let some = unpack_rows(&pack(&cells), Some(&rows)).unwrap().numbers;
+            prop_assert!(some.iter().eq(cells.numbers.iter().step_by(3)));
             prop_assert_eq!(unpack(&pack(&cells)), Some(cells));
         }
     }

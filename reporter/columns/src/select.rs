@@ -97,14 +97,15 @@ impl Selector {
             let names: Vec<_> = states.iter().map(|state| state.name()).collect();
             tests.push(Test::text(&["state"], move |state| names.contains(&state), None)?);
         }
-        for condition in conditions {
-            tests.push(match &condition.steps[..] {
+        for steps in conditions.iter().flat_map(Condition::conjuncts) {
+            let holds = || Test::Holds(Condition { text: String::new(), steps: steps.to_vec() });
+            tests.push(match steps {
                 [Step::Field(name), Step::IsKnown] => within(name, KNOWN)?,
                 [Step::Field(name), Step::Number(number), Step::Compare(comparison)] => {
                     let range = whole_range(ColumnId::named(name)?, *comparison, *number);
-                    range.map_or_else(|| Ok(Test::Holds(condition.clone())), |range| within(name, range))?
+                    range.map_or_else(|| Ok(holds()), |range| within(name, range))?
                 }
-                _ => Test::Holds(condition.clone()),
+                _ => holds(),
             });
         }
         if !nodes.is_empty() {
@@ -136,13 +137,13 @@ impl Selector {
     }
 
     pub fn select(&self, chunk: &Chunk, rows: &mut Vec<u32>) -> Result<()> {
-        self.select_knowing(chunk, rows, |_| None)
+        self.0.iter().try_for_each(|test| if rows.is_empty() { Ok(()) } else { test.apply(chunk, rows) })
     }
 
-    /// A column is not read if `bounds` of all its cells show that they pass.
+    /// A column is not read if `bounds` of all its cells show that they pass. The chunk may be narrowed.
     pub fn select_knowing(
         &self,
-        chunk: &Chunk,
+        chunk: &mut Chunk,
         rows: &mut Vec<u32>,
         bounds: impl Fn(ColumnId) -> Option<RangeInclusive<i64>>,
     ) -> Result<()> {
@@ -151,6 +152,7 @@ impl Selector {
                 if bounds(*column).is_some_and(|it| wanted.contains(it.start()) && wanted.contains(it.end())));
             if !(all_pass || rows.is_empty()) {
                 test.apply(chunk, rows)?;
+                chunk.narrow(rows);
             }
         }
         Ok(())
@@ -159,11 +161,17 @@ impl Selector {
 
 /// The cells that pass a comparison, where that is plain to see. Chunks outside such a range need not be read.
 fn whole_range(column: ColumnId, comparison: Comparison, number: f64) -> Option<RangeInclusive<i64>> {
-    let is_whole =
-        matches!(column.kind(), Kind::Count | Kind::Joules | Kind::Bytes | Kind::Seconds | Kind::Time);
     let [less, equal, greater] = comparison.outcomes();
-    let number = (is_whole && number.fract() == 0.0 && number.abs() < 1e15 && !(less && greater))
-        .then_some(number as i64)?;
+    let number = match column.kind() {
+        _ if less && greater => None,
+        Kind::Count | Kind::Joules | Kind::Bytes | Kind::Seconds | Kind::Time => {
+            (number.fract() == 0.0 && number.abs() < 1e15).then_some(number as i64)
+        }
+        Kind::Fraction | Kind::Hours => {
+            (number.is_sign_positive() && number.is_finite()).then(|| number.to_bits().cast_signed())
+        }
+        _ => None,
+    }?;
     let least = if less { UNKNOWN + 1 } else { number + i64::from(!equal) };
     Some(least..=if greater { i64::MAX } else { number - i64::from(!equal) })
 }

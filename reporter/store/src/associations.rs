@@ -16,7 +16,7 @@ use sledger_record::{Association, Text};
 use super::{
     blob::{Damaged, bytes, encode, sealed, unsealed},
     pruned_runs,
-    resident::Resident,
+    resident::{self, Resident},
 };
 
 /// It parts the CBOR from the checksum, which rows of earlier versions lack. No text can hold it.
@@ -169,7 +169,9 @@ pub fn count_damaged(connection: &Connection) -> Result<u64> {
 /// Gives the bytes of those of which neither is known to be.
 pub fn mend(connection: &Connection) -> Result<Vec<Vec<u8>>> {
     let (copies, mut lost) = ([all_in(connection, TABLE)?, all_in(connection, INDEX)?], Vec::new());
-    connection.execute_batch("DELETE FROM associations")?;
+    // With its trigger, each row would be looked up in the index.
+    connection.execute_batch("DROP TRIGGER IF EXISTS associations_delete; DELETE FROM associations")?;
+    resident::make_triggers(connection)?;
     let mut insert = connection.prepare("INSERT OR IGNORE INTO associations VALUES (?1, ?2)")?;
     let mut select = connection.prepare(USED)?;
     for id in select.query_map([pruned_runs::associations_as_json(connection)?], |row| {

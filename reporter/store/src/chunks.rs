@@ -263,7 +263,6 @@ pub struct Directory {
 
 pub struct Entry {
     column: ColumnId,
-    runs: usize,
     id: Option<i64>,
     pub extent: Extent,
 }
@@ -280,7 +279,6 @@ impl Directory {
         let slot = Some(u16::from_le_bytes([low, high])).filter(|slot| *slot != NO_SLOT);
         Some(Entry {
             column,
-            runs: self.outline.runs,
             id: slot.map(|slot| self.outline.chunk * SLOTS + i64::from(slot)),
             extent: Extent {
                 range: i64::from_le_bytes(*least)..=i64::from_le_bytes(*most),
@@ -302,8 +300,10 @@ impl Entry {
     /// `fetch` is apart from the unpacking, so that the connection is free meanwhile.
     pub fn read(&self, fetch: impl FnOnce(i64) -> Result<Vec<u8>>, chunk: &Chunk) -> Result<Cells> {
         let stored = match self.id {
-            Some(id) => packing::unpack(blob::unsealed(&fetch(id)?, id)?).ok_or(Damaged)?,
-            None => Cells::unknown(self.runs),
+            Some(id) => {
+                packing::unpack_rows(blob::unsealed(&fetch(id)?, id)?, chunk.picked()).ok_or(Damaged)?
+            }
+            None => Cells::unknown(chunk.runs()),
         };
         expected::trade(self.column, stored, chunk)
     }

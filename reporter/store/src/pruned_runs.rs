@@ -15,7 +15,7 @@ use rusqlite::Connection;
 use rustc_hash::FxHashMap;
 use sledger_columns::{Cells, Chunk, ColumnId, KeptRun, packing};
 use sledger_model::{
-    condition::{Condition, Step},
+    condition::Condition,
     fact::Pruned,
     fields::inner::*,
     grouping::{Grouping, Split},
@@ -52,8 +52,7 @@ fn is_kept(name: &str) -> bool {
 
 /// It lets through at least the same runs.
 pub fn without_what_is_gone(filter: &Filter) -> Filter {
-    let can_tell =
-        |it: &&Condition| it.steps.iter().all(|step| !matches!(step, Step::Field(name) if !is_kept(name)));
+    let can_tell = |it: &&Condition| it.fields().all(|name| is_kept(name));
     let conditions = filter.conditions.iter().filter(can_tell).cloned().collect();
     Filter { jobs: BTreeSet::new(), names: Vec::new(), search: None, conditions, ..filter.clone() }
 }

@@ -105,9 +105,18 @@ pub struct Sum {
     /// A bit for each term that some run had.
     pub(super) known: u32,
     pub(super) whole: [u128; TERMS],
+    /// Of [`TYPICAL`], from runs that were added in the quick way. `add` enters them into `whole`.
+    typical: [u128; TYPICAL.len()],
     /// In 2^-64ths. Only parts of runs have any.
     pub(super) fractions: Option<Box<[u64; TERMS]>>,
 }
+
+/// Most runs are measured in full and have no GPUs. For them each of these pairs is the same, and is added up once.
+const TYPICAL: [[Term; 2]; 3] = [
+    [Term::Cpu, Term::MeasuredCpu],
+    [Term::CpuUsed, Term::MeasuredCpuUsed],
+    [Term::Memory, Term::MeasuredMemory],
+];
 
 const ONE: f64 = (1_u128 << 64) as f64;
 
@@ -130,6 +139,47 @@ impl Sum {
         self.known |= other.known;
         let fractions = other.fractions.as_deref().unwrap_or(&[0; TERMS]);
         (0..TERMS).for_each(|term| self.add_term(term, other.whole[term], fractions[term]));
+        for (pair, amount) in TYPICAL.into_iter().zip(other.typical) {
+            pair.into_iter().for_each(|term| self.add_term(term as usize, amount, 0));
+        }
+    }
+
+    /// Like `add_piece` for a whole run. Says whether it was typical, and else does nothing.
+    #[inline(always)]
+    fn add_if_typical(&mut self, facts: Facts, with_waste: bool) -> bool {
+        let is_typical = facts.traits.0 & (Traits::WHOLE_USAGE | Traits::IMPLAUSIBLE_CPU)
+            == Traits::WHOLE_USAGE
+            && matches!(
+                facts,
+                Facts {
+                    elapsed: Some(1..),
+                    cpus: Some(1..),
+                    memory: Some(1..),
+                    cpu_millis: Some(_),
+                    peak_memory: Some(_),
+                    gpus: Some(0),
+                    shards: None | Some(0),
+                    ..
+                }
+            );
+        if is_typical {
+            let mut known = 0;
+            facts.terms(with_waste, |term, amount| {
+                known |= 1 << term as u32;
+                let sum = match term {
+                    Term::Cpu => &mut self.typical[0],
+                    Term::CpuUsed => &mut self.typical[1],
+                    Term::Memory => &mut self.typical[2],
+                    Term::MeasuredCpu | Term::MeasuredCpuUsed | Term::MeasuredMemory | Term::Shard => return,
+                    _ => &mut self.whole[term as usize],
+                };
+                *sum = sum.wrapping_add(amount);
+            });
+            self.known |= known;
+            self.jobs += 1;
+            self.failed_jobs += u64::from(facts.traits.has(Traits::FAILED));
+        }
+        is_typical
     }
 
     pub fn totals(&self) -> Totals {
@@ -286,14 +336,17 @@ impl<'a> Inputs<'a> {
             let traits = self.traits(piece.row);
             let facts =
                 figures.as_ref().map(|figures| facts(traits, figures, self.requests, piece.row as usize));
-            sums[piece.group as usize].add_piece((traits, facts), WASTE, pieces.share(piece));
+            let (sum, share) = (&mut sums[piece.group as usize], pieces.share(piece));
+            if !(share.is_none() && facts.is_some_and(|facts| sum.add_if_typical(facts, WASTE))) {
+                sum.add_piece((traits, facts), WASTE, share);
+            }
         }
     }
 }
 
 #[inline(always)]
 fn facts(traits: Traits, figures: &[&[i64]; 8], requests: [&[i64]; 2], row: usize) -> Facts {
-    let [requested_cpus, requested_memory] = requests.map(|numbers| u64::try_from(*numbers.get(row)?).ok());
+    let requested = |index: usize| u64::try_from(*requests[index].get(row)?).ok();
     let figure = |index: usize| u64::try_from(figures[index][row]).ok();
     Facts {
         traits,
@@ -305,7 +358,7 @@ fn facts(traits: Traits, figures: &[&[i64]; 8], requests: [&[i64]; 2], row: usiz
         cpu_millis: figure(5),
         peak_memory: figure(6),
         gpu_permille: figure(7),
-        requested_cpus,
-        requested_memory,
+        requested_cpus: requested(0),
+        requested_memory: requested(1),
     }
 }

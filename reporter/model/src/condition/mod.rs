@@ -108,6 +108,26 @@ impl Condition {
         Self { text: String::new(), steps }
     }
 
+    /// The steps of each part that must hold: those of `a`, `b` and `c` in `a and b and c`.
+    pub fn conjuncts(&self) -> Vec<&[Step]> {
+        let (mut parts, mut rest) = (Vec::new(), &self.steps[..]);
+        while let Some((Step::And, operands)) = rest.split_last().filter(|_| parts.len() < MOST_STEPS) {
+            let mut missing = 1;
+            let completes = |step: &Step| {
+                missing += match step {
+                    Step::Field(_) | Step::Number(_) | Step::Text(_) => -1,
+                    Step::Matches(_) | Step::IsKnown | Step::Not => 0,
+                    Step::Calculate(_) | Step::Compare(_) | Step::And | Step::Or => 1,
+                };
+                missing == 0
+            };
+            let Some(last) = operands.iter().rposition(completes) else { break };
+            parts.push(&operands[last..]);
+            rest = &operands[..last];
+        }
+        [rest].into_iter().chain(parts.into_iter().rev()).collect()
+    }
+
     pub fn fields(&self) -> impl Iterator<Item = &Text> {
         self.steps.iter().filter_map(|step| if let Step::Field(name) = step { Some(name) } else { None })
     }

@@ -263,9 +263,8 @@ impl<'a> Snapshot<'a> {
             return Ok(None);
         };
         let may_pass = self.selector.may_select(|column| Some(self.entry(&directory, column)?.extent.range));
-        let stored =
-            Stored { snapshot: self, directory, rows: OnceCell::new(), corrections: OnceCell::new() };
-        let chunk = Chunk::new(outline.runs, move |column, chunk| stored.cells(column, chunk));
+        let stored = Stored { snapshot: self, directory, derived: Default::default() };
+        let mut chunk = Chunk::new(outline.runs, move |column, chunk| stored.cells(column, chunk));
         if !may_pass {
             return Ok(Some((chunk, Vec::new())));
         }
@@ -273,7 +272,9 @@ impl<'a> Snapshot<'a> {
         if let Some(admitted) = &self.admitted {
             let associations = chunk.numbers(ColumnId::named(inner::ASSOCIATION)?)?;
             keep(&mut rows, |row| admitted.contains(&associations[row as usize]));
+            chunk.narrow(&mut rows);
             if let (Viewer::User { coordinated, .. }, false) = (self.viewer, self.dated.is_empty()) {
+                let associations = chunk.numbers(ColumnId::named(inner::ASSOCIATION)?)?;
                 let mut was_theirs = charged_to(coordinated, &chunk, 0)?;
                 keep(&mut rows, |row| !self.dated.contains(&associations[row as usize]) || was_theirs(row));
             }
@@ -285,7 +286,7 @@ impl<'a> Snapshot<'a> {
             keep(&mut rows, |row| self.tail[first..end].binary_search(&ids[row as usize]).is_err());
         }
         let bounds = |column| outline.extent(column).filter(|it| !it.has_unknown).map(|it| it.range);
-        self.selector.select_knowing(&chunk, &mut rows, bounds)?;
+        self.selector.select_knowing(&mut chunk, &mut rows, bounds)?;
         Ok(Some((chunk, rows)))
     }
 
@@ -338,11 +339,21 @@ pub fn ids_of_jobs(connection: &Connection, filter: &Filter) -> Result<Vec<i64>>
 struct Stored<'a> {
     snapshot: &'a Snapshot<'a>,
     directory: Directory,
+    /// Before the chunk is narrowed, and after.
+    derived: [Derived; 2],
+}
+
+#[derive(Default)]
+struct Derived {
     rows: OnceCell<Vec<KeptRun>>,
     corrections: OnceCell<Vec<(usize, Correction)>>,
 }
 
 impl Stored<'_> {
+    fn derived(&self, chunk: &Chunk) -> &Derived {
+        &self.derived[usize::from(chunk.picked().is_some())]
+    }
+
     fn read(&self, column: ColumnId, chunk: &Chunk) -> Result<Option<Cells>> {
         let Some(entry) = self.snapshot.entry(&self.directory, column) else { return Ok(None) };
         let cells = entry.read(|id| chunks::fetch(&self.snapshot.view.store().connection, id), chunk)?;
@@ -355,12 +366,12 @@ impl Stored<'_> {
             Err(error) if !error.is::<Damaged>() => return Err(error),
             _ => {}
         }
-        if self.rows.get().is_none() {
+        let Derived { rows, .. } = self.derived(chunk);
+        if rows.get().is_none() {
             let ids = self.read(ColumnId::named(inner::ROW)?, chunk)?.ok_or(Damaged)?.numbers;
-            let _ =
-                self.rows.set(self.snapshot.load(&ids)?.into_iter().map(Option::unwrap_or_default).collect());
+            let _ = rows.set(self.snapshot.load(&ids)?.into_iter().map(Option::unwrap_or_default).collect());
         }
-        Ok(Cells::of(column, self.rows.get().map_or(&[], Vec::as_slice)))
+        Ok(Cells::of(column, rows.get().map_or(&[], Vec::as_slice)))
     }
 
     /// Their GPUs were corrected when they were pruned.
@@ -382,12 +393,13 @@ impl Stored<'_> {
         }
         let mut cells = uncorrected(column)?;
         if self.snapshot.may_correct(column)? {
-            if self.corrections.get().is_none() {
+            let Derived { corrections, .. } = self.derived(chunk);
+            if corrections.get().is_none() {
                 let _ = self
                     .corrections
                     .set(node_gpus::corrections(self.snapshot.view.node_gpus()?, uncorrected)?);
             }
-            node_gpus::apply(self.corrections.get().map_or(&[], Vec::as_slice), column, &mut cells);
+            node_gpus::apply(corrections.get().map_or(&[], Vec::as_slice), column, &mut cells);
         }
         Ok(cells)
     }

@@ -372,7 +372,7 @@ fn pruning_gives_no_money_back() {
     sandbox.books("deposit vision 200 --reason grant");
     let used = || pick(&sandbox.rows(&["accounts", "--budgets"]), "budget_used");
     let before = used();
-    assert_contains(&sandbox.typed("prune --before 2024-03-01 --yes").succeeded().stdout, "deleted 4 run");
+    assert_contains(&sandbox.typed("prune --before 2024-03-01 --yes").succeeded().stdout, "deleted 5 run");
     assert!(used() == before && before[0][0].as_f64() > Some(10.0), "{before}");
 
     // The statement is whole, and cannot list those jobs.

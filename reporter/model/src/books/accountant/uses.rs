@@ -82,9 +82,10 @@ impl Accountant<'_> {
             return Ok(());
         }
         let filter = filter_of(accounts);
-        let Some(mut from) = self.first_month(&filter)?.map(|first| first.max(since.unwrap_or(first))) else {
-            return Ok(());
-        };
+        // Finding the first month means a look at every run.
+        let recent = since.filter(|since| until <= since.plus(2 * MONTHS_AT_ONCE));
+        let first = || anyhow::Ok(self.first_month(&filter)?.map(|first| first.max(since.unwrap_or(first))));
+        let Some(mut from) = recent.map_or_else(first, |recent| Ok(Some(recent)))? else { return Ok(()) };
         while from < until {
             let to = until.min(from.plus(MONTHS_AT_ONCE));
             self.add_months(uses, accounts, &filter, (from, to))?;
