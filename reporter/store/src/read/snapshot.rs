@@ -395,9 +395,8 @@ impl Stored<'_> {
         if self.snapshot.may_correct(column)? {
             let Derived { corrections, .. } = self.derived(chunk);
             if corrections.get().is_none() {
-                let _ = self
-                    .corrections
-                    .set(node_gpus::corrections(self.snapshot.view.node_gpus()?, uncorrected)?);
+                let _ =
+                    corrections.set(node_gpus::corrections(self.snapshot.view.node_gpus()?, uncorrected)?);
             }
             node_gpus::apply(corrections.get().map_or(&[], Vec::as_slice), column, &mut cells);
         }
