@@ -27,7 +27,7 @@ use sledger_site::{
     names,
     settings::BadTariff,
 };
-use sledger_store::{Store, TokenRefusal, Tokens, View};
+use sledger_store::{Pool, TokenRefusal, Tokens, View};
 use sledger_wire::{Channel, Error};
 
 use super::{
@@ -71,7 +71,7 @@ type Caller = (Permit<u32>, Option<Text>);
 pub struct Answers {
     pub limiter: Arc<Limiter<u32>>,
     grouping_limiter: Arc<Limiter<u32>>,
-    store: PathBuf,
+    stores: Pool,
     recent_budgets: Arc<RecentBudgets>,
     watching: Arc<Watching>,
 }
@@ -82,7 +82,7 @@ impl Answers {
             limiter: Limiter::new(LIMITS),
             grouping_limiter: Limiter::new(GROUPING_LIMITS),
             recent_budgets: RecentBudgets::of(store.clone()),
-            store,
+            stores: Pool::new(store),
             watching,
         }
     }
@@ -160,7 +160,7 @@ impl Answers {
             caveats.add(Caveat::Unavailable(warning.into()));
         }
 
-        let store = Store::open(&self.store)?;
+        let store = self.stores.open()?;
         if !is_of_tokens {
             self.watching.catch_up(&store, Occasion::Question);
         }
@@ -212,7 +212,7 @@ impl Answers {
                 let author = person.name.unwrap_or_else(|| permit.user.to_string().into());
                 stream.send(&Item::Receipt(view.book(&booking, author)?.within(&caveats)))?
             }
-            Request::Tokens(request) => stream.send(&Item::Tokens(Tokens(&self.store).answer(
+            Request::Tokens(request) => stream.send(&Item::Tokens(Tokens(self.stores.dir()).answer(
                 request,
                 &person,
                 view.sees_everyone(),
@@ -224,7 +224,9 @@ impl Answers {
             }
         }
         caveats.so_far().into_iter().try_for_each(|caveat| stream.send(&Item::Caveat(caveat)))?;
-        Ok((Item::End { sees_everyone: view.sees_everyone(), queue_seen: view.queue_seen() }, fault))
+        let end = Item::End { sees_everyone: view.sees_everyone(), queue_seen: view.queue_seen() };
+        self.stores.give_back(view);
+        Ok((end, fault))
     }
 
     /// The turn ends before anything is sent, so that a client that reads slowly keeps nobody else waiting.

@@ -19,6 +19,7 @@ mod notes;
 mod notices;
 mod open;
 mod packs;
+mod pool;
 mod prune;
 mod pruned_runs;
 mod read;
@@ -56,6 +57,7 @@ pub use self::{
     mail_queue::{Duty, MailQueue},
     notes::CACHED,
     open::has_had_database,
+    pool::Pool,
     prune::Pruning,
     pruned_runs::PrunedRuns,
     read::View,

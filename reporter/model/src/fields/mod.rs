@@ -66,7 +66,8 @@ pub fn of_node() -> Vec<Column<NodeRecord>> {
 
 /// A run's field, in any of the spellings that `-o` takes.
 pub fn find(typed: &str) -> Option<&'static Field<Run>> {
-    RUN.iter().find(|field| is_called(field.heading.name, typed))
+    let exact = RUN.iter().find(|field| field.heading.name == typed);
+    exact.or_else(|| RUN.iter().find(|field| is_called(field.heading.name, typed)))
 }
 
 /// The user's name, or their uid where it has none.
@@ -143,7 +144,8 @@ pub fn select<R>(all: &[Column<R>], list: &str) -> Result<Vec<Column<R>>, Unknow
     let mut selected = Vec::new();
     for name in list.split(',').map(str::trim).filter(|name| !name.is_empty()) {
         let by_title = || all.iter().find(|column| column.heading.title.eq_ignore_ascii_case(name));
-        match all.iter().find(|column| is_called(column.heading.name, name)).or_else(by_title) {
+        let by_spelling = || all.iter().find(|column| is_called(column.heading.name, name));
+        match all.iter().find(|column| column.heading.name == name).or_else(by_spelling).or_else(by_title) {
             Some(column) => selected.push(*column),
             None if name.eq_ignore_ascii_case("all") => selected.extend(all),
             None => {

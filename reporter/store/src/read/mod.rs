@@ -269,6 +269,10 @@ impl View {
         (self.viewer, self.tree) = (viewer, OnceLock::new());
     }
 
+    pub(crate) fn into_store(self) -> Store {
+        self.store.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// It hands out no runs: only a view does.
     pub fn store(&self) -> MutexGuard<'_, Store> {
         // A thread has it for some microseconds, and falling asleep and waking would take longer.
