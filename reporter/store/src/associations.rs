@@ -14,6 +14,7 @@ use sledger_columns::{Cells, ColumnId};
 use sledger_record::{Association, Text};
 
 use super::{
+    association_index::{Among, Index},
     blob::{Damaged, bytes, encode, sealed, unsealed},
     pruned_runs,
     resident::{self, Resident},
@@ -96,6 +97,7 @@ pub struct Catalog {
     places: FxHashMap<i64, u32>,
     /// A cell for each, once the column has been asked for.
     columns: Vec<OnceLock<Option<Cells>>>,
+    index: OnceLock<Index>,
 }
 
 impl Catalog {
@@ -111,7 +113,12 @@ impl Catalog {
                 );
             }
             let places = each.iter().map(|(id, _)| *id).zip(0..).collect();
-            Ok(Self { each, places, columns: ColumnId::all().map(|_| OnceLock::new()).collect() })
+            Ok(Self {
+                each,
+                places,
+                index: OnceLock::new(),
+                columns: ColumnId::all().map(|_| OnceLock::new()).collect(),
+            })
         })
     }
 
@@ -121,6 +128,14 @@ impl Catalog {
 
     pub fn ids_where(&self, mut test: impl FnMut(&Association) -> bool) -> FxHashSet<i64> {
         self.each.iter().filter(|(_, it)| test(it)).map(|(id, _)| *id).collect()
+    }
+
+    /// Like `ids_where`, where none but these can pass.
+    pub fn ids_among(&self, among: &Among, mut test: impl FnMut(&Association) -> bool) -> FxHashSet<i64> {
+        let Among::Some(person, accounts) = among else { return self.ids_where(test) };
+        let index = self.index.get_or_init(|| Index::new(self.each.iter().map(|(_, it)| it)));
+        let candidates = index.places(*person, accounts).into_iter().map(|place| &self.each[place as usize]);
+        candidates.filter(|(_, it)| test(it)).map(|(id, _)| *id).collect()
     }
 
     /// One of the columns that follow from a run's association, for these ids.

@@ -48,9 +48,12 @@ fn rows(connection: &Connection, condition: &str, params: impl Params) -> Result
 /// Without one of its facts a history would be another, so damage is an error.
 pub fn read(connection: &Connection, query: &FactQuery) -> Result<Vec<Fact>> {
     let kinds = serde_json::to_string(&Vec::from_iter(query.kinds.iter().map(Text::as_str)))?;
+    // With an OR between the two, SQLite would go through every node's outages for each account's parent.
+    let of_kinds =
+        if query.kinds.is_empty() { "?1 = '[]'" } else { "kind IN (SELECT value FROM json_each(?1))" };
     let found = rows(
         connection,
-        "(?1 = '[]' OR kind IN (SELECT value FROM json_each(?1))) AND since < ?3 AND (until IS NULL OR until > ?2)",
+        &format!("{of_kinds} AND since < ?3 AND (until IS NULL OR until > ?2)"),
         (kinds, query.since.map_or(i64::MIN, |time| time.0), query.until.map_or(i64::MAX, |time| time.0)),
     )?;
     Ok(found.into_iter().map(|row| row.fact).collect::<Result<_, _>>()?)

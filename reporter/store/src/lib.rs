@@ -1,5 +1,6 @@
 //! The store: a folder with an inbox of appended records and a SQLite database. All SQL is here.
 
+mod association_index;
 mod associations;
 mod backup;
 mod blob;

@@ -3,6 +3,8 @@
 //! Sites give both out again. Without these notes, a new user would be shown an earlier one's runs. They give rights on
 //! this host, and so do not go along to another store.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use rusqlite::Connection;
 use sledger_model::{
@@ -13,7 +15,12 @@ use sledger_model::{
 use sledger_record::{Association, Text};
 use sledger_site::names;
 
-use super::{Batch, Store, associations, notes};
+use super::{
+    Batch, Store,
+    association_index::Among,
+    associations::{self, Catalog},
+    notes,
+};
 
 const NOBODY: i64 = -1;
 
@@ -99,7 +106,11 @@ impl Store {
         let is_related =
             |it: &Association| it.uid == Some(person.uid) || it.user.as_deref().is_some_and(is_theirs);
         let mut sole = SoleHolder { of_name: true, of_uid: true };
-        for owner in associations::owners_where(&self.connection, is_related)? {
+        let mut owners = BTreeSet::new();
+        Catalog::read(&self.connection)?.ids_among(&Among::those_of(person), |it| {
+            is_related(it) && owners.insert((it.user.clone(), it.uid))
+        });
+        for owner in owners {
             match owner {
                 (Some(name), Some(uid)) => {
                     sole.of_name &= uid == person.uid;

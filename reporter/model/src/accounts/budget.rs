@@ -25,6 +25,8 @@ const DAY: i64 = 86_400;
 /// The recent rate is that of this many days.
 pub const RECENT_DAYS: i64 = 30;
 
+const MANY_ACCOUNTS: usize = 500;
+
 /// Beyond this, a budget does not run out.
 const FARTHEST: f64 = 100.0 * 365.0 * DAY as f64;
 
@@ -325,7 +327,14 @@ impl Bookkeeping<'_> {
             own.dedup();
         }
         let moments = Vec::from_iter(moments);
-        let under = Subtree::new(tops.into_iter().collect(), self.tree);
+        // Choosing most of the accounts takes longer than adding up the others too.
+        let all = BTreeSet::from_iter(self.tree.entries().map(|(id, _)| &id.name));
+        let under = if all.len() > MANY_ACCOUNTS && 2 * needed.len() > all.len() {
+            all.into_iter().for_each(|name| _ = needed.entry(name.clone()).or_default());
+            Subtree::default()
+        } else {
+            Subtree::new(tops.into_iter().collect(), self.tree)
+        };
         let groupings = Groupings::new(vec![by_account(&moments)], self.zone).lumping_rates();
         let groups =
             (self.ask)(under, since, &Groupings { needed_moments: Some(needed.into()), ..groupings })?;

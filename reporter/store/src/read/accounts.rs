@@ -26,7 +26,7 @@ use sledger_record::{Association, Text, Timestamp};
 use sledger_site::{names, settings};
 
 use super::{Snapshot, View, group};
-use crate::{Store, associations, facts};
+use crate::{Store, association_index::Among, associations::Catalog, facts};
 
 /// How long Slurm's word on members and coordinators holds, if it cannot be asked again.
 const TRUSTED_FOR: i64 = 2 * 86_400;
@@ -95,14 +95,18 @@ impl Store {
         Ok(Subtree::new(listed, &tree))
     }
 
-    /// The accounts of the associations that pass `test`.
-    pub(super) fn accounts_where(&self, test: impl Fn(&Association) -> bool) -> Result<BTreeSet<AccountId>> {
+    /// The accounts of the associations that the viewer may see, and that pass `test`.
+    pub(super) fn accounts_where(
+        &self,
+        viewer: &Viewer,
+        test: impl Fn(&Association) -> bool,
+    ) -> Result<BTreeSet<AccountId>> {
         let mut found = BTreeSet::new();
-        associations::ids_where(&self.connection, |association| {
+        Catalog::read(&self.connection)?.ids_among(&Among::those_seen_by(viewer), |association| {
             let account = association.account.as_ref().filter(|_| test(association));
             found.extend(account.map(|name| AccountId::new(association.cluster.as_deref(), name)));
             false
-        })?;
+        });
         Ok(found)
     }
 
@@ -186,7 +190,8 @@ impl View {
         let is_open = |account: &AccountId| {
             !tree.is_slurms(&account.name) && listing().all(|(name, _)| *name != account.name)
         };
-        let charged = self.store().accounts_where(|association| self.viewer.owns(association))?;
+        let charged =
+            self.store().accounts_where(&self.viewer, |association| self.viewer.owns(association))?;
         let listed = listing().filter(|(_, members)| is_among(person, members));
         let listed = listed.map(|(name, _)| AccountId::new(None, name));
         let of_slurm = accounts_among(person, self.people()?, |it| &it.members);
@@ -241,7 +246,8 @@ impl View {
                 !span.is_empty() && !coordinated.spans_of(association).iter().any(covers)
             })
         };
-        Ok(associations::ids_where(&self.store().connection, |it| scope.admits(it) && is_hidden(it))?
+        Ok(Catalog::read(&self.store().connection)?
+            .ids_among(&Among::those_under(&scope.under), |it| scope.admits(it) && is_hidden(it))
             .is_empty())
     }
 
@@ -249,8 +255,9 @@ impl View {
     pub(super) fn known_tree(&self) -> Result<Arc<Tree>> {
         let tree = self.whole_tree()?;
         let Viewer::User { coordinated, .. } = &self.viewer else { return Ok(Arc::clone(tree)) };
-        let used =
-            self.store().accounts_where(|it| self.viewer.owns(it) || !coordinated.spans_of(it).is_empty())?;
+        let used = self.store().accounts_where(&self.viewer, |it| {
+            self.viewer.owns(it) || !coordinated.spans_of(it).is_empty()
+        })?;
         let own = self.own_accounts(&settings::accounts()?)?.into_iter();
         Ok(Arc::new(tree.around(
             used.into_iter().map(|it| (it, Listed::IfUsed)).chain(own.map(|it| (it, Listed::Always))),

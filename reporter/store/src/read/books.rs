@@ -212,9 +212,9 @@ impl View {
         if let Viewer::User { coordinated, .. } = &self.viewer
             && accounts.as_ref().is_none_or(|all| all.len() > MOST_ACCOUNTS_OF_A_USER)
         {
-            let used = self
-                .store()
-                .accounts_where(|it| self.viewer.owns(it) || !coordinated.spans_of(it).is_empty())?;
+            let used = self.store().accounts_where(&self.viewer, |it| {
+                self.viewer.owns(it) || !coordinated.spans_of(it).is_empty()
+            })?;
             let of_tree = accountant.tree.entries().map(|(id, _)| id).filter(|id| coordinated.has_now(id));
             let moved = accountant.journal.entries.iter().filter(|entry| is_own(&entry.user));
             let own = (used.iter().chain(of_tree).map(|id| id.name.clone()))
@@ -272,7 +272,7 @@ impl View {
         {
             return Ok(None);
         }
-        let used = self.store().accounts_where(|it| self.viewer.sight(it) != Sight::None)?;
+        let used = self.store().accounts_where(&self.viewer, |it| self.viewer.sight(it) != Sight::None)?;
         let doubt =
             || format!("there is no account {:?} that you may see; `sledger accounts` lists them", names[0]);
         Ok(used.iter().all(|id| !names.contains(&id.name)).then(doubt))
@@ -284,7 +284,11 @@ impl View {
         if !known.contains(name) {
             let store = self.store();
             known.extend(
-                store.accounts_where(|_| true)?.into_iter().map(|id| id.name).chain(store.billed_accounts()?),
+                store
+                    .accounts_where(&Viewer::Admin, |_| true)?
+                    .into_iter()
+                    .map(|id| id.name)
+                    .chain(store.billed_accounts()?),
             );
         }
         let meant = nearest(name, known.iter().map(Text::as_str)).filter(|meant| is_near(name, meant));

@@ -24,6 +24,7 @@ use super::{
     secrets,
 };
 use crate::{
+    association_index::Among,
     associations::{Associations, Catalog},
     blob::Damaged,
     chunks,
@@ -145,14 +146,20 @@ impl<'a> Snapshot<'a> {
 
     fn admit_associations(&mut self, catalog: &Catalog) {
         let (viewer, mut has_dated) = (self.viewer, false);
-        self.admitted = Some(catalog.ids_where(|association| {
+        let among = if *viewer == Viewer::Admin {
+            Among::those_under(&self.filter.under)
+        } else {
+            Among::those_seen_by(viewer)
+        };
+        self.admitted = Some(catalog.ids_among(&among, |association| {
             let sight = viewer.sight(association);
             has_dated |= sight == Sight::Some;
             self.hides_secrets |= sight != Sight::None && !viewer.may_see_submit_line(association);
             sight != Sight::None && self.filter.admits(association)
         }));
         if has_dated {
-            self.dated = catalog.ids_where(|it| viewer.sight(it) == Sight::Some && self.filter.admits(it));
+            self.dated =
+                catalog.ids_among(&among, |it| viewer.sight(it) == Sight::Some && self.filter.admits(it));
         }
     }
 
