@@ -4,7 +4,7 @@ use anyhow::Result;
 use sledger_model::{
     accounts::{Span, Subtree, lower_case, meets},
     fields::inner,
-    grouping::MomentsByAccount,
+    grouping::{Needs, NeedsByAccount},
 };
 
 use crate::{catalog::ColumnId, cells::Cells, chunk::Chunk};
@@ -52,23 +52,25 @@ pub fn charged_to<'a>(
     Ok(move |row| meets(stays.of(row), time(row)))
 }
 
-/// At which moments the runs of a chunk must be cut.
-pub struct NeededMoments<'a> {
+/// Which stretches of time are needed of a chunk's runs.
+pub struct NeededStretches<'a> {
     accounts: &'a Cells,
     /// By the account's number.
-    moments: Vec<Option<&'a Vec<i64>>>,
+    needs: Vec<Option<&'a Needs>>,
 }
 
-impl<'a> NeededMoments<'a> {
-    pub fn new(all: &'a MomentsByAccount, chunk: &'a Chunk) -> Result<Self> {
+impl<'a> NeededStretches<'a> {
+    pub fn new(all: &'a NeedsByAccount, chunk: &'a Chunk) -> Result<Self> {
         let accounts = chunk.cells(ColumnId::named("account")?)?;
-        Ok(Self { accounts, moments: accounts.texts.iter().map(|name| all.get(&lower_case(name))).collect() })
+        Ok(Self { accounts, needs: accounts.texts.iter().map(|name| all.get(&lower_case(name))).collect() })
     }
 
-    /// The last up to this time, and the next. `None` if the run's account needs them all.
-    pub fn around(&self, row: u32, time: i64) -> Option<(i64, i64)> {
-        let moments = (*self.moments.get(self.accounts.number(row)? as usize)?)?;
+    /// The joined stretch around this time, and whether it is needed. `None` if the run's account needs every one.
+    pub fn around(&self, row: u32, time: i64) -> Option<(Span, bool)> {
+        let Needs { moments, spans } = (*self.needs.get(self.accounts.number(row)? as usize)?)?;
         let (passed, to_come) = moments.split_at(moments.partition_point(|moment| *moment <= time));
-        Some((passed.last().copied().unwrap_or(i64::MIN), to_come.first().copied().unwrap_or(i64::MAX)))
+        let stretch =
+            passed.last().copied().unwrap_or(i64::MIN)..to_come.first().copied().unwrap_or(i64::MAX);
+        Some((stretch, spans.iter().any(|span| span.contains(&time))))
     }
 }

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use sledger_record::{Text, Timestamp};
 
 use super::{
+    accounts::Span,
     books::{amount::Exact, tariff::Tariff},
     calendar::{Cycle, Period},
     clock::Clock,
@@ -32,13 +33,21 @@ pub struct Groupings {
     #[n(3)]
     #[cbor(default)]
     pub lumps_rates: bool,
-    /// Lets an account's stretches be joined, and labelled as the first of them, but for these moments.
+    /// Lets the stretches of [`Split::Between`] be fewer.
     #[cbor(skip)]
-    pub needed_moments: Option<Arc<MomentsByAccount>>,
+    pub needs: Option<Arc<NeedsByAccount>>,
 }
 
-/// By the name in lower case, some of those of [`Split::Between`], in order.
-pub type MomentsByAccount = FxHashMap<Text, Vec<i64>>;
+/// By the name in lower case. An account that is not among them needs every stretch.
+pub type NeedsByAccount = FxHashMap<Text, Needs>;
+
+#[derive(Debug, Default)]
+pub struct Needs {
+    /// In order. Stretches that none of these divides may be joined, and labelled as the first of them.
+    pub moments: Vec<i64>,
+    /// Stretches that are in none of these may be left out. They begin and end at `moments`.
+    pub spans: Vec<Span>,
+}
 
 /// An account and a user.
 pub type Owner = [Option<Text>; 2];

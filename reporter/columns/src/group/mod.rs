@@ -93,7 +93,7 @@ impl<'a> Grouper<'a> {
                 grouping.measures.iter().map(|measure| Ok((ColumnId::named(&measure.field)?, Vec::new())));
             let (mut splitter, mut bytes) =
                 (Splitter::new(grouping, filter, &groupings.clock, most_groups)?, 0);
-            splitter.needed_moments = groupings.needed_moments.as_deref();
+            splitter.needs = groupings.needs.as_deref();
             allowance.raise(&mut bytes, splitter.bytes())?;
             Ok(OneGrouping {
                 grouping,
@@ -274,9 +274,12 @@ fn joined(mut threads: Vec<OneGrouping>) -> Result<(Vec<Group>, Plans)> {
     }
     all.sort_unstable();
     let work = threads.iter().map(|thread| thread.values).sum::<usize>();
-    let each = all.chunk_by_mut(|a, b| a.0 == b.0).map(|same| {
+    // For each thread, the place of each of its groups that has runs.
+    let mut places = Vec::from_iter(threads.iter().map(|thread| vec![None; thread.sums.len()]));
+    let each = all.chunk_by_mut(|a, b| a.0 == b.0).zip(0_u32..).map(|(same, place)| {
         let (mut sum, mut gathered) = (Sum::default(), Vec::from_iter(measures.iter().map(|_| Vec::new())));
         for &(_, thread, number) in &*same {
+            places[thread as usize][number as usize] = Some(place);
             let (thread, number) = (&mut threads[thread as usize], number as usize);
             sum.add(&thread.sums[number]);
             let of_thread = thread.measures.iter_mut().map(|(_, each)| std::mem::take(&mut each[number]));
@@ -299,9 +302,9 @@ fn joined(mut threads: Vec<OneGrouping>) -> Result<(Vec<Group>, Plans)> {
     drop(all);
     if grouping.hours == Hours::Books {
         let mut joined = Joined::default();
-        for OneGrouping { splitter, sums, keeper, .. } in threads {
-            let has_runs = |number: usize| sums[number].is_touched();
-            keeper.into_iter().for_each(|keeper| joined.add(keeper, (&splitter, has_runs), &mut groups));
+        threads.iter_mut().for_each(|thread| thread.sums = Vec::new());
+        for (OneGrouping { splitter, keeper, .. }, places) in threads.into_iter().zip(places) {
+            keeper.into_iter().for_each(|keeper| joined.add(keeper, (&splitter, &places), &mut groups));
         }
         joined.charge(&mut groups, grouping, pricing)?;
     }

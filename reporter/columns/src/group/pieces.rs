@@ -8,7 +8,7 @@ use sledger_model::{
     accounts::{ALWAYS, Span, Subtree},
     clock::Clock,
     fields::inner,
-    grouping::{Grouping, MomentsByAccount, Split, TooManyGroups},
+    grouping::{Grouping, NeedsByAccount, Split, TooManyGroups},
     hosts,
     query::Filter,
     totals::Traits,
@@ -24,7 +24,7 @@ use super::{
 use crate::{
     catalog::ColumnId,
     chunk::Chunk,
-    under::{NeededMoments, Stays},
+    under::{NeededStretches, Stays},
 };
 
 /// Long and wide runs make many pieces, so they are added up once there are this many.
@@ -47,7 +47,7 @@ pub struct Splitter<'a> {
     /// If accounts have entered or left it, the window is narrower for their runs.
     under: Option<Subtree>,
     most_groups: u64,
-    pub needed_moments: Option<&'a MomentsByAccount>,
+    pub needs: Option<&'a NeedsByAccount>,
 }
 
 impl<'a> Splitter<'a> {
@@ -79,7 +79,7 @@ impl<'a> Splitter<'a> {
             window: filter.window().0.0..filter.window().1.0,
             under: filter.under.has_moves().then(|| filter.under.clone()),
             most_groups,
-            needed_moments: None,
+            needs: None,
         })
     }
 
@@ -146,7 +146,7 @@ impl<'a> Splitter<'a> {
             [inner::CREDITED_FROM, inner::CREDITED_UNTIL].map(|name| chunk.cells(ColumnId::named(name)?));
         let under = self.under.clone();
         let mut stays = under.as_ref().map(|under| Stays::new(under, chunk)).transpose()?;
-        let needed = self.needed_moments.map(|all| NeededMoments::new(all, chunk)).transpose()?;
+        let needed = self.needs.map(|all| NeededStretches::new(all, chunk)).transpose()?;
         let (starts, ends, next) = (starts?, ends?, depth + usize::from(has_periods));
         let mut cut = Pieces { each: Vec::with_capacity(whole.each.len()), shares: Vec::new() };
         for &Piece { row, group, .. } in &whole.each {
@@ -167,9 +167,13 @@ impl<'a> Splitter<'a> {
                     let (mut group, mut period_end) = (group, i64::MAX);
                     if has_periods {
                         let joined = needed.as_ref().and_then(|needed| needed.around(row, from));
-                        let first = joined.map_or(from, |(first, _)| first);
+                        if let Some((unneeded, false)) = joined {
+                            from = unneeded.end;
+                            continue;
+                        }
+                        let first = joined.as_ref().map_or(from, |(stretch, _)| stretch.start);
                         let (label, end) = self.periods.around(first, &mut self.levels[depth])?;
-                        let end = joined.map_or(end, |(_, end)| end);
+                        let end = joined.map_or(end, |(stretch, _)| stretch.end);
                         (group, period_end) = (self.levels[depth].group(group, label), end);
                     }
                     match Share::of_time((start, end), (from, period_end.min(until))) {

@@ -76,16 +76,18 @@ impl Joined {
     pub fn add(
         &mut self,
         keeper: Bookkeeper,
-        (splitter, has_runs): (&Splitter, impl Fn(usize) -> bool),
+        (splitter, of_groups): (&Splitter, &[Option<u32>]),
         groups: &mut [Group],
     ) {
         // For each group of the lines, the place of one of the groups that it is split into.
         let (mut places, level_of_nodes) = (FxHashMap::default(), splitter.level_of_nodes());
         self.costs.resize_with(if level_of_nodes.is_some() { groups.len() } else { 0 }, Default::default);
-        for (number, books) in keeper.books.iter().enumerate().filter(|(number, _)| has_runs(*number)) {
-            let labels = splitter.labels_of(number as u32);
-            let place = groups.partition_point(|group| group.labels < labels);
-            groups[place].totals.books.get_or_insert_default().add(books);
+        for ((number, books), place) in keeper.books.into_iter().enumerate().zip(of_groups) {
+            let Some(place) = place.map(|place| place as usize) else { continue };
+            match &mut groups[place].totals.books {
+                Some(all) => all.add(&books),
+                first => *first = Some(books.into()),
+            }
             if let Some(costs) = keeper.costs.get(number) {
                 self.costs[place].iter_mut().zip(costs).for_each(|(all, own)| *all += *own);
             }
@@ -95,6 +97,8 @@ impl Joined {
             );
         }
         let mut numbers = vec![0; keeper.owners.len()];
+        self.owners.reserve(keeper.owners.len().saturating_sub(self.owners.len()));
+        self.lines.reserve_exact(keeper.lines.len());
         for (owner, own) in keeper.owners {
             let next = self.owners.len() as u32;
             numbers[own as usize] = *self.owners.entry(owner).or_insert(next);
@@ -159,6 +163,10 @@ fn turns(groups: &[Group], grouping: &Grouping) -> (Vec<usize>, Vec<u32>) {
         |place: usize| groups[place].labels.iter().enumerate().filter(|(split, _)| Some(*split) != nodes);
     let compare = |a: &usize, b: &usize| time(*a).cmp(time(*b)).then_with(|| labels(*a).cmp(labels(*b)));
     let (mut order, mut turns) = (Vec::from_iter(0..groups.len()), vec![0; groups.len()]);
+    // They are in the order of their labels already, and no two have the same.
+    if !grouping.splits.iter().any(Split::cuts_time) && nodes.is_none() {
+        return (order, Vec::from_iter(0..groups.len() as u32));
+    }
     order.sort_by(compare);
     for (places, turn) in order.chunk_by(|a, b| compare(a, b).is_eq()).zip(0..) {
         places.iter().for_each(|place| turns[*place] = turn);

@@ -15,8 +15,9 @@ use crate::{
         journal::{EntryKind, Journal},
     },
     calendar::{self, Period},
-    grouping::{Group, Grouping, Groupings, Hours, MomentsByAccount, Split, stretch_start},
+    grouping::{Group, Grouping, Groupings, Hours, NeedsByAccount, Split, stretch_start},
     money::Money,
+    spans::overlap,
     totals::Totals,
 };
 
@@ -216,12 +217,11 @@ impl Budget {
         self.runs_out = end.map(|end| calendar::local(Timestamp(end), zone).date().to_string().into());
     }
 
-    /// The beginning of the stretch in which nothing was left any more. It goes back from today, since Slurm may
-    /// have counted from another beginning.
-    fn when_it_ran_out(&self, pieces: &[Piece]) -> Option<i64> {
-        let mut left = self.left().filter(|left| *left <= 0.0)?;
+    /// The beginning of the stretch in which nothing was left any more, if `left` was after these pieces. It goes
+    /// back from there, since Slurm may have counted from another beginning.
+    fn when_it_ran_out(&self, pieces: &[Piece], within: Span, mut left: f64) -> Option<i64> {
         let mut stretches = BTreeMap::<i64, f64>::new();
-        for piece in self.own(pieces, self.period()) {
+        for piece in self.own(pieces, overlap(&within, &self.period())) {
             if let (Some(from), Some(used)) = (piece.from, self.unit.in_totals(piece.totals)) {
                 *stretches.entry(from).or_default() += used;
             }
@@ -233,6 +233,9 @@ impl Budget {
         stretches.into_iter().rev().find(was_then).map(|(from, _)| from)
     }
 }
+
+/// The time of a budget's pieces, and the moments at which they must be cut besides the budget's own bounds.
+type Wanted = (Span, Vec<i64>);
 
 pub struct Bookkeeping<'a> {
     pub tree: &'a Tree,
@@ -254,28 +257,36 @@ impl Bookkeeping<'_> {
         }
         // The day on which one ran out is looked for only in the month in which it did.
         let (months, recently) = (self.months()?, self.now.0 - RECENT_DAYS * DAY);
-        let by_month = |budget: &Budget| {
-            let own = [Some(recently), budget.counted.map(|(at, _)| at.0)];
-            months.iter().copied().chain(own.into_iter().flatten()).collect()
+        let month_around = |time: i64| {
+            let (passed, to_come) = months.split_at(months.partition_point(|start| *start <= time));
+            passed.last().copied().unwrap_or(ALWAYS.start)..to_come.first().copied().unwrap_or(ALWAYS.end)
         };
-        let mut spent = Vec::new();
+        let by_month = |budget: &Budget| {
+            let (period, own) = (budget.period(), [Some(recently), budget.counted.map(|(at, _)| at.0)]);
+            let cuts = months.iter().copied().chain(own.into_iter().flatten()).collect();
+            (month_around(period.start).start..period.end, cuts)
+        };
+        let (mut spent, mut left_after) = (Vec::new(), Vec::new());
         self.with_pieces(budgets.iter_mut().map(|it| (by_month(it), it)).collect(), |budget, pieces| {
             let own = below.get(&budget.account.name).filter(|_| matches!(budget.unit, Unit::Cents(_)));
             let own = own.into_iter().flatten().filter(|it| budget.period().contains(&it.time));
             budget.settle(pieces, own.map(|it| it.cost).sum::<Money>().0 as f64, self);
-            if budget.left().is_some_and(|left| left <= 0.0) {
-                budget.runs_out = None;
-            }
-            if let Some(time) = budget.when_it_ran_out(pieces) {
-                let next = months.partition_point(|start| *start <= time).max(1);
-                let end = months.get(next).copied().unwrap_or(months[next - 1] + 366 * DAY);
-                spent.push((self.starts(Period::Day, months[next - 1]..end + 1)?, budget));
+            let Some(left) = budget.left().filter(|left| *left <= 0.0) else { return Ok(()) };
+            budget.runs_out = None;
+            if let Some(month) = budget.when_it_ran_out(pieces, ALWAYS, left).map(month_around) {
+                let days =
+                    self.starts(Period::Day, month.start.max(0)..month.end.min(self.now.0 + 366 * DAY))?;
+                left_after.push((month.clone(), left + budget.sum(pieces, month.end..budget.period().end)));
+                spent.push(((month, days), budget));
             }
             Ok(())
         })?;
+        let mut left_after = left_after.into_iter();
         self.with_pieces(spent, |budget, pieces| {
-            let day = |time| calendar::local(Timestamp(time), self.zone).date().to_string().into();
-            budget.runs_out = budget.when_it_ran_out(pieces).map(day);
+            let time =
+                left_after.next().and_then(|(month, left)| budget.when_it_ran_out(pieces, month, left));
+            budget.runs_out =
+                time.map(|time| calendar::local(Timestamp(time), self.zone).date().to_string().into());
             Ok(())
         })
     }
@@ -298,33 +309,38 @@ impl Bookkeeping<'_> {
         Ok(starts)
     }
 
-    /// Each budget comes with the moments at which its pieces must be cut, besides its own bounds.
+    /// Visits the budgets in order. Costs are rounded from a month's beginning, so each span must begin with one.
     fn with_pieces<'b>(
         &self,
-        budgets: Vec<(Vec<i64>, &'b mut Budget)>,
+        budgets: Vec<(Wanted, &'b mut Budget)>,
         mut visit: impl FnMut(&'b mut Budget, &[Piece]) -> Result<()>,
     ) -> Result<()> {
-        let Some(since) = budgets.iter().map(|(_, budget)| budget.from).min() else { return Ok(()) };
-        let (mut moments, mut needed) = (self.tree.moves(), MomentsByAccount::default());
+        let Some(since) = budgets.iter().map(|((span, _), _)| span.start).min() else { return Ok(()) };
+        let since = (since > ALWAYS.start).then_some(Timestamp(since));
+        let (mut moments, mut needed) = (self.tree.moves(), NeedsByAccount::default());
         let moves = if moments.is_empty() { BTreeMap::new() } else { self.tree.moves_by_account() };
         let tops = BTreeSet::from_iter(budgets.iter().map(|(_, budget)| budget.account.clone()));
-        for (cuts, budget) in &budgets {
+        for ((span, cuts), budget) in &budgets {
             let (period, bounds) = (budget.period(), [budget.from, budget.until].into_iter().flatten());
             let within = cuts.iter().copied().filter(|cut| period.contains(cut));
-            let cuts = Vec::from_iter(within.chain(bounds.map(|bound| bound.0)));
+            let ends =
+                [span.start, span.end].into_iter().filter(|end| ![ALWAYS.start, ALWAYS.end].contains(end));
+            let cuts = Vec::from_iter(within.chain(bounds.map(|bound| bound.0)).chain(ends));
             moments.extend(cuts.iter().copied().map(Timestamp));
             let below = match budget.account.name.as_str() {
                 ROOT => self.tree.entries().map(|(id, _)| id).chain(&tops).map(|id| &id.name).collect(),
                 _ => self.tree.ever_below([&budget.account.name]),
             };
             for name in below {
-                let own = needed.entry(name.clone());
-                own.or_insert_with(|| moves.get(name).cloned().unwrap_or_default()).extend(&cuts);
+                let own = needed.entry(name.clone()).or_default();
+                own.moments.extend(&cuts);
+                own.spans.push(span.clone());
             }
         }
-        for own in needed.values_mut() {
-            own.sort_unstable();
-            own.dedup();
+        for (name, own) in &mut needed {
+            own.moments.extend(moves.get(name).into_iter().flatten());
+            own.moments.sort_unstable();
+            own.moments.dedup();
         }
         let moments = Vec::from_iter(moments);
         // Choosing most of the accounts takes longer than adding up the others too.
@@ -336,8 +352,7 @@ impl Bookkeeping<'_> {
             Subtree::new(tops.into_iter().collect(), self.tree)
         };
         let groupings = Groupings::new(vec![by_account(&moments)], self.zone).lumping_rates();
-        let groups =
-            (self.ask)(under, since, &Groupings { needed_moments: Some(needed.into()), ..groupings })?;
+        let groups = (self.ask)(under, since, &Groupings { needs: Some(needed.into()), ..groupings })?;
 
         let mut pieces =
             FxHashMap::from_iter(budgets.iter().map(|(_, it)| (it.account.name.clone(), Vec::new())));

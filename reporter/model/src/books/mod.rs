@@ -115,6 +115,7 @@ impl Books {
     pub fn close(&mut self, tariff: &Tariff) {
         self.cost = tariff.has_rates().then(|| self.cost.unwrap_or_default());
         self.currency.clone_from(&tariff.currency);
+        self.lumps_rates = false;
         self.energy.assume(&tariff.power);
     }
 
