@@ -9,33 +9,48 @@ use crate::probe::ThreadCount;
 const MOST: usize = 3;
 const SHORTEST_MS: u64 = 10_000;
 
+/// Over less time, the share that it waited says little.
+const LEAST_PRESSURE_MS: u64 = 1000;
+
+/// Times are milliseconds since the step's start.
 #[derive(Clone, Debug, Default)]
 pub struct Stalls {
-    /// Of the latest reading: its time, the kernel's count of the wait, and whether some thread was blocked.
-    read_ms: u64,
-    pressure: Millis,
-    was_blocked: bool,
-    /// The stall that goes on, in milliseconds since the step's start.
+    /// The kernel's latest count of the wait, with its time.
+    pressure: (u64, Millis),
+    /// When the threads were last counted, if some were blocked then.
+    blocked_ms: Option<u64>,
+    /// The latest stall, which may go on.
     open: Option<Range<u64>>,
     ended: Vec<Stall>,
 }
 
 impl Stalls {
-    /// The kernel's count misses waits for a file server's answer about a file, which the threads' states show.
-    pub fn add(&mut self, at_ms: u64, threads: Option<ThreadCount>, pressure: Option<Millis>) {
-        let span = self.read_ms..at_ms.max(self.read_ms);
-        if span.is_empty() {
-            return;
+    pub fn add_pressure(&mut self, at_ms: u64, pressure: Millis) {
+        let (then, before) = self.pressure;
+        if at_ms >= then + LEAST_PRESSURE_MS {
+            self.pressure = (at_ms, pressure);
+            if pressure.0.saturating_sub(before.0) > (at_ms - then) / 2 {
+                self.add(then..at_ms);
+            }
         }
-        let is_blocked = threads.map_or(self.was_blocked, |threads| threads.blocked > 0);
-        let waited = pressure.unwrap_or_default().0.saturating_sub(self.pressure.0);
-        if (is_blocked && self.was_blocked) || waited > (span.end - span.start) / 2 {
-            self.open.get_or_insert(span.clone()).end = span.end;
-        } else {
+    }
+
+    /// The kernel's count misses waits for a file server's answer about a file, which these show.
+    pub fn add_threads(&mut self, at_ms: u64, threads: ThreadCount) {
+        let now = (threads.blocked > 0).then_some(at_ms);
+        if let Some((then, now)) = std::mem::replace(&mut self.blocked_ms, now).zip(now) {
+            self.add(then..now.max(then));
+        }
+    }
+
+    fn add(&mut self, span: Range<u64>) {
+        if self.open.as_ref().is_some_and(|open| open.end < span.start) {
             self.close();
         }
-        (self.read_ms, self.pressure, self.was_blocked) =
-            (span.end, pressure.unwrap_or(self.pressure), is_blocked);
+        let open = self.open.get_or_insert(span.clone());
+        let earliest = self.ended.last().map_or(0, |last| last.until.0 * 1000);
+        open.start = open.start.min(span.start).max(earliest);
+        open.end = open.end.max(span.end).max(open.start);
     }
 
     fn close(&mut self) {
@@ -80,9 +95,23 @@ mod tests {
         let mut stalls = Stalls::default();
         for second in (0..86_400).step_by(5) {
             let is_blocked = (7200..=10_800).contains(&second) || second % 1000 < 20;
-            stalls.add(second * 1000, Some(ThreadCount { runnable: 0, blocked: is_blocked.into() }), None);
+            stalls.add_threads(second * 1000, ThreadCount { runnable: 0, blocked: is_blocked.into() });
         }
         let hour = Stall { from: Seconds(7200), until: Seconds(10_800), stalled: Seconds(3600) };
         assert!(stalls.record().is_some_and(|kept| kept.len() == MOST && kept.contains(&hour)), "{stalls:?}");
+    }
+
+    #[test]
+    fn one_blocked_thread_at_one_sample_is_no_stall_and_two_sources_count_once() {
+        let mut stalls = Stalls::default();
+        for second in 1..=200 {
+            stalls.add_pressure(second * 1000, Millis((second.clamp(100, 140) - 100) * 1000));
+            if second % 30 == 0 {
+                let blocked = [30, 120, 150].contains(&second).into();
+                stalls.add_threads(second * 1000, ThreadCount { runnable: 0, blocked });
+            }
+        }
+        let both = Stall { from: Seconds(100), until: Seconds(150), stalled: Seconds(50) };
+        assert_eq!(stalls.record(), Some(vec![both]));
     }
 }

@@ -85,8 +85,13 @@ impl Tally {
         if let Some(counted) = cgroup.cpu.zip(self.target.cgroup.as_ref().map(Cgroup::method)) {
             self.add_cpu(at_ms, Some(counted));
         }
+        self.note_pressure(at_ms, &cgroup);
         self.note_swap(cgroup.memory.map(|memory| memory.swapped));
         self.memory.glance(at_ms, cgroup.memory, node)
+    }
+
+    fn note_pressure(&mut self, at_ms: u64, cgroup: &CgroupReading) {
+        cgroup.counters.io_stall.into_iter().for_each(|pressure| self.stalls.add_pressure(at_ms, pressure));
     }
 
     fn note_swap(&mut self, bytes: Option<u64>) {
@@ -109,8 +114,11 @@ impl Tally {
         counters::keep_highest(&mut self.counters, &reading.cgroup.counters);
         self.note_swap(reading.processes.values().map(|process| process.swapped).max());
         self.storage.of_cgroup = reading.cgroup.disks.or(self.storage.of_cgroup);
-        reading.threads.into_iter().for_each(|threads| self.threads.add(self.walked_ms, threads));
-        self.stalls.add(self.walked_ms, reading.threads, reading.cgroup.counters.io_stall);
+        if let Some(threads) = reading.threads {
+            self.threads.add(self.walked_ms, threads);
+            self.stalls.add_threads(self.walked_ms, threads);
+        }
+        self.note_pressure(self.walked_ms, &reading.cgroup);
         let cpu = self.cpu_time();
         self.programs.iter_mut().for_each(|programs| programs.add(self.walked_ms, &reading, cpu));
         self.target.known =

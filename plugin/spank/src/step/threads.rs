@@ -9,7 +9,7 @@ use super::{Phase, State, Step};
 use crate::{
     deliver, error_log, os,
     pace::{Hurries, Pace},
-    probe::{Cgroup, NodeMemory, NodeStorage, Packages, PeakWatch, ThreadCounter},
+    probe::{Cgroup, NodeMemory, NodeStorage, Packages, PeakWatch, ThreadCounter, counters},
     programs::{self, Programs},
     snapshots,
     spike_detector::Need,
@@ -17,6 +17,9 @@ use crate::{
 
 /// Starting NVML takes the driver's time, which a step shorter than this would only lose.
 const GPU_DELAY: Duration = Duration::from_millis(500);
+
+/// The kernel's counts of stalls hold 4.3 s between two updates. While a lone process is stuck, only a reading updates them.
+const PRESSURE_INTERVAL_MS: u64 = 2000;
 
 impl Step {
     /// Only `init` can do this: under `contain_spank` the later hooks run in short-lived clones.
@@ -76,9 +79,13 @@ impl Step {
 
     fn glance_at_memory(&self) -> Result<(), String> {
         let cgroup = self.state().tally.target.cgroup.clone();
-        let mut has_huge_pages = true;
+        let (mut has_huge_pages, mut pressure_read_ms) = (true, 0);
         let glance = |rested: Range<u64>| {
-            let reading = cgroup.as_ref().map(Cgroup::glance).unwrap_or_default();
+            let mut reading = cgroup.as_ref().map(Cgroup::glance).unwrap_or_default();
+            if rested.end >= pressure_read_ms + PRESSURE_INTERVAL_MS {
+                reading.counters.io_stall = cgroup.as_ref().and_then(|cgroup| counters::stall(cgroup, "io"));
+                pressure_read_ms = rested.end;
+            }
             let node = (reading.memory.is_none() || has_huge_pages).then(NodeMemory::read).flatten();
             has_huge_pages = node.is_some_and(|node| node.huge_pages.is_some());
             let watched = self.state().tally.programs.as_ref().map(Programs::watched);

@@ -52,7 +52,7 @@ fn oom_kills(cgroup: &Cgroup) -> Option<u64> {
 }
 
 /// The first line, `some`, is the time in which at least one process waited.
-fn stall(cgroup: &Cgroup, resource: &str) -> Option<Millis> {
+pub fn stall(cgroup: &Cgroup, resource: &str) -> Option<Millis> {
     let Cgroup::V2(user) = cgroup else { return None };
     let pressure = file::read(user.join(format!("{resource}.pressure")))?;
     let micros = pressure.lines().next()?.rsplit_once("total=")?.1.parse().ok()?;
