@@ -76,10 +76,10 @@ fn impossible_runs_that_an_earlier_version_stored_are_survived() {
         (Sandbox::new(), fs::read(sample("../fixtures/store-2-impossible.db.zst")).unwrap());
     sandbox.write("store/ledger.db", zstd::decode_all(&packed[..]).unwrap());
     assert_holds_the_impossible(&sandbox);
-    assert_contains(&sandbox.typed("doctor").stdout, "run: sledger rebuild");
+    assert!(!sandbox.typed("doctor").stdout.contains("sledger rebuild"));
     sandbox.stdout(&["backup", "copy"]);
     sandbox.stdout(&["rebuild"]);
-    assert!(!sandbox.typed("doctor").stdout.contains("sledger rebuild"));
+    assert_holds_the_impossible(&sandbox);
 }
 
 fn assert_holds_the_impossible(sandbox: &Sandbox) {

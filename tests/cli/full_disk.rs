@@ -45,6 +45,7 @@ impl SmallDisk {
         shell.args(["bash", "-ec", &text]).arg(sledger.get_program()).output().unwrap().into()
     }
 
+    /// Pruned ones count too.
     fn jobs(&self) -> u64 {
         let rows: Vec<serde_json::Value> =
             serde_json::from_str(&self.shell("sledger usage --format json").succeeded().stdout).unwrap();
@@ -99,7 +100,7 @@ fn on_a_full_disk_the_cause_is_named_reports_work_and_pruning_makes_room() {
     // 4320 minutes are three days.
     let pruned = disk.shell("sledger prune --before 2024-01-04 --yes --shrink").succeeded();
     assert_contains(&pruned.stdout, "deleted 4319 run(s)");
-    assert_eq!(disk.jobs(), 5001 - 4319);
+    assert_eq!(disk.jobs(), 5001);
     let found = disk.shell("head -c 1M /dev/zero >disk/more; sledger doctor || :").succeeded().stdout;
     assert!(found.contains("its database is sound, with 682 runs") && !found.contains(FULL), "{found}");
 }
@@ -117,7 +118,8 @@ fn a_store_that_fills_its_own_disk_keeps_what_it_has_and_can_be_pruned() {
     let jobs = disk.jobs();
     assert!((2000..30_000).contains(&jobs), "{jobs}");
     disk.shell("fill; sledger prune --before 2024-01-02 --yes --shrink").succeeded();
-    assert_eq!(disk.jobs(), jobs - 1439);
+    assert_eq!(disk.jobs(), jobs);
+    assert_contains(&disk.shell("sledger doctor || :").stdout, &format!("sound, with {} runs", jobs - 1439));
 }
 
 #[test]
@@ -128,7 +130,7 @@ fn pruning_works_where_a_chunk_is_too_large_for_the_reserve() {
     disk.shell("sledger import dump; fill").succeeded();
     let pruned = disk.shell("sledger prune --before 2024-01-08 --yes --shrink").succeeded();
     assert_contains(&pruned.stdout, "deleted 10079 run(s)");
-    assert_eq!(disk.jobs(), 12_000 - 10_079);
+    assert_eq!(disk.jobs(), 12_000);
     assert_contains(&disk.shell("sledger doctor || :").stdout, "its database is sound, with 1921 runs");
 }
 

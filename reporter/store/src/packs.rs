@@ -139,6 +139,12 @@ pub fn tidy(connection: &Connection, ids: Range<i64>, changed: impl Iterator<Ite
     moved.into_iter().try_for_each(|((id, row), _)| without_evidence(row).write(connection, id, true))
 }
 
+/// Frees the room that these deleted runs have in their packs. The ids are in order.
+pub fn clear(connection: &Connection, deleted: &[i64]) -> Result<()> {
+    let Some((first, last)) = deleted.first().zip(deleted.last()) else { return Ok(()) };
+    tidy(connection, of_run(*first) * RUNS..(of_run(*last) + 1) * RUNS, deleted.iter().copied())
+}
+
 /// The ids that may be of runs whose evidence has these bytes.
 pub fn ids_with(connection: &Connection, wanted: &[u8]) -> Result<BTreeSet<i64>> {
     let mut ids = BTreeSet::from_iter(rows::numbers(

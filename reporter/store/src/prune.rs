@@ -20,6 +20,7 @@ use super::{
     Batch, Store, View, associations, blob, chunks,
     disk_space::{self, DiskFull},
     evidence::Evidence,
+    packs,
     read::{Snapshot, ids_of_jobs},
     rows::{self, JobKey, RunRow},
 };
@@ -166,8 +167,9 @@ impl Store {
             }
         }
         continued.into_iter().try_for_each(|job| batch.keep_numbering(job))?;
-        if room == Room::Enough {
-            batch.make_changed_chunks()?;
+        match room {
+            Room::Enough => batch.make_changed_chunks()?,
+            Room::Short => packs::clear(&batch.transaction, ids)?,
         }
         batch.commit().map(|_| deleted)
     }
