@@ -20,7 +20,7 @@ fn edit_passwd(cluster: &Cluster, script: &str) {
 fn seen_by(cluster: &Cluster, uid: u32) -> String {
     cluster.run(&format!(
         "cd /tmp; setpriv --reuid {uid} --regid {uid} --clear-groups sledger jobs --server /tmp/sledger.socket \
-         -o name --format csv 2>&1 | sed '/^name$/d' | sort"
+         -S 2023-06-01 -o name --format csv 2>&1 | sed '/^name$/d' | sort"
     ))
 }
 
@@ -35,12 +35,21 @@ fn a_renamed_user_keeps_her_history_and_nobody_inherits_one(slurm: Slurm) {
         "printf '%s\\n' 'JobID|JobName|Cluster|User|UID|State|Submit' '901|old|lab|alice|5001|COMPLETED|2024-01-01T10:00:00' \
          '902|by-name|lab|bob||COMPLETED|2024-01-01T10:00:00' | sledger import -",
     );
+    cluster.run(
+        "printf '%s\\n' 'JobID|Cluster|User|UID|State|Submit|Start|End|AllocCPUS' \
+         '900|lab|alice|5001|COMPLETED|2022-01-01T10:00:00|2022-01-01T10:00:00|2022-01-01T12:00:00|3' | sledger import -; \
+         sledger prune --before 2023-01-01 --yes",
+    );
     cluster.run("sacctmgr -i modify user alice set NewName=alicia");
     edit_passwd(&cluster, "s/^alice:/alicia:/");
     cluster.run(SERVE);
     cluster.wait_until("test -S /tmp/sledger.socket");
     wait_for("her history", || (seen_by(&cluster, 5001) == "of-alice\nold").then_some(()));
     assert_eq!(seen_by(&cluster, 5002), "by-name\nof-bob");
+
+    let pruned = || cluster.report(&format!("usage --store {STORE} -E 2023-01-01")).remove(0);
+    wait_for("her pruned run", || (pruned()["user"] == "alicia").then_some(()));
+    assert_eq!(pruned()["cpu_hours"].as_f64(), Some(6.0));
 
     cluster.run("sacctmgr -i modify job where jobid=2 set Comment=reviewed; sledger import");
     let told = |row: &Value| json!([row["user"], row["comment"]]);

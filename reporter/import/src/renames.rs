@@ -1,4 +1,4 @@
-//! Follows `sacctmgr modify user set NewName`, also into the runs that slurmdbd has purged or that no import asks for again.
+//! Follows `sacctmgr modify user set NewName`, also into the runs that are purged or pruned, or that no import asks for again.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -97,7 +97,7 @@ pub fn apply(store: &Store) -> Result<Option<String>> {
     }
     let Some(dir) = store.dir().filter(|_| !renamings.is_empty()) else { return Ok(None) };
     renamings.sort_by_key(|(fact, _)| fact.from);
-    let users = renamings.iter().map(|(fact, _)| fact.subject.clone()).collect();
+    let users = Vec::from_iter(renamings.iter().map(|(fact, _)| fact.subject.clone()));
 
     let (mut waiting, mut runs, mut names) = (Vec::new(), 0, BTreeSet::new());
     let write = |records: &mut Vec<JobRecord>| {
@@ -108,7 +108,7 @@ pub fn apply(store: &Store) -> Result<Option<String>> {
     };
     Store::open(dir)?
         .view(Viewer::Admin)
-        .scan_details(&Filter { users, ..Filter::default() }.into(), &mut |detail| {
+        .scan_details(&Filter { users: users.clone(), ..Filter::default() }.into(), &mut |detail| {
             let Some(record) = correction(&detail, &renamings) else { return Ok(()) };
             names.extend(
                 detail
@@ -125,7 +125,15 @@ pub fn apply(store: &Store) -> Result<Option<String>> {
         })
         .map(heed_damage)?;
     store.in_bulk(|| write(&mut waiting))?;
-    let batch = store.batch()?;
+    let mut batch = store.batch()?;
+    let had_old_name =
+        |it: &Association| it.user.iter().any(|own| users.iter().any(|old| user_name::is_same(old, own)));
+    runs += batch.change_pruned_owners(had_old_name, |job| {
+        if let Some((name, said_ms)) = new_name(&job.association, (job.submit, job.said_ms()), &renamings) {
+            names.extend(job.association.user.replace(name.clone()).map(|old| format!("{old} -> {name}")));
+            job.provenance = Some(Provenance { said_ms, ..Provenance::default() });
+        }
+    })?;
     batch.set_note(ARE_APPLIED, true).and_then(|()| batch.commit())?;
     if runs == 0 {
         return Ok(None);
@@ -138,29 +146,38 @@ pub fn apply(store: &Store) -> Result<Option<String>> {
     )))
 }
 
-/// `renamings` are in the order of time.
-fn correction(
-    RunDetail { run, job_records, .. }: &RunDetail,
-    renamings: &[(Fact, Text)],
-) -> Option<JobRecord> {
-    let Association { cluster, user, uid, .. } = &*run.association;
-    let (own_cluster, submit) = (cluster.as_ref()?, run.submit.filter(|_| run.outcome.is_finished())?);
-    let named = job_records.iter().filter(|record| record.association.user.is_some());
-    let mut said_ms = named.filter_map(JobRecord::said_ms).max().unwrap_or(i64::MIN);
-    let mut name = user.as_ref()?;
+/// With when that counts as said. `renamings` are in the order of time.
+fn new_name<'a>(
+    Association { cluster, user, .. }: &Association,
+    (submit, said_ms): (Option<Timestamp>, Option<i64>),
+    renamings: &'a [(Fact, Text)],
+) -> Option<(&'a Text, i64)> {
+    let (cluster, user, submit) = (cluster.as_ref()?, user.as_ref()?, submit?);
+    let (mut name, mut said_ms) = (None::<&Text>, said_ms.unwrap_or(i64::MIN));
     for (place, (fact, to)) in renamings.iter().enumerate() {
         let at_ms = fact.from.0.saturating_mul(1000);
         // If another user was renamed to this name since, what slurmdbd said afterwards may be of that user.
         let is_taken = renamings[place..].iter().any(|(_, later)| *later == fact.subject);
         let is_theirs = submit <= fact.from && !(is_taken && said_ms > at_ms + 1000);
         if is_theirs
-            && fact.cluster.eq_ignore_ascii_case(own_cluster)
-            && user_name::is_same(&fact.subject, name)
+            && fact.cluster.eq_ignore_ascii_case(cluster)
+            && user_name::is_same(&fact.subject, name.unwrap_or(user))
         {
-            (name, said_ms) = (to, at_ms.max(said_ms.saturating_add(1)));
+            (name, said_ms) = (Some(to), at_ms.max(said_ms.saturating_add(1)));
         }
     }
-    (!user_name::is_same(name, user.as_ref()?)).then(|| JobRecord {
+    name.filter(|name| !user_name::is_same(name, user)).map(|name| (name, said_ms))
+}
+
+fn correction(
+    RunDetail { run, job_records, .. }: &RunDetail,
+    renamings: &[(Fact, Text)],
+) -> Option<JobRecord> {
+    let Association { cluster, uid, .. } = &*run.association;
+    let named = job_records.iter().filter(|record| record.association.user.is_some());
+    let times =
+        (run.submit.filter(|_| run.outcome.is_finished()), named.filter_map(JobRecord::said_ms).max());
+    new_name(&run.association, times, renamings).map(|(name, said_ms)| JobRecord {
         id: run.id.clone(),
         submit: run.submit,
         association: Association {

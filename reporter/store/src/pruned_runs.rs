@@ -22,7 +22,7 @@ use sledger_model::{
     merge::forgotten::Forgotten,
     query::Filter,
 };
-use sledger_record::{Association, JobId, JobRecord, Text, Timestamp};
+use sledger_record::{Association, JobId, JobRecord, Provenance, Text, Timestamp};
 
 use super::{
     Batch, Store,
@@ -186,32 +186,53 @@ impl Batch<'_> {
 
     /// Says how many runs have changed.
     pub(super) fn forget_in_pruned_runs(&mut self, forgotten: &Forgotten) -> Result<u64> {
+        self.change_pruned_owners(
+            |association| forgotten.may_be(association),
+            |job| {
+                let erased = forgotten.sort_into_runs([job.clone().into()], |_| None).remove(0).run;
+                job.association = (*erased.association).clone();
+            },
+        )
+    }
+
+    /// `change` gets a record with the association and the times of each run that `may_change`. It may set the
+    /// association, and when that was said. Says how many runs have another association.
+    pub fn change_pruned_owners(
+        &mut self,
+        may_change: impl Fn(&Association) -> bool,
+        mut change: impl FnMut(&mut JobRecord),
+    ) -> Result<u64> {
         let (connection, catalog) = (&self.transaction, Catalog::read(&self.transaction)?);
-        let (suspects, column, mut changed) =
-            (catalog.ids_where(|it| forgotten.may_be(it)), ColumnId::named(ASSOCIATION)?, 0);
+        let (suspects, mut changed) = (catalog.ids_where(may_change), 0);
+        let (of_ids, of_said) = (ColumnId::named(ASSOCIATION)?, ColumnId::named(SAID)?);
         each_chunk(
             connection,
             |_| !suspects.is_empty(),
             |number, chunk| {
-                let (mut ids, before) = (chunk.cells(column)?.clone(), changed);
+                let (mut ids, mut said, before) =
+                    (chunk.cells(of_ids)?.clone(), chunk.cells(of_said)?.clone(), changed);
                 for (row, id) in (0..).zip(&mut ids.numbers).filter(|(_, id)| suspects.contains(*id)) {
                     let time =
                         |name| anyhow::Ok(chunk.cells(ColumnId::named(name)?)?.number(row).map(Timestamp));
-                    let association = catalog.get(*id)?.clone();
                     let mut job = JobRecord {
                         id: JobId::plain(1),
                         submit: time("submit")?,
-                        association,
+                        association: catalog.get(*id)?.clone(),
+                        provenance: said
+                            .number(row)
+                            .map(|said_ms| Provenance { said_ms, ..Provenance::default() }),
                         ..JobRecord::default()
                     };
                     (job.outcome.start, job.outcome.end) = (time("start")?, time("end")?);
-                    let erased = forgotten.sort_into_runs([job.into()], |_| None).remove(0).run.association;
-                    let new = self.associations.id_of(connection, &erased)?;
+                    change(&mut job);
+                    let new = self.associations.id_of(connection, &Arc::new(job.association))?;
                     changed += u64::from(mem::replace(id, new) != new);
+                    job.provenance.into_iter().for_each(|it| said.numbers[row as usize] = it.said_ms);
                 }
                 if changed > before {
                     self.changed_days.add_chunk(&chunk)?;
-                    chunks::write(connection, number, &chunk.with_column(column, ids), &COLUMNS)?;
+                    let chunk = chunk.with_column(of_ids, ids).with_column(of_said, said);
+                    chunks::write(connection, number, &chunk, &COLUMNS)?;
                 }
                 Ok(())
             },
