@@ -1,10 +1,10 @@
 //! What surrounds the program: files, settings, user names, threads, standard error and Slurm's commands.
 
+pub mod account_holds;
 pub mod child;
 pub mod diagnostics;
 pub mod forward;
 pub mod input;
-pub mod job_limits;
 pub mod limiter;
 pub mod lines;
 pub mod names;

@@ -9,7 +9,7 @@ use sledger_model::{
     answer::Answer,
     books::{
         journal::{Entry, EntryKind},
-        month::Month,
+        month::{Month, TypedMonth},
         request::{Action, Booking, MonthTotal, Receipt},
     },
     inquiry::Inquiry,
@@ -17,7 +17,7 @@ use sledger_model::{
     query::{Filter, JobSelector},
     table::human::printable,
 };
-use sledger_record::{Text, Timestamp};
+use sledger_record::Text;
 use sledger_site::{
     diagnostics::{WrongUsage, note, show_caveats, stdout},
     names,
@@ -55,8 +55,7 @@ enum Command {
     /// Number the statements of a month and of those before it, and never change them again
     Close {
         /// 2026-03 or `last`
-        #[arg(value_parser = month)]
-        month: MonthArg,
+        month: TypedMonth,
         /// Do not ask
         #[arg(short, long)]
         yes: bool,
@@ -88,8 +87,8 @@ enum Command {
         #[command(flatten)]
         amount: AmountArgs,
         /// Whose statement gets it [default: the first open month; before any closing, this month]
-        #[arg(long, value_parser = month)]
-        month: Option<MonthArg>,
+        #[arg(long)]
+        month: Option<TypedMonth>,
         #[command(flatten)]
         entry: EntryArgs,
     },
@@ -163,30 +162,6 @@ fn amount(typed: &str) -> Result<Money> {
     let amount = Money::parse(typed)?;
     ensure!(!has_three, "the point could stand between thousands; write such amounts as 1000 or 1.00");
     Ok(amount)
-}
-
-#[derive(Clone, Copy)]
-enum MonthArg {
-    Named(Month),
-    /// So many months before this one.
-    Ago(i32),
-}
-
-fn month(typed: &str) -> Result<MonthArg, &'static str> {
-    match typed.trim().to_ascii_lowercase().as_str() {
-        "this" => Ok(MonthArg::Ago(0)),
-        "last" => Ok(MonthArg::Ago(1)),
-        named => named.parse().map(MonthArg::Named),
-    }
-}
-
-impl MonthArg {
-    fn in_zone(self, zone: &TimeZone) -> Month {
-        match self {
-            Self::Named(month) => month,
-            Self::Ago(months) => Month::of(Timestamp::now(), zone).plus(-months),
-        }
-    }
 }
 
 impl JobArgs {
@@ -306,7 +281,7 @@ impl<'a> Books<'a> {
         format!("Entry {number}: {what}{}", months.map_or(String::new(), |months| format!(" for {months}")))
     }
 
-    fn close(&self, month: MonthArg, yes: bool, dry_run: bool) -> Result<()> {
+    fn close(&self, month: TypedMonth, yes: bool, dry_run: bool) -> Result<()> {
         let month = month.in_zone(&self.zone);
         for is_dry in [true, false].into_iter().filter(|is_dry| if *is_dry { !yes } else { !dry_run }) {
             let closed = show_caveats(self.book(&Booking::Close(month, is_dry))?, &self.zone).closed;

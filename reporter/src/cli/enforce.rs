@@ -21,8 +21,8 @@ use sledger_model::{
 };
 use sledger_record::{Text, Timestamp};
 use sledger_site::{
+    account_holds::{self, Account, Cluster},
     diagnostics::{fail_afterwards, note, stdout, warn},
-    job_limits::{self, Account, Cluster},
     settings::{self, Settings},
 };
 use sledger_store::View;
@@ -171,7 +171,7 @@ fn check_that_holds_would_work(decisions: &mut [Decision]) -> Result<()> {
     if new.peek().is_none() {
         return Ok(());
     }
-    let fault = match job_limits::are_enforced() {
+    let fault = match account_holds::are_enforced() {
         Ok(true) => None,
         Ok(false) => {
             Some("Slurm ignores limits until AccountingStorageEnforce in slurm.conf has `limits`".into())
@@ -182,7 +182,7 @@ fn check_that_holds_would_work(decisions: &mut [Decision]) -> Result<()> {
         new.for_each(|decision| fail(decision, &fault));
         return Ok(());
     }
-    for qos in job_limits::overriding_qos()? {
+    for qos in account_holds::overriding_qos()? {
         warn(format_args!(
             "jobs of the QOS {qos} are not held, since Slurm heeds its GrpJobs in place of an account's"
         ));

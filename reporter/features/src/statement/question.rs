@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use sledger_draw::Style;
 use sledger_model::{
     answer::Caveat,
-    books::{month::Month, tariff::Tariff},
+    books::{month::TypedMonth, tariff::Tariff},
     query::Filter,
 };
 use sledger_site::diagnostics::WrongUsage;
@@ -32,8 +32,8 @@ The period is in the site's zone: `timezone` in sledger.toml, unless --tz names 
 A dump is read in the system's zone, as sacct writes it, unless --tz names another.")]
 pub struct Question {
     /// The period: 2026-03, `last` or `this` [default: from --since to --until, else all jobs so far]
-    #[arg(long, value_name = "MONTH", value_parser = month, conflicts_with_all = ["since", "until", "period"])]
-    month: Option<String>,
+    #[arg(long, value_name = "MONTH", conflicts_with_all = ["since", "until", "period"])]
+    month: Option<TypedMonth>,
     /// What a row stands for, in formats other than the table
     #[arg(long, value_name = "ROW", value_enum, default_value = "user", ignore_case = true)]
     by: By,
@@ -45,20 +45,12 @@ pub struct Question {
     pub is_of_each: bool,
 }
 
-/// As `--period` takes it.
-fn month(typed: &str) -> Result<String, &'static str> {
-    match typed.trim().to_ascii_lowercase().as_str() {
-        which @ ("this" | "last") => Ok(format!("{which}-month")),
-        month => month.parse::<Month>().map(|_| month.into()),
-    }
-}
-
 impl Question {
     /// With `--month` as its period.
     pub fn narrow<'a>(&self, selection: &Selection<'a>) -> Result<Selection<'a>> {
         let mut selection = selection.clone();
-        let Some(month) = &self.month else { return Ok(selection) };
-        let (since, until) = crate::selection::options::named_period(month, &selection.zone)?;
+        let Some(month) = self.month.map(|it| it.in_zone(&selection.zone)) else { return Ok(selection) };
+        let [since, until] = [month, month.plus(1)].map(|month| month.start_in(&selection.zone));
         let filter = &mut selection.filter;
         (filter.since, filter.until, filter.states_in_window) =
             (Some(since), Some(until), !filter.states.is_empty());

@@ -52,6 +52,35 @@ impl FromStr for Month {
     }
 }
 
+/// A month as people name it.
+#[derive(Clone, Copy)]
+pub enum TypedMonth {
+    Named(Month),
+    /// So many months before this one.
+    Ago(i32),
+}
+
+impl FromStr for TypedMonth {
+    type Err = &'static str;
+
+    fn from_str(typed: &str) -> Result<Self, Self::Err> {
+        match typed.trim().to_ascii_lowercase().as_str() {
+            "this" => Ok(Self::Ago(0)),
+            "last" => Ok(Self::Ago(1)),
+            named => named.parse().map(Self::Named),
+        }
+    }
+}
+
+impl TypedMonth {
+    pub fn in_zone(self, zone: &TimeZone) -> Month {
+        match self {
+            Self::Named(month) => month,
+            Self::Ago(months) => Month::of(Timestamp::now(), zone).plus(-months),
+        }
+    }
+}
+
 /// A closed month keeps its bounds when the site's zone is changed, so that no hour is billed twice or never.
 #[derive(Clone)]
 pub struct Calendar {
