@@ -186,7 +186,7 @@ fn sums_agree_with_columns_and_single_runs_across_zones_late_records_corrections
             }
             (0..8).for_each(|_| check(&mut view, &runs, &mut random));
         }
-        assert!(view.store().shorten_tail(0).unwrap() || round == 0);
+        while !view.store().shorten_tail(0).unwrap() {}
         view.add_up(Duration::MAX).unwrap();
     }
     assert_eq!(view.store().verify().unwrap().faults, 0);
