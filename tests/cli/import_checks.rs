@@ -36,6 +36,20 @@ fn a_dump_in_another_zone_is_refused_before_anything_is_stored() {
 }
 
 #[test]
+fn pruned_runs_are_not_counted_again_in_another_zone() {
+    let (sandbox, dump) = (Sandbox::new(), rows(9000..9003, "2024-01-10T09").replace("9002|", "9002_7|"));
+    import(&sandbox, &dump, "--tz America/Chicago").succeeded();
+    import(&sandbox, &dump, "--store wrong").succeeded();
+    sandbox.typed("prune --before 2025-01-01 --yes").succeeded();
+    import(&sandbox, &dump, "").failed_with(1, "has 3 jobs of this input, at other times");
+    sandbox.typed("import wrong").failed_with(1, "at other times");
+    sandbox.typed("prune --before 2025-01-01 --yes --store wrong").succeeded();
+    sandbox.typed("import wrong").failed_with(1, "at other times");
+    import(&sandbox, &dump, "--tz America/Chicago").succeeded();
+    assert_eq!(sandbox.rows(&["usage"])[0]["jobs"], 3);
+}
+
+#[test]
 fn reused_ids_requeues_and_scheduled_jobs_are_not_taken_for_a_shift() {
     let (at_nine, at_ten) = (rows(1..5, "2024-01-10T09"), rows(1..5, "2024-01-10T10"));
     for (stored, new) in [

@@ -22,7 +22,7 @@ use sledger_model::{
     merge::forgotten::Forgotten,
     query::Filter,
 };
-use sledger_record::{Association, JobId, JobRecord, Provenance, Text, Timestamp};
+use sledger_record::{Association, JobId, JobRecord, Outcome, Part, Provenance, Seconds, Text, Timestamp};
 
 use super::{
     Batch, Store,
@@ -73,6 +73,49 @@ pub struct PrunedRuns {
     associations: FxHashMap<i64, Association>,
     #[n(1)]
     columns: FxHashMap<Text, ByteVec>,
+}
+
+impl PrunedRuns {
+    /// Its association column has the ids of `associations`.
+    fn chunk(&self) -> Result<Chunk<'_>> {
+        let unpack = |name: &str| {
+            self.columns.get(name).map(|packed| packing::unpack(packed).ok_or(Damaged)).transpose()
+        };
+        let runs = unpack(ASSOCIATION)?.ok_or(Damaged)?.numbers.len();
+        Ok(Chunk::new(runs, move |column, _| {
+            Ok(unpack(column.name())?.unwrap_or_else(|| Cells::unknown(runs)))
+        }))
+    }
+
+    /// As [`as_record`] gives them.
+    pub fn records(&self) -> Result<Vec<JobRecord>> {
+        let chunk = self.chunk()?;
+        let record = |(row, id)| as_record(&chunk, row, self.associations.get(id).ok_or(Damaged)?);
+        (0..).zip(chunk.numbers(ColumnId::named(ASSOCIATION)?)?).map(record).collect()
+    }
+}
+
+/// Which job it was, whose, when it ran and how it ended. A heterogeneous job's component passes for a task.
+pub fn as_record(chunk: &Chunk, row: u32, association: &Association) -> Result<JobRecord> {
+    let cells = |name| chunk.cells(ColumnId::named(name)?);
+    let number = |name| anyhow::Ok(cells(name)?.number(row));
+    let id = |name| anyhow::Ok(number(name)?.and_then(|number| u32::try_from(number).ok()));
+    let (lead, index) = (id(LEAD)?.unwrap_or(0), id(MEMBER)?);
+    let task = JobId { raw: id("job_id_raw")?, part: Some(Part::Task { array: lead, index }) };
+    Ok(JobRecord {
+        id: if index.is_some() { task } else { JobId::plain(lead) },
+        submit: number("submit")?.map(Timestamp),
+        association: association.clone(),
+        outcome: Outcome {
+            state: cells("state")?.text(row).and_then(|state| state.parse().ok()),
+            start: number("start")?.map(Timestamp),
+            end: number("end")?.map(Timestamp),
+            elapsed: number("elapsed_s")?.map(|seconds| Seconds(seconds.unsigned_abs())),
+            ..Outcome::default()
+        },
+        provenance: number(SAID)?.map(|said_ms| Provenance { said_ms, ..Provenance::default() }),
+        ..JobRecord::default()
+    })
 }
 
 /// Visits those that pass `test`, as they are stored. Gives the numbers of those in which damage was met.
@@ -154,19 +197,15 @@ impl Batch<'_> {
     }
 
     /// Of each and its twin here, only one stays.
-    pub fn add_pruned(&mut self, PrunedRuns { associations, columns }: PrunedRuns) -> Result<()> {
+    pub fn add_pruned(&mut self, pruned: PrunedRuns) -> Result<()> {
         self.write_new_runs()?;
-        let unpack =
-            |name: &str| columns.get(name).map(|packed| packing::unpack(packed).ok_or(Damaged)).transpose();
-        let mut ids = unpack(ASSOCIATION)?.ok_or(Damaged)?;
+        let (chunk, column) = (pruned.chunk()?, ColumnId::named(ASSOCIATION)?);
+        let mut ids = chunk.cells(column)?.clone();
         for id in &mut ids.numbers {
-            let association = Arc::new(associations.get(id).ok_or(Damaged)?.clone());
+            let association = Arc::new(pruned.associations.get(id).ok_or(Damaged)?.clone());
             *id = self.associations.id_of(&self.transaction, &association)?;
         }
-        let read = |column: ColumnId, chunk: &Chunk| {
-            Ok(unpack(column.name())?.unwrap_or_else(|| Cells::unknown(chunk.runs())))
-        };
-        let chunk = Chunk::new(ids.numbers.len(), read).with_column(ColumnId::named(ASSOCIATION)?, ids);
+        let chunk = chunk.with_column(column, ids);
         let identities = Identity::of_rows(&chunk, &*Catalog::read(&self.transaction)?)?;
         let outdated = self.replace_pruned_twins(&identities)?;
         for Identity { job, .. } in identities {
@@ -195,8 +234,8 @@ impl Batch<'_> {
         )
     }
 
-    /// `change` gets a record with the association and the times of each run that `may_change`. It may set the
-    /// association, and when that was said. Says how many runs have another association.
+    /// `change` gets each run that `may_change`, and may set its association and when that was said.
+    /// Says how many runs have another association.
     pub fn change_pruned_owners(
         &mut self,
         may_change: impl Fn(&Association) -> bool,
@@ -212,18 +251,7 @@ impl Batch<'_> {
                 let (mut ids, mut said, before) =
                     (chunk.cells(of_ids)?.clone(), chunk.cells(of_said)?.clone(), changed);
                 for (row, id) in (0..).zip(&mut ids.numbers).filter(|(_, id)| suspects.contains(*id)) {
-                    let time =
-                        |name| anyhow::Ok(chunk.cells(ColumnId::named(name)?)?.number(row).map(Timestamp));
-                    let mut job = JobRecord {
-                        id: JobId::plain(1),
-                        submit: time("submit")?,
-                        association: catalog.get(*id)?.clone(),
-                        provenance: said
-                            .number(row)
-                            .map(|said_ms| Provenance { said_ms, ..Provenance::default() }),
-                        ..JobRecord::default()
-                    };
-                    (job.outcome.start, job.outcome.end) = (time("start")?, time("end")?);
+                    let mut job = as_record(&chunk, row, catalog.get(*id)?)?;
                     change(&mut job);
                     let new = self.associations.id_of(connection, &Arc::new(job.association))?;
                     changed += u64::from(mem::replace(id, new) != new);

@@ -13,10 +13,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use sledger_model::{
     calendar, merge,
     query::{Filter, JobSelector, Ledger, Query},
-    run::Run,
     table::human::count,
 };
-use sledger_record::{JobId, JobRecord, Timestamp};
+use sledger_record::{Association, JobId, JobRecord, Timestamp};
 use sledger_site::diagnostics::heed_damage;
 use sledger_store::View;
 
@@ -37,6 +36,7 @@ pub struct ShiftCheck {
     stored: View,
     /// A run that lies outside this has no twin in the store.
     span: RangeInclusive<i64>,
+    has_pruned: bool,
     zone: TimeZone,
     waiting: Vec<JobRecord>,
     has_exact_match: bool,
@@ -66,10 +66,13 @@ impl ShiftCheck {
                 })
                 .map(heed_damage)?;
         }
-        let [oldest, newest] = times[..] else { return Ok(None) };
+        let pruned = stored.span_of_pruned()?;
+        times.extend(pruned.into_iter().flatten());
+        let Some((oldest, newest)) = times.iter().min().zip(times.iter().max()) else { return Ok(None) };
         Ok(Some(Self {
             stored,
-            span: oldest - DAY..=newest + DAY,
+            span: oldest.saturating_sub(DAY)..=newest.saturating_add(DAY),
+            has_pruned: pruned.is_some(),
             zone: options.zone.clone(),
             waiting: Vec::new(),
             has_exact_match: false,
@@ -82,7 +85,17 @@ impl ShiftCheck {
     }
 
     pub fn see(&mut self, item: &Item) {
-        let Some(job) = item.job().filter(|_| !self.is_certain()) else { return };
+        match item {
+            // Storing them names the damage.
+            Item::Pruned(runs) => runs.records().iter().flatten().for_each(|job| self.see_job(job)),
+            _ => item.job().into_iter().for_each(|job| self.see_job(job)),
+        }
+    }
+
+    fn see_job(&mut self, job: &JobRecord) {
+        if self.is_certain() {
+            return;
+        }
         let (Some(first), last) = (job.submit.or(job.outcome.start).or(job.outcome.end), job.outcome.end)
         else {
             return;
@@ -138,19 +151,26 @@ impl ShiftCheck {
             until: times.max().map(|time| Timestamp(time.0 + NEAR)),
             ..Filter::default()
         };
-        let mut stored = FxHashMap::<JobSelector, Vec<Run>>::default();
+        let mut stored = FxHashMap::<JobSelector, Vec<(Association, Timing)>>::default();
+        let mut add = |id: &JobId, association: &Association, timing| {
+            stored.entry(JobSelector::from(id)).or_default().push((association.clone(), timing))
+        };
+        if self.has_pruned {
+            for job in self.stored.pruned_records(&filter)? {
+                add(&job.id, &job.association, Timing::of(job.submit, &job.outcome));
+            }
+        }
         self.stored
             .scan(&filter.into(), &mut |run| {
-                stored.entry(JobSelector::from(&run.id)).or_default().push(run.clone());
+                add(&run.id, &run.association, Timing::of(run.submit, &run.outcome));
                 Ok(())
             })
             .map(heed_damage)?;
         for job in jobs {
             let (id, own) = (JobSelector::from(&job.id), Timing::of(job.submit, &job.outcome));
             let runs = stored.get(&id).into_iter().flatten();
-            let near: Vec<_> = (runs.filter(|run| !merge::conflict(&run.association, &job.association)))
-                .map(|run| Timing::of(run.submit, &run.outcome))
-                .filter_map(|run| Some((run, own.pairs_with(&run).next()?)))
+            let near: Vec<_> = (runs.filter(|(owner, _)| !merge::conflict(owner, &job.association)))
+                .filter_map(|(_, run)| Some((*run, own.pairs_with(run).next()?)))
                 .filter(|(_, (here, there))| here.0.abs_diff(there.0) < NEAR.unsigned_abs())
                 .collect();
             let Some(&(run, (here, there))) = near.first() else { continue };
