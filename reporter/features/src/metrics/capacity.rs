@@ -6,7 +6,7 @@ use sledger_model::{inquiry::Inquiry, key::Key, machine::Resource, query::Filter
 use sledger_record::Timestamp;
 
 use super::{GIB, labels, without_residue};
-use crate::utilization::{Calculation, Hours};
+use crate::utilization::{Calculation, Hours, Machine};
 
 const HOUR: i64 = 3600;
 
@@ -44,11 +44,15 @@ pub fn of_capacity(inquiry: Inquiry, filter: &Filter) -> Result<Vec<Metric>> {
         clusters: filter.clusters.clone(),
         ..Filter::default()
     };
-    for (keys, names, name_of_ratio) in LEVELS.into_iter().filter(|_| inquiry.sees_everyone()) {
+    if !inquiry.sees_everyone() {
+        return Ok(metrics);
+    }
+    let machine = inquiry.aside(|inquiry| Machine::read(inquiry, &last_hour))?;
+    for (keys, names, name_of_ratio) in LEVELS {
         let mut ratios = Vec::new();
         for ((resource, word, unit), name) in RESOURCES.into_iter().zip(names) {
             let calculation = Calculation::new(keys, resource, &last_hour, &zone)?;
-            let answer = inquiry.aside(|inquiry| calculation.ask(inquiry, now))?;
+            let answer = inquiry.aside(|inquiry| calculation.ask_of(inquiry, &machine, now))?;
             let mut amounts = Vec::new();
             for row in &answer.rows {
                 // Where a part of the hour is unknown, so is the share of its jobs' hours that had a capacity.

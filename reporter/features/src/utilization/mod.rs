@@ -35,12 +35,11 @@ use self::{
     grid::{Grid, Pool},
     history::History,
     hours::Cell,
-    machine::Machine,
     node_sets::NodeSets,
     nodes::Nodes,
     reserved::Reserved,
 };
-pub use self::{hours::Hours, overview::Overview, question::Question};
+pub use self::{hours::Hours, machine::Machine, overview::Overview, question::Question};
 use crate::usage::caveats_of_gaps;
 
 pub const KEYS: [Key; 7] =
@@ -142,7 +141,7 @@ impl<'a> Calculation<'a> {
         Ok([total(resources[0])?, total(resources[1])?])
     }
 
-    fn ask_of(&self, inquiry: Inquiry, machine: &Machine, now: Timestamp) -> Result<Utilization> {
+    pub fn ask_of(&self, inquiry: Inquiry, machine: &Machine, now: Timestamp) -> Result<Utilization> {
         let Machine { clusters, with_runs, answered } = machine;
         let known = Spans::from_iter(clusters.values().filter_map(|history| history.known().extent()));
         let mut answer = Utilization {

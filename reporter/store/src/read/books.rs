@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 use jiff::tz::TimeZone;
+use sledger_columns::KeptRun;
 use sledger_columns::group_priced;
 use sledger_model::{
     accounts::{ROOT, lower_case},
@@ -25,7 +26,7 @@ use sledger_site::settings::{
 };
 
 use super::{Snapshot, View, group, snapshot::Part};
-use crate::{associations::Associations, rows};
+use crate::associations::Associations;
 
 /// If a user asks for more accounts, only those are worked out in which they have or coordinate jobs.
 const MOST_ACCOUNTS_OF_A_USER: usize = 50;
@@ -57,16 +58,14 @@ impl View {
     /// For any other viewer than an admin, it is only asked for jobs by their ids.
     fn scan_for_books(&self, filter: &Filter, visit: &mut dyn FnMut(&Run) -> Result<()>) -> Result<()> {
         if self.sees_everyone() {
-            return self.stream(&filter.clone().into(), &rows::row, |row| (&mut row.run, 1), &mut |row| {
-                visit(&row.run)
-            });
+            return self.stream(&filter.clone().into(), &mut |row: KeptRun| visit(&row.run));
         }
         let (snapshot, mut associations) =
             (Snapshot::take_as(self, &Viewer::Admin, filter)?, Associations::default());
         for part in &snapshot.parts {
             let Part::Loose(ids) = part else { bail!("the books asked for runs without their ids") };
             for id in ids {
-                let Some(mut row) = self.load(&rows::row, *id, &mut associations)? else { continue };
+                let Some(mut row) = self.load(*id, &mut associations)? else { continue };
                 snapshot.count_up_to_now(&mut row.run);
                 snapshot.correct_gpus(&mut row.run)?;
                 if snapshot.admits(&row.run) {

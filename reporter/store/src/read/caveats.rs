@@ -9,11 +9,10 @@ use sledger_model::{
     fields::inner,
     grouping::{Grouping, Groupings, Method},
     query::{Filter, Query},
-    run::Run,
 };
 use sledger_record::Timestamp;
 
-use super::{Load, Snapshot, View, group, secrets::Loaded};
+use super::{Snapshot, View, group, stream::Listed};
 
 impl View {
     /// For what was met while the store was opened.
@@ -61,16 +60,14 @@ impl View {
         Ok(Cow::Owned(Filter { since: filter.since.max(submitted), ..filter.clone() }))
     }
 
-    pub(super) fn listing<T: Loaded + Send>(
+    pub(super) fn listing<T: Listed>(
         &self,
         query: &Query,
-        load: Load<T>,
-        weigh: fn(&mut T) -> (&mut Run, usize),
         visit: &mut dyn FnMut(T) -> Result<()>,
     ) -> Result<Answer<()>> {
         self.answer(|caveats| {
             let (mut runs, mut last_submit) = (0, None);
-            self.stream(query, load, weigh, &mut |mut item| {
+            self.stream(query, &mut |mut item: T| {
                 (runs, last_submit) = (runs + 1, item.run_mut().first_seen());
                 visit(item)
             })?;

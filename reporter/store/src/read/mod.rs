@@ -12,6 +12,7 @@ mod places;
 mod pruned;
 mod secrets;
 mod snapshot;
+mod stream;
 #[cfg(test)]
 mod sums_tests;
 #[cfg(test)]
@@ -19,19 +20,13 @@ mod tests;
 mod waits;
 
 use std::{
-    mem, panic,
-    sync::{
-        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
-        atomic::{AtomicU64, Ordering},
-        mpsc,
-    },
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, atomic::AtomicU64},
     thread,
     time::Instant,
 };
 
-use anyhow::{Result, anyhow, bail};
-use rusqlite::Connection;
-use sledger_columns::{RecentRuns, default_bytes_for_groups, group_priced};
+use anyhow::Result;
+use sledger_columns::{KeptRun, default_bytes_for_groups, group_priced};
 use sledger_model::{
     accounts::{Tree, budget::Budgets, hold::Holds},
     answer::{Answer, Caveat},
@@ -42,30 +37,16 @@ use sledger_model::{
     fact::{Fact, FactQuery},
     grouping::{Grouped, Groupings},
     job_limits,
-    limits::TooManyRecords,
     node_gpus::NodeGpus,
     query::{Filter, Ledger, Query, Viewer},
     run::{Run, RunDetail},
     waits::{WaitQuery, WaitRange},
 };
-use sledger_record::{NodeRecord, Timestamp};
+use sledger_record::Timestamp;
 
+use self::groups::group;
 pub use self::snapshot::{Snapshot, ids_of_jobs};
-use self::{groups::group, secrets::Loaded};
-use super::{
-    Store, associations::Associations, blob::Damaged, facts, pruned_runs, resident::Resident, rows,
-    spellings::Spellings, unfinished::Looks,
-};
-
-/// About how many records cross between the threads of a scan at once.
-const RECORDS_AT_ONCE: usize = 256;
-
-/// So many batches wait between those threads, unless one of them has more than `MANY_RECORDS`.
-const BATCHES_WAITING: usize = 4;
-const MANY_RECORDS: usize = 8192;
-
-/// A server has more scans than totals under way at once, so each gets this much less memory.
-const SCANS_FOR_A_TOTAL: u64 = 4;
+use super::{Store, facts, pruned_runs, resident::Resident, spellings::Spellings, unfinished::Looks};
 
 const TRIES_BEFORE_SLEEPING: usize = 300;
 
@@ -122,8 +103,6 @@ impl Store {
     }
 }
 
-type Load<'a, T> = &'a (dyn Fn(&Connection, i64, &mut Associations) -> Result<Option<T>> + Sync);
-
 impl Ledger for View {
     fn sees_everyone(&self) -> bool {
         self.viewer == Viewer::Admin
@@ -134,7 +113,7 @@ impl Ledger for View {
     }
 
     fn scan(&self, query: &Query, visit: &mut dyn FnMut(&Run) -> Result<()>) -> Result<Answer<()>> {
-        self.listing(query, &rows::row, |row| (&mut row.run, 1), &mut |row| visit(&row.run))
+        self.listing(query, &mut |row: KeptRun| visit(&row.run))
     }
 
     fn scan_details(
@@ -142,16 +121,7 @@ impl Ledger for View {
         query: &Query,
         visit: &mut dyn FnMut(RunDetail) -> Result<()>,
     ) -> Result<Answer<()>> {
-        fn weigh(detail: &mut RunDetail) -> (&mut Run, usize) {
-            let steps: usize = detail.job_records.iter().map(|record| record.steps.len()).sum();
-            (&mut detail.run, 1 + detail.node_records.len() + steps / 4)
-        }
-        let load = |connection: &Connection, id, associations: &mut Associations| {
-            self.most_bytes
-                .map_or(Ok(()), |most| ensure_records_fit(connection, id, most / SCANS_FOR_A_TOTAL))?;
-            rows::detail(connection, id, associations)
-        };
-        self.listing(query, &load, weigh, visit)
+        self.listing(query, visit)
     }
 
     fn group(&self, filter: &Filter, groupings: &Groupings) -> Result<Answer<Grouped>> {
@@ -204,22 +174,6 @@ impl Ledger for View {
         let stored = facts::read(&self.store().connection, query)?;
         Ok(if is_of_limits && stored.is_empty() { (self.limits_otherwise)() } else { stored })
     }
-}
-
-/// A run's node records are loaded together, and then encoded as one message.
-fn ensure_records_fit(connection: &Connection, run: i64, most_bytes: u64) -> Result<()> {
-    const BYTES_A_RECORD: i64 = 2 * size_of::<NodeRecord>() as i64;
-    const BYTES_A_STORED_BYTE: i64 = 6;
-    let sql = "SELECT count(*), coalesce(sum(length(record)), 0) FROM node_records WHERE run = ?1";
-    let (records, stored): (i64, i64) =
-        connection.prepare_cached(sql)?.query_row([run], |row| row.try_into())?;
-    if (records * BYTES_A_RECORD + stored * BYTES_A_STORED_BYTE).unsigned_abs() > most_bytes {
-        let job =
-            connection
-                .query_row("SELECT coalesce(raw, lead) FROM runs WHERE id = ?1", [run], |row| row.get(0))?;
-        bail!(TooManyRecords { job, records });
-    }
-    Ok(())
 }
 
 impl View {
@@ -283,77 +237,5 @@ impl View {
             }
         }
         self.store.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// A damaged run is noted and left out, so that the others can still be reported.
-    fn load<T: Loaded>(&self, load: Load<T>, id: i64, associations: &mut Associations) -> Result<Option<T>> {
-        match load(&self.store().connection, id, associations) {
-            Err(error) if error.is::<Damaged>() => {
-                self.damaged.fetch_add(1, Ordering::Relaxed);
-
-                Ok(None)
-            }
-            Ok(Some(mut loaded)) => {
-                loaded.hide_from(&self.viewer);
-                self.spellings.apply(&mut loaded.run_mut().association);
-                Ok(Some(loaded))
-            }
-            nothing => nothing,
-        }
-    }
-
-    /// One thread finds and decodes the runs while this one visits them.
-    fn stream<T: Loaded + Send>(
-        &self,
-        query: &Query,
-        load: Load<T>,
-        weigh: fn(&mut T) -> (&mut Run, usize),
-        visit: &mut dyn FnMut(T) -> Result<()>,
-    ) -> Result<()> {
-        let mut snapshot = Snapshot::take(self, &query.filter)?;
-        if query.for_advice {
-            let most_bytes = self.bytes_for_groups() / SCANS_FOR_A_TOTAL;
-            let open = |part| snapshot.open(part);
-            if let Some((recent, parts)) =
-                RecentRuns::find(&snapshot.parts, open, query.least_runs, most_bytes)?
-            {
-                let mut has_any = parts.into_iter();
-                snapshot.parts.retain(|_| has_any.next() == Some(true));
-                snapshot.selector.keep_recent(recent);
-            }
-        }
-        let (sender, loaded) = mpsc::sync_channel(BATCHES_WAITING);
-        let snapshot = &snapshot;
-        let find = move || {
-            let (mut associations, mut waiting, mut weight) = (Associations::default(), Vec::new(), 0);
-            let send = |items| sender.send(items).map_err(|_| anyhow!("the scan was stopped"));
-            ordered::each_id(snapshot, query, self.bytes_for_groups() / SCANS_FOR_A_TOTAL, &mut |id| {
-                let Some(mut item) = self.load(load, id, &mut associations)? else { return Ok(()) };
-                let (run, own_weight) = weigh(&mut item);
-                snapshot.count_up_to_now(run);
-                snapshot.correct_gpus(run)?;
-                self.note_hold(run)?;
-                // The columns have said so, but they are only derived.
-                if snapshot.admits(run) {
-                    weight += own_weight;
-                    waiting.push(item);
-                }
-                if weight >= RECORDS_AT_ONCE {
-                    snapshot.check_time()?;
-                    send(mem::replace(&mut waiting, Vec::with_capacity(RECORDS_AT_ONCE)))?;
-                    if mem::take(&mut weight) > MANY_RECORDS {
-                        // The last of these is taken only once that batch has been visited and freed.
-                        (0..=BATCHES_WAITING).try_for_each(|_| send(Vec::new()))?;
-                    }
-                }
-                Ok(())
-            })?;
-            send(waiting)
-        };
-        thread::scope(|scope| {
-            let finder = thread::Builder::new().spawn_scoped(scope, find)?;
-            let visited = loaded.into_iter().flatten().try_for_each(visit);
-            visited.and(finder.join().unwrap_or_else(|panic| panic::resume_unwind(panic)))
-        })
     }
 }

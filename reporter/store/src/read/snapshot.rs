@@ -184,11 +184,15 @@ impl<'a> Snapshot<'a> {
         self.admitted.as_ref().is_none_or(|admitted| admitted.contains(&id))
     }
 
-    /// One of the columns that follow from a run's association, for these ids.
-    pub(super) fn of_associations(&self, column: ColumnId, ids: &[i64]) -> Result<Cells> {
+    pub(super) fn catalog(&self) -> Result<&Catalog> {
         let read =
             || Catalog::read(&self.view.store().connection).map(|read| self.catalog.get_or_init(|| read));
-        Ok(self.spelt(column, self.catalog.get().map_or_else(read, Ok)?.cells(column, ids)?))
+        Ok(self.catalog.get().map_or_else(read, Ok)?)
+    }
+
+    /// One of the columns that follow from a run's association, for these ids.
+    pub(super) fn of_associations(&self, column: ColumnId, ids: &[i64]) -> Result<Cells> {
+        Ok(self.spelt(column, self.catalog()?.cells(column, ids)?))
     }
 
     fn spelt(&self, column: ColumnId, cells: Cells) -> Cells {
@@ -300,7 +304,7 @@ impl<'a> Snapshot<'a> {
     fn load(&self, ids: &[i64]) -> Result<Vec<Option<KeptRun>>> {
         let mut associations = Associations::default();
         let load = |id: &i64| {
-            let mut row = self.view.load(&rows::row, *id, &mut associations)?;
+            let mut row = self.view.load(*id, &mut associations)?;
             if let Some(KeptRun { run, fingerprint, .. }) = &mut row {
                 self.count_up_to_now(run);
                 *fingerprint = fingerprint.map(|stored| stored ^ run.counted_at.map_or(0, |until| until.0));
