@@ -74,7 +74,8 @@ def dump(jobs: int) -> str:
 
 def fresh(*paths: str) -> None:
     for path in paths:
-        shutil.rmtree(path, ignore_errors=True)
+        if Path(path).is_dir():
+            shutil.rmtree(path)
         Path(path).unlink(missing_ok=True)
 
 
@@ -99,8 +100,13 @@ def import_packed(jobs: int, folder: str, program: str = "sledger") -> Cost:
 
 
 def store(jobs: int) -> str:
+    """The dump is never on disk, since the largest would take 150 GB."""
     if not Path(f"store-{jobs}").exists():
-        import_packed(jobs, f"store-{jobs}")
+        fresh("partial")
+        with subprocess.Popen(["sledger-bench", "history", str(jobs)], stdout=subprocess.PIPE) as made:
+            command = sledger(f"import --quiet --store partial --cluster {CLUSTER} -")
+            subprocess.run(command, stdin=made.stdout, env=os.environ | with_users(), check=True)
+        Path("partial").rename(f"store-{jobs}")
     return f"store-{jobs}"
 
 
