@@ -38,6 +38,8 @@ start_database() {
 
 start_accounting() {
     start_database
+    # With auth/slurm it keeps a socket there.
+    inside install -d -o slurm /run/slurmdbd
     inside env MARIADB_TLS_DISABLE_PEER_VERIFICATION=1 slurmdbd
     wait_for slurmdbd is_listening 6819
     inside sh -e >"$STATE/log/sacctmgr.log" 2>&1 <<END

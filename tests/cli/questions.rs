@@ -151,6 +151,8 @@ fn waits_run_from_eligible_to_start() {
             job
         }));
     assert_eq!(pick(&sandbox.rows(&["usage"]), "wait_median_s,wait_p90_s"), json!([[25, 51]]));
+    assert_eq!(sandbox.rows(&["usage"])[0]["wait_hours"], 120.0 / 3600.0);
+    assert_contains(&sandbox.stdout(&["usage", "--sort", "-wait_hours"]), "HOURS WAITED");
     assert_contains(&sandbox.stdout(&["usage", "--waits"]), "00:00:25  00:00:51");
 }
 

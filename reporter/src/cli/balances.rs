@@ -145,6 +145,7 @@ fn write_all(folder: &Path, mut gate: Gate, caveats: &Caveats) -> Result<String>
             found.uid() == 0 && found.mode() & 0o022 == 0,
             "it must be root's, and only root may write in it"
         );
+        ensure!(found.mode() & 0o011 != 0, "users could not reach their files; give it the mode 711");
         let files = fs::read_dir(folder)?.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
         Ok(Vec::from_iter(
             files.filter_map(|file| Some(Text::from(file.strip_suffix(ENDING)?.strip_suffix('.')?))),

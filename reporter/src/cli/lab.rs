@@ -110,7 +110,9 @@ impl Args {
             )?);
         }
         if labs.is_empty() {
-            writeln!(out, "No job holds or waits for {}.", if self.cpus { "CPUs" } else { "GPUs" })?;
+            let none =
+                if filter.at.is_some() { "No recorded job held or waited" } else { "No job holds or waits" };
+            writeln!(out, "{none} for {}.", if self.cpus { "CPUs" } else { "GPUs" })?;
         } else {
             let in_colour =
                 io::stdout().is_terminal() && env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());

@@ -63,7 +63,8 @@ impl Args {
             if let Some(month) = calendar.first_open().filter(|month| calendar.start(*month) < before) {
                 bail!(
                     "nothing was deleted, since the statements of {month} could not list their jobs. \
-                     Close that month first, or prune only what ended before it"
+                     Close that month first, or prune only what ended before it began, at {}",
+                    shown(calendar.start(month), &zone)?
                 );
             }
         }
@@ -82,11 +83,13 @@ impl Args {
     }
 }
 
+fn shown(time: Timestamp, zone: &TimeZone) -> Result<String> {
+    let time = jiff::Timestamp::from_second(time.0)?.to_zoned_datetime(zone.clone());
+    Ok(time.strftime("%F %T %Z").to_string())
+}
+
 fn describe(pruning: &Pruning, zone: &TimeZone) -> Result<String> {
-    let shown = |time: Timestamp| {
-        let time = jiff::Timestamp::from_second(time.0)?.to_zoned_datetime(zone.clone());
-        anyhow::Ok(time.strftime("%F %T %Z").to_string())
-    };
+    let shown = |time| shown(time, zone);
     let (runs, total, before) = (pruning.runs(), pruning.total, pruning.before);
     Ok(match pruning.oldest {
         None => format!("none of its {total} run(s) ended before {}", shown(before)?),

@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use jiff::tz::TimeZone;
 use sledger_draw::{
     file::write_whole,
     html::Page,
     plot::{ImageFormat, PlotOptions, Size},
 };
-use sledger_features::overview::page;
+use sledger_features::{overview::page, question::Question, usage};
 use sledger_import::workflow::{Engine, read_logs};
 use sledger_model::answer::{Answer, Caveat, Caveats};
 use sledger_site::diagnostics::{WrongUsage, note};
@@ -47,13 +48,20 @@ impl Args {
         }
         let look = PlotOptions { title: None, size: self.size };
         let (zone, title) = (self.selection.zone(), self.title.as_deref());
-        let write = |page, caveats: &Caveats| {
-            write_whole(&self.output, |out| Page::write(Answer::new(page, caveats.so_far()), &zone, out))
+        let write = |page, caveats: &Caveats, zone: &TimeZone| {
+            write_whole(&self.output, |out| Page::write(Answer::new(page, caveats.so_far()), zone, out))
         };
         if self.logs.is_empty() {
-            self.selection.ask(|selection| {
-                write(page::of_selection(selection, title, &look)?, selection.inquiry.caveats)
-            })?;
+            self.selection.ask_in(
+                |ledger| usage::Question::zone(|| ledger.tariff()),
+                |selection| {
+                    write(
+                        page::of_selection(selection, title, &look)?,
+                        selection.inquiry.caveats,
+                        &selection.zone,
+                    )
+                },
+            )?;
         } else {
             answer(&zone, |caveats| {
                 let logs = read_logs(&self.logs, &[Engine::Snakemake, Engine::Nextflow], &zone)?;
@@ -68,6 +76,7 @@ impl Args {
                 write(
                     page::of_workflow(workflow, (filter, &zone), tariff.unwrap_or_default(), title, &look)?,
                     caveats,
+                    &zone,
                 )
             })?;
         }

@@ -51,7 +51,8 @@ impl SelectionArgs {
         self.ask_in(|ledger| Q::zone(|| ledger.tariff()), work)
     }
 
-    fn ask_in<T>(
+    /// `preferred` gives the zone, unless one is named.
+    pub fn ask_in<T>(
         &self,
         preferred: impl FnOnce(&dyn Ledger) -> Result<Option<TimeZone>>,
         work: impl FnOnce(&Selection) -> Result<T>,

@@ -34,7 +34,7 @@ const TITLES: &[(&str, &str)] = &[
     ("wildcards", "Wildcards"), ("write_bytes", "Written"), ("users", "Users"), ("new_users", "New users"),
     ("program", "Program"), ("steps", "Steps"), ("gpu_peak_mem_bytes", "Peak memory"), ("sm_activity", "SM activity"),
     ("tensor_activity", "Tensor activity"), ("mem_activity", "Memory activity"), ("throttled_s", "Throttled"),
-    ("xids", "Xid errors"),
+    ("xids", "Xid errors"), ("wait_hours", "Hours waited"),
 ];
 
 /// The columns in a comma list, under a page's titles.

@@ -48,14 +48,15 @@ fn wait(row: Option<&UsageRow>, figure: fn(&Distribution) -> f64) -> Value<'stat
         .map_or(Value::Unknown, |waits| Value::Seconds(figure(&waits)))
 }
 
-fn hours_waited(row: &UsageRow) -> Option<f64> {
-    row.group.distribution(0).map(|waits| waits.mean * waits.count as f64 / 3600.0)
-}
-
 /// The growth comes first, and the rest after how full the cluster was.
 pub fn add_to(page: &mut Page, annual: Annual, zone: &TimeZone) {
     let after_capacity =
-        page.sections.iter().position(|it| it.id == "utilization").map_or(0, |place| place + 1);
+        1 + page.sections.iter().position(|it| it.id == "utilization").unwrap_or_else(|| {
+            let why =
+                "Capacity is not known. It needs the nodes' history from Slurm, and is shown only to admins.";
+            page.sections.insert(0, Section::new("utilization", "Utilisation").saying(why));
+            0
+        });
     let later =
         [software(&annual.by_program), sizes(&annual.by_size), who_waited(&annual), times(&annual, zone)];
     page.sections.splice(after_capacity..after_capacity, later);
@@ -66,10 +67,12 @@ pub fn add_to(page: &mut Page, annual: Annual, zone: &TimeZone) {
 fn change(now: &Value, before: &Value) -> Option<String> {
     let (is_share, now, before) = (matches!(now, Value::Fraction(_)), now.number()?, before.number()?);
     // Adding zero leaves no minus before one.
-    let signed = |share: f64| format!("{:+}", (share * 100.0).round() + 0.0);
+    let (percent, signed) =
+        (|share: f64| (share * 100.0).round(), |percent: f64| format!("{:+}", percent + 0.0));
     match is_share {
-        true => Some(signed(now - before) + " points"),
-        false => (before > 0.0).then(|| signed(now / before - 1.0) + "%"),
+        // Between the shares as they are printed.
+        true => Some(signed(percent(now) - percent(before)) + " points"),
+        false => (before > 0.0).then(|| signed(percent(now / before - 1.0)) + "%"),
     }
 }
 
@@ -91,6 +94,10 @@ fn growth(Annual { this, before, .. }: &Annual, zone: &TimeZone) -> Section {
     }
     remark += " A user is new with their first job on record, so in the first year of the records all are. \
         In the table, a wait begins when a job could have started, and not when it was submitted.";
+    let totals = this.by_month.totals();
+    if let Some(currency) = totals.books.as_ref().and_then(|books| books.currency.as_ref()) {
+        remark += &format!(" Costs are in {}.", human::printable(currency));
+    }
 
     type Row = (&'static str, [Value<'static>; 2]);
     let row = |(label, figure): (_, Figure)| {
@@ -145,8 +152,11 @@ fn months(this: &Year, before: Option<&Year>, zone: &TimeZone) -> Table {
     let list = "users,new_users,jobs,previous_jobs,cpu_hours,previous_cpu_hours".to_owned()
         + if has_gpus { ",gpu_hours,previous_gpu_hours" } else { "" };
     let mut columns = chosen(&all, &list);
-    for column in columns.iter_mut().filter(|column| column.heading.name.starts_with("previous_")) {
-        column.heading.title = "A year before";
+    let titles = ["Jobs a year before", "CPU hours a year before", "GPU hours a year before"];
+    for (column, title) in
+        columns.iter_mut().filter(|it| it.heading.name.starts_with("previous_")).zip(titles)
+    {
+        column.heading.title = title;
     }
     Table::new("By month", &columns, &rows, zone)
         .led_by("Month", labels.iter().map(|label| Cell::plain(label)))
@@ -160,8 +170,7 @@ fn label(usage: &Usage, row: &UsageRow) -> String {
 }
 
 fn table(caption: Caption, title: &'static str, (usage, rows): (&Usage, &[UsageRow]), list: &str) -> Table {
-    let waited = Column::<UsageRow>::new("hours_waited", "Hours waited", |row| hours_waited(row).into());
-    let mut columns = chosen(&[UsageRow::columns(), Users::columns(), vec![waited]].concat(), list);
+    let mut columns = chosen(&[UsageRow::columns(), UsageRow::later_columns()].concat(), list);
     columns.retain(|column| column.heading.name != "gpu_hours" || usage.totals().gpu_hours() > Some(0.0));
     Table::new(caption, &columns, rows, &TimeZone::UTC)
         .led_by(title, rows.iter().map(|row| Cell::plain(&label(usage, row))))
@@ -212,12 +221,12 @@ fn sizes(by_size: &Usage) -> Section {
 fn who_waited(annual: &Annual) -> Section {
     let longest = |kind: &str, usage: &Usage| {
         let mut rows = Vec::from_iter(
-            usage.rows.iter().filter(|row| row.group.labels[0].is_some() && hours_waited(row) > Some(0.0)),
+            usage.rows.iter().filter(|row| row.group.labels[0].is_some() && row.wait_hours() > Some(0.0)),
         );
-        rows.sort_by(|a, b| hours_waited(b).unwrap_or(0.0).total_cmp(&hours_waited(a).unwrap_or(0.0)));
+        rows.sort_by(|a, b| b.wait_hours().unwrap_or(0.0).total_cmp(&a.wait_hours().unwrap_or(0.0)));
         let caption = largest(kind, TABLE_ROWS, &mut rows);
         let rows = Vec::from_iter(rows.into_iter().cloned());
-        table(caption, "Name", (usage, &rows), "hours_waited,wait_median_s,wait_p90_s,jobs,cpu_hours")
+        table(caption, "Name", (usage, &rows), "wait_hours,wait_median_s,wait_p90_s,jobs,cpu_hours")
     };
     let section = Section::new("waited", "Who waited")
         .with_table(longest("Accounts", &annual.by_account))

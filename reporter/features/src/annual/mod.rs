@@ -49,6 +49,15 @@ fn breakdown(keys: &[Key], hours: Hours, waits: Waits) -> Breakdown {
 }
 
 impl Annual {
+    /// `2026`, or `2025/2026` for a fiscal year.
+    pub fn name(&self, zone: &TimeZone) -> String {
+        let first = calendar::local(self.this.window[0], zone);
+        match first.date().day_of_year() {
+            1 => first.year().to_string(),
+            _ => format!("{}/{}", first.year(), first.year() + 1),
+        }
+    }
+
     /// `None` unless the period is a year long, such as a calendar year or a fiscal one.
     pub fn gather(selection: &Selection) -> Result<Option<Self>> {
         let Selection { inquiry, filter, zone } = selection;

@@ -37,6 +37,8 @@ pub struct Extras<Advice> {
     pub filter: Filter,
     /// What jobs' names are called: a workflow's are its rules.
     pub names: &'static str,
+    /// Whether some of the jobs count only in totals.
+    pub is_pruned: bool,
     /// Both from `Figure::to_svg`.
     pub timeline: Option<String>,
     pub roofline: Option<String>,
@@ -112,7 +114,7 @@ pub fn page(
         .chain(extras.utilization)
         .chain([crate::usage::charts::over_time(&overview.by_day, links), consumers.saying(remark)]);
     let sections = sections.chain(tree).chain(longest).chain([
-        efficiency(overview.efficiencies),
+        efficiency(overview.efficiencies, extras.is_pruned),
         crate::usage::charts::waits(overview.waits, zone),
         failures,
         gpus.with_table(labs.table_for_any_order("Accounts", TABLE_ROWS, false)),
@@ -148,7 +150,7 @@ pub fn page(
     )
 }
 
-fn efficiency(efficiencies: [Tenths; 3]) -> Section {
+fn efficiency(efficiencies: [Tenths; 3], is_pruned: bool) -> Section {
     let titles = ["CPU time used", "Peak memory used", "Time limit used"];
     let (known, unknown): (Vec<_>, Vec<_>) =
         titles.into_iter().zip(efficiencies).partition(|(_, jobs)| *jobs != [0; 10]);
@@ -167,7 +169,9 @@ fn efficiency(efficiencies: [Tenths; 3]) -> Section {
     } else {
         "Jobs by the share of their request that they used.".into()
     };
-    if !unknown.is_empty() {
+    if is_pruned {
+        remark += " Pruned jobs are left out.";
+    } else if !unknown.is_empty() {
         let lacking = unknown.iter().map(|(title, _)| *title).collect::<Vec<_>>().join("; ");
         remark +=
             &format!(" Unknown for every job: {lacking}. Use is measured by the SPANK plugin, or by sacct.");

@@ -10,7 +10,7 @@ use sledger_draw::{
     plot::{Figure, PlotOptions},
 };
 use sledger_model::{
-    accounts::budget::by_account, books::tariff::Tariff, condition::Condition, fields::inner,
+    accounts::budget::by_account, answer::Caveat, books::tariff::Tariff, condition::Condition, fields::inner,
     grouping::Groupings, job_limits::SiteLimits, query::Filter,
 };
 
@@ -57,11 +57,14 @@ pub fn of_selection(selection: &Selection, title: Option<&str>, options: &PlotOp
     let mut failed = arrays::last_attempts(*inquiry, failed)?;
     failed.truncate(LISTED_JOBS as usize);
     let year = Annual::gather(selection)?;
-    let subject = if year.is_some() { "A year of Slurm jobs" } else { "Slurm jobs" };
+    let subject = year
+        .as_ref()
+        .map_or("Slurm jobs".into(), |year| format!("The year {} in Slurm jobs", year.name(zone)));
     let extras = Extras {
-        title: title.map_or_else(|| words::describe(subject, filter), String::from),
+        title: title.map_or_else(|| words::describe(&subject, filter), String::from),
         filter: filter.clone(),
         names: "Job names",
+        is_pruned: inquiry.caveats.so_far().iter().any(|caveat| matches!(caveat, Caveat::Pruned(_))),
         timeline: None,
         roofline: svg(roofline::views::of_runs(&|visit| inquiry.scan(&with_io, visit), counts, options)?)?,
         accounts: (!inquiry.tree()?.is_empty())
@@ -111,6 +114,7 @@ pub fn of_workflow(
         title: title.map_or(own_title, String::from),
         filter,
         names: "Rules",
+        is_pruned: false,
         roofline: svg(roofline::views::of_runs(&|visit| runs.iter().try_for_each(visit), counts, options)?)?,
         accounts: None,
         advice: advice::workflow::rows(&workflow.jobs, &limits, MIN_RUNS),

@@ -296,8 +296,9 @@ fn not_itemized(bill: &Bill) -> Vec<(&Option<Text>, Money, &'static str)> {
         *left.entry(&line.key.user).or_default() += line.cost.unwrap_or_default().0;
     }
     bill.jobs.iter().for_each(|job| *left.entry(&job.user).or_default() -= job.cost.unwrap_or_default().0);
-    let name =
-        |cents: i64| if cents.abs() <= 1 { "Rounding" } else { "Jobs that changed while this was made" };
+    let name = |cents: i64| {
+        if cents.abs() <= 1 { "Rounding" } else { "Jobs that were pruned, or changed while this was made" }
+    };
     left.into_iter()
         .filter(|(_, cents)| *cents != 0)
         .map(|(user, cents)| (user, Money(cents), name(cents)))

@@ -67,8 +67,8 @@ impl Periods {
 
     /// `bar` gives a period's size, the part of it to fill, and their words.
     fn chart(&self, title: &str, bar: impl Fn(Option<&Totals>) -> (f64, Option<f64>, String)) -> Chart {
-        let mut labels =
-            Vec::from_iter(self.each.iter().take(1).chain(self.each.last()).map(|(label, ..)| label.clone()));
+        let (last, gaps) = (self.each.len() - 1, if self.each.len() > 12 { 3 } else { 1 });
+        let mut labels = Vec::from_iter((0..=gaps).map(|label| self.each[label * last / gaps].0.clone()));
         labels.dedup();
         let bars = self.each.iter().map(|(label, totals, _)| {
             let (size, part, words) = bar(totals.as_ref());

@@ -21,8 +21,8 @@ pub const CONSUMERS: &str =
     "jobs,cpu_hours,unused_cpu_hours,cpu_efficiency,mem_efficiency,gpu_hours,unused_gpu_hours";
 pub const GPUS: &str = "gpu_hours,gpu_used_hours,unused_gpu_hours,failed_gpu_hours";
 
-pub const OF_CONSUMERS: &str = "A click on a heading ranks all of them by that. Until then, these are the first by CPU \
-    hours, with those that held the most GPU hours or left the most unused.";
+pub const OF_CONSUMERS: &str = "The first by CPU hours, with those that held the most GPU hours or left the most \
+    unused. On a screen, a click on a heading ranks all of them by that.";
 
 /// Rows by one key, in one order.
 pub struct Ranking {

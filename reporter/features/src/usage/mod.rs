@@ -295,6 +295,17 @@ impl UsageRow {
         ]
     }
 
+    /// The sum of its jobs' waits.
+    pub fn wait_hours(&self) -> Option<f64> {
+        self.group.distribution(0).map(|waits| (waits.mean * waits.count as f64).round() / 3600.0)
+    }
+
+    /// In `usage`, these come last.
+    pub fn later_columns() -> Vec<Column<Self>> {
+        let waited = Column::<Self>::new("wait_hours", "HOURS WAITED", |row| row.wait_hours().into());
+        [Users::columns(), vec![waited]].concat()
+    }
+
     pub fn columns() -> Vec<Column<Self>> {
         let failed = Column::<Self>::new("failed_jobs", "FAILED", |row| row.group.totals.failed_jobs.into());
         [Totals::columns(), Self::wait_columns(), vec![failed]].concat()

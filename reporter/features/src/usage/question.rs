@@ -68,7 +68,8 @@ pub struct Question {
 impl Question {
     pub fn columns(&self) -> Vec<Column<UsageRow>> {
         let comparing = if self.compare { UsageRow::comparing_columns() } else { Vec::new() };
-        [UsageRow::columns(), comparing, UsageRow::book_columns(self.compare), Users::columns()].concat()
+        [UsageRow::columns(), comparing, UsageRow::book_columns(self.compare), UsageRow::later_columns()]
+            .concat()
     }
 
     pub fn sort(&self) -> Result<Option<Sort>, WrongUsage> {
@@ -81,7 +82,7 @@ impl Question {
             Vec::from_iter(self.sort()?.and_then(|sort| sort.by.ok()).map(|column| column.heading.name));
         wanted.extend(self.by.contains(&Key::Node).then_some("failed_jobs"));
         let waits = Vec::from_iter(UsageRow::wait_columns().iter().map(|column| column.heading.name));
-        if self.waits || waits.iter().any(|name| wanted.contains(name)) {
+        if self.waits || waits.iter().chain(&["wait_hours"]).any(|name| wanted.contains(name)) {
             wanted.extend(waits);
         }
         wanted.extend(["users", "new_users"].into_iter().filter(|_| self.users));

@@ -10,7 +10,7 @@ use sledger_model::{
     table::{Column, Value},
 };
 
-use super::{Usage, UsageRow, Users};
+use super::{Usage, UsageRow};
 
 pub fn write_rows(
     out: impl Write,
@@ -34,9 +34,13 @@ pub fn says_nothing(column: &Column<UsageRow>, total: &UsageRow) -> bool {
 
 /// The most telling first, since a narrow terminal loses the last ones. `wanted` are the fields that were asked about.
 pub fn table_columns(total: &UsageRow, wanted: &[&str]) -> Vec<Column<UsageRow>> {
-    let all =
-        [UsageRow::columns(), UsageRow::comparing_columns(), UsageRow::book_columns(true), Users::columns()]
-            .concat();
+    let all = [
+        UsageRow::columns(),
+        UsageRow::comparing_columns(),
+        UsageRow::book_columns(true),
+        UsageRow::later_columns(),
+    ]
+    .concat();
     let mut columns = match total.before {
         None => fields::named(
             &all,

@@ -49,7 +49,7 @@ pub fn answer(portal: &Portal, asked: &Asked, query: &[(String, String)]) -> (St
         zone = parameters.zone.clone().unwrap_or(context.zone.clone());
         (report.write)(context, &parameters.call(context)?, &mut page)
     };
-    let (written, mut caveats) = RequestContext::answer(portal, asked, MOST_GROUPS, write).into_parts();
+    let (written, caveats) = RequestContext::answer(portal, asked, MOST_GROUPS, write).into_parts();
     if let Err(error) = written {
         let (status, reason) = pages::describe_to_program(&error);
         return (
@@ -63,9 +63,6 @@ pub fn answer(portal: &Portal, asked: &Asked, query: &[(String, String)]) -> (St
         next.append_pair(parameters::OFFSET, &offset.to_string());
         format!("{}/{}?{}", portal.base, asked.path, next.finish())
     });
-    caveats.extend(
-        next.iter().map(|_| Caveat::Remark("this is one page, and `next` leads to more rows".into())),
-    );
     let rest = format!("],\n\"caveats\":{},\n\"next\":{}}}\n", listed(&caveats, &zone), json!(next));
     (StatusCode::OK, [&b"{\"rows\":["[..], &page.into_rows(), rest.as_bytes()].concat())
 }
