@@ -52,6 +52,20 @@ fn a_runs_programs_add_up_to_its_cpu_time_and_reach_every_source() {
 }
 
 #[test]
+fn a_job_that_hardly_worked_is_not_named_after_its_shell() {
+    let main_of = |own_ms, id| {
+        let own = ProgramRecord { cpu: Millis(own_ms), ..program("dd", 0, 1, [0, 9]) };
+        let mut records =
+            serial(id, "idle", vec![own, program("slurm_script", 0, 3, [0, 9]), program("vi", 0, 2, [0, 9])]);
+        let Record::Node(batch) = &mut records[1] else { unreachable!() };
+        batch.usage.cpu = Some(Millis(own_ms));
+        records
+    };
+    let sandbox = Sandbox::with([main_of(700, 1), main_of(2, 2)].concat());
+    assert_eq!(pick(&sandbox.rows(&["jobs", "-o", "program"]), "program"), json!([["dd"], ["vi"]]));
+}
+
+#[test]
 fn jobs_are_totalled_by_program_and_those_without_a_name_are_advised_by_it() {
     let only = |name: &str, cpu| vec![program(name, cpu, 900, [0, 3600])];
     let jobs = (1..=8).flat_map(|id| match id {
@@ -144,7 +158,7 @@ fn a_comparison_names_only_what_is_unusual() {
     assert_eq!(differing("job 3 --compare 1"), json!([]));
     assert_contains(
         &sandbox.stdout(&["job", "4", "--compare"]),
-        "Job 4 took 00:31:40, against 00:10:20 for the median of 3 earlier runs of its name. What differs: bottleneck",
+        "Job 4 took 00:31:40, against 00:10:20 for the median of 3 other runs of its name. What differs: bottleneck",
     );
     sandbox.typed("job 1 --compare").failed_with(1, "no earlier job of this user and name");
     sandbox.typed("job 1 --compare 99").failed_with(1, "no job 99 is recorded");
@@ -227,5 +241,9 @@ fn the_roofline_is_of_storage_unless_no_job_has_that_count() {
     let (rows, said) = points("");
     assert_eq!(rows, json!([["2", "storage", 16]]));
     assert_eq!(said.matches("1 job left out").count(), 1, "{said}");
+    for line in ["roofline -o plot.svg", "report -o plot.html"] {
+        sandbox.typed(line).succeeded();
+        assert_contains(&sandbox.read(line.rsplit(' ').next().unwrap()), ">work (2)<");
+    }
     assert_eq!(points(" --counts syscall").0, json!([["1", "syscall", 9000], ["2", "syscall", 9000]]));
 }

@@ -158,7 +158,7 @@ impl<'a> Compared<'a> {
     pub fn in_words(&self, zone: &TimeZone) -> String {
         let (rows, shown) = (self.rows(), |value: &Value| human::value(value, zone));
         let other = match (self.is_usual, &self.others[..]) {
-            (true, [_, _, ..]) => format!("the median of {} earlier runs of its name", self.others.len()),
+            (true, [_, _, ..]) => format!("the median of {} other runs of its name", self.others.len()),
             _ => format!("job {}", self.others[0].id),
         };
         let has_taken = if self.run.goes_on() { "has so far taken" } else { "took" };

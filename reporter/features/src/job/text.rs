@@ -280,7 +280,9 @@ pub fn usage_lines(run: &Run) -> [(Topic, Option<String>); 17] {
         Some(format!(
             "{verb} {}{}",
             size(moved?),
-            calls.map_or(String::new(), |calls| format!(" in {}", count(calls, noun)))
+            calls
+                .filter(|calls| *calls > 0)
+                .map_or(String::new(), |calls| format!(" in {}", count(calls, noun)))
         ))
     };
     let io = join([

@@ -94,7 +94,14 @@ pub fn write(selection: &Selection, limit: Option<u64>, style: &Style, mut out: 
         Ok(())
     })?;
     if found.is_empty() && style.is_table() {
-        writeln!(out, "No job is known to have stalled then. Only the SPANK plugin records stalls.")?;
+        writeln!(
+            out,
+            "No job is known to have stalled then, for ten seconds on end. Only the SPANK plugin records stalls."
+        )?;
+        writeln!(
+            out,
+            "--where \"bottleneck = 'io'\" lists the jobs that I/O held back, also by many short waits."
+        )?;
         return Ok(out.flush()?);
     }
     keep_longest(&mut found);

@@ -14,6 +14,7 @@ use sledger_model::{
     run::Run,
     table::human::{self, count},
 };
+use sledger_record::IoInterface;
 
 use super::{Basis, Counts, EachPoint, Largest, Placed, Roof, Survey, points_of};
 
@@ -164,8 +165,18 @@ fn rates(operations: f64, bytes: f64) -> String {
     format!("{} ops/s, {}", human::number(operations), Unit::BytesPerSecond.label(bytes))
 }
 
+/// With the place of its colour. No plot has both of the plugin's counts.
+fn look(interface: IoInterface) -> (Marker, usize) {
+    match interface {
+        IoInterface::Posix => (Marker::Circle, 0),
+        IoInterface::MpiIo => (Marker::Square, 1),
+        IoInterface::Stdio => (Marker::Triangle, 2),
+        IoInterface::Syscall | IoInterface::Storage => (Marker::Diamond, 3),
+    }
+}
+
 fn marker((_, interface): &Series) -> Marker {
-    [Marker::Circle, Marker::Square, Marker::Triangle, Marker::Diamond][*interface as usize]
+    look(*interface).0
 }
 
 /// It follows from the interface and the systems' names, and not from the order of the files.
@@ -173,7 +184,7 @@ fn colour(survey: &Survey, (system, interface): &Series) -> RGBAColor {
     let mut earlier: Vec<_> =
         survey.series().map(|(other, _)| other).take_while(|other| *other < system).collect();
     earlier.dedup();
-    series_colour(*interface as usize + 4 * earlier.len())
+    series_colour(look(*interface).1 + 4 * earlier.len())
 }
 
 fn pen(survey: &Survey, series: &Series, roof: &Roof) -> Pen {

@@ -16,6 +16,11 @@ const MOST_NAMES: usize = 256;
 /// Below this, the CPU time that no program accounts for is only that of starting up.
 const NOTABLE: Millis = Millis(1000);
 
+const SOME_WORK: Millis = Millis(100);
+
+/// Slurm runs a copy of the script under this name.
+const BATCH_SCRIPT: &str = "slurm_script";
+
 /// Each name's CPU time, and its peak in one step on one node.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 #[cbor(transparent)]
@@ -32,9 +37,12 @@ impl ProgramSums {
         }
     }
 
-    /// The one with most of `cpu`, or [`OTHER`] if that has less than a fifth. Where next to none was used, the largest.
+    /// The one with most of `cpu`, or [`OTHER`] if that has less than a fifth. Where none did any work to speak of, the
+    /// largest that the script started.
     pub fn main(&self, cpu: Millis) -> Option<Text> {
-        let rank = |(_, (own, peak)): &(_, &(Millis, Bytes))| ((cpu >= NOTABLE).then_some(*own), *peak);
+        let rank = |(name, (own, peak)): &(&Text, &(Millis, Bytes))| {
+            ((*own >= SOME_WORK).then_some(*own), name.as_str() != BATCH_SCRIPT, *peak)
+        };
         let (name, (own, _)) = self.0.iter().max_by_key(rank)?;
         let least = cpu.0 / if self.0.len() == MOST_NAMES { 2 } else { 5 };
         Some(if cpu < NOTABLE || own.0 >= least { name.clone() } else { OTHER.into() })

@@ -188,13 +188,16 @@ impl<'a> Evidence<'a> {
         }
     }
 
+    fn has_gpus(&self) -> bool {
+        self.run.gpus().max(self.run.shards()) > Some(0)
+    }
+
     fn verdict(&self) -> Verdict {
-        let has_gpus = self.run.gpus().max(self.run.shards()) > Some(0);
         let unused = unused_nodes(self.run).filter(|unused| *unused > 0 && Some(*unused) < self.run.nodes());
         match self.lacks_memory() {
             // The kernel counts the time in which any one thread waited.
             Some(verdict) if !self.is_busy() || self.cpus <= 2.0 * self.steps => verdict,
-            _ if has_gpus => self.of_gpus(),
+            _ if self.has_gpus() => self.of_gpus(),
             _ if self.has_too_many_threads() => Verdict::TooManyThreads,
             // A node whose tasks only waited for a file server used no CPU either.
             _ if self.waits_for_io() && !self.is_busy() => Verdict::Io,

@@ -19,20 +19,20 @@ impl Verdict {
                 "it was short of memory: ask for more with --mem, which also makes room to cache files"
             }
             Self::Io => {
-                "it waited for I/O: use fewer and larger files, or the node's own disk. More CPUs would not help"
+                "it waited for I/O: read and write less, in larger pieces, or on faster storage. More CPUs would not help"
             }
             Self::UnusedNodes => {
-                "some nodes did nothing: start the program with srun, or ask for fewer nodes"
+                "some nodes did nothing: start the program on all of them with srun, or ask for fewer nodes"
             }
             Self::UnequalNodes => "its nodes had unequal work: share it out evenly, or ask for fewer nodes",
             Self::TooManyThreads => {
-                "it had more threads than CPUs: start $SLURM_CPUS_PER_TASK of them, for example with OMP_NUM_THREADS"
+                "it had more threads than CPUs: start $SLURM_CPUS_PER_TASK threads or processes; for OpenMP, set OMP_NUM_THREADS"
             }
             Self::OneThread => {
                 "one thread did the work: tell the program to start $SLURM_CPUS_PER_TASK threads, or ask for fewer CPUs"
             }
             Self::Contention => {
-                "its threads waited for CPUs: check that they are not bound to the same ones, and else tell the admins"
+                "its threads waited for CPUs: unless the job binds several to one CPU, tell the admins"
             }
             Self::IdleGpu => "GPUs were idle: check that the program uses each of them, or ask for fewer",
             Self::StarvedGpu => "the GPUs waited: load data ahead, from faster storage or with more CPUs",
@@ -90,9 +90,11 @@ impl Evidence<'_> {
                 let io = self.io_wait().map_or(String::new(), |share| {
                     format!(" and waited for I/O {} of the time", percent(share))
                 });
-                format!(
-                    "The measurements do not show what held it back, if anything did: {gpus}it kept {cpus_busy}{io}"
-                )
+                let opening = match self.has_gpus() && gpus.is_empty() {
+                    true => "Its GPUs were not measured, and its CPUs alone do not show",
+                    false => "The measurements do not show",
+                };
+                format!("{opening} what held it back, if anything did: {gpus}it kept {cpus_busy}{io}")
             }
             Verdict::Swapping => format!(
                 "Swapping held it back: it had up to {} in swap, and waited for memory {} of the time",

@@ -56,7 +56,8 @@ pub fn check() -> Vec<Finding> {
         Ok(findings) if findings.is_empty() => {
             vec![GPU.problem(
                 "this host shows no GPU of NVIDIA's or AMD's",
-                "run this on a GPU node, as root or in a job",
+                "run this on a GPU node, as root or in a job that has a GPU. If this is one, check that the driver is \
+                 loaded, and for NVIDIA that libnvidia-ml.so.1 is installed",
             )]
         }
         Ok(findings) => findings,
