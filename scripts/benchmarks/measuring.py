@@ -101,13 +101,14 @@ def import_packed(jobs: int, folder: str, program: str = "sledger") -> Cost:
 
 def store(jobs: int) -> str:
     """The dump is never on disk, since the largest would take 150 GB."""
-    if not Path(f"store-{jobs}").exists():
-        fresh("partial")
+    folder, partial = f"store-{jobs}", f"store-{jobs}.partial"
+    if not Path(folder).exists():
+        fresh(partial)
         with subprocess.Popen(["sledger-bench", "history", str(jobs)], stdout=subprocess.PIPE) as made:
-            command = sledger(f"import --quiet --store partial --cluster {CLUSTER} -")
+            command = sledger(f"import --quiet --store {partial} --cluster {CLUSTER} -")
             subprocess.run(command, stdin=made.stdout, env=os.environ | with_users(), check=True)
-        Path("partial").rename(f"store-{jobs}")
-    return f"store-{jobs}"
+        Path(partial).rename(folder)
+    return folder
 
 
 def import_node_history(folder: str) -> None:
