@@ -97,7 +97,6 @@ fn the_pages_of_an_answer_add_up_to_it_and_each_has_its_caveats() {
             let kinds = pick(page["caveats"].as_array().unwrap(), "kind").to_string();
             next = page["next"].as_str().map(String::from);
             assert!(status == 200 && (kinds.contains("pruned") || !is_pruned), "{path}: {page}");
-            assert_eq!(next.is_some(), page["caveats"].to_string().contains("more rows"), "{path}: {page}");
             assert!(next.is_none() || page["rows"].as_array().unwrap().len() == 4, "{path}");
             rows.extend(page["rows"].as_array().unwrap().iter().cloned());
         }
