@@ -16,8 +16,10 @@ use crate::{
 const MOST_NAMES: usize = 64;
 const MOST_RECORDED: usize = 8;
 
-/// A glance reads the clocks of so many processes, and the memory of the few that worked most.
-const MOST_CLOCKS: usize = 128;
+/// A glance reads the clocks of the busiest processes and of a few others in turn, and the memory of those that worked
+/// most. With more, it would cost too much to come twice a second, and would miss spikes.
+const BUSIEST_CLOCKS: usize = 8;
+const OTHER_CLOCKS: usize = 8;
 const MOST_SIZES: usize = 2;
 
 /// A task has this name until it has run `exec`.
@@ -99,14 +101,13 @@ impl Living {
 impl Programs {
     /// With their CPU times so far.
     pub fn watched(&self) -> Vec<(Pid, Duration)> {
-        let mut all = Vec::from_iter(
-            self.living.iter().filter(|(_, it)| it.gone_ms.is_none()).map(|(pid, it)| (*pid, it.cpu)),
-        );
-        if all.len() > MOST_CLOCKS {
-            all.select_nth_unstable_by_key(MOST_CLOCKS, |(_, cpu)| Reverse(*cpu));
-            all.truncate(MOST_CLOCKS);
+        let mut all = Vec::from_iter(self.living.iter().filter(|(_, it)| it.gone_ms.is_none()));
+        if all.len() > BUSIEST_CLOCKS + OTHER_CLOCKS {
+            all.select_nth_unstable_by(BUSIEST_CLOCKS, |(_, a), (_, b)| b.pace.total_cmp(&a.pace));
+            all[BUSIEST_CLOCKS..].select_nth_unstable_by_key(OTHER_CLOCKS, |(_, it)| it.seen_ms);
+            all.truncate(BUSIEST_CLOCKS + OTHER_CLOCKS);
         }
-        all
+        all.into_iter().map(|(pid, it)| (*pid, it.cpu)).collect()
     }
 
     pub fn glance(&mut self, at_ms: u64, mut glimpses: Vec<Glimpse>) {
