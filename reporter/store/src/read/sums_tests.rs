@@ -202,8 +202,7 @@ fn sums_agree_with_columns_and_single_runs_across_zones_late_records_corrections
     assert_eq!(total(&view).unwrap().into_parts(), whole, "damaged sums only cost time");
     change("REPLACE INTO sums SELECT * FROM sound");
     change("DELETE FROM chunks WHERE chunk = -2");
-    assert!(
-        total(&view).unwrap().into_parts().0.runs > 11_900,
-        "sound sums speak for all but a few of its runs"
-    );
+    let runs = total(&view).unwrap().into_parts().0.runs;
+    // Of its thousands, only those are read that have two types of GPU, or end on a day that a rate or a move divides.
+    assert!(runs > u64::from(JOBS - JOBS / 100 - 2 * JOBS / 70), "{runs}");
 }
