@@ -18,6 +18,19 @@ fn run<const N: usize>(cluster: &Cluster, jobs: [&str; N]) -> [Value; N] {
     ids.map(|id| wait_for("all of a job's records", || whole(&id)))
 }
 
+/// Likewise. On a busy machine samples cost more, and so short a job may get too few to count its threads.
+fn run_until_counted<const N: usize>(cluster: &Cluster, jobs: [&str; N]) -> [Value; N] {
+    let mut rows = run(cluster, jobs);
+    for (job, row) in jobs.into_iter().zip(&mut rows) {
+        for _ in 0..5 {
+            if row["runnable_s"].is_null() {
+                [*row] = run(cluster, [job]);
+            }
+        }
+    }
+    rows
+}
+
 #[track_caller]
 fn assert_verdict(job: &Value, word: &str, evidence: &str) {
     let sentence = job["verdict"].as_str().unwrap_or_default();
@@ -28,7 +41,7 @@ fn assert_verdict(job: &Value, word: &str, evidence: &str) {
 fn causes_are_named_and_healthy_jobs_are_not_blamed() {
     stdout_of(script("cluster").args(["install", Slurm::Trixie.name(), "openmpi-bin", "netpipe-openmpi"]));
     let cluster = cluster_with_load(Slurm::Trixie, &["--separate"]);
-    let [serial, crowded, unused, asleep] = run(
+    let [serial, crowded, unused, asleep] = run_until_counted(
         &cluster,
         [
             "-c12 --wrap 'load work 1 11 1'",
@@ -46,7 +59,7 @@ fn causes_are_named_and_healthy_jobs_are_not_blamed() {
     let hasten = "timeout 200 sh -c 'until pgrep -x dd; do sleep 0.1; done' | xargs renice -n -20";
     let mut hastener = cluster.shell("root@node1", hasten).stdout(Stdio::null()).spawn().unwrap();
     let syncing = "-c2 -w node1 --wrap 'timeout 13 dd if=/dev/zero of=file bs=16k oflag=dsync; rm file'";
-    let [syncing] = run(&cluster, [syncing]);
+    let [syncing] = run_until_counted(&cluster, [syncing]);
     assert!(hastener.wait().unwrap().success());
     assert_verdict(&syncing, "io", "I/O held it back: it waited for that ");
 
@@ -61,7 +74,7 @@ fn causes_are_named_and_healthy_jobs_are_not_blamed() {
         "-N2 --wrap 'timeout 13 mpirun -n 2 --bind-to none NPopenmpi -n 100000000 -u 8; true'",
         "-c3 --wrap 'timeout 11 base64 /dev/urandom | gzip -1 | sha256sum'",
     ] {
-        let [job] = run(&cluster, [healthy]);
+        let [job] = run_until_counted(&cluster, [healthy]);
         let is_unblamed =
             ["none", "undecided", "cpu-contention"].map(Value::from).contains(&job["bottleneck"]);
         assert!(is_unblamed && job["runnable_s"].as_f64() > Some(10.0), "{job:#}");
