@@ -72,7 +72,7 @@ fn causes_are_named_and_healthy_jobs_are_not_blamed() {
     // The nodes' CPUs are pretended, so other tests may well take the real ones. That is not put down to the job.
     for healthy in [
         "-N2 --wrap 'timeout 13 mpirun -n 2 --bind-to none NPopenmpi -n 100000000 -u 8; true'",
-        "-c3 --wrap 'timeout 11 base64 /dev/urandom | gzip -1 | sha256sum'",
+        "-c3 --wrap 'timeout 11 gzip -1 </dev/urandom | gzip -1 | sha256sum'",
     ] {
         let [job] = run_until_counted(&cluster, [healthy]);
         let is_unblamed =
