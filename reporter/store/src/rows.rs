@@ -194,10 +194,29 @@ fn run_in(
     Ok(Run { association: Arc::clone(association), ..run })
 }
 
+/// A row with its association. Decoding it needs no database, so another thread can.
+pub struct FetchedRow {
+    id: i64,
+    row: RunRow,
+    association: Arc<Association>,
+}
+
+impl FetchedRow {
+    /// `None` if there is no such run.
+    pub fn read(connection: &Connection, id: i64, associations: &mut Associations) -> Result<Option<Self>> {
+        let Some(row) = RunRow::read(connection, id)? else { return Ok(None) };
+        let association = Arc::clone(associations.get(connection, row.association)?);
+        Ok(Some(Self { id, row, association }))
+    }
+
+    pub fn decode(self) -> Result<KeptRun, Damaged> {
+        Ok(self.row.as_row(self.id, self.row.run(&self.association)?))
+    }
+}
+
 /// `None` if there is no such run.
 pub fn row(connection: &Connection, id: i64, associations: &mut Associations) -> Result<Option<KeptRun>> {
-    let Some(row) = RunRow::read(connection, id)? else { return Ok(None) };
-    Ok(Some(row.as_row(id, row.run(associations.get(connection, row.association)?)?)))
+    Ok(FetchedRow::read(connection, id, associations)?.map(FetchedRow::decode).transpose()?)
 }
 
 pub fn detail(

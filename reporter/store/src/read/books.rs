@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 use jiff::tz::TimeZone;
-use sledger_columns::KeptRun;
-use sledger_columns::group_priced;
+use sledger_columns::{KeptRun, group_priced};
 use sledger_model::{
     accounts::{ROOT, lower_case},
     answer::{Answer, Caveat, Caveats},

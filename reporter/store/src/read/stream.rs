@@ -3,7 +3,6 @@
 use std::{
     mem, panic,
     sync::{
-        Arc,
         atomic::Ordering,
         mpsc::{self, TrySendError},
     },
@@ -14,13 +13,13 @@ use anyhow::{Result, anyhow, bail};
 use rusqlite::Connection;
 use sledger_columns::{KeptRun, RecentRuns};
 use sledger_model::{limits::TooManyRecords, query::Query, run::RunDetail};
-use sledger_record::{Association, NodeRecord};
+use sledger_record::NodeRecord;
 
 use super::{Snapshot, View, ordered, secrets::Loaded};
 use crate::{
     associations::Associations,
     blob::Damaged,
-    rows::{self, RunRow},
+    rows::{self, FetchedRow},
 };
 
 /// About how many records cross between the threads at once.
@@ -45,21 +44,14 @@ pub trait Listed: Loaded + Send + Sized {
 }
 
 impl Listed for KeptRun {
-    type Fetched = (i64, RunRow, Arc<Association>);
+    type Fetched = FetchedRow;
 
-    fn fetch(
-        view: &View,
-        id: i64,
-        associations: &mut Associations,
-    ) -> Result<Option<(Self::Fetched, usize)>> {
-        let connection = &view.store().connection;
-        let Some(row) = RunRow::read(connection, id)? else { return Ok(None) };
-        let association = Arc::clone(associations.get(connection, row.association)?);
-        Ok(Some(((id, row, association), 1)))
+    fn fetch(view: &View, id: i64, associations: &mut Associations) -> Result<Option<(FetchedRow, usize)>> {
+        Ok(FetchedRow::read(&view.store().connection, id, associations)?.map(|row| (row, 1)))
     }
 
-    fn decode((id, row, association): Self::Fetched) -> Result<Self, Damaged> {
-        Ok(row.as_row(id, row.run(&association)?))
+    fn decode(row: FetchedRow) -> Result<Self, Damaged> {
+        row.decode()
     }
 }
 
