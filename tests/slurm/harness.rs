@@ -34,7 +34,7 @@ macro_rules! on_each_slurm {
 /// Where the plugins record, inside a cluster.
 pub const STORE: &str = "/srv/lib/sledger";
 
-const WHAT_HAPPENED: &str = "tail -n 30 /srv/log/slurm*.log; ps -eo pid,stat,wchan,args; timeout 5 sinfo -R; \
+const WHAT_HAPPENED: &str = "tail -n 12 /srv/log/slurm*.log; ps -eo pid,stat,wchan,args; timeout 5 sinfo -R; \
     timeout 5 squeue -o '%i %T %M %N %r' | head -n 20";
 
 const PATIENCE: Duration = Duration::from_secs(240);

@@ -145,15 +145,18 @@ static void *compute(void *until)
 	return NULL;
 }
 
-static void work(const char *seconds, int threads)
+static void work(const char *mib, const char *seconds, int threads)
 {
 	static double until;
 	pthread_t thread;
+	void *memory = touch_pages(bytes_of(mib), MAP_PRIVATE);
 	until = now() + atof(seconds);
 	while (--threads > 0)
 		if (pthread_create(&thread, NULL, compute, &until))
 			errx(1, "pthread_create");
 	compute(&until);
+	/* Giving it back takes CPU time too, which the printed figure must include. */
+	munmap(memory, bytes_of(mib));
 	fprintf(stderr, "%ld\n", clock() / (CLOCKS_PER_SEC / 1000));
 }
 
@@ -194,13 +197,12 @@ int main(int count, char **word)
 	} else if (count == 4 && !strcmp(word[1], "spin")) {
 		spin(atof(word[2]), word[3]);
 	} else if (count == 5 && !strcmp(word[1], "work")) {
-		touch(word[2]);
-		work(word[3], atoi(word[4]));
+		work(word[2], word[3], atoi(word[4]));
 	} else if (count == 4 && !strcmp(word[1], "thrash")) {
 		thrash(bytes_of(word[2]), word[3]);
 	} else if (count == 4 && !strcmp(word[1], "rename")) {
 		prctl(PR_SET_NAME, word[2]);
-		work(word[3], 1);
+		work("1", word[3], 1);
 	} else if (count == 3 && !strcmp(word[1], "swarm")) {
 		swarm(atoi(word[2]));
 	} else {

@@ -15,7 +15,9 @@ fn run<const N: usize>(cluster: &Cluster, jobs: [&str; N]) -> [Value; N] {
     let ids = jobs.map(|job| cluster.sbatch("alice", &format!("-J work {job}")));
     settle(cluster);
     let whole = |id: &str| cluster.report(&format!("job {id}")).pop().filter(|job| job["caveat"].is_null());
-    ids.map(|id| wait_for("all of a job's records", || whole(&id)))
+    let rows = ids.map(|id| wait_for("all of a job's records", || whole(&id)));
+    rows.iter().for_each(|job| println!("{}", job["verdict"]));
+    rows
 }
 
 /// Likewise. On a busy machine samples cost more, and so short a job may get too few to count its threads.
@@ -78,6 +80,5 @@ fn causes_are_named_and_healthy_jobs_are_not_blamed() {
         let is_unblamed =
             ["none", "undecided", "cpu-contention"].map(Value::from).contains(&job["bottleneck"]);
         assert!(is_unblamed && job["runnable_s"].as_f64() > Some(10.0), "{job:#}");
-        println!("{}", job["verdict"]);
     }
 }

@@ -1,9 +1,10 @@
 //! The CPU time and memory of each program in the step. A program is all processes of one name.
 //!
 //! Samples find the processes, and glances follow them in between. What a process used after it was last seen shows
-//! only in the step's total, of which it gets no more than it could have used at its last pace.
+//! only in what its parent has reaped, or else in the step's total. Of that it gets no more than it could have used at
+//! its last pace.
 
-use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, iter, time::Duration};
 
 use sledger_record::{Bytes, ProgramRecord, Seconds, Text};
 
@@ -22,6 +23,9 @@ const BUSIEST_CLOCKS: usize = 8;
 const OTHER_CLOCKS: usize = 8;
 const MOST_SIZES: usize = 2;
 
+/// How far up an ended process's living ancestor is looked for.
+const MOST_GENERATIONS: usize = 8;
+
 /// A task has this name until it has run `exec`.
 const LAUNCHER: &str = "slurmstepd";
 
@@ -39,6 +43,9 @@ struct Living {
     name: Text,
     /// In clock ticks since boot.
     started: u64,
+    parent: Pid,
+    /// The CPU time of the children that it had waited for, at the latest sample.
+    reaped: Duration,
     /// Its CPU time when it was last seen, and the part of that which its program has been given.
     cpu: Duration,
     given: Duration,
@@ -139,7 +146,7 @@ impl Programs {
     /// `cpu` is the step's so far.
     pub fn add(&mut self, at_ms: u64, reading: &Reading, cpu: Duration) {
         let (mut ended, mut given) = (std::mem::take(&mut self.living), Duration::ZERO);
-        let mut sizes = BTreeMap::<&Text, Vec<u64>>::new();
+        let (mut sizes, mut newly_reaped) = (BTreeMap::<&Text, Vec<u64>>::new(), BTreeMap::new());
         for (pid, process) in &reading.processes {
             let is_known = ended.get(pid).is_some_and(|known| known.started == process.started);
             let known = is_known.then(|| ended.remove(pid)).flatten();
@@ -151,6 +158,9 @@ impl Programs {
                     ..Living::default()
                 }
             });
+            let reaped = process.cpu.total.saturating_sub(process.own_cpu);
+            newly_reaped.insert(*pid, reaped.saturating_sub(living.reaped));
+            (living.parent, living.reaped) = (process.parent, reaped);
             let program = program(&mut self.by_name, &process.name, living.seen_ms);
             living.see(at_ms, process.own_cpu);
             given += give(&mut living, program, Duration::ZERO);
@@ -158,7 +168,7 @@ impl Programs {
             sizes.entry(&process.name).or_default().push(process.memory.saturating_add(process.huge_pages));
             self.living.insert(*pid, living);
         }
-        self.settle(at_ms, ended.into_values().collect(), cpu.saturating_sub(self.settled + given));
+        self.settle(at_ms, ended, &newly_reaped, cpu.saturating_sub(self.settled + given));
         self.add_up_memory(
             &sizes,
             reading.memory.map(|memory| memory.saturating_add(reading.huge_pages.unwrap_or(0))),
@@ -168,7 +178,39 @@ impl Programs {
     }
 
     /// `left` is what the step used since the sample before, and its living processes did not.
-    fn settle(&mut self, at_ms: u64, mut ended: Vec<Living>, left: Duration) {
+    fn settle(
+        &mut self,
+        at_ms: u64,
+        ended: BTreeMap<Pid, Living>,
+        newly_reaped: &BTreeMap<Pid, Duration>,
+        mut left: Duration,
+    ) {
+        let mut by_parent = BTreeMap::<Option<Pid>, Vec<Living>>::new();
+        let ancestors = Vec::from_iter(ended.values().map(|living| {
+            let ancestors = iter::successors(Some(living.parent), |pid| Some(ended.get(pid)?.parent));
+            ancestors.take(MOST_GENERATIONS).find(|pid| newly_reaped.contains_key(pid))
+        }));
+        for (ancestor, living) in ancestors.into_iter().zip(ended.into_values()) {
+            by_parent.entry(ancestor).or_default().push(living);
+        }
+        let mut others = by_parent.remove(&None).unwrap_or_default();
+        for (parent, reaped) in newly_reaped {
+            let children = by_parent.remove(&Some(*parent)).unwrap_or_default();
+            let known: Duration = children.iter().map(|child| child.given + child.reaped).sum();
+            match reaped.checked_sub(known) {
+                Some(new) => {
+                    self.share_out(at_ms, children, new.min(left));
+                    left = left.saturating_sub(new);
+                }
+                // It has not waited for all of them.
+                None => others.extend(children),
+            }
+        }
+        self.share_out(at_ms, others, left);
+    }
+
+    /// `left` is what these used since the sample before, together with any that no sample saw.
+    fn share_out(&mut self, at_ms: u64, mut ended: Vec<Living>, left: Duration) {
         let seen: Duration = ended.iter().map(|living| living.cpu - living.given).sum();
         let (left, most) =
             (left.saturating_sub(seen).as_secs_f64(), ended.iter().map(|it| it.unseen(at_ms)).sum::<f64>());
@@ -293,6 +335,50 @@ mod tests {
         programs.glance(10_500, vec![Glimpse { pid: 2, cpu: None, name_and_size: None }]);
         sample(&mut programs, 15_000, 15_000, &[]);
         assert_eq!(cpu_times(&programs), [("gzip".into(), 10_250)]);
+    }
+
+    #[test]
+    fn what_its_parent_has_reaped_tells_it_from_short_processes_beside_it() {
+        let mut programs = Programs::default();
+        let process = |parent, name: &str, [own, reaped]: [u64; 2]| {
+            let cpu = probe::Cpu { total: Duration::from_millis(own + reaped), ..probe::Cpu::default() };
+            Process {
+                name: name.into(),
+                parent,
+                own_cpu: Duration::from_millis(own),
+                cpu,
+                ..Process::default()
+            }
+        };
+        for (at_ms, processes) in [
+            (10_000, [(1, process(0, "sh", [0, 0])), (2, process(1, "gzip", [10_000, 0]))]),
+            (15_000, [(1, process(0, "sh", [0, 10_100])), (3, process(1, "make", [0, 4900]))]),
+        ] {
+            let since_boot = Duration::from_millis(at_ms);
+            programs.add(
+                at_ms,
+                &Reading { processes: processes.into(), since_boot, ..Reading::default() },
+                since_boot,
+            );
+        }
+        assert_eq!(cpu_times(&programs), [("gzip".into(), 10_100)]);
+    }
+
+    #[test]
+    fn glances_take_a_crowd_in_turn_and_never_leave_out_the_busiest() {
+        let mut programs = Programs::default();
+        let crowd = Vec::from_iter((1..=72).map(|pid| (pid, "rank", if pid <= 8 { 1000 } else { 0 })));
+        sample(&mut programs, 1000, 8000, &crowd);
+        let mut glances = BTreeMap::<Pid, u32>::new();
+        for at_ms in (1..=8).map(|turn| 1000 + 500 * turn) {
+            let glimpse = |(pid, _)| {
+                *glances.entry(pid).or_default() += 1;
+                let cpu = Some(Duration::from_millis(if pid <= 8 { at_ms } else { 0 }));
+                Glimpse { pid, cpu, name_and_size: None }
+            };
+            programs.glance(at_ms, programs.watched().into_iter().map(glimpse).collect());
+        }
+        assert!(glances.into_iter().eq((1..=72).map(|pid| (pid, if pid <= 8 { 8 } else { 1 }))));
     }
 
     #[test]

@@ -11,7 +11,7 @@ pub struct Signs {
     /// The lives of the steps that did anything, over all nodes. Given only where such steps ran side by side.
     #[n(1)]
     pub step_time: Option<Millis>,
-    /// The node that used least of its cores and the one that used most, if that is twice as much.
+    /// The node that wanted least of its cores and the one that used most, if that is twice as much.
     #[n(2)]
     pub unequal_nodes: Option<[NodeLoad; 2]>,
     /// How many of its several GPUs did nothing.

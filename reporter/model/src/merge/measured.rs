@@ -77,6 +77,9 @@ struct OnNode {
     steps_together: Option<Bytes>,
     #[n(4)]
     cores: Option<u32>,
+    /// The CPU time, and the time for which threads waited for a CPU.
+    #[n(5)]
+    wanted: Option<Millis>,
 }
 
 impl Digest {
@@ -111,6 +114,8 @@ impl Digest {
             node.records += 1;
             node.cores = node.cores.max(record.cores);
             node.cpu = node.cpu.into_iter().chain(record.usage.cpu).reduce(|a, b| a + b);
+            let wanted = record.usage.cpu.max(record.usage.runnable);
+            node.wanted = node.wanted.into_iter().chain(wanted).reduce(|a, b| a + b);
             node.largest_step = node.largest_step.max(record.usage.peak_memory);
         }
 
@@ -177,9 +182,10 @@ impl Digest {
         self.metered_cpu.0 >= all - all / 50
     }
 
-    pub(super) fn loads(&self) -> Vec<NodeLoad> {
+    /// Each with the CPU time that its threads wanted.
+    pub(super) fn loads(&self) -> Vec<(NodeLoad, Millis)> {
         let load = |(name, node): (&Text, &OnNode)| {
-            Some(NodeLoad { node: name.clone(), cpu: node.cpu?, cores: node.cores? })
+            Some((NodeLoad { node: name.clone(), cpu: node.cpu?, cores: node.cores? }, node.wanted?))
         };
         self.nodes.iter().filter_map(load).collect()
     }

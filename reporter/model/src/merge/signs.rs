@@ -80,9 +80,10 @@ pub fn of(run: &Run, measured: &Digest, snapshots: &[NodeRecord]) -> Option<Box<
     (signs != Signs::default()).then(|| Box::new(signs))
 }
 
-fn unequal(mut loads: Vec<NodeLoad>) -> Option<[NodeLoad; 2]> {
-    let per_core = |load: &NodeLoad| load.cpu.0 / u64::from(load.cores.max(1));
-    loads.sort_by_key(per_core);
-    let ends = [loads.first()?, loads.last()?];
-    (per_core(ends[0]) < per_core(ends[1]) / 2).then(|| ends.map(NodeLoad::clone))
+/// A node whose threads only waited for their CPUs did not lack work.
+fn unequal(loads: Vec<(NodeLoad, Millis)>) -> Option<[NodeLoad; 2]> {
+    let per_core = |load: &NodeLoad, time: Millis| time.0 / u64::from(load.cores.max(1));
+    let (least, wanted) = loads.iter().min_by_key(|(load, wanted)| per_core(load, *wanted))?;
+    let (most, _) = loads.iter().max_by_key(|(load, _)| per_core(load, load.cpu))?;
+    (per_core(least, *wanted) < per_core(most, most.cpu) / 2).then(|| [least.clone(), most.clone()])
 }

@@ -80,6 +80,13 @@ fn nodes_are_compared_by_the_cores_that_each_gave() {
 }
 
 #[test]
+fn a_node_whose_cpus_others_took_did_not_lack_work() {
+    let steps = [("n1", 0.9), ("n2", 0.25)]
+        .map(|(node, busy)| NodeRecord { cores: Some(1), ..step(0, node, [busy, 1.0, 1.0, 0.0]) });
+    assert_eq!(verdict_of(State::Completed, [2, 2, 0], steps.into()), Verdict::Contention);
+}
+
+#[test]
 fn a_gpu_job_is_judged_by_its_cards() {
     let card =
         |index, busy| GpuRecord { index, watched: times(1.0), busy: times(busy), ..GpuRecord::default() };
