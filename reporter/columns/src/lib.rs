@@ -16,6 +16,7 @@ mod recent;
 mod seeded;
 mod select;
 mod sorter;
+mod submissions;
 mod terms;
 mod under;
 

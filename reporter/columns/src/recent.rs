@@ -7,20 +7,22 @@ use std::{
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
-use sledger_model::{fields::inner, grouping::TooManyGroups, recurring, totals::Traits};
+use sledger_model::{fields::inner, grouping::TooManyGroups, totals::Traits};
 use sledger_record::State;
 use sledger_site::parallel;
 
-use crate::{catalog::ColumnId, cells::Cells, chunk::Chunk, memory::Allowance, select::keep};
+use crate::{
+    catalog::ColumnId, cells::Cells, chunk::Chunk, memory::Allowance, select::keep, submissions::Submissions,
+};
 
 const BYTES_A_JOB: usize = 200;
-const BYTES_A_SUBMISSION: usize = 2 * size_of::<Submission>();
+const BYTES_A_SUBMISSION: usize = 2 * size_of::<(u32, u32)>();
+
+/// Threads take the parts in so many stretches, the newest first.
+const STRETCHES: usize = 8;
 
 /// A recurring job, as the hashes of its name and its user. Their texts would take most of the memory.
 type Job = [u64; 2];
-
-/// Its time, and the place of the part that has it.
-type Submission = (u32, u32);
 
 pub struct RecentRuns {
     hasher: RandomState,
@@ -33,7 +35,7 @@ struct Seen {
     runs: u32,
     /// Unknown once it has enough runs.
     may_have_run_out: bool,
-    submissions: Vec<Submission>,
+    submissions: Submissions,
 }
 
 /// What one thread has found.
@@ -95,7 +97,10 @@ impl Tally {
     ) -> Result<()> {
         let (job_of, mut others) = (jobs_in(chunk, hasher)?, Vec::new());
         // Neighbours are often alike, as an array's tasks are.
-        for alike in rows.chunk_by(|a, b| job_of(*a) == job_of(*b)) {
+        let [names, users, times] = [inner::RECURRING_NAME, "user", inner::FIRST_SEEN]
+            .map(|name| chunk.numbers(ColumnId::named(name)?));
+        let columns = [times?, names?, users?];
+        for alike in rows.chunk_by(|a, b| columns.iter().all(|it| it[*a as usize] == it[*b as usize])) {
             let Some((job, time)) = job_of(alike[0]) else {
                 others.extend(alike);
                 continue;
@@ -103,10 +108,9 @@ impl Tally {
             let seen = self.jobs.entry(job).or_default();
             seen.runs = seen.runs.saturating_add(alike.len() as u32);
             seen.may_have_run_out |= seen.runs < least_runs && may_have_run_out(chunk, alike)?;
-            if seen.submissions.last() != Some(&(time, part)) {
-                seen.submissions.push((time, part));
-                self.submissions += 1;
-            }
+            self.submissions -= seen.submissions.count();
+            seen.submissions.add(time, part);
+            self.submissions += seen.submissions.count();
         }
         if !others.is_empty() && others.into_iter().any(others_in(chunk)?) {
             self.other_parts.push(part);
@@ -122,7 +126,7 @@ impl Tally {
                     let seen = known.into_mut();
                     seen.runs = seen.runs.saturating_add(more.runs);
                     seen.may_have_run_out |= more.may_have_run_out;
-                    seen.submissions.extend(more.submissions);
+                    seen.submissions.join(more.submissions);
                 }
             }
         }
@@ -141,28 +145,32 @@ impl RecentRuns {
         most_bytes: u64,
     ) -> Result<Option<(Self, Vec<bool>)>> {
         let (hasher, allowance) = (RandomState::new(), Allowance::new(most_bytes));
-        let add = |tally: &mut Tally, (part, place)| {
-            let (chunk, rows) = open(part)?;
+        let add = |tally: &mut Tally, place: usize| {
+            let (chunk, rows) = open(&parts[place])?;
             if !rows.is_empty() {
-                tally.add((&chunk, &rows, place), &hasher, least_runs)?;
+                tally.add((&chunk, &rows, place as u32), &hasher, least_runs)?;
             }
             allowance.raise(
                 &mut tally.bytes,
                 tally.jobs.len() * BYTES_A_JOB + tally.submissions * BYTES_A_SUBMISSION,
             )
         };
-        let all = match parallel::fold(parts.iter().zip(0..), parts.len() / 2, || Ok(Tally::default()), add) {
-            Err(error) if error.is::<TooManyGroups>() => return Ok(None),
-            tallies => tallies?.into_iter().reduce(Tally::join).unwrap_or_default(),
-        };
+        let places = Vec::from_iter((0..parts.len()).rev());
+        let stretches = places.chunks(parts.len().div_ceil(STRETCHES).max(1));
+        let add =
+            |tally: &mut Tally, places: &[usize]| places.iter().try_for_each(|place| add(tally, *place));
+        let all =
+            match parallel::fold(stretches, STRETCHES.min(parts.len() / 2), || Ok(Tally::default()), add) {
+                Err(error) if error.is::<TooManyGroups>() => return Ok(None),
+                tallies => tallies?.into_iter().reduce(Tally::join).unwrap_or_default(),
+            };
         let (mut firsts, mut has_any) = (FxHashMap::default(), vec![false; parts.len()]);
         all.other_parts.into_iter().for_each(|part| has_any[part as usize] = true);
-        for (job, Seen { runs, may_have_run_out, mut submissions }) in all.jobs {
+        for (job, Seen { runs, may_have_run_out, submissions }) in all.jobs {
             if runs >= least_runs || may_have_run_out {
-                submissions.sort();
-                let first = recurring::start_of_recent_batches(submissions.iter().map(|(time, _)| *time));
-                let recent = submissions.iter().rev().take_while(|(time, _)| *time >= first);
-                recent.for_each(|(_, part)| has_any[*part as usize] = true);
+                let (first, recent) =
+                    submissions.recent().unwrap_or_else(|| (0, (0..parts.len() as u32).collect()));
+                recent.into_iter().for_each(|part| has_any[part as usize] = true);
                 firsts.insert(job, first);
             }
         }

@@ -16,7 +16,11 @@ use sledger_record::{JobId, State};
 use wildmatch::WildMatch;
 
 use crate::{
-    catalog::ColumnId, cells::UNKNOWN, chunk::Chunk, evaluate::evaluate, recent::RecentRuns,
+    catalog::ColumnId,
+    cells::{UNKNOWN, range_of},
+    chunk::Chunk,
+    evaluate::evaluate,
+    recent::RecentRuns,
     under::charged_to,
 };
 
@@ -28,6 +32,7 @@ pub struct Selector(Vec<Test>);
 
 enum Test {
     Within(ColumnId, RangeInclusive<i64>),
+    WithinAny(Vec<(ColumnId, RangeInclusive<i64>)>),
     /// The text in one of the columns passes, or else the run is of that job.
     Text(Vec<ColumnId>, Box<dyn Fn(&str) -> bool + Send + Sync>, Option<JobSelector>),
     /// One of the states at some time in the window, whose end is not part of it.
@@ -98,14 +103,14 @@ impl Selector {
             tests.push(Test::text(&["state"], move |state| names.contains(&state), None)?);
         }
         for steps in conditions.iter().flat_map(Condition::conjuncts) {
-            let holds = || Test::Holds(Condition { text: String::new(), steps: steps.to_vec() });
-            tests.push(match steps {
-                [Step::Field(name), Step::IsKnown] => within(name, KNOWN)?,
-                [Step::Field(name), Step::Number(number), Step::Compare(comparison)] => {
-                    let range = whole_range(ColumnId::named(name)?, *comparison, *number);
-                    range.map_or_else(|| Ok(holds()), |range| within(name, range))?
+            tests.push(match (steps, ranges_of(steps)) {
+                ([Step::Field(name), Step::IsKnown], _) => within(name, KNOWN)?,
+                (_, Some(mut ranges)) if ranges.len() == 1 => {
+                    let (column, range) = ranges.remove(0);
+                    Test::Within(column, range)
                 }
-                _ => holds(),
+                (_, Some(ranges)) => Test::WithinAny(ranges),
+                _ => Test::Holds(Condition { text: String::new(), steps: steps.to_vec() }),
             });
         }
         if !nodes.is_empty() {
@@ -129,9 +134,13 @@ impl Selector {
 
     /// False if no row can pass, going by the range of each column.
     pub fn may_select(&self, range_of: impl Fn(ColumnId) -> Option<RangeInclusive<i64>>) -> bool {
+        let meets = |column: &ColumnId, wanted: &RangeInclusive<i64>| {
+            range_of(*column)
+                .is_none_or(|found| found.start().max(wanted.start()) <= found.end().min(wanted.end()))
+        };
         self.0.iter().all(|test| match test {
-            Test::Within(column, wanted) => range_of(*column)
-                .is_none_or(|found| found.start().max(wanted.start()) <= found.end().min(wanted.end())),
+            Test::Within(column, wanted) => meets(column, wanted),
+            Test::WithinAny(ranges) => ranges.iter().any(|(column, wanted)| meets(column, wanted)),
             _ => true,
         })
     }
@@ -157,6 +166,19 @@ impl Selector {
         }
         Ok(())
     }
+}
+
+/// Of `a > 1 or b == 2 or ...`, if each comparison is one of a field with a number, and has a range.
+fn ranges_of(steps: &[Step]) -> Option<Vec<(ColumnId, RangeInclusive<i64>)>> {
+    let range = |steps: &[Step]| {
+        let [Step::Field(name), Step::Number(number), Step::Compare(comparison)] = steps else { return None };
+        let column = ColumnId::named(name).ok()?;
+        Some((column, whole_range(column, *comparison, *number)?))
+    };
+    let (first, others) = steps.split_at_checked(3)?;
+    let others =
+        others.chunks(4).map(|steps| if let [own @ .., Step::Or] = steps { range(own) } else { None });
+    [range(first)].into_iter().chain(others).collect()
 }
 
 /// The cells that pass a comparison, where that is plain to see. Chunks outside such a range need not be read.
@@ -209,6 +231,21 @@ impl Test {
             Self::Within(column, range) => {
                 let (numbers, least, most) = (chunk.numbers(*column)?, *range.start(), *range.end());
                 keep(rows, |row| (least..=most).contains(&numbers[row as usize]));
+            }
+            Self::WithinAny(ranges) => {
+                let mut found = vec![false; chunk.runs()];
+                for alike in ranges.chunk_by(|a, b| a.0 == b.0) {
+                    let numbers = chunk.numbers(alike[0].0)?;
+                    let (least, most) = range_of(numbers).0.into_inner();
+                    for (_, range) in alike.iter().filter(|(_, it)| *it.start() <= most && least <= *it.end())
+                    {
+                        found
+                            .iter_mut()
+                            .zip(numbers)
+                            .for_each(|(found, number)| *found |= range.contains(number));
+                    }
+                }
+                keep(rows, |row| found[row as usize]);
             }
             Self::Text(columns, passes, or_job) => {
                 let mut found = or_job.as_ref().map(|job| rows_of_job(job, chunk)).transpose()?;

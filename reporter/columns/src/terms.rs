@@ -1,7 +1,9 @@
 //! Finds the terms by which each of a chunk's runs is priced, and remembers them for other runs.
 
+use std::hash::BuildHasher;
+
 use anyhow::Result;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use sledger_model::{
     books::{
         rates::{RateScope, SCOPE},
@@ -19,7 +21,8 @@ pub struct KnownTerms<'a> {
     by_account: bool,
     by_gpu_type: bool,
     scopes: Vec<RateScope>,
-    numbers: FxHashMap<RateScope, u32>,
+    /// Of two scopes with one hash, the other gets a second number, which does no harm.
+    by_hash: FxHashMap<u64, u32>,
     /// By the scope's number, for any run if no price depends on its GPUs.
     plain: Vec<Terms>,
     mixes: FxHashMap<Text, u32>,
@@ -42,7 +45,7 @@ impl<'a> KnownTerms<'a> {
             by_account: tariff.depends_on("account") || tariff.depends_on("under"),
             by_gpu_type: tariff.depends_on("gpu_type"),
             scopes: Vec::new(),
-            numbers: FxHashMap::default(),
+            by_hash: FxHashMap::default(),
             plain: Vec::new(),
             mixes: FxHashMap::default(),
             mixed: FxHashMap::default(),
@@ -55,17 +58,21 @@ impl<'a> KnownTerms<'a> {
 
     /// Its number.
     pub fn scope_of(&mut self, chunk: &Chunk, row: u32) -> Result<u32> {
-        let mut scope = RateScope::default();
+        let mut texts = [None; SCOPE.len()];
         for (own, name) in
-            scope.iter_mut().zip(SCOPE).filter(|(_, name)| self.by_account || *name != "account")
+            texts.iter_mut().zip(SCOPE).filter(|(_, name)| self.by_account || *name != "account")
         {
-            *own = chunk.cells(ColumnId::named(name)?)?.text(row).map(Text::from);
+            *own = chunk.cells(ColumnId::named(name)?)?.text(row);
         }
-        Ok(*self.numbers.entry(scope).or_insert_with_key(|scope| {
-            self.plain.push(Terms::new(self.tariff, scope, (None, true)));
-            self.scopes.push(scope.clone());
-            self.scopes.len() as u32 - 1
-        }))
+        let hash = FxBuildHasher.hash_one(texts);
+        let is_it = |number: &u32| self.scopes[*number as usize].iter().map(Option::as_deref).eq(texts);
+        if let Some(known) = self.by_hash.get(&hash).copied().filter(is_it) {
+            return Ok(known);
+        }
+        let scope = texts.map(|text| text.map(Text::from));
+        self.plain.push(Terms::new(self.tariff, &scope, (None, true)));
+        self.scopes.push(scope);
+        Ok(*self.by_hash.entry(hash).insert_entry(self.scopes.len() as u32 - 1).get())
     }
 
     pub fn particulars<'c>(&mut self, chunk: &'c Chunk) -> Result<Particulars<'c>> {

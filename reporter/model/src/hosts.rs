@@ -50,6 +50,12 @@ pub fn first(list: &str) -> Option<String> {
 
 /// After an error, only some of the hosts have been visited.
 pub fn each(list: &str, mut visit: impl FnMut(&str)) -> Result<(), BadHosts> {
+    if (1..=LONGEST_NAME).contains(&list.len())
+        && list.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'-')
+    {
+        visit(list);
+        return Ok(());
+    }
     let (mut name, mut left) = (String::new(), MOST);
     let mut counted = |host: &str| {
         left = left.checked_sub(1).ok_or(BadHosts::TooMany)?;

@@ -44,6 +44,11 @@ pub fn fold<Item, State: Send>(
     })
 }
 
+/// For `fold`, where a thread gains from having neighbours. Stretches get shorter, so that all threads end together.
+pub fn stretches<Item>(mut items: &[Item]) -> impl Iterator<Item = &[Item]> {
+    iter::from_fn(move || items.split_off(..(items.len() / (2 * MOST_THREADS.min(*CORES))).max(1)))
+}
+
 /// The results are in the order of the items.
 pub fn map<Item, Done: Send>(
     items: impl Iterator<Item = Item> + Send,

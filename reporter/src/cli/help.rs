@@ -6,7 +6,10 @@ use clap::Command;
 pub fn grouped(sledger: Command, audiences: &[(&str, usize)]) -> Command {
     let (heading, literal) = (sledger.get_styles().get_header(), sledger.get_styles().get_literal());
     let width = sledger.get_subcommands().map(|command| command.get_name().len()).max().unwrap_or(0);
-    let mut lines = sledger.get_subcommands().map(|command| {
+    // A command has its description only once it is built.
+    let mut built = sledger.clone();
+    built.build();
+    let mut lines = built.get_subcommands().map(|command| {
         let about = command.get_about().map(ToString::to_string).unwrap_or_default();
         format!("  {literal}{:<width$}{literal:#}  {about}\n", command.get_name())
     });

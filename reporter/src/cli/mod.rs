@@ -69,7 +69,9 @@ const EXAMPLES: &str = "Examples:
 
 macro_rules! commands {
     ($($audience:literal { $($name:ident($args:ty),)* })*) => {
+        // Declaring every command's options would take a tenth of a short command's time.
         #[derive(Subcommand)]
+        #[command(defer = true)]
         enum Command {
             $($($name($args),)*)*
         }
@@ -142,7 +144,11 @@ pub fn main() -> ExitCode {
         Some("jobs") => sacct_habits::spell_out_noheader(&typed),
         _ => typed,
     };
-    let parsed = help::grouped(Cli::command(), AUDIENCES).try_get_matches_from(&words);
+    let sledger = Cli::command();
+    let may_want_help =
+        words.get(1).is_some_and(|first| sledger.find_subcommand(first).is_none() && first != "--version");
+    let sledger = if may_want_help { help::grouped(sledger, AUDIENCES) } else { sledger };
+    let parsed = sledger.try_get_matches_from(&words);
     let cli = parsed.and_then(|mut found| Cli::from_arg_matches_mut(&mut found)).unwrap_or_else(|mistake| {
         if mistake.use_stderr() {
             job::print_word_for_sbatch(&words, None);

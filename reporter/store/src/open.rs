@@ -148,6 +148,13 @@ impl Store {
         Ok(store)
     }
 
+    /// For reading only. `None` unless this connection is to the store's own file, and not to a copy.
+    pub(super) fn connect_again(&self) -> Option<Connection> {
+        let path = self.inode.and(self.dir())?.join(DATABASE);
+        let connection = connect(&path, OpenFlags::SQLITE_OPEN_READ_ONLY).ok()?;
+        connection.busy_timeout(Duration::ZERO).ok().and(Some(connection))
+    }
+
     /// SQLite goes on committing to a file that has been deleted, emptied or moved away.
     pub(super) fn ensure_still_there(&self) -> Result<()> {
         let Some((dir, inode)) = self.dir().zip(self.inode) else { return Ok(()) };

@@ -3,11 +3,19 @@
 //! A row of `runs` without records of its own has them in its pack. A run that changes has its own again, until its
 //! chunk is next made.
 
-use std::{cell::RefCell, collections::BTreeSet, ops::Range};
+use std::{
+    cell::RefCell,
+    collections::BTreeSet,
+    ops::Range,
+    sync::{
+        LazyLock,
+        atomic::{AtomicU64, Ordering},
+    },
+};
 
 use anyhow::Result;
-use minicbor::bytes::ByteSlice;
-use rusqlite::{Connection, OptionalExtension};
+use minicbor::{Decoder, bytes::ByteSlice};
+use rusqlite::{Connection, OptionalExtension, params_from_iter};
 use zstd::bulk::{Compressor, Decompressor};
 
 use super::{
@@ -31,6 +39,21 @@ struct Unpacked {
     id: i64,
     stored: Vec<u8>,
     members: Vec<u8>,
+    /// Where each member begins.
+    places: [usize; RUNS as usize],
+    /// The last one in which it was found so.
+    seen_in: Option<Reading>,
+}
+
+/// A transaction that only reads, so that a pack stays as it was found.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Reading(u64);
+
+impl Reading {
+    pub fn begin() -> Self {
+        static BEGUN: AtomicU64 = AtomicU64::new(0);
+        Self(BEGUN.fetch_add(1, Ordering::Relaxed))
+    }
 }
 
 thread_local! {
@@ -43,37 +66,60 @@ fn of_run(id: i64) -> i64 {
 }
 
 /// Fills in a row's summary and records. If that fails, its records are the pack's bytes, which pass no check.
-pub fn fill(connection: &Connection, id: i64, row: &mut RunRow) -> Result<()> {
-    let mut select = connection.prepare_cached("SELECT packed FROM packs WHERE id = ?1")?;
-    let read = |found: &rusqlite::Row| {
-        let filled = with_members(of_run(id), blob::bytes(found, 0), |members| {
-            let members: [Member; RUNS as usize] = minicbor::decode(members).map_err(|_| Damaged)?;
-            let own = members[id.rem_euclid(RUNS) as usize]
-                .filter(|(association, ..)| *association == row.association);
-            let (association, summary, records) = own.ok_or(Damaged)?;
-            row.summary = summary.map(|summary| blob::sealed_copy(summary, 0));
-            Ok(blob::sealed_copy(records, association))
-        });
-        Ok(filled.unwrap_or_else(|Damaged| blob::bytes(found, 0).to_vec()))
+pub fn fill(connection: &Connection, id: i64, row: &mut RunRow, reading: Option<Reading>) -> Result<()> {
+    let (pack, whose) = (of_run(id), row.association);
+    let mut read = |known: &mut Unpacked| {
+        known.seen_in = reading;
+        let own: Member = minicbor::decode(&known.members[known.places[id.rem_euclid(RUNS) as usize]..])
+            .map_err(|_| Damaged)?;
+        let (association, summary, records) =
+            own.filter(|(association, ..)| *association == whose).ok_or(Damaged)?;
+        row.summary = summary.map(|summary| blob::sealed_copy(summary, 0));
+        Ok(blob::sealed_copy(records, association))
     };
-    row.records = select.query_row([of_run(id)], read).optional()?.unwrap_or_default();
+    let at_hand = UNPACKER.with_borrow_mut(|(_, recent)| {
+        let known = &mut recent[pack.rem_euclid(8) as usize];
+        (reading.is_some() && (known.id, known.seen_in) == (pack, reading)).then(|| read(known).ok())?
+    });
+    let fetch = |found: &rusqlite::Row| {
+        let stored = blob::bytes(found, 0);
+        Ok(with_unpacked(pack, stored, read).unwrap_or_else(|Damaged| stored.to_vec()))
+    };
+    row.records = match at_hand {
+        Some(records) => records,
+        None => {
+            let mut select = connection.prepare_cached("SELECT packed FROM packs WHERE id = ?1")?;
+            select.query_row([pack], fetch).optional()?.unwrap_or_default()
+        }
+    };
     Ok(())
 }
 
-fn with_members<T>(
+fn with_unpacked<T>(
     id: i64,
     stored: &[u8],
-    read: impl FnOnce(&[u8]) -> Result<T, Damaged>,
+    read: impl FnOnce(&mut Unpacked) -> Result<T, Damaged>,
 ) -> Result<T, Damaged> {
     UNPACKER.with_borrow_mut(|(unpacker, recent)| {
         let known = &mut recent[id.rem_euclid(8) as usize];
-        if (known.id, &known.stored[..]) != (id, stored) {
+        if stored.is_empty() || (known.id, &known.stored[..]) != (id, stored) {
             let members =
                 unpacker.decompress(blob::unsealed(stored, id)?, LONGEST_PACK).map_err(|_| Damaged)?;
-            *known = Unpacked { id, stored: stored.to_vec(), members };
+            let places = places_in(&members).map_err(|_| Damaged)?;
+            *known = Unpacked { id, stored: stored.to_vec(), members, places, seen_in: None };
         }
-        read(&known.members)
+        read(known)
     })
+}
+
+fn places_in(members: &[u8]) -> Result<[usize; RUNS as usize], minicbor::decode::Error> {
+    let (mut decoder, mut places) = (Decoder::new(members), [0; _]);
+    decoder.array()?;
+    for place in &mut places {
+        *place = decoder.position();
+        decoder.decode::<Member>()?;
+    }
+    Ok(places)
 }
 
 fn member(row: &RunRow) -> Member<'_> {
@@ -106,10 +152,25 @@ fn write(connection: &Connection, pack: i64, runs: &[(i64, RunRow)]) -> Result<V
 pub fn insert(connection: &Connection, runs: Vec<(i64, RunRow)>) -> Result<()> {
     let is_full = runs.len() == RUNS as usize;
     let packed = if is_full { write(connection, of_run(runs[0].0), &runs)? } else { vec![false; runs.len()] };
+    if is_full && !packed.contains(&false) && runs.iter().all(|(_, row)| row.digest.is_none()) {
+        return insert_packed(connection, &runs);
+    }
     let insert = |((id, row), is_packed): ((i64, RunRow), bool)| {
         if is_packed { without_evidence(row) } else { row }.write(connection, id, true)
     };
     runs.into_iter().zip(packed).try_for_each(insert)
+}
+
+/// One statement for all takes a third less time than one for each.
+fn insert_packed(connection: &Connection, runs: &[(i64, RunRow)]) -> Result<()> {
+    static SQL: LazyLock<String> = LazyLock::new(|| {
+        let rows = ["(?, ?, ?, ?, ?, ?, NULL, x'', NULL)"; RUNS as usize];
+        format!("INSERT OR FAIL INTO runs VALUES {}", rows.join(","))
+    });
+    let values = runs.iter().flat_map(|(id, RunRow { association, job, reach, .. })| {
+        [Some(*id), Some(*association), Some(job.lead), Some(job.member), job.raw, Some(*reach)]
+    });
+    Ok(connection.prepare_cached(&SQL)?.execute(params_from_iter(values)).map(drop)?)
 }
 
 fn without_evidence(row: RunRow) -> RunRow {
@@ -156,8 +217,8 @@ pub fn ids_with(connection: &Connection, wanted: &[u8]) -> Result<BTreeSet<i64>>
     let mut found = select.query([])?;
     while let Some(row) = found.next()? {
         let pack = row.get(0)?;
-        let has_them = with_members(pack, blob::bytes(row, 1), |members| {
-            Ok(memchr::memmem::find(members, wanted).is_some())
+        let has_them = with_unpacked(pack, blob::bytes(row, 1), |pack| {
+            Ok(memchr::memmem::find(&pack.members, wanted).is_some())
         });
         ids.extend((pack * RUNS..(pack + 1) * RUNS).filter(|_| has_them.unwrap_or(false)));
     }

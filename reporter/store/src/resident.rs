@@ -24,6 +24,11 @@ pub fn make_triggers(connection: &Connection) -> Result<()> {
 }
 
 /// Stamps are random, so they also tell one store from another.
+pub fn stamp(connection: &Connection, table: &str) -> Result<Option<i64>> {
+    let mut select = connection.prepare_cached("SELECT stamp FROM stamps WHERE name = ?1")?;
+    Ok(select.query_row([table], |row| Ok(row.get(0).ok())).optional()?.flatten())
+}
+
 pub struct Resident<T> {
     table: &'static str,
     last: Mutex<Option<(i64, Arc<T>)>>,
@@ -35,13 +40,7 @@ impl<T> Resident<T> {
     }
 
     pub fn get(&self, connection: &Connection, read: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
-        let stamp = || {
-            let mut select = connection.prepare_cached("SELECT stamp FROM stamps WHERE name = ?1")?;
-            select
-                .query_row([self.table], |row| Ok(row.get::<_, i64>(0).ok()))
-                .optional()
-                .map(Option::flatten)
-        };
+        let stamp = || stamp(connection, self.table);
         let (before, last) = (stamp()?, || self.last.lock().unwrap_or_else(PoisonError::into_inner));
         if let Some((_, known)) = last().as_ref().filter(|(stamp, _)| Some(*stamp) == before) {
             return Ok(Arc::clone(known));

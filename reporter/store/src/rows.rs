@@ -15,7 +15,7 @@ use super::{
     associations::Associations,
     blob::{self, Damaged},
     evidence::{Evidence, decode_node},
-    packs,
+    packs::{self, Reading},
 };
 
 /// The `member` of a job that is no single task or component.
@@ -123,6 +123,11 @@ pub struct RunRow {
 
 impl RunRow {
     pub fn read(connection: &Connection, id: i64) -> Result<Option<Self>> {
+        Self::read_during(connection, id, None)
+    }
+
+    /// Within a `reading`, neighbours take less time.
+    pub fn read_during(connection: &Connection, id: i64, reading: Option<Reading>) -> Result<Option<Self>> {
         let sql =
             "SELECT association, lead, member, raw, reach, summary, records, digest FROM runs WHERE id = ?1";
         let read = |row: &rusqlite::Row| {
@@ -134,7 +139,7 @@ impl RunRow {
         };
         let mut row = connection.prepare_cached(sql)?.query_row([id], read).optional()?;
         if let Some(row) = row.as_mut().filter(|row| row.records.is_empty()) {
-            packs::fill(connection, id, row)?;
+            packs::fill(connection, id, row, reading)?;
         }
         Ok(row)
     }
@@ -202,11 +207,13 @@ pub struct FetchedRow {
 }
 
 impl FetchedRow {
-    /// `None` if there is no such run.
-    pub fn read(connection: &Connection, id: i64, associations: &mut Associations) -> Result<Option<Self>> {
-        let Some(row) = RunRow::read(connection, id)? else { return Ok(None) };
+    pub fn of(
+        connection: &Connection,
+        (id, row): (i64, RunRow),
+        associations: &mut Associations,
+    ) -> Result<Self> {
         let association = Arc::clone(associations.get(connection, row.association)?);
-        Ok(Some(Self { id, row, association }))
+        Ok(Self { id, row, association })
     }
 
     pub fn decode(self) -> Result<KeptRun, Damaged> {
@@ -216,7 +223,8 @@ impl FetchedRow {
 
 /// `None` if there is no such run.
 pub fn row(connection: &Connection, id: i64, associations: &mut Associations) -> Result<Option<KeptRun>> {
-    Ok(FetchedRow::read(connection, id, associations)?.map(FetchedRow::decode).transpose()?)
+    let decode = |row| Ok(FetchedRow::of(connection, (id, row), associations)?.decode()?);
+    RunRow::read(connection, id)?.map(decode).transpose()
 }
 
 pub fn detail(
@@ -224,7 +232,14 @@ pub fn detail(
     id: i64,
     associations: &mut Associations,
 ) -> Result<Option<RunDetail>> {
-    let Some(row) = RunRow::read(connection, id)? else { return Ok(None) };
+    RunRow::read(connection, id)?.map(|row| detail_of(connection, (id, row), associations)).transpose()
+}
+
+pub fn detail_of(
+    connection: &Connection,
+    (id, row): (i64, RunRow),
+    associations: &mut Associations,
+) -> Result<RunDetail> {
     let association = associations.get(connection, row.association)?;
     let mut job_records = row.evidence(association)?.jobs;
     let mut detail = match (&row.summary, job_records.len()) {
@@ -238,7 +253,7 @@ pub fn detail(
         })?;
         detail.node_records.sort_by(|a: &NodeRecord, b| merge::node_key(a).cmp(&merge::node_key(b)));
     }
-    Ok(Some(detail))
+    Ok(detail)
 }
 
 /// Gives the row's id and its bytes, for all of a run's steps or for one.

@@ -160,13 +160,15 @@ impl Batch<'_> {
 impl Store {
     /// Makes the sums that are missing, for about this long at most. They only save time, so a failure is left to the next call.
     pub(super) fn add_up(&self, patience: Duration) {
-        let add_up = |dir: &std::path::Path| {
+        let Some((dir, busy)) = self.inode.and(self.dir()).zip(self.patience().ok()) else { return };
+        let open = || {
             let store = Self::open_to_write(dir.into())?;
-            store.connection.busy_timeout(self.patience()?)?;
+            store.connection.busy_timeout(busy)?;
             // A power cut that undoes them loses nothing.
             store.connection.execute_batch("PRAGMA synchronous = NORMAL")?;
-            store.view(Viewer::Admin).add_up(patience)
+            Ok(store.view(Viewer::Admin))
         };
-        let _ = self.dir().filter(|_| self.inode.is_some()).map(add_up);
+        // A server, which has no patience, leaves its other cores to questions.
+        let _ = open().and_then(|view| view.add_up(patience, (patience == Duration::MAX).then_some(&open)));
     }
 }

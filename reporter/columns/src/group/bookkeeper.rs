@@ -1,7 +1,6 @@
 //! Keeps the books of one thread's groups. Costs stay exact here, apart for each owner and month.
 
 use anyhow::Result;
-use rustc_hash::FxHashMap;
 use sledger_model::{
     books::{
         Books,
@@ -11,34 +10,29 @@ use sledger_model::{
     },
     charging::{Holding, Part, Terms},
     fields::inner,
-    grouping::{Groupings, Owner},
+    grouping::Groupings,
 };
 use sledger_record::Text;
 
 use super::{
     holdings::Holdings,
+    lines::{Line, Lines},
+    owners::Owners,
     pieces::Splitter,
     sums::{Inputs, Piece, Pieces},
 };
-use crate::{catalog::ColumnId, cells::UNKNOWN, chunk::Chunk, terms::KnownTerms};
+use crate::{catalog::ColumnId, chunk::Chunk, terms::KnownTerms};
 
 /// What these take at the most, which is when the threads' books are joined.
 const BYTES_A_GROUP: usize = 900;
 const BYTES_A_CHARGE: usize = 300;
 const BYTES_A_LINE: usize = 160;
-const BYTES_AN_OWNER: usize = 250;
+const BYTES_AN_OWNER: usize = 200;
 const BYTES_A_SCOPE: usize = 500;
 
-/// Costs that are rounded together.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Line {
-    pub owner: u32,
-    /// When it begins, or when the account last moved in it.
-    pub month: i64,
-    /// Before any split by nodes. A line for each owner, month and node would take far more memory than the answer.
-    pub group: u32,
-    pub is_provisional: bool,
-}
+/// The ids count up from 1, so no sound store comes near this.
+const MOST_ASSOCIATIONS: usize = 1 << 23;
+const UNSEEN: (u32, u32) = (u32::MAX, u32::MAX);
 
 pub struct Bookkeeper<'a> {
     tariff: &'a Tariff,
@@ -49,14 +43,14 @@ pub struct Bookkeeper<'a> {
     pub costs: Vec<[Exact; 2]>,
     /// How many all the books have.
     charges: usize,
-    pub lines: FxHashMap<Line, Exact>,
-    pub owners: FxHashMap<Owner, u32>,
+    pub lines: Lines,
+    pub owners: Owners,
     /// By the owner's number.
     moves: Vec<&'a [i64]>,
     /// It is lent out while a chunk is entered.
     terms: Option<KnownTerms<'a>>,
-    /// The numbers of an owner and a scope. This spares most chunks the reading of their texts.
-    of_association: FxHashMap<i64, (u32, u32)>,
+    /// By an association's id: the numbers of an owner and a scope. This spares most chunks the reading of their texts.
+    of_association: Vec<(u32, u32)>,
     /// Each one's beginning and end, in order.
     months: Vec<(i64, i64)>,
 }
@@ -69,11 +63,11 @@ impl<'a> Bookkeeper<'a> {
             books: Vec::new(),
             costs: Vec::new(),
             charges: 0,
-            lines: FxHashMap::default(),
-            owners: FxHashMap::default(),
+            lines: Lines::default(),
+            owners: Owners::default(),
             moves: Vec::new(),
             terms: None,
-            of_association: FxHashMap::default(),
+            of_association: Vec::new(),
             months: Vec::new(),
         }
     }
@@ -81,8 +75,9 @@ impl<'a> Bookkeeper<'a> {
     pub fn bytes(&self, groups: usize) -> usize {
         groups * BYTES_A_GROUP
             + self.charges * BYTES_A_CHARGE
-            + self.lines.len() * BYTES_A_LINE
-            + self.owners.len() * BYTES_AN_OWNER
+            + self.lines.each.len() * BYTES_A_LINE
+            + self.owners.count() * BYTES_AN_OWNER
+            + size_of_val(&self.of_association[..])
             + self.terms.as_ref().map_or(0, KnownTerms::count) * BYTES_A_SCOPE
     }
 
@@ -161,7 +156,7 @@ impl<'a> Bookkeeper<'a> {
             self.charges += books.charges.len() - charges;
             if cost != Exact::default() {
                 let (month, _) = cut_at_moves(month, self.moves[owner as usize], time);
-                *self.lines.entry(Line { owner, month, group, is_provisional: false }).or_default() += cost;
+                self.lines.add_of_sums(Line { owner, month, group, is_provisional: false }, cost);
             }
         }
         self.terms = Some(terms);
@@ -185,7 +180,7 @@ impl<'a> Bookkeeper<'a> {
                 if let Some(costs) = self.costs.get_mut(group as usize) {
                     costs[usize::from(line.is_provisional)] += cost;
                 }
-                *self.lines.entry(Line { month, ..line }).or_default() += cost;
+                self.lines.add(Line { month, ..line }, cost);
             }
             if to <= next {
                 return;
@@ -210,10 +205,8 @@ impl<'a> Bookkeeper<'a> {
         run: (&Chunk, u32),
         association: i64,
     ) -> Result<(u32, u32)> {
-        self.of_association
-            .get(&association)
-            .copied()
-            .map_or_else(|| self.look_up(terms, run, association), Ok)
+        let known = self.of_association.get(association as usize).filter(|known| **known != UNSEEN);
+        known.copied().map_or_else(|| self.look_up(terms, run, association), Ok)
     }
 
     fn look_up(
@@ -222,16 +215,17 @@ impl<'a> Bookkeeper<'a> {
         (chunk, row): (&Chunk, u32),
         association: i64,
     ) -> Result<(u32, u32)> {
-        let text =
-            |name| Ok::<_, anyhow::Error>(chunk.cells(ColumnId::named(name)?)?.text(row).map(Text::from));
-        let scope = terms.scope_of(chunk, row)?;
-        let next = self.owners.len() as u32;
-        let owner =
-            *self.owners.entry([text("account")?, text("user")?]).or_insert_with_key(|[account, _]| {
-                self.moves.push(self.tariff.moves_of(account.as_ref()));
-                next
-            });
-        self.of_association.extend((association != UNKNOWN).then_some((association, (owner, scope))));
+        let [account, user] =
+            ["account", "user"].map(|name| anyhow::Ok(chunk.cells(ColumnId::named(name)?)?.text(row)));
+        let (account, scope) = (account?, terms.scope_of(chunk, row)?);
+        let owner = self.owners.number([account, user?]);
+        if owner as usize == self.moves.len() {
+            self.moves.push(self.tariff.moves_of(account.map(Text::from).as_ref()));
+        }
+        if let Some(id) = usize::try_from(association).ok().filter(|id| *id < MOST_ASSOCIATIONS) {
+            self.of_association.resize(self.of_association.len().max(id + 1), UNSEEN);
+            self.of_association[id] = (owner, scope);
+        }
         Ok((owner, scope))
     }
 }

@@ -35,6 +35,11 @@ impl Level {
         })
     }
 
+    /// In the order of the labels.
+    pub fn texts(&self) -> impl Iterator<Item = Option<&str>> {
+        [None].into_iter().chain(self.texts.iter().map(|text| Some(text.as_str())))
+    }
+
     #[inline]
     pub fn group(&mut self, parent: u32, label: u32) -> u32 {
         if self.is_first {

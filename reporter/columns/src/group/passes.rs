@@ -31,7 +31,10 @@ pub fn group_in_parallel<Part: Sync>(
     let pass = |groupings: &Groupings, gathering, plans: &[Plans]| {
         let with = |threads, allowance: &Allowance| {
             let start = || Ok(Grouper::new(filter, groupings, allowance)?.gathering(gathering, plans));
-            Grouper::finish(parallel::fold(parts.iter(), threads, start, |grouper, part| add(grouper, part))?)
+            // Neighbouring parts have the same periods, so fewer groups are held by several threads.
+            let add =
+                |grouper: &mut Grouper, parts: &[Part]| parts.iter().try_for_each(|part| add(grouper, part));
+            Grouper::finish(parallel::fold(parallel::stretches(parts), threads, start, add)?)
         };
         let (threads, allowance) = (parts.len() / 2, Allowance::new(most_bytes));
         match with(threads, &allowance) {

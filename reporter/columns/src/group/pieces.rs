@@ -1,6 +1,6 @@
 //! Puts runs into groups. A run that spans several periods, GPU types or nodes is cut into pieces.
 
-use std::mem;
+use std::{mem, ops::Range};
 
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
@@ -200,23 +200,34 @@ impl<'a> Splitter<'a> {
         let is_by_node = *split == Split::Node;
         let lists = cells(if *split == Split::GpuType { inner::GPU_MIX } else { "node_list" })?;
         let measured = is_by_node.then(|| cells(inner::NODE_CPU)).transpose()?;
-        let (mut members, mut remembered, mut cut) = (FxHashMap::default(), 0, Pieces::default());
+        // All lists' members end to end, and where those of each are.
+        let (mut all, mut cut) = (Vec::new(), Pieces::default());
+        let (mut of_lists, mut of_measured) = (vec![0..0; lists.texts.count() + 1], FxHashMap::default());
+        cut.each.reserve(pieces.each.len());
         for piece in &pieces.each {
-            if remembered > MEMBERS_REMEMBERED {
-                (members, remembered) = Default::default();
+            if all.len() > MEMBERS_REMEMBERED {
+                all.clear();
+                of_lists.fill(0..0);
+                of_measured.clear();
             }
-            let key = (lists.number(piece.row), measured.and_then(|measured| measured.number(piece.row)));
-            let members: &Vec<Member> = members.entry(key).or_insert_with(|| {
-                let level = &mut self.levels[depth];
-                let found = lists.text(piece.row).and_then(|list| match (split, &mut self.node_sets) {
-                    (Split::GpuType, _) => Some(gpu_types(list, level)),
-                    (Split::NodeSet(_), Some(sets)) => node_sets(list, sets, level),
-                    _ => nodes(list, measured?.text(piece.row), level),
-                });
-                let found = found.filter(|members| !members.is_empty()).unwrap_or_else(|| vec![Member::ALL]);
-                remembered += found.len();
-                found
-            });
+            let list = lists.number(piece.row).map_or(0, |list| list as usize + 1).min(of_lists.len() - 1);
+            let own = match measured.and_then(|measured| measured.number(piece.row)) {
+                Some(cpu) => of_measured.entry((list, cpu)).or_insert(0..0),
+                None => &mut of_lists[list],
+            };
+            if Range::is_empty(own) {
+                let (level, first) = (&mut self.levels[depth], all.len());
+                let cpu = measured.and_then(|measured| measured.text(piece.row));
+                match (lists.text(piece.row), split, &mut self.node_sets) {
+                    (None, ..) => {}
+                    (Some(mix), Split::GpuType, _) => all.extend(gpu_types(mix, level)),
+                    (Some(list), Split::NodeSet(_), Some(sets)) => all.extend(node_sets(list, sets, level)),
+                    (Some(list), ..) => add_nodes(&mut all, list, cpu, level),
+                }
+                all.extend((all.len() == first).then_some(Member::ALL));
+                *own = first..all.len();
+            }
+            let members = &all[own.clone()];
             let (share, mut before) = (pieces.share(piece), 0.0);
             for (index, member) in members.iter().enumerate() {
                 let group = self.levels[depth].group(piece.group, member.label);
@@ -294,39 +305,38 @@ impl Member {
     const ALL: Self = Self { label: 0, held: [1.0; 2], used: [1.0; 2] };
 }
 
-fn gpu_types(mix: &str, level: &mut Level) -> Vec<Member> {
+fn gpu_types(mix: &str, level: &mut Level) -> impl Iterator<Item = Member> {
     let all: f64 = inner::read_shares(mix).map(|(count, _)| count).sum();
-    let member = |(count, kind): (f64, &str)| Member {
+    let member = move |(count, kind): (f64, &str)| Member {
         label: level.label(Some(kind).filter(|kind| !kind.is_empty())),
         held: [count, all],
         used: [count, all],
     };
-    inner::read_shares(mix).filter(|_| all > 0.0).map(member).collect()
+    inner::read_shares(mix).filter(move |_| all > 0.0).map(member)
 }
 
-fn node_sets(list: &str, sets: &mut NodeSets, level: &mut Level) -> Option<Vec<Member>> {
-    let counts = sets.count(list, level)?;
+fn node_sets(list: &str, sets: &mut NodeSets, level: &mut Level) -> impl Iterator<Item = Member> + use<> {
+    let counts = sets.count(list, level).unwrap_or_default();
     let all = counts.iter().map(|(_, nodes)| nodes).sum();
-    Some(
-        counts
-            .into_iter()
-            .map(|(label, nodes)| Member { label, held: [nodes, all], used: [nodes, all] })
-            .collect(),
-    )
+    counts.into_iter().map(move |(label, nodes)| Member { label, held: [nodes, all], used: [nodes, all] })
 }
 
-fn nodes(list: &str, measured: Option<&str>, level: &mut Level) -> Option<Vec<Member>> {
-    let names = hosts::expand(list).ok()?;
+/// Adds none if the list cannot be read.
+fn add_nodes(members: &mut Vec<Member>, list: &str, measured: Option<&str>, level: &mut Level) {
     let measured: FxHashMap<&str, f64> =
         inner::read_shares(measured.unwrap_or_default()).map(|(cpu, node)| (node, cpu)).collect();
-    let cpu_of = |name: &String| measured.get(name.as_str()).copied().unwrap_or(0.0);
-    let (all, held) = (measured.values().sum::<f64>(), [1.0, names.len() as f64]);
+    let (all, first) = (measured.values().sum::<f64>(), members.len());
+    let read = hosts::each(list, |name| {
+        let used = [measured.get(name).copied().unwrap_or(0.0), all];
+        members.push(Member { label: level.label(Some(name)), used, ..Member::ALL });
+    });
+    if read.is_err() {
+        return members.truncate(first);
+    }
+    let own = &mut members[first..];
     // Steps may have run on nodes that a resize took away.
-    let is_known = all > 0.0 && names.iter().map(cpu_of).sum::<f64>() == all;
-    let member = |name: &String| Member {
-        label: level.label(Some(name)),
-        held,
-        used: if is_known { [cpu_of(name), all] } else { held },
-    };
-    Some(names.iter().map(member).collect())
+    let is_known = all > 0.0 && own.iter().map(|member| member.used[0]).sum::<f64>() == all;
+    let held = [1.0, own.len() as f64];
+    own.iter_mut()
+        .for_each(|member| (member.held, member.used) = (held, if is_known { member.used } else { held }));
 }

@@ -6,6 +6,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    mem,
     sync::Arc,
 };
 
@@ -19,10 +20,7 @@ use sledger_model::{
 };
 use sledger_record::Timestamp;
 
-use super::{
-    bookkeeper::{Bookkeeper, Line},
-    pieces::Splitter,
-};
+use super::{bookkeeper::Bookkeeper, lines::Line, owners::Owners, pieces::Splitter};
 
 /// Answers groupings that may ask for books, with `ask` as the source. Only then is the tariff needed.
 pub fn group_priced(
@@ -66,8 +64,8 @@ pub fn group_priced(
 /// The exact costs of all threads, with owners numbered anew and groups by their places.
 #[derive(Default)]
 pub struct Joined {
-    lines: Vec<(Line, Exact)>,
-    owners: FxHashMap<Owner, u32>,
+    lines: Vec<Vec<(Line, Exact)>>,
+    owners: Owners,
     /// As [`Bookkeeper::costs`].
     costs: Vec<[Exact; 2]>,
 }
@@ -80,7 +78,10 @@ impl Joined {
         groups: &mut [Group],
     ) {
         // For each group of the lines, the place of one of the groups that it is split into.
-        let (mut places, level_of_nodes) = (FxHashMap::default(), splitter.level_of_nodes());
+        let level_of_nodes = splitter.level_of_nodes();
+        let of_lines =
+            |number: usize| level_of_nodes.map_or(number, |level| level.parent(number as u32) as usize);
+        let mut places = vec![0; (0..of_groups.len()).map(of_lines).max().map_or(0, |last| last + 1)];
         self.costs.resize_with(if level_of_nodes.is_some() { groups.len() } else { 0 }, Default::default);
         for ((number, books), place) in keeper.books.into_iter().enumerate().zip(of_groups) {
             let Some(place) = place.map(|place| place as usize) else { continue };
@@ -91,42 +92,55 @@ impl Joined {
             if let Some(costs) = keeper.costs.get(number) {
                 self.costs[place].iter_mut().zip(costs).for_each(|(all, own)| *all += *own);
             }
-            places.insert(
-                level_of_nodes.map_or(number as u32, |level| level.parent(number as u32)),
-                place as u32,
+            places[of_lines(number)] = place as u32;
+        }
+        let numbers = self.owners.join(keeper.owners);
+        let mut lines = keeper.lines.each;
+        for (line, _) in &mut lines {
+            (line.owner, line.group) = (numbers[line.owner as usize], places[line.group as usize]);
+        }
+        self.lines.push(lines);
+    }
+
+    /// What each turn is charged, for runs that have ended and for the others.
+    fn due(&self, turns: &[u32], carried: &BTreeMap<(u32, i64), Exact>) -> Result<Vec<[Money; 2]>> {
+        // Each owner's lines are found by counting, which spares sorting them all.
+        let mut ends = vec![0; self.owners.count() + 1];
+        self.lines.iter().flatten().for_each(|(line, _)| ends[line.owner as usize + 1] += 1);
+        (1..ends.len()).for_each(|owner| ends[owner] += ends[owner - 1]);
+        let mut by_owner = vec![None; ends[self.owners.count()]];
+        for entry in self.lines.iter().flatten() {
+            by_owner[ends[entry.0.owner as usize]] = Some(entry);
+            ends[entry.0.owner as usize] += 1;
+        }
+        let (mut due, mut own, mut start) = (vec![[Money(0); 2]; turns.len()], Vec::new(), 0);
+        for (owner, end) in (0..).zip(ends) {
+            let lines = by_owner[mem::replace(&mut start, end)..end].iter().flatten();
+            own.clear();
+            own.extend(
+                lines.map(|(it, cost)| ((it.month, turns[it.group as usize], it.is_provisional), *cost)),
             );
+            own.sort_by_key(|(order, _)| *order);
+            for of_month in own.chunk_by(|(a, _), (b, _)| a.0 == b.0) {
+                let mut total = carried.get(&(owner, of_month[0].0.0)).copied().unwrap_or_default();
+                let mut charged = total.rounded()?;
+                for ((_, turn, is_provisional), cost) in of_month {
+                    total += *cost;
+                    let before = mem::replace(&mut charged, total.rounded()?);
+                    let due = &mut due[*turn as usize][usize::from(*is_provisional)];
+                    *due = *due + (charged - before);
+                }
+            }
         }
-        let mut numbers = vec![0; keeper.owners.len()];
-        self.owners.reserve(keeper.owners.len().saturating_sub(self.owners.len()));
-        self.lines.reserve_exact(keeper.lines.len());
-        for (owner, own) in keeper.owners {
-            let next = self.owners.len() as u32;
-            numbers[own as usize] = *self.owners.entry(owner).or_insert(next);
-        }
-        self.lines.extend(keeper.lines.into_iter().map(|(line, cost)| {
-            (Line { owner: numbers[line.owner as usize], group: places[&line.group], ..line }, cost)
-        }));
+        Ok(due)
     }
 
     pub fn charge(mut self, groups: &mut [Group], grouping: &Grouping, pricing: &Pricing) -> Result<()> {
         let ((order, turns), mut carried) = (turns(groups, grouping), BTreeMap::new());
-        let mut due = vec![[Money(0); 2]; groups.len()];
-        self.lines.sort_unstable_by_key(|(line, _)| {
-            (line.owner, line.month, turns[line.group as usize], line.is_provisional)
-        });
         for (owner, (began, cost)) in pricing.carried.iter().filter(|_| grouping.whole_at.is_none()) {
-            carried.extend(self.owners.get(owner).map(|owner| ((*owner, *began), *cost)));
+            carried.extend(self.owners.find(owner).map(|owner| ((owner, *began), *cost)));
         }
-        for lines in self.lines.chunk_by(|(a, _), (b, _)| (a.owner, a.month) == (b.owner, b.month)) {
-            let mut total = carried.get(&(lines[0].0.owner, lines[0].0.month)).copied().unwrap_or_default();
-            let mut charged = total.rounded()?;
-            for (line, cost) in lines {
-                total += *cost;
-                let before = std::mem::replace(&mut charged, total.rounded()?);
-                let due = &mut due[turns[line.group as usize] as usize][usize::from(line.is_provisional)];
-                *due = *due + (charged - before);
-            }
-        }
+        let due = self.due(&turns, &carried)?;
         for (places, due) in order.chunk_by(|a, b| turns[*a] == turns[*b]).zip(due) {
             for (is_provisional, due) in [false, true].into_iter().zip(due) {
                 let mut charge = |place: usize, cents| {
@@ -161,12 +175,27 @@ fn turns(groups: &[Group], grouping: &Grouping) -> (Vec<usize>, Vec<u32>) {
     };
     let labels =
         |place: usize| groups[place].labels.iter().enumerate().filter(|(split, _)| Some(*split) != nodes);
-    let compare = |a: &usize, b: &usize| time(*a).cmp(time(*b)).then_with(|| labels(*a).cmp(labels(*b)));
     let (mut order, mut turns) = (Vec::from_iter(0..groups.len()), vec![0; groups.len()]);
     // They are in the order of their labels already, and no two have the same.
     if !grouping.splits.iter().any(Split::cuts_time) && nodes.is_none() {
         return (order, Vec::from_iter(0..groups.len() as u32));
     }
+    // Many groups have the same time, and its rank is quicker to compare than its labels.
+    let (mut times, mut key) = (FxHashMap::<Vec<_>, usize>::default(), Vec::new());
+    let numbers = Vec::from_iter(order.iter().map(|place| {
+        key.clear();
+        key.extend(time(*place));
+        let next = times.len();
+        times.get(&key).copied().unwrap_or_else(|| *times.entry(key.clone()).or_insert(next))
+    }));
+    let mut ranks = vec![0; times.len()];
+    BTreeMap::from_iter(times).into_values().zip(0..).for_each(|(number, rank)| ranks[number] = rank);
+    let rank = |place: &usize| ranks[numbers[*place]];
+    let compare = |a: &usize, b: &usize| {
+        rank(a)
+            .cmp(&rank(b))
+            .then_with(|| if nodes.is_some() { labels(*a).cmp(labels(*b)) } else { a.cmp(b) })
+    };
     order.sort_by(compare);
     for (places, turn) in order.chunk_by(|a, b| compare(a, b).is_eq()).zip(0..) {
         places.iter().for_each(|place| turns[*place] = turn);

@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     iter,
+    sync::atomic::{AtomicBool, Ordering},
     time::{Duration, Instant},
 };
 
@@ -17,7 +18,7 @@ use sledger_model::{
     query::{Filter, Ledger, Viewer},
 };
 use sledger_record::Timestamp;
-use sledger_site::progress::Progress;
+use sledger_site::{parallel, progress::Progress};
 
 use super::{Snapshot, View};
 use crate::{
@@ -32,30 +33,46 @@ const EARLIEST: i64 = 631_152_000;
 /// A month with about so few runs is left without sums.
 const FEW_RUNS: f64 = 100.0;
 
+/// Each holds a month's sums in memory.
+const MOST_THREADS: usize = 4;
+
 impl View {
     /// In the site's zone, the newest first. No month is begun after `patience` is over.
-    pub(crate) fn add_up(&self, patience: Duration) -> Result<()> {
+    /// With `another` view for each further thread, several are added up at once.
+    pub(crate) fn add_up(
+        &self,
+        patience: Duration,
+        another: Option<&(dyn Fn() -> Result<Self> + Sync)>,
+    ) -> Result<()> {
         // Totals without prices do not depend on the settings.
         let (began, tariff) = (Instant::now(), self.tariff().unwrap_or_default());
         let clock = Clock::of(&tariff.zone().unwrap_or_else(TimeZone::system));
-        let basis = Basis::of(self.node_gpus()?, &tariff);
-        let (missing, mut progress) = (self.months_without_sums(&clock, basis)?, Progress::new("adding up"));
-        for (done, month) in (0..).zip(missing.iter().rev()).take_while(|_| began.elapsed() < patience) {
+        let (missing, mut progress) =
+            (self.months_without_sums(&clock, &tariff)?, Progress::new("adding up"));
+        let months = (0..).zip(missing.iter().rev()).take_while(|_| began.elapsed() < patience);
+        let months = months.inspect(|(done, _)| {
             if patience == Duration::MAX && began.elapsed() > crate::BATCH_TIME {
-                progress.show(done, missing.len() as i64);
+                progress.show(*done, missing.len() as i64);
             }
+        });
+        let add = |own: &mut Option<Self>, (_, month): (i64, &Span)| {
+            let view = own.as_ref().unwrap_or(self);
             let claim = {
-                let store = self.store();
+                let store = view.store();
                 store.let_waiting_writers_in();
                 let batch = store.batch()?;
                 batch.claim(month.clone()).and_then(|claim| batch.commit().map(|_| claim))?
             };
-            self.add_up_month((claim, basis), &clock, &tariff)?;
-        }
-        Ok(())
+            view.add_up_month((claim, Basis::of(view.node_gpus()?, &tariff)), &clock, &tariff)
+        };
+        let is_taken = AtomicBool::new(false);
+        let start =
+            || another.filter(|_| is_taken.swap(true, Ordering::Relaxed)).map(|open| open()).transpose();
+        parallel::fold(months, another.map_or(1, |_| MOST_THREADS.min(missing.len())), start, add).map(drop)
     }
 
-    fn months_without_sums(&self, clock: &Clock, basis: Basis) -> Result<Vec<Span>> {
+    fn months_without_sums(&self, clock: &Clock, tariff: &Tariff) -> Result<Vec<Span>> {
+        let basis = Basis::of(self.node_gpus()?, tariff);
         let (store, now) = (self.store(), Timestamp::now().0);
         // By each month's end: its beginning, and about how many runs it has.
         let mut months = BTreeMap::<i64, (i64, f64)>::new();

@@ -10,6 +10,7 @@ mod node_gpus;
 mod ordered;
 mod places;
 mod pruned;
+mod readers;
 mod secrets;
 mod snapshot;
 mod stream;
@@ -52,7 +53,7 @@ const TRIES_BEFORE_SLEEPING: usize = 300;
 
 /// A store as one viewer may see it.
 pub struct View {
-    /// All threads of a query share one connection, and so one snapshot.
+    /// All threads of a query share this connection's snapshot.
     store: Mutex<Store>,
     viewer: Viewer,
     deadline: Option<Instant>,

@@ -21,6 +21,7 @@ use sledger_record::Timestamp;
 use super::{
     View, node_gpus,
     places::{self, KnownPlaces},
+    readers::Readers,
     secrets,
 };
 use crate::{
@@ -46,7 +47,7 @@ pub struct Snapshot<'a> {
     pub(super) chunks: Arc<Chunks>,
     catalog: OnceLock<Arc<Catalog>>,
     /// The ids of the associations that may pass; `None` if all do.
-    admitted: Option<FxHashSet<i64>>,
+    admitted: Option<Admitted>,
     /// Whether runs may pass whose submit lines the viewer may not see.
     hides_secrets: bool,
     /// The associations of which the viewer sees only the runs of some times.
@@ -55,7 +56,27 @@ pub struct Snapshot<'a> {
     tail: Vec<i64>,
     pub looks: Looks,
     places: KnownPlaces,
+    readers: Readers,
     now: Timestamp,
+}
+
+/// Ids of associations. Most that are not among them are told by their last bits, which is quicker than hashing.
+struct Admitted {
+    ids: FxHashSet<i64>,
+    by_last_bits: Box<[bool; 1 << 14]>,
+}
+
+impl Admitted {
+    fn new(ids: FxHashSet<i64>) -> Self {
+        let mut by_last_bits = Box::new([false; _]);
+        ids.iter().for_each(|id| by_last_bits[*id as usize % by_last_bits.len()] = true);
+        Self { ids, by_last_bits }
+    }
+
+    #[inline]
+    fn may_have(&self, id: i64) -> bool {
+        self.by_last_bits[id as usize % self.by_last_bits.len()]
+    }
 }
 
 pub enum Part {
@@ -87,6 +108,7 @@ impl<'a> Snapshot<'a> {
             tail: Vec::new(),
             looks: Looks::default(),
             places: KnownPlaces::default(),
+            readers: Readers::default(),
             now: Timestamp::now(),
         };
         let store = view.store();
@@ -130,7 +152,7 @@ impl<'a> Snapshot<'a> {
             |outline: &&Outline| self.selector.may_select(|column| Some(outline.extent(column)?.range));
         let mut outlines = Vec::from_iter(self.chunks.outlines.iter().filter(is_in_period).copied());
         if let Some(admitted) = &self.admitted {
-            chunks::keep_those_of(connection, &mut outlines, admitted)?;
+            chunks::keep_those_of(connection, &mut outlines, &admitted.ids)?;
         }
         self.parts.extend(outlines.drain(outlines.partition_point(Outline::is_pruned)..).map(Part::Stored));
         self.pruned.extend(outlines.into_iter().map(Part::Stored));
@@ -151,12 +173,13 @@ impl<'a> Snapshot<'a> {
         } else {
             Among::those_seen_by(viewer)
         };
-        self.admitted = Some(catalog.ids_among(&among, |association| {
+        let admitted = catalog.ids_among(&among, |association| {
             let sight = viewer.sight(association);
             has_dated |= sight == Sight::Some;
             self.hides_secrets |= sight != Sight::None && !viewer.may_see_submit_line(association);
             sight != Sight::None && self.filter.admits(association)
-        }));
+        });
+        self.admitted = Some(Admitted::new(admitted));
         if has_dated {
             self.dated =
                 catalog.ids_among(&among, |it| viewer.sight(it) == Sight::Some && self.filter.admits(it));
@@ -181,7 +204,7 @@ impl<'a> Snapshot<'a> {
     }
 
     pub(super) fn admits_association(&self, id: i64) -> bool {
-        self.admitted.as_ref().is_none_or(|admitted| admitted.contains(&id))
+        self.admitted.as_ref().is_none_or(|admitted| admitted.may_have(id) && admitted.ids.contains(&id))
     }
 
     pub(super) fn catalog(&self) -> Result<&Catalog> {
@@ -239,8 +262,11 @@ impl<'a> Snapshot<'a> {
         if let Some(extent) = outline.extent(column) {
             return Ok(Some(extent));
         }
-        let directory = self.chunks.directory(&self.view.store().connection, outline)?;
-        Ok(directory.and_then(|directory| Some(directory.entry(column)?.extent)))
+        Ok(self.directory(outline)?.and_then(|directory| Some(directory.entry(column)?.extent)))
+    }
+
+    fn directory(&self, outline: &Outline) -> Result<Option<Directory>> {
+        self.readers.read_chunks(self.view, |connection| self.chunks.directory(connection, outline))
     }
 
     /// A part's columns, and the rows that pass.
@@ -270,7 +296,7 @@ impl<'a> Snapshot<'a> {
     /// `None` if its directory is damaged.
     pub(super) fn open_stored<'p>(&'p self, outline: &Outline) -> Result<Option<(Chunk<'p>, Vec<u32>)>> {
         self.check_time()?;
-        let Some(directory) = self.chunks.directory(&self.view.store().connection, outline)? else {
+        let Some(directory) = self.directory(outline)? else {
             return Ok(None);
         };
         let may_pass = self.selector.may_select(|column| Some(self.entry(&directory, column)?.extent.range));
@@ -282,7 +308,8 @@ impl<'a> Snapshot<'a> {
         let mut rows = chunk.all_rows();
         if let Some(admitted) = &self.admitted {
             let associations = chunk.numbers(ColumnId::named(inner::ASSOCIATION)?)?;
-            keep(&mut rows, |row| admitted.contains(&associations[row as usize]));
+            keep(&mut rows, |row| admitted.may_have(associations[row as usize]));
+            keep(&mut rows, |row| admitted.ids.contains(&associations[row as usize]));
             chunk.narrow(&mut rows);
             if let (Viewer::User { coordinated, .. }, false) = (self.viewer, self.dated.is_empty()) {
                 let associations = chunk.numbers(ColumnId::named(inner::ASSOCIATION)?)?;
@@ -367,7 +394,9 @@ impl Stored<'_> {
 
     fn read(&self, column: ColumnId, chunk: &Chunk) -> Result<Option<Cells>> {
         let Some(entry) = self.snapshot.entry(&self.directory, column) else { return Ok(None) };
-        let cells = entry.read(|id| chunks::fetch(&self.snapshot.view.store().connection, id), chunk)?;
+        let Snapshot { readers, view, .. } = self.snapshot;
+        let cells =
+            entry.read(|id| readers.read_chunks(view, |connection| chunks::fetch(connection, id)), chunk)?;
         Ok(Some(self.snapshot.spelt(column, cells)))
     }
 

@@ -19,7 +19,8 @@ use super::{Snapshot, View, ordered, secrets::Loaded};
 use crate::{
     associations::Associations,
     blob::Damaged,
-    rows::{self, FetchedRow},
+    packs::Reading,
+    rows::{self, FetchedRow, RunRow},
 };
 
 /// About how many records cross between the threads at once.
@@ -32,13 +33,19 @@ const MANY_RECORDS: usize = 8192;
 /// A server has more scans than totals under way at once, so each gets this much less memory.
 const SCANS_FOR_A_TOTAL: u64 = 4;
 
+/// With the most bytes that one run may take.
+type Source<'a> = (&'a Connection, Option<u64>);
+
 /// A run, in some form, as it is read in two stages. Only the first needs the database.
 pub trait Listed: Loaded + Send + Sized {
     type Fetched: Send;
 
-    /// With about how many records it has. `None` if there is no such run.
-    fn fetch(view: &View, id: i64, associations: &mut Associations)
-    -> Result<Option<(Self::Fetched, usize)>>;
+    /// With about how many records it has.
+    fn fetch(
+        source: Source,
+        row: (i64, RunRow),
+        associations: &mut Associations,
+    ) -> Result<(Self::Fetched, usize)>;
 
     fn decode(fetched: Self::Fetched) -> Result<Self, Damaged>;
 }
@@ -46,8 +53,12 @@ pub trait Listed: Loaded + Send + Sized {
 impl Listed for KeptRun {
     type Fetched = FetchedRow;
 
-    fn fetch(view: &View, id: i64, associations: &mut Associations) -> Result<Option<(FetchedRow, usize)>> {
-        Ok(FetchedRow::read(&view.store().connection, id, associations)?.map(|row| (row, 1)))
+    fn fetch(
+        (connection, _): Source,
+        row: (i64, RunRow),
+        associations: &mut Associations,
+    ) -> Result<(FetchedRow, usize)> {
+        Ok((FetchedRow::of(connection, row, associations)?, 1))
     }
 
     fn decode(row: FetchedRow) -> Result<Self, Damaged> {
@@ -58,15 +69,16 @@ impl Listed for KeptRun {
 impl Listed for RunDetail {
     type Fetched = Self;
 
-    fn fetch(view: &View, id: i64, associations: &mut Associations) -> Result<Option<(Self, usize)>> {
-        let connection = &view.store().connection;
-        view.most_bytes
-            .map_or(Ok(()), |most| ensure_records_fit(connection, id, most / SCANS_FOR_A_TOTAL))?;
-        Ok(rows::detail(connection, id, associations)?.map(|detail| {
-            let steps: usize = detail.job_records.iter().map(|record| record.steps.len()).sum();
-            let records = 1 + detail.node_records.len() + steps / 4;
-            (detail, records)
-        }))
+    fn fetch(
+        (connection, most_bytes): Source,
+        row: (i64, RunRow),
+        associations: &mut Associations,
+    ) -> Result<(Self, usize)> {
+        most_bytes.map_or(Ok(()), |most| ensure_records_fit(connection, row.0, most))?;
+        let detail = rows::detail_of(connection, row, associations)?;
+        let steps: usize = detail.job_records.iter().map(|record| record.steps.len()).sum();
+        let records = 1 + detail.node_records.len() + steps / 4;
+        Ok((detail, records))
     }
 
     fn decode(detail: Self) -> Result<Self, Damaged> {
@@ -126,10 +138,13 @@ impl View {
 
     fn fetch<T: Listed>(
         &self,
-        id: i64,
+        (id, reading): (i64, Option<Reading>),
         associations: &mut Associations,
     ) -> Result<Option<(T::Fetched, usize)>> {
-        match T::fetch(self, id, associations) {
+        let (connection, most_bytes) =
+            (&self.store().connection, self.most_bytes.map(|all| all / SCANS_FOR_A_TOTAL));
+        let fetch = |row| T::fetch((connection, most_bytes), (id, row), associations);
+        match RunRow::read_during(connection, id, reading)?.map(fetch).transpose() {
             Err(error) if error.is::<Damaged>() => Ok(self.note_damaged_run()),
             fetched => fetched,
         }
@@ -143,7 +158,7 @@ impl View {
     }
 
     pub(super) fn load(&self, id: i64, associations: &mut Associations) -> Result<Option<KeptRun>> {
-        Ok(self.fetch::<KeptRun>(id, associations)?.and_then(|(fetched, _)| self.decode(fetched)))
+        Ok(self.fetch::<KeptRun>((id, None), associations)?.and_then(|(fetched, _)| self.decode(fetched)))
     }
 
     pub(super) fn stream<T: Listed>(
@@ -164,7 +179,7 @@ impl View {
             }
         }
         let (sender, batches) = mpsc::sync_channel::<Batch<T>>(BATCHES_WAITING);
-        let snapshot = &snapshot;
+        let (snapshot, reading) = (&snapshot, Some(Reading::begin()));
         let find = move || {
             let (mut associations, mut waiting, mut weight) = (Associations::default(), Vec::new(), 0);
             let send = |fetched| match sender.try_send(Batch::Fetched(fetched)) {
@@ -174,7 +189,9 @@ impl View {
                 Ok(()) => Ok(()),
             };
             ordered::each_id(snapshot, query, most_bytes, &mut |id| {
-                let Some((fetched, records)) = self.fetch::<T>(id, &mut associations)? else { return Ok(()) };
+                let Some((fetched, records)) = self.fetch::<T>((id, reading), &mut associations)? else {
+                    return Ok(());
+                };
                 waiting.push(fetched);
                 weight += records;
                 if weight >= RECORDS_AT_ONCE {

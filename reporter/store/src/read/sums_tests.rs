@@ -181,13 +181,13 @@ fn sums_agree_with_columns_and_single_runs_across_zones_late_records_corrections
         // First with the sums that the change has left, and then with new ones, which the tail is no part of.
         for is_added_up in [false, true] {
             if is_added_up {
-                view.add_up(Duration::MAX).unwrap();
+                view.add_up(Duration::MAX, None).unwrap();
                 assert!(count(&view, "SELECT count(*) FROM sums WHERE is_kept") > 40);
             }
             (0..8).for_each(|_| check(&mut view, &runs, &mut random));
         }
         while !view.store().shorten_tail(0).unwrap() {}
-        view.add_up(Duration::MAX).unwrap();
+        view.add_up(Duration::MAX, None).unwrap();
     }
     assert_eq!(view.store().verify().unwrap().faults, 0);
 

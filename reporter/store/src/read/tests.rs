@@ -282,7 +282,7 @@ fn columns_agree_with_a_plain_scan_across_zones_late_records_prunes_and_viewers(
         }
         // The late records meet the sums that were made without them.
         if round != 1 {
-            view.add_up(Duration::MAX).unwrap();
+            view.add_up(Duration::MAX, None).unwrap();
         }
         (0..25).for_each(|_| check(&mut view, (&runs, pruned), &mut random));
     }
