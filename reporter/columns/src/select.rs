@@ -121,6 +121,8 @@ impl Selector {
             };
             tests.push(Test::text(&["node_list"], holds_one, None)?);
         }
+        // They spare the others most rows, and cost least.
+        tests.sort_by_key(|test| !matches!(test, Test::Within(..) | Test::WithinAny(_)));
         Ok(Self(tests))
     }
 

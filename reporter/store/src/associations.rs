@@ -93,8 +93,8 @@ impl Associations {
 
 /// All that can be read.
 pub struct Catalog {
+    /// In the order of their ids.
     each: Vec<(i64, Association)>,
-    places: FxHashMap<i64, u32>,
     /// A cell for each, once the column has been asked for.
     columns: Vec<OnceLock<Option<Cells>>>,
     index: OnceLock<Index>,
@@ -105,25 +105,34 @@ impl Catalog {
         static LAST: Resident<Catalog> = Resident::of("associations");
         LAST.get(connection, || {
             let mut select = connection.prepare_cached(&format!("SELECT id, encoded FROM {TABLE}"))?;
-            let (mut rows, mut each) = (select.query([])?, Vec::new());
+            let count: u32 =
+                connection.query_row(&format!("SELECT count(*) FROM {TABLE}"), [], |row| row.get(0))?;
+            let (mut rows, mut each) = (select.query([])?, Vec::with_capacity(count as usize));
             while let Some(row) = rows.next()? {
                 let id = row.get(0)?;
                 each.extend(
                     decode(bytes(row, 1)).or_else(|_| copy_in_index(connection, id)).map(|it| (id, it)),
                 );
             }
-            let places = each.iter().map(|(id, _)| *id).zip(0..).collect();
+            each.sort_unstable_by_key(|(id, _)| *id);
             Ok(Self {
                 each,
-                places,
                 index: OnceLock::new(),
                 columns: ColumnId::all().map(|_| OnceLock::new()).collect(),
             })
         })
     }
 
+    /// Ids count up from 1, until some are deleted.
+    #[inline]
+    fn place(&self, id: i64) -> Option<u32> {
+        let usual =
+            Some(id.wrapping_sub(1) as usize).filter(|at| self.each.get(*at).is_some_and(|it| it.0 == id));
+        usual.or_else(|| self.each.binary_search_by_key(&id, |(id, _)| *id).ok()).map(|place| place as u32)
+    }
+
     pub fn get(&self, id: i64) -> Result<&Association, Damaged> {
-        Ok(&self.each[*self.places.get(&id).ok_or(Damaged)? as usize].1)
+        Ok(&self.each[self.place(id).ok_or(Damaged)? as usize].1)
     }
 
     pub fn ids_where(&self, mut test: impl FnMut(&Association) -> bool) -> FxHashSet<i64> {
@@ -141,7 +150,7 @@ impl Catalog {
     /// One of the columns that follow from a run's association, for these ids.
     pub fn cells(&self, column: ColumnId, ids: &[i64]) -> Result<Cells, Damaged> {
         let all = || Cells::of_associations(column, self.each.iter().map(|(_, it)| it));
-        let places = ids.iter().map(|id| self.places.get(id).copied()).collect::<Option<Vec<_>>>();
+        let places = ids.iter().map(|id| self.place(*id)).collect::<Option<Vec<_>>>();
         let (all, places) =
             self.columns[column.index()].get_or_init(all).as_ref().zip(places).ok_or(Damaged)?;
         Ok(all.pick(places.into_iter()))

@@ -46,40 +46,61 @@ pub fn ids_in(chunk: i64) -> Range<i64> {
 
 /// Replaces the chunk of this number with these of its columns.
 pub fn write(connection: &Connection, number: i64, chunk: &Chunk, columns: &[ColumnId]) -> Result<()> {
-    // Many columns repeat another, as a job's own id does its lead.
-    let (mut directory, mut distinct) = (Vec::new(), Vec::<Vec<u8>>::new());
-    for column in columns {
-        let cells = chunk.cells(*column)?;
-        let (range, has_unknown) = range_of(&cells.numbers);
-        let stored = expected::trade(*column, cells.clone(), chunk)?;
-        let mut slot = NO_SLOT;
-        if stored.numbers.iter().any(|number| *number != UNKNOWN) {
-            let packed = packing::pack(&stored);
-            let place = distinct.iter().position(|known| *known == packed).unwrap_or(distinct.len());
-            distinct.extend((place == distinct.len()).then_some(packed));
-            slot = place as u16 + 1;
+    Packed::of(chunk, columns)?.write(connection, number)
+}
+
+/// A chunk as it is stored. Making it needs no database, so another thread can.
+pub struct Packed {
+    columns: Vec<ColumnId>,
+    directory: Vec<u8>,
+    /// Many columns repeat another, as a job's own id does its lead.
+    distinct: Vec<Vec<u8>>,
+    runs: usize,
+    ranges: [(i64, i64, bool); OUTLINED.len()],
+    associations: BTreeSet<i64>,
+}
+
+impl Packed {
+    pub fn of(chunk: &Chunk, columns: &[ColumnId]) -> Result<Self> {
+        let (mut directory, mut distinct) = (Vec::new(), Vec::<Vec<u8>>::new());
+        for column in columns {
+            let cells = chunk.cells(*column)?;
+            let (range, has_unknown) = range_of(&cells.numbers);
+            let stored = expected::trade(*column, cells.clone(), chunk)?;
+            let mut slot = NO_SLOT;
+            if stored.numbers.iter().any(|number| *number != UNKNOWN) {
+                let packed = packing::pack(&stored);
+                let place = distinct.iter().position(|known| *known == packed).unwrap_or(distinct.len());
+                distinct.extend((place == distinct.len()).then_some(packed));
+                slot = place as u16 + 1;
+            }
+            directory.extend(slot.to_le_bytes().into_iter().chain([has_unknown.into()]));
+            directory.extend([range.start(), range.end()].into_iter().flat_map(|end| end.to_le_bytes()));
         }
-        directory.extend(slot.to_le_bytes().into_iter().chain([has_unknown.into()]));
-        directory.extend([range.start(), range.end()].into_iter().flat_map(|end| end.to_le_bytes()));
+        let mut ranges = [(0, 0, false); OUTLINED.len()];
+        for (own, name) in ranges.iter_mut().zip(OUTLINED) {
+            let (range, has_unknown) = range_of(chunk.numbers(ColumnId::named(name)?)?);
+            *own = (*range.start(), *range.end(), has_unknown);
+        }
+        let (columns, associations) = (columns.to_vec(), associations_in(chunk)?);
+        Ok(Self { columns, directory, distinct, runs: chunk.runs(), ranges, associations })
     }
-    delete(connection, number)?;
-    if chunk.runs() == 0 {
-        return Ok(());
+
+    pub fn write(self, connection: &Connection, number: i64) -> Result<()> {
+        let Self { columns, directory, distinct, runs, ranges, associations } = self;
+        delete(connection, number)?;
+        if runs == 0 {
+            return Ok(());
+        }
+        let mut insert = connection.prepare_cached("INSERT INTO cells VALUES (?1, ?2)")?;
+        for (packed, id) in [directory].into_iter().chain(distinct).zip(number * SLOTS..) {
+            insert.execute((id, blob::sealed(packed, id)))?;
+        }
+        let outline = Outline { chunk: number, runs, layout: write_layout(connection, &columns)?, ranges };
+        let mut insert = connection.prepare_cached("INSERT INTO chunks VALUES (?1, ?2)")?;
+        insert.execute((number, blob::sealed(blob::encode(&outline), number)))?;
+        index(connection, number, associations)
     }
-    let mut insert = connection.prepare_cached("INSERT INTO cells VALUES (?1, ?2)")?;
-    for (packed, id) in [directory].into_iter().chain(distinct).zip(number * SLOTS..) {
-        insert.execute((id, blob::sealed(packed, id)))?;
-    }
-    let mut ranges = [(0, 0, false); OUTLINED.len()];
-    for (own, name) in ranges.iter_mut().zip(OUTLINED) {
-        let (range, has_unknown) = range_of(chunk.numbers(ColumnId::named(name)?)?);
-        *own = (*range.start(), *range.end(), has_unknown);
-    }
-    let outline =
-        Outline { chunk: number, runs: chunk.runs(), layout: write_layout(connection, columns)?, ranges };
-    let mut insert = connection.prepare_cached("INSERT INTO chunks VALUES (?1, ?2)")?;
-    insert.execute((number, blob::sealed(blob::encode(&outline), number)))?;
-    index(connection, number, chunk)
 }
 
 pub fn write_layout(connection: &Connection, columns: &[ColumnId]) -> Result<u32> {
@@ -113,16 +134,16 @@ fn block_and_bit(chunk: i64) -> (i64, i64) {
     (chunk.div_euclid(64), 1 << chunk.rem_euclid(64))
 }
 
-fn associations_in(chunk: &Chunk) -> Result<BTreeSet<i64>> {
+pub fn associations_in(chunk: &Chunk) -> Result<BTreeSet<i64>> {
     let distinct = FxHashSet::from_iter(chunk.numbers(ColumnId::named(inner::ASSOCIATION)?)?.iter().copied());
     Ok(distinct.into_iter().collect())
 }
 
 /// No bit is ever cleared, which only costs a look at the chunk.
-pub fn index(connection: &Connection, number: i64, chunk: &Chunk) -> Result<()> {
+pub fn index(connection: &Connection, number: i64, associations: BTreeSet<i64>) -> Result<()> {
     let sql = "INSERT OR FAIL INTO association_chunks VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET bits = bits | ?3";
     let (mut insert, (block, bit)) = (connection.prepare_cached(sql)?, block_and_bit(number));
-    Ok(associations_in(chunk)?.into_iter().try_for_each(|id| insert.execute((id, block, bit)).map(drop))?)
+    Ok(associations.into_iter().try_for_each(|id| insert.execute((id, block, bit)).map(drop))?)
 }
 
 pub fn is_indexed(connection: &Connection, number: i64, chunk: &Chunk) -> Result<bool> {

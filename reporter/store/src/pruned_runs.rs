@@ -278,7 +278,7 @@ impl Batch<'_> {
             |_| true,
             |number, chunk| {
                 read_whole(&chunk, &catalog)?;
-                chunks::index(connection, number, &chunk)
+                chunks::index(connection, number, chunks::associations_in(&chunk)?)
             },
         )?;
         for number in damaged.into_iter().chain(chunks::without_outline(connection)?) {

@@ -109,6 +109,12 @@ impl ChangedDays {
         *last = end.div_euclid(DAY_S).max(*last);
     }
 
+    pub fn join(&mut self, other: Self) {
+        for (first, last) in other.0 {
+            self.0.entry(first).and_modify(|own| *own = last.max(*own)).or_insert(last);
+        }
+    }
+
     pub fn add_chunk(&mut self, chunk: &Chunk) -> Result<()> {
         let [unsummed, starts, ends] = [inner::UNSUMMED, inner::CREDITED_FROM, inner::CREDITED_UNTIL]
             .map(|name| chunk.numbers(ColumnId::named(name)?));

@@ -54,7 +54,8 @@ impl Steps {
         }
         self.whole.sort_unstable();
         self.whole.dedup();
-        JobRecord { steps: self.whole, steps_left_out: self.left_out, ..job }
+        (job.steps, job.steps_left_out) = (self.whole, self.left_out);
+        job
     }
 }
 
@@ -93,7 +94,7 @@ fn add_component(step: &mut StepRecord, part: StepRecord) {
 }
 
 struct OpenRun {
-    job: JobRecord,
+    job: Box<JobRecord>,
     steps: Steps,
     /// False if it only collects steps whose job's row is elsewhere. Merging joins those to their run.
     has_row: bool,
@@ -133,10 +134,14 @@ impl Assembler {
         let owner = self.open.iter().rposition(|run| run.has_row && run.owns(&step));
         let owner =
             owner.or_else(|| self.open.len().checked_sub(1).filter(|last| self.open[*last].owns(&step)));
-        let Step { job: id, cluster, witness, start, component, mut record } = step;
+        let Step { job: id, cluster, witness, start, component, mut record } = *step;
         if owner.is_none() {
             let association = Association { cluster, ..Association::default() };
-            self.open_run(JobRecord { witness, id, association, ..JobRecord::default() }, false, sink)?;
+            self.open_run(
+                JobRecord { witness, id, association, ..JobRecord::default() }.into(),
+                false,
+                sink,
+            )?;
         }
         let last = self.open.len() - 1;
         let run = &mut self.open[owner.unwrap_or(last)];
@@ -149,7 +154,7 @@ impl Assembler {
         Ok(())
     }
 
-    fn open_run(&mut self, job: JobRecord, has_row: bool, sink: &mut Sink) -> Result<()> {
+    fn open_run(&mut self, job: Box<JobRecord>, has_row: bool, sink: &mut Sink) -> Result<()> {
         let is_full = self.open.len() == MAX_OPEN_RUNS
             || self.open.iter().map(|run| run.steps.bytes).sum::<usize>() > MAX_STEP_BYTES / 32;
         if is_full || self.open.last().is_some_and(|run| run.job.id != job.id) {
@@ -161,6 +166,6 @@ impl Assembler {
 
     /// Hands on the runs that are being put together.
     pub fn flush(&mut self, sink: &mut Sink) -> Result<()> {
-        self.open.drain(..).try_for_each(|run| sink.put(run.steps.into_job(run.job).into()))
+        self.open.drain(..).try_for_each(|run| sink.put(run.steps.into_job(*run.job).into()))
     }
 }

@@ -4,11 +4,11 @@ use sledger_record::{JobId, JobRecord, StepRecord, Text, Witness};
 
 use super::{Column, Columns, time::Moment};
 
-#[allow(clippy::large_enum_variant, reason = "an entry is taken apart as soon as it is made")]
+/// Boxed, since copying them from hand to hand would take a tenth of the reading.
 pub enum Entry {
     /// The flag says that the row has a whole-number id and a user, as no step's row has.
-    Job(JobRecord, bool),
-    Step(Step),
+    Job(Box<JobRecord>, bool),
+    Step(Box<Step>),
 }
 
 pub struct Step {
@@ -27,9 +27,9 @@ impl Entry {
     pub fn text_in(&mut self, columns: &Columns, place: usize) -> Option<&mut Option<Text>> {
         let is = |column| columns.place(column) == Some(place);
         match self {
-            Self::Job(JobRecord { request, .. }, _) => (is(Column::JobName).then_some(&mut request.name))
-                .or(is(Column::Comment).then_some(&mut request.comment))
-                .or(is(Column::WorkDir).then_some(&mut request.work_dir)),
+            Self::Job(job, _) => (is(Column::JobName).then_some(&mut job.request.name))
+                .or(is(Column::Comment).then_some(&mut job.request.comment))
+                .or(is(Column::WorkDir).then_some(&mut job.request.work_dir)),
             Self::Step(step) => is(Column::JobName).then_some(&mut step.record.name),
         }
     }
@@ -42,7 +42,8 @@ impl Entry {
             }
         };
         match self {
-            Self::Job(JobRecord { request, .. }, _) => {
+            Self::Job(job, _) => {
+                let request = &mut job.request;
                 [&mut request.name, &mut request.comment, &mut request.work_dir]
                     .into_iter()
                     .for_each(replace);

@@ -149,12 +149,13 @@ impl<'a> Batch<'a> {
         self.note_run(id, true, &row, run)?;
         self.unwritten.push((id, row));
         if self.next_id % packs::RUNS == 0 {
-            self.write_new_runs()?;
+            packs::insert(&self.transaction, mem::take(&mut self.unwritten))?;
         }
-        self.make_full_chunks()
+        self.begin_full_chunks()
     }
 
     pub(super) fn write_new_runs(&mut self) -> Result<()> {
+        self.finish_begun_chunk()?;
         packs::insert(&self.transaction, mem::take(&mut self.unwritten))
     }
 
@@ -187,7 +188,7 @@ impl<'a> Batch<'a> {
         let added = runs.added.min(additions);
         let updated = runs.updated.min(additions - added);
         self.changes += Changes { added, updated, unchanged: additions - added - updated, ..runs };
-        self.make_full_chunks()
+        self.begin_full_chunks().and_then(|()| self.finish_begun_chunk())
     }
 
     pub fn commit(self) -> Result<Changes> {

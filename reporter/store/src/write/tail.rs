@@ -1,13 +1,26 @@
 //! Keeps the chunks in step with the runs. A changed run is listed in the tail until its chunk is made anew.
 
-use std::{collections::BTreeSet, mem, time::Instant};
+use std::{
+    collections::BTreeSet,
+    mem, panic,
+    thread::{self, JoinHandle},
+    time::Instant,
+};
 
 use anyhow::Result;
 use sledger_columns::{Chunk, KeptRun};
 use sledger_model::{accounts::time_of, run::Run};
 
 use super::Batch;
-use crate::{BATCH_TIME, Store, blob::Damaged, chunks, packs, rows, rows::RunRow, unfinished};
+use crate::{
+    BATCH_TIME, Store,
+    blob::Damaged,
+    chunks::{self, Packed},
+    packs, rows,
+    rows::RunRow,
+    sums::ChangedDays,
+    unfinished,
+};
 
 /// Each query reads the runs in the tail one by one.
 const LONGEST_TAIL: i64 = 1000;
@@ -18,6 +31,16 @@ pub struct Changed {
     /// The new runs, by id. An import makes its chunks from these, without reading them back.
     new: Vec<KeptRun>,
     others: BTreeSet<i64>,
+    /// The chunk that another thread is packing, by its number.
+    packing: Option<(i64, JoinHandle<Result<MadeChunk>>)>,
+}
+
+type MadeChunk = (Packed, ChangedDays);
+
+fn pack(rows: Vec<KeptRun>) -> Result<MadeChunk> {
+    let (chunk, mut days) = (Chunk::of(rows), ChangedDays::default());
+    days.add_chunk(&chunk)?;
+    Ok((Packed::of(&chunk, &chunks::STORED)?, days))
 }
 
 impl Batch<'_> {
@@ -82,16 +105,29 @@ impl Batch<'_> {
         self.write_run(id, false, row, run)
     }
 
-    pub(super) fn make_full_chunks(&mut self) -> Result<()> {
+    /// The last of them is left to another thread, since packing would take a third of the writer's time.
+    pub(super) fn begin_full_chunks(&mut self) -> Result<()> {
         while let Some(chunk) = self.changed.new.first().and_then(|row| row.id).map(chunks::of_run)
             && chunk < chunks::of_run(self.next_id)
         {
-            self.make_chunk(chunk)?;
+            let rows = self.rows_of_chunk(chunk)?;
+            self.changed.packing = Some((chunk, thread::Builder::new().spawn(|| pack(rows))?));
         }
         Ok(())
     }
 
+    pub(super) fn finish_begun_chunk(&mut self) -> Result<()> {
+        let Some((chunk, packing)) = self.changed.packing.take() else { return Ok(()) };
+        self.write_chunk(chunk, packing.join().unwrap_or_else(|panic| panic::resume_unwind(panic))?)
+    }
+
+    fn write_chunk(&mut self, chunk: i64, (packed, days): MadeChunk) -> Result<()> {
+        self.changed_days.join(days);
+        packed.write(&self.transaction, chunk)
+    }
+
     pub(crate) fn make_changed_chunks(&mut self) -> Result<()> {
+        self.finish_begun_chunk()?;
         while let Some(id) = self.changed.others.first().copied().or_else(|| self.changed.new.first()?.id) {
             self.make_chunk(chunks::of_run(id))?;
         }
@@ -105,6 +141,13 @@ impl Batch<'_> {
     }
 
     pub(crate) fn make_chunk(&mut self, chunk: i64) -> Result<()> {
+        let made = pack(self.rows_of_chunk(chunk)?)?;
+        self.write_chunk(chunk, made)
+    }
+
+    /// They leave the tail, so the chunk must be written next.
+    fn rows_of_chunk(&mut self, chunk: i64) -> Result<Vec<KeptRun>> {
+        self.finish_begun_chunk()?;
         let ids = chunks::ids_in(chunk);
         let [first, end] =
             [ids.start, ids.end].map(|id| self.changed.new.partition_point(|row| row.id < Some(id)));
@@ -130,7 +173,7 @@ impl Batch<'_> {
                     self.changed.others.insert(id);
                     self.derive_anew(id)?;
                     rows::row(&self.transaction, id, &mut self.associations)?;
-                    return self.make_chunk(chunk);
+                    return self.rows_of_chunk(chunk);
                 }
                 row => stored.extend(row?),
             }
@@ -141,14 +184,12 @@ impl Batch<'_> {
         while let Some(id) = self.changed.others.range(ids.clone()).next().copied() {
             changed.extend(self.changed.others.take(&id));
         }
-        packs::tidy(&self.transaction, ids, changed.into_iter())?;
-        let columns = Chunk::of(rows);
-        self.changed_days.add_chunk(&columns)?;
-        chunks::write(&self.transaction, chunk, &columns, &chunks::STORED)
+        packs::tidy(&self.transaction, ids, changed.into_iter()).map(|()| rows)
     }
 
     pub(super) fn write_tail(&mut self) -> Result<()> {
-        let Changed { new, others } = mem::take(&mut self.changed);
+        self.finish_begun_chunk()?;
+        let Changed { new, others, .. } = mem::take(&mut self.changed);
         // A run that is counted up to now is read from its row anyway, and changes with each snapshot.
         let mut insert = self.transaction.prepare_cached(
             "INSERT OR IGNORE INTO tail SELECT ?1

@@ -86,8 +86,10 @@ impl<'a> SacctRow<'a> {
             step => step,
         };
         Ok(match step {
-            None => Entry::Job(self.job(id)?, self.has_decimal_id || (is_owned && printed_step.is_none())),
-            Some((step, component)) => Entry::Step(Step { component, ..self.step(id, step)? }),
+            None => {
+                Entry::Job(self.job(id)?.into(), self.has_decimal_id || (is_owned && printed_step.is_none()))
+            }
+            Some((step, component)) => Entry::Step(Step { component, ..self.step(id, step)? }.into()),
         })
     }
 
