@@ -17,6 +17,7 @@ mod compatibility;
 mod corrections;
 mod credentials;
 mod damage;
+mod digests;
 mod enforce;
 mod every_field;
 mod export;
