@@ -58,6 +58,12 @@ pub fn acts_as_another_user() -> bool {
     unsafe { libc::geteuid() != libc::getuid() }
 }
 
+/// The one that this thread runs on.
+pub fn current_cpu() -> Option<u64> {
+    // SAFETY: it takes no arguments, and gives -1 if it fails.
+    unsafe { libc::sched_getcpu() }.try_into().ok()
+}
+
 pub fn page_size() -> u64 {
     // SAFETY: it only returns a number.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }

@@ -1,6 +1,7 @@
 //! Takes readings of the kernel's counters. Nothing here keeps a total, or holds a lock.
 
 mod cgroup;
+mod displaced;
 pub mod file;
 mod node;
 mod process;

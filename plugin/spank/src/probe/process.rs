@@ -26,6 +26,7 @@ pub struct Process {
     pub is_blocked: bool,
     /// It runs, or waits for a CPU. Like `is_blocked`, this is of its first thread.
     pub is_runnable: bool,
+    pub last_cpu: Option<u64>,
     /// Zero once it has begun to exit.
     pub address_space: u64,
     pub cpu: Cpu,
@@ -87,6 +88,7 @@ impl Process {
             is_fork: field(9)? & FORKED_WITHOUT_EXEC != 0,
             is_blocked: words[0] == "D",
             is_runnable: words[0] == "R",
+            last_cpu: field(39),
             own_cpu: time(14, 15)?,
             address_space: field(23)?,
             cpu: Cpu { total: user + system, system },
