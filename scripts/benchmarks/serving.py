@@ -12,6 +12,10 @@ from pathlib import Path
 from measuring import sledger
 
 
+class Refused(SystemExit):
+    pass
+
+
 def get(user: str, path: str) -> tuple[float, str]:
     began = time.perf_counter()
     connection = http.client.HTTPConnection("localhost")
@@ -22,7 +26,7 @@ def get(user: str, path: str) -> tuple[float, str]:
     page = answer.read().decode()
     connection.close()
     if answer.status != 200:
-        raise SystemExit(f"{path} for {user}: {answer.status} {page}")
+        raise Refused(f"{path} for {user}: {answer.status} {page.strip()}")
     return time.perf_counter() - began, page
 
 
