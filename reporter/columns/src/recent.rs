@@ -18,7 +18,8 @@ use crate::{
 const BYTES_A_JOB: usize = 200;
 const BYTES_A_SUBMISSION: usize = 2 * size_of::<(u32, u32)>();
 
-/// Threads take the parts in so many stretches, the newest first.
+/// Threads take the parts in so many stretches, the newest first. Each stretch that another thread takes looks like a
+/// pause in a job's submissions, so there must be fewer than [`parallel::stretches`] gives.
 const STRETCHES: usize = 8;
 
 /// A recurring job, as the hashes of its name and its user. Their texts would take most of the memory.

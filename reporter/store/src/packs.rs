@@ -161,7 +161,7 @@ pub fn insert(connection: &Connection, runs: Vec<(i64, RunRow)>) -> Result<()> {
     runs.into_iter().zip(packed).try_for_each(insert)
 }
 
-/// One statement for all takes a third less time than one for each.
+/// One statement for all spares SQLite starting and ending one for each.
 fn insert_packed(connection: &Connection, runs: &[(i64, RunRow)]) -> Result<()> {
     static SQL: LazyLock<String> = LazyLock::new(|| {
         let rows = ["(?, ?, ?, ?, ?, ?, NULL, x'', NULL)"; RUNS as usize];

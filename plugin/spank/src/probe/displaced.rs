@@ -14,10 +14,10 @@ const MOST_CREDIT: u32 = 4;
 
 /// The threads that were lately active on the sampler's CPU, the latest last.
 #[derive(Default)]
-pub struct Displaced(Vec<(Pid, Account)>);
+pub struct Displaced(Vec<(Pid, RunnableTime)>);
 
 #[derive(Default)]
-struct Account {
+struct RunnableTime {
     /// When it was last seen, and for how long it had been runnable by then.
     seen: Option<(Duration, Duration)>,
     /// How much of that time samples have not yet stood for, in seconds.
@@ -36,7 +36,7 @@ impl Displaced {
     ) -> ThreadCount {
         let mut place = self.0.iter().position(|(id, _)| *id == thread);
         if is_on_our_cpu && state != ThreadCount::default() {
-            let own = place.map_or_else(|| (thread, Account::default()), |place| self.0.remove(place));
+            let own = place.map_or_else(|| (thread, RunnableTime::default()), |place| self.0.remove(place));
             self.0.drain(..self.0.len().saturating_sub(MOST_THREADS - 1));
             place = Some(self.0.len());
             self.0.push(own);
@@ -54,7 +54,7 @@ fn runnable_time(process: Pid, thread: Pid) -> Option<Duration> {
     (ran > 0).then(|| Duration::from_nanos(ran.saturating_add(waited)))
 }
 
-impl Account {
+impl RunnableTime {
     fn correct(
         &mut self,
         (state, is_on_our_cpu): (ThreadCount, bool),
@@ -84,7 +84,7 @@ mod tests {
 
     /// Of 100 samples that find it runnable nine times in ten, how many are taken for runnable and for blocked.
     fn counted(runnable_ms_a_second: u64, is_on_our_cpu: bool) -> [u64; 2] {
-        let (mut account, mut all) = (Account::default(), [0; 2]);
+        let (mut account, mut all) = (RunnableTime::default(), [0; 2]);
         for second in 0..100 {
             let seen = ThreadCount { runnable: (second % 10 > 0).into(), blocked: (second % 10 == 0).into() };
             let times = (Duration::from_secs(second), Duration::from_millis(second * runnable_ms_a_second));

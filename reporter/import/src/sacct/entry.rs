@@ -4,7 +4,7 @@ use sledger_record::{JobId, JobRecord, StepRecord, Text, Witness};
 
 use super::{Column, Columns, time::Moment};
 
-/// Boxed, since copying them from hand to hand would take a tenth of the reading.
+/// Boxed, since each is large and is handed on several times.
 pub enum Entry {
     /// The flag says that the row has a whole-number id and a user, as no step's row has.
     Job(Box<JobRecord>, bool),
