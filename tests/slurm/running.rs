@@ -109,9 +109,11 @@ fn one_host_needs_no_daemon_and_closes_forgotten_jobs(slurm: Slurm) {
     cluster.run("echo 'queue_interval = 1' >/etc/slurm/sledger.toml");
     let [paused, shrunk, _] = [("paused", 1), ("shrunk", 2), ("forgotten", 1)]
         .map(|(name, nodes)| cluster.sbatch("alice", &format!("-J {name} -N {nodes} --wrap 'sleep 9999'")));
-    let files = format!("ls {STORE}/live | wc -l");
-    cluster.wait_until(&format!("(($({files}) == 3))"));
-    assert_eq!(cluster.run(&format!("sleep 5; {files}")), "3", "snapshots pile up");
+    // A listing may fall between a snapshot's removal and its successor.
+    let one_each = format!("(($(ls {STORE}/live | wc -l) == 3))");
+    cluster.wait_until(&one_each);
+    cluster.run("sleep 5");
+    cluster.wait_until(&one_each);
     assert_eq!(named(&rows_of(&cluster, "alice", "top"), "paused")["state"], "RUNNING");
     assert!(rows_of(&cluster, "bob", "top").is_empty());
 
