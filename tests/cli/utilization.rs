@@ -5,7 +5,7 @@ mod site_cases;
 use serde_json::{Value, json};
 use sledger_record::{JobRecord, Record};
 
-use crate::support::*;
+use crate::{serve::Serving, support::*};
 
 /// What sacctmgr and scontrol print.
 #[derive(Default)]
@@ -301,6 +301,34 @@ fn any_schedule_gives_what_counting_hour_by_hour_does() {
     assert_eq!(
         hours(&sandbox, "--by day,partition -S 2024-01-01 -E 2024-01-11", PARTS),
         json!(expected.concat())
+    );
+    // The page works its days out from the totals by partition. The first of those has every node.
+    sandbox.typed("report -S 2024-01-01 -E 2024-01-11 -o page.html").succeeded();
+    for (day, [[_, own, other, reserved, down, idle], _]) in (1..).zip(expected) {
+        let parts =
+            [(own + other, "allocated, the rest"), (reserved, "reserved"), (down, "down"), (idle, "idle")];
+        let parts =
+            parts.iter().filter(|(hours, _)| *hours > 0).map(|(hours, name)| format!("; {hours} {name}"));
+        let tip = format!("2024-01-{day:02}: of 720 CPU hours{}\"", String::from_iter(parts));
+        assert_contains(&sandbox.read("page.html"), &tip);
+    }
+}
+
+#[test]
+fn a_server_finds_the_jobs_that_started_with_any_of_a_thousand_reservations() {
+    let (mut told, mut jobs) = (three_nodes(), Vec::new());
+    told.event("", [0, OPEN], 0, ALL, "c1,g[1-2]");
+    for number in 0..1000 {
+        let from = 3 * i64::from(number);
+        told.reservation("course", [from, from + 2], "", 10, "c1");
+        jobs.extend((number % 5 > 0).then(|| run(number, "ann", [from, from + 1], ("all", "c1"), "cpu=4")));
+    }
+    let sandbox = Sandbox::with(jobs);
+    import_history(&sandbox, "lab", "2024-01-01", &told);
+    let _serving = Serving::start(&sandbox);
+    assert_eq!(
+        hours(&sandbox, "-S 2024-01-01 -E 2025-01-01 --server ./socket", "allocated_hours,reserved_hours"),
+        json!([[800 * 4, 1000 * 20 - 800 * 4]])
     );
 }
 

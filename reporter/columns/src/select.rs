@@ -136,13 +136,17 @@ impl Selector {
 
     /// False if no row can pass, going by the range of each column.
     pub fn may_select(&self, range_of: impl Fn(ColumnId) -> Option<RangeInclusive<i64>>) -> bool {
-        let meets = |column: &ColumnId, wanted: &RangeInclusive<i64>| {
-            range_of(*column)
+        let meets = |found: &Option<RangeInclusive<i64>>, wanted: &RangeInclusive<i64>| {
+            found
+                .as_ref()
                 .is_none_or(|found| found.start().max(wanted.start()) <= found.end().min(wanted.end()))
         };
         self.0.iter().all(|test| match test {
-            Test::Within(column, wanted) => meets(column, wanted),
-            Test::WithinAny(ranges) => ranges.iter().any(|(column, wanted)| meets(column, wanted)),
+            Test::Within(column, wanted) => meets(&range_of(*column), wanted),
+            Test::WithinAny(ranges) => ranges.chunk_by(|a, b| a.0 == b.0).any(|alike| {
+                let found = range_of(alike[0].0);
+                alike.iter().any(|(_, wanted)| meets(&found, wanted))
+            }),
             _ => true,
         })
     }

@@ -1,11 +1,11 @@
 //! Adds up what jobs held and used, from the grouped query.
 
-use std::{cell::RefCell, rc::Rc};
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 use sledger_model::{
     condition::{Comparison, Condition, Step},
-    grouping::{Grouped, Grouping, Groupings, Hours, Split},
+    grouping::Split,
     inquiry::Inquiry,
     key::Key,
     machine::{Resource, as_of},
@@ -16,6 +16,7 @@ use sledger_model::{
 use sledger_record::{Text, Timestamp};
 
 use super::{
+    Machine,
     grid::{Grid, Pool},
     hours::{Cell, Use},
     node_sets::{NodeSet, NodeSets},
@@ -26,11 +27,10 @@ pub const RESERVATION: &str = "reservation";
 pub struct Demand<'a> {
     pub inquiry: Inquiry<'a>,
     pub cluster: Option<&'a Text>,
-    pub answered: &'a Answered,
+    pub machine: &'a Machine,
+    /// Runs are cut at these too, so that a later calculation can use the same totals.
+    pub further_cuts: Vec<i64>,
 }
-
-/// The totals so far. Those of CPUs have the memory's too.
-pub type Answered = RefCell<Vec<((Filter, Vec<Split>), Rc<Grouped>)>>;
 
 /// What alike runs held in one cell.
 pub struct Held<'a> {
@@ -63,28 +63,31 @@ impl Demand<'_> {
         add(&chosen, [false, true]).and_then(|_| add(&everyones, [true, false]))
     }
 
-    pub fn narrowed(&self, grid: &Grid, filter: &Filter) -> Filter {
+    /// For any resource.
+    pub fn in_window(&self, grid: &Grid, filter: &Filter) -> Filter {
         let [since, until] = [grid.cuts.first(), grid.cuts.last()].map(|cut| cut.copied().map(Timestamp));
-        let (clusters, nodes) =
-            (Vec::from_iter(self.cluster.cloned()), grid.calculation.filter.nodes.clone());
-        let filter = Filter { since, until, clusters, nodes, partitions: Vec::new(), ..filter.clone() };
+        let Filter { clusters, nodes, .. } = grid.calculation.filter.clone();
+        let clusters = self.filtered_cluster().map_or(clusters, |own| vec![own.clone()]);
+        Filter { since, until, clusters, nodes, partitions: Vec::new(), ..filter.clone() }
+    }
+
+    pub fn narrowed(&self, grid: &Grid, filter: &Filter) -> Filter {
         match grid.calculation.resource {
-            Resource::Gpu => filter.and(may_hold_gpus()),
-            Resource::Cpu | Resource::Mem => filter,
+            Resource::Gpu => self.in_window(grid, filter).and(may_hold_gpus()),
+            Resource::Cpu | Resource::Mem => self.in_window(grid, filter),
         }
     }
 
-    fn totals(&self, question: (Filter, Vec<Split>)) -> Result<Rc<Grouped>> {
-        let mut answered = self.answered.borrow_mut();
-        if let Some((_, grouped)) = answered.iter().find(|(asked, _)| *asked == question) {
-            return Ok(Rc::clone(grouped));
-        }
-        let grouping = Grouping { splits: question.1.clone(), hours: Hours::Usage, ..Grouping::default() };
-        let grouped = Rc::new(
-            self.inquiry.group(&question.0, &Groupings { each: vec![grouping], ..Groupings::default() })?,
-        );
-        answered.push((question, Rc::clone(&grouped)));
-        Ok(grouped)
+    /// Where there is no other, a split is quicker than a filter, which looks at every association.
+    fn filtered_cluster(&self) -> Option<&Text> {
+        self.cluster.filter(|_| self.machine.clusters.len() > 1)
+    }
+
+    /// The values that a field has among some runs.
+    pub fn values_of(&self, field: &str, filter: Filter) -> Result<BTreeSet<Text>> {
+        let totals =
+            self.machine.answered.totals(self.inquiry, filter, vec![Split::Field(field.into())], &[], &[])?;
+        Ok(totals.groups.iter().filter_map(|group| group.labels[0].clone()).collect())
     }
 
     pub fn each_cell(
@@ -96,26 +99,32 @@ impl Demand<'_> {
     ) -> Result<Gaps> {
         let calculation = grid.calculation;
         let splits = [
-            self.cluster.is_none().then(|| Key::Cluster.split()),
+            self.filtered_cluster().is_none().then(|| Key::Cluster.split()),
             calculation.needs_partitions().then(|| Key::Partition.split()),
             is_by_reservation.then(|| Split::Field(RESERVATION.into())),
-            Some(Split::Between(grid.cuts.iter().copied().map(Timestamp).collect())),
             calculation.is_by(Key::GpuType).then_some(Split::GpuType),
             (!sets.sets.is_empty())
                 .then(|| Split::NodeSet(sets.sets.iter().map(|(_, list)| list.clone()).collect())),
         ];
-        let grouped = self.totals((filter.clone(), splits.iter().flatten().cloned().collect()))?;
-        let number = |label: Option<&Text>| label?.parse::<usize>().ok();
-        for group in grouped.groups.iter().flatten() {
+        let asked = splits.iter().flatten().cloned().collect();
+        let totals = self.machine.answered.totals(
+            self.inquiry,
+            filter.clone(),
+            asked,
+            &grid.cuts,
+            &self.further_cuts,
+        )?;
+        for group in &totals.groups {
             let mut labels = group.labels.iter();
-            let [other_cluster, partition, reservation, passed, gpu_type, set] =
+            let [cluster, partition, reservation, gpu_type, set] =
                 splits.each_ref().map(|split| split.as_ref().and_then(|_| labels.next()?.as_ref()));
-            let Some(passed) = number(passed).filter(|passed| (1..grid.cuts.len()).contains(passed)) else {
+            let Some(index) = totals.start_of(group).and_then(|start| grid.stretch_at(start)) else {
                 continue;
             };
-            let set = number(set).and_then(|set| sets.sets.get(set)).map(|(set, _)| set);
-            let (index, hours) = (passed - 1, Use::of(&group.totals, calculation.resource));
-            let is_elsewhere = other_cluster.is_some() || (calculation.nodes.is_some() && set.is_none());
+            let set = set.and_then(|set| sets.sets.get(set.parse::<usize>().ok()?)).map(|(set, _)| set);
+            let hours = Use::of(&group.totals, calculation.resource);
+            let is_elsewhere = cluster.or(self.filtered_cluster()) != self.cluster
+                || (calculation.nodes.is_some() && set.is_none());
             if is_elsewhere || (hours.allocated == 0.0 && !hours.is_short) {
                 continue;
             }
@@ -136,7 +145,7 @@ impl Demand<'_> {
                 );
             }
         }
-        Ok(grouped.gaps)
+        Ok(totals.gaps)
     }
 }
 

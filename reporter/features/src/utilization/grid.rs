@@ -27,6 +27,13 @@ impl Grid<'_> {
         self.cuts[index]..self.cuts[index + 1]
     }
 
+    /// The index of the stretch that has this moment.
+    pub fn stretch_at(&self, time: i64) -> Option<usize> {
+        Some(self.cuts.partition_point(|cut| *cut <= time))
+            .filter(|passed| *passed < self.cuts.len())?
+            .checked_sub(1)
+    }
+
     /// The pools to which a resource belongs on a node in these partitions.
     pub fn pools_of(&self, partitions: &[Text], gpu_type: Option<&Text>) -> Vec<Pool> {
         let calculation = self.calculation;

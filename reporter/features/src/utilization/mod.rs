@@ -1,5 +1,6 @@
 //! Use against capacity. docs/admin/utilization.md has the rules.
 
+mod answered;
 mod demand;
 mod grid;
 mod history;
@@ -60,6 +61,8 @@ pub struct Calculation<'a> {
     filter: &'a Filter,
     zone: &'a TimeZone,
     nodes: Option<BTreeSet<String>>,
+    /// The key of a later calculation, which is to be spared reading the same runs.
+    next_key: Option<Key>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -97,7 +100,7 @@ pub struct Utilization {
 impl<'a> Calculation<'a> {
     pub fn new(keys: &'a [Key], resource: Resource, filter: &'a Filter, zone: &'a TimeZone) -> Result<Self> {
         let nodes = (!filter.nodes.is_empty()).then(|| hosts::expand(&filter.nodes.join(","))).transpose()?;
-        Ok(Self { keys, resource, filter, zone, nodes: nodes.map(BTreeSet::from_iter) })
+        Ok(Self { keys, resource, filter, zone, nodes: nodes.map(BTreeSet::from_iter), next_key: None })
     }
 
     fn is_by(&self, key: Key) -> bool {
@@ -142,19 +145,14 @@ impl<'a> Calculation<'a> {
     }
 
     pub fn ask_of(&self, inquiry: Inquiry, machine: &Machine, now: Timestamp) -> Result<Utilization> {
-        let Machine { clusters, with_runs, answered } = machine;
-        let known = Spans::from_iter(clusters.values().filter_map(|history| history.known().extent()));
-        let mut answer = Utilization {
-            window: self.window(known.extent(), with_runs.clone(), now),
-            ..Utilization::default()
-        };
+        let mut answer = Utilization { window: window(self.filter, machine, now), ..Utilization::default() };
         let mut rows = BTreeMap::<_, Hours>::new();
-        for (cluster, history) in clusters.iter().filter(|_| !answer.window.is_empty()).collect::<Vec<_>>() {
-            for (labels, hours) in self.of_cluster(
-                Demand { inquiry, cluster: cluster.as_ref(), answered },
-                history,
-                &mut answer,
-            )? {
+        for (cluster, history) in
+            machine.clusters.iter().filter(|_| !answer.window.is_empty()).collect::<Vec<_>>()
+        {
+            let further_cuts = self.with_periods(Vec::new(), self.next_key.as_slice(), &answer.window)?;
+            let demand = Demand { inquiry, cluster: cluster.as_ref(), machine, further_cuts };
+            for (labels, hours) in self.of_cluster(demand, history, &mut answer)? {
                 let row = match labels {
                     Some(labels) => rows.entry(labels).or_default(),
                     None => &mut answer.total,
@@ -167,19 +165,6 @@ impl<'a> Calculation<'a> {
         inquiry.caveats.extend(caveats_of_gaps(answer.gaps));
         answer.rows = rows.into_iter().map(|(labels, hours)| UtilizationRow { labels, hours }).collect();
         Ok(answer)
-    }
-
-    /// What the filter leaves open is as the history, or else as the runs.
-    fn window(&self, known: Option<Span>, with_runs: Option<Span>, now: Timestamp) -> Span {
-        let whole = known.clone().or(with_runs).unwrap_or(now.0..now.0);
-        let mut until = self.filter.until.map_or(now.0, |until| until.0.min(now.0));
-        // The last look is always a moment ago, and that moment is not worth a word.
-        if self.filter.until.is_none() && known.is_none()
-            || (until == now.0 && now.0 - whole.end < LONGEST_GAP_S)
-        {
-            until = until.min(whole.end);
-        }
-        self.filter.since.map_or(whole.start, |since| since.0).max(0)..until
     }
 
     /// The total has no labels.
@@ -228,8 +213,11 @@ impl<'a> Calculation<'a> {
                 .flat_map(Spans::bounds)
                 .chain(sets.changes()),
         );
-        let mut grid =
-            Grid { calculation: self, cuts: self.with_periods(cuts, &window)?, pools: BTreeMap::new() };
+        let mut grid = Grid {
+            calculation: self,
+            cuts: self.with_periods(cuts, self.keys, &window)?,
+            pools: BTreeMap::new(),
+        };
         supply::add(&mut grid, history, &nodes)?;
         answer.gaps.add(demand.add(&mut grid, &sets)?);
         Reserved { demand: &demand, history, nodes: &nodes }.take_off_jobs(&mut grid)?;
@@ -282,8 +270,8 @@ impl<'a> Calculation<'a> {
     }
 
     /// The cuts inside the window, its ends, and the beginnings of the periods, in order.
-    fn with_periods(&self, mut cuts: Vec<i64>, window: &Span) -> Result<Vec<i64>> {
-        for period in self.keys.iter().filter_map(|key| key.period()) {
+    fn with_periods(&self, mut cuts: Vec<i64>, keys: &[Key], window: &Span) -> Result<Vec<i64>> {
+        for period in keys.iter().filter_map(|key| key.period()) {
             let mut time = window.start;
             while time < window.end {
                 time = period.around(Timestamp(time), self.zone)?.2.0.max(time + 1);
@@ -309,4 +297,15 @@ impl<'a> Calculation<'a> {
         };
         Some(self.keys.iter().map(label).collect())
     }
+}
+
+/// What the filter leaves open is as the history, or else as the runs.
+fn window(filter: &Filter, Machine { known, with_runs, .. }: &Machine, now: Timestamp) -> Span {
+    let whole = known.clone().or(with_runs.clone()).unwrap_or(now.0..now.0);
+    let mut until = filter.until.map_or(now.0, |until| until.0.min(now.0));
+    // The last poll is always a moment ago, and that moment is not worth a word.
+    if filter.until.is_none() && known.is_none() || (until == now.0 && now.0 - whole.end < LONGEST_GAP_S) {
+        until = until.min(whole.end);
+    }
+    filter.since.map_or(whole.start, |since| since.0).max(0)..until
 }

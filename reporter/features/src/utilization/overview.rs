@@ -11,7 +11,7 @@ use sledger_model::{
 };
 use sledger_record::Timestamp;
 
-use super::{Calculation, Machine, Utilization};
+use super::{Calculation, Machine, Utilization, window};
 
 const MOST_PERIODS: i64 = 130;
 
@@ -32,20 +32,23 @@ impl Overview {
             return Ok(None);
         }
         let (now, machine) = (Timestamp::now(), Machine::read(inquiry, filter)?);
-        let ask =
-            |key, resource| Calculation::new(&[key], resource, filter, zone)?.ask_of(inquiry, &machine, now);
-        let cpus_by_partition = ask(Key::Partition, Resource::Cpu)?;
-        let days = (cpus_by_partition.window.end - cpus_by_partition.window.start) / 86_400;
+        let window = window(filter, &machine, now);
+        let days = (window.end - window.start) / 86_400;
         let fitting = [(Key::Day, 1), (Key::Week, 7), (Key::Month, 30)]
             .into_iter()
             .find(|(_, length)| days / length < MOST_PERIODS);
         let period = fitting.map_or(Key::Year, |(period, _)| period);
+        let ask = |key, resource| {
+            Calculation { next_key: Some(period), ..Calculation::new(&[key], resource, filter, zone)? }
+                .ask_of(inquiry, &machine, now)
+        };
+        let (cpus_by_partition, gpus_by_type) =
+            (ask(Key::Partition, Resource::Cpu)?, ask(Key::GpuType, Resource::Gpu)?);
         let mut over_time = Vec::new();
         for resource in [Resource::Cpu, Resource::Gpu, Resource::Mem] {
             let hours = ask(period, resource)?;
             over_time.extend((hours.total.capacity() > Some(0.0)).then_some((resource, hours)));
         }
-        let gpus_by_type = ask(Key::GpuType, Resource::Gpu)?;
         Ok((!over_time.is_empty()).then_some(Self { period, over_time, cpus_by_partition, gpus_by_type }))
     }
 }

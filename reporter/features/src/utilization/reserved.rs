@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use sledger_model::{
-    condition::{Comparison, Condition, Step},
-    grouping::{Grouping, Groupings, Split},
+    condition::{Comparison, Condition, MOST_STEPS, Step},
     hosts,
     machine::Reservation,
     query::Filter,
@@ -23,8 +22,8 @@ use super::{
     supply,
 };
 
-/// Each is a comparison for every run that started between the first and the last.
-const STARTS_A_QUERY: usize = 32;
+/// Each takes four steps of a condition, and a server allows twice `MOST_STEPS`.
+const STARTS_A_QUERY: usize = MOST_STEPS / 3;
 
 type Dated = (Span, Text, Reservation);
 
@@ -44,14 +43,11 @@ impl<'a> Reserved<'a> {
     }
 
     fn take_off_named(&self, grid: &mut Grid) -> Result<()> {
-        let filter = self.demand.narrowed(grid, &Filter::default()).and(Condition::is_known(RESERVATION));
-        let by_name = Grouping { splits: vec![Split::Field(RESERVATION.into())], ..Grouping::default() };
-        let groups =
-            self.demand.inquiry.group(&filter, &Groupings::new(vec![by_name], grid.calculation.zone))?.groups;
-        let used = BTreeSet::from_iter(groups.iter().flatten().filter_map(|group| group.labels[0].as_ref()));
+        let named = Filter::default().and(Condition::is_known(RESERVATION));
+        let used = self.demand.values_of(RESERVATION, self.demand.in_window(grid, &named))?;
         let sets =
             self.sets(grid, self.history.reservations.iter().map(|(_, name, _)| used.contains(name)))?;
-        self.take_off(grid, &filter, &sets, |held, (span, name, _)| {
+        self.take_off(grid, &self.demand.narrowed(grid, &named), &sets, |held, (span, name, _)| {
             Some(name) == held.reservation && !overlap(span, &held.stretch).is_empty()
         })
     }
@@ -66,12 +62,19 @@ impl<'a> Reserved<'a> {
         let sets = self.sets(grid, are_whole.iter().copied())?;
         let whole = self.history.reservations.iter().zip(are_whole).filter(|(_, is_whole)| *is_whole);
         let starts = Vec::from_iter(BTreeSet::from_iter(whole.map(|((span, ..), _)| span.start)));
+        // Few of them have such a job. All of a page's calculations share the search for those.
+        let mut used = BTreeSet::new();
         for starts in starts.chunks(STARTS_A_QUERY) {
-            let mut filter = self.demand.narrowed(grid, &Filter::default());
-            filter.conditions.extend(unnamed_from(starts));
-            self.take_off(grid, &filter, &sets, |held, (span, ..)| {
-                overlap(span, &held.stretch) == held.stretch
-            })?;
+            let found = self.demand.values_of("start", self.demand.in_window(grid, &unnamed_from(starts)))?;
+            used.extend(found.iter().filter_map(|start| start.parse::<i64>().ok()));
+        }
+        for starts in Vec::from_iter(used).chunks(STARTS_A_QUERY) {
+            self.take_off(
+                grid,
+                &self.demand.narrowed(grid, &unnamed_from(starts)),
+                &sets,
+                |held, (span, ..)| overlap(span, &held.stretch) == held.stretch,
+            )?;
         }
         Ok(())
     }
@@ -114,7 +117,7 @@ impl<'a> Reserved<'a> {
 }
 
 /// The runs without a reservation that started at one of these moments, which are in order. The bounds spare most chunks.
-fn unnamed_from(starts: &[i64]) -> [Condition; 3] {
+fn unnamed_from(starts: &[i64]) -> Filter {
     let start = |comparison, moment: i64| Condition::compare("start", comparison, moment as f64);
     let mut unnamed = Condition::is_known(RESERVATION);
     unnamed.steps.push(Step::Not);
@@ -124,5 +127,6 @@ fn unnamed_from(starts: &[i64]) -> [Condition; 3] {
         );
     }
     unnamed.steps.push(Step::And);
-    [start(Comparison::AtLeast, starts[0]), start(Comparison::AtMost, starts[starts.len() - 1]), unnamed]
+    let bounds = [start(Comparison::AtLeast, starts[0]), start(Comparison::AtMost, starts[starts.len() - 1])];
+    bounds.into_iter().chain([unnamed]).fold(Filter::default(), Filter::and)
 }
