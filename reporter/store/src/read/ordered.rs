@@ -32,6 +32,8 @@ enum SortKey {
 struct Sorting {
     key: SortKey,
     first_seen: ColumnId,
+    /// A column that is never behind the key in this order, and whose range is known without reading the chunk.
+    ahead_of_key: Option<ColumnId>,
     /// All ones to invert the key, and to invert the rest.
     inverts: [i64; 2],
     is_by_field: bool,
@@ -44,6 +46,7 @@ impl Sorting {
             return Ok(Self {
                 key: SortKey::Column(first_seen),
                 first_seen,
+                ahead_of_key: None,
                 inverts: [-i64::from(query.newest_first); 2],
                 is_by_field: false,
             });
@@ -57,7 +60,9 @@ impl Sorting {
             is_short && !matches!(key, SortKey::Column(column) if column.kind() == Kind::Text),
             "only a limited list can be sorted here, and not by a text"
         );
-        Ok(Self { key, first_seen, inverts: [-i64::from(*descending), 0], is_by_field: true })
+        let ahead_of_key =
+            Some(ColumnId::named(inner::ACTIVE_UNTIL)?).filter(|_| *descending && field.as_str() == "end");
+        Ok(Self { key, first_seen, ahead_of_key, inverts: [-i64::from(*descending), 0], is_by_field: true })
     }
 
     fn key(&self, number: i64) -> i64 {
@@ -83,7 +88,8 @@ impl Sorting {
         };
         let [key, time] = match (part, &self.key) {
             (Part::Stored(outline), SortKey::Column(column)) if !snapshot.may_correct(*column)? => {
-                [least(outline, *column, Self::key)?, least(outline, self.first_seen, Self::time)?]
+                let column = self.ahead_of_key.unwrap_or(*column);
+                [least(outline, column, Self::key)?, least(outline, self.first_seen, Self::time)?]
             }
             _ => [None; 2],
         };

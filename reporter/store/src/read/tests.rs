@@ -226,11 +226,14 @@ fn check(view: &mut View, (all, pruned): (&[Run], Option<Timestamp>), random: &m
     }
 
     let (newest_first, limit) = (random.bool(), random.choice([1, 40, 5000]).unwrap());
-    let order = random.bool().then(|| Order { field: "cpu_used_s".into(), descending: newest_first });
+    let field = random.choice([None, None, Some("cpu_used_s"), Some("end")]).unwrap();
+    let order = field.map(|field| Order { field: field.into(), descending: newest_first });
     runs.sort_by_key(|run| (run.submit, run.id.lead()));
-    match order {
-        Some(_) => runs.sort_by_key(|run| {
-            run.usage.cpu.map_or(i64::MAX, |cpu| if newest_first { -(cpu.0 as i64) } else { cpu.0 as i64 })
+    match field {
+        Some(field) => runs.sort_by_key(|run| {
+            let (cpu, end) = (run.usage.cpu.map(|cpu| cpu.0 as i64), run.outcome.end.map(|end| end.0));
+            if field == "end" { end } else { cpu }
+                .map_or(i64::MAX, |key| if newest_first { -key } else { key })
         }),
         None if newest_first => runs.reverse(),
         None => {}
