@@ -51,12 +51,11 @@ pub fn read(connection: &Connection, query: &FactQuery) -> Result<Vec<Fact>> {
     // With an OR between the two, SQLite would go through every node's outages for each account's parent.
     let of_kinds =
         if query.kinds.is_empty() { "?1 = '[]'" } else { "kind IN (SELECT value FROM json_each(?1))" };
+    let ids = format!("SELECT id FROM facts WHERE {of_kinds} AND since < ?3");
     // By their ids, the rows are read in the order in which they lie on disk.
     let found = rows(
         connection,
-        &format!(
-            "id IN (SELECT id FROM facts WHERE {of_kinds} AND since < ?3) AND (until IS NULL OR until > ?2)"
-        ),
+        &format!("id IN ({ids} AND until IS NULL UNION ALL {ids} AND until > ?2)"),
         (kinds, query.since.map_or(i64::MIN, |time| time.0), query.until.map_or(i64::MAX, |time| time.0)),
     )?;
     Ok(found.into_iter().map(|row| row.fact).collect::<Result<_, _>>()?)

@@ -123,6 +123,8 @@ CREATE TABLE IF NOT EXISTS facts (
     UNIQUE (kind, cluster, subject, since)
 ) STRICT;
 
+CREATE INDEX IF NOT EXISTS facts_by_end ON facts (kind, until, since);
+
 -- Evidence that could not be read, as it was found.
 CREATE TABLE IF NOT EXISTS set_aside (
     id    INTEGER PRIMARY KEY,
