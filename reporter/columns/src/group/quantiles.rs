@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 use sledger_model::distribution::{Distribution, Summary};
 
 /// Each power of two is cut into 2 to the power of this many classes.
-const FINENESS: u32 = 5;
+const FINENESS: u32 = 6;
+const CLASSES: usize = 1 << FINENESS;
 
 #[inline]
 fn class_of(value: u64) -> usize {
@@ -19,30 +20,46 @@ fn class_of(value: u64) -> usize {
 #[derive(Default)]
 pub struct FirstPass {
     summary: Summary,
-    counts: Vec<u64>,
+    /// For each power of two that has any values. Most groups have few.
+    counts: Vec<Option<Box<[u64; CLASSES]>>>,
 }
 
 impl FirstPass {
     #[inline]
+    fn counts_of(&mut self, power: usize) -> &mut [u64; CLASSES] {
+        if power >= self.counts.len() {
+            self.counts.resize(power + 1, None);
+        }
+        self.counts[power].get_or_insert_with(|| [0; CLASSES].into())
+    }
+
+    #[inline]
     pub fn add(&mut self, value: u64) {
         let class = class_of(value);
-        self.counts.resize(self.counts.len().max(class + 1), 0);
-        self.counts[class] += 1;
+        self.counts_of(class / CLASSES)[class % CLASSES] += 1;
         self.summary.add(value);
     }
 
+    /// Each class that has any values, and how many.
+    fn classes(&self) -> impl Iterator<Item = (usize, u64)> {
+        let powers =
+            self.counts.iter().enumerate().filter_map(|(power, counts)| Some((power, counts.as_deref()?)));
+        powers.flat_map(|(power, counts)| (power * CLASSES..).zip(*counts)).filter(|(_, count)| *count > 0)
+    }
+
     pub fn join(&mut self, other: &Self) {
-        self.counts.resize(self.counts.len().max(other.counts.len()), 0);
-        self.counts.iter_mut().zip(&other.counts).for_each(|(all, own)| *all += own);
+        other.classes().for_each(|(class, count)| self.counts_of(class / CLASSES)[class % CLASSES] += count);
         self.summary.join(other.summary);
     }
 
     pub fn plan(&self) -> Plan {
         let ranks = self.summary.ranks().map(|(rank, hundredths)| [rank, rank + u64::from(hundredths > 0)]);
-        let (mut below, mut wanted, mut is_wanted) = (0, Vec::new(), vec![false; self.counts.len()]);
-        for (class, count) in self.counts.iter().enumerate() {
-            is_wanted[class] = ranks.as_flattened().iter().any(|rank| (below..below + count).contains(rank));
-            wanted.extend(is_wanted[class].then_some((class, below)));
+        let (mut below, mut wanted, mut is_wanted) = (0, Vec::new(), vec![0; self.counts.len()]);
+        for (class, count) in self.classes() {
+            if ranks.as_flattened().iter().any(|rank| (below..below + count).contains(rank)) {
+                is_wanted[class / CLASSES] |= 1 << (class % CLASSES);
+                wanted.push((class, below));
+            }
             below += count;
         }
         Plan { summary: self.summary, near_mean: self.summary.near_mean(), is_wanted, wanted }
@@ -52,8 +69,8 @@ impl FirstPass {
 pub struct Plan {
     summary: Summary,
     near_mean: u64,
-    /// By class.
-    is_wanted: Vec<bool>,
+    /// For each power of two, a bit for each class.
+    is_wanted: Vec<u64>,
     /// Those classes, each with how many values lie below it.
     wanted: Vec<(usize, u64)>,
 }
@@ -74,7 +91,8 @@ impl SecondPass {
     #[inline]
     pub fn add(&mut self, value: u64) -> bool {
         self.squares = self.squares.saturating_add(u128::from(value.abs_diff(self.plan.near_mean)).pow(2));
-        self.plan.is_wanted.get(class_of(value)) == Some(&true) && {
+        let class = class_of(value);
+        self.plan.is_wanted.get(class / CLASSES).is_some_and(|bits| bits >> (class % CLASSES) & 1 == 1) && {
             let count = self.counts.entry(value).or_default();
             *count += 1;
             *count == 1
