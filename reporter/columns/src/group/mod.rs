@@ -37,6 +37,7 @@ use self::{
     passes::Plans,
     pieces::Splitter,
     rounding::Joined,
+    summed::Numbers,
     sums::Sum,
 };
 pub use self::{
@@ -212,8 +213,9 @@ impl<'a> Grouper<'a> {
                 self.allowance.raise(bytes, needed(grouping, splitter, keeper))?;
                 sums.resize_with(splitter.groups(), Sum::default);
                 // Each row is one piece, and is decoded once for its hours and its books.
+                let mut numbers = Numbers::ZERO;
                 let mut added = pieces.each.iter().map(|piece| {
-                    let numbers = summed.numbers(piece.row)?;
+                    summed.read_numbers(piece.row, &mut numbers)?;
                     numbers.add_to(
                         &mut sums[piece.group as usize],
                         grouping.hours,

@@ -104,32 +104,25 @@ impl Joined {
 
     /// What each turn is charged, for runs that have ended and for the others.
     fn due(&self, turns: &[u32], carried: &BTreeMap<(u32, i64), Exact>) -> Result<Vec<[Money; 2]>> {
-        // Each owner's lines are found by counting, which spares sorting them all.
-        let mut ends = vec![0; self.owners.count() + 1];
-        self.lines.iter().flatten().for_each(|(line, _)| ends[line.owner as usize + 1] += 1);
-        (1..ends.len()).for_each(|owner| ends[owner] += ends[owner - 1]);
-        let mut by_owner = vec![None; ends[self.owners.count()]];
-        for entry in self.lines.iter().flatten() {
-            by_owner[ends[entry.0.owner as usize]] = Some(entry);
-            ends[entry.0.owner as usize] += 1;
-        }
-        let (mut due, mut own, mut start) = (vec![[Money(0); 2]; turns.len()], Vec::new(), 0);
-        for (owner, end) in (0..).zip(ends) {
-            let lines = by_owner[mem::replace(&mut start, end)..end].iter().flatten();
-            own.clear();
-            own.extend(
-                lines.map(|(it, cost)| ((it.month, turns[it.group as usize], it.is_provisional), *cost)),
-            );
-            own.sort_by_key(|(order, _)| *order);
-            for of_month in own.chunk_by(|(a, _), (b, _)| a.0 == b.0) {
-                let mut total = carried.get(&(owner, of_month[0].0.0)).copied().unwrap_or_default();
-                let mut charged = total.rounded()?;
-                for ((_, turn, is_provisional), cost) in of_month {
-                    total += *cost;
-                    let before = mem::replace(&mut charged, total.rounded()?);
-                    let due = &mut due[*turn as usize][usize::from(*is_provisional)];
-                    *due = *due + (charged - before);
+        let order = |(it, _): &(Line, Exact)| (it.month, turns[it.group as usize], it.is_provisional);
+        // The lines of one day's sums lie together, and are sorted as one.
+        let alike = self.lines.iter().flat_map(|lines| lines.chunk_by(|a, b| order(a) == order(b)));
+        let mut sorted = Vec::from_iter(alike.map(|lines| (order(&lines[0]), lines)));
+        sorted.sort_unstable_by_key(|(order, _)| *order);
+        // For each owner: the month of their running total, that total, and what it was rounded to.
+        let mut totals = vec![(None, Exact::default(), Money(0)); self.owners.count()];
+        let mut due = vec![[Money(0); 2]; turns.len()];
+        for ((month, turn, is_provisional), lines) in sorted {
+            let due = &mut due[turn as usize][usize::from(is_provisional)];
+            for (Line { owner, .. }, cost) in lines {
+                let (began, total, charged) = &mut totals[*owner as usize];
+                if began.replace(month) != Some(month) {
+                    *total = carried.get(&(*owner, month)).copied().unwrap_or_default();
+                    *charged = total.rounded()?;
                 }
+                *total += *cost;
+                let before = mem::replace(charged, total.rounded()?);
+                *due = *due + (*charged - before);
             }
         }
         Ok(due)

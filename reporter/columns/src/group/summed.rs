@@ -31,6 +31,19 @@ const NUMBERS: usize = BOOKS + books::NUMBERS;
 /// A bit for each number says whether it is stored.
 const MASK_BYTES: usize = NUMBERS.div_ceil(8);
 
+/// Before the first row and after the last, so that each number can be got with one load.
+const PADDING: [u8; 16] = [0; 16];
+
+/// By the byte that leads a stored number: the bits that are stored.
+const OWN_BITS: [u128; 256] = {
+    let (mut each, mut head) = ([0; 256], 0);
+    while head < each.len() {
+        each[head] = u128::MAX >> (8 * (15 - (head & 15))) << (8 * (head >> 4));
+        head += 1;
+    }
+    each
+};
+
 const WASTE: [Term; 4] = [Term::UnusedCpu, Term::UnusedMemory, Term::FailedCpu, Term::FailedGpu];
 
 #[derive(Debug, thiserror::Error)]
@@ -56,6 +69,8 @@ pub fn class_of(run: &Holding, is_waived: bool) -> u16 {
 pub struct Numbers([u128; NUMBERS]);
 
 impl Numbers {
+    pub const ZERO: Self = Self([0; NUMBERS]);
+
     pub fn new(sum: &Sum, gaps: Gaps, books: [u128; books::NUMBERS]) -> Self {
         let counts = [sum.jobs, sum.failed_jobs, sum.known.into(), gaps.without_cpus, gaps.implausible_cpu];
         let mut numbers = [0; NUMBERS];
@@ -91,8 +106,7 @@ impl Numbers {
             let left_out =
                 WASTE.iter().filter(|_| hours != Hours::UsageAndWaste).map(|term| 1 << *term as u32);
             sum.known |= self.0[2] as u32 & !left_out.sum::<u32>();
-            (0..TERMS)
-                .for_each(|term| sum.add_term(term, self.0[WHOLE + term], self.0[FRACTIONS + term] as u64));
+            sum.add_terms(|term| (self.0[WHOLE + term], self.0[FRACTIONS + term] as u64));
         }
     }
 
@@ -139,23 +153,25 @@ impl Numbers {
         bytes
     }
 
-    /// At least 16 more bytes must follow the row's own.
+    /// Overwrites these. The row must have [`PADDING`] on both sides.
     #[inline]
-    fn decode(bytes: &[u8]) -> Option<Self> {
-        let mut mask = u64::from_le_bytes(*bytes.first_chunk()?) & u64::MAX >> (64 - NUMBERS);
-        let (mut numbers, mut rest) = (Self([0; NUMBERS]), &bytes[MASK_BYTES..]);
+    fn decode(&mut self, padded: &[u8]) -> Option<()> {
+        let mut mask =
+            u64::from_le_bytes(*padded.get(PADDING.len()..)?.first_chunk()?) & u64::MAX >> (64 - NUMBERS);
+        let mut at = PADDING.len() + MASK_BYTES;
+        self.0.fill(0);
         while mask != 0 {
-            let (head, own) = rest.split_first()?;
-            let (low, last) = (head >> 4, head & 15);
-            let number = u128::from_le_bytes(*own.first_chunk()?) & u128::MAX >> (8 * (15 - last));
-            *numbers.0.get_mut(mask.trailing_zeros() as usize)? = number << (8 * low);
-            (mask, rest) = (mask & (mask - 1), &own[usize::from(last) + 1..]);
+            let head = usize::from(*padded.get(at)?);
+            // A load that begins early needs no shift.
+            let around = u128::from_le_bytes(*padded[at + 1 - (head >> 4)..].first_chunk()?);
+            *self.0.get_mut(mask.trailing_zeros() as usize)? = around & OWN_BITS[head];
+            (mask, at) = (mask & (mask - 1), at + 2 + (head & 15));
         }
-        numbers.each_expected(|own, place, expected| {
+        self.each_expected(|own, place, expected| {
             let stored = own.0[place];
             own.0[place] = expected.wrapping_add(stored >> 1 ^ (stored & 1).wrapping_neg());
         });
-        Some(numbers)
+        Some(())
     }
 }
 
@@ -170,7 +186,7 @@ pub fn encode(mut rows: Vec<(Key, Vec<u8>)>) -> Vec<u8> {
             numbers(|(key, _)| key.class.into()),
             pack(&Cells::of_texts(rows.iter().map(|(key, _)| key.gpus.as_deref().map(Into::into)))),
             numbers(|(_, bytes)| bytes.len() as i64),
-            rows.iter().flat_map(|(_, bytes)| bytes).copied().chain([0; 16]).collect(),
+            PADDING.iter().chain(rows.iter().flat_map(|(_, bytes)| bytes)).chain(&PADDING).copied().collect(),
         ]
         .map(ByteVec::from)
     };
@@ -189,7 +205,7 @@ pub struct Sums<'a> {
 
 impl<'a> Sums<'a> {
     /// It changes with the meaning of the bytes, so that sums of another version are made anew.
-    pub const VERSION: usize = 1000 + NUMBERS;
+    pub const VERSION: usize = 2000 + NUMBERS;
 
     /// Those of the associations that pass `admits`. `time` is where they begin.
     pub fn read(bytes: &'a [u8], time: i64, admits: impl Fn(i64) -> bool) -> Result<Vec<Self>, Unreadable> {
@@ -237,8 +253,8 @@ impl<'a> Sums<'a> {
     }
 
     #[inline]
-    pub(super) fn numbers(&self, row: u32) -> Result<Numbers, Unreadable> {
-        Numbers::decode(self.rows[row as usize]).ok_or(Unreadable)
+    pub(super) fn read_numbers(&self, row: u32, numbers: &mut Numbers) -> Result<(), Unreadable> {
+        numbers.decode(self.rows[row as usize]).ok_or(Unreadable)
     }
 
     #[inline]
@@ -263,7 +279,9 @@ mod tests {
             let numbers = std::array::from_fn(|at| each[at].0.checked_shr(each[at].1).unwrap_or(0) << each[at].2);
             let key = Key { association: 7, class: 0, gpus: None };
             let bytes = encode(vec![(key, Numbers(numbers).encode())]);
-            prop_assert_eq!(Sums::read(&bytes, 0, |_| true).unwrap()[0].numbers(0).unwrap().0, numbers);
+            let mut found = Numbers([1; NUMBERS]);
+            Sums::read(&bytes, 0, |_| true).unwrap()[0].read_numbers(0, &mut found).unwrap();
+            prop_assert_eq!(found.0, numbers);
         }
     }
 }

@@ -120,17 +120,31 @@ const TYPICAL: [[Term; 2]; 3] = [
 
 const ONE: f64 = (1_u128 << 64) as f64;
 
+#[inline]
+fn add_with_fraction((own_whole, own_fraction): (&mut u128, &mut u64), (whole, fraction): (u128, u64)) {
+    let carries;
+    (*own_fraction, carries) = own_fraction.overflowing_add(fraction);
+    *own_whole = own_whole.wrapping_add(whole).wrapping_add(carries.into());
+}
+
 impl Sum {
     pub fn is_touched(&self) -> bool {
         self.jobs > 0 || self.fractions.is_some()
     }
 
     #[inline]
-    pub(super) fn add_term(&mut self, term: usize, whole: u128, fraction: u64) {
-        let own = &mut self.fractions.get_or_insert_default()[term];
-        let carries;
-        (*own, carries) = own.overflowing_add(fraction);
-        self.whole[term] = self.whole[term].wrapping_add(whole).wrapping_add(carries.into());
+    fn add_term(&mut self, term: usize, whole: u128, fraction: u64) {
+        add_with_fraction(
+            (&mut self.whole[term], &mut self.fractions.get_or_insert_default()[term]),
+            (whole, fraction),
+        );
+    }
+
+    /// `of_term` gives the whole and the fraction.
+    #[inline]
+    pub(super) fn add_terms(&mut self, of_term: impl Fn(usize) -> (u128, u64)) {
+        let own = self.whole.iter_mut().zip(self.fractions.get_or_insert_default().iter_mut());
+        own.enumerate().for_each(|(term, own)| add_with_fraction(own, of_term(term)));
     }
 
     pub fn add(&mut self, other: &Self) {
@@ -138,7 +152,7 @@ impl Sum {
         self.failed_jobs += other.failed_jobs;
         self.known |= other.known;
         let fractions = other.fractions.as_deref().unwrap_or(&[0; TERMS]);
-        (0..TERMS).for_each(|term| self.add_term(term, other.whole[term], fractions[term]));
+        self.add_terms(|term| (other.whole[term], fractions[term]));
         for (pair, amount) in TYPICAL.into_iter().zip(other.typical) {
             pair.into_iter().for_each(|term| self.add_term(term as usize, amount, 0));
         }

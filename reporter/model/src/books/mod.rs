@@ -96,8 +96,8 @@ impl Books {
         };
         let place =
             self.charges.binary_search_by_key(&basis, |charge| charge.basis).unwrap_or_else(|place| {
-                // Most have one.
-                self.charges.reserve_exact(self.charges.is_empty().into());
+                // Most have one or two.
+                self.charges.reserve_exact(usize::from(self.charges.len() < 4));
                 self.charges.insert(place, Charge { basis, amounts: Default::default() });
                 place
             });
