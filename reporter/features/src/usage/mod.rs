@@ -7,7 +7,10 @@ pub mod several_partitions;
 pub mod text;
 mod users;
 
-use std::{cmp::Ordering, collections::BTreeMap};
+use std::{
+    cmp::{Ordering, Reverse},
+    collections::BTreeMap,
+};
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
@@ -218,13 +221,14 @@ impl Usage {
     /// Keeps `limit` rows: the first by `order`, else the newest periods or the most CPU hours. Says which those are.
     pub fn rank(&mut self, order: Option<Sort>, limit: usize) -> &'static str {
         let period = self.keys.iter().position(|key| key.period().is_some());
-        let hours = |row: &UsageRow| row.group.totals.cpu_hours().unwrap_or(0.0);
+        // None is negative, so their bits sort as they do.
+        let hours = |row: &UsageRow| row.group.totals.cpu_hours().map_or(0, f64::to_bits);
         match (&order, period) {
             (Some(order), _) => self.rows.sort_by(|a, b| order.compare(a, b)),
             (None, Some(period)) => {
                 self.rows.sort_by(|a, b| b.group.labels[period].cmp(&a.group.labels[period]))
             }
-            (None, None) => self.rows.sort_by(|a, b| hours(b).total_cmp(&hours(a))),
+            (None, None) => self.rows.sort_by_cached_key(|row| Reverse(hours(row))),
         }
         self.rows.truncate(limit);
         if order.is_none() && period.is_none() && self.keys.iter().any(|key| key.is_a_scale()) {

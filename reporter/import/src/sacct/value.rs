@@ -9,9 +9,10 @@ pub fn is_blank(text: &str) -> bool {
     match text.as_bytes().first() {
         None => true,
         Some(b'0'..=b'9') => false,
-        Some(_) => ["Unknown", "None", "INVALID", "NaN", "NaT", "NA", "N/A", "<NA>", "NULL", "(null)"]
+        // Most texts are told by their first letter, without a call for each word.
+        Some(first) => ["Unknown", "None", "INVALID", "NaN", "NaT", "NA", "N/A", "<NA>", "NULL", "(null)"]
             .iter()
-            .any(|word| word.eq_ignore_ascii_case(text)),
+            .any(|word| word.as_bytes()[0] == first.to_ascii_uppercase() && word.eq_ignore_ascii_case(text)),
     }
 }
 
