@@ -41,29 +41,6 @@ fn named_periods_are_offered_include_their_last_day_and_stay_between_tabs() {
 }
 
 #[test]
-fn the_nodes_of_a_long_period_are_judged_by_its_last_three_months() {
-    let on = |(id, (day, node)): (u32, (Date, &str))| {
-        let mut job = hour_on(id, day, "vision");
-        job.outcome.node_list = Some(node.into());
-        job
-    };
-    let [spring, summer] = [3, 7].map(|month| jiff::civil::date(2024, month, 15));
-    let sandbox = Sandbox::with((1..).zip([(spring, "n1"), (summer, "n2"), (summer, "n3")]).map(on));
-    let portal = Portal::start(&sandbox, &[]);
-    for (period, nodes, since) in [
-        ("period=all", "2 nodes", "2024-04-14"),
-        ("since=2023-01-01&until=2024-04-01", "1 node", "2023-12-31"),
-        ("since=2024-07-01", "2 nodes", "2024-07-01"),
-    ] {
-        let page = portal.page(&format!("/cluster?{period}"));
-        let of_nodes = section(&page, "nodes");
-        assert_contains(of_nodes, &format!("None of {nodes} fails"));
-        assert_contains(&exports(of_nodes)[1][0], since);
-        assert_eq!(of_nodes.contains(&format!("from {since} on")), !period.contains(since), "{period}");
-    }
-}
-
-#[test]
 fn an_account_costs_what_its_statement_says_in_any_period_and_any_zone() {
     // An hour before and an hour after midnight in Tokyo, which is 15:00 on the host.
     let at_the_turn = placed(job("1", "wren", (30 * 24 + 14) * HOUR, 2 * HOUR, "cpu=1"), "vision", "batch");

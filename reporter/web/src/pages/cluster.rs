@@ -1,7 +1,6 @@
 //! The whole cluster, for those who see everyone's jobs.
 
 use anyhow::{Result, ensure};
-use jiff::ToSpan;
 use sledger_draw::{
     html::{
         Headline, Section, figure,
@@ -17,12 +16,10 @@ use sledger_features::{
     utilization::Overview,
 };
 use sledger_model::{
-    calendar,
     condition::Condition,
     fields::inner,
     grouping::TooManyGroups,
     query::Query,
-    run::Run,
     table::{human, metric::Metric},
     totals::Totals,
 };
@@ -51,9 +48,6 @@ const GPUS: Totalled = Totalled::Waste(Ranked {
     sort: "-gpu_hours",
     rows: 15,
 });
-
-/// Nodes are judged by so many days at the end of the period. Years of sound jobs would hide a fault of last week.
-const DAYS_OF_NODES: i32 = 92;
 
 /// The roofline is drawn from the newest so many runs that have counts of operations.
 const ROOFLINE_RUNS: u64 = 2000;
@@ -93,7 +87,7 @@ pub fn page(context: &RequestContext) -> Result<Content> {
                 .section(context, "Waits", "Partitions", links)
                 .saying("From when a job could have started until it did.")
                 .narrow(),
-            of_nodes(context, &scope)?.narrow(),
+            of_nodes(context, links)?.narrow(),
             accounts
                 .having(Totals::gpu_hours)
                 .section(context, "GPUs per lab", "Accounts", links)
@@ -114,24 +108,14 @@ pub fn page(context: &RequestContext) -> Result<Content> {
     })
 }
 
-fn of_nodes(context: &RequestContext, Scope { filter, links, .. }: &Scope) -> Result<Section> {
-    let newest = context.newest.as_ref().and_then(Run::active_until);
-    let end = [filter.until, newest].into_iter().flatten().fold(Timestamp::now(), Ord::min);
-    let first_day = calendar::local(end, context.zone).date().saturating_sub(DAYS_OF_NODES.days());
-    let is_longer = filter.at.is_none()
-        && filter.since.is_none_or(|since| calendar::local(since, context.zone).date() < first_day);
-    let later = links.within(links.scope().clone().without(&["period"]).with("since", first_day));
-    let links = if is_longer { &later } else { links };
+fn of_nodes(context: &RequestContext, links: &Links) -> Result<Section> {
     let Posed { question, selection, export } = context.pose::<nodes::Question>(links, "")?;
-    let mut section = match question.ask(&selection) {
+    let section = match question.ask(&selection) {
         Err(error) if error.is::<TooManyGroups>() => nodes::html::section(&[], links, context.zone).saying(
             "This period has too many nodes and users for a page. Choose a shorter one, or run the command.",
         ),
         rows => nodes::html::section(&rows?, links, context.zone),
     };
-    if is_longer {
-        section.remark += &format!(" These are the jobs from {first_day} on; the command takes any period.");
-    }
     Ok(section.exported(export))
 }
 
