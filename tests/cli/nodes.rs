@@ -99,3 +99,31 @@ fn the_expected_failures_are_those_at_each_users_rate_elsewhere() {
         "{table}"
     );
 }
+
+#[test]
+fn pruning_clears_no_broken_node_and_accuses_no_sound_one() {
+    let mut history = History::of_sound_nodes(1);
+    (0..12).for_each(|day| history.add("u1", "work", "broken", day, true));
+    (0..64).for_each(|_| history.add("u1", "typo", "n5", 3, true));
+    let sandbox = Sandbox::with(history.jobs);
+    // The first cut goes through the broken node's time.
+    for before in ["2024-01-07", "2024-01-20"] {
+        sandbox.stdout(&["prune", "--before", before, "--yes"]);
+        assert_eq!(
+            pick(&sandbox.rows(&["nodes", "-N", "broken,n5"]), "node,suspect"),
+            json!([["broken", true], ["n5", false]])
+        );
+    }
+}
+
+#[test]
+fn a_node_that_is_asked_about_is_compared_with_all_others_or_not_judged() {
+    let mut history = History::of_sound_nodes(1);
+    (0..4).for_each(|user| history.add(&format!("u{user}"), "work", "new", user, true));
+    (0..9).for_each(|day| history.add("owner", "work", "private", day, true));
+    let sandbox = Sandbox::with(history.jobs);
+    let of = |node| pick(&sandbox.rows(&["nodes", "-N", node]), "node,failed_jobs,suspect");
+    assert_eq!([of("new"), of("private")], [json!([["new", 4, true]]), json!([["private", 9, null]])]);
+    let said = sandbox.stdout(&["nodes", "-N", "private"]);
+    assert!(said.starts_with("1 node cannot be judged"), "{said}");
+}

@@ -5,7 +5,10 @@ pub mod html;
 mod second_look;
 mod slow;
 
-use std::{collections::BTreeMap, io::Write};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::Write,
+};
 
 use anyhow::Result;
 use sledger_draw::Style;
@@ -15,6 +18,7 @@ use sledger_model::{
     fact::{Body, FactQuery},
     fields,
     grouping::{Group, Grouping, Groupings},
+    hosts,
     key::Key,
     machine::Outage,
     query::Filter,
@@ -51,7 +55,8 @@ type NodeId = (Option<Text>, Text);
 pub struct NodeRow {
     pub id: NodeId,
     counts: Counts,
-    expected_failures: f64,
+    /// Unknown if none of its users has had a job on another node.
+    expected_failures: Option<f64>,
     chance: f64,
     pub is_suspect: bool,
     /// Slurm's, for its latest outage in the period.
@@ -68,7 +73,7 @@ impl NodeRow {
             column("jobs", "JOBS", |row| row.counts.jobs.into()),
             column("failed_jobs", "FAILED", |row| row.counts.failed.into()),
             column("expected_failed_jobs", "EXPECTED", |row| row.expected_failures.into()),
-            column("suspect", "SUSPECT", |row| row.is_suspect.into()),
+            column("suspect", "SUSPECT", |row| row.expected_failures.map(|_| row.is_suspect).into()),
             column("outage_reason", "LAST OUTAGE", |row| row.outage_reason.as_ref().into()),
             column("cluster", "CLUSTER", |row| row.id.0.as_ref().into()),
             column("compared_jobs", "COMPARED", |row| row.speed.map(|speed| speed.compared).into()),
@@ -82,14 +87,18 @@ fn counts(group: &Group) -> Counts {
     Counts { jobs: group.totals.jobs, failed: group.totals.failed_jobs }
 }
 
+/// Nodes that the filter names are still compared with all others.
+fn on_any_node<'a>(selection: &Selection<'a>) -> Selection<'a> {
+    Selection { filter: Filter { nodes: Vec::new(), ..selection.filter.clone() }, ..selection.clone() }
+}
+
 impl Question {
     /// Every node on which a job has ended. Suspects come first, and then those that chance explains least.
     pub fn ask(&self, selection: &Selection) -> Result<Vec<NodeRow>> {
         let has_run = [Condition::is_known("end"), Condition::is_known("node_list")];
-        let selection = &Selection {
-            filter: has_run.into_iter().fold(selection.filter.clone(), Filter::and),
-            ..selection.clone()
-        };
+        let (named, selection) = (hosts::expand(&selection.filter.nodes.join(","))?, on_any_node(selection));
+        let selection =
+            &Selection { filter: has_run.into_iter().fold(selection.filter, Filter::and), ..selection };
         let by = |keys: &[Key]| Grouping {
             splits: keys.iter().map(|key| key.split()).collect(),
             whole_at: Some("end".into()),
@@ -112,7 +121,10 @@ impl Question {
             Some(NodeRow {
                 id: (users[0].labels[0].clone(), users[0].labels[1].clone()?),
                 counts,
-                expected_failures: chance::expected_failures(&trials),
+                expected_failures: trials
+                    .iter()
+                    .any(|it| it.everywhere.jobs > it.here.jobs)
+                    .then(|| chance::expected_failures(&trials)),
                 chance: chance::of_so_many_failures(&trials),
                 is_suspect: false,
                 outage_reason: None,
@@ -137,6 +149,8 @@ impl Question {
                 rows[place].is_suspect = true;
             }
         }
+        let named = BTreeSet::from_iter(named);
+        rows.retain(|row| named.is_empty() || named.contains(row.id.1.as_str()));
         rows.sort_by_key(|row| !row.is_suspect);
         add_outages(selection, &mut rows)?;
         Ok(rows)
@@ -158,21 +172,29 @@ fn add_outages(Selection { inquiry, filter, .. }: &Selection, rows: &mut [NodeRo
 }
 
 pub fn verdict(rows: &[NodeRow]) -> String {
-    match (rows.iter().filter(|row| row.is_suspect).count(), count(rows.len() as u64, "node")) {
-        _ if rows.is_empty() => "No job has ended on a known node.".into(),
-        (0, all) => format!("None of {all} fails more jobs than chance allows."),
-        (suspects, all) => format!(
+    let compared = rows.iter().filter(|row| row.expected_failures.is_some()).count();
+    let of_compared = match (rows.iter().filter(|row| row.is_suspect).count(), count(compared as u64, "node"))
+    {
+        _ if rows.is_empty() => Some("No job has ended on a known node.".into()),
+        _ if compared == 0 => None,
+        (0, all) => Some(format!("None of {all} fails more jobs than chance allows.")),
+        (suspects, all) => Some(format!(
             "Jobs fail more often than chance allows on {suspects} of {all}. Expected is how many would have failed at \
              the same users' rates on other nodes."
-        ),
-    }
+        )),
+    };
+    let of_others = (compared < rows.len()).then(|| {
+        let others = count((rows.len() - compared) as u64, "node");
+        format!("{others} cannot be judged, since the same users have no jobs on another.")
+    });
+    Vec::from_iter(of_compared.into_iter().chain(of_others)).join(" ")
 }
 
 impl crate::question::Question for Question {
     const COMMAND: &str = "nodes";
 
     fn write(&self, selection: &Selection, style: &Style, mut out: impl Write) -> Result<()> {
-        let (mut rows, speeds) = (self.ask(selection)?, slow::speeds(selection)?);
+        let (mut rows, speeds) = (self.ask(selection)?, slow::speeds(&on_any_node(selection))?);
         rows.iter_mut().for_each(|row| row.speed = speeds.get(&row.id).copied());
         if rows.is_empty() {
             selection.check_columns()?;
@@ -189,7 +211,8 @@ impl crate::question::Question for Question {
         }
         writeln!(out, "{}", verdict(&rows))?;
         let slow = Vec::from_iter(rows.iter().filter(|row| row.speed.is_some_and(|speed| speed.is_slow)));
-        let compared = count(speeds.len() as u64, "node");
+        let with_speed = rows.iter().filter(|row| row.speed.is_some()).count();
+        let compared = count(with_speed as u64, "node");
         if !slow.is_empty() {
             writeln!(out)?;
             style.write(&mut out, &columns("node,compared_jobs,slowdown"), slow.iter().copied())?;
@@ -199,7 +222,7 @@ impl crate::question::Question for Question {
                  half as long again as on other nodes.",
                 slow.len()
             )?;
-        } else if !speeds.is_empty() {
+        } else if with_speed > 0 {
             writeln!(out, "Recurring jobs can be compared on {compared}, and are slow on none.")?;
         }
         Ok(out.flush()?)

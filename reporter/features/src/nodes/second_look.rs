@@ -11,14 +11,16 @@ use std::{
 use anyhow::Result;
 use jiff::tz::TimeZone;
 use sledger_model::{
+    answer::Caveat,
     calendar,
     calendar::Period,
     fields::inner,
-    grouping::{Grouping, Groupings},
+    grouping::{Group, Grouping, Groupings, Split},
     hosts,
     inquiry::Inquiry,
     key::Key,
     query::Filter,
+    run::Run,
 };
 use sledger_record::{State, Text};
 
@@ -71,12 +73,13 @@ fn runs_on(inquiry: Inquiry, filter: &Filter, candidates: &[&NodeId]) -> Result<
     );
     let on_them =
         Filter { nodes: candidates.iter().map(|(_, node)| node.clone()).collect(), ..filter.clone() };
-    let mut runs = Runs::new();
-    inquiry.scan(&on_them.into(), &mut |run| {
+    let held = |cluster: Option<&str>, list: Option<&str>| {
         let mut held = Vec::new();
-        hosts::each(run.outcome.node_list.as_deref().unwrap_or_default(), |node| {
-            held.extend(places.get(&(run.association.cluster.as_deref(), node)));
-        })?;
+        hosts::each(list.unwrap_or_default(), |node| held.extend(places.get(&(cluster, node)))).map(|()| held)
+    };
+    let mut runs = Runs::new();
+    let mut add = |run: &Run| {
+        let held = held(run.association.cluster.as_deref(), run.outcome.node_list.as_deref())?;
         let day = run
             .first_seen()
             .map(|time| Period::Day.label(calendar::local(time, &TimeZone::UTC).date()).into());
@@ -85,13 +88,41 @@ fn runs_on(inquiry: Inquiry, filter: &Filter, candidates: &[&NodeId]) -> Result<
             .or_default()
             .add(Counts { jobs: 1, failed: run.state().is_some_and(State::is_failure).into() });
         Ok(())
-    })?;
+    };
+    let ((), caveats) =
+        inquiry.apart(|inquiry| inquiry.scan(&on_them.clone().into(), &mut add))?.into_parts();
+    if caveats.iter().any(|caveat| matches!(caveat, Caveat::Pruned(_))) {
+        let splits =
+            vec![Key::Cluster.split(), Split::Field("node_list".into()), Key::User.split(), Key::Day.split()];
+        let mut all = Runs::new();
+        for group in by_submission(inquiry, &on_them, splits)? {
+            let [cluster, list, user, day] = &group.labels[..] else { continue };
+            let key = ([user.clone(), None, day.clone()], held(cluster.as_deref(), list.as_deref())?);
+            all.entry(key).or_default().add(super::counts(&group));
+        }
+        add_pruned(&mut runs, all);
+    }
     Ok(runs)
+}
+
+/// `all` has the same runs and the pruned ones, none with its name. So a user's pruned runs of one day are one batch.
+fn add_pruned(runs: &mut Runs, mut all: Runs) {
+    for (([user, _, day], held), listed) in &*runs {
+        all.entry(([user.clone(), None, day.clone()], held.clone()))
+            .and_modify(|all| *all = all.less(*listed));
+    }
+    all.into_iter().for_each(|(key, pruned)| runs.entry(key).or_default().add(pruned));
+}
+
+fn by_submission(inquiry: Inquiry, filter: &Filter, splits: Vec<Split>) -> Result<Vec<Group>> {
+    let grouping = Grouping { splits, whole_at: Some(inner::FIRST_SEEN.into()), ..Grouping::default() };
+    Ok(inquiry.group(filter, &Groupings::new(vec![grouping], &TimeZone::UTC))?.groups.remove(0))
 }
 
 /// How the batches with most failures on the candidates went on all nodes.
 fn failing_batches(inquiry: Inquiry, filter: &Filter, runs: &Runs) -> Result<BTreeMap<Batch, Counts>> {
-    let mut failing = Vec::from_iter(runs.iter().filter(|(_, counts)| counts.failed > 1));
+    let mut failing =
+        Vec::from_iter(runs.iter().filter(|((batch, _), counts)| counts.failed > 1 && batch[1].is_some()));
     failing.sort_by_key(|(_, counts)| Reverse(counts.failed));
     failing.truncate(MOST_BATCHES);
     let labels = |place: usize| {
@@ -101,12 +132,8 @@ fn failing_batches(inquiry: Inquiry, filter: &Filter, runs: &Runs) -> Result<BTr
     if of_them.names.is_empty() {
         return Ok(BTreeMap::new());
     }
-    let grouping = Grouping {
-        splits: [Key::User, Key::Name, Key::Day].map(Key::split).into(),
-        whole_at: Some(inner::FIRST_SEEN.into()),
-        ..Grouping::default()
-    };
-    let groups = inquiry.group(&of_them, &Groupings::new(vec![grouping], &TimeZone::UTC))?.groups.remove(0);
+    let splits = [Key::User, Key::Name, Key::Day].map(Key::split).into();
+    let groups = inquiry.aside(|inquiry| by_submission(inquiry, &of_them, splits))?;
     Ok(groups
         .into_iter()
         .filter_map(|group| Some((group.labels.clone().try_into().ok()?, super::counts(&group))))
