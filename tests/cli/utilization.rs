@@ -333,6 +333,38 @@ fn a_server_finds_the_jobs_that_started_with_any_of_a_thousand_reservations() {
 }
 
 #[test]
+fn its_days_are_those_of_usage_where_the_site_has_a_zone_and_rates() {
+    let sandbox = busy_day();
+    sandbox
+        .write("sledger.toml", "timezone = 'Asia/Tokyo'\n[[billing.rates]]\nfrom = 2020-01-01\ncpu_hour = 1");
+    // Tokyo's 2 January begins at hour 15, and has all of the second job.
+    let day = "-S 2024-01-02 -E 2024-01-03";
+    assert_eq!(hours(&sandbox, day, "allocated_hours"), json!([[2 * 8]]));
+    for command in ["utilization", "usage"] {
+        assert_contains(&sandbox.typed(&format!("{command} {day}")).stdout, "Times are in Asia/Tokyo");
+    }
+}
+
+#[test]
+fn the_total_says_that_it_lacks_a_cluster_of_unknown_capacity() {
+    let sandbox = busy_day();
+    let mut elsewhere = run(9, "ann", [0, 2], ("all", "c1"), "cpu=7");
+    elsewhere.association.cluster = Some("other".into());
+    sandbox.record([elsewhere]);
+    assert_eq!(hours(&sandbox, FIRST_DAY, "cluster,allocated_hours"), json!([["lab", 98], ["other", 14]]));
+    assert_contains(&sandbox.typed(&format!("utilization {FIRST_DAY}")).stdout, "and so does the total");
+}
+
+#[test]
+fn a_cluster_that_was_polled_a_moment_before_another_has_no_unknown_time() {
+    let (sandbox, mut told) = (busy_day(), three_nodes());
+    told.event("", [0, OPEN], 0, ALL, "c1,g[1-2]");
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    import_history(&sandbox, "other", "2024-01-01", &told);
+    assert_eq!(hours(&sandbox, "-S 1h", "cluster,unknown_s"), json!([["lab", 0], ["other", 0]]));
+}
+
+#[test]
 fn the_page_shows_it_where_capacity_is_known() {
     let sandbox = busy_day();
     sandbox.typed(&format!("report {FIRST_DAY} -o page.html")).succeeded();

@@ -300,12 +300,15 @@ impl<'a> Calculation<'a> {
 }
 
 /// What the filter leaves open is as the history, or else as the runs.
-fn window(filter: &Filter, Machine { known, with_runs, .. }: &Machine, now: Timestamp) -> Span {
+fn window(filter: &Filter, Machine { clusters, known, with_runs, .. }: &Machine, now: Timestamp) -> Span {
     let whole = known.clone().or(with_runs.clone()).unwrap_or(now.0..now.0);
     let mut until = filter.until.map_or(now.0, |until| until.0.min(now.0));
-    // The last poll is always a moment ago, and that moment is not worth a word.
-    if filter.until.is_none() && known.is_none() || (until == now.0 && now.0 - whole.end < LONGEST_GAP_S) {
+    if filter.until.is_none() && known.is_none() {
         until = until.min(whole.end);
+    } else if until == now.0 {
+        // Each cluster's last poll is always a moment ago, and that moment is not worth a word.
+        let ends = clusters.values().filter_map(|history| history.known().extent()).map(|known| known.end);
+        until = ends.chain([whole.end]).filter(|end| now.0 - end < LONGEST_GAP_S).fold(until, i64::min);
     }
     filter.since.map_or(whole.start, |since| since.0).max(0)..until
 }

@@ -1,16 +1,20 @@
 //! `sledger utilization`
 
-use std::io::Write;
+use std::{io::Write, sync::Arc};
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use jiff::tz::TimeZone;
 use sledger_draw::Style;
-use sledger_model::{answer::Caveat, key::Key, machine::Resource, query::Filter};
+use sledger_model::{answer::Caveat, books::tariff::Tariff, key::Key, machine::Resource, query::Filter};
 use sledger_record::Timestamp;
 use sledger_site::diagnostics::WrongUsage;
 
 use super::{Calculation, KEYS, text};
-use crate::{selection::Selection, usage::question::distinct};
+use crate::{
+    selection::Selection,
+    usage::{self, distinct},
+};
 
 /// Set the hours allocated, used, reserved, down and idle against the cluster's capacity
 #[derive(clap::Args)]
@@ -48,6 +52,11 @@ impl Question {
 
 impl crate::question::Question for Question {
     const COMMAND: &str = "utilization";
+
+    /// As for `usage`, whose hours these are. Wrong rates are no reason to fail here.
+    fn zone(tariff: impl FnOnce() -> Result<Arc<Tariff>>) -> Result<Option<TimeZone>> {
+        Ok(usage::Question::zone(tariff).unwrap_or_default())
+    }
 
     fn check(&self, _: &Filter) -> Result<()> {
         Ok(distinct(&self.by).and(self.resource()).map(drop)?)

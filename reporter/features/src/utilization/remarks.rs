@@ -52,7 +52,13 @@ impl Utilization {
         );
         for (cluster, gaps) in self.unknown.iter().filter(|(_, gaps)| gaps.extent().is_some()) {
             let is_all = gaps.iter().eq([&self.window]);
-            let rest = if is_all { CURE } else { "A row that has a capacity leaves that time out." };
+            let rest = match (is_all, self.total.capacity()) {
+                (false, _) => "A row that has a capacity leaves that time out.".into(),
+                (true, Some(_)) => {
+                    format!("A row that has a capacity leaves its jobs out, and so does the total. {CURE}")
+                }
+                (true, None) => CURE.to_owned(),
+            };
             let (name, gaps) = (cluster_name(cluster.as_ref()), spans(gaps, zone));
             doubts.push(format!("The capacity of {name} is unknown {gaps}. {rest}"));
         }

@@ -4,7 +4,12 @@ use std::io::Write;
 
 use anyhow::Result;
 use sledger_draw::Style;
-use sledger_model::{fields, key::Key, machine::Resource, table::Column};
+use sledger_model::{
+    fields,
+    key::Key,
+    machine::Resource,
+    table::{Column, human},
+};
 
 use super::{Hours, Utilization, UtilizationRow};
 
@@ -39,7 +44,8 @@ pub fn write(
             (0..keys.len()).map(|index| Some(if index == 0 { "total" } else { "" }.into())).collect();
         let total = (answer.rows.len() > 1).then_some(UtilizationRow { labels, hours: answer.total });
         write_rows(&mut out, style, keys, &table_columns(&answer.rows), answer.rows.iter().chain(&total))?;
-        writeln!(out, "{}", answer.summary(resource, &style.zone))?;
+        let summary = answer.summary(resource, &style.zone);
+        writeln!(out, "{summary} Times are in {}.", human::zone(&style.zone))?;
     }
     doubts.iter().try_for_each(|doubt| writeln!(out, "{doubt}"))?;
     Ok(out.flush()?)
