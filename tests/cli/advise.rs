@@ -247,3 +247,80 @@ fn runs_that_are_too_short_for_sacct_are_named_as_the_cause() {
     assert_contains(&advice, "Memory: unknown, since sacct cannot measure runs under 30 s");
     assert_contains(&advice, "CPUs: unknown, since sacct cannot measure runs under 10 s");
 }
+
+/// One run a day. Those on `beta` need 12G, and the later ones on `alpha` 1G.
+fn on_two_clusters() -> Sandbox {
+    let on = |(day, cluster, peak_mib): (i64, &str, u64)| {
+        run(day, "cfd.sh", State::Completed, HOUR, peak_mib).map(|mut record| {
+            match &mut record {
+                Record::Job(job) => job.association.cluster = Some(cluster.into()),
+                Record::Node(node) => node.cluster = Some(cluster.into()),
+                Record::Io(_) => {}
+            }
+            record
+        })
+    };
+    let runs = (1..=31).map(|day| if day <= 6 { (day, "beta", 12 << 10) } else { (day, "alpha", 1 << 10) });
+    Sandbox::with(runs.flat_map(on))
+}
+
+#[test]
+fn each_cluster_has_its_own_advice_and_a_script_gets_what_fits_wherever_it_may_go() {
+    let sandbox = on_two_clusters();
+    let is_for_beta = |row: &serde_json::Value| row["mem_bytes"].as_u64().unwrap() > 12 << 30;
+    let rows = sandbox.rows(&["advise"]);
+    assert_eq!(pick(&rows, "cluster,runs"), json!([["alpha", 20], ["beta", 6]]));
+    assert_eq!(Vec::from_iter(rows.iter().map(is_for_beta)), [false, true]);
+    assert_contains(&sandbox.stdout(&["advise"]), "# Job cfd.sh on beta of wren");
+    for (option, may_go_to_beta) in
+        [("-M beta", true), ("-M alpha", false), ("-M alpha,beta", true), ("", true)]
+    {
+        sandbox.write("cfd.sh", format!("#!/bin/sh\n#SBATCH --mem=16G -c8 -t600 {option}\nsolve\n"));
+        assert_eq!(
+            is_for_beta(&sandbox.rows(&["advise", "cfd.sh", "-u", "wren"])[0]),
+            may_go_to_beta,
+            "{option}"
+        );
+    }
+}
+
+#[test]
+fn a_period_chooses_the_jobs_and_hides_none_of_their_earlier_runs() {
+    let records = [
+        completed(1..=1, "pipe", HOUR, 12 << 10),
+        completed(41..=45, "pipe", HOUR, 1 << 10),
+        completed(2..=9, "old", HOUR, 1 << 10),
+    ];
+    let sandbox = Sandbox::with(records.concat());
+    let rows = sandbox.rows(&["advise", "-S", "2024-02-01"]);
+    assert_eq!(pick(&rows, "name,runs"), json!([["pipe", 6]]));
+    assert!(rows[0]["mem_bytes"].as_u64() > Some(12 << 30), "{rows:?}");
+    for (filter, may_hide) in [
+        ("-s CD", true),
+        ("--where peak_mem_bytes<2G", true),
+        ("--where submit>'2024-02-01'", true),
+        ("--name pipe* -S 2024-02-01", false),
+    ] {
+        let said = sandbox.typed(&format!("advise {filter}")).succeeded().stderr;
+        assert_eq!(said.contains("the advice is too low"), may_hide, "{filter}: {said}");
+    }
+}
+
+#[test]
+fn waste_says_if_many_hours_were_not_measured() {
+    let sandbox = Sandbox::with(completed(1..=6, "sim", HOUR, 2048));
+    assert_eq!(sandbox.typed("waste").succeeded().stderr, "");
+    sandbox.record([job("99", "pike", 0, 6 * HOUR, "cpu=8")]);
+    assert_contains(&sandbox.typed("waste").stderr, "unknown for 50% of the CPU hours");
+}
+
+#[test]
+fn waste_ranks_users_by_their_pruned_runs_too() {
+    let sandbox = Sandbox::with(completed(1..=6, "sim", HOUR, 2048));
+    let of_users = || Vec::from_iter(sandbox.stdout(&["waste"]).lines().take(2).map(String::from));
+    let before = of_users();
+    for day in ["2024-01-05", "2024-02-01"] {
+        sandbox.stdout(&["prune", "--before", day, "--yes"]);
+        assert_eq!(of_users(), before);
+    }
+}

@@ -22,7 +22,7 @@ const BYTES_A_SUBMISSION: usize = 2 * size_of::<(u32, u32)>();
 /// pause in a job's submissions, so there must be fewer than [`parallel::stretches`] gives.
 const STRETCHES: usize = 8;
 
-/// A recurring job, as the hashes of its name and its user. Their texts would take most of the memory.
+/// A recurring job, as the hashes of its name, and of its user and cluster. Their texts would take most of the memory.
 type Job = [u64; 2];
 
 pub struct RecentRuns {
@@ -55,14 +55,16 @@ fn cells<'a>(chunk: &'a Chunk, name: &str) -> Result<&'a Cells> {
 
 /// Gives a row's job and time of submission, if it recurs. A run without a time is taken for the oldest.
 fn jobs_in<'a>(chunk: &'a Chunk, hasher: &RandomState) -> Result<impl Fn(u32) -> Option<(Job, u32)> + 'a> {
-    let (names, users) = (cells(chunk, inner::RECURRING_NAME)?, cells(chunk, "user")?);
-    let [of_names, of_users] =
-        [names, users].map(|cells| Vec::from_iter(cells.texts.iter().map(|text| hasher.hash_one(text))));
+    let hashes = |name| {
+        let cells = cells(chunk, name)?;
+        let hashes = Vec::from_iter(cells.texts.iter().map(|text| hasher.hash_one(text)));
+        anyhow::Ok(move |row: u32| hashes.get(cells.numbers[row as usize] as usize).copied())
+    };
+    let (name, user, cluster) = (hashes(inner::RECURRING_NAME)?, hashes("user")?, hashes("cluster")?);
     let times = &cells(chunk, inner::FIRST_SEEN)?.numbers;
     Ok(move |row: u32| {
-        let name = *of_names.get(names.numbers[row as usize] as usize)?;
-        let user = of_users.get(users.numbers[row as usize] as usize).copied().unwrap_or(0);
-        Some(([name, user], times[row as usize].clamp(0, u32::MAX.into()) as u32))
+        let owner = user(row).unwrap_or(0) ^ cluster(row).unwrap_or(0).rotate_left(1);
+        Some(([name(row)?, owner], times[row as usize].clamp(0, u32::MAX.into()) as u32))
     })
 }
 
@@ -98,9 +100,9 @@ impl Tally {
     ) -> Result<()> {
         let (job_of, mut others) = (jobs_in(chunk, hasher)?, Vec::new());
         // Neighbours are often alike, as an array's tasks are.
-        let [names, users, times] = [inner::RECURRING_NAME, "user", inner::FIRST_SEEN]
+        let [names, users, clusters, times] = [inner::RECURRING_NAME, "user", "cluster", inner::FIRST_SEEN]
             .map(|name| chunk.numbers(ColumnId::named(name)?));
-        let columns = [times?, names?, users?];
+        let columns = [times?, names?, users?, clusters?];
         for alike in rows.chunk_by(|a, b| columns.iter().all(|it| it[*a as usize] == it[*b as usize])) {
             let Some((job, time)) = job_of(alike[0]) else {
                 others.extend(alike);

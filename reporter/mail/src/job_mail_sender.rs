@@ -1,7 +1,6 @@
 //! Sends the job mail that waits. `sledger-mail` starts one of these when there is none.
 
 use std::{
-    borrow::Cow,
     collections::{BTreeMap, BTreeSet, btree_map::Entry},
     panic::{self, AssertUnwindSafe},
     path::{Path, PathBuf},
@@ -11,13 +10,15 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use jiff::tz::TimeZone;
-use sledger_features::{advice::Recommendation, job::news::News};
+use sledger_features::{
+    advice::{Owner, Recommendation, owner},
+    job::news::News,
+};
 use sledger_model::{
     answer::{Answer, Caveat, Caveats},
     inquiry::Inquiry,
     notice::{MailRequest, Notice},
     query::{Ledger, Person, Viewer},
-    recurring,
 };
 use sledger_record::Timestamp;
 use sledger_site::diagnostics::warn;
@@ -63,7 +64,7 @@ type Outcomes = Vec<(String, Result<(), Undelivered>)>;
 struct Round {
     mailer: Result<Mailer>,
     sources: Result<(View, Templates)>,
-    advice: BTreeMap<(u32, String), Option<Recommendation>>,
+    advice: BTreeMap<(u32, Owner), Option<Recommendation>>,
 }
 
 impl<'a> JobMailSender<'a> {
@@ -271,7 +272,7 @@ impl<'a> JobMailSender<'a> {
 /// `None` if records are missing, and it `may_wait`.
 fn compose(
     (view, templates): &mut (View, Templates),
-    advice: &mut BTreeMap<(u32, String), Option<Recommendation>>,
+    advice: &mut BTreeMap<(u32, Owner), Option<Recommendation>>,
     request: &MailRequest,
     remark: Option<String>,
     may_wait: bool,
@@ -287,8 +288,7 @@ fn compose(
     let example = news
         .example()
         .filter(|run| request.is_of_an_end() && !sledger_features::job::news::seems_stepless(run));
-    let name = example.and_then(recurring::name_if_over).map(Cow::into_owned);
-    let advice = match example.zip(name).map(|(run, name)| (run, advice.entry((uid, name)))) {
+    let advice = match example.and_then(|run| Some((run, advice.entry((uid, owner(run)?))))) {
         None => None,
         Some((_, Entry::Occupied(known))) => known.into_mut().as_ref(),
         Some((run, Entry::Vacant(place))) => {

@@ -1,8 +1,11 @@
 //! Sorts runs into recurring jobs, and keeps the recent evidence of each.
 
+use std::iter;
+
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use sledger_model::{
+    answer::Caveat,
     condition::{Comparison, Condition, Step},
     fields::inner,
     inquiry::Inquiry,
@@ -16,12 +19,29 @@ use sledger_record::{State, Text, Timestamp};
 
 use super::{Advice, Recommendation, asked::Asked, evidence::Evidence};
 
-/// A user, and a job's name without its numbers or a rule's.
-pub type Owner = (Option<Text>, Text);
+/// What the runs of a recurring job have in common.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Owner {
+    pub user: Option<Text>,
+    /// Without its numbers, or a rule's.
+    pub name: Text,
+    pub cluster: Option<Text>,
+}
+
+impl Owner {
+    fn of(run: &Run, name: &str) -> Self {
+        let (user, cluster) = (Key::User.of_association(&run.association), run.association.cluster.clone());
+        Self { user, name: name.into(), cluster }
+    }
+
+    fn is_namesake_of(&self, other: &Self) -> bool {
+        (&self.user, &self.name) == (&other.user, &other.name)
+    }
+}
 
 /// Of a run that is over.
 pub fn owner(run: &Run) -> Option<Owner> {
-    Some((Key::User.of_association(&run.association), recurring::name_if_over(run)?.as_ref().into()))
+    Some(Owner::of(run, &recurring::name_if_over(run)?))
 }
 
 /// The runs of a recurring job that are over.
@@ -32,7 +52,7 @@ pub fn named(name: Text) -> Condition {
 }
 
 /// No advice on a job that ran at this time, or later, rests on a run from before what this gives.
-pub fn horizon(time: Timestamp) -> Timestamp {
+pub(super) fn horizon(time: Timestamp) -> Timestamp {
     const DAYS: i64 = 180;
     Timestamp(time.0.saturating_sub(DAYS * 86_400))
 }
@@ -43,6 +63,7 @@ pub struct History {
     batches: Vec<(Timestamp, Evidence)>,
     /// Of the run that was submitted last.
     latest: (Timestamp, Asked),
+    last_seen: Option<Timestamp>,
 }
 
 impl History {
@@ -72,6 +93,10 @@ impl History {
     }
 
     pub fn advice(&self, running: Option<&Evidence>, limits: &SiteLimits, min_runs: u32) -> Advice {
+        Advice::new(self.evidence(running), self.latest().clone(), limits, min_runs)
+    }
+
+    fn evidence(&self, running: Option<&Evidence>) -> Evidence {
         let mut all = running.copied().unwrap_or_default();
         for (place, (_, batch)) in self.batches.iter().enumerate() {
             // The first may have been raised from a run that no longer counts.
@@ -81,7 +106,7 @@ impl History {
                 ..*batch
             });
         }
-        Advice::new(all, self.latest().clone(), limits, min_runs)
+        all
     }
 }
 
@@ -96,16 +121,18 @@ pub struct Advisor {
 
 impl Advisor {
     pub fn of_history(inquiry: Inquiry, filter: &Filter) -> Result<Self> {
-        Self::gather(inquiry, filter.clone().into())?.with_limits(inquiry)
+        Self::of_advisable(inquiry, filter, 0)
     }
 
     /// It may lack the jobs for which there is no advice from so many runs.
     pub fn of_advisable(inquiry: Inquiry, filter: &Filter, min_runs: u32) -> Result<Self> {
+        remark_on_hidden_runs(inquiry, filter);
         Self::gather(inquiry, Query { least_runs: min_runs, ..filter.clone().into() })?.with_limits(inquiry)
     }
 
     /// Of the recurring jobs with this name.
     pub fn of_name(inquiry: Inquiry, filter: &Filter, name: Text) -> Result<Self> {
+        remark_on_hidden_runs(inquiry, filter);
         let mut steps = named(name).steps;
         // Runs that go on have no such name yet.
         steps.extend([Step::Field("state".into()), Step::Text(State::Running.name().into())]);
@@ -113,12 +140,17 @@ impl Advisor {
         Self::gather(inquiry, filter.clone().and(Condition { text: String::new(), steps }).into())
     }
 
-    fn gather(inquiry: Inquiry, query: Query) -> Result<Self> {
-        let mut advisor = Self::default();
+    /// The period chooses the jobs. Their earlier runs still count, since one of those may have needed the most.
+    fn gather(inquiry: Inquiry, mut query: Query) -> Result<Self> {
+        let (mut advisor, since) = (Self::default(), query.filter.since);
+        query.filter.since = since.map(horizon);
         inquiry.scan(&Query { for_advice: true, ..query }, &mut |run| {
-            advisor.add(run);
+            if run.active_until() >= since || run.name().is_some() {
+                advisor.add(run);
+            }
             Ok(())
         })?;
+        advisor.histories.retain(|_, history| history.last_seen >= since);
         Ok(advisor)
     }
 
@@ -137,7 +169,9 @@ impl Advisor {
         match owner(run) {
             Some(owner) => {
                 let submit = run.first_seen().unwrap_or_default();
-                self.histories.entry(owner).or_default().add(submit, &Evidence::of(run), Asked::of(run));
+                let history = self.histories.entry(owner).or_default();
+                history.add(submit, &Evidence::of(run), Asked::of(run));
+                history.last_seen = history.last_seen.max(run.last_seen());
             }
             None if run.state() == Some(State::Running) => self.add_running(run),
             None => self.unnamed += u64::from(run.is_from_slurm() && run.name().is_none()),
@@ -147,17 +181,65 @@ impl Advisor {
     fn add_running(&mut self, run: &Run) {
         let Some((name, elapsed)) = recurring::name(run).zip(run.elapsed()) else { return };
         let so_far = Evidence::of_running(elapsed.0 as f64, run.usage.peak_node_memory);
-        let owner = (Key::User.of_association(&run.association), name.as_ref().into());
-        self.running.entry(owner).or_default().add(&so_far);
+        self.running.entry(Owner::of(run, &name)).or_default().add(&so_far);
     }
 
-    /// By user and name.
+    /// By user, name and cluster.
     pub fn into_rows(self, min_runs: u32) -> impl Iterator<Item = Recommendation> {
-        let mut histories = Vec::from_iter(self.histories);
-        histories.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        histories.into_iter().map(move |(owner, history)| {
+        let histories = sorted(self.histories);
+        let namesakes = histories.chunk_by(|a, b| a.0.is_namesake_of(&b.0));
+        let are_several = Vec::from_iter(namesakes.flat_map(|all| iter::repeat_n(all.len() > 1, all.len())));
+        histories.into_iter().zip(are_several).map(move |((owner, history), has_namesakes)| {
             let advice = history.advice(self.running.get(&owner), &self.limits, min_runs);
-            Recommendation { user: owner.0, name: owner.1, advice }
+            Recommendation { user: owner.user, name: owner.name, has_namesakes, advice }
         })
+    }
+
+    /// For a job that is yet to be submitted, with `clusters` as sbatch's `--clusters`. There is one row for each user and
+    /// name, which fits the runs on every cluster that the job may go to.
+    pub fn into_rows_for(
+        self,
+        clusters: Option<&str>,
+        min_runs: u32,
+    ) -> impl Iterator<Item = Recommendation> {
+        let may_go_to = |cluster: &Text| {
+            clusters
+                .is_none_or(|list| list.split(',').any(|it| it == "all" || it.eq_ignore_ascii_case(cluster)))
+        };
+        let mut histories = sorted(self.histories);
+        histories.retain(|(owner, _)| owner.cluster.as_ref().is_none_or(may_go_to));
+        let row = |all: &[(Owner, History)]| {
+            let mut evidence = Evidence::default();
+            all.iter().for_each(|(owner, history)| evidence.add(&history.evidence(self.running.get(owner))));
+            let (Owner { user, name, .. }, latest) =
+                all.iter().max_by_key(|(_, history)| history.latest.0)?;
+            let advice = Advice::new(evidence, latest.latest().clone(), &self.limits, min_runs);
+            Some(Recommendation {
+                user: user.clone(),
+                name: name.clone(),
+                has_namesakes: all.len() > 1,
+                advice,
+            })
+        };
+        Vec::from_iter(histories.chunk_by(|a, b| a.0.is_namesake_of(&b.0)).filter_map(row)).into_iter()
+    }
+}
+
+fn sorted(histories: FxHashMap<Owner, History>) -> Vec<(Owner, History)> {
+    let mut histories = Vec::from_iter(histories);
+    histories.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    histories
+}
+
+/// Some filters tell a job's runs apart by how they went.
+fn remark_on_hidden_runs(inquiry: Inquiry, Filter { states, nodes, at, jobs, conditions, .. }: &Filter) {
+    let mut fields = conditions.iter().flat_map(Condition::fields);
+    let goes_by_names = fields.all(|field| ["name", "rule", "program", "user"].contains(&field.as_str()));
+    if !(states.is_empty() && nodes.is_empty() && at.is_none() && jobs.is_empty() && goes_by_names) {
+        inquiry.caveats.add(Caveat::Remark(
+            "advice rests only on the runs that this filter lets through. If it hides one that needed more, or ran out \
+             of time or memory, the advice is too low"
+                .into(),
+        ));
     }
 }

@@ -7,7 +7,7 @@ use sledger_draw::html::{
 };
 use sledger_model::{
     fields,
-    table::{Value, human},
+    table::{Column, Value, human},
 };
 
 use super::{Recommendation, most_pressing, text::sbatch_lines};
@@ -25,7 +25,7 @@ pub fn snippet(row: &Recommendation, link: Option<String>) -> Snippet {
     Snippet {
         title: format!(
             "{}, from {}",
-            Cell::plain(&row.name).text,
+            Cell::plain(&row.title()).text,
             human::count(row.advice.runs().into(), "run")
         ),
         link,
@@ -57,6 +57,9 @@ pub fn section(rows: impl Iterator<Item = Recommendation>, zone: &TimeZone) -> S
     let mut columns =
         fields::named(&Recommendation::columns::<Recommendation>(), &titles.map(|(name, _)| name).join(","));
     columns.iter_mut().zip(titles).for_each(|(column, (_, title))| column.heading.title = title);
+    if let Some(name) = columns.iter_mut().find(|column| column.heading.name == "name") {
+        *name = Column::new("name", "Name", |row: &Recommendation| row.title().into());
+    }
     // People copy these into their scripts.
     let for_sbatch = |name: &str, value: &Value| match (name, value.number()) {
         ("mem_bytes", Some(bytes)) => human::memory_request(bytes),

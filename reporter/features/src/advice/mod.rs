@@ -29,7 +29,7 @@ pub use self::{
     asked::MOST_THREADS,
     backtest::{Backtest, Score},
     finding::Finding,
-    history::{Advisor, named},
+    history::{Advisor, Owner, named, owner},
     question::Question,
     sizing::Advice,
 };
@@ -39,23 +39,37 @@ pub const MIN_RUNS: u32 = 3;
 
 /// The row of `sledger advise` for the recurring job that this run belongs to, if that has advice.
 pub fn for_job(inquiry: Inquiry, run: &Run) -> Result<Option<Recommendation>> {
-    let Some((user, name)) = history::owner(run) else { return Ok(None) };
-    let since = run.first_seen().map(history::horizon);
+    let Some(Owner { user, name, cluster }) = owner(run) else { return Ok(None) };
+    let [users, clusters] = [&user, &cluster].map(|own| Vec::from_iter(own.clone()));
     let (filter, met) =
-        (Filter { users: Vec::from_iter(user.clone()), since, ..Filter::default() }, Caveats::default());
+        (Filter { users, clusters, since: run.first_seen(), ..Filter::default() }, Caveats::default());
     let advisor = Advisor::of_name(inquiry.telling(&met), &filter, name)?.with_limits(inquiry)?;
     // The job itself is whole, whatever became of older ones.
     inquiry.caveats.extend(met.so_far().into_iter().filter(|caveat| !matches!(caveat, Caveat::Pruned(_))));
-    Ok(advisor.into_rows(MIN_RUNS).find(|row| row.user == user && row.advice.has_any()))
+    Ok(advisor
+        .into_rows(MIN_RUNS)
+        .find(|row| row.user == user && row.cluster() == cluster.as_ref() && row.advice.has_any()))
 }
 
 pub struct Recommendation {
     pub user: Option<Text>,
     pub name: Text,
+    /// Whether the user has run a job of this name on several clusters.
+    pub has_namesakes: bool,
     pub advice: Advice,
 }
 
 impl Recommendation {
+    pub fn cluster(&self) -> Option<&Text> {
+        self.advice.asked.association.cluster.as_ref()
+    }
+
+    /// With the cluster, where that tells it from another.
+    pub fn title(&self) -> String {
+        let cluster = self.cluster().filter(|_| self.has_namesakes);
+        cluster.map_or(self.name.to_string(), |cluster| format!("{} on {cluster}", self.name))
+    }
+
     /// Of any row that has one.
     pub fn columns<R: AsRef<Self>>() -> Vec<Column<R>> {
         let column = Column::<R>::new;
@@ -81,6 +95,7 @@ impl Recommendation {
             column("mem_evidence", "MEM EVIDENCE", |row| row.as_ref().advice.memory.to_string().into()),
             column("time_evidence", "TIME EVIDENCE", |row| row.as_ref().advice.time.to_string().into()),
             column("cpu_evidence", "CPU EVIDENCE", |row| row.as_ref().advice.cpus.to_string().into()),
+            column("cluster", "CLUSTER", |row| row.as_ref().cluster().into()),
         ]
     }
 }

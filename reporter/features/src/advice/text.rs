@@ -77,7 +77,7 @@ pub(super) fn gpu_remark(advice: &Advice) -> Option<String> {
 fn write_sbatch(out: &mut impl Write, row: &Recommendation) -> io::Result<()> {
     let advice = &row.advice;
     let owner = row.user.as_ref().map_or(String::new(), |user| format!(" of {}", printable(user)));
-    writeln!(out, "# Job {}{owner}: {}", printable(&row.name), count(advice.runs().into(), "recent run"))?;
+    writeln!(out, "# Job {}{owner}: {}", printable(&row.title()), count(advice.runs().into(), "recent run"))?;
     sbatch_lines(advice).into_iter().try_for_each(|(option, remark)| match option {
         Some(option) => writeln!(out, "#SBATCH {option:<20} # {remark}"),
         None => writeln!(out, "# {remark}"),

@@ -7,11 +7,11 @@ use sledger_draw::Style;
 use sledger_model::{
     answer::Caveat,
     fields,
-    grouping::{Hours, roll_up},
+    grouping::Hours,
     key::Key,
     query::Filter,
-    table::{Column, Value},
-    totals::Term,
+    table::{Column, Value, human},
+    totals::{Term, Totals},
 };
 use sledger_site::diagnostics::WrongUsage;
 
@@ -21,6 +21,9 @@ use crate::{
 };
 
 const TABLE_ROWS: usize = 10;
+
+/// Of the CPU hours. Some always are, such as those of running jobs.
+const NOTABLY_UNMEASURED: f64 = 0.2;
 
 /// Show who and what holds the most unused CPU, memory and GPU hours, and the hours lost to failures
 #[derive(clap::Args)]
@@ -67,6 +70,10 @@ pub fn columns() -> Vec<Column<UsageRow>> {
     )
 }
 
+fn unmeasured_share(totals: &Totals) -> Option<f64> {
+    Some(1.0 - totals.hours(Term::MeasuredCpu)? / totals.cpu_hours().filter(|hours| *hours > 0.0)?)
+}
+
 impl Question {
     pub fn keys(&self) -> &[Key] {
         if self.by.is_empty() { &[Key::User] } else { &self.by }
@@ -93,9 +100,14 @@ impl crate::question::Question for Question {
 
     fn write(&self, selection: &Selection, style: &Style, mut out: impl Write) -> Result<()> {
         let adds_names = self.by.is_empty() && style.is_table();
-        let keys = if adds_names { &[Key::User, Key::Name] } else { self.keys() };
-        let breakdown = Breakdown { keys: keys.into(), hours: Hours::UsageAndWaste, waits: Waits::None };
-        let [usage] = Usage::gather(&|groupings| selection.group(groupings), [breakdown], &selection.zone)?;
+        let gather = |keys: &[Key]| {
+            let breakdown = Breakdown { keys: keys.into(), hours: Hours::UsageAndWaste, waits: Waits::None };
+            Usage::gather(&|groupings| selection.group(groupings), [breakdown], &selection.zone)
+                .map(|[usage]| usage)
+        };
+        // Pruned runs have no names, so the first table does not follow from the second.
+        let (usage, by_name) =
+            (gather(self.keys())?, adds_names.then(|| gather(&[Key::User, Key::Name])).transpose()?);
         let total = usage.totals();
         if usage.rows.is_empty() && style.is_table() {
             writeln!(out, "No jobs match.")?;
@@ -106,6 +118,11 @@ impl crate::question::Question for Question {
             let cause =
                 "no job's use is known: that needs the SPANK plugin, or TotalCPU and MaxRSS from sacct";
             selection.add_caveat(Caveat::Unknown(cause.into()));
+        } else if let Some(share) = unmeasured_share(total).filter(|share| *share >= NOTABLY_UNMEASURED) {
+            let share = human::percent(share);
+            selection.add_caveat(Caveat::Unknown(format!(
+                "idle hours are unknown for {share} of the CPU hours, whose use was not measured"
+            )));
         }
         let (mut columns, sort) = (columns(), self.sort()?);
         let is_sorted_by = |column: &Column<UsageRow>| sort.by.is_ok_and(|by| by.heading == column.heading);
@@ -114,12 +131,10 @@ impl crate::question::Question for Question {
         columns.retain(|column| {
             !(style.is_table() && (text::says_nothing(column, &usage.total) || is_minor(column)))
         });
-        let by_user = adds_names.then(|| {
-            let rows = roll_up(usage.rows.iter().map(|row| &row.group), &[0]);
-            Usage { gaps: usage.gaps, ..Usage::of_groups(Key::User, rows) }
-        });
         let limit = style.most_rows(self.limit, TABLE_ROWS);
-        for (index, mut usage) in by_user.into_iter().chain([usage]).enumerate() {
+        for (index, mut usage) in
+            [usage].into_iter().chain(by_name.filter(|it| !it.rows.is_empty())).enumerate()
+        {
             match index {
                 0 => selection.inquiry.caveats.extend(usage.caveats(false)),
                 _ => writeln!(out)?,

@@ -299,6 +299,7 @@ fn timeline(context: &RequestContext, RunDetail { run, node_records, .. }: &RunD
 fn advice(context: &RequestContext, links: &Links, run: &Run) -> Result<Option<Section>> {
     let Some(row) = advice::for_job(context.inquiry, run)? else { return Ok(None) };
     let own = links.only(&[]).labelled(Key::User, row.user.as_deref()).recurring(&row.name);
+    let own = own.labelled(Key::Cluster, row.cluster().map(|cluster| cluster.as_str()));
     let snippets = vec![advice::html::snippet(&row, own.with("period", "all").jobs())];
     let section = Section { snippets, ..Section::new("advice", "What to request next time") };
     Ok(Some(

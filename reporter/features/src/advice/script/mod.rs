@@ -126,7 +126,14 @@ impl ScriptQuestion<'_> {
         }
         let limits = SiteLimits::ask(inquiry)?;
         advisor.limits = limits.clone();
-        let mut rows = Vec::from_iter(advisor.into_rows(self.min_runs).take(2));
+        let options = self.script.options().ok();
+        let clusters = options.as_ref().and_then(|options| options.value("clusters"));
+        let mut rows = Vec::from_iter(advisor.into_rows_for(clusters, self.min_runs).take(2));
+        if rows.iter().any(|row| row.has_namesakes) {
+            let remark =
+                "it has run on several clusters, and this advice fits its runs on all; --cluster chooses one";
+            inquiry.caveats.add(Caveat::Remark(remark.into()));
+        }
         if let [one, other] = &rows[..] {
             match one.name == other.name {
                 true => bail!("several users have run {name:?}. Choose whose runs count with --user"),
@@ -141,7 +148,7 @@ impl ScriptQuestion<'_> {
                 Arc::make_mut(&mut asked.association).account = Some(account.clone());
             }
             let advice = Advice::new(Evidence::default(), asked, &limits, self.min_runs);
-            anyhow::Ok(Recommendation { user, name: typed.into(), advice })
+            anyhow::Ok(Recommendation { user, name: typed.into(), has_namesakes: false, advice })
         };
         Ok((rows.pop().map_or_else(unknown, Ok)?, limits))
     }
@@ -195,7 +202,8 @@ fn check_limits(asked: &Asked, advice: &Advice) -> Result<()> {
 }
 
 fn latest_run(inquiry: Inquiry, row: &Recommendation) -> Result<Option<Run>> {
-    let filter = Filter { users: Vec::from_iter(row.user.clone()), ..Filter::default() };
+    let (users, clusters) = (Vec::from_iter(row.user.clone()), Vec::from_iter(row.cluster().cloned()));
+    let filter = Filter { users, clusters, ..Filter::default() };
     let query =
         Query { newest_first: true, limit: Some(1), ..filter.and(history::named(row.name.clone())).into() };
     Ok(inquiry.aside(|inquiry| inquiry.runs(&query))?.pop())

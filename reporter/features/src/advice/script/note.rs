@@ -29,7 +29,9 @@ pub fn note(inquiry: Inquiry, me: &Person, words: &[String]) -> Result<Option<St
     let name = recurring::without_numbers(name);
     let mine =
         Filter { owner: Some(me.clone()), since: Some(horizon(Timestamp::now())), ..Filter::default() };
-    let row = Advisor::of_name(inquiry, &mine, (*name).into())?.into_rows(MIN_RUNS).next();
+    let row = Advisor::of_name(inquiry, &mine, (*name).into())?
+        .into_rows_for(options.value("clusters"), MIN_RUNS)
+        .next();
     let (site, tariff) = (SiteLimits::ask(inquiry)?, inquiry.tariff()?);
     if tariff.has_rates() {
         let latest = match &row {

@@ -54,6 +54,7 @@ pub fn rows(
     let row = |(name, (evidence, asked)): (&Text, (Evidence, Asked))| Recommendation {
         user: None,
         name: name.clone(),
+        has_namesakes: false,
         advice: Advice::new(evidence, asked, limits, min_runs),
     };
     Vec::from_iter(rules.into_iter().filter(|(_, (evidence, _))| evidence.runs > 0).map(row)).into_iter()
