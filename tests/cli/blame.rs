@@ -105,6 +105,23 @@ fn failures_that_a_node_causes_accuse_nobody() {
 }
 
 #[test]
+fn a_node_that_failed_others_earlier_in_the_week_accuses_nobody() {
+    let run = |id: i64, user: &str, hours_ago, node: &str, fails: bool| {
+        let mut job = job(&id.to_string(), user, ago(hours_ago) + id, 5, "cpu=1,node=1");
+        job.outcome.node_list = Some(node.into());
+        job.outcome.state = Some(if fails { State::Failed } else { State::Completed });
+        job
+    };
+    let users = ["ann", "ben", "cat"];
+    let sandbox = Sandbox::with(
+        (1..=240).map(|id| run(id, users[id as usize % 3], 72, if id > 180 { "n4" } else { "n1" }, id > 180)),
+    );
+    sandbox.record((301..=312).map(|id| run(id, "dan", 5, "n4", true)));
+    sandbox.record((401..=412).map(|id| run(id, "eve", 5, "n1", true)));
+    assert_eq!(pick(&sandbox.rows(&["notify", "--dry-run"]), "user,rule"), json!([["eve", "failures"]]));
+}
+
+#[test]
 fn a_memory_kill_inside_snakemake_is_named_and_raises_the_request() {
     let sandbox = Sandbox::new();
     let dump = "JobID|JobName|State|ExitCode|Start|Elapsed|ReqMem|NNodes|MaxRSS\n\

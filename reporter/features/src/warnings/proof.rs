@@ -23,7 +23,7 @@ use sledger_model::{
     verdict::{self, IDLE, Verdict, unused_nodes},
     why,
 };
-use sledger_record::{GpuRecord, NodeRecord, Seconds, State, StepId, StepRecord, Text};
+use sledger_record::{GpuRecord, NodeRecord, Seconds, State, StepId, StepRecord, Text, Timestamp};
 
 use crate::{advice::MOST_THREADS, nodes, selection::Selection};
 
@@ -35,6 +35,8 @@ const STALLED: f64 = 0.3;
 
 /// Fewer are no more than a core or two.
 const MANY_CPUS: u32 = 4;
+
+const WEEK_S: i64 = 7 * 86_400;
 
 /// Is given a run, and a way to its evidence.
 type Visit<'a> = &'a mut dyn FnMut(&Run, &dyn Fn() -> String) -> Result<()>;
@@ -108,13 +110,21 @@ impl Prover<'_> {
         })
     }
 
-    /// Those that fail everyone's jobs in the filter's time.
-    fn suspect_nodes(&self, filter: &Filter) -> Result<BTreeSet<Text>> {
-        let filter = Filter { since: filter.since, until: filter.until, ..Filter::default() };
-        let ask = |inquiry: Inquiry| {
-            nodes::Question {}.ask(&Selection { inquiry, filter, zone: self.zone.clone() })
-        };
-        Ok(self.inquiry.aside(ask)?.into_iter().filter(|row| row.is_suspect).map(|row| row.id.1).collect())
+    /// Those that fail everyone's jobs in the filter's time, or in the week before its end. A day has too few jobs
+    /// to convict a quiet node, and a week would hide one that has just broken.
+    fn suspect_nodes(&self, &Filter { since, until, .. }: &Filter) -> Result<BTreeSet<Text>> {
+        let week = Some(Timestamp(until.unwrap_or_else(Timestamp::now).0.saturating_sub(WEEK_S)));
+        let mut suspects = BTreeSet::new();
+        for since in BTreeSet::from([since, since.min(week)]) {
+            let filter = Filter { since, until, ..Filter::default() };
+            let ask = |inquiry: Inquiry| {
+                nodes::Question {}.ask(&Selection { inquiry, filter, zone: self.zone.clone() })
+            };
+            suspects.extend(
+                self.inquiry.aside(ask)?.into_iter().filter(|row| row.is_suspect).map(|row| row.id.1),
+            );
+        }
+        Ok(suspects)
     }
 
     /// Whether the run's own figures leave the question open.
