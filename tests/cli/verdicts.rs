@@ -247,3 +247,16 @@ fn the_roofline_is_of_storage_unless_no_job_has_that_count() {
     }
     assert_eq!(points(" --counts syscall").0, json!([["1", "syscall", 9000], ["2", "syscall", 9000]]));
 }
+
+#[test]
+fn a_comparison_says_whose_jobs_it_has_taken() {
+    let on = |(id, user, cluster, day): (&str, &str, &str, i64)| {
+        let mut job = job(id, user, day * 24 * HOUR, HOUR, "cpu=1");
+        job.association.cluster = Some(cluster.into());
+        job
+    };
+    let jobs = [("1", "wren", "alpha", 1), ("2", "ilse", "beta", 2), ("1", "pike", "beta", 3)];
+    let ran = Sandbox::with(jobs.map(on)).typed("job 1 --compare 2").succeeded();
+    assert_contains(&ran.stderr, "this is that of pike on beta");
+    assert_contains(&ran.stdout, "for job 2 of ilse");
+}

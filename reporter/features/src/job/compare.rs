@@ -159,7 +159,14 @@ impl<'a> Compared<'a> {
         let (rows, shown) = (self.rows(), |value: &Value| human::value(value, zone));
         let other = match (self.is_usual, &self.others[..]) {
             (true, [_, _, ..]) => format!("the median of {} other runs of its name", self.others.len()),
-            _ => format!("job {}", self.others[0].id),
+            _ => {
+                let [own, user] =
+                    [self.run, &self.others[0]].map(|run| Key::User.of_association(&run.association));
+                let whose = user
+                    .filter(|user| own.as_ref() != Some(user))
+                    .map(|user| format!(" of {}", human::printable(&user)));
+                format!("job {}{}", self.others[0].id, whose.unwrap_or_default())
+            }
         };
         let has_taken = if self.run.goes_on() { "has so far taken" } else { "took" };
         let opening = match rows.iter().find(|row| row.field == "elapsed_s" && row.differs.is_some()) {

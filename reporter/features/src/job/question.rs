@@ -10,8 +10,10 @@ use sledger_draw::{
 };
 use sledger_model::{
     answer::Caveat,
+    key::Key,
     query::{Filter, JobSelector, Query},
     run::{Mark, Run, RunDetail},
+    table::human,
 };
 use sledger_site::diagnostics::WrongUsage;
 
@@ -157,7 +159,7 @@ impl Question {
     /// Of a requeued job, the last run.
     pub fn plot(&self, selection: &Selection, options: &PlotOptions) -> Result<Figure> {
         let (selection, runs) = self.find(selection, true)?;
-        last_of_one_job(&runs, "--plot draws")?;
+        last_of_one_job(&selection, &runs, "--plot draws")?;
         let mut last = RunDetail::default();
         selection.inquiry.scan_details(&selection.filter.clone().into(), &mut |detail| {
             last = detail;
@@ -187,7 +189,7 @@ impl crate::question::Question for Question {
             return compare::write(
                 out,
                 selection.inquiry,
-                last_of_one_job(&runs, "--compare takes")?,
+                last_of_one_job(&selection, &runs, "--compare takes")?,
                 other,
                 style,
             );
@@ -240,10 +242,23 @@ impl crate::question::Question for Question {
 }
 
 /// `runs` is not empty.
-fn last_of_one_job<'a>(runs: &'a [Run], option_takes: &str) -> Result<&'a Run, WrongUsage> {
+fn last_of_one_job<'a>(
+    selection: &Selection,
+    runs: &'a [Run],
+    option_takes: &str,
+) -> Result<&'a Run, WrongUsage> {
     let first = &runs[0].id;
     let last = runs.last().filter(|_| runs.iter().all(|run| run.id == *first));
-    last.ok_or_else(|| WrongUsage(format!("{option_takes} one job, task or component, such as {first}")))
+    let last = last
+        .ok_or_else(|| WrongUsage(format!("{option_takes} one job, task or component, such as {first}")))?;
+    let whose = |run: &Run| [Key::User, Key::Cluster].map(|key| key.of_association(&run.association));
+    if runs.iter().any(|run| whose(run) != whose(last)) {
+        let [user, cluster] = whose(last).map(|it| it.unwrap_or(human::UNKNOWN.into()));
+        selection.add_caveat(Caveat::Remark(format!(
+            "several jobs have had this id, and this is that of {user} on {cluster}; -u or --cluster chooses another"
+        )));
+    }
+    Ok(last)
 }
 
 /// Whether it may select some of an array's tasks, and not others.
