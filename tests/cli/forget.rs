@@ -354,3 +354,17 @@ fn closed_statements_keep_every_figure_and_get_no_adjustment() {
     assert_eq!(traces_in(&sandbox.path("open")), [""; 0]);
     assert_eq!(books("open", &pseudonym), books("closed", "wrenna"));
 }
+
+#[test]
+fn a_restore_forgets_one_whose_runs_had_all_been_pruned() {
+    let sandbox = Sandbox::with([hers(1), hers(2)]);
+    sandbox.write("sledger.toml", RATES);
+    for line in ["books close 2024-01 --yes", "prune --before 2024-01-31 --yes", "backup older"] {
+        sandbox.typed(line).succeeded();
+    }
+    assert_contains(&sandbox.typed("forget wrenna --yes").succeeded().stdout, "2 runs");
+    sandbox.typed("import store --store older").succeeded();
+    assert_eq!(traces_in(&sandbox.path("older")), [""; 0]);
+    let billed = sandbox.typed("statement -A moss -S 2024-01 -E 2024-03 --store older").succeeded().stdout;
+    assert!(!billed.contains("wrenna") && !billed.contains("corrected"), "{billed}");
+}

@@ -223,6 +223,26 @@ impl Batch<'_> {
         Ok(())
     }
 
+    /// Visits those whose association passes `test`, each with its first and its last moment.
+    pub(super) fn each_pruned_where(
+        &self,
+        test: impl FnMut(&Association) -> bool,
+        mut visit: impl FnMut(&Association, [Option<Timestamp>; 2]),
+    ) -> Result<()> {
+        let catalog = Catalog::read(&self.transaction)?;
+        let wanted = catalog.ids_where(test);
+        let of_chunk = |_, chunk: Chunk| {
+            let [ids, first, last] =
+                [ASSOCIATION, FIRST_SEEN, ACTIVE_UNTIL].map(|name| chunk.cells(ColumnId::named(name)?));
+            let times = [first?, last?];
+            for (row, id) in (0..).zip(&ids?.numbers).filter(|(_, id)| wanted.contains(*id)) {
+                visit(catalog.get(*id)?, times.map(|times| times.number(row).map(Timestamp)));
+            }
+            Ok(())
+        };
+        each_chunk(&self.transaction, |_| !wanted.is_empty(), of_chunk).map(drop)
+    }
+
     /// Says how many runs have changed.
     pub(super) fn forget_in_pruned_runs(&mut self, forgotten: &Forgotten) -> Result<u64> {
         self.change_pruned_owners(

@@ -43,14 +43,20 @@ impl Batch<'_> {
             None => others_names.is_empty() && uid.is_some_and(|uid| uids.contains(&uid)),
         };
         let (mut active, mut clusters, now) = (None, BTreeSet::new(), Timestamp::now());
+        let mut note = |cluster: &Option<Text>, first: Option<Timestamp>, last: Option<Timestamp>| {
+            clusters.extend(cluster.clone());
+            if let Some((first, last)) = first.zip(last.min(Some(now))) {
+                active = Some(active.map_or((first, last), |(from, to)| (first.min(from), last.max(to))));
+            }
+        };
         for id in self.runs_where(is_surely_theirs)? {
             // A damaged run tells no time.
             let Ok(Some(row)) = rows::row(&self.transaction, id, &mut self.associations) else { continue };
-            clusters.extend(row.run.association.cluster.clone());
-            if let Some((first, last)) = row.run.first_seen().zip(row.run.active_until().min(Some(now))) {
-                active = Some(active.map_or((first, last), |(from, to)| (first.min(from), last.max(to))));
-            }
+            note(&row.run.association.cluster, row.run.first_seen(), row.run.active_until());
         }
+        self.each_pruned_where(is_surely_theirs, |association, [first, last]| {
+            note(&association.cluster, first, last)
+        })?;
         Ok(Identity {
             name,
             uids,

@@ -71,7 +71,8 @@ impl Store {
             return Ok(None);
         }
         let theirs = |association: &Association| association.user.as_ref() == Some(&person.pseudonym);
-        let runs = batch.runs_where(theirs)?.len() as u64;
+        let mut runs = batch.runs_where(theirs)?.len() as u64;
+        batch.each_pruned_where(theirs, |_, _| runs += 1)?;
         let mentions =
             identity.name.as_ref().map(|name| batch.mentions_of(name, &self.journal()?)).transpose()?;
         if !is_dry_run {
