@@ -70,6 +70,9 @@ fn a_later_dump_corrects_an_earlier_one_and_says_so() {
         assert_contains(&ran.stderr, &format!("job 7: {said}"));
         assert_contains(&in_order.stdout(&["job", "7"]), &format!("Corrected  {said}"));
 
+        let merged = in_order.typed("import store --store merged").succeeded().stderr;
+        assert!(!merged.contains("left as stored"), "{merged}");
+
         import(&reversed, 20, &corrected);
         let ran = import(&reversed, 10, FIRST);
         assert_contains(&ran.stderr, "1 run left as stored");

@@ -223,7 +223,9 @@ fn outdated(new: &[Record], merged: &[Merged]) -> Examples {
         let is_new = |record: &&JobRecord| {
             new.iter().any(|new| matches!(new, Record::Job(new) if is_repeated_by(record, new)))
         };
-        let mut earlier = job_records.iter().filter(may_be_overruled).filter(is_new);
+        // Another store brings a correction together with what it corrects.
+        let has_all = || job_records.iter().all(|record| is_new(&record));
+        let mut earlier = job_records.iter().filter(may_be_overruled).filter(|it| is_new(it) && !has_all());
         if let Some(differences) =
             earlier.find_map(|record| corrections::differences(&merge::alone(record.clone()).run, run))
         {
