@@ -129,18 +129,13 @@ impl Standing {
         ]
     }
 
-    /// For people: an ended budget has nothing left to spend, and an open one needs no word.
+    /// For people: an ended budget has nothing left to spend.
     pub fn columns_to_read(list: &str) -> Vec<Column<Self>> {
         let column = Column::<Self>::new;
-        let own = [
-            column("budget_left", "LEFT", |it| match it.state() {
-                Some(BudgetState::Ended) => Value::Unknown,
-                _ => it.amount(Budget::left),
-            }),
-            column("budget_state", "STATE", |it| {
-                it.state().filter(|it| *it != BudgetState::Open).map(BudgetState::name).into()
-            }),
-        ];
+        let own = [column("budget_left", "LEFT", |it| match it.state() {
+            Some(BudgetState::Ended) => Value::Unknown,
+            _ => it.amount(Budget::left),
+        })];
         fields::named(&[&own[..], &Self::names(), &Self::columns(), &Self::later_columns()].concat(), list)
     }
 

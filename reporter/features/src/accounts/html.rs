@@ -105,7 +105,7 @@ pub fn budgets(caption: &str, budgets: &Budgets, links: &Links, zone: &TimeZone)
         .linking("budget_used", rows.iter().map(spending));
     for (cell, row) in table.cells("budget_state").zip(&rows) {
         match row.state() {
-            Some(BudgetState::Open) | None => cell.text = "open".into(),
+            Some(BudgetState::Open) | None => {}
             Some(state) => cell.tone = Some(if state == BudgetState::Overspent { "bad" } else { "plain" }),
         }
     }
