@@ -119,11 +119,11 @@ pub fn import_files(destination: &Destination, paths: &[PathBuf], options: &Opti
     if tally.shortfall().is_none() && !options.dry_run {
         destination.create()?;
     }
-    if let Some(store) = destination.existing().filter(|_| !options.dry_run) {
+    if let Some(store) = destination.existing() {
         paths
             .iter()
             .filter_map(|path| other_store::folder_of(path))
-            .for_each(|dir| other_store::bring_books(dir, store));
+            .for_each(|dir| other_store::bring_books(dir, store, options.dry_run));
     }
     Ok(tally)
 }

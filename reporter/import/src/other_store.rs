@@ -67,15 +67,20 @@ pub fn read(dir: &Path, own_dir: Option<&Path>, sink: &mut Sink) -> Result<()> {
 }
 
 /// A restore gets the entries and closings since the backup this way.
-pub fn bring_books(dir: &Path, store: &Store) {
+pub fn bring_books(dir: &Path, store: &Store, is_dry_run: bool) {
     // Reading its runs has already told of a store that cannot be opened.
     let Ok(other) = Store::open_untouched(dir) else { return };
-    let left_out = format!("the entries and closed statements of {} were left out", dir.display());
-    match store.adopt_books(&other) {
+    let (are_here, were) = match is_dry_run {
+        true => (store.compare_books(&other).map(|order| order.is_some()), "would be"),
+        false => (store.adopt_books(&other), "were"),
+    };
+    let left_out = format!("the entries and closed statements of {} {were} left out", dir.display());
+    match are_here {
         Ok(true) => {}
         Ok(false) => fail_afterwards(format_args!(
-            "{left_out}, since this store has others of its own. If this is a restore, close no month: \
-             restore again, import that store before any entry is made, and then repeat the newer entries"
+            "{left_out}, since this store has others of its own. So this store bills again the jobs that only that one \
+             has billed, without its refunds. If this is a restore, close no month: restore again, import that store \
+             before any entry is made, and then repeat the newer entries"
         )),
         Err(error) => fail_afterwards(format_args!("{left_out}: {error:#}")),
     }

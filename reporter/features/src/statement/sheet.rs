@@ -8,7 +8,7 @@ use jiff::{civil::Time, tz::TimeZone};
 use sledger_draw::html::{Section, links::Links};
 use sledger_model::{
     answer::Caveat,
-    books::bill::{Bill, Figures},
+    books::bill::{Bill, Figures, Kind},
     calendar,
     query::Filter,
     table::human,
@@ -71,8 +71,12 @@ impl Sheet {
             (if is_closed { "Closed" } else { "Made" }, Some(moment(statement.made, zone))),
         ];
         let fact = |(label, text): (_, Option<String>)| Some((label, human::printable(&text?).into_owned()));
-        let energy =
-            kwh_in_words(Figures::of(&statement.lines()).energy).map(|words| format!("Energy: {words}."));
+        let lines = statement.lines();
+        // An adjustment has no figures but its cost.
+        let has_use = lines.iter().any(|line| line.kind == Kind::Use);
+        let energy = kwh_in_words(Figures::of(&lines).energy)
+            .filter(|_| has_use)
+            .map(|words| format!("Energy: {words}."));
         Ok(Self {
             title: human::printable(&describe("Statement for jobs", filter)).into_owned(),
             facts: facts.into_iter().filter_map(fact).collect(),

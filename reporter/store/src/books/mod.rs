@@ -2,14 +2,14 @@
 
 mod people;
 
-use std::{collections::BTreeSet, fs::File, ops::Range};
+use std::{cmp::Ordering, collections::BTreeSet, fs::File, ops::Range};
 
 use anyhow::{Context, Result, ensure};
 use minicbor::{Decode, Encode};
 use rusqlite::{Connection, Params};
 use sledger_model::books::{
     accountant::Accounts,
-    bill::{Bill, BilledJob},
+    bill::{Bill, BilledJob, cost_of},
     journal::{Closing, Entry, Journal},
     month::Month,
 };
@@ -25,6 +25,7 @@ use crate::{
 
 const TABLES: &str = include_str!("tables.sql");
 const LOCK: &str = "books.lock";
+const ALL_MONTHS: Range<Month> = Month(i32::MIN)..Month(i32::MAX);
 
 fn exist(connection: &Connection) -> Result<bool> {
     checksums::exists(connection, "book_entries")
@@ -118,7 +119,7 @@ impl Store {
     }
 
     pub(crate) fn all_closed_bills(&self, journal: &Journal, accounts: Accounts) -> Result<Vec<Bill>> {
-        self.closed_bills(journal, (accounts, Month(i32::MIN)..Month(i32::MAX)), |_| true)
+        self.closed_bills(journal, (accounts, ALL_MONTHS), |_| true)
     }
 
     pub(crate) fn billed_jobs(&self, number: u32, people: &People) -> Result<Vec<BilledJob>> {
@@ -184,6 +185,30 @@ impl Store {
         })
     }
 
+    /// What tells its books from any others. It has no person's name, which one of two copies may have forgotten.
+    fn marks_of_books(&self, journal: &Journal) -> Result<[Vec<Vec<u8>>; 3]> {
+        let entries = journal
+            .entries
+            .iter()
+            .map(|it| blob::encode(&(it.time, it.kind, it.amount, &it.account, &it.job, &it.reason)));
+        let (closings, mut bills) =
+            (journal.closings.iter().map(|it| blob::encode(&(it.time, it.statements))), Vec::new());
+        self.closed_bills(journal, (None, ALL_MONTHS), |bill| {
+            bills.push(blob::encode(&(bill.month, &bill.account, cost_of(bill.lines.iter()))));
+            false
+        })?;
+        Ok([entries.collect(), closings.collect(), bills])
+    }
+
+    /// Which of two stores' books go on from the other's. `None` if each has something that the other lacks.
+    pub fn compare_books(&self, other: &Self) -> Result<Option<Ordering>> {
+        let [own, theirs] = [self, other].map(|store| store.marks_of_books(&store.journal()?));
+        let (own, theirs) = (own?, theirs?);
+        let has_all = |a: &[Vec<_>], b: &[Vec<_>]| a.iter().zip(b).all(|(a, b)| a.starts_with(b));
+        let (is_ahead, is_behind) = (has_all(&own, &theirs), has_all(&theirs, &own));
+        Ok((is_ahead || is_behind).then(|| is_ahead.cmp(&is_behind)))
+    }
+
     /// Takes over another store's books, if those go on from this one's. Says whether all of them are now here.
     pub fn adopt_books(&self, other: &Self) -> Result<bool> {
         let _snapshot = other.connection.unchecked_transaction()?;
@@ -192,15 +217,9 @@ impl Store {
             return Ok(true);
         }
         let (_lock, own) = (self.lock_books()?, self.journal()?);
-        let marks = |journal: &Journal| {
-            let entries = journal.entries.iter().map(|it| (it.time, it.amount.0, it.reason.clone()));
-            let closings = journal.closings.iter().map(|it| (it.time, it.statements.into(), String::new()));
-            [Vec::from_iter(entries), Vec::from_iter(closings)]
-        };
-        let has_all =
-            |a: &Journal, b: &Journal| marks(a).iter().zip(marks(b)).all(|(a, b)| a.starts_with(&b));
-        if !has_all(&theirs, &own) {
-            return Ok(has_all(&own, &theirs));
+        match self.compare_books(other)? {
+            Some(Ordering::Less | Ordering::Equal) => {}
+            order => return Ok(order.is_some()),
         }
         let (their_people, new) = (other.people_in_books()?, own.statements() + 1..=theirs.statements());
         let mut bills = other.all_closed_bills(&theirs, None)?;

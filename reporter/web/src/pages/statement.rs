@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use jiff::ToSpan;
 use sledger_draw::html::{Headline, Link};
 use sledger_features::{selection::Selection, statement};
-use sledger_model::{calendar, grouping::Groupings, key::Key};
+use sledger_model::{calendar, grouping::Groupings, inquiry::Inquiry, key::Key};
 use sledger_record::Text;
 
 use crate::{
@@ -32,8 +32,11 @@ pub fn page(context: &RequestContext) -> Result<Content> {
     let (links, is_itemized) = (context.links(params.clone()), context.param("itemize").is_some());
     let options = if is_itemized { "by=job" } else { "" };
     let Posed { question, selection, .. } = context.pose::<statement::Question>(&links, options)?;
+    let count = |inquiry: Inquiry| {
+        Ok(inquiry.group(&question.narrow(&selection)?.filter, &Groupings::default())?.runs)
+    };
     ensure!(
-        !is_itemized || question.narrow(&selection)?.group(&Groupings::default())?.runs <= MOST_ITEMIZED,
+        !is_itemized || context.inquiry.aside(count)? <= MOST_ITEMIZED,
         Refusal::wrong("That has too many jobs for a page. Use `sledger statement --itemize`.")
     );
     let (sheet, Selection { filter, zone, .. }) = (question.sheet(&selection)?, question.narrow(&selection)?);

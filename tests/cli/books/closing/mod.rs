@@ -398,6 +398,7 @@ fn a_restore_brings_the_books_back_and_damage_is_never_a_figure() {
 
     sandbox.books("credit vision 2 --reason one");
     sandbox.books("credit vision 3 --reason other --store aside");
+    sandbox.typed("import aside --dry-run").failed_with(1, "would be left out");
     sandbox.typed("import aside").failed_with(1, "this store has others of its own");
     let damage = "UPDATE book_statements SET value = substr(value, 2) WHERE account = 'vision'";
     Connection::open(sandbox.path("store/ledger.db")).unwrap().execute_batch(damage).unwrap();
@@ -405,4 +406,50 @@ fn a_restore_brings_the_books_back_and_damage_is_never_a_figure() {
         sandbox.typed(&format!("statement -A vision --month {month}")).failed_with(1, "damaged");
     }
     assert_contains(&sandbox.run(&["doctor"]).stdout, "a closed statement cannot be read");
+}
+
+#[test]
+fn closings_of_the_same_second_are_told_apart_by_what_they_billed() {
+    // The two closings share their second in most rounds.
+    for _ in 0..5 {
+        let sandbox = site();
+        sandbox.stdout(&["backup", "other"]);
+        sandbox.books("refund 1 --reason x --store other");
+        let close = |store| {
+            sandbox
+                .command(&["books", "close", "2024-01", "--yes", "--store", store])
+                .stdout(Stdio::null())
+                .spawn()
+                .unwrap()
+        };
+        assert!(
+            ["store", "other"].map(close).into_iter().all(|mut closing| closing.wait().unwrap().success())
+        );
+        sandbox.typed("import other").failed_with(1, "this store has others of its own");
+    }
+}
+
+#[test]
+fn an_adjustment_names_each_price_that_changed_and_no_energy() {
+    let sandbox =
+        Sandbox::with([placed(job("1", "wren", DAY, HOUR, "cpu=10,gres/gpu=1"), "vision", "batch")]);
+    let rates =
+        |cpu, gpu| format!("[[billing.rates]]\nfrom = 2024-01-01\ncpu_hour = {cpu}\ngpu_hour = {gpu}");
+    sandbox.write("sledger.toml", rates(1, 5));
+    sandbox.books("close 2024-01 --yes");
+    sandbox.write("sledger.toml", rates(2, 6));
+    let causes = sandbox.stated("--all --month 2024-02", "cause").to_string();
+    for change in ["CPU hours went from 1.00 to 2.00", "GPU hours went from 5.00 to 6.00"] {
+        assert_contains(&causes, change);
+    }
+    assert!(!sandbox.typed("statement -A vision --month 2024-02").succeeded().stdout.contains("Energy"));
+}
+
+#[test]
+fn a_page_does_not_call_a_closed_statement_incomplete_after_a_pruning() {
+    let sandbox = site();
+    sandbox.books("close 2024-01 --yes");
+    sandbox.typed("prune --before 2024-01-20 --yes").succeeded();
+    let page = Portal::start(&sandbox, &[]).page("/statement?account=vision&month=2024-01&itemize=1");
+    assert!(page.contains("pike") && !page.contains("pruned"), "{page}");
 }

@@ -104,7 +104,10 @@ impl Accountant<'_> {
             runs.extend(run.is_from_slurm().then(|| run.clone()));
             Ok(())
         })?;
-        let first = runs.first().context(refuse!("the store has no job {job}"))?.clone();
+        let first = runs
+            .first()
+            .context(refuse!("the store has no job {job}; one that was pruned must be imported again first"))?
+            .clone();
         let (is_first_run, mut begun) =
             (|run: &&Run| run.attempt == 0 && !run.marks.has(Mark::Resized), BTreeSet::new());
         ensure!(

@@ -165,6 +165,8 @@ impl Accountant<'_> {
     }
 }
 
+const NAMED_PRICES: usize = 3;
+
 /// The items that were billed are in the order of their statements.
 fn cause_of_difference(difference: &Due, billed: &[Item]) -> String {
     let changed =
@@ -172,7 +174,7 @@ fn cause_of_difference(difference: &Due, billed: &[Item]) -> String {
     let hours =
         changed.map(|(resource, seconds)| format!("{:+.2} {}", seconds as f64 / 3600.0, resource.hours()));
     let hours = Vec::from_iter(hours.take(2)).join(" and ");
-    let price = difference.items.iter().find_map(|now| {
+    let prices = difference.items.iter().filter_map(|now| {
         let then = billed
             .iter()
             .rfind(|it| (&it.rate, it.from, it.resource) == (&now.rate, now.from, now.resource))?;
@@ -181,8 +183,12 @@ fn cause_of_difference(difference: &Due, billed: &[Item]) -> String {
         (then.price != now.price).then(words)
     });
     let records = (!hours.is_empty()).then(|| format!("late or corrected records: {hours}"));
+    let mut prices = Vec::from_iter(prices.map(|price| format!("the price of {price}")));
+    prices.dedup();
+    let others = prices.len().saturating_sub(NAMED_PRICES) as u64;
+    let others = (others > 0).then(|| format!("{} changed too", human::count(others, "other price")));
     let causes =
-        Vec::from_iter(records.into_iter().chain(price.map(|price| format!("the price of {price}"))));
+        Vec::from_iter(records.into_iter().chain(prices.into_iter().take(NAMED_PRICES)).chain(others));
     let cause = match causes.is_empty() {
         true => "another rate, discount or waiver now prices the same hours".into(),
         false => causes.join("; "),
