@@ -262,3 +262,19 @@ fn nextflows_retries_keep_growing_and_its_cluster_options_are_respected() {
         assert_eq!(directives(), expected, "{options}");
     }
 }
+
+#[test]
+fn a_filter_hides_neither_a_rules_earlier_jobs_nor_its_unknown_ones() {
+    let resources = "mem_mb=4000, runtime=600";
+    let sandbox = workflow(&[ONE_NODE; 3], resources, resources);
+    let rows = sandbox.rows(&["advise", "run.log", "-S", "2024-01-01T02:30"]);
+    assert_eq!(pick(&rows, "name,runs"), json!([["sort", 3]]));
+    assert_contains(&sandbox.typed("advise run.log -s CD").stderr, "the advice is too low");
+    sandbox.write("run.log", log("", resources, 4));
+    for filter in ["-S 2024-01-01", "-u wren", "-s CD"] {
+        assert_contains(
+            &sandbox.typed(&format!("advise run.log {filter}")).stdout,
+            "have not ended or are unknown",
+        );
+    }
+}

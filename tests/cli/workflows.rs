@@ -141,3 +141,33 @@ fn any_prefix_is_found_from_the_lines_themselves() {
         );
     }
 }
+
+#[test]
+fn another_clusters_or_another_runs_jobs_are_not_taken_for_the_logs() {
+    const RUN: &str = "eb4ad5c1-2d25-4300-b7ab-164f58fd6e59";
+    const OTHER: &str = "00000000-2d25-4300-b7ab-164f58fd6e59";
+    // The log's clock is hours ahead, so the jobs on `beta` lie nearer to it.
+    let found = |heading: &str, jobs: &[(u32, &str, &str)]| {
+        let sandbox = Sandbox::new();
+        let row = |(id, cluster, name): &(u32, &str, &str)| {
+            let time = if *cluster == "alpha" { "2024-01-01T01:00:00" } else { "2024-01-01T07:00:00" };
+            format!("{id}|{cluster}|{name}|COMPLETED|{time}|{time}|{time}\n")
+        };
+        let rows = String::from_iter(jobs.iter().map(row));
+        sandbox.write("dump", format!("JobID|Cluster|JobName|State|Submit|Start|End\n{rows}"));
+        let submit =
+            |id| format!("Job {id} has been submitted with SLURM jobid {id} (log: /w/rule_a/{id}.log).\n");
+        let (start, submitted) = ("[Mon Jan  1 06:00:00 2024]", [7, 8].map(submit).concat());
+        sandbox.write("run.log", format!("Building DAG of jobs...\n{heading}\n{start}\n{submitted}"));
+        let said = sandbox.typed("snakemake run.log --data dump").stderr;
+        (pick(&sandbox.rows(&["snakemake", "run.log", "--data", "dump"]), "cluster"), said)
+    };
+    let (named, on_alpha) = (&format!("SLURM run ID: {RUN}"), json!([["alpha"], ["alpha"]]));
+    let both = [(7, "alpha", RUN), (8, "alpha", RUN), (7, "beta", OTHER), (8, "beta", "mine")];
+    assert_eq!(found(named, &both).0, on_alpha);
+    let (clusters, said) = found(named, &both[1..3]);
+    assert_eq!(clusters, json!([[null], ["alpha"]]));
+    assert_contains(&said, "or of another workflow run");
+    assert_eq!(found("", &both[..3]).0, on_alpha);
+    assert_contains(&found("", &both).1, "2 jobs uncertain");
+}

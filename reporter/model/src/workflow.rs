@@ -71,6 +71,8 @@ pub struct Submission {
     /// By the engine's own figures.
     pub own_run: Option<Box<Run>>,
     pub cluster: Option<Text>,
+    /// The UUID after which Snakemake's Slurm executor names the run's jobs.
+    pub run_id: Option<Text>,
     /// The engine's own number for the job, or a group's UUID.
     pub workflow_job_id: Option<Text>,
     /// The rule's, the group's or the process's name.

@@ -180,12 +180,12 @@ impl Args {
 
     fn advise_workflow(&self, style: &Style, caveats: &Caveats) -> Result<()> {
         let logs = read_past_runs(&self.logs, &style.zone)?;
-        let (workflow, limits) = find::for_advice(&logs, &self.selection, caveats)?;
-        let rows = of_rules(&workflow.jobs, &limits, self.question.min_runs, caveats)?;
+        let found = find::for_advice(&logs, &self.selection, caveats)?;
+        let rows = of_rules(found.evidence(), &found.limits, self.question.min_runs, caveats)?;
         if style.is_table() || self.output.is_some() {
             let named = NamedProfiles { site: &self.profile, workflow: self.workflow_profile.as_deref() };
             let definition = definition::read(&logs, named)?;
-            let text = profile::text(&plans(&rows, &workflow.jobs, &definition, caveats), &definition)?;
+            let text = profile::text(&plans(&rows, found.evidence(), &definition, caveats), &definition)?;
             self.write_profile(&text, definition.dialect)?;
         }
         if !style.is_table() {

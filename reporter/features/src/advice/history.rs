@@ -5,7 +5,7 @@ use std::iter;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use sledger_model::{
-    answer::Caveat,
+    answer::{Caveat, Caveats},
     condition::{Comparison, Condition, Step},
     fields::inner,
     inquiry::Inquiry,
@@ -126,13 +126,13 @@ impl Advisor {
 
     /// It may lack the jobs for which there is no advice from so many runs.
     pub fn of_advisable(inquiry: Inquiry, filter: &Filter, min_runs: u32) -> Result<Self> {
-        remark_on_hidden_runs(inquiry, filter);
+        remark_on_hidden_runs(inquiry.caveats, filter);
         Self::gather(inquiry, Query { least_runs: min_runs, ..filter.clone().into() })?.with_limits(inquiry)
     }
 
     /// Of the recurring jobs with this name.
     pub fn of_name(inquiry: Inquiry, filter: &Filter, name: Text) -> Result<Self> {
-        remark_on_hidden_runs(inquiry, filter);
+        remark_on_hidden_runs(inquiry.caveats, filter);
         let mut steps = named(name).steps;
         // Runs that go on have no such name yet.
         steps.extend([Step::Field("state".into()), Step::Text(State::Running.name().into())]);
@@ -231,12 +231,14 @@ fn sorted(histories: FxHashMap<Owner, History>) -> Vec<(Owner, History)> {
     histories
 }
 
-/// Some filters tell a job's runs apart by how they went.
-fn remark_on_hidden_runs(inquiry: Inquiry, Filter { states, nodes, at, jobs, conditions, .. }: &Filter) {
+/// Some filters tell a job's runs apart, by how they went or by where they were sent.
+pub fn remark_on_hidden_runs(caveats: &Caveats, filter: &Filter) {
+    let Filter { states, nodes, at, jobs, conditions, accounts, under, partitions, qos, .. } = filter;
     let mut fields = conditions.iter().flat_map(Condition::fields);
     let goes_by_names = fields.all(|field| ["name", "rule", "program", "user"].contains(&field.as_str()));
-    if !(states.is_empty() && nodes.is_empty() && at.is_none() && jobs.is_empty() && goes_by_names) {
-        inquiry.caveats.add(Caveat::Remark(
+    let is_anywhere = [nodes, accounts, partitions, qos].iter().all(|it| it.is_empty()) && under.is_empty();
+    if !(states.is_empty() && at.is_none() && jobs.is_empty() && goes_by_names && is_anywhere) {
+        caveats.add(Caveat::Remark(
             "advice rests only on the runs that this filter lets through. If it hides one that needed more, or ran out \
              of time or memory, the advice is too low"
                 .into(),

@@ -3,10 +3,12 @@
 use jiff::tz::TimeZone;
 use sledger_draw::html::{
     Section, Snippet, figure,
+    links::Links,
     table::{Caption, Cell, Table, text},
 };
 use sledger_model::{
     fields,
+    key::Key,
     table::{Column, Value, human},
 };
 
@@ -32,6 +34,13 @@ pub fn snippet(row: &Recommendation, link: Option<String>) -> Snippet {
         code: Vec::from_iter(options).join("\n"),
         reasons: lines.iter().map(reason).collect(),
     }
+}
+
+/// Those that the row rests on, whenever they ran.
+pub fn runs_of(row: &Recommendation, links: &Links) -> Links {
+    let own =
+        links.within(links.scope().clone().without(&["since"])).labelled(Key::User, row.user.as_deref());
+    own.recurring(&row.name).labelled(Key::Cluster, row.cluster().map(|cluster| cluster.as_str()))
 }
 
 pub fn section(rows: impl Iterator<Item = Recommendation>, zone: &TimeZone) -> Section {

@@ -29,7 +29,7 @@ pub use self::{
     asked::MOST_THREADS,
     backtest::{Backtest, Score},
     finding::Finding,
-    history::{Advisor, Owner, named, owner},
+    history::{Advisor, Owner, named, owner, remark_on_hidden_runs},
     question::Question,
     sizing::Advice,
 };

@@ -11,7 +11,7 @@ use sledger_draw::{
 };
 use sledger_model::{
     accounts::budget::by_account, answer::Caveat, books::tariff::Tariff, condition::Condition, fields::inner,
-    grouping::Groupings, job_limits::SiteLimits, query::Filter,
+    grouping::Groupings, query::Filter,
 };
 
 use super::{
@@ -28,7 +28,7 @@ use crate::{
     selection::{Selection, words},
     usage::caveats_of_gaps,
     utilization,
-    workflows::{self, Workflow, WorkflowJob},
+    workflows::{self, ForAdvice, WorkflowJob},
 };
 
 fn svg(figure: Option<Figure>) -> Result<Option<String>> {
@@ -88,12 +88,14 @@ pub fn of_selection(selection: &Selection, title: Option<&str>, options: &PlotOp
 }
 
 pub fn of_workflow(
-    (workflow, limits): (Workflow, SiteLimits),
+    found: ForAdvice,
     (filter, zone): (Filter, &TimeZone),
     tariff: Arc<Tariff>,
     title: Option<&str>,
     options: &PlotOptions,
 ) -> Result<Page> {
+    let (advice, workflow) =
+        (advice::workflow::rows(found.evidence(), &found.limits, MIN_RUNS), found.workflow);
     let runs = Vec::from_iter(workflow.jobs.iter().filter_map(WorkflowJob::named_after_rule));
     ensure!(!runs.is_empty(), "none of the workflow's jobs is known, so there is nothing to report");
     // The filter has chosen them already, and under their own names.
@@ -117,7 +119,7 @@ pub fn of_workflow(
         is_pruned: false,
         roofline: svg(roofline::views::of_runs(&|visit| runs.iter().try_for_each(visit), counts, options)?)?,
         accounts: None,
-        advice: advice::workflow::rows(&workflow.jobs, &limits, MIN_RUNS),
+        advice,
         utilization: None,
         lists: JobLists::Workflow(workflow.jobs),
     };

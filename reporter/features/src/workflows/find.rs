@@ -20,7 +20,7 @@ use sledger_record::{Text, Timestamp};
 use sledger_site::{diagnostics::remark, settings};
 
 use super::{Candidates, WorkflowJob, without_log};
-use crate::selection::with_tree;
+use crate::{advice::remark_on_hidden_runs, selection::with_tree};
 
 /// How far back sacct is searched for a run's name, unless --since says.
 const NAME_SEARCH_DAYS: i64 = 90;
@@ -32,6 +32,20 @@ pub struct Workflow {
     pub title: String,
     /// In the order of submission. The filters have been applied.
     pub jobs: Vec<WorkflowJob>,
+}
+
+pub struct ForAdvice {
+    pub workflow: Workflow,
+    /// `None` if it is the workflow's jobs.
+    evidence: Option<Vec<WorkflowJob>>,
+    pub limits: SiteLimits,
+}
+
+impl ForAdvice {
+    /// The jobs that the advice rests on.
+    pub fn evidence(&self) -> &[WorkflowJob] {
+        self.evidence.as_ref().unwrap_or(&self.workflow.jobs)
+    }
 }
 
 pub struct Sources<'a> {
@@ -57,7 +71,9 @@ impl Sources<'_> {
             clusters: filter.clusters.clone(),
             ..Filter::default()
         };
-        let stored = Candidates::from(if by_id.jobs.is_empty() { Vec::new() } else { self.stored(&by_id)? });
+        let began = submissions().filter_map(|submission| submission.time).min();
+        let stored = if by_id.jobs.is_empty() { Vec::new() } else { self.stored(&by_id, began)? };
+        let stored = Candidates::from(stored);
         let (mut found, mut fetched) = (resolve(&stored), Candidates::default());
         let open: Vec<&Submission> = submissions()
             .zip(&found)
@@ -101,14 +117,14 @@ impl Sources<'_> {
             self.caveats,
             &reused,
             "unknown",
-            "the only jobs with these ids are from another time than the log",
+            "the only jobs with these ids are from another time than the log, or of another workflow run",
         );
         let guessed = submissions().zip(&found).filter(|(_, jobs)| jobs.iter().any(|job| job.is_guess));
         note_ids(
             self.caveats,
             &Vec::from_iter(guessed.map(|(submission, _)| submission)),
             "uncertain",
-            "several jobs have had the id, and the log does not tell which is meant. The newest is shown",
+            "several jobs have had the id, and the log does not tell which is meant. The likeliest is shown",
         );
 
         let jobs = submissions().zip(found).flat_map(|(submission, jobs)| {
@@ -122,10 +138,42 @@ impl Sources<'_> {
         })
     }
 
+    /// The filter's start chooses the rules, and hides none of their earlier jobs. No filter hides a job that is
+    /// unknown or not over, since that one may need the most.
+    pub fn for_advice(&self, logs: &[Log], filter: &Filter) -> Result<ForAdvice> {
+        let of_clusters = Filter { clusters: filter.clusters.clone(), ..Filter::default() };
+        let (mut workflow, limits) = (self.jobs_in(logs, &of_clusters)?, self.limits()?);
+        if *filter == of_clusters {
+            return Ok(ForAdvice { workflow, evidence: None, limits });
+        }
+        remark_on_hidden_runs(self.caveats, filter);
+        let (all, mut evidence) = (std::mem::take(&mut workflow.jobs), Vec::new());
+        workflow.jobs = chosen(all.iter().cloned(), filter, self)?;
+        let rules = BTreeSet::from_iter(workflow.jobs.iter().map(|job| job.submission.rule.clone()));
+        let from_the_first = self.of_jobs(&Filter { since: None, ..filter.clone() })?;
+        let test = RunTest::new(&from_the_first)?;
+        for job in all.into_iter().filter(|job| rules.contains(&job.submission.rule)) {
+            let ended = job.run.as_ref().filter(|run| run.outcome.is_finished());
+            if ended.map_or(Ok(true), |run| test.passes(run))? {
+                evidence.push(job);
+            }
+        }
+        Ok(ForAdvice { workflow, evidence: Some(evidence), limits })
+    }
+
+    /// For the jobs that were found, which are of its clusters already.
+    fn of_jobs(&self, filter: &Filter) -> Result<Filter> {
+        with_tree(
+            Filter { clusters: Vec::new(), ..filter.clone() },
+            || self.inquiry.map_or_else(|| settings::tree().map(Arc::new), Inquiry::tree),
+            self.caveats,
+        )
+    }
+
     /// The jobs that Snakemake's Slurm executor named after this run.
     pub fn jobs_of_run(&self, id: &str, filter: &Filter) -> Result<Workflow> {
         let by_name = Filter { names: named_after_run(id), since: filter.since, ..Filter::default() };
-        let mut runs = self.stored(&by_name)?;
+        let mut runs = self.stored(&by_name, None)?;
         let mut searched = String::new();
         if let Some(accounting) = self.accounting {
             let now = Timestamp::now().0;
@@ -154,17 +202,16 @@ impl Sources<'_> {
         Ok(Workflow { engine: Engine::Snakemake, title: format!("run {id}"), jobs })
     }
 
-    /// For advice.
     pub fn limits(&self) -> Result<SiteLimits> {
         let of_slurm = || SiteLimits::read(&self.accounting.map_or(Vec::new(), Accounting::limits));
         self.inquiry.map_or_else(of_slurm, SiteLimits::ask)
     }
 
-    fn stored(&self, filter: &Filter) -> Result<Vec<Run>> {
+    fn stored(&self, filter: &Filter, logged: Option<Timestamp>) -> Result<Vec<Run>> {
         let Some(inquiry) = self.inquiry else { return Ok(Vec::new()) };
         let (runs, mut caveats) = inquiry.apart(|inquiry| inquiry.runs(&filter.clone().into()))?.into_parts();
         // No pruning took a part of a workflow that began after it.
-        let began = runs.first().and_then(Run::first_seen);
+        let began = runs.first().and_then(Run::first_seen).into_iter().chain(logged).min();
         caveats.retain(|caveat| !matches!(caveat, Caveat::Pruned(before) if began >= Some(*before)));
         self.caveats.extend(caveats);
         Ok(runs)
@@ -212,13 +259,9 @@ fn note_ids(caveats: &Caveats, submissions: &[&Submission], what: &str, cause: &
 fn chosen(
     jobs: impl Iterator<Item = WorkflowJob>,
     filter: &Filter,
-    Sources { inquiry, caveats, .. }: &Sources,
+    sources: &Sources,
 ) -> Result<Vec<WorkflowJob>> {
-    let filter = with_tree(
-        Filter { clusters: Vec::new(), ..filter.clone() },
-        || inquiry.map_or_else(|| settings::tree().map(Arc::new), Inquiry::tree),
-        caveats,
-    )?;
+    let filter = sources.of_jobs(filter)?;
     let (test, mut seen, mut chosen) = (RunTest::new(&filter)?, BTreeSet::new(), Vec::new());
     for job in jobs {
         let unknown = Run { id: job.submission.job.clone(), ..Run::default() };

@@ -1,16 +1,19 @@
 //! Tells which of the runs with a submitted id are the workflow's. Slurm hands ids out again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::tz::TimeZone;
 use rustc_hash::FxHashMap;
-use sledger_model::{query::JobSelector, run::Run, workflow::Submission};
-use sledger_record::{JobId, Part, State, Timestamp};
+use sledger_model::{query::JobSelector, recurring::workflow_run, run::Run, workflow::Submission};
+use sledger_record::{JobId, Part, State, Text, Timestamp};
 
 use super::WorkflowJob;
 
 /// How far Slurm's submit time may lie from the log's, whose time zone is unknown.
 const SLACK_SECONDS: i64 = 2 * 86_400;
+
+/// A job that was submitted so near to the log's time is the log's, whatever other clusters have.
+const NEAR_SECONDS: u64 = 300;
 
 /// Runs under each id that selects them, oldest first.
 #[derive(Default)]
@@ -53,9 +56,11 @@ impl Candidates {
         let of_its_time = |submission| {
             let mut jobs = self.jobs_with_id_of(submission);
             jobs.retain(|job| is_of_its_time(job[0], submission, log_end));
+            keep_of_its_run(&mut jobs, submission);
             jobs
         };
-        let candidates: Vec<_> = submissions.iter().map(of_its_time).collect();
+        let mut candidates: Vec<_> = submissions.iter().map(of_its_time).collect();
+        keep_of_its_cluster(&mut candidates);
         // Where a log has no times, the ids that were used once tell when it ran.
         let mut certain: Vec<Timestamp> = candidates
             .iter()
@@ -79,8 +84,10 @@ impl Candidates {
                 .iter()
                 .filter(|job| is_part(job[0]))
                 .flat_map(|job| job.iter().zip((0..job.len()).rev()));
-            let is_guess =
-                submission.time.is_none() && certain.is_empty() && !jobs.iter().all(|job| is_part(job[0]));
+            let is_guess = match submission.time {
+                Some(_) => distance(&nearest) > NEAR_SECONDS && only_cluster(&jobs).is_none(),
+                None => certain.is_empty() && !jobs.iter().all(|job| is_part(job[0])),
+            };
             let job_of =
                 |run: &&Run| WorkflowJob::new(submission.clone(), Some(as_submitted(run, &submission.job)));
             // Room for more than the usual single one would be most of what a workflow takes.
@@ -126,6 +133,29 @@ impl Candidates {
         }
         jobs
     }
+}
+
+/// A job that is named after another run is not this one's. One that is named after no run may have been renamed.
+fn keep_of_its_run(jobs: &mut Vec<Vec<&Run>>, submission: &Submission) {
+    let Some(own) = submission.run_id.as_deref().filter(|_| !submission.is_resumed) else { return };
+    let is_named = jobs.iter().any(|job| job[0].name().and_then(workflow_run) == Some(own));
+    jobs.retain(|job| job[0].name().and_then(workflow_run) == is_named.then_some(own));
+}
+
+/// Where the ids that only one cluster has are all of the same, the workflow ran there.
+fn keep_of_its_cluster(candidates: &mut [Vec<Vec<&Run>>]) {
+    let mut certain = BTreeSet::from_iter(candidates.iter().filter_map(|jobs| only_cluster(jobs)));
+    if let Some(own) = certain.pop_first().filter(|_| certain.is_empty()) {
+        let is_there = |job: &Vec<&Run>| job[0].association.cluster == *own;
+        for jobs in candidates.iter_mut().filter(|jobs| jobs.iter().any(is_there)) {
+            jobs.retain(is_there);
+        }
+    }
+}
+
+fn only_cluster<'a>(jobs: &[Vec<&'a Run>]) -> Option<&'a Option<Text>> {
+    let first = &jobs.first()?[0].association.cluster;
+    jobs.iter().all(|job| job[0].association.cluster == *first).then_some(first)
 }
 
 fn goes_on_in(earlier: &Run, later: &Run) -> bool {

@@ -19,7 +19,7 @@ use sledger_model::{
 
 pub use self::{
     compare::{Comparison, Figure},
-    find::{Sources, Workflow, named_after_run},
+    find::{ForAdvice, Sources, Workflow, named_after_run},
     matching::Candidates,
     question::{Question, RowKind, Trouble},
     summary::{RuleSummary, Summary, by_rule},

@@ -7,6 +7,7 @@ use std::{collections::VecDeque, sync::LazyLock};
 use jiff::{civil::DateTime, tz::TimeZone};
 use regex::Regex;
 use rustc_hash::FxHashMap;
+use sledger_model::recurring::workflow_run;
 use sledger_record::{JobId, Part, Text, Timestamp};
 
 use super::{
@@ -73,6 +74,7 @@ struct Job {
 #[derive(Default)]
 pub struct Reader {
     time: Option<Timestamp>,
+    run_id: Option<Text>,
     messages: Messages,
     block: Option<Block>,
     is_in_group: bool,
@@ -141,6 +143,8 @@ impl Reader {
         } else if let Some(finished) = NAMED_LATER.captures(line) {
             self.bytes += finished[0].len();
             self.jobs.entry(finished[1].into()).or_default().rule = Some(finished[2].into());
+        } else if let Some(id) = line.strip_prefix("SLURM run ID: ") {
+            self.run_id = workflow_run(id).map(Text::from);
         } else if line == "Building DAG of jobs..." {
             self.close_run();
         }
@@ -263,6 +267,7 @@ impl Reader {
             self.submissions.push(Submission {
                 job: job.clone(),
                 cluster: cluster.clone(),
+                run_id: self.run_id.clone(),
                 workflow_job_id: Some(number.into()),
                 try_number: tries.len().try_into().ok(),
                 time: self.time,
@@ -299,6 +304,7 @@ impl Reader {
                 add_new(&mut submission.logs, &logs);
             }
         }
+        self.run_id = None;
         self.jobs.clear();
         self.waiting_groups.clear();
         self.by_slurm_id.clear();

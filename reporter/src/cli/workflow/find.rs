@@ -3,13 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use sledger_features::workflows::Sources;
 pub use sledger_features::workflows::Workflow;
+use sledger_features::workflows::{ForAdvice, Sources};
 use sledger_import::workflow::{AskSacct, Engine, read_logs};
 use sledger_model::{
     answer::{Caveat, Caveats},
     inquiry::Inquiry,
-    job_limits::SiteLimits,
     query::Filter,
     workflow::Log,
 };
@@ -27,15 +26,8 @@ pub fn from_logs(
     among_sources(selection, caveats, |sources, filter| sources.jobs_in(&logs, filter))
 }
 
-/// With the limits that advice on them keeps to.
-pub fn for_advice(
-    logs: &[Log],
-    selection: &SelectionArgs,
-    caveats: &Caveats,
-) -> Result<(Workflow, SiteLimits)> {
-    among_sources(selection, caveats, |sources, filter| {
-        Ok((sources.jobs_in(logs, filter)?, sources.limits()?))
-    })
+pub fn for_advice(logs: &[Log], selection: &SelectionArgs, caveats: &Caveats) -> Result<ForAdvice> {
+    among_sources(selection, caveats, |sources, filter| sources.for_advice(logs, filter))
 }
 
 /// The jobs that Snakemake's Slurm executor named after this run.
