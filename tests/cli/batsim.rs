@@ -341,3 +341,21 @@ fn an_anonymous_workload_is_not_put_among_named_files() {
     assert_contains(&sandbox.typed("batsim out -u wren").succeeded().stderr, "such as userpike.json");
     sandbox.typed("batsim out --anonymise").failed_with(1, "out has 2 files of another workload");
 }
+
+#[test]
+fn two_clusters_nodes_of_one_name_are_two_nodes() {
+    let sandbox = Sandbox::new();
+    let row = |(cluster, day)| {
+        format!(
+            "7|{cluster}|COMPLETED|2024-01-0{day}T00:00:00|2024-01-0{day}T00:00:00|2024-01-0{day}T01:00:00|8|2|n[1-2]\n"
+        )
+    };
+    let rows = [("alpha", 1), ("beta", 2)].map(row).concat();
+    sandbox.write("dump", format!("JobID|Cluster|State|Submit|Start|End|AllocCPUS|NNodes|NodeList\n{rows}"));
+    assert_eq!(machine(&sandbox, "--data dump --resources nodes"), 4);
+    assert_eq!(machine(&sandbox, "--data dump --resources nodes --cluster beta"), 2);
+    assert_contains(
+        &sandbox.typed("export --to swf --data dump -o out.swf").stderr,
+        "the jobs of 2 clusters",
+    );
+}

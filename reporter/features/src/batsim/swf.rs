@@ -69,8 +69,14 @@ pub struct Converter {
     pub partitions: Numbering,
     /// Of nodes, only those of the runs that do not say which they held.
     load: Load,
-    node_lists: FxHashSet<Text>,
-    nodes: FxHashSet<String>,
+    /// Two clusters may give their nodes the same names.
+    clusters: FxHashMap<Option<Text>, Nodes>,
+}
+
+#[derive(Default)]
+struct Nodes {
+    lists: FxHashSet<Text>,
+    names: FxHashSet<String>,
 }
 
 impl Converter {
@@ -99,7 +105,8 @@ impl Converter {
             Processors::Nodes => (held.nodes, asked.nodes),
             Processors::Gpus => (held.gpu_count(), asked.gpu_count().filter(|gpus| *gpus > 0)),
         };
-        let has_named_nodes = self.processors == Processors::Nodes && self.note_nodes(run);
+        let nodes = self.clusters.entry(run.association.cluster.clone()).or_default();
+        let has_named_nodes = self.processors == Processors::Nodes && nodes.add(run);
         let is_suspended = run.outcome.suspended.is_some_and(|length| length.0 > 0);
         self.load.advance(submit);
         self.load.add(run.span().filter(|_| !(is_suspended || has_named_nodes)), allocated);
@@ -138,7 +145,13 @@ impl Converter {
     /// What the trace lacks.
     pub fn caveats(&self) -> impl Iterator<Item = Caveat> {
         let say = |runs, why| (runs > 0).then(|| format!("{} left out: {why}", count(runs, "run")));
+        let clusters = self.clusters.keys().flatten().count();
         [
+            (clusters > 1).then(|| {
+                Caveat::Remark(format!(
+                    "the jobs of {clusters} clusters are put on one machine; --cluster chooses one"
+                ))
+            }),
             say(self.left_out, "not over, or without Submit, Start and End").map(Caveat::Remark),
             say(self.without_gpus, "no GPUs").map(Caveat::Remark),
             say(self.unknown_gpus, "the number of GPUs is unknown").map(Caveat::Unknown),
@@ -147,10 +160,21 @@ impl Converter {
         .flatten()
     }
 
+    /// The least that the machine can have had: the nodes that were seen, or what was held at once.
+    pub fn machine_size(&mut self) -> u32 {
+        let named = || self.clusters.iter().filter(|(name, _)| name.is_some()).map(|(_, nodes)| &nodes.names);
+        // A run that names no cluster may be of any.
+        let others = self.clusters.get(&None).into_iter().flat_map(|nodes| &nodes.names);
+        let others = others.filter(|node| named().all(|nodes| !nodes.contains(*node))).count();
+        self.load.peak().max((named().map(FxHashSet::len).sum::<usize>() + others) as u32)
+    }
+}
+
+impl Nodes {
     /// Whether the run says which nodes it held.
-    fn note_nodes(&mut self, run: &Run) -> bool {
+    fn add(&mut self, run: &Run) -> bool {
         let Some(list) = &run.outcome.node_list else { return false };
-        if self.node_lists.contains(list) {
+        if self.lists.contains(list) {
             return true;
         }
         // A list that sacct cut short, or a wild range, does not agree with the count.
@@ -159,16 +183,11 @@ impl Converter {
             !list.ends_with('+') && expected.is_none_or(|expected| expected == names.len() as u64)
         };
         let Some(names) = hosts::expand(list).ok().filter(fits) else { return false };
-        self.nodes.extend(names);
-        if self.node_lists.len() < REMEMBERED_NODE_LISTS {
-            self.node_lists.insert(list.clone());
+        self.names.extend(names);
+        if self.lists.len() < REMEMBERED_NODE_LISTS {
+            self.lists.insert(list.clone());
         }
         true
-    }
-
-    /// The least that the machine can have had: the nodes that were seen, or what was held at once.
-    pub fn machine_size(&mut self) -> u32 {
-        self.load.peak().max(self.nodes.len() as u32)
     }
 }
 
