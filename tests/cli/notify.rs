@@ -418,3 +418,34 @@ fn doctor_names_an_exemption_that_matches_nobody() {
         said.lines().filter(|line| line.contains("`exempt_")).map(|line| line.split('"').nth(1).unwrap());
     assert_eq!(Vec::from_iter(flagged), ["rooot", "lba", "debgu", "lwo"], "{said}");
 }
+
+#[test]
+fn a_mail_about_several_clusters_names_each_jobs() {
+    let sandbox = Sandbox::new();
+    for id in 1..=7 {
+        let (mut job, mut node) = ended(id, "wren", "cpu=16,node=1,mem=2G", 1);
+        node.cluster = Some(if id < 7 { "alpha" } else { "beta" }.into());
+        job.association.cluster = node.cluster.clone();
+        add(&sandbox, (job, node));
+    }
+    found(&sandbox, &["--dry-run", "--preview", "mails"]);
+    let mail = sandbox.read("mails/wren.txt");
+    for part in ["About your jobs\n", "7 jobs", "Job 1 on alpha", " on alpha:\n"] {
+        assert_contains(&mail, part);
+    }
+}
+
+#[test]
+fn memory_that_another_run_of_the_job_needed_is_no_excess() {
+    let sandbox = Sandbox::new();
+    for (id, user, days_ago, peak_gib) in
+        [(10, "lately", 20, 150), (20, "long-ago", 60, 150), (30, "never", 20, 30)]
+    {
+        let memory = if user == "never" { "cpu=1,node=1,mem=40G" } else { "cpu=1,node=1,mem=200G" };
+        let large = job(&id.to_string(), user, ago(days_ago * DAY), HOUR, memory);
+        add(&sandbox, (large.clone(), measured(&large, "batch", "n1", 3600, peak_gib << 10)));
+        add(&sandbox, ended(id + 1, user, "cpu=1,node=1,mem=200G", 1));
+    }
+    let warned = json!([["long-ago", "excess-memory", "21"], ["never", "excess-memory", "31"]]);
+    assert_eq!(found(&sandbox, &["--dry-run"]), warned);
+}

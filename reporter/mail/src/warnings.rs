@@ -168,6 +168,7 @@ fn of_budgets<'r>(outbox: &mut Outbox, rule: &'r Rule, share: f64) -> Result<Vec
                     topic,
                     job_ids: Vec::new(),
                     jobs: 0,
+                    clusters: BTreeSet::new(),
                     summary,
                     examples: Vec::new(),
                 });

@@ -4,7 +4,7 @@ mod budgets;
 pub mod follow_up;
 mod proof;
 
-use std::collections::{BTreeMap, btree_map::Entry};
+use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
@@ -56,6 +56,7 @@ pub struct Finding<'a> {
     pub topic: Option<String>,
     pub job_ids: Vec<String>,
     pub jobs: u64,
+    pub clusters: BTreeSet<Option<Text>>,
     pub summary: String,
     /// The most wasteful first.
     pub examples: Vec<Example>,
@@ -90,6 +91,7 @@ struct Case {
     is_left_alone: bool,
     waste: Waste,
     job_ids: Vec<String>,
+    clusters: BTreeSet<Option<Text>>,
     examples: Vec<Example>,
 }
 
@@ -130,6 +132,7 @@ impl RuleCheck<'_> {
             topic: None,
             job_ids: case.job_ids,
             jobs: case.waste.jobs,
+            clusters: case.clusters,
             summary: summary(&case.waste, concern),
             examples: case.examples,
         };
@@ -149,6 +152,7 @@ impl RuleCheck<'_> {
             told,
             waste: Waste::default(),
             job_ids: Vec::new(),
+            clusters: BTreeSet::new(),
             examples: Vec::new(),
         })
     }
@@ -161,6 +165,7 @@ impl Case {
         }
         let wasted = waste(run, test.proof);
         self.waste.add(&wasted);
+        self.clusters.insert(run.association.cluster.clone());
         if run.goes_on() || self.job_ids.len() < MOST_IDS {
             self.job_ids.push(run.id.to_string());
         }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use jiff::tz::TimeZone;
 use sledger_model::{
+    condition::{Comparison, Condition},
     fields,
     fields::inner,
     grouping::{Grouping, Groupings, Method, Split},
@@ -23,7 +24,7 @@ use sledger_model::{
     verdict::{self, IDLE, Verdict, unused_nodes},
     why,
 };
-use sledger_record::{GpuRecord, NodeRecord, Seconds, State, StepId, StepRecord, Text, Timestamp};
+use sledger_record::{Bytes, GpuRecord, NodeRecord, Seconds, State, StepId, StepRecord, Text, Timestamp};
 
 use crate::{advice::MOST_THREADS, nodes, selection::Selection};
 
@@ -37,6 +38,12 @@ const STALLED: f64 = 0.3;
 const MANY_CPUS: u32 = 4;
 
 const WEEK_S: i64 = 7 * 86_400;
+
+/// For so long, a run that used half of its memory excuses the same request in the job's other runs.
+const NEED_LASTS_S: i64 = 30 * 86_400;
+
+/// A figure for each user and recurring job.
+type OfEachJob = BTreeMap<Vec<Option<Text>>, i64>;
 
 /// Is given a run, and a way to its evidence.
 type Visit<'a> = &'a mut dyn FnMut(&Run, &dyn Fn() -> String) -> Result<()>;
@@ -53,6 +60,7 @@ impl Prover<'_> {
         let proof = self.test.proof;
         let successes = (proof == Proof::NoSuccessSince).then(|| self.last_successes(filter)).transpose()?;
         let bad_nodes = if successes.is_some() { self.suspect_nodes(filter)? } else { BTreeSet::new() };
+        let peaks = if proof == Proof::SpareMemory { self.high_peaks(filter)? } else { OfEachJob::new() };
         // Their steps decide.
         let mut suspects = BTreeSet::new();
         self.inquiry.scan(&filter.clone().into(), &mut |run| {
@@ -64,7 +72,11 @@ impl Prover<'_> {
                     false
                 }
                 Proof::OneCore | Proof::UnusedNodes if had_to_wait(run) => false,
-                Proof::SpareMemory => asked_for_far_more(run),
+                Proof::SpareMemory => {
+                    let needs_half = |(peak, asked): (i64, Bytes)| peak as u64 >= asked.0 / 2;
+                    asked_for_far_more(run)
+                        && !of_job(&peaks, run).zip(run.asked_memory()).is_some_and(needs_half)
+                }
                 // A node that lacks a file system fails jobs so, and nothing tells that from a mistyped folder.
                 Proof::NoSuccessSince if why::could_not_open_output(run) => false,
                 Proof::IdleGpus | Proof::UnusedNodes if self.is_suspect(run) => {
@@ -75,9 +87,7 @@ impl Prover<'_> {
                 Proof::UnusedNodes => unused_nodes(run).map_or_else(|| fits_cores(run), |nodes| nodes > 0),
                 Proof::OneCore => run.asked_cpus() >= Some(MANY_CPUS),
                 Proof::NoSuccessSince => {
-                    let job =
-                        [run.association.user.clone(), recurring::name_if_over(run).map(|it| (*it).into())];
-                    let success = successes.as_ref().and_then(|successes| successes.get(&job[..]).copied());
+                    let success = successes.as_ref().and_then(|successes| of_job(successes, run));
                     run.outcome.end.map(|end| end.0) > success && !ran_on(run, &bad_nodes)
                 }
                 _ => true,
@@ -153,26 +163,47 @@ impl Prover<'_> {
     }
 
     /// For each user and recurring job, when it last completed.
-    fn last_successes(&self, filter: &Filter) -> Result<BTreeMap<Vec<Option<Text>>, i64>> {
+    fn last_successes(&self, filter: &Filter) -> Result<OfEachJob> {
         let completed = Filter {
             states: vec![State::Completed],
             since: filter.since,
             until: filter.until,
             ..Filter::default()
         };
+        self.most(&completed, "end")
+    }
+
+    /// For the recurring jobs of those who have such runs, the highest of the peaks that filled half of a request.
+    fn high_peaks(&self, filter: &Filter) -> Result<OfEachJob> {
+        let mut users = BTreeSet::new();
+        self.inquiry.scan(&filter.clone().into(), &mut |run| {
+            users.extend(run.association.user.clone());
+            Ok(())
+        })?;
+        if users.is_empty() {
+            return Ok(OfEachJob::new());
+        }
+        let since = filter.since.map(|since| Timestamp(since.0.saturating_sub(NEED_LASTS_S)));
+        let theirs = Filter { users: Vec::from_iter(users), since, until: filter.until, ..Filter::default() };
+        let filled = theirs.and(Condition::compare("mem_efficiency", Comparison::AtLeast, 0.5));
+        self.inquiry.aside(|inquiry| {
+            Prover { inquiry, test: self.test, zone: self.zone }.most(&filled, "peak_mem_bytes")
+        })
+    }
+
+    fn most(&self, filter: &Filter, field: &str) -> Result<OfEachJob> {
         let grouping = Grouping {
             splits: ["user", inner::RECURRING_NAME].map(|field| Split::Field(field.into())).into(),
             whole_at: Some("end".into()),
-            measures: vec![Method::Most.of("end")],
+            measures: vec![Method::Most.of(field)],
             ..Grouping::default()
         };
-        let groups =
-            self.inquiry.group(&completed, &Groupings::new(vec![grouping], self.zone))?.groups.remove(0);
+        let groups = self.inquiry.group(filter, &Groupings::new(vec![grouping], self.zone))?.groups.remove(0);
         Ok(groups.into_iter().filter_map(|group| Some((group.labels.clone(), group.whole(0)?))).collect())
     }
 
     fn in_words(&self, run: &Run) -> Option<String> {
-        let (time, size) = (length(run.elapsed()?), |size: sledger_record::Bytes| bytes(size.0 as f64));
+        let (time, size) = (length(run.elapsed()?), |size: Bytes| bytes(size.0 as f64));
         let busy = || Some(fixed(run.cpu_efficiency()? * f64::from(run.cpus()?), 2));
         Some(match self.test.proof {
             Proof::Fields | Proof::IdleGpus => return None,
@@ -229,6 +260,11 @@ impl Prover<'_> {
         Vec::from_iter(self.test.condition.fields().filter(|name| named.insert(*name)).filter_map(value))
             .join(", ")
     }
+}
+
+fn of_job(figures: &OfEachJob, run: &Run) -> Option<i64> {
+    let job = [run.association.user.clone(), recurring::name_if_over(run).map(|name| (*name).into())];
+    figures.get(&job[..]).copied()
 }
 
 fn length(time: Seconds) -> String {
