@@ -103,3 +103,19 @@ fn a_servers_recent_budgets_are_right_and_give_way_to_changed_terms() {
         assert_contains(&portal.page("/accounts"), left);
     }
 }
+
+#[test]
+fn each_row_of_an_account_that_moved_leads_to_its_own_jobs() {
+    let on = |day: i64| {
+        crate::books::placed(job(&day.to_string(), "wren", day * 24 * HOUR, HOUR, "cpu=1"), "speech", "batch")
+    };
+    let sandbox = Sandbox::with([1, 2, 11, 12, 13].map(on));
+    sandbox.write(
+        "sledger.toml",
+        "[accounts.speech]\nparent = 'cs'\nmoves = [{ from = 2024-01-10, parent = 'arts' }]",
+    );
+    let portal = Portal::start(&sandbox, &[]);
+    let links = found(&portal.page("/accounts?period=2024-01"), r#"href="(/jobs[^"]*under=speech[^"]*)""#);
+    let listed = Vec::from_iter(links.iter().map(|url| headline(&portal.page(url), "Jobs")));
+    assert_eq!(listed, ["3", "2"]);
+}

@@ -8,13 +8,16 @@ use sledger_draw::html::{
     table::{Cell, Table, largest},
 };
 use sledger_model::{
-    accounts::budget::{Budget, Budgets, Unit},
+    accounts::{
+        ALWAYS,
+        budget::{Budget, Budgets, Unit},
+    },
     books, fields,
     key::Key,
     table::{Column, Heading, Value, human},
     totals::Totals,
 };
-use sledger_record::Timestamp;
+use sledger_record::{Text, Timestamp};
 
 use super::{
     AccountRow, Accounts, budgets,
@@ -53,7 +56,10 @@ pub fn section(mut accounts: Accounts, links: &Links, zone: &TimeZone) -> Sectio
         link: row.path.last().and_then(|name| links.account(name)),
         ..Cell::plain(&label(row, STEP, zone))
     };
+    let has_several_rows =
+        |name: &Text| accounts.rows.iter().filter(|row| row.path.last() == Some(name)).count() > 1;
     let jobs = |row: &AccountRow| match row.path.last() {
+        Some(name) if has_several_rows(name) => while_in_place(&links.with("under", name), row, zone).jobs(),
         Some(name) => links.with("under", name).jobs(),
         None => links.labelled(Key::Account, None).jobs(),
     };
@@ -66,6 +72,16 @@ pub fn section(mut accounts: Accounts, links: &Links, zone: &TimeZone) -> Sectio
         .with_table(budgets("Budgets", &accounts.budgets, links, zone))
         .exported(links.export("accounts", ""))
         .exported_as("budgets", of_budgets)
+}
+
+/// A job counts where its account stood when it ended.
+fn while_in_place(links: &Links, AccountRow { stay, .. }: &AccountRow, zone: &TimeZone) -> Links {
+    let moment = |time| human::time(Timestamp(time), zone);
+    let bounds = [
+        (stay.start > ALWAYS.start).then(|| format!("end > '{}' or end is unknown", moment(stay.start))),
+        (stay.end < ALWAYS.end).then(|| format!("end <= '{}'", moment(stay.end))),
+    ];
+    bounds.iter().flatten().fold(links.clone(), |links, bound| links.such_that(bound))
 }
 
 pub fn budgets(caption: &str, budgets: &Budgets, links: &Links, zone: &TimeZone) -> Table {

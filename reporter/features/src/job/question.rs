@@ -15,6 +15,7 @@ use sledger_model::{
     run::{Mark, Run, RunDetail},
     table::human,
 };
+use sledger_record::Text;
 use sledger_site::diagnostics::WrongUsage;
 
 use super::{
@@ -224,6 +225,13 @@ impl crate::question::Question for Question {
             _ if self.programs => lists::write_programs(out, each, style),
             _ if self.gpus => lists::write_cards(out, each, style),
             Format::Table => {
+                if runs.iter().any(|run| run.id.lead() == runs[0].id.lead() && whose(run) != whose(&runs[0]))
+                {
+                    selection.add_caveat(Caveat::Remark(
+                        "several jobs have had this id, and all are shown; -u or --cluster chooses one"
+                            .into(),
+                    ));
+                }
                 let runs: Result<Vec<_>> = runs.into_iter().map(|run| priced(&run, &tariff)).collect();
                 lists::write_pages(out, selection.inquiry, each, &runs?, style)
             }
@@ -251,7 +259,6 @@ fn last_of_one_job<'a>(
     let last = runs.last().filter(|_| runs.iter().all(|run| run.id == *first));
     let last = last
         .ok_or_else(|| WrongUsage(format!("{option_takes} one job, task or component, such as {first}")))?;
-    let whose = |run: &Run| [Key::User, Key::Cluster].map(|key| key.of_association(&run.association));
     if runs.iter().any(|run| whose(run) != whose(last)) {
         let [user, cluster] = whose(last).map(|it| it.unwrap_or(human::UNKNOWN.into()));
         selection.add_caveat(Caveat::Remark(format!(
@@ -259,6 +266,10 @@ fn last_of_one_job<'a>(
         )));
     }
     Ok(last)
+}
+
+fn whose(run: &Run) -> [Option<Text>; 2] {
+    [Key::User, Key::Cluster].map(|key| key.of_association(&run.association))
 }
 
 /// Whether it may select some of an array's tasks, and not others.

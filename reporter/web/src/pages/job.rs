@@ -79,6 +79,12 @@ pub fn page(context: &RequestContext, id: &str) -> Result<Content> {
     let mut detail = detail_of(inquiry, filter, run)?;
     detail.run = priced(&detail.run, &tariff_or_none(context.inquiry))?;
     runs.retain(|other| id_of(other) == id_of(&detail.run));
+    // The page's commands must not mean another cluster's job.
+    let own = &detail.run.association.cluster;
+    let links = match own.as_ref().filter(|_| runs.iter().any(|other| other.association.cluster != *own)) {
+        Some(cluster) => links.with("cluster", cluster),
+        None => links,
+    };
     content(context, &links, &detail, &runs)
 }
 
@@ -123,14 +129,22 @@ fn content(context: &RequestContext, links: &Links, detail: &RunDetail, attempts
     let is_last = attempts.first().is_some_and(|newest| newest.submit == run.submit);
     let is_comparable = is_last && !run.goes_on() && !run.never_started();
     let listed = "job_id,attempt,cluster,user,state,submit,elapsed_s,node_list,why";
+    let is_of_this_job = |other: &Run| {
+        [Key::User, Key::Cluster]
+            .iter()
+            .all(|key| key.of_association(&other.association) == key.of_association(&run.association))
+    };
     let attempts = (attempts.len() > 1).then(|| {
-        Section::new("attempts", "Attempts")
-            .saying("Every run that has had this id, newest first.")
-            .exported(export(""))
-            .with_table(
-                sledger_features::jobs::html::runs("", listed, attempts, links, zone)
-                    .on_phones("job_id,attempt,state,submit"),
-            )
+        Section::new(
+            "attempts",
+            if attempts.iter().all(is_of_this_job) { "Attempts" } else { "Jobs with the same id" },
+        )
+        .saying("Every run that has had this id, newest first.")
+        .exported(export(""))
+        .with_table(
+            sledger_features::jobs::html::runs("", listed, attempts, links, zone)
+                .on_phones("job_id,attempt,state,submit"),
+        )
     });
     let programs = merge::programs(&detail.node_records);
     let columns =
@@ -249,8 +263,12 @@ fn related(links: &Links, run: &Run) -> Vec<Link> {
         run.name()
             .and_then(recurring::workflow_run)
             .and_then(|id| Link::to("Its workflow run", all.with("run", id).page("workflows"))),
-        run.rule_or_name()
-            .and_then(|name| Link::to("Jobs of this name", of_user.labelled(Key::Name, Some(name)).jobs())),
+        run.rule_or_name().and_then(|name| {
+            Link::to(
+                "Jobs of this name",
+                of_user.labelled(Key::Name, Some(name)).with("period", "all").jobs(),
+            )
+        }),
         user.as_ref().and_then(|user| Link::to(format!("User {user}"), of_user.page(""))),
         run.association
             .account
@@ -298,8 +316,7 @@ fn timeline(context: &RequestContext, RunDetail { run, node_records, .. }: &RunD
 
 fn advice(context: &RequestContext, links: &Links, run: &Run) -> Result<Option<Section>> {
     let Some(row) = advice::for_job(context.inquiry, run)? else { return Ok(None) };
-    let own = links.only(&[]).labelled(Key::User, row.user.as_deref()).recurring(&row.name);
-    let own = own.labelled(Key::Cluster, row.cluster().map(|cluster| cluster.as_str()));
+    let own = advice::html::runs_of(&row, &links.only(&[]));
     let snippets = vec![advice::html::snippet(&row, own.with("period", "all").jobs())];
     let section = Section { snippets, ..Section::new("advice", "What to request next time") };
     Ok(Some(

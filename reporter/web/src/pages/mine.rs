@@ -16,6 +16,7 @@ use sledger_features::{
     usage::charts,
 };
 use sledger_model::{
+    answer::Caveat,
     grouping::{Grouping, Groupings},
     inquiry::Inquiry,
     key::Key,
@@ -84,6 +85,10 @@ pub fn page(context: &RequestContext) -> Result<Content> {
     }
     if other.is_none() {
         sections.extend(own_budgets(context, links)?);
+    } else if !context.inquiry.sees_everyone() {
+        context.inquiry.caveats.add(Caveat::Remark(
+            "this has only those of the user's jobs that you may see, which ran in accounts that you coordinate".into(),
+        ));
     }
     Ok(Content {
         subtitle: scope.in_words(zone),
@@ -139,8 +144,11 @@ fn running(context: &RequestContext, links: &Links, is_own: bool) -> Result<Sect
 
 /// Whoever looks at others' jobs, as in a dump, is shown whose there are.
 fn nothing(context: &RequestContext, scope: &Scope, is_own: bool) -> Result<Section> {
-    let title =
-        if is_own { "You have no jobs in this period" } else { "No jobs of this user in this period" };
+    let title = match (is_own, context.inquiry.sees_everyone()) {
+        (true, _) => "You have no jobs in this period",
+        (false, true) => "No jobs of this user in this period",
+        (false, false) => "You may see no jobs of this user in this period",
+    };
     let everyone = scope.links.of_period();
     let [users] = ranking::ask(context, &everyone, [figures::CONSUMERS])?;
     let mut section = users.section(context, title, "Those whose jobs you may see", &everyone);
@@ -157,10 +165,14 @@ fn changes(context: &RequestContext, links: &Links) -> Result<Section> {
     let (mut rows, ..) = most_pressing(question.ask(&selection)?, CHANGES);
     rows.retain(|row| row.advice.has_any());
     let section = Section::new("advice", "The changes that would save the most").exported(export);
-    let snippet = |row: &Recommendation| advice::html::snippet(row, links.recurring(&row.name).jobs());
+    let snippet = |row: &Recommendation| {
+        advice::html::snippet(row, advice::html::runs_of(row, links).with("period", "all").jobs())
+    };
+    let is_pruned = context.inquiry.caveats.so_far().iter().any(|it| matches!(it, Caveat::Pruned(_)));
+    let known = if is_pruned { ", as far as its runs are still kept" } else { "" };
     Ok(match rows.is_empty() {
         true => section.saying(format!(
-            "No job that has run to its end {MIN_RUNS} times under one name has anything to gain."
+            "No job that has run to its end {MIN_RUNS} times under one name has anything to gain{known}."
         )),
         false => Section { snippets: rows.iter().map(snippet).collect(), ..section }
             .saying("Jobs that ran out of time or memory come first. Memory is for each node."),
