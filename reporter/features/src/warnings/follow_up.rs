@@ -16,6 +16,8 @@ use sledger_model::{
 };
 use sledger_record::{Text, Timestamp};
 
+use super::these_or_all;
+
 const WEEK_S: i64 = 7 * 86_400;
 
 pub struct FollowUp {
@@ -44,8 +46,7 @@ impl FollowUp {
         let mut stretches = BTreeMap::<(Text, i64), Totals>::new();
         if !moments.is_empty() {
             let users = BTreeSet::from_iter(warnings().map(|notice| notice.user.clone()));
-            let filter =
-                Filter { users: users.into_iter().collect(), since: Some(moments[0]), ..Filter::default() };
+            let filter = Filter { users: these_or_all(users), since: Some(moments[0]), ..Filter::default() };
             let grouping = Grouping {
                 splits: vec![Split::Field("user".into()), Split::Between(moments.clone())],
                 whole_at: Some("start".into()),

@@ -231,6 +231,12 @@ impl Doubts {
     }
 }
 
+/// For a filter on totals by user. It tries each of its users on each association, so with many it is faster to ask for all.
+fn these_or_all(users: BTreeSet<Text>) -> Vec<Text> {
+    const MOST_USERS: usize = 100;
+    if users.len() <= MOST_USERS { Vec::from_iter(users) } else { Vec::new() }
+}
+
 /// What the run is known to have left unused so far, or all that it held if it failed.
 fn waste(run: &Run, proof: Proof) -> Waste {
     let hours = run.elapsed().map_or(0.0, |elapsed| elapsed.0 as f64 / 3600.0);

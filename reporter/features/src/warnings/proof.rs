@@ -26,6 +26,7 @@ use sledger_model::{
 };
 use sledger_record::{Bytes, GpuRecord, NodeRecord, Seconds, State, StepId, StepRecord, Text, Timestamp};
 
+use super::these_or_all;
 use crate::{advice::MOST_THREADS, nodes, selection::Selection};
 
 /// A program that keeps this much of a core busy is held back by having only one.
@@ -184,7 +185,7 @@ impl Prover<'_> {
             return Ok(OfEachJob::new());
         }
         let since = filter.since.map(|since| Timestamp(since.0.saturating_sub(NEED_LASTS_S)));
-        let theirs = Filter { users: Vec::from_iter(users), since, until: filter.until, ..Filter::default() };
+        let theirs = Filter { users: these_or_all(users), since, until: filter.until, ..Filter::default() };
         let filled = theirs.and(Condition::compare("mem_efficiency", Comparison::AtLeast, 0.5));
         self.inquiry.aside(|inquiry| {
             Prover { inquiry, test: self.test, zone: self.zone }.most(&filled, "peak_mem_bytes")
