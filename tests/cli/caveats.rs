@@ -274,9 +274,6 @@ fn only_those_who_see_part_of_an_account_are_told_so_even_if_it_has_a_budget() {
         }
         let get = |path: &str| portal.get_with(path, &format!("X-User: {user}\r\n")).body;
         assert_contains(&get("/?user=wren&period=all"), "only those of the user");
-        for (path, is_of_others) in [("/api/v1/advise", user == "daemon"), ("/api/v1/advise?me=1", false)] {
-            assert_eq!(get(path).contains("another user"), is_of_others, "{user} {path}: {}", get(path));
-        }
         for text in said {
             assert!(
                 text.contains("Not the whole account") == is_told

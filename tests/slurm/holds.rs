@@ -72,6 +72,7 @@ fn an_account_that_runs_out_waits_until_a_deposit_and_keeps_its_limits(slurm: Sl
     cluster.wait_until("scontrol show assoc_mgr flags=assoc | grep 'GrpJobs=0'");
     let held = cluster.sbatch("bob", "-A vision --mem 50M --wrap true");
     cluster.sbatch("carol", "--wait --mem 50M --wrap true");
+    cluster.wait_until(&format!("sledger job {held}"));
     let why = wait_for("its reason", || {
         let row = cluster.report(&format!("job {held}")).pop()?;
         (row["reason"] == "AssocGrpJobsLimit").then(|| row["why"].clone())

@@ -8,7 +8,7 @@ use sledger_model::{
     answer::{Answer, Caveat, Caveats},
     fields::inner,
     grouping::{Grouping, Groupings, Method},
-    query::{Filter, Query, Viewer},
+    query::{Filter, Query},
 };
 use sledger_record::Timestamp;
 
@@ -67,15 +67,10 @@ impl View {
     ) -> Result<Answer<()>> {
         self.answer(|caveats| {
             let (mut runs, mut last_submit) = (0, None);
-            let (may_be_partial, mut is_partial) = (query.for_advice && self.viewer != Viewer::Admin, false);
             self.stream(query, &mut |mut item: T| {
                 (runs, last_submit) = (runs + 1, item.run_mut().first_seen());
-                is_partial = is_partial || (may_be_partial && !self.viewer.owns(&item.run_mut().association));
                 visit(item)
             })?;
-            caveats.extend(is_partial.then(|| Caveat::Remark("advice on another user's job rests only on the runs that you may see. If one in another account needed more, \
-                    the advice is too low: the user's own `sledger advise` has all"
-                        .into())));
             let mut filter = self.narrowed_to_jobs(&query.filter)?;
             // A list of the newest that is full lacks nothing older.
             if query.newest_first && query.order.is_none() && query.limit == Some(runs) {
